@@ -1,0 +1,51 @@
+"""Classification metrics for huge prediction matrices, as fast as memory can be read."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastmetrics import chalearn
+    from fastmetrics._one_shot import confusion, evaluate
+    from fastmetrics._report import Report
+    from fastmetrics._statistics.confusion import Confusion
+    from fastmetrics.chalearn import (
+        BINARY_CLASSIFICATION,
+        MULTICLASS_CLASSIFICATION,
+        MULTILABEL_CLASSIFICATION,
+        REGRESSION,
+        f1_metric,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "BINARY_CLASSIFICATION",
+    "MULTICLASS_CLASSIFICATION",
+    "MULTILABEL_CLASSIFICATION",
+    "REGRESSION",
+    "Confusion",
+    "Report",
+    "chalearn",
+    "confusion",
+    "evaluate",
+    "f1_metric",
+]
+
+# Names load on first use, so that `fastmetrics --help` need not wait for Numba.
+_HOMES = {
+    "confusion": "_one_shot",
+    "evaluate": "_one_shot",
+    "Report": "_report",
+    "Confusion": "_statistics.confusion",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'fastmetrics' has no attribute {name!r}")
+    module = importlib.import_module(f"fastmetrics.{_HOMES.get(name, 'chalearn')}")
+    value = globals()[name] = module if name == "chalearn" else getattr(module, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from fastmetrics._cli.main import main
+
+raise SystemExit(main())

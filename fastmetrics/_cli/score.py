@@ -1,0 +1,38 @@
+"""`fastmetrics score`."""
+
+import argparse
+import json
+import math
+import sys
+
+from fastmetrics._catalog import parse_metrics
+from fastmetrics._files.arrays import read_array
+from fastmetrics._inputs.batch import read_sides
+from fastmetrics._inputs.options import parse_options
+from fastmetrics._one_shot import count_all
+from fastmetrics._scoring import make_report
+from fastmetrics._types import MULTILABEL
+
+
+def run(arguments: argparse.Namespace) -> None:
+    names = parse_metrics(arguments.metrics)
+    options = parse_options(task=arguments.task, threshold=arguments.threshold)
+    paths = (arguments.truth, arguments.scores)
+    truth, scores = read_sides(read_array(paths[0]), read_array(paths[1]), paths)
+    counts = count_all(truth, scores, None, options)
+    report = make_report(counts, names, 0.0)
+    if (
+        not arguments.task
+        and counts.task == MULTILABEL
+        and (counts.tp + counts.fn).sum() == truth.rows
+    ):
+        print(
+            "fastmetrics: scored as multilabel. If the truth is one-hot, pass --task multiclass.",
+            file=sys.stderr,
+        )
+    if arguments.json:
+        values = {name: None if math.isnan(value) else value for name, value in report.items()}
+        shape = {"task": report.task, "rows": truth.rows, "labels": len(counts.tp)}
+        print(json.dumps({"metrics": values, **shape, "undefined": dict(report.undefined)}))
+    else:
+        print(report)

@@ -1,0 +1,1 @@
+"""Feed blocks to the kernels, and turn their tables into statistics."""

@@ -1,0 +1,158 @@
+"""Confusion counts of the binary and multilabel tasks."""
+
+import numpy as np
+
+from fastmetrics._counters.operands import (
+    check_faults,
+    score_values,
+    truth_bits,
+    truth_marks,
+    truth_rule,
+)
+from fastmetrics._counters.tables import SPARE, Tables
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._kernels.cells import LANES
+from fastmetrics._kernels.codes import FN, FP, TN, TP
+from fastmetrics._kernels.sparse import count_sparse
+from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._kernels.thresholded import count_by_columns, count_by_rows, row_workspace
+from fastmetrics._types import Array
+
+_NO_INDICES, _NO_MARKS = np.empty(0, np.int32), np.empty(0, np.uint8)
+
+
+def _drop_ignored(counts: Array, ignore_index: int | None) -> Array:
+    """Ignoring 0 or 1 empties two outcomes, so kernels need not know of it."""
+    if ignore_index in (0, 1):
+        counts[[FN, TP] if ignore_index else [TN, FP]] = 0
+    return counts
+
+
+class DenseCounter:
+    """For dense scores, beside dense or sparse truth."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, labels = batch, batch.scores.columns
+        self._parts = plan_parts(
+            batch.options.threads, batch.scores.nbytes + batch.truth.nbytes, 32 * labels
+        )
+        dtype = np.int64 if batch.weights is None else np.float64
+        self._counts = np.zeros((self._parts, labels + SPARE // 4, 4), dtype)
+        self._workspace: tuple[Array, Array, int, int] | None = None
+
+    def add(self, block: Block) -> None:
+        scores = block.scores
+        assert not isinstance(scores, Csr)
+        sides = [scores] if isinstance(block.truth, Csr) else [scores, block.truth]
+        by_columns = len(sides) == 2 and (
+            scores.shape[1] == 1 or abs(scores.strides[0]) < abs(scores.strides[1])
+        )
+        in_place = all(
+            side.strides[0] == side.itemsize if by_columns else side.flags.c_contiguous
+            for side in sides
+        )
+        threshold = self._batch.threshold
+        widen = threshold.cuts(_compared_as(scores.dtype)) is None
+        for piece in [block] if in_place and not widen else block.pieces():
+            assert not isinstance(piece.scores, Csr)
+            scores = piece.scores.astype(np.float64) if widen else piece.scores
+            cuts = threshold.cuts(_compared_as(scores.dtype))
+            assert cuts is not None
+            count = self._by_columns if by_columns else self._by_rows
+            check_faults(self._batch, piece, count(piece, *score_values(scores), cuts))
+
+    def counts(self) -> Array:
+        with np.errstate(over="ignore"):
+            counts = self._counts[:, : self._batch.scores.columns].sum(axis=0).T
+        return _drop_ignored(counts, self._batch.options.ignore_index)
+
+    def _by_columns(self, block: Block, scores: Array, half: int | None, cuts: Array) -> int:
+        assert not isinstance(block.truth, Csr)
+        rule = truth_rule(block.truth.dtype, self._batch.options.ignore_index, block.omit_nan)
+        truth = _columns(truth_bits(block.truth))
+        return count_by_columns(
+            self._parts, truth, rule, _columns(scores), half, cuts, block.weights, self._counts
+        )
+
+    def _by_rows(self, block: Block, scores: Array, half: int | None, cuts: Array) -> int:
+        ignore_index, labels = self._batch.options.ignore_index, scores.shape[1]
+        if self._workspace is None:
+            weighted = block.weights is not None
+            rows = self._batch.truth.rows
+            self._workspace = row_workspace(self._parts, rows, labels, weighted=weighted)
+        if isinstance(block.truth, Csr):
+            sparse, marks, faults = truth_marks(block.truth, ignore_index, block.omit_nan)
+            rule = truth_rule(marks.dtype, None, False)
+            truth: tuple[Array | None, ...] = (None, sparse.indptr, sparse.indices, marks, rule)
+        else:
+            rule, faults = truth_rule(block.truth.dtype, ignore_index, block.omit_nan), 0
+            truth = (truth_bits(block.truth).ravel(), None, _NO_INDICES, _NO_MARKS, rule)
+        return faults | count_by_rows(
+            self._parts,
+            *truth,
+            scores.ravel(),
+            half,
+            _cycle(cuts),
+            block.weights,
+            labels,
+            self._counts,
+            *self._workspace,
+        )
+
+
+def _compared_as(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+
+
+def _columns(matrix: Array) -> Array:
+    return matrix.T if matrix.strides[0] == matrix.itemsize else np.ascontiguousarray(matrix.T)
+
+
+def _cycle(cuts: Array) -> Array:
+    """Cuts as `classify` reads them: whole rows that fill a vector, then one vector more."""
+    if len(cuts) == 1:
+        return cuts.repeat(2 * LANES)
+    return np.resize(cuts, len(cuts) * -(-LANES // len(cuts)) + LANES)
+
+
+class SparseCounter:
+    """For sparse scores beside sparse truth."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, labels, weighted = batch, batch.scores.columns, batch.weights is not None
+        # An entry costs many times what the same bytes of a dense matrix do.
+        work = 8 * (batch.scores.nbytes + batch.truth.nbytes)
+        parts = plan_parts(batch.options.threads, work, 4 * Tables.size(labels, weighted=weighted))
+        self._tables = Tables(parts, labels, batch.truth.rows, weighted=weighted)
+        self._cells = np.zeros((parts, labels + SPARE), np.uint8)
+        self._sums: Array | None = None
+        self._cuts = batch.threshold.float64_cuts(np.dtype(np.float64))
+
+    def add(self, block: Block) -> None:
+        truth, scores = block.truth, block.scores
+        assert isinstance(truth, Csr)
+        assert isinstance(scores, Csr)
+        if self._sums is None:
+            self._sums = np.zeros(self._cells.shape, scores.data.dtype)
+            self._cuts = self._batch.threshold.float64_cuts(scores.data.dtype)
+        truth, marks, faults = truth_marks(truth, self._batch.options.ignore_index, block.omit_nan)
+        faults |= count_sparse(
+            len(self._cells),
+            *(truth.indptr, truth.indices, marks, scores.indptr, scores.indices, scores.data),
+            *(
+                self._cuts,
+                block.weights,
+                scores.columns,
+                self._tables.slots,
+                self._cells,
+                self._sums,
+            ),
+        )
+        check_faults(self._batch, block, faults)
+
+    def counts(self) -> Array:
+        absent = np.where(self._cuts <= 0, FP, TN)
+        counts = self._tables.counts(self._tables.labels, absent if len(absent) > 1 else absent[0])
+        return _drop_ignored(counts, self._batch.options.ignore_index)

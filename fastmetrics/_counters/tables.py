@@ -1,0 +1,55 @@
+"""The counters of kernels that add one cell at a time, and so never see most cells."""
+
+import numpy as np
+
+from fastmetrics._kernels.scatter import two_sum
+from fastmetrics._types import Array
+
+# Items after each part's counters. Parts that shared a cache line would fight over it.
+SPARE = 64
+# Of the total: below what the paired sums can resolve, so a remainder this small is exactly 0.
+_RESIDUE = 2.0**-72
+
+
+class Tables:
+    """For each part: four slots a label, then the total. With weights, two floats a slot."""
+
+    def __init__(self, parts: int, labels: int, rows: int, *, weighted: bool) -> None:
+        self.labels, self._weighted = labels, weighted
+        dtype = np.float64 if weighted else np.uint32 if rows < 2**31 else np.int64
+        self.slots = np.zeros((parts, (4 * labels + SPARE) * (1 + weighted)), dtype)
+        shaped = self.slots.reshape(parts, -1, 4, 1 + weighted)
+        self.by_label, self.totals = shaped[:, :labels], shaped[:, labels, 0]
+
+    @staticmethod
+    def size(labels: int, *, weighted: bool) -> int:
+        """The bytes of one part."""
+        return labels * (64 if weighted else 16)
+
+    def widened(self, labels: int, rows: int) -> "Tables":
+        wider = Tables(len(self.slots), labels, rows, weighted=self._weighted)
+        wider.by_label[:, : self.labels], wider.totals[:] = self.by_label, self.totals
+        return wider
+
+    def counts(self, labels: int, rest: int | Array) -> Array:
+        """`[outcome, label]`, where the outcome `rest` is the total less all four slots."""
+        slots = self.by_label[:, :labels]
+        counts = slots[0, :, :, 0].astype(np.float64 if self._weighted else np.int64)
+        with np.errstate(all="ignore"):  # an overflow is reported once the counts are whole
+            for part in slots[1:]:
+                counts += part[:, :, 0]
+            counts = counts.T
+            if self._weighted:
+                remainder = sum(map(_remainder, self.totals, slots))
+            else:
+                remainder = int(self.totals.sum()) - (counts[0] + counts[1] + counts[2] + counts[3])
+        counts[rest, slice(None) if np.ndim(rest) == 0 else np.arange(labels)] = remainder
+        return counts
+
+
+def _remainder(total: Array, slots: Array) -> Array:
+    high, low = total[0], total[1] - slots[..., 1].sum(axis=1)
+    for outcome in range(4):
+        high, lost = two_sum(high, -slots[:, outcome, 0])
+        low = low + lost
+    return np.where(high + low < total[0] * _RESIDUE, 0.0, high + low)

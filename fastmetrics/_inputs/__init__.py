@@ -1,0 +1,1 @@
+"""Containers, types and shapes in; checked row blocks out. Bad data is explained here."""

@@ -1,0 +1,41 @@
+"""Some rows of truth, scores and weights: what one kernel call reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._types import Array
+
+
+@dataclass(slots=True)
+class Block:
+    truth: Array | Csr
+    scores: Array | Csr
+    weights: Array | None  # a contiguous float64 vector
+    first_row: int
+    omit_nan: bool
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def pieces(self) -> Iterator["Block"]:
+        """The block in parts small enough to copy."""
+        dense = [side for side in (self.truth, self.scores) if not isinstance(side, Csr)]
+        step = piece_rows(max((side.shape[1] for side in dense), default=1))
+        if step >= len(self):
+            yield self
+            return
+        for start in range(0, len(self), step):
+            rows = slice(start, start + step)
+            yield replace(
+                self,
+                truth=self.truth[rows],
+                scores=self.scores[rows],
+                weights=None if self.weights is None else self.weights[rows],
+                first_row=self.first_row + start,
+            )
+
+
+def dense(rows: Array | Csr) -> Array:
+    return rows.to_dense() if isinstance(rows, Csr) else rows

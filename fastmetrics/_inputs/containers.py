@@ -1,0 +1,89 @@
+"""Recognize a container without importing its library."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._inputs import frames
+from fastmetrics._inputs.dtypes import BFLOAT16, widen
+from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_array
+from fastmetrics._inputs.sparse import from_scipy
+from fastmetrics._types import Array, Data
+
+
+def is_instance(value: object, module: str, *names: str) -> bool:
+    """An object of a library can only exist once the caller has imported the library."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(
+        value, tuple(getattr(library, name, ()) for name in names)
+    )
+
+
+def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
+    if type(data) is np.ndarray and data.dtype.kind != "O":
+        return from_array(data, argument)
+    if is_instance(data, "torch", "Tensor"):
+        return _from_torch(data, argument)
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+        return from_scipy(data, argument, is_truth=is_truth)
+    if is_instance(data, "pandas", "DataFrame"):
+        return frames.from_pandas(data, argument)
+    if is_instance(data, "polars", "DataFrame"):
+        return frames.from_polars(data, argument)
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return frames.from_arrow(data, argument)
+    matrix = from_array(_to_array(data, argument), argument)
+    if is_instance(data, "pandas", "Series"):
+        matrix.index = data.index
+    if is_instance(data, "numpy.ma", "MaskedArray") and data.mask.any():
+        matrix.mask = data.mask.reshape(matrix.rows, matrix.columns)
+    return matrix
+
+
+def as_dense(data: Data, argument: str) -> Array:
+    """A whole argument as an array of its own shape, with masked cells as NaN. May be a view."""
+    if np.isscalar(data) or getattr(data, "ndim", None) == 0:
+        return as_dense(data.reshape(1) if hasattr(data, "reshape") else [data], argument)[0, ...]
+    matrix = as_matrix(data, argument)
+    rows = matrix.read(0, matrix.rows)
+    values = widen(rows if isinstance(rows, np.ndarray) else rows.to_dense())
+    if matrix.mask is not None:
+        values = np.where(matrix.mask, np.nan, values)
+    shape = getattr(data, "shape", None) or np.shape(data)
+    return values.reshape(matrix.shape if len(shape) == 1 else values.shape)
+
+
+def _to_array(data: Data, argument: str) -> Array:
+    try:
+        if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
+            return np.array([_tensor_to_array(row) for row in data])
+        array = np.asarray(data)
+        if array.dtype.kind in "US" and isinstance(data, list | tuple):
+            return np.array(data, object)  # so that the error names the cell that is text
+        if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+            return np.array(array.tolist())  # a column whose cells are the rows
+    except ValueError as error:
+        raise ValueError(f"{argument} must have rows of one length: {error}") from None
+    if array.ndim == 0:
+        raise ValueError(
+            f"{argument} is one {type(data).__name__}, but must be a vector (rows,) or a matrix "
+            "(rows, labels), such as a list or an array."
+        )
+    return array
+
+
+def _tensor_to_array(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.dtype is torch.bfloat16:
+        return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
+    return tensor.numpy(force=True)
+
+
+def _from_torch(tensor: Any, argument: str) -> Matrix:
+    check_dimensions(tensor.shape, argument)
+    if tensor.layout is not sys.modules["torch"].strided:
+        raise ValueError(
+            f"{argument} is a sparse PyTorch tensor. Pass a SciPy sparse matrix, or .to_dense()."
+        )
+    return from_array(_tensor_to_array(tensor), argument)

@@ -1,0 +1,176 @@
+"""Find the first bad value of a block and say what to do about it.
+
+Kernels only raise flags. This slower NumPy search runs on a flagged block, and has the last word:
+if it finds nothing, the suspect cells were ones that the options leave out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._limits import MAX_LABELS
+from fastmetrics._types import BINARY, MULTICLASS, Array
+
+_NAN_REMEDY = 'Fill in missing values, or pass nan_policy="omit" to leave them out.'
+
+
+class _Fault(NamedTuple):
+    row: int
+    column: int
+    argument: str
+    found: str
+    remedy: str
+
+
+class _Cells:
+    """A dense or sparse matrix as values, each with its position in row-major order."""
+
+    def __init__(self, rows: Array | Csr, argument: str) -> None:
+        self.argument, self.rows = argument, len(rows)
+        self.sparse = isinstance(rows, Csr)
+        if isinstance(rows, Csr):
+            rows = rows.canonical()
+            self.columns, self.values = rows.columns, rows.data
+            self.positions = rows.entry_rows() * rows.columns + rows.indices
+        else:
+            self.columns, self.values = rows.shape[1], widen(rows).ravel()
+            self.positions = np.arange(rows.size)
+        self.nan = self.values != self.values
+
+    def at(self, positions: Array) -> Array:
+        if not self.sparse:
+            return self.values[positions]
+        found = np.searchsorted(self.positions, positions)
+        stored = np.append(self.positions, -1)[found] == positions
+        return np.where(stored, np.append(self.values, 0)[found], 0)
+
+    def per_row(self, selected: Array) -> Array:
+        return np.bincount(self.positions[selected] // self.columns, minlength=self.rows)
+
+    def first(self, bad: Array, remedy: Any) -> Iterator[_Fault]:
+        if bad.any():
+            entry = int(bad.argmax())
+            row, column = divmod(int(self.positions[entry]), self.columns)
+            value = self.values[entry]
+            if self.nan[entry]:
+                yield _Fault(row, column, self.argument, "NaN", _NAN_REMEDY)
+            else:
+                yield _Fault(row, column, self.argument, str(value), remedy(value))
+
+
+@dataclass(slots=True)
+class Rules:
+    """What the values of a batch must be."""
+
+    truth_argument: str
+    score_argument: str
+    task: str
+    classes: int | None
+    ignore_index: int | None
+    score_columns: list[int] | None  # where the block's columns are in the caller's scores
+
+    def check(self, block: Block, hidden: Array | None = None) -> None:
+        """Raise for the first bad value that is not `hidden`, if there is one."""
+        for piece in block.pieces():
+            start = piece.first_row - block.first_row
+            mask = None if hidden is None else hidden[start : start + len(piece)].ravel()
+            truth = _Cells(piece.truth, self.truth_argument)
+            scores = _Cells(piece.scores, self.score_argument)
+            search = self._in_classes if self.task == MULTICLASS else self._in_labels
+            faults = [*search(truth, scores, mask, piece.omit_nan), *_in_weights(piece.weights)]
+            if faults:
+                row, column, argument, found, remedy = min(faults, key=lambda fault: fault[:2])
+                if argument == self.score_argument and self.score_columns:
+                    column = self.score_columns[column]
+                place = f"row {piece.first_row + row}" + (f", column {column}" * (column >= 0))
+                raise ValueError(f"{argument} has {found} at {place}. {remedy}")
+
+    def _ignored(self, values: Array) -> Array:
+        if self.ignore_index is None:
+            return np.zeros(values.shape, bool)
+        return values == np.float64(self.ignore_index)
+
+    def _not_binary(self, truth: _Cells, omit_nan: bool) -> Array:
+        odd: Array = (truth.values != 0) & (truth.values != 1)
+        return odd & ~self._ignored(truth.values) & ~(truth.nan & omit_nan)
+
+    def _in_labels(
+        self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
+    ) -> Iterator[_Fault]:
+        shown = True if hidden is None else ~hidden
+        yield from truth.first(self._not_binary(truth, omit_nan) & shown, self._binary_remedy)
+        if not omit_nan:
+            nan = scores.nan & shown
+            nan[nan] = ~self._ignored(truth.at(scores.positions[nan]))
+            yield from scores.first(nan, None)
+
+    def _in_classes(
+        self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
+    ) -> Iterator[_Fault]:
+        shown = np.ones(truth.rows, bool) if hidden is None else ~hidden
+        ignored = self._ignored(truth.values)
+        if truth.columns == 1:
+            bad = self._not_id(truth, omit_nan) & ~ignored & shown
+            yield from truth.first(bad, self._id_remedy)
+            kept = shown & ~ignored & ~truth.nan
+        else:
+            bad = self._not_binary(truth, omit_nan) & shown[truth.positions // truth.columns]
+            yield from truth.first(bad, self._binary_remedy)
+            true = truth.values == 1
+            kept = shown & (truth.per_row(~true & (truth.values != 0)) == 0)
+            ones = truth.per_row(true)
+            for row in np.flatnonzero(kept & (ones != 1))[:1]:
+                remedy = (
+                    'One-hot truth has exactly one 1 a row; other truth needs task="multilabel".'
+                )
+                yield _Fault(int(row), -1, truth.argument, f"{ones[row]} true labels", remedy)
+            kept &= truth.per_row(true & self._ignored(truth.positions % truth.columns)) == 0
+        bad = self._not_id(scores, omit_nan) if scores.columns == 1 else scores.nan & (not omit_nan)
+        yield from scores.first(bad & kept[scores.positions // scores.columns], self._id_remedy)
+
+    def _not_id(self, ids: _Cells, omit_nan: bool) -> Array:
+        values = ids.values.astype(np.float64)
+        valid = (
+            (values >= 0) & (values < (self.classes or MAX_LABELS)) & (values == np.floor(values))
+        )
+        return ~valid & ~(ids.nan & omit_nan)
+
+    def _binary_remedy(self, value: float) -> str:
+        if value < 0:
+            remedy = "For -1/1 labels pass `truth > 0`; to leave such cells out, pass ignore_index."
+        elif value % 1 if np.isfinite(value) else True:
+            remedy = "Binarize soft labels (`truth >= 0.5`), and check that truth comes first."
+        elif self.task == BINARY:
+            remedy = 'Class ids need task="multiclass"; to leave such rows out, pass ignore_index.'
+        else:
+            remedy = "For counts pass `truth > 0`; to leave such cells out, pass ignore_index."
+        return f"Truth must be 0 or 1. {remedy}"
+
+    def _id_remedy(self, value: float) -> str:
+        rule = "Class ids must be whole numbers from 0"
+        if not np.isfinite(value) or value % 1:
+            return f"{rule}. Scores need one column for each class."
+        if value < 0:
+            return f"{rule}. To leave out rows with this truth, pass ignore_index."
+        if self.classes is not None:
+            return (
+                f"{rule} to {self.classes - 1}, as there are {self.classes} classes. Check "
+                "num_classes and the score columns, or pass ignore_index to leave such truth out."
+            )
+        return (
+            f"{rule}, below the limit of {MAX_LABELS:,} classes. Number the ones in use from 0, "
+            "for example with np.unique(..., return_inverse=True)."
+        )
+
+
+def _in_weights(weights: Array | None) -> Iterator[_Fault]:
+    if weights is not None:
+        for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+            found = "NaN" if np.isnan(weights[row]) else str(weights[row])
+            remedy = "Weights must be finite and at least 0; a weight of 0 leaves a row out."
+            yield _Fault(int(row), -1, "sample_weight", found, remedy)

@@ -1,0 +1,97 @@
+"""The options that every scoring function shares, checked once."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+
+from fastmetrics._inputs.frames import name_tuple
+from fastmetrics._inputs.threshold import Threshold, parse_threshold
+from fastmetrics._limits import check_width
+from fastmetrics._types import TASKS, Data
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    task: str | None
+    threshold: Threshold
+    num_classes: int | None
+    ignore_index: int | None
+    omit_nan: bool
+    label_names: tuple[str, ...] | None
+    threads: int | None
+
+
+class OptionValues(TypedDict, total=False):
+    """The keywords of `parse_options`, for functions that pass them on."""
+
+    task: str | None
+    threshold: Data
+    strict: bool
+    from_logits: bool
+    num_classes: int | None
+    ignore_index: int | None
+    nan_policy: str
+    label_names: Iterable[object] | None
+    threads: int | None
+
+
+def parse_options(
+    *,
+    task: str | None = None,
+    threshold: Data = 0.5,
+    strict: bool = False,
+    from_logits: bool = False,
+    num_classes: int | None = None,
+    ignore_index: int | None = None,
+    nan_policy: str = "raise",
+    label_names: Iterable[object] | None = None,
+    threads: int | None = None,
+) -> Options:
+    if task is not None:
+        check_choice("task", task, TASKS)
+    check_choice("nan_policy", nan_policy, ("raise", "omit"))
+    check_choice("strict", strict, (False, True))
+    check_choice("from_logits", from_logits, (False, True))
+    num_classes = whole_number("num_classes", num_classes, lowest=1)
+    check_width(num_classes or 0, "num_classes")
+    return Options(
+        task,
+        parse_threshold(threshold, strict=bool(strict), from_logits=bool(from_logits)),
+        num_classes,
+        whole_number("ignore_index", ignore_index, lowest=-(2**53)),
+        nan_policy == "omit",
+        parse_names(label_names),
+        whole_number("threads", threads, lowest=1),
+    )
+
+
+def parse_names(label_names: Iterable[object] | None) -> tuple[str, ...] | None:
+    if isinstance(label_names, str | set):
+        raise ValueError(f"label_names must be a list of names in order; got {label_names!r:.60}.")
+    return None if label_names is None else name_tuple(label_names)
+
+
+def check_choice(option: str, value: object, choices: tuple[object, ...]) -> None:
+    if isinstance(value, np.ndarray) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{option} must be one of {listed}; got {value!r:.60}.")
+
+
+def whole_number(option: str, value: Any, *, lowest: int) -> int | None:
+    if value is None:
+        return None
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and lowest <= value <= 2**53 and value == int(value)):
+        bound = f" of at least {lowest}" if lowest >= 0 else " within ±2**53"
+        raise ValueError(f"{option} must be a whole number{bound}; got {value!r:.60}.")
+    return int(value)
+
+
+def parse_zero_division(value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and (value in (0, 1) or math.isnan(value))):
+        raise ValueError(f"zero_division must be 0.0, 1.0 or NaN; got {value!r:.60}.")
+    return float(value)

@@ -1,0 +1,80 @@
+"""SciPy's sparse formats as CSR rows, with repeated entries kept apart.
+
+SciPy's own conversions trust their indices, so the indices are checked before any is used.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import as_numbers, widen
+from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_array
+from fastmetrics._limits import check_width
+from fastmetrics._types import Array
+
+_BLOCK_ENTRIES = 1 << 22
+
+
+def from_scipy(matrix: Any, argument: str, *, is_truth: bool) -> Matrix:
+    check_dimensions(matrix.shape, argument)
+    rows, columns = (*matrix.shape, 1)[:2]
+    check_width(columns, f"The number of columns of {argument}")
+    indptr, indices, data = _compressed_rows(matrix, argument)
+    data = widen(as_numbers(data[:, np.newaxis], argument)[:, 0])
+    index_type = np.result_type(indptr, indices)
+    indptr, indices = (np.ascontiguousarray(part, index_type) for part in (indptr, indices))
+    csr = Csr(indptr, indices, np.ascontiguousarray(data), columns, is_truth, argument)
+    if columns == 1:
+        return from_array(csr.to_dense(), argument)
+    block_rows = max(1, min(_BLOCK_ENTRIES, rows * _BLOCK_ENTRIES // max(1, len(data))))
+    nbytes = indptr.nbytes + indices.nbytes + data.nbytes
+    return Matrix(argument, rows, columns, lambda a, b: csr[a:b], block_rows, nbytes, sparse=True)
+
+
+def _compressed_rows(matrix: Any, argument: str) -> tuple[Array, Array, Array]:
+    if matrix.format in ("csr", "csc", "bsr"):
+        lines = matrix.shape[matrix.format == "csc"] if matrix.ndim == 2 else 1
+        _check_indptr(matrix, lines // getattr(matrix, "blocksize", (1,))[0], argument)
+    if matrix.format == "csr" and matrix.ndim == 2:
+        stored = matrix.indptr[-1]
+        return matrix.indptr, matrix.indices[:stored], matrix.data[:stored]
+    if matrix.format == "csc":
+        _check_rows(matrix.indices[: matrix.indptr[-1]], matrix.shape[0], argument)
+        return _compressed_rows(matrix.tocsr(), argument)
+    if matrix.format == "lil":
+        return _compressed_rows(matrix.tocsr(), argument)
+    entries = matrix if matrix.format == "coo" else matrix.tocoo()
+    if matrix.ndim == 1:
+        rows, columns = entries.col, np.zeros_like(entries.col)
+    else:
+        rows, columns = entries.row, entries.col
+    if not len(rows) == len(columns) == len(entries.data):
+        raise ValueError(f"{argument} is a damaged sparse matrix: its arrays differ in length.")
+    _check_rows(rows, matrix.shape[0], argument)
+    order = slice(None) if np.all(rows[1:] >= rows[:-1]) else np.argsort(rows, kind="stable")
+    indptr = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=matrix.shape[0]))])
+    return indptr, columns[order], entries.data[order]
+
+
+def _check_indptr(matrix: Any, lines: int, argument: str) -> None:
+    indptr = matrix.indptr
+    if not (
+        indptr.shape == (lines + 1,)
+        and indptr[0] == 0
+        and indptr[-1] <= min(len(matrix.indices), len(matrix.data))
+        and not (indptr[1:] < indptr[:-1]).any()
+    ):
+        raise ValueError(
+            f"{argument} is a damaged sparse matrix: indptr must have {lines + 1} entries that "
+            "start at 0, never fall, and end within its indices and data."
+        )
+
+
+def _check_rows(indices: Array, rows: int, argument: str) -> None:
+    if len(indices) and not 0 <= indices.min() <= indices.max() < rows:
+        index = indices[np.argmax((indices < 0) | (indices >= rows))]
+        raise ValueError(
+            f"{argument} has row index {index}, out of range for its {rows} rows. Build it with a "
+            "shape that holds every index, counting from 0."
+        )

@@ -1,0 +1,1 @@
+"""Compiled loops: arrays in, counts and fault flags out. Only this package imports Numba."""

@@ -1,0 +1,113 @@
+"""Binarize and validate dense cells of any type into one outcome code each."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._kernels.codes import BAD_INDEX, BAD_TRUTH, LEFT_OUT, NAN_SCORE, TRUE
+from fastmetrics._kernels.compiler import helper, inlined
+from fastmetrics._kernels.simd import (
+    Vector,
+    bitmask,
+    convert,
+    load,
+    load_padded,
+    prefetch,
+    store,
+    where,
+)
+from fastmetrics._types import Array
+
+LANES = 32
+# In cells. Without it memory idles while a tile is tallied, which costs 40%.
+READ_AHEAD = 768
+
+
+@inlined
+def comparable(scores: Vector, half_infinity: int | None) -> tuple[Vector, Vector]:
+    """Values that sort as the scores do, and which of them are NaN.
+
+    float16 and bfloat16 arrive as int16, with the bits of their infinity.
+    """
+    if half_infinity is None:
+        return scores, scores != scores
+    magnitude = scores & 0x7FFF
+    return where(scores < 0, (magnitude ^ -1) + 1, magnitude), magnitude > half_infinity
+
+
+@inlined
+def read_truth(bits: Vector, rule: tuple[Any, ...]) -> tuple[Vector, Vector]:
+    """Which cells are 1, and which are neither 0 nor 1.
+
+    Truth arrives as signed integers of its own width, so one loop serves every type of a width.
+    `rule` has the bits of 1, the bits that are clear in 0 (and in -0.0), the bits of
+    `ignore_index`, and the magnitude above which a cell is an omitted NaN.
+    """
+    true = bits == rule[0]
+    return true, (where(true, 0, bits) & rule[1]) != 0
+
+
+@inlined
+def is_excused(bits: Vector, rule: tuple[Any, ...]) -> Vector:
+    """Which truth cells the options leave out."""
+    return (bits == rule[2]) | ((bits & rule[1]) > rule[3])
+
+
+@helper
+def classify(
+    truth: Array | None,
+    truth_start: int,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    codes: Array,
+) -> int:
+    """Write the outcome of each of `scores` to `codes`, and return fault flags.
+
+    `cuts` holds the lowest positive score of each cell. It is read in a cycle, and so repeats its
+    first LANES entries at its end. Without `truth`, every cell is taken as false.
+    """
+    rule = (truth_rule[0], truth_rule[1], truth_rule[2], truth_rule[3])
+    period, phase, faults = len(cuts) - LANES, 0, 0
+    if truth is not None:
+        cells = truth[truth_start : truth_start + len(scores)]
+    for start in range(0, len(scores), LANES):
+        prefetch(scores, start + READ_AHEAD, LANES)
+        values, nan = comparable(load_padded(scores, start, LANES), half_infinity)
+        code = convert(values >= load(cuts, phase, LANES), np.uint8)
+        excused = 0
+        if truth is not None:
+            prefetch(cells, start + READ_AHEAD, LANES)
+            bits = load_padded(cells, start, LANES)
+            true, odd = read_truth(bits, rule)
+            code |= convert(true, np.uint8) * TRUE
+            if bitmask(odd):
+                code = where(odd, LEFT_OUT, code)
+                excused = bitmask(odd)
+                if excused & ~bitmask(is_excused(bits, rule)):
+                    faults |= BAD_TRUTH
+        if bitmask(nan):
+            code = where(nan, LEFT_OUT, code)
+            if bitmask(nan) & ~excused:
+                faults |= NAN_SCORE
+        store(codes, start, code)
+        phase += LANES
+        if phase >= period:
+            phase -= period
+    return faults
+
+
+@helper
+def mark_sparse_truth(
+    indptr: Array, indices: Array, marks: Array, labels: int, codes: Array
+) -> int:
+    """Add CSR rows of TRUE and LEFT_OUT marks to codes that were classified without truth."""
+    for row in range(len(indptr) - 1):
+        row_codes = codes[row * labels : (row + 1) * labels]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            label = np.uint64(indices[entry])
+            if label >= np.uint64(labels):
+                return BAD_INDEX
+            row_codes[label] = min(row_codes[label] | marks[entry], LEFT_OUT)
+    return 0

@@ -1,0 +1,102 @@
+"""Compile one function for one signature, through a disk cache that cannot break a call."""
+
+import functools
+import hashlib
+import os
+import pickle
+import threading
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, serialize
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they need no reference counts, and never divide by zero.
+_LEAN = {"_nrt": False, "error_model": "numpy"}
+
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    # A child forked in mid-compilation would inherit Numba's locks held, and wait for ever.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def helper(function: Function) -> Function:
+    """Make `function` callable from kernels."""
+    return cast(Function, register_jitable(**_LEAN)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A `helper` for inner loops, which always melts into its caller."""
+    return cast(Function, register_jitable(forceinline=True, **_LEAN)(function))
+
+
+class _ChecksummedEntry(caching.CompileResultCacheImpl):
+    """Damaged machine code can still unpickle, and would then be run."""
+
+    def reduce(self, result: Any) -> tuple[bytes, bytes]:
+        payload = serialize.dumps(super().reduce(result))
+        return hashlib.sha256(payload).digest(), payload
+
+    def rebuild(self, context: Any, entry: tuple[bytes, bytes]) -> Any:
+        digest, payload = entry
+        if hashlib.sha256(payload).digest() != digest:
+            return None
+        return super().rebuild(context, pickle.loads(payload))
+
+
+class _ForgivingCache(caching.FunctionCache):
+    """A cache that fails costs a compilation and nothing else."""
+
+    _impl_class = _ChecksummedEntry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            self.flush()  # saving reads the index first, which may be the damaged file
+            super().save_overload(signature, result)
+
+
+@functools.cache
+def _build_id() -> bytes:
+    """What Numba's own cache key leaves out: callees in other files, and its settings."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    config: Any = numba.config
+    settings = (numba.__version__, config.BOUNDSCHECK, config.CPU_NAME, config.CPU_FEATURES)
+    return hashlib.sha256(sources + repr(settings).encode()).digest()
+
+
+def compile_function(
+    function: Any, signature: tuple[Any, ...], *, parallel: bool, **callees: Any
+) -> Callable[..., Any]:
+    """Compile `function`, with the globals named in `callees` bound to those functions.
+
+    Each variant gets a name, and so cache files, of its own. Cache writers take no lock, and two
+    that share an index can leave one signature pointing at another's code.
+    """
+    parts = [function.__name__, *(callee.__name__ for callee in callees.values())]
+    with _compiling:
+        digest = hashlib.sha256(_build_id() + repr((function.__module__, signature)).encode())
+        name = "_".join([*parts, digest.hexdigest()[:16]])
+        variant = types.FunctionType(function.__code__, function.__globals__ | callees, name)
+        variant.__qualname__ = name
+        options = {"parallel": True} if parallel else _LEAN
+        dispatcher: Any = numba.njit(nogil=True, **options)(variant)
+        with suppress(RuntimeError, OSError):  # no folder is writable
+            dispatcher._cache = _ForgivingCache(variant)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return cast(Callable[..., Any], dispatcher)

@@ -1,0 +1,178 @@
+"""Kernels for CSR scores, whose work follows the stored entries and not the cells.
+
+Indices may be unsorted or repeated. A part has one row of workspace, which is all zero between
+rows: `cells` for codes, and `sums` for adding up repeated entries as `toarray()` does.
+"""
+
+import numpy as np
+
+from fastmetrics._kernels.codes import (
+    BAD_INDEX,
+    BAD_WEIGHT,
+    LEFT_OUT,
+    NAN_SCORE,
+    NO_CLASS,
+    PREDICTED,
+    TP,
+)
+from fastmetrics._kernels.compiler import helper, inlined
+from fastmetrics._kernels.launcher import kernel, share
+from fastmetrics._kernels.scatter import add_row
+from fastmetrics._kernels.simd import scratch
+from fastmetrics._kernels.tallies import is_weight
+from fastmetrics._types import Array
+
+_SCORED, _NAN, _TOUCHED = 8, 16, 32  # more bits of a cell's code
+_QUEUE = 1024
+
+
+@inlined
+def _entries(indptr: Array, row: int) -> range:
+    return range(np.uint64(indptr[np.uint64(row)]), np.uint64(indptr[np.uint64(row + 1)]))
+
+
+@inlined
+def _decide(score: float, cuts: Array, label: int) -> int:
+    cut = cuts[label] if len(cuts) > 1 else cuts[0]
+    return _TOUCHED | _SCORED | (score >= cut) * PREDICTED | (score != score) * _NAN
+
+
+@helper
+def _decide_sums(
+    indptr: Array, indices: Array, scores: Array, row: int, cuts: Array, codes: Array, sums: Array
+) -> None:
+    for entry in _entries(indptr, row):
+        sums[indices[entry]] += scores[entry]
+    for entry in _entries(indptr, row):
+        label = indices[entry]
+        codes[label] = codes[label] & ~(PREDICTED | _NAN) | _decide(sums[label], cuts, label)
+    for entry in _entries(indptr, row):
+        sums[indices[entry]] = 0
+
+
+@helper
+def _scatter(queue: Array, queued: int, weights: Array | None, table: Array) -> None:
+    for position in range(queued):
+        add_row(table, queue[position], weights, queue[_QUEUE + position])
+
+
+@inlined
+def _drain(
+    indptr: Array,
+    indices: Array,
+    row: int,
+    cuts: Array,
+    codes: Array,
+    queue: Array,
+    queued: int,
+    weights: Array | None,
+    table: Array,
+) -> tuple[int, int]:
+    """Clear a row's codes into the queue, without branching. Returns its length, and faults.
+
+    Cache misses on the counters overlap far better in a loop of their own.
+    """
+    nan = False
+    for entry in _entries(indptr, row):
+        label = np.uint64(indices[entry])
+        code, absent = codes[label], _decide(0.0, cuts, label) & PREDICTED
+        codes[label] = 0
+        left_out = code & (LEFT_OUT | _NAN)
+        nan |= left_out == _NAN
+        queue[np.uint64(queued)] = 4 * np.int64(label) + (absent if left_out else code & TP)
+        if weights is not None:
+            queue[np.uint64(_QUEUE + queued)] = row
+        queued += (code != 0) & ((code & (TP | LEFT_OUT | _NAN)) != absent)
+        if queued == _QUEUE:
+            _scatter(queue, queued, weights, table)
+            queued = 0
+    return queued, nan * NAN_SCORE
+
+
+_QUEUE_AND_ROWS = 2 * _QUEUE
+
+
+@kernel("tables", "cells", "sums")
+def count_sparse(
+    part: int,
+    parts: int,
+    truth_indptr: Array,
+    truth_indices: Array,
+    marks: Array,
+    indptr: Array,
+    indices: Array,
+    scores: Array,
+    cuts: Array,
+    weights: Array | None,
+    labels: int,
+    tables: Array,
+    cells: Array,
+    sums: Array,
+) -> int:
+    """Add CSR truth marks and CSR scores to `tables[part]`: four slots a label, then the total.
+
+    Cells with the outcome of an absent cell are not counted, and that outcome's slot collects the
+    cells left out. So its true count is the total less all four slots.
+    """
+    table, codes, queue = tables[part], cells[part], scratch(_QUEUE_AND_ROWS, np.int64)
+    faults = queued = 0
+    first, last = share(len(indptr) - 1, part, parts)
+    for row in range(first, last):
+        if weights is not None and not is_weight(weights[row]):
+            faults |= BAD_WEIGHT
+        add_row(table, 4 * labels, weights, row)
+        for entry in _entries(truth_indptr, row):
+            label = np.uint64(truth_indices[entry])
+            if label >= np.uint64(labels):
+                return BAD_INDEX
+            codes[label] |= marks[entry] | _TOUCHED
+        earlier = 0
+        for entry in _entries(indptr, row):
+            label = np.uint64(indices[entry])
+            if label >= np.uint64(labels):
+                return BAD_INDEX
+            earlier |= codes[label]
+            codes[label] |= _decide(scores[entry], cuts, label)
+        if earlier & _SCORED:
+            _decide_sums(indptr, indices, scores, row, cuts, codes, sums[part])
+        queued, nan = _drain(indptr, indices, row, cuts, codes, queue, queued, weights, table)
+        queued, _ = _drain(
+            truth_indptr, truth_indices, row, cuts, codes, queue, queued, weights, table
+        )
+        faults |= nan
+    _scatter(queue, queued, weights, table)
+    return faults
+
+
+@kernel("sums", "ids")
+def sparse_arg_max(
+    part: int,
+    parts: int,
+    indptr: Array,
+    indices: Array,
+    scores: Array,
+    classes: int,
+    sums: Array,
+    ids: Array,
+) -> int:
+    """The first highest column of each row, absent cells being 0; NO_CLASS if it holds NaN."""
+    row_sums = sums[part, :classes]
+    first, last = share(len(ids), part, parts)
+    for row in range(first, last):
+        for entry in _entries(indptr, row):
+            if not 0 <= indices[entry] < len(row_sums):
+                return BAD_INDEX
+            row_sums[indices[entry]] += scores[entry]
+        best, nan = 0, False
+        while best + 1 < len(row_sums) and row_sums[best] != 0:
+            best += 1  # start from the first zero, which stands for all the absent cells
+        for entry in _entries(indptr, row):
+            label = np.int64(indices[entry])
+            score = row_sums[label]
+            nan |= score != score
+            if score > row_sums[best] or (score == row_sums[best] and label < best):
+                best = label
+        for entry in _entries(indptr, row):
+            row_sums[indices[entry]] = 0
+        ids[row] = NO_CLASS if nan else best
+    return 0

@@ -1,0 +1,123 @@
+"""Confusion counts of dense scores against thresholds, in one pass.
+
+Each kernel classifies a cache-sized tile and tallies it at once. A part takes a range of rows, and
+adds to its own `counts[part, label, outcome]`.
+"""
+
+import numpy as np
+
+from fastmetrics._kernels.cells import LANES, classify, mark_sparse_truth
+from fastmetrics._kernels.codes import LEFT_OUT
+from fastmetrics._kernels.launcher import kernel, share
+from fastmetrics._kernels.simd import scratch, splat, store
+from fastmetrics._kernels.tallies import (
+    BYTE_CAPACITY,
+    PADDING,
+    WEIGHED_ROWS,
+    WIDTH,
+    flush_lanes,
+    tally_across,
+    tally_along,
+    weigh_across,
+    weigh_along,
+)
+from fastmetrics._types import Array
+
+TILE_CELLS = 1 << 15
+_COLUMN_TILE = 1 << 14
+_COLUMN_SCRATCH = _COLUMN_TILE + PADDING
+_CUT_SCRATCH = 2 * LANES
+
+
+def row_workspace(
+    parts: int, rows: int, labels: int, *, weighted: bool
+) -> tuple[Array, Array, int, int]:
+    """`codes`, `lanes`, `tile_rows` and `fold` for `count_by_rows`."""
+    fold = max(1, WIDTH // labels)  # narrow rows share a line, to fill a vector
+    if weighted:
+        tile_rows = WEIGHED_ROWS * max(1, TILE_CELLS // (WEIGHED_ROWS * labels))
+    else:
+        tile_rows = fold * min(max(4, TILE_CELLS // (fold * labels)), BYTE_CAPACITY)
+    codes = np.empty((parts, min(tile_rows, rows) * labels + PADDING), np.uint8)
+    lanes = np.zeros((parts, 4, 0 if weighted else fold * labels + PADDING), np.uint8)
+    return codes, lanes, tile_rows, fold
+
+
+@kernel("counts", "codes", "lanes")
+def count_by_rows(
+    part: int,
+    parts: int,
+    truth: Array | None,
+    indptr: Array | None,
+    indices: Array,
+    marks: Array,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    weights: Array | None,
+    labels: int,
+    counts: Array,
+    codes: Array,
+    lanes: Array,
+    tile_rows: int,
+    fold: int,
+) -> int:
+    """For flattened C-order scores. Truth is flattened too, or is CSR."""
+    totals, tile = counts[part, :labels], codes[part]
+    first, last = share(len(scores) // labels, part, parts)
+    faults = unflushed = 0
+    for start in range(first, last, tile_rows):
+        stop = min(last, start + tile_rows)
+        cells = scores[start * labels : stop * labels]
+        faults |= classify(truth, start * labels, truth_rule, cells, half_infinity, cuts, tile)
+        if indptr is not None:
+            faults |= mark_sparse_truth(indptr[start : stop + 1], indices, marks, labels, tile)
+        if weights is None:
+            store(tile, len(cells), splat(np.uint8(LEFT_OUT), WIDTH))
+            tally_across(tile, (stop - start + fold - 1) // fold, fold * labels, lanes[part])
+            unflushed += tile_rows // fold
+            if unflushed + tile_rows // fold > BYTE_CAPACITY or stop == last:
+                flush_lanes(lanes[part], fold * labels, totals)
+                unflushed = 0
+        if weights is not None:
+            for row in range(start, stop, WEIGHED_ROWS):
+                faults |= weigh_across(
+                    tile[(row - start) * labels :],
+                    weights[row : min(stop, row + WEIGHED_ROWS)],
+                    totals,
+                    scores[(row + tile_rows) * labels :],
+                )
+    return faults
+
+
+@kernel("counts")
+def count_by_columns(
+    part: int,
+    parts: int,
+    truth: Array,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    weights: Array | None,
+    counts: Array,
+) -> int:
+    """For vectors and Fortran-order matrices, passed transposed. One cut, or one a label."""
+    codes, label_cut = scratch(_COLUMN_SCRATCH, np.uint8), scratch(_CUT_SCRATCH, cuts.dtype)
+    first, last = share(scores.shape[1], part, parts)
+    faults = 0
+    for label in range(len(scores)):
+        store(label_cut, 0, splat(cuts[min(label, len(cuts) - 1)], _CUT_SCRATCH))
+        for start in range(first, last, _COLUMN_TILE):
+            cells = scores[label, start : min(last, start + _COLUMN_TILE)]
+            faults |= classify(
+                truth[label], start, truth_rule, cells, half_infinity, label_cut, codes
+            )
+            if weights is None:
+                tally_along(codes, 0, len(cells), counts[part, label])
+            if weights is not None:
+                faults |= weigh_along(
+                    codes, weights[start : start + len(cells)], counts[part, label]
+                )
+    return faults

@@ -1,0 +1,18 @@
+"""Stated limits, and the block sizes that keep memory flat."""
+
+# Labels, or classes. Their counters take 32 bytes each: 1.6 GB at the limit.
+MAX_LABELS = 50_000_000
+
+# Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
+BLOCK_BYTES = 1 << 27
+# Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
+PIECE_CELLS = 1 << 20
+
+
+def check_width(labels: int, what: str) -> None:
+    """Refuse a job whose counters could not be held."""
+    if labels > MAX_LABELS:
+        raise ValueError(
+            f"{what} is {labels:,}, above the limit of {MAX_LABELS:,} labels or classes. "
+            "Number the ones in use from 0, for example with np.unique(..., return_inverse=True)."
+        )

@@ -1,0 +1,115 @@
+"""Score data that is all at hand."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from fastmetrics._catalog import MetricNames, parse_metrics
+from fastmetrics._counters.measure import count_confusion
+from fastmetrics._inputs.batch import make_batch, read_sides
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._report import Report
+from fastmetrics._scoring import make_report
+from fastmetrics._statistics.confusion import Confusion
+from fastmetrics._types import Data
+
+
+def count_all(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Confusion:
+    if truth.rows == scores.rows == 0:
+        raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
+    return count_confusion(make_batch(truth, scores, sample_weight, options))
+
+
+def confusion(
+    y_true: Data,
+    y_score: Data,
+    *,
+    task: str | None = None,
+    threshold: Data = 0.5,
+    strict: bool = False,
+    from_logits: bool = False,
+    num_classes: int | None = None,
+    sample_weight: Data = None,
+    ignore_index: int | None = None,
+    nan_policy: str = "raise",
+    label_names: Iterable[object] | None = None,
+    threads: int | None = None,
+) -> Confusion:
+    """Binarize, validate and count, in one pass over the data.
+
+    Parameters
+    ----------
+    y_true
+        0 or 1 in each cell, or a class id for each row.
+    y_score
+        Scores, logits, 0/1 decisions or predicted class ids.
+    task
+        "binary", "multiclass" or "multilabel". By default it follows from the shapes.
+    threshold
+        A number, or one a label. A cell is positive where `score >= threshold`.
+    strict
+        Compare with `>` instead.
+    from_logits
+        The scores are logits. `threshold` stays a probability.
+    num_classes
+        For class ids. By default, one more than the largest id.
+    sample_weight
+        A finite weight of at least 0 for each row.
+    ignore_index
+        Truth with this value is left out.
+    nan_policy
+        "raise", or "omit" to leave out cells (multiclass: rows) that hold NaN.
+    label_names
+        Names for reports. By default, a frame's column names.
+    threads
+        The most threads to use. By default, Numba's count.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.confusion([[1, 0], [1, 1]], [[0.9, 0.6], [0.2, 0.8]])
+    Confusion(tp=[1, 1], fp=[0, 1], fn=[1, 0], tn=[0, 0], task='multilabel')
+    """
+    options = parse_options(
+        task=task,
+        threshold=threshold,
+        strict=strict,
+        from_logits=from_logits,
+        num_classes=num_classes,
+        ignore_index=ignore_index,
+        nan_policy=nan_policy,
+        label_names=label_names,
+        threads=threads,
+    )
+    return count_all(*read_sides(y_true, y_score), sample_weight, options)
+
+
+def evaluate(
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> Report:
+    """Any number of metrics, for the cost of one pass over the data.
+
+    Parameters
+    ----------
+    metrics
+        Names, or a mapping from your keys to names. By default, the usual ones for the task.
+    zero_division
+        The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
+    y_true, y_score, sample_weight, **options
+        As in `confusion`.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.evaluate([0, 1, 1, 0], [0.2, 0.9, 0.4, 0.1], ["accuracy", "recall"])
+    Report({'accuracy': 0.75, 'recall': 0.5})
+    """
+    names, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
+    counts = confusion(y_true, y_score, sample_weight=sample_weight, **options)
+    return make_report(counts, names, zero_division)

@@ -1,0 +1,164 @@
+"""The results of an evaluation, and the ways to show them."""
+
+import html
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from fastmetrics._extras import require
+from fastmetrics._types import Array
+
+_LABELS_SHOWN = 30
+
+
+class _PerLabel(Mapping[str, Array]):
+    """Columns that are computed when first read: over a million labels they are not cheap."""
+
+    def __init__(self, columns: dict[str, Callable[[], Array]]) -> None:
+        self._columns = columns
+        self._computed: dict[str, Array] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._computed:
+            self._computed[name] = self._columns[name]()
+        self._computed[name].flags.writeable = False
+        return self._computed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Report(Mapping[str, float]):
+    """A read-only mapping from each metric to its value, as `fastmetrics.evaluate` returns it.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> report = fm.evaluate([[1, 0], [1, 0]], [[0.9, 0.2], [0.7, 0.1]], ["f1_macro"])
+    >>> report["f1_macro"], report.per_label["f1"].tolist(), dict(report.undefined)
+    (0.5, [1.0, 0.0], {'f1_macro': 1})
+    """
+
+    def __init__(
+        self,
+        values: dict[str, float],
+        *,
+        per_label: dict[str, Callable[[], Array]],
+        undefined: dict[str, int],
+        notes: Sequence[str],
+        task: str | None,
+        label_names: tuple[str, ...] | None,
+    ) -> None:
+        self._values, self._per_label = values, _PerLabel(per_label)
+        self._undefined, self._notes = undefined, tuple(notes)
+        self._task, self._label_names = task, label_names
+
+    def __getitem__(self, key: str) -> float:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def per_label(self) -> Mapping[str, Array]:
+        """One value a label: precision, recall, f1, any other ratio asked for, and support."""
+        return self._per_label
+
+    @property
+    def bounds(self) -> Mapping[str, tuple[float, float]]:
+        """`(low, high)` for each value that is approximate. Exact values have no entry."""
+        return MappingProxyType({})
+
+    @property
+    def undefined(self) -> Mapping[str, int]:
+        """For each metric that met a 0/0, on how many labels."""
+        return MappingProxyType(self._undefined)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done about undefined labels, in words."""
+        return self._notes
+
+    @property
+    def task(self) -> str | None:
+        """One of "binary", "multiclass" and "multilabel"."""
+        return self._task
+
+    @property
+    def label_names(self) -> tuple[str, ...] | None:
+        """The labels' names, if they have any."""
+        return self._label_names
+
+    def to_dict(self) -> dict[str, float]:
+        """The values as a plain dict."""
+        return dict(self._values)
+
+    def to_pandas(self) -> Any:
+        """`per_label` as a DataFrame with a row for each label, and the values in its `attrs`."""
+        frame = require("pandas", "Report.to_pandas").DataFrame(
+            dict(self._per_label), index=self._label_names and list(self._label_names)
+        )
+        frame.index.name = "label"
+        frame.attrs.update(self._values)
+        return frame
+
+    def __repr__(self) -> str:
+        return f"Report({self._values})"
+
+    def __str__(self) -> str:
+        tables = ["\n".join(_aligned(table)) for table in self._tables()]
+        return "\n\n".join([*tables, "\n".join(map(_printable, self._footnotes()))]).rstrip()
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for table in self._tables():
+            rows = (
+                "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+                for row, tag in zip(table, ["th"] + ["td"] * len(table), strict=False)
+            )
+            parts.append("<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>")
+        parts += [f"<p>{html.escape(note)}</p>" for note in self._footnotes()]
+        # These classes keep a notebook from typesetting a name that holds dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _label_count(self) -> int:
+        return len(self._per_label.get("support", ()))
+
+    def _tables(self) -> list[list[list[str]]]:
+        summary = [["metric", "value"], *([str(k), f"{v:.6f}"] for k, v in self._values.items())]
+        if self._label_count() < 2 and not self._label_names:
+            return [summary]
+        shown = range(min(_LABELS_SHOWN, self._label_count()))
+        names = self._label_names or [str(label) for label in shown]
+        columns = self._per_label.values()
+        rows = [[names[label], *(_number(column[label]) for column in columns)] for label in shown]
+        return [summary, [["label", *self._per_label], *rows]]
+
+    def _footnotes(self) -> list[str]:
+        hidden = self._label_count() - _LABELS_SHOWN
+        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + list(self._notes)
+
+
+def _number(value: Any) -> str:
+    return f"{value:.4f}" if value.dtype.kind == "f" else str(value)
+
+
+def _printable(text: str) -> str:
+    """Text that cannot start a line or steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _aligned(table: list[list[str]]) -> Iterator[str]:
+    table = [[_printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *values in table:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])])

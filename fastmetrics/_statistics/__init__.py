@@ -1,0 +1,1 @@
+"""Statistics that merge with `+`, and their formulas in plain NumPy."""

@@ -1,0 +1,290 @@
+"""Confusion counts for each label, and the metrics that follow from them."""
+
+import numbers
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastmetrics._inputs.alignment import column_order
+from fastmetrics._inputs.options import check_choice, parse_names, parse_zero_division
+from fastmetrics._statistics import counts, normalized
+from fastmetrics._statistics.counts import AVERAGES, Cells, Ratio, Score, fill, mean
+from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, TASKS, Array
+
+
+class Confusion:
+    """The counts `tp`, `fp`, `fn` and `tn`, with one entry a label. Immutable; merge with `+`.
+
+    `fastmetrics.confusion` makes one from data, and the constructor from counts. In the methods,
+    `average` is "macro", "micro", "weighted" (by true count), or None for one value a label, and
+    `zero_division` is the value of a 0/0: 0.0, 1.0, or NaN, which leaves it out of averages.
+
+    Examples
+    --------
+    >>> from fastmetrics import Confusion
+    >>> counts = Confusion(tp=[3, 0], fp=[1, 0], fn=[1, 2], tn=[5, 8])
+    >>> counts.f1(average=None).tolist(), (counts + counts).f1()
+    ([0.75, 0.0], 0.375)
+    """
+
+    _counts: Array  # [outcome, label], in the order of Cells
+    _task: str
+    _label_names: tuple[str, ...] | None
+    _ignored_class: int | None
+
+    def __init__(
+        self,
+        tp: ArrayLike,
+        fp: ArrayLike,
+        fn: ArrayLike,
+        tn: ArrayLike,
+        *,
+        task: str | None = None,
+        label_names: Iterable[object] | None = None,
+    ) -> None:
+        given = [np.atleast_1d(count) for count in (tn, fp, fn, tp)]
+        if any(count.shape != (len(given[0]),) or count.dtype.kind not in "iuf" for count in given):
+            raise ValueError("tp, fp, fn and tn must be vectors of numbers, of one length.")
+        weighted = any(count.dtype.kind == "f" for count in given)
+        table = np.array(given, np.float64 if weighted else np.int64)
+        if not ((table >= 0) & (table < np.inf)).all():
+            raise ValueError("tp, fp, fn and tn must be finite and at least 0.")
+        task = task or (BINARY if table.shape[1] == 1 else MULTILABEL)
+        check_choice("task", task, TASKS)
+        names = parse_names(label_names)
+        if names is not None and len(names) != table.shape[1]:
+            raise ValueError(f"label_names has {len(names)} names for {table.shape[1]} labels.")
+        vars(self).update(vars(self._of(table, task, names, None)))
+
+    @classmethod
+    def _of(
+        cls, table: Array, task: str, names: tuple[str, ...] | None, ignore_index: int | None
+    ) -> "Confusion":
+        if table.dtype.kind == "f" and not np.isfinite(table).all():
+            raise ValueError("The sum of sample_weight is too large for float64. Scale it down.")
+        made = cls.__new__(cls)
+        made._counts, made._task, made._label_names = table, task, names
+        is_class = task == MULTICLASS and ignore_index is not None and ignore_index >= 0
+        made._ignored_class = ignore_index if is_class else None
+        return made
+
+    def _outcome(self, number: int) -> Array:
+        view: Array = self._counts[number]
+        view.flags.writeable = False
+        return view
+
+    @property
+    def tn(self) -> Array:
+        """True negatives: int64, or float64 with weights."""
+        return self._outcome(0)
+
+    @property
+    def fp(self) -> Array:
+        """False positives."""
+        return self._outcome(1)
+
+    @property
+    def fn(self) -> Array:
+        """False negatives."""
+        return self._outcome(2)
+
+    @property
+    def tp(self) -> Array:
+        """True positives."""
+        return self._outcome(3)
+
+    @property
+    def task(self) -> str:
+        """One of "binary", "multiclass" and "multilabel"."""
+        return self._task
+
+    @property
+    def label_names(self) -> tuple[str, ...] | None:
+        """The labels' names, if they have any."""
+        return self._label_names
+
+    def __repr__(self) -> str:
+        shown = ", ".join(
+            f"{name}={np.array2string(getattr(self, name), separator=', ', threshold=12)}"
+            for name in ("tp", "fp", "fn", "tn")
+        )
+        return f"Confusion({shown}, task={self._task!r})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Confusion):
+            return NotImplemented
+        ours, theirs = ((c._task, c._label_names, c._ignored_class) for c in (self, other))
+        return ours == theirs and np.array_equal(self._counts, other._counts)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __add__(self, other: "Confusion") -> "Confusion":
+        if not isinstance(other, Confusion):
+            return NotImplemented
+        for option, ours, theirs in (
+            ("task", self._task, other._task),
+            ("ignore_index", self._ignored_class, other._ignored_class),
+        ):
+            if ours != theirs:
+                raise ValueError(f"Cannot add counts whose {option} differs: {ours}, {theirs}.")
+        left, right = self._counts, other._counts
+        names = self._label_names or other._label_names
+        order = column_order(self._label_names, other._label_names, ("the first", "the second"))
+        if order is not None:
+            right = right[:, order]
+        labels = max(left.shape[1], right.shape[1])
+        if left.shape != right.shape:
+            if self._task != MULTICLASS or (names and len(names) != labels):
+                raise ValueError(
+                    f"Cannot add counts over {left.shape[1]} and {right.shape[1]} labels."
+                )
+            left, right = _with_classes(left, labels), _with_classes(right, labels)
+        with np.errstate(over="ignore"):
+            return self._of(left + right, self._task, names, self._ignored_class)
+
+    def __radd__(self, other: int) -> "Confusion":
+        """Let `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    @cached_property
+    def _cells(self) -> Cells:
+        table = np.array(self._counts, np.float64, order="C")
+        if self._counts.dtype.kind == "f":
+            # Ratios ignore a power of two, and products of weights then cannot overflow.
+            table = np.ldexp(table, -np.frexp(table.max(initial=0))[1])
+        return Cells(*table)
+
+    def _without_ignored_class(self, covered: Array) -> Array:
+        if self._ignored_class is not None and self._ignored_class < len(covered):
+            covered[self._ignored_class] = False
+        return covered
+
+    @cached_property
+    def _covered(self) -> Cells:
+        """The labels that enter averages."""
+        cells = self._cells
+        if self._task != MULTICLASS:
+            return cells
+        return cells.only(self._without_ignored_class(cells.tp + cells.fp + cells.fn > 0))
+
+    def _average(self, ratio: Ratio, average: str, zero_division: float) -> Score:
+        cells = self._covered.pooled() if average == "micro" else self._covered
+        weights = cells.tp + cells.fn if average == "weighted" else None
+        return mean(ratio(cells), zero_division, weights)
+
+    def _per_label(self, ratio: Ratio, zero_division: float) -> Array:
+        return fill(ratio(self._cells), zero_division)
+
+    def _ratio(self, ratio: Ratio, average: str | None, zero_division: float) -> Any:
+        check_choice("average", average, (*AVERAGES, None))
+        zero_division = parse_zero_division(zero_division)
+        if average is None:
+            return self._per_label(ratio, zero_division)
+        return self._average(ratio, average, zero_division).value
+
+    def precision(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+        """tp / (tp + fp)."""
+        return self._ratio(counts.precision, average, zero_division)
+
+    def recall(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+        """tp / (tp + fn)."""
+        return self._ratio(counts.recall, average, zero_division)
+
+    def specificity(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+        """tn / (tn + fp)."""
+        return self._ratio(counts.specificity, average, zero_division)
+
+    def jaccard(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+        """tp / (tp + fp + fn)."""
+        return self._ratio(counts.jaccard, average, zero_division)
+
+    def f1(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+        """2 tp / (2 tp + fp + fn)."""
+        return self.fbeta(1.0, average, zero_division=zero_division)
+
+    def fbeta(
+        self, beta: float, average: str | None = "macro", *, zero_division: float = 0.0
+    ) -> Any:
+        """The F score in which recall counts `beta` times as much as precision."""
+        if not (isinstance(beta, numbers.Real) and beta >= 0):
+            raise ValueError(f"beta must be a number of at least 0; got {beta!r}.")
+        return self._ratio(partial(counts.fbeta, beta=float(beta)), average, zero_division)
+
+    def accuracy(self, *, zero_division: float = 0.0) -> float:
+        """The share of right cells; multiclass: of right rows."""
+        return accuracy(self, parse_zero_division(zero_division)).value
+
+    def hamming_loss(self, *, zero_division: float = 0.0) -> float:
+        """The share of wrong cells; multiclass: of wrong rows."""
+        return hamming_loss(self, parse_zero_division(zero_division)).value
+
+    def balanced_accuracy(self, *, zero_division: float = 0.0) -> float:
+        """The mean of recall and specificity over labels; multiclass: of true classes' recall."""
+        return balanced_accuracy(self, parse_zero_division(zero_division)).value
+
+    def mcc(self, *, zero_division: float = 0.0) -> float:
+        """Matthews' correlation coefficient; multilabel: its mean over labels."""
+        return agreement(counts.mcc, self, parse_zero_division(zero_division)).value
+
+    def kappa(self, *, zero_division: float = 0.0) -> float:
+        """Cohen's kappa; multilabel: its mean over labels."""
+        return agreement(counts.kappa, self, parse_zero_division(zero_division)).value
+
+    def f1_metric(self) -> float:
+        """ChaLearn's normalized F1."""
+        return chalearn(normalized.f1, self, 0.0).value
+
+    def bac_metric(self) -> float:
+        """ChaLearn's normalized balanced accuracy."""
+        return chalearn(normalized.balanced_accuracy, self, 0.0).value
+
+    def acc_metric(self) -> float:
+        """ChaLearn's normalized accuracy."""
+        return chalearn(normalized.accuracy, self, 0.0).value
+
+
+def _with_classes(table: Array, classes: int) -> Array:
+    """Every row so far is a true negative of a class that has not appeared."""
+    wider = np.zeros((4, classes), table.dtype)
+    wider[0] = table[2:].sum()
+    wider[:, : table.shape[1]] = table
+    return wider
+
+
+def accuracy(confusion: Confusion, zero_division: float) -> Score:
+    ratio = counts.recall if confusion.task == MULTICLASS else counts.accuracy
+    return mean(ratio(confusion._cells.pooled()), zero_division)
+
+
+def hamming_loss(confusion: Confusion, zero_division: float) -> Score:
+    ratio = counts.miss_rate if confusion.task == MULTICLASS else counts.error_rate
+    return mean(ratio(confusion._cells.pooled()), zero_division)
+
+
+def balanced_accuracy(confusion: Confusion, zero_division: float) -> Score:
+    recall = counts.recall(confusion._cells)
+    if confusion.task == MULTICLASS:
+        return mean(recall[~np.isnan(recall)], zero_division)
+    halves = np.array([recall, counts.specificity(confusion._cells)])
+    undefined = int(np.isnan(halves).any(axis=0).sum())
+    halves = fill(halves, zero_division)
+    per_label = counts.divide(np.nansum(halves, axis=0), (~np.isnan(halves)).sum(axis=0))
+    return Score(mean(per_label, zero_division).value, undefined)
+
+
+def agreement(formula: Callable[..., Array], confusion: Confusion, zero_division: float) -> Score:
+    return mean(formula(confusion._cells, multiclass=confusion.task == MULTICLASS), zero_division)
+
+
+def chalearn(formula: Callable[..., Array], confusion: Confusion, zero_division: float) -> Score:
+    cells = Cells(*np.array(confusion._counts, np.float64, order="C"))
+    multiclass = confusion.task == MULTICLASS and len(cells.tp) > 1
+    if confusion._ignored_class is not None:
+        cells = cells.only(confusion._without_ignored_class(np.ones(len(cells.tp), bool)))
+    if not any(count.any() for count in cells):
+        return Score(zero_division, 1)
+    raw = formula(cells, multiclass=multiclass).mean()
+    return Score(normalized.normalize(raw, 1 / len(cells.tp) if multiclass else 0.5))
