@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,8 @@ class Batch:
     def _unmask(self, block: Block) -> Block:
         """Masked cells become omitted NaN, once the other cells are known to be valid."""
         rows = slice(block.first_row, block.first_row + len(block))
-        masks = [side.mask[rows] for side in (self.truth, self.scores) if side.mask is not None]
+        sides = (self.truth, self.scores)
+        masks: list[Any] = [side.mask[rows] for side in sides if side.mask is not None]
         if self.task == MULTICLASS:
             masks = [mask.any(axis=1, keepdims=True) for mask in masks]
         hidden = masks[0] | masks[-1]

@@ -50,7 +50,7 @@ def plan_parts(threads: int | None, input_bytes: int, private_bytes: int = 0) ->
     if worthwhile < 2 or threads == 1 or _is_forked(os.getpid()):
         return 1
     _start_layer()
-    pool_size: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    pool_size: int = numba.config.NUMBA_NUM_THREADS
     return min(worthwhile, threads or numba.get_num_threads(), pool_size)
 
 

@@ -33,5 +33,5 @@ def balanced_accuracy(cells: Cells, *, multiclass: bool) -> Array:
 
 def accuracy(cells: Cells, *, multiclass: bool) -> Array:
     tn, fp, fn, tp = cells.pooled()
-    # Every row has one true class, so tp + fn counts the rows even if an ignored class is predicted.
+    # A row has one true class, so tp + fn counts the rows even if an ignored class is predicted.
     return tp / _bounded(tp + fn) if multiclass else (tp + tn) / _bounded(tp + tn + fp + fn)

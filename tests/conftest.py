@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded, and with no deadline: an example may have to wait for a compilation.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("FASTMETRICS_TEST_EXAMPLES", 120)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real data with published answers, which is kept outside the repository."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("FASTMETRICS_TEST_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("no real data: set FASTMETRICS_TEST_DATA to its folder")
+    return folder

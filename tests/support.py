@@ -1,0 +1,121 @@
+"""Seeded inputs in awkward forms, and comparisons."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import scipy.sparse
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parents[1]
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+FLOATS = [np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.float16), BFLOAT16]
+ALL_TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
+
+randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+
+
+def around(*boundaries):
+    return st.sampled_from(sorted({max(1, at + by) for at in boundaries for by in (-1, 0, 1)}))
+
+
+def _unaligned(array):
+    buffer = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    buffer[:] = array
+    return buffer
+
+
+def _read_only(array):
+    return np.broadcast_to(array, array.shape)
+
+
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "every other row": lambda a: np.repeat(a, 2, axis=0)[::2],
+    "every other column": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+    "rows of F": lambda a: np.asfortranarray(np.concatenate([a, a]))[: len(a)],
+    "reversed": lambda a: a[::-1].copy()[::-1],
+    "swapped": lambda a: a if a.dtype == BFLOAT16 else a.astype(a.dtype.newbyteorder()),
+    "unaligned": _unaligned,
+    "read-only": _read_only,
+}
+layouts = st.sampled_from(list(LAYOUTS))
+
+
+def tied_scores(random, shape, dtype=np.float32):
+    """Scores with many ties, values on usual thresholds, signed zeros and infinities."""
+    if np.dtype(dtype) not in FLOATS:
+        return random.integers(0, 2 if dtype == np.bool_ else 4, shape).astype(dtype)
+    values = [-np.inf, -1.5, -0.0, 0.0, 1e-6, 0.25, 0.3, 0.5, 0.7, 0.75, 1.0, 3.0, np.inf]
+    return random.choice(values, shape).astype(dtype)
+
+
+def some_weights(random, rows):
+    return random.choice([0.0, 0.1, 1.0, 2.5, 1e3], rows) * random.random(rows)
+
+
+def scrambled_csr(random, dense, *, split):
+    """CSR for the same matrix with unsorted indices, stored zeros and repeats."""
+    stored = (dense != 0) | (random.random(dense.shape) < 0.05)
+    rows, columns = np.nonzero(stored)
+    values = dense[stored]
+    again = (random.random(len(values)) < 0.2) & (split | (values == 1))
+    if split:
+        values = np.where(again, values / 2, values).astype(dense.dtype)
+    rows, columns, values = (np.concatenate([a, a[again]]) for a in (rows, columns, values))
+    order = np.lexsort((random.random(len(rows)), rows))
+    indptr = np.searchsorted(rows[order], np.arange(len(dense) + 1))
+    return scipy.sparse.csr_array((values[order], columns[order], indptr), shape=dense.shape)
+
+
+@contextmanager
+def small_blocks(enabled=True):
+    """Make small inputs cross the boundaries of blocks, pieces and threads."""
+    if not enabled:
+        yield
+        return
+    with (
+        mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
+        mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
+        mock.patch("fastmetrics._inputs.sparse._BLOCK_ENTRIES", 700),
+        mock.patch("fastmetrics._kernels.threads.BYTES_PER_THREAD", 64),
+    ):
+        yield
+
+
+def table(counts):
+    return np.array([counts.tp, counts.fp, counts.fn, counts.tn])
+
+
+def assert_counts(counts, expected):
+    assert table(counts).dtype == expected.dtype
+    assert table(counts).shape == expected.shape
+    tolerance = 1e-12 if expected.dtype.kind == "f" else 0
+    np.testing.assert_allclose(table(counts), expected, rtol=tolerance, atol=0)
+
+
+def assert_values(report, expected, tolerance=1e-12):
+    assert list(report) == list(expected)
+    for name, value in expected.items():
+        assert type(report[name]) is float
+        np.testing.assert_allclose(report[name], value, tolerance, tolerance, err_msg=name)
+
+
+def run_python(*arguments, env=None, timeout=240):
+    """Run a new interpreter, which must succeed, and return what it printed."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=env,
+        cwd=ROOT,
+        timeout=timeout,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,103 @@
+"""Every metric, against the naive reference and scikit-learn."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sk
+
+import fastmetrics as fm
+from fastmetrics._catalog import all_names, lookup
+from fastmetrics._kernels.launcher import Kernel
+from tests import naive
+from tests.support import assert_counts, assert_values, randoms, some_weights, table, tied_scores
+
+TASKS = ["binary", "multiclass", "multilabel"]
+
+
+@st.composite
+def problems(draw):
+    random, task = draw(randoms), draw(st.sampled_from(TASKS))
+    rows, labels = draw(st.integers(2, 40)), 1 if task == "binary" else draw(st.integers(2, 7))
+    scores = tied_scores(random, (rows, labels))
+    options = {"task": task, "nan_policy": "omit"}
+    if task == "multiclass":
+        truth = random.integers(0, labels, rows)
+        options["ignore_index"] = draw(st.sampled_from([None, -1, 0]))
+    else:
+        truth = (random.random(scores.shape) < draw(st.sampled_from([0.05, 0.5]))).astype(int)
+        options["ignore_index"] = draw(st.sampled_from([None, -1]))
+        options["threshold"], options["strict"] = draw(st.sampled_from([0.3, 1.0])), rows % 2 == 0
+    if options["ignore_index"] is not None:
+        truth[random.random(truth.shape) < 0.15] = options["ignore_index"]
+    scores[random.random(scores.shape) < 0.02] = np.nan
+    weights = some_weights(random, rows) if draw(st.booleans()) else np.ones(rows)
+    truth[0], scores[0], weights[0] = 1, 0.75, 1  # something is always left to score
+    return truth, scores, None if (weights == 1).all() else weights, options
+
+
+@given(problems(), st.sampled_from([0.0, 1.0, np.nan]))
+def test_every_metric_equals_the_reference(problem, zero_division):
+    truth, scores, weights, options = problem
+    options |= {"sample_weight": weights, "zero_division": zero_division}
+    expected = {name: naive.metric(name, truth, scores, **options) for name in all_names()}
+    assert_values(fm.evaluate(truth, scores, all_names(), **options), expected, 1e-9)
+
+
+@given(problems(), randoms)
+def test_any_split_adds_up_to_the_whole(problem, random):
+    truth, scores, weights, options = problem
+
+    def count(rows):
+        taken = None if weights is None else weights[rows]
+        return fm.confusion(truth[rows], scores[rows], sample_weight=taken, **options)
+
+    parts = np.array_split(random.permutation(len(truth)), min(3, len(truth)))
+    assert_counts(sum(map(count, parts)), table(count(slice(None))))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("task", ["multiclass", "multilabel"])
+def test_scikit_learn_agrees(task, weighted):
+    random = np.random.default_rng(0)
+    shape, high = ((2, 300), 6) if task == "multiclass" else ((2, 300, 6), 2)
+    truth, guesses = random.integers(0, high, shape)
+    weights = {"sample_weight": random.random(300) if weighted else None}
+    expected = {"hamming_loss": sk.hamming_loss(truth, guesses, **weights)}
+    for average in ("macro", "micro", "weighted"):
+        for name in ("precision", "recall", "f1", "jaccard"):
+            score = getattr(sk, f"{name}_score")
+            expected[f"{name}_{average}"] = score(truth, guesses, average=average, **weights)
+        expected[f"f3_{average}"] = sk.fbeta_score(truth, guesses, beta=3, average=average, **weights)
+    if task == "multiclass":
+        expected["accuracy"] = sk.accuracy_score(truth, guesses, **weights)
+        expected["balanced_accuracy"] = sk.balanced_accuracy_score(truth, guesses, **weights)
+        expected["mcc"] = sk.matthews_corrcoef(truth, guesses, **weights)
+        expected["kappa"] = sk.cohen_kappa_score(truth, guesses, **weights)
+    assert_values(fm.evaluate(truth, guesses, list(expected), task=task, **weights), expected)
+
+
+def test_any_number_of_count_metrics_is_one_kernel_call():
+    with mock.patch.object(Kernel, "__call__", autospec=True, side_effect=Kernel.__call__) as call:
+        fm.evaluate(np.eye(3), np.eye(3), all_names())
+    assert call.call_count == 1
+
+
+def test_keys_of_the_callers_choosing():
+    report = fm.evaluate([1, 0], [1, 1], {"mine": "precision", "theirs": "recall"})
+    assert dict(report) == {"mine": 0.5, "theirs": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("name", "nearest"), [("f1_marco", "f1_macro"), ("Accuracy", "accuracy"), ("f1_", "f1")]
+)
+def test_an_unknown_name_suggests_the_nearest(name, nearest):
+    with pytest.raises(ValueError, match=f"Unknown metric '{name}'. Did you mean '{nearest}'"):
+        fm.evaluate([1], [1], [name])
+
+
+def test_directions():
+    assert lookup("f1").higher_is_better
+    assert not lookup("hamming_loss").higher_is_better
