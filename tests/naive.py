@@ -66,7 +66,9 @@ def class_counts(
     width = max(matrix(truth).shape[1], matrix(scores).shape[1])
     true, guess = class_ids(truth), class_ids(scores)
     kept = kept_cells(true, guess, ignore_index)
-    classes = num_classes or (width if width > 1 else np.maximum(true, guess)[kept].max(initial=-1) + 1)
+    classes = num_classes or (
+        width if width > 1 else np.maximum(true, guess)[kept].max(initial=-1) + 1
+    )
     every = np.arange(int(classes))
     weights = weight_vector(len(true), sample_weight)
     return tally(true[:, None] == every, guess[:, None] == every, kept[:, None], weights)

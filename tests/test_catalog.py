@@ -70,7 +70,9 @@ def test_scikit_learn_agrees(task, weighted):
         for name in ("precision", "recall", "f1", "jaccard"):
             score = getattr(sk, f"{name}_score")
             expected[f"{name}_{average}"] = score(truth, guesses, average=average, **weights)
-        expected[f"f3_{average}"] = sk.fbeta_score(truth, guesses, beta=3, average=average, **weights)
+        expected[f"f3_{average}"] = sk.fbeta_score(
+            truth, guesses, beta=3, average=average, **weights
+        )
     if task == "multiclass":
         expected["accuracy"] = sk.accuracy_score(truth, guesses, **weights)
         expected["balanced_accuracy"] = sk.balanced_accuracy_score(truth, guesses, **weights)

@@ -21,13 +21,18 @@ def test_chalearn(data, name):
 
 
 def test_the_command_on_adult(data):
-    files = [data / "chalearn" / f for f in ("ref/adult_test.solution", "res/adult_test_00009.predict")]
+    files = [
+        data / "chalearn" / f for f in ("ref/adult_test.solution", "res/adult_test_00009.predict")
+    ]
     printed = run_python("-m", "fastmetrics", "score", *files, "--metrics", "f1_metric", "--json")
     assert json.loads(printed)["metrics"] == {"f1_metric": pytest.approx(0.806886688727, abs=1e-12)}
 
 
 def test_ecg(data):
-    truth, decisions = pd.read_csv(data / "ecg/gold_standard.csv"), pd.read_csv(data / "ecg/dnn.csv", index_col=0)
+    truth, decisions = (
+        pd.read_csv(data / "ecg/gold_standard.csv"),
+        pd.read_csv(data / "ecg/dnn.csv", index_col=0),
+    )
     published = pd.read_csv(data / "ecg/published_scores.csv", header=[0, 1], index_col=0)
     ours = fm.evaluate(truth, decisions, ["specificity"]).to_pandas()
     for name in ("Precision", "Recall", "Specificity", "F1 score"):
@@ -41,7 +46,9 @@ def test_mediaeval(data):
 
     published = read("baseline_vggish_results.tsv")
     families = {"precision": "precision", "recall": "recall", "F-score": "f1"}
-    names = {f"{a}-{mean}": f"{b}_{mean}" for a, b in families.items() for mean in ("macro", "micro")}
+    names = {
+        f"{a}-{mean}": f"{b}_{mean}" for a, b in families.items() for mean in ("macro", "micro")
+    }
     report = fm.evaluate(
         np.load(data / "mediaeval/groundtruth.npy"),
         np.load(data / "mediaeval/baseline_vggish_predictions.npy"),
