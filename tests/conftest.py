@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 # Seeded, and with no deadline: an example may have to wait for a compilation.
 settings.register_profile(
@@ -10,6 +10,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would compile kernel after kernel
     max_examples=int(os.environ.get("FASTMETRICS_TEST_EXAMPLES", 120)),
     suppress_health_check=list(HealthCheck),
 )

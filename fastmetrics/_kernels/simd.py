@@ -285,7 +285,9 @@ def scratch(typing: Any, size: Any, dtype: Any) -> _Typed:
         data.align = 64
         array, width = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
         shape, stride = (context.get_constant(types.intp, n) for n in (size.literal_value, width))
-        context.populate_array(array, data, [shape], [stride], stride, None)
+        context.populate_array(
+            array, data=data, shape=[shape], strides=[stride], itemsize=stride, meminfo=None
+        )
         return array._getvalue()
 
     return kind(size, dtype), generate
