@@ -1,0 +1,139 @@
+"""The package inside other people's processes, under both threading layers."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import ROOT, run_python
+
+PRELUDE = """
+import numpy as np
+import fastmetrics as fm
+
+def check(dtype=np.float32, rows=4000, **options):
+    truth = np.random.default_rng(0).random((rows, 500)) < 0.3
+    scores = np.random.default_rng(1).random((rows, 500)).astype(dtype)
+    tp = fm.confusion(truth, scores, **options).tp
+    assert (tp == (truth & (scores >= 0.5)).sum(axis=0)).all()
+"""
+
+
+@pytest.fixture(params=["omp", "workqueue"])
+def env(request):
+    if request.param == "omp":
+        pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+    return os.environ | {"NUMBA_THREADING_LAYER": request.param, "NUMBA_NUM_THREADS": "2"}
+
+
+def run(program, env):
+    return run_python("-c", PRELUDE + program, env=env).strip()
+
+
+def test_large_input_runs_on_the_layer(env):
+    program = "check(); import numba; print(numba.threading_layer())"
+    assert run(program, env) == env["NUMBA_THREADING_LAYER"]
+
+
+def test_one_thread_never_starts_the_layer(env):
+    program = """
+check(threads=1); check(rows=10)
+from numba.np.ufunc import parallel
+print(parallel._is_initialized)
+"""
+    assert run(program, env) == "False"
+
+
+def test_concurrent_threads(env):
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(6) as pool:
+    print(len(list(pool.map(lambda _: check(), range(36)))))
+"""
+    assert run(program, env) == "36"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_after_a_parallel_call(env):
+    program = """
+import multiprocessing
+check()
+child = multiprocessing.get_context("fork").Process(target=check)
+child.start(); child.join(); check()
+print(child.exitcode)
+"""
+    assert run(program, env) == "0"
+
+
+def test_the_callers_settings_are_left_as_found(env):
+    program = """
+import multiprocessing, numba, torch
+torch.set_num_threads(1)
+check()
+numba.set_num_threads(1)
+check(threads=2)
+print(torch.get_num_threads(), numba.get_num_threads(), multiprocessing.get_start_method(True))
+"""
+    assert run(program, env) == "1 1 None"
+
+
+def test_cold_processes_share_a_cache_which_may_then_be_damaged(env, tmp_path):
+    env |= {"NUMBA_CACHE_DIR": str(tmp_path)}
+    calls = ["check(np.float32)", "check(np.float32)", "check(np.float64, threads=1)"]
+    with ThreadPoolExecutor(len(calls)) as pool:
+        list(pool.map(lambda call: run(call, env), calls))
+    compiles = f"""
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    {"; ".join(calls)}
+print(bool(recorder.buffer))
+"""
+    assert run(compiles, env) == "False"
+
+    index, code = sorted(tmp_path.rglob("*.nbi"))[0], sorted(tmp_path.rglob("*.nbc"))[-1]
+    index.write_bytes(b"")
+    stored = code.read_bytes()
+    code.write_bytes(stored[:2000] + bytes(500) + stored[2500:])
+    assert run(compiles, env) == "True"
+    assert run(compiles, env) == "False"
+
+
+def test_no_folder_is_writable(env):
+    # File modes do not bind root, so the failure is made where Numba probes a folder.
+    program = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+check(); print("right")
+"""
+    assert run(program, env) == "right"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")
+def test_ctrl_c_stops_a_call_that_would_take_hours(env):
+    program = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+check()
+shape = (10**11, 500)
+truth, scores = np.broadcast_to(True, shape), np.broadcast_to(np.float32(1), shape)
+try:
+    print("counting", flush=True)
+    fm.confusion(truth, scores)
+except KeyboardInterrupt:
+    check(); print("stopped")
+"""
+    command = [sys.executable, "-c", PRELUDE + program]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env, cwd=ROOT) as child:
+        try:
+            assert child.stdout.readline() == "counting\n"
+            time.sleep(0.3)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=60)[0] == "stopped\n"
+        finally:
+            child.kill()
