@@ -39,10 +39,12 @@ def truth_rule(dtype: np.dtype[Any], ignore_index: int | None, omit_nan: bool) -
         rounded = round_to(values, dtype)
         one, infinity, ignored = rounded.view(signed)
         ignored = ignored if widen(rounded)[2] == values[2] else one
-        return np.array([one, largest, ignored, infinity if omit_nan else largest], signed)
-    limits = np.iinfo(np.uint8 if dtype.kind == "b" else dtype)
+        return np.array([one, largest, ignored, infinity if omit_nan else largest, 0], signed)
+    if dtype.kind == "b":
+        return np.array([1, -1, 1, largest, -1], signed)
+    limits = np.iinfo(dtype)
     ignored = values[2] if limits.min <= values[2] <= limits.max else 1
-    return np.array([1, -1, np.array(ignored, limits.dtype).view(signed), largest], signed)
+    return np.array([1, -1, np.array(ignored, limits.dtype).view(signed), largest, 0], signed)
 
 
 def truth_marks(truth: Csr, ignore_index: int | None, omit_nan: bool) -> tuple[Csr, Array, int]:

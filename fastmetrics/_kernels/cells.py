@@ -36,14 +36,20 @@ def comparable(scores: Vector, half_infinity: int | None) -> tuple[Vector, Vecto
 
 
 @inlined
+def in_registers(rule: Array) -> tuple[Any, ...]:
+    return rule[0], rule[1], rule[2], rule[3], rule[4]
+
+
+@inlined
 def read_truth(bits: Vector, rule: tuple[Any, ...]) -> tuple[Vector, Vector]:
     """Which cells are 1, and which are neither 0 nor 1.
 
     Truth arrives as signed integers of its own width, so one loop serves every type of a width.
     `rule` has the bits of 1, the bits that are clear in 0 (and in -0.0), the bits of
-    `ignore_index`, and the magnitude above which a cell is an omitted NaN.
+    `ignore_index`, the magnitude above which a cell is an omitted NaN, and the bits of which any
+    makes a cell true: Pillow's booleans hold 255.
     """
-    true = bits == rule[0]
+    true = (bits == rule[0]) | ((bits & rule[4]) != 0)
     return true, (where(true, 0, bits) & rule[1]) != 0
 
 
@@ -68,7 +74,7 @@ def classify(
     `cuts` holds the lowest positive score of each cell. It is read in a cycle, and so repeats its
     first LANES entries at its end. Without `truth`, every cell is taken as false.
     """
-    rule = (truth_rule[0], truth_rule[1], truth_rule[2], truth_rule[3])
+    rule = in_registers(truth_rule)
     period, phase, faults = len(cuts) - LANES, 0, 0
     if truth is not None:
         cells = truth[truth_start : truth_start + len(scores)]

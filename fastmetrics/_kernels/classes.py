@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from fastmetrics._kernels.cells import LANES, READ_AHEAD, comparable, is_excused, read_truth
+from fastmetrics._kernels.cells import (
+    LANES,
+    READ_AHEAD,
+    comparable,
+    in_registers,
+    is_excused,
+    read_truth,
+)
 from fastmetrics._kernels.codes import (
     BAD_CLASS,
     BAD_INDEX,
@@ -72,7 +79,7 @@ def read_one_hot(
     part: int, parts: int, truth: Array, truth_rule: Array, classes: int, ids: Array
 ) -> int:
     """The column of each flattened row's only 1; else NO_CLASS if excused, or BAD_CLASS."""
-    rule = (truth_rule[0], truth_rule[1], truth_rule[2], truth_rule[3])
+    rule = in_registers(truth_rule)
     first, last = share(len(ids), part, parts)
     for row in range(first, last):
         ones = found = excused = bad = 0

@@ -77,12 +77,13 @@ def _drain(
         label = np.uint64(indices[entry])
         code, absent = codes[label], _decide(0.0, cuts, label) & PREDICTED
         codes[label] = 0
+        outcome = code & TP | (0 if code & _SCORED else absent)
         left_out = code & (LEFT_OUT | _NAN)
         nan |= left_out == _NAN
-        queue[np.uint64(queued)] = 4 * np.int64(label) + (absent if left_out else code & TP)
+        queue[np.uint64(queued)] = 4 * np.int64(label) + (absent if left_out else outcome)
         if weights is not None:
             queue[np.uint64(_QUEUE + queued)] = row
-        queued += (code != 0) & ((code & (TP | LEFT_OUT | _NAN)) != absent)
+        queued += (code != 0) & ((outcome | left_out) != absent)
         if queued == _QUEUE:
             _scatter(queue, queued, weights, table)
             queued = 0

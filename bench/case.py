@@ -1,0 +1,74 @@
+"""What a benchmark case is, and how its contenders are checked and timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+
+Call = Callable[..., Any]
+OURS, READ = "fastmetrics", "R"
+
+
+@dataclass(frozen=True)
+class Case:
+    """`ours` and each peer take the arguments that `inputs` makes, and must return the same."""
+
+    name: str
+    inputs: Callable[[], tuple[Any, ...]]
+    ours: Call
+    target: str = ""
+    peers: dict[str, Call] = field(default_factory=dict)
+    tolerance: float = 1e-6  # some peers work in float32
+    against_read: bool = True
+
+    def contenders(self) -> dict[str, Callable[[], Any] | None]:
+        """Warmed-up calls that agree. A peer that is not installed is None."""
+        arguments = self.inputs()
+        expected = self.ours(*arguments)
+        calls: dict[str, Callable[[], Any] | None] = {OURS: partial(self.ours, *arguments)}
+        if self.against_read:
+            calls[READ] = partial(_read, [w for value in arguments for w in _as_words(value)])
+        for name, peer in self.peers.items():
+            try:
+                answer = peer(*arguments)
+            except ModuleNotFoundError:
+                calls[name] = None
+                continue
+            np.testing.assert_allclose(answer, expected, self.tolerance, self.tolerance, True, name)
+            calls[name] = partial(peer, *arguments)
+        return calls
+
+
+@numba.njit(parallel=True)
+def _sum_words(words: np.ndarray) -> np.uint64:
+    total = np.uint64(0)
+    for position in numba.prange(len(words)):
+        total += words[position]
+    return total
+
+
+def _read(arrays: list[np.ndarray]) -> None:
+    for words in arrays:
+        _sum_words(words)
+
+
+def _as_words(value: Any) -> list[np.ndarray]:
+    arrays = [value.data, value.indices, value.indptr] if hasattr(value, "indptr") else [value]
+    flat = [array.ravel("K").view(np.uint8) for array in arrays]
+    return [array[: len(array) // 8 * 8].view(np.uint64) for array in flat]
+
+
+def best_seconds(calls: dict[str, Any], rounds: int = 15, budget: float = 3.0) -> dict[str, float]:
+    """The best of alternating runs. A contender stops once it has used `budget` seconds."""
+    runs: dict[str, list[float]] = {name: [] for name, call in calls.items() if call}
+    for _ in range(rounds):
+        for name, seconds in runs.items():
+            if sum(seconds) < budget:
+                start = time.perf_counter()
+                calls[name]()
+                seconds.append(time.perf_counter() - start)
+    return {name: min(seconds) for name, seconds in runs.items()}
