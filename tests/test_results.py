@@ -12,7 +12,21 @@ TRUTH, SCORES = [[1, 0, 0], [1, 1, 0]], [[0.9, 0.6, 0.1], [0.2, 0.8, 0.1]]
 
 @pytest.mark.parametrize(
     "name",
-    ["precision", "recall", "specificity", "jaccard", "f1", "accuracy", "hamming_loss", "balanced_accuracy", "mcc", "kappa", "f1_metric", "bac_metric", "acc_metric"],
+    [
+        "precision",
+        "recall",
+        "specificity",
+        "jaccard",
+        "f1",
+        "accuracy",
+        "hamming_loss",
+        "balanced_accuracy",
+        "mcc",
+        "kappa",
+        "f1_metric",
+        "bac_metric",
+        "acc_metric",
+    ],
 )
 def test_methods_equal_the_catalog(name):
     assert getattr(fm.confusion(TRUTH, SCORES), name)() == fm.evaluate(TRUTH, SCORES, [name])[name]

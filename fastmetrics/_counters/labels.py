@@ -42,8 +42,9 @@ class DenseCounter:
         self._counts = np.zeros((self._parts, labels + SPARE // 4, 4), dtype)
         self._workspace: tuple[Array, Array, int, int] | None = None
 
-    def add(self, block: Block) -> None:
-        scores = block.scores
+    def add(self, block: Block, by_row: bool = False) -> Array | None:
+        """Count a block. If asked, returns its own counts `[outcome, row]`."""
+        scores, of_rows = block.scores, []
         assert not isinstance(scores, Csr)
         sides = [scores] if isinstance(block.truth, Csr) else [scores, block.truth]
         by_columns = len(sides) == 2 and (
@@ -61,22 +62,39 @@ class DenseCounter:
             cuts = threshold.cuts(_compared_as(scores.dtype))
             assert cuts is not None
             count = self._by_columns if by_columns else self._by_rows
-            check_faults(self._batch, piece, count(piece, *score_values(scores), cuts))
+            rows = np.zeros((4, len(piece)), np.int32) if by_row else None
+            check_faults(self._batch, piece, count(piece, *score_values(scores), cuts, rows))
+            of_rows += [] if rows is None else [rows]
+        return (
+            _drop_ignored(np.hstack(of_rows), self._batch.options.ignore_index) if by_row else None
+        )
 
     def counts(self) -> Array:
         with np.errstate(over="ignore"):
             counts = self._counts[:, : self._batch.scores.columns].sum(axis=0).T
         return _drop_ignored(counts, self._batch.options.ignore_index)
 
-    def _by_columns(self, block: Block, scores: Array, half: int | None, cuts: Array) -> int:
+    def _by_columns(
+        self, block: Block, scores: Array, half: int | None, cuts: Array, row_counts: Array | None
+    ) -> int:
         assert not isinstance(block.truth, Csr)
         rule = truth_rule(block.truth.dtype, self._batch.options.ignore_index, block.omit_nan)
         truth = _columns(truth_bits(block.truth))
         return count_by_columns(
-            self._parts, truth, rule, _columns(scores), half, cuts, block.weights, self._counts
+            self._parts,
+            truth,
+            rule,
+            _columns(scores),
+            half,
+            cuts,
+            block.weights,
+            self._counts,
+            row_counts,
         )
 
-    def _by_rows(self, block: Block, scores: Array, half: int | None, cuts: Array) -> int:
+    def _by_rows(
+        self, block: Block, scores: Array, half: int | None, cuts: Array, row_counts: Array | None
+    ) -> int:
         ignore_index, labels = self._batch.options.ignore_index, scores.shape[1]
         if self._workspace is None:
             weighted = block.weights is not None
@@ -98,6 +116,7 @@ class DenseCounter:
             block.weights,
             labels,
             self._counts,
+            row_counts,
             *self._workspace,
         )
 
@@ -130,7 +149,7 @@ class SparseCounter:
         self._sums: Array | None = None
         self._cuts = batch.threshold.float64_cuts(np.dtype(np.float64))
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, by_row: bool = False) -> Array | None:
         truth, scores = block.truth, block.scores
         assert isinstance(truth, Csr)
         assert isinstance(scores, Csr)
@@ -138,19 +157,24 @@ class SparseCounter:
             self._sums = np.zeros(self._cells.shape, scores.data.dtype)
             self._cuts = self._batch.threshold.float64_cuts(scores.data.dtype)
         truth, marks, faults = truth_marks(truth, self._batch.options.ignore_index, block.omit_nan)
+        values = score_values(scores.data)[0]
+        cut = self._batch.threshold.cuts(values.dtype)
+        if cut is None or len(cut) > 1 or not cut[0] > 0:
+            cut = values[:0]
+        rows = np.zeros((4, len(block)), np.int32) if by_row else None
         faults |= count_sparse(
             len(self._cells),
             *(truth.indptr, truth.indices, marks, scores.indptr, scores.indices, scores.data),
-            *(
-                self._cuts,
-                block.weights,
-                scores.columns,
-                self._tables.slots,
-                self._cells,
-                self._sums,
-            ),
+            *(self._cuts, values, cut, block.weights, scores.columns),
+            *(self._tables.slots, rows, self._cells, self._sums),
         )
         check_faults(self._batch, block, faults)
+        if rows is None:
+            return None
+        always = np.count_nonzero(np.broadcast_to(self._cuts <= 0, scores.columns))
+        rows[TN] += scores.columns - always
+        rows[FP] += always
+        return _drop_ignored(rows, self._batch.options.ignore_index)
 
     def counts(self) -> Array:
         absent = np.where(self._cuts <= 0, FP, TN)

@@ -13,12 +13,13 @@ from fastmetrics._kernels.simd import (
     load,
     load_padded,
     prefetch,
+    splat,
     store,
     where,
 )
 from fastmetrics._types import Array
 
-LANES = 32
+LANES = 64
 # In cells. Without it memory idles while a tile is tallied, which costs 40%.
 READ_AHEAD = 768
 
@@ -59,6 +60,20 @@ def is_excused(bits: Vector, rule: tuple[Any, ...]) -> Vector:
     return (bits == rule[2]) | ((bits & rule[1]) > rule[3])
 
 
+@inlined
+def _outcomes(
+    bits: Vector, rule: tuple[Any, ...], predicted: Vector, nan: Vector
+) -> tuple[Vector, int]:
+    """Codes and fault flags. Plain zeros and ones, the usual case, pass one branch."""
+    code, true = convert(predicted, np.uint8), bits == rule[0]
+    if not bitmask(((bits != 0) ^ true) | nan):
+        return code | convert(true, np.uint8) * TRUE, 0
+    true, odd = read_truth(bits, rule)
+    code = where(odd | nan, LEFT_OUT, code | convert(true, np.uint8) * TRUE)
+    bad_truth = bitmask(odd) & ~bitmask(is_excused(bits, rule))
+    return code, (bad_truth != 0) * BAD_TRUTH | (bitmask(nan) & ~bitmask(odd) != 0) * NAN_SCORE
+
+
 @helper
 def classify(
     truth: Array | None,
@@ -76,31 +91,29 @@ def classify(
     """
     rule = in_registers(truth_rule)
     period, phase, faults = len(cuts) - LANES, 0, 0
+    whole = len(scores) // LANES * LANES
+    bits = splat(rule[0], LANES) & 0
     if truth is not None:
         cells = truth[truth_start : truth_start + len(scores)]
-    for start in range(0, len(scores), LANES):
+    for start in range(0, whole, LANES):
         prefetch(scores, start + READ_AHEAD, LANES)
-        values, nan = comparable(load_padded(scores, start, LANES), half_infinity)
-        code = convert(values >= load(cuts, phase, LANES), np.uint8)
-        excused = 0
         if truth is not None:
             prefetch(cells, start + READ_AHEAD, LANES)
-            bits = load_padded(cells, start, LANES)
-            true, odd = read_truth(bits, rule)
-            code |= convert(true, np.uint8) * TRUE
-            if bitmask(odd):
-                code = where(odd, LEFT_OUT, code)
-                excused = bitmask(odd)
-                if excused & ~bitmask(is_excused(bits, rule)):
-                    faults |= BAD_TRUTH
-        if bitmask(nan):
-            code = where(nan, LEFT_OUT, code)
-            if bitmask(nan) & ~excused:
-                faults |= NAN_SCORE
+            bits = load(cells, start, LANES)
+        values, nan = comparable(load(scores, start, LANES), half_infinity)
+        code, found = _outcomes(bits, rule, values >= load(cuts, phase, LANES), nan)
         store(codes, start, code)
+        faults |= found
         phase += LANES
         if phase >= period:
             phase -= period
+    if whole < len(scores):
+        if truth is not None:
+            bits = load_padded(cells, whole, LANES)
+        values, nan = comparable(load_padded(scores, whole, LANES), half_infinity)
+        code, found = _outcomes(bits, rule, values >= load(cuts, phase, LANES), nan)
+        store(codes, whole, code)
+        faults |= found
     return faults
 
 

@@ -25,11 +25,14 @@ from fastmetrics._kernels.scatter import add_row
 from fastmetrics._kernels.simd import (
     bitmask,
     count_bits,
+    first_bits,
     lane_max,
     lane_numbers,
     load,
     load_padded,
+    lowest_bit,
     prefetch,
+    scratch,
     splat,
     where,
 )
@@ -37,11 +40,46 @@ from fastmetrics._kernels.tallies import is_weight
 from fastmetrics._types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector
+_ROW_AHEAD = 2 * READ_AHEAD
+_PAIRS = 64
 
 
 @inlined
-def _lowest_bit(bits: int) -> int:
-    return count_bits((bits & -bits) - 1)
+def _narrow_arg_max(scores: Array, half_infinity: int | None, begin: int, classes: int) -> int:
+    whole = (classes - 1) // _SHORT * _SHORT
+    prefetch(scores, begin + whole + READ_AHEAD, _SHORT)
+    tail = load_padded(scores, begin + whole, _SHORT)
+    inside = lane_numbers(tail) < classes - whole
+    ending, nans = comparable(where(inside, tail, scores[np.uint64(begin)]), half_infinity)
+    best = ending
+    for start in range(begin, begin + whole, _SHORT):
+        prefetch(scores, start + READ_AHEAD, _SHORT)
+        values, nan = comparable(load(scores, start, _SHORT), half_infinity)
+        best, nans = where(best > values, best, values), nans | nan
+    top = splat(lane_max(best), _SHORT)
+    hits = bitmask(ending == top) << whole
+    for start in range(0, whole, _SHORT):
+        values, _ = comparable(load(scores, begin + start, _SHORT), half_infinity)
+        hits |= bitmask(values == top) << start
+    return NO_CLASS if bitmask(nans) else lowest_bit(hits)
+
+
+@inlined
+def _wide_arg_max(scores: Array, half_infinity: int | None, begin: int, classes: int) -> int:
+    last = begin + classes - LANES  # the last vector overlaps the one before
+    prefetch(scores, last + _ROW_AHEAD, LANES)
+    best, nan = comparable(load(scores, last, LANES), half_infinity)
+    nans = bitmask(nan)
+    for start in range(begin, last, LANES):
+        prefetch(scores, start + _ROW_AHEAD, LANES)
+        values, nan = comparable(load(scores, start, LANES), half_infinity)
+        best, nans = where(best > values, best, values), nans | bitmask(nan)
+    top = splat(lane_max(best), LANES)
+    for start in range(begin, begin + classes if nans == 0 else begin, LANES):
+        values, _ = comparable(load(scores, min(start, last), LANES), half_infinity)
+        if bitmask(values == top):
+            return min(start, last) - begin + lowest_bit(bitmask(values == top))
+    return NO_CLASS
 
 
 @kernel("ids")
@@ -50,27 +88,11 @@ def arg_max(
 ) -> int:
     """The first highest column of each flattened row, or NO_CLASS if the row holds NaN."""
     first, last = share(len(ids), part, parts)
-    whole = (classes - 1) // _SHORT * _SHORT
     for row in range(first, last):
-        begin = row * classes
-        prefetch(scores, begin + whole + READ_AHEAD, _SHORT)
-        tail = load_padded(scores, begin + whole, _SHORT)
-        inside = lane_numbers(tail) < classes - whole
-        ending, nan = comparable(where(inside, tail, scores[np.uint64(begin)]), half_infinity)
-        best, nans = ending, bitmask(nan)
-        for start in range(begin, begin + whole, _SHORT):
-            prefetch(scores, start + READ_AHEAD, _SHORT)
-            values, nan = comparable(load(scores, start, _SHORT), half_infinity)
-            best = where(best > values, best, values)
-            nans |= bitmask(nan)
-        top = splat(lane_max(best), _SHORT)
-        found = whole + _lowest_bit(bitmask(ending == top))
-        for start in range(0, whole, _SHORT):
-            hits = bitmask(comparable(load(scores, begin + start, _SHORT), half_infinity)[0] == top)
-            if hits:
-                found = start + _lowest_bit(hits)
-                break
-        ids[np.uint64(row)] = NO_CLASS if nans else found
+        if classes < LANES:
+            ids[np.uint64(row)] = _narrow_arg_max(scores, half_infinity, row * classes, classes)
+        else:
+            ids[np.uint64(row)] = _wide_arg_max(scores, half_infinity, row * classes, classes)
     return 0
 
 
@@ -86,11 +108,11 @@ def read_one_hot(
         for start in range(0, classes, LANES):
             prefetch(truth, row * classes + start + READ_AHEAD, LANES)
             bits = load_padded(truth, row * classes + start, LANES)
-            inside = (1 << min(LANES, classes - start)) - 1
+            inside = first_bits(classes - start)
             true, odd = read_truth(bits, rule)
             hits = bitmask(true) & inside
             ones += count_bits(hits)
-            found = start + _lowest_bit(hits) if hits else found
+            found = start + lowest_bit(hits) if hits else found
             if bitmask(odd) & inside:
                 excused |= bitmask(is_excused(bits, rule)) & bitmask(odd) & inside
                 bad |= ~bitmask(is_excused(bits, rule)) & bitmask(odd) & inside
@@ -105,6 +127,11 @@ def read_one_hot(
 @inlined
 def _is_id(value: float, classes: int) -> bool:
     return (value >= 0) & (value < classes) and np.int64(value) == value
+
+
+@inlined
+def _is_kept(true: float, ignored: float | None) -> bool:
+    return True if ignored is None else true != ignored
 
 
 @kernel("tables", "highest")
@@ -126,27 +153,39 @@ def count_pairs(
     A row with anything but two ids below `classes` is left out, and flagged unless it is ignored.
     `no_truth` and `no_prediction` are values that count as NaN.
     """
-    table, top, counted, faults = tables[part], highest[part], 0, 0
+    table, top, faults = tables[part], highest[part], 0
+    true_slots, predicted_slots = scratch(_PAIRS, np.uint32), scratch(_PAIRS, np.uint32)
+    total, dump = 4 * classes, 4 * classes + 1
     first, last = share(len(truth), part, parts)
-    for row in range(np.uint64(first), np.uint64(last)):
-        if weights is not None and not is_weight(weights[row]):
-            faults |= BAD_WEIGHT
-        true, guess = truth[row], predicted[row]
-        if ignored is not None and true == ignored:
-            continue
-        if not (_is_id(true, classes) & _is_id(guess, classes)):
-            true_is_fine = _is_id(true, classes) or true != true or true == no_truth
-            guess_is_fine = _is_id(guess, classes) or guess != guess or guess == no_prediction
-            faults |= NAN_SCORE if true_is_fine and guess_is_fine else BAD_INDEX
-            continue
-        true_id, predicted_id = np.int64(true), np.int64(guess)
-        right = true_id == predicted_id
-        add_row(table, 4 * true_id + FN + right, weights, row)
-        add_row(table, 4 * predicted_id + FP - right, weights, row)
-        top, counted = max(top, true_id, predicted_id), counted + 1
-        if weights is not None:
-            add_row(table, 4 * classes, weights, row)
-    if weights is None:
-        table[4 * classes] += counted
+    for start in range(first, last, _PAIRS):
+        prefetch(truth, start + 4 * _PAIRS, _PAIRS)
+        prefetch(predicted, start + 4 * _PAIRS, _PAIRS)
+        rows, counted = np.uint64(min(_PAIRS, last - start)), 0
+        trues, guesses = truth[start:], predicted[start:]
+        for row in range(rows):  # without branches, so that it is vectorized
+            true, guess = trues[row], guesses[row]
+            valid = _is_id(true, classes) & _is_id(guess, classes) & _is_kept(true, ignored)
+            true_id = np.int64(true) if valid else -1
+            predicted_id = np.int64(guess) if valid else -1
+            right = true_id == predicted_id
+            true_slots[row] = 4 * true_id + FN + right if valid else dump
+            predicted_slots[row] = 4 * predicted_id + FP - right if valid else dump
+            top, counted = max(top, max(true_id, predicted_id)), counted + valid
+        for row in range(rows):
+            add_row(table, true_slots[row], weights, start + np.int64(row))
+            add_row(table, predicted_slots[row], weights, start + np.int64(row))
+            if weights is not None:
+                faults |= 0 if is_weight(weights[start + np.int64(row)]) else BAD_WEIGHT
+                slot = dump if true_slots[row] == dump else total
+                add_row(table, slot, weights, start + np.int64(row))
+        if weights is None:
+            table[total] += counted
+        if counted < np.int64(rows):
+            for row in range(rows):
+                true, guess = trues[row], guesses[row]
+                true_is_fine = _is_id(true, classes) | (true != true) | (true == no_truth)
+                guess_is_fine = _is_id(guess, classes) | (guess != guess) | (guess == no_prediction)
+                suspect = (true_slots[row] == dump) & _is_kept(true, ignored)
+                faults |= suspect * (NAN_SCORE if true_is_fine & guess_is_fine else BAD_INDEX)
     highest[part] = top
     return faults

@@ -15,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from fastmetrics._kernels.compiler import inlined
+
 Vector: TypeAlias = Any
 _Typed: TypeAlias = Any  # what an intrinsic returns: a signature and a code generator, or None
 
@@ -270,6 +272,18 @@ def bitmask(typing: Any, mask: Any) -> _Typed:
 def count_bits(typing: Any, bits: Any) -> _Typed:
     """How many bits of an int64 are set."""
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
+
+
+@inlined
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest set bit; 64 if there is none."""
+    return count_bits((bits & -bits) - 1)
+
+
+@inlined
+def first_bits(count: int) -> int:
+    """An int64 with its lowest `count` bits set."""
+    return -1 if count >= 64 else (1 << count) - 1
 
 
 @intrinsic(prefer_literal=True)

@@ -9,21 +9,27 @@ import numpy as np
 from fastmetrics._kernels.codes import (
     BAD_INDEX,
     BAD_WEIGHT,
+    FN,
+    FP,
     LEFT_OUT,
     NAN_SCORE,
     NO_CLASS,
     PREDICTED,
     TP,
+    TRUE,
 )
 from fastmetrics._kernels.compiler import helper, inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.scatter import add_row
-from fastmetrics._kernels.simd import scratch
+from fastmetrics._kernels.simd import bitmask, first_bits, load, lowest_bit, prefetch, scratch
 from fastmetrics._kernels.tallies import is_weight
 from fastmetrics._types import Array
 
 _SCORED, _NAN, _TOUCHED = 8, 16, 32  # more bits of a cell's code
-_QUEUE = 1024
+_QUEUE = 2048
+_QUEUE_AND_ROWS = 2 * _QUEUE
+_LANES, _READ_AHEAD = 32, 512
+_PLAIN_TRUE, _PLAIN_SCORED = 63, 512  # the most entries of a row that vectors compare
 
 
 @inlined
@@ -51,9 +57,22 @@ def _decide_sums(
 
 
 @helper
-def _scatter(queue: Array, queued: int, weights: Array | None, table: Array) -> None:
-    for position in range(queued):
-        add_row(table, queue[position], weights, queue[_QUEUE + position])
+def _scatter(
+    queue: Array,
+    queued: int,
+    cuts: Array,
+    weights: Array | None,
+    table: Array,
+    row_counts: Array | None,
+) -> None:
+    """Count a queue of slots and their rows. Cache misses overlap best in a loop of their own."""
+    for position in range(np.uint64(queued)):
+        slot, row = queue[position], queue[np.uint64(_QUEUE) + position]
+        add_row(table, slot, weights, row)
+        if row_counts is not None:
+            absent = _decide(0.0, cuts, slot >> 2) & PREDICTED
+            row_counts[absent, row] -= 1
+            row_counts[slot & TP, row] += slot & TP != absent
 
 
 @inlined
@@ -67,11 +86,9 @@ def _drain(
     queued: int,
     weights: Array | None,
     table: Array,
+    row_counts: Array | None,
 ) -> tuple[int, int]:
-    """Clear a row's codes into the queue, without branching. Returns its length, and faults.
-
-    Cache misses on the counters overlap far better in a loop of their own.
-    """
+    """Clear a row's codes into the queue, without branching. Returns its length, and faults."""
     nan = False
     for entry in _entries(indptr, row):
         label = np.uint64(indices[entry])
@@ -81,19 +98,62 @@ def _drain(
         left_out = code & (LEFT_OUT | _NAN)
         nan |= left_out == _NAN
         queue[np.uint64(queued)] = 4 * np.int64(label) + (absent if left_out else outcome)
-        if weights is not None:
-            queue[np.uint64(_QUEUE + queued)] = row
+        queue[np.uint64(_QUEUE + queued)] = row
         queued += (code != 0) & ((outcome | left_out) != absent)
         if queued == _QUEUE:
-            _scatter(queue, queued, weights, table)
+            _scatter(queue, queued, cuts, weights, table, row_counts)
             queued = 0
     return queued, nan * NAN_SCORE
 
 
-_QUEUE_AND_ROWS = 2 * _QUEUE
+@inlined
+def _queue_plain_row(
+    true: Array,
+    marks: Array,
+    indices: Array,
+    scores: Array,
+    entries: tuple[int, int],
+    cut: float,
+    labels: int,
+    row: int,
+    queue: Array,
+    queued: int,
+) -> int:
+    """Queue a row by comparing vectors of labels, which spares the workspace's cache misses.
+
+    Returns the queue's length, or -1 unless both sides are sorted, unique, in range and valid.
+    """
+    begin, end = entries
+    found = irregular = 0
+    for start in range(begin, end, _LANES):
+        prefetch(indices, start + _READ_AHEAD, _LANES)
+        prefetch(scores, start + _READ_AHEAD, _LANES)
+        scored, values = load(indices, start, _LANES), load(scores, start, _LANES)
+        inside = first_bits(min(_LANES, end - start))
+        falling = bitmask(scored >= load(indices, start + 1, _LANES)) & first_bits(end - start - 1)
+        irregular |= (falling | bitmask(values != values)) & inside
+        predicted = wrong = bitmask(values >= cut) & inside
+        for position in range(np.uint64(len(true))):
+            hit = bitmask(scored == true[position]) & predicted
+            wrong &= ~hit
+            found |= np.int64(hit != 0) << np.int64(position)
+        while wrong:
+            queue[np.uint64(queued)] = 4 * indices[np.uint64(start + lowest_bit(wrong))] + FP
+            queue[np.uint64(_QUEUE + queued)] = row
+            queued, wrong = queued + 1, wrong & (wrong - 1)
+    if begin < end:
+        irregular |= (indices[np.uint64(begin)] < 0) | (indices[np.uint64(end - 1)] >= labels)
+    previous = -1
+    for position in range(np.uint64(len(true))):
+        irregular |= (true[position] <= previous) | (marks[position] != TRUE)
+        previous = true[position]
+        queue[np.uint64(queued)] = 4 * previous + FN + (found & 1)
+        queue[np.uint64(_QUEUE + queued)] = row
+        queued, found = queued + 1, found >> 1
+    return -1 if irregular or previous >= labels else queued
 
 
-@kernel("tables", "cells", "sums")
+@kernel("tables", "row_counts", "cells", "sums")
 def count_sparse(
     part: int,
     parts: int,
@@ -104,16 +164,20 @@ def count_sparse(
     indices: Array,
     scores: Array,
     cuts: Array,
+    plain_scores: Array,
+    plain_cut: Array,
     weights: Array | None,
     labels: int,
     tables: Array,
+    row_counts: Array | None,
     cells: Array,
     sums: Array,
 ) -> int:
     """Add CSR truth marks and CSR scores to `tables[part]`: four slots a label, then the total.
 
     Cells with the outcome of an absent cell are not counted, and that outcome's slot collects the
-    cells left out. So its true count is the total less all four slots.
+    cells left out. So its true count is the total less all four slots. `row_counts` gets the changes
+    from a row of absent cells. `plain_cut` is empty, or one cut above 0 for `plain_scores`.
     """
     table, codes, queue = tables[part], cells[part], scratch(_QUEUE_AND_ROWS, np.int64)
     faults = queued = 0
@@ -122,6 +186,28 @@ def count_sparse(
         if weights is not None and not is_weight(weights[row]):
             faults |= BAD_WEIGHT
         add_row(table, 4 * labels, weights, row)
+        true = slice(truth_indptr[np.uint64(row)], truth_indptr[np.uint64(row + 1)])
+        begin, end = np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])
+        short = (true.stop - true.start <= _PLAIN_TRUE) & (end - begin <= _PLAIN_SCORED)
+        if short & (len(plain_cut) > 0) & (end + _LANES < len(indices)):
+            if queued + _PLAIN_TRUE + _PLAIN_SCORED >= _QUEUE:
+                _scatter(queue, queued, cuts, weights, table, row_counts)
+                queued = 0
+            longer = _queue_plain_row(
+                truth_indices[true],
+                marks[true],
+                indices,
+                plain_scores,
+                (begin, end),
+                plain_cut[0],
+                labels,
+                row,
+                queue,
+                queued,
+            )
+            if longer >= 0:
+                queued = longer
+                continue
         for entry in _entries(truth_indptr, row):
             label = np.uint64(truth_indices[entry])
             if label >= np.uint64(labels):
@@ -136,12 +222,14 @@ def count_sparse(
             codes[label] |= _decide(scores[entry], cuts, label)
         if earlier & _SCORED:
             _decide_sums(indptr, indices, scores, row, cuts, codes, sums[part])
-        queued, nan = _drain(indptr, indices, row, cuts, codes, queue, queued, weights, table)
+        queued, nan = _drain(
+            indptr, indices, row, cuts, codes, queue, queued, weights, table, row_counts
+        )
         queued, _ = _drain(
-            truth_indptr, truth_indices, row, cuts, codes, queue, queued, weights, table
+            truth_indptr, truth_indices, row, cuts, codes, queue, queued, weights, table, row_counts
         )
         faults |= nan
-    _scatter(queue, queued, weights, table)
+    _scatter(queue, queued, cuts, weights, table, row_counts)
     return faults
 
 

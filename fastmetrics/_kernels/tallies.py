@@ -13,6 +13,7 @@ from fastmetrics._kernels.simd import (
     bitmask,
     convert,
     count_bits,
+    first_bits,
     lane_numbers,
     lane_sum,
     load,
@@ -79,7 +80,7 @@ def tally_along(codes: Array, start: int, length: int, counts: Array) -> None:
     tn = fp = fn = tp = 0
     for done in range(0, length, WIDTH):
         code = load(codes, start + done, WIDTH)
-        inside = -1 if length - done >= WIDTH else (1 << (length - done)) - 1
+        inside = first_bits(length - done)
         tn += count_bits(bitmask(code == TN) & inside)
         fp += count_bits(bitmask(code == FP) & inside)
         fn += count_bits(bitmask(code == FN) & inside)
@@ -88,6 +89,15 @@ def tally_along(codes: Array, start: int, length: int, counts: Array) -> None:
     counts[FP] += fp
     counts[FN] += fn
     counts[TP] += tp
+
+
+@helper
+def tally_each(codes: Array, start: int, length: int, counts: Array) -> None:
+    """Add each of one line's outcomes to `counts[outcome, start + position]`."""
+    for outcome in range(4):
+        counters = counts[outcome, start:]
+        for position in range(np.uint64(length)):
+            counters[position] += codes[position] == outcome
 
 
 @helper

@@ -1,7 +1,7 @@
 """Confusion counts of dense scores against thresholds, in one pass.
 
 Each kernel classifies a cache-sized tile and tallies it at once. A part takes a range of rows, and
-adds to its own `counts[part, label, outcome]`.
+adds to its own `counts[part, label, outcome]`, and if asked to `row_counts[outcome, row]`.
 """
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastmetrics._kernels.tallies import (
     flush_lanes,
     tally_across,
     tally_along,
+    tally_each,
     weigh_across,
     weigh_along,
 )
@@ -43,7 +44,7 @@ def row_workspace(
     return codes, lanes, tile_rows, fold
 
 
-@kernel("counts", "codes", "lanes")
+@kernel("counts", "row_counts", "codes", "lanes")
 def count_by_rows(
     part: int,
     parts: int,
@@ -58,6 +59,7 @@ def count_by_rows(
     weights: Array | None,
     labels: int,
     counts: Array,
+    row_counts: Array | None,
     codes: Array,
     lanes: Array,
     tile_rows: int,
@@ -73,6 +75,9 @@ def count_by_rows(
         faults |= classify(truth, start * labels, truth_rule, cells, half_infinity, cuts, tile)
         if indptr is not None:
             faults |= mark_sparse_truth(indptr[start : stop + 1], indices, marks, labels, tile)
+        if row_counts is not None:
+            for row in range(start, stop):
+                tally_along(tile, (row - start) * labels, labels, row_counts[:, row])
         if weights is None:
             store(tile, len(cells), splat(np.uint8(LEFT_OUT), WIDTH))
             tally_across(tile, (stop - start + fold - 1) // fold, fold * labels, lanes[part])
@@ -91,7 +96,7 @@ def count_by_rows(
     return faults
 
 
-@kernel("counts")
+@kernel("counts", "row_counts")
 def count_by_columns(
     part: int,
     parts: int,
@@ -102,6 +107,7 @@ def count_by_columns(
     cuts: Array,
     weights: Array | None,
     counts: Array,
+    row_counts: Array | None,
 ) -> int:
     """For vectors and Fortran-order matrices, passed transposed. One cut, or one a label."""
     codes, label_cut = scratch(_COLUMN_SCRATCH, np.uint8), scratch(_CUT_SCRATCH, cuts.dtype)
@@ -114,6 +120,8 @@ def count_by_columns(
             faults |= classify(
                 truth[label], start, truth_rule, cells, half_infinity, label_cut, codes
             )
+            if row_counts is not None:
+                tally_each(codes, start, len(cells), row_counts)
             if weights is None:
                 tally_along(codes, 0, len(cells), counts[part, label])
             if weights is not None:
