@@ -1,5 +1,7 @@
 """The counters of kernels that add one cell at a time, and so never see most cells."""
 
+import functools
+
 import numpy as np
 
 from fastmetrics._kernels.scatter import two_sum
@@ -34,15 +36,13 @@ class Tables:
     def counts(self, labels: int, rest: int | Array) -> Array:
         """`[outcome, label]`, where the outcome `rest` is the total less all four slots."""
         slots = self.by_label[:, :labels]
-        counts = slots[0, :, :, 0].astype(np.float64 if self._weighted else np.int64)
         with np.errstate(all="ignore"):  # an overflow is reported once the counts are whole
-            for part in slots[1:]:
-                counts += part[:, :, 0]
-            counts = counts.T
+            summed = functools.reduce(np.add, slots[..., 0]).T
             if self._weighted:
                 remainder = sum(map(_remainder, self.totals, slots))
             else:
-                remainder = int(self.totals.sum()) - (counts[0] + counts[1] + counts[2] + counts[3])
+                remainder = self.totals.sum(dtype=summed.dtype) - functools.reduce(np.add, summed)
+        counts = summed.astype(np.float64 if self._weighted else np.int64, order="C")
         counts[rest, slice(None) if np.ndim(rest) == 0 else np.arange(labels)] = remainder
         return counts
 

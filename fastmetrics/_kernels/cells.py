@@ -20,8 +20,7 @@ from fastmetrics._kernels.simd import (
 from fastmetrics._types import Array
 
 LANES = 64
-# In cells. Without it memory idles while a tile is tallied, which costs 40%.
-READ_AHEAD = 768
+READ_AHEAD = 3072  # cells
 
 
 @inlined
@@ -119,12 +118,13 @@ def classify(
 
 @helper
 def mark_sparse_truth(
-    indptr: Array, indices: Array, marks: Array, labels: int, codes: Array
+    indptr: Array, indices: Array, marks: Array, labels: int, codes: Array, upcoming: Array
 ) -> int:
     """Add CSR rows of TRUE and LEFT_OUT marks to codes that were classified without truth."""
     for row in range(len(indptr) - 1):
         row_codes = codes[row * labels : (row + 1) * labels]
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            prefetch(upcoming, 4 * (np.int64(entry) - indptr[0]), 1)
             label = np.uint64(indices[entry])
             if label >= np.uint64(labels):
                 return BAD_INDEX

@@ -40,7 +40,6 @@ from fastmetrics._kernels.tallies import is_weight
 from fastmetrics._types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector
-_ROW_AHEAD = 2 * READ_AHEAD
 _PAIRS = 64
 
 
@@ -67,11 +66,11 @@ def _narrow_arg_max(scores: Array, half_infinity: int | None, begin: int, classe
 @inlined
 def _wide_arg_max(scores: Array, half_infinity: int | None, begin: int, classes: int) -> int:
     last = begin + classes - LANES  # the last vector overlaps the one before
-    prefetch(scores, last + _ROW_AHEAD, LANES)
+    prefetch(scores, last + READ_AHEAD, LANES)
     best, nan = comparable(load(scores, last, LANES), half_infinity)
     nans = bitmask(nan)
     for start in range(begin, last, LANES):
-        prefetch(scores, start + _ROW_AHEAD, LANES)
+        prefetch(scores, start + READ_AHEAD, LANES)
         values, nan = comparable(load(scores, start, LANES), half_infinity)
         best, nans = where(best > values, best, values), nans | bitmask(nan)
     top = splat(lane_max(best), LANES)
@@ -158,8 +157,8 @@ def count_pairs(
     total, dump = 4 * classes, 4 * classes + 1
     first, last = share(len(truth), part, parts)
     for start in range(first, last, _PAIRS):
-        prefetch(truth, start + 4 * _PAIRS, _PAIRS)
-        prefetch(predicted, start + 4 * _PAIRS, _PAIRS)
+        prefetch(truth, start + 16 * _PAIRS, _PAIRS)
+        prefetch(predicted, start + 16 * _PAIRS, _PAIRS)
         rows, counted = np.uint64(min(_PAIRS, last - start)), 0
         trues, guesses = truth[start:], predicted[start:]
         for row in range(rows):  # without branches, so that it is vectorized

@@ -167,7 +167,10 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> _Typed:
 
 @intrinsic(prefer_literal=True)
 def prefetch(typing: Any, array: Any, start: Any, items: Any) -> _Typed:
-    """Start reading `array[start:start + items]` into the cache. Harmless at any address."""
+    """Start reading `array[start:start + items]` into the second-level cache.
+
+    That level has room for more reads in flight than the first. Harmless at any address.
+    """
     if not isinstance(items, types.IntegerLiteral):
         return None
 
@@ -175,7 +178,7 @@ def prefetch(typing: Any, array: Any, start: Any, items: Any) -> _Typed:
         address = builder.bitcast(_address(context, builder, signature, args)[0], _BYTES)
         for offset in range(0, items.literal_value * array.dtype.bitwidth // 8, 64):
             line = builder.gep(address, [_INT32(offset)])
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(_INT32, (0, 3, 1)))
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(_INT32, (0, 2, 1)))
 
     return types.void(array, start, items), generate
 

@@ -176,8 +176,8 @@ def count_sparse(
     """Add CSR truth marks and CSR scores to `tables[part]`: four slots a label, then the total.
 
     Cells with the outcome of an absent cell are not counted, and that outcome's slot collects the
-    cells left out. So its true count is the total less all four slots. `row_counts` gets the changes
-    from a row of absent cells. `plain_cut` is empty, or one cut above 0 for `plain_scores`.
+    cells left out. So its true count is the total less all four slots. `row_counts` gets the
+    changes from a row of absent cells. `plain_cut` is empty, or one cut above 0 for `plain_scores`.
     """
     table, codes, queue = tables[part], cells[part], scratch(_QUEUE_AND_ROWS, np.int64)
     faults = queued = 0

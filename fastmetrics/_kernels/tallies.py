@@ -2,6 +2,8 @@
 
 A tile is lines of codes, end to end, with PADDING readable bytes after the last. Every outcome has
 a counter of its own: a weighted count found by subtraction would not be exactly 0 when it should.
+
+Tallies prefetch some `upcoming` scores as they go. Memory would otherwise idle, which costs 25%.
 """
 
 import numpy as np
@@ -31,6 +33,7 @@ PADDING = 2 * WIDTH
 BYTE_CAPACITY = 255
 WEIGHED_ROWS = 32
 
+_QUARTER = WIDTH // 4
 _PAIRS = WEIGHED_ROWS // 2
 _CODES = LEFT_OUT + 1
 _TABLE = 4 * _CODES * _CODES
@@ -44,7 +47,7 @@ def is_weight(weight: float) -> bool:
 
 
 @helper
-def tally_across(codes: Array, lines: int, pitch: int, lanes: Array) -> None:
+def tally_across(codes: Array, lines: int, pitch: int, lanes: Array, upcoming: Array) -> None:
     """Add each position's outcomes to byte counters `lanes[outcome, position]`."""
     tns, fps, fns, tps = lanes[TN], lanes[FP], lanes[FN], lanes[TP]
     for start in range(0, pitch, WIDTH):
@@ -52,6 +55,7 @@ def tally_across(codes: Array, lines: int, pitch: int, lanes: Array) -> None:
         fn, tp = load(fns, start, WIDTH), load(tps, start, WIDTH)
         for line in range(lines):
             code = load(codes, line * pitch + start, WIDTH)
+            prefetch(upcoming, (start * lines + line * WIDTH) // 4, _QUARTER)
             tn += convert(code == TN, np.uint8)
             fp += convert(code == FP, np.uint8)
             fn += convert(code == FN, np.uint8)
@@ -75,11 +79,12 @@ def flush_lanes(lanes: Array, pitch: int, counts: Array) -> None:
 
 
 @inlined
-def tally_along(codes: Array, start: int, length: int, counts: Array) -> None:
+def tally_along(codes: Array, start: int, length: int, counts: Array, upcoming: Array) -> None:
     """Add the outcomes of one line to `counts[outcome]`."""
     tn = fp = fn = tp = 0
     for done in range(0, length, WIDTH):
         code = load(codes, start + done, WIDTH)
+        prefetch(upcoming, (start + done) // 4, _QUARTER)
         inside = first_bits(length - done)
         tn += count_bits(bitmask(code == TN) & inside)
         fp += count_bits(bitmask(code == FP) & inside)
@@ -130,7 +135,7 @@ def weigh_across(codes: Array, weights: Array, counts: Array, upcoming: Array) -
     """Add up to WEIGHED_ROWS rows, with a weight each, to `counts[label, outcome]`.
 
     Two rows have 25 combinations of codes. A table holds what each adds to a label's four
-    counters, so two cells cost one vector addition. `upcoming` is prefetched meanwhile.
+    counters, so two cells cost one vector addition.
     """
     rows, labels, faults = len(weights), len(counts), 0
     tables, offsets = scratch(_ALL_TABLES, np.float64), scratch(_ALL_OFFSETS, np.uint8)

@@ -6,7 +6,7 @@ adds to its own `counts[part, label, outcome]`, and if asked to `row_counts[outc
 
 import numpy as np
 
-from fastmetrics._kernels.cells import LANES, classify, mark_sparse_truth
+from fastmetrics._kernels.cells import LANES, READ_AHEAD, classify, mark_sparse_truth
 from fastmetrics._kernels.codes import LEFT_OUT
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import scratch, splat, store
@@ -73,14 +73,21 @@ def count_by_rows(
         stop = min(last, start + tile_rows)
         cells = scores[start * labels : stop * labels]
         faults |= classify(truth, start * labels, truth_rule, cells, half_infinity, cuts, tile)
+        upcoming = scores[stop * labels + READ_AHEAD :]
         if indptr is not None:
-            faults |= mark_sparse_truth(indptr[start : stop + 1], indices, marks, labels, tile)
+            faults |= mark_sparse_truth(
+                indptr[start : stop + 1], indices, marks, labels, tile, upcoming
+            )
+            upcoming = upcoming[len(cells) // 5 :]
         if row_counts is not None:
             for row in range(start, stop):
-                tally_along(tile, (row - start) * labels, labels, row_counts[:, row])
+                tally_along(tile, (row - start) * labels, labels, row_counts[:, row], upcoming)
+            upcoming = upcoming[len(cells) // 4 :]
         if weights is None:
             store(tile, len(cells), splat(np.uint8(LEFT_OUT), WIDTH))
-            tally_across(tile, (stop - start + fold - 1) // fold, fold * labels, lanes[part])
+            tally_across(
+                tile, (stop - start + fold - 1) // fold, fold * labels, lanes[part], upcoming
+            )
             unflushed += tile_rows // fold
             if unflushed + tile_rows // fold > BYTE_CAPACITY or stop == last:
                 flush_lanes(lanes[part], fold * labels, totals)
@@ -123,7 +130,8 @@ def count_by_columns(
             if row_counts is not None:
                 tally_each(codes, start, len(cells), row_counts)
             if weights is None:
-                tally_along(codes, 0, len(cells), counts[part, label])
+                upcoming = scores[label, start + _COLUMN_TILE + READ_AHEAD :]
+                tally_along(codes, 0, len(cells), counts[part, label], upcoming)
             if weights is not None:
                 faults |= weigh_along(
                     codes, weights[start : start + len(cells)], counts[part, label]

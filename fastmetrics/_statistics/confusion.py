@@ -14,6 +14,8 @@ from fastmetrics._statistics import counts, normalized
 from fastmetrics._statistics.counts import AVERAGES, Cells, Ratio, Score, fill, mean
 from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, TASKS, Array
 
+_CACHED = 8192  # labels
+
 
 class Confusion:
     """The counts `tp`, `fp`, `fn` and `tn`, with one entry a label. Immutable; merge with `+`.
@@ -280,11 +282,16 @@ def agreement(formula: Callable[..., Array], confusion: Confusion, zero_division
 
 
 def chalearn(formula: Callable[..., Array], confusion: Confusion, zero_division: float) -> Score:
-    cells = Cells(*np.array(confusion._counts, np.float64, order="C"))
-    multiclass = confusion.task == MULTICLASS and len(cells.tp) > 1
+    table = confusion._counts
+    multiclass = confusion.task == MULTICLASS and table.shape[1] > 1
     if confusion._ignored_class is not None:
-        cells = cells.only(confusion._without_ignored_class(np.ones(len(cells.tp), bool)))
-    if not any(count.any() for count in cells):
+        table = table[:, confusion._without_ignored_class(np.ones(table.shape[1], bool))]
+    if not (table[:, :1].any() or table.any()):
         return Score(zero_division, 1)
-    raw = formula(cells, multiclass=multiclass).mean()
-    return Score(normalized.normalize(raw, 1 / len(cells.tp) if multiclass else 0.5))
+    if formula is normalized.accuracy:
+        pieces = [table]
+    else:  # temporaries that fit in the cache are much cheaper
+        pieces = [table[:, at : at + _CACHED] for at in range(0, table.shape[1], _CACHED)]
+    raw = [formula(Cells(*p.astype(np.float64, order="C")), multiclass=multiclass) for p in pieces]
+    chance = 1 / table.shape[1] if multiclass else 0.5
+    return Score(normalized.normalize(np.concatenate(raw).mean(), chance))

@@ -20,8 +20,8 @@ def normalize(raw: float, chance: float) -> float:
 
 
 def f1(cells: Cells, *, multiclass: bool) -> Array:
-    recall = _bounded(cells.tp) / _bounded(cells.tp + cells.fn)
-    precision = _bounded(cells.tp) / _bounded(cells.tp + cells.fp)
+    found = _bounded(cells.tp)
+    recall, precision = found / _bounded(cells.tp + cells.fn), found / _bounded(cells.tp + cells.fp)
     return recall * precision / (0.5 * _bounded(recall + precision))
 
 
