@@ -6,28 +6,12 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
+from fastmetrics._catalog import all_names
 
 TRUTH, SCORES = [[1, 0, 0], [1, 1, 0]], [[0.9, 0.6, 0.1], [0.2, 0.8, 0.1]]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "precision",
-        "recall",
-        "specificity",
-        "jaccard",
-        "f1",
-        "accuracy",
-        "hamming_loss",
-        "balanced_accuracy",
-        "mcc",
-        "kappa",
-        "f1_metric",
-        "bac_metric",
-        "acc_metric",
-    ],
-)
+@pytest.mark.parametrize("name", [name for name in all_names() if hasattr(fm.Confusion, name)])
 def test_methods_equal_the_catalog(name):
     assert getattr(fm.confusion(TRUTH, SCORES), name)() == fm.evaluate(TRUTH, SCORES, [name])[name]
 

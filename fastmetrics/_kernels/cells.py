@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._kernels.codes import BAD_INDEX, BAD_TRUTH, LEFT_OUT, NAN_SCORE, TRUE
+from fastmetrics._kernels.codes import (
+    BAD_INDEX,
+    BAD_TRUTH,
+    FN,
+    FP,
+    LEFT_OUT,
+    NAN_SCORE,
+    TN,
+    TP,
+    TRUE,
+)
 from fastmetrics._kernels.compiler import helper, inlined
 from fastmetrics._kernels.simd import (
     Vector,
@@ -21,6 +31,7 @@ from fastmetrics._types import Array
 
 LANES = 64
 READ_AHEAD = 3072  # cells
+_GROUP_CELLS = 8192
 
 
 @inlined
@@ -114,6 +125,52 @@ def classify(
         store(codes, whole, code)
         faults |= found
     return faults
+
+
+@helper
+def count_plain_lines(
+    truth: Array,
+    one: int,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    lines: int,
+    pitch: int,
+    lanes: Array,
+) -> bool:
+    """`classify` and `tally_across` in one loop, for the usual cells: zeros, ones and no NaN.
+
+    Returns whether all were such; if not, `lanes` is spoilt. Reads LANES cells past the last line.
+    """
+    group, suspects = max(4, _GROUP_CELLS // pitch), 0
+    period = len(cuts) - LANES
+    for first in range(0, lines, group):
+        taken = min(group, lines - first)
+        # Counters stay in registers down a group of lines, while the next is prefetched in order.
+        ahead = (first + group) * pitch
+        for start in range(0, pitch, LANES):
+            cut = load(cuts, start if start < period else 0, LANES)
+            predicted = true = tp = splat(np.uint8(0), LANES)
+            for at in range(first * pitch + start, (first + taken) * pitch + start, pitch):
+                prefetch(scores, ahead, LANES)
+                prefetch(truth, ahead, LANES)
+                ahead += LANES
+                values, nan = comparable(load(scores, at, LANES), half_infinity)
+                bits = load(truth, at, LANES)
+                suspects |= bitmask(((bits != 0) ^ (bits == one)) | nan)
+                predicted += convert(values >= cut, np.uint8)
+                true += convert(bits == one, np.uint8)
+                tp += convert((bits == one) & (values >= cut), np.uint8)
+            _add(lanes[TN], start, tp - predicted - true + taken)
+            _add(lanes[FP], start, predicted - tp)
+            _add(lanes[FN], start, true - tp)
+            _add(lanes[TP], start, tp)
+    return suspects == 0
+
+
+@inlined
+def _add(counters: Array, start: int, more: Vector) -> None:
+    store(counters, start, load(counters, start, LANES) + more)
 
 
 @helper

@@ -68,6 +68,7 @@ def _scatter(
     """Count a queue of slots and their rows. Cache misses overlap best in a loop of their own."""
     for position in range(np.uint64(queued)):
         slot, row = queue[position], queue[np.uint64(_QUEUE) + position]
+        prefetch(table, queue[position + np.uint64(48)] * (1 if weights is None else 2), 1)
         add_row(table, slot, weights, row)
         if row_counts is not None:
             absent = _decide(0.0, cuts, slot >> 2) & PREDICTED

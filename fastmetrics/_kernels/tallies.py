@@ -73,6 +73,11 @@ def flush_lanes(lanes: Array, pitch: int, counts: Array) -> None:
         for position in range(len(counts)):
             for outcome in range(4):
                 counts[position, outcome] += lanes[outcome, first + position]
+    clear_lanes(lanes, pitch)
+
+
+@inlined
+def clear_lanes(lanes: Array, pitch: int) -> None:
     for outcome in range(4):
         for start in range(0, pitch, WIDTH):
             store(lanes[outcome], start, splat(np.uint8(0), WIDTH))

@@ -6,8 +6,15 @@ adds to its own `counts[part, label, outcome]`, and if asked to `row_counts[outc
 
 import numpy as np
 
-from fastmetrics._kernels.cells import LANES, READ_AHEAD, classify, mark_sparse_truth
+from fastmetrics._kernels.cells import (
+    LANES,
+    READ_AHEAD,
+    classify,
+    count_plain_lines,
+    mark_sparse_truth,
+)
 from fastmetrics._kernels.codes import LEFT_OUT
+from fastmetrics._kernels.compiler import helper
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import scratch, splat, store
 from fastmetrics._kernels.tallies import (
@@ -15,6 +22,7 @@ from fastmetrics._kernels.tallies import (
     PADDING,
     WEIGHED_ROWS,
     WIDTH,
+    clear_lanes,
     flush_lanes,
     tally_across,
     tally_along,
@@ -25,6 +33,7 @@ from fastmetrics._kernels.tallies import (
 from fastmetrics._types import Array
 
 TILE_CELLS = 1 << 15
+_WIDEST_PLAIN = 1 << 14  # a prefetched group of wider rows would not stay in the cache
 _COLUMN_TILE = 1 << 14
 _COLUMN_SCRATCH = _COLUMN_TILE + PADDING
 _CUT_SCRATCH = 2 * LANES
@@ -42,6 +51,37 @@ def row_workspace(
     codes = np.empty((parts, min(tile_rows, rows) * labels + PADDING), np.uint8)
     lanes = np.zeros((parts, 4, 0 if weighted else fold * labels + PADDING), np.uint8)
     return codes, lanes, tile_rows, fold
+
+
+@helper
+def _count_while_plain(
+    truth: Array,
+    one: int,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    first: int,
+    last: int,
+    fold: int,
+    totals: Array,
+    lanes: Array,
+) -> int:
+    """Count from row `first` while no cell needs care. Returns the first row not counted."""
+    labels, pitch = len(totals), fold * len(totals)
+    while pitch <= _WIDEST_PLAIN:
+        readable = (len(scores) - LANES - first * labels) // pitch
+        lines = min(BYTE_CAPACITY // 8 * 8, (last - first) // fold, readable)
+        if lines < 1:
+            break
+        cells = slice(first * labels, None)
+        if not count_plain_lines(
+            truth[cells], one, scores[cells], half_infinity, cuts, lines, pitch, lanes
+        ):
+            clear_lanes(lanes, pitch)
+            break
+        flush_lanes(lanes, pitch, totals)
+        first += lines * fold
+    return first
 
 
 @kernel("counts", "row_counts", "codes", "lanes")
@@ -68,6 +108,19 @@ def count_by_rows(
     """For flattened C-order scores. Truth is flattened too, or is CSR."""
     totals, tile = counts[part, :labels], codes[part]
     first, last = share(len(scores) // labels, part, parts)
+    if truth is not None and weights is None and row_counts is None:
+        first = _count_while_plain(
+            truth,
+            truth_rule[0],
+            scores,
+            half_infinity,
+            cuts,
+            first,
+            last,
+            fold,
+            totals,
+            lanes[part],
+        )
     faults = unflushed = 0
     for start in range(first, last, tile_rows):
         stop = min(last, start + tile_rows)

@@ -89,3 +89,12 @@ def test_scrambled_input_is_left_as_it_was():
     before = [array.copy() for array in (sparse.data, sparse.indices, sparse.indptr)]
     fm.confusion(sparse, sparse)
     np.testing.assert_equal([sparse.data, sparse.indices, sparse.indptr], before)
+
+
+@given(randoms, around(32, 64, 512, 700), st.sampled_from([0.02, 0.3, 1]), st.booleans())
+def test_sorted_rows_around_the_vector_limits(random, labels, density, weighted):
+    truth = random.random((90, labels)) < random.random((90, 1)) ** 3
+    scores = np.where(random.random(truth.shape) < density, tied_scores(random, truth.shape), 0)
+    options = {"sample_weight": some_weights(random, 90) if weighted else None}
+    counts = fm.confusion(*map(scipy.sparse.csr_array, (truth, scores)), **options)
+    assert_counts(counts, naive.label_counts(truth, scores, **options))
