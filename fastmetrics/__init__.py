@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastmetrics import chalearn
+    from fastmetrics._evaluator import Evaluator, create_metrics
     from fastmetrics._one_shot import confusion, evaluate
     from fastmetrics._report import Report
     from fastmetrics._statistics.confusion import Confusion
@@ -23,9 +24,11 @@ __all__ = [
     "MULTILABEL_CLASSIFICATION",
     "REGRESSION",
     "Confusion",
+    "Evaluator",
     "Report",
     "chalearn",
     "confusion",
+    "create_metrics",
     "evaluate",
     "f1_metric",
 ]
@@ -34,6 +37,8 @@ __all__ = [
 _HOMES = {
     "confusion": "_one_shot",
     "evaluate": "_one_shot",
+    "Evaluator": "_evaluator",
+    "create_metrics": "_evaluator",
     "Report": "_report",
     "Confusion": "_statistics.confusion",
 }

@@ -2,28 +2,54 @@
 
 import difflib
 import functools
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from fastmetrics._statistics import confusion, counts, normalized
+from fastmetrics._inputs.options import Options
+from fastmetrics._plan import COUNTING, Plan
+from fastmetrics._statistics import confusion, counts, normalized, rows
 from fastmetrics._statistics.confusion import Confusion
 from fastmetrics._statistics.counts import AVERAGES, Ratio, Score
-from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL
+from fastmetrics._statistics.state import Statistics
+from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, Array
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str] | None
+_AVERAGES = (*AVERAGES, "samples")
 
 
 @dataclass(frozen=True)
 class Metric:
-    score: Callable[[Confusion, float], Score]  # of the counts and `zero_division`
+    plan: Plan
+    score: Callable[[Statistics, float], Score]  # of the statistics and `zero_division`
     higher_is_better: bool = True
-    per_label: tuple[str, Ratio] | None = None
+    per_label: tuple[str, Callable[[Statistics, float], Array]] | None = None
 
 
-# A label, then averaged: each goes by its bare name and with every suffix in AVERAGES.
+def _of_counts(formula: Callable[..., Any], *settings: Any) -> Callable[[Statistics, float], Any]:
+    return partial(_apply_to_counts, formula, settings)
+
+
+def _apply_to_counts(
+    formula: Callable[..., Any], settings: tuple[Any, ...], state: Statistics, zero_division: float
+) -> Any:
+    return formula(state.confusion, *settings, zero_division)
+
+
+def _over_rows(part: str, state: Statistics, zero_division: float) -> Score:
+    return rows.row_mean(state.parts[part], zero_division)
+
+
+def _subset_accuracy(state: Statistics, zero_division: float) -> Score:
+    if state.layout.task == MULTILABEL:
+        return _over_rows("subset_accuracy", state, zero_division)
+    return confusion.accuracy(state.confusion, zero_division)
+
+
+# A label, then averaged: each goes by its bare name and with every suffix in _AVERAGES.
 RATIOS: dict[str, Ratio] = {
     "precision": counts.precision,
     "recall": counts.recall,
@@ -33,14 +59,15 @@ RATIOS: dict[str, Ratio] = {
 }
 
 _WHOLE = {
-    "accuracy": Metric(confusion.accuracy),
-    "hamming_loss": Metric(confusion.hamming_loss, higher_is_better=False),
-    "balanced_accuracy": Metric(confusion.balanced_accuracy),
-    "mcc": Metric(partial(confusion.agreement, counts.mcc)),
-    "kappa": Metric(partial(confusion.agreement, counts.kappa)),
-    "f1_metric": Metric(partial(confusion.chalearn, normalized.f1)),
-    "bac_metric": Metric(partial(confusion.chalearn, normalized.balanced_accuracy)),
-    "acc_metric": Metric(partial(confusion.chalearn, normalized.accuracy)),
+    "accuracy": Metric(COUNTING, _of_counts(confusion.accuracy)),
+    "subset_accuracy": Metric(Plan(True, {"subset_accuracy": rows.all_right}), _subset_accuracy),
+    "hamming_loss": Metric(COUNTING, _of_counts(confusion.hamming_loss), higher_is_better=False),
+    "balanced_accuracy": Metric(COUNTING, _of_counts(confusion.balanced_accuracy)),
+    "mcc": Metric(COUNTING, _of_counts(confusion.agreement, counts.mcc)),
+    "kappa": Metric(COUNTING, _of_counts(confusion.agreement, counts.kappa)),
+    "f1_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.f1)),
+    "bac_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.balanced_accuracy)),
+    "acc_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.accuracy)),
 }
 
 DEFAULTS = {
@@ -58,26 +85,34 @@ DEFAULTS = {
 
 def all_names() -> list[str]:
     """Every name, with f2 and f0.5 standing for any beta."""
-    suffixes = ["", *(f"_{average}" for average in AVERAGES)]
+    suffixes = ["", *(f"_{average}" for average in _AVERAGES)]
     return [family + suffix for family in (*RATIOS, "f2", "f0.5") for suffix in suffixes] + [
         *_WHOLE
     ]
 
 
-def _averaged(ratio: Ratio, average: str, counted: Confusion, zero_division: float) -> Score:
-    return counted._average(ratio, average, zero_division)
+def find_ratio(family: str) -> Ratio | None:
+    if family not in RATIOS and re.fullmatch(r"f[0-9]+(\.[0-9]+)?", family):
+        return partial(counts.fbeta, beta=float(family[1:]))
+    return RATIOS.get(family)
+
+
+def _averaged_ratio(name: str, family: str, ratio: Ratio, average: str) -> Metric:
+    if average == "samples":
+        return Metric(Plan(True, {name: ratio}, frozenset([name])), partial(_over_rows, name))
+    per_label = (family, _of_counts(Confusion._per_label, ratio))
+    return Metric(COUNTING, _of_counts(Confusion._average, ratio, average), per_label=per_label)
 
 
 @functools.lru_cache(maxsize=256)
 def lookup(name: str) -> Metric:
     if name in _WHOLE:
         return _WHOLE[name]
-    family, separator, average = name.partition("_")
-    ratio = RATIOS.get(family)
-    if ratio is None and re.fullmatch(r"f[0-9]+(\.[0-9]+)?", family):
-        ratio = partial(counts.fbeta, beta=float(family[1:]))
-    if ratio is not None and (not separator or average in AVERAGES):
-        return Metric(partial(_averaged, ratio, average or "macro"), per_label=(family, ratio))
+    family, _, average = name.rpartition("_")
+    if average not in _AVERAGES:
+        family, average = name, "macro"
+    if ratio := find_ratio(family):
+        return _averaged_ratio(name, family, ratio, average)
     nearest = difflib.get_close_matches(name.lower()[:100], all_names(), n=3, cutoff=0.4)
     hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
@@ -93,10 +128,18 @@ def parse_metrics(metrics: MetricNames) -> dict[str, str] | None:
     pairs = list(names.items()) if isinstance(names, Mapping) else [(name, name) for name in names]
     if not pairs:
         raise ValueError("metrics is empty. Name at least one, or pass None for the usual ones.")
-    for _, name in pairs:
+    for key, name in pairs:
+        if isinstance(name, str) and not isinstance(key, str):
+            raise ValueError(f"The keys of metrics must be strings; got {key!r:.60}.")
         if not isinstance(name, str):
             raise ValueError(
                 f"A metric is given by its name, such as 'f1_macro'; got {name!r:.60}."
             )
         lookup(name)
     return dict(pairs)
+
+
+def plan_for(names: dict[str, str] | None, options: Options) -> Plan:
+    if names is None:
+        return COUNTING
+    return functools.reduce(operator.or_, (lookup(name).plan for name in names.values()))

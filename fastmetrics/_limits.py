@@ -5,6 +5,7 @@ MAX_LABELS = 50_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27
+BLOCK_ENTRIES = 1 << 22
 # Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
 PIECE_CELLS = 1 << 20
 

@@ -3,21 +3,27 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from fastmetrics._catalog import MetricNames, parse_metrics
-from fastmetrics._counters.measure import count_confusion
-from fastmetrics._inputs.batch import make_batch, read_sides
+from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._dask import measure_anywhere
+from fastmetrics._inputs.batch import Batch, make_batch, read_sides
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._plan import COUNTING
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
 from fastmetrics._statistics.confusion import Confusion
+from fastmetrics._statistics.state import Statistics
 from fastmetrics._types import Data
 
 
-def count_all(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Confusion:
+def whole_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Batch:
     if truth.rows == scores.rows == 0:
         raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
-    return count_confusion(make_batch(truth, scores, sample_weight, options))
+    return make_batch(truth, scores, sample_weight, options)
+
+
+def count_all(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Confusion:
+    return measure_anywhere(whole_batch(truth, scores, sample_weight, options), COUNTING).confusion
 
 
 def confusion(
@@ -34,6 +40,7 @@ def confusion(
     nan_policy: str = "raise",
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
+    progress: bool = False,
 ) -> Confusion:
     """Binarize, validate and count, in one pass over the data.
 
@@ -63,6 +70,8 @@ def confusion(
         Names for reports. By default, a frame's column names.
     threads
         The most threads to use. By default, Numba's count.
+    progress
+        Show a bar on standard error.
 
     Examples
     --------
@@ -80,6 +89,7 @@ def confusion(
         nan_policy=nan_policy,
         label_names=label_names,
         threads=threads,
+        progress=progress,
     )
     return count_all(*read_sides(y_true, y_score), sample_weight, options)
 
@@ -111,5 +121,9 @@ def evaluate(
     Report({'accuracy': 0.75, 'recall': 0.5})
     """
     names, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
-    counts = confusion(y_true, y_score, sample_weight=sample_weight, **options)
-    return make_report(counts, names, zero_division)
+    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
+    return make_report(measure_for(batch, names), names, zero_division, batch.options)
+
+
+def measure_for(batch: Batch, names: dict[str, str] | None) -> Statistics:
+    return measure_anywhere(batch, plan_for(names, batch.options))

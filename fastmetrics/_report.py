@@ -49,14 +49,14 @@ class Report(Mapping[str, float]):
         self,
         values: dict[str, float],
         *,
-        per_label: dict[str, Callable[[], Array]],
-        undefined: dict[str, int],
-        notes: Sequence[str],
-        task: str | None,
-        label_names: tuple[str, ...] | None,
+        per_label: dict[str, Callable[[], Array]] | None = None,
+        undefined: dict[str, int] | None = None,
+        notes: Sequence[str] = (),
+        task: str | None = None,
+        label_names: tuple[str, ...] | None = None,
     ) -> None:
-        self._values, self._per_label = values, _PerLabel(per_label)
-        self._undefined, self._notes = undefined, tuple(notes)
+        self._values, self._per_label = values, _PerLabel(per_label or {})
+        self._undefined, self._notes = undefined or {}, tuple(notes)
         self._task, self._label_names = task, label_names
 
     def __getitem__(self, key: str) -> float:
@@ -80,7 +80,7 @@ class Report(Mapping[str, float]):
 
     @property
     def undefined(self) -> Mapping[str, int]:
-        """For each metric that met a 0/0, on how many labels."""
+        """For each metric that met a 0/0, on how many labels (for means over rows: rows)."""
         return MappingProxyType(self._undefined)
 
     @property

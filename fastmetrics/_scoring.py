@@ -6,35 +6,50 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._catalog import DEFAULTS, RATIOS, lookup
+from fastmetrics._catalog import DEFAULTS, lookup
+from fastmetrics._inputs.options import Options
 from fastmetrics._report import Report
-from fastmetrics._statistics.confusion import Confusion
-from fastmetrics._types import MULTICLASS, Array
+from fastmetrics._statistics.counts import Score
+from fastmetrics._statistics.state import COUNTS, Statistics
+from fastmetrics._types import BINARY, MULTICLASS, Array
 
 
-def make_report(counts: Confusion, names: dict[str, str] | None, zero_division: float) -> Report:
-    names = names or {name: name for name in DEFAULTS[counts.task]}
+def make_report(
+    state: Statistics | None, names: dict[str, str] | None, zero_division: float, options: Options
+) -> Report:
+    """`state` is None when there have been no rows."""
+    task = options.task if state is None else state.layout.task
+    names = names or {name: name for name in DEFAULTS[task or BINARY]}
     metrics = {key: lookup(name) for key, name in names.items()}
-    scores = {key: metric.score(counts, zero_division) for key, metric in metrics.items()}
-    ratios = {name: RATIOS[name] for name in ("precision", "recall", "f1")}
-    ratios.update(metric.per_label for metric in metrics.values() if metric.per_label)
+    if state is None:
+        values = dict.fromkeys(metrics, zero_division)
+        return Report(values, notes=["No rows have been scored."], task=task)
+
+    scores = {key: metric.score(state, zero_division) for key, metric in metrics.items()}
+    counted = COUNTS in state.parts
+    usual = [lookup(name) for name in ("precision", "recall", "f1") if counted]
+    columns = dict(metric.per_label for metric in [*usual, *metrics.values()] if metric.per_label)
     per_label: dict[str, Callable[[], Array]] = {
-        name: partial(counts._per_label, ratio, zero_division) for name, ratio in ratios.items()
+        name: partial(column, state, zero_division) for name, column in columns.items()
     }
-    per_label["support"] = partial(np.add, counts.tp, counts.fn)
-    undefined = {key: score.undefined for key, score in scores.items() if score.undefined}
-    fate = "left out" if math.isnan(zero_division) else f"taken as {zero_division:g}"
-    notes = [
-        f"{key}: undefined (0/0) for {count:,} label{'s' * (count > 1)}, {fate}."
-        for key, count in undefined.items()
-    ]
-    if counts.task == MULTICLASS and (absent := len(counts.tp) - len(counts._covered.tp)):
-        notes.append(f"Averages leave out {absent:,} unseen or ignored class{'es' * (absent > 1)}.")
+    notes = [_note(key, score, zero_division) for key, score in scores.items() if score.undefined]
+    if counted:
+        counts = state.confusion
+        per_label["support"] = partial(np.add, counts.tp, counts.fn)
+        if task == MULTICLASS and (absent := len(counts.tp) - len(counts._covered.tp)):
+            classes = "classes" if absent > 1 else "class"
+            notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
     return Report(
         {key: score.value for key, score in scores.items()},
         per_label=per_label,
-        undefined=undefined,
+        undefined={key: score.undefined for key, score in scores.items() if score.undefined},
         notes=notes,
-        task=counts.task,
-        label_names=counts.label_names,
+        task=task,
+        label_names=state.layout.label_names,
     )
+
+
+def _note(key: str, score: Score, zero_division: float) -> str:
+    fate = "left out" if math.isnan(zero_division) else f"taken as {zero_division:g}"
+    plural = "s" * (score.undefined > 1)
+    return f"{key}: undefined (0/0) for {score.undefined:,} {score.unit}{plural}, {fate}."

@@ -83,7 +83,7 @@ def small_blocks(enabled=True):
     with (
         mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
         mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
-        mock.patch("fastmetrics._inputs.sparse._BLOCK_ENTRIES", 700),
+        mock.patch("fastmetrics._inputs.matrix.BLOCK_ENTRIES", 700),
         mock.patch("fastmetrics._kernels.threads.BYTES_PER_THREAD", 64),
     ):
         yield

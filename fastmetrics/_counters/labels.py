@@ -1,5 +1,7 @@
 """Confusion counts of the binary and multilabel tasks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastmetrics._counters.operands import (
@@ -11,7 +13,7 @@ from fastmetrics._counters.operands import (
 )
 from fastmetrics._counters.tables import SPARE, Tables
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._kernels.cells import LANES
 from fastmetrics._kernels.codes import FN, FP, TN, TP
@@ -44,8 +46,9 @@ class DenseCounter:
 
     def add(self, block: Block, by_row: bool = False) -> Array | None:
         """Count a block. If asked, returns its own counts `[outcome, row]`."""
-        scores, of_rows = block.scores, []
-        assert not isinstance(scores, Csr)
+        scores, of_rows = dense(block.scores), []
+        if scores is not block.scores:
+            block = replace(block, scores=scores)
         sides = [scores] if isinstance(block.truth, Csr) else [scores, block.truth]
         by_columns = len(sides) == 2 and (
             scores.shape[1] == 1 or abs(scores.strides[0]) < abs(scores.strides[1])

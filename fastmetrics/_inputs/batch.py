@@ -1,7 +1,7 @@
 """Pair truth with scores: settle the task from their shapes, and cut them into blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from fastmetrics._inputs.alignment import check_row_order, column_order, own_names
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.matrix import Matrix, piece_rows
@@ -31,45 +32,53 @@ class Batch:
     column_names: tuple[str, ...] | None
     threshold: Threshold
     rules: Rules
+    widths: tuple[int, int]  # of truth and scores
+    first_row: int = 0  # in the caller's whole array
+    unlisted_labels: int = 0  # further labels that no entry names, in a renumbered batch
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
         return self.options.label_names or own_names(self.column_names)
 
-    def blocks(self) -> Iterator[Block]:
-        truth, scores, weights = self.truth, self.scores, self.weights
+    def block_rows(self) -> int:
+        truth, scores = self.truth, self.scores
         step = min(truth.block_rows, scores.block_rows)
         masked = truth.mask is not None or scores.mask is not None
-        # Sparse scores beside dense truth save nothing, so they are read as dense too.
-        expand = masked or (scores.sparse and not truth.sparse and self.task != MULTICLASS)
-        if expand:
-            step = min(step, piece_rows(max(truth.columns, scores.columns)))
-        if weights is not None or (self.task == MULTICLASS and truth.columns + scores.columns > 2):
+        # Sparse scores beside dense truth save nothing, so they are counted as dense too.
+        if masked or (scores.sparse and not truth.sparse and self.task != MULTICLASS):
+            step = min(step, piece_rows(max(self.widths)))
+        if self.weights is not None or (self.task == MULTICLASS and sum(self.widths) > 2):
             step = min(step, PIECE_CELLS)  # weights, and ids from matrices, are copied
+        return step
+
+    def blocks(self) -> Iterator[Block]:
+        truth, scores, weights, step = self.truth, self.scores, self.weights, self.block_rows()
         for start in range(0, truth.rows, step):
             stop = min(truth.rows, start + step)
             block = Block(
-                truth.read(start, stop),
-                scores.read(start, stop),
+                self._read(truth, start, stop),
+                self._read(scores, start, stop),
                 None if weights is None else _read_weights(weights, start, stop),
-                start,
+                self.first_row + start,
                 self.options.omit_nan,
             )
-            if expand:
-                block.truth, block.scores = dense(block.truth), dense(block.scores)
-            yield self._unmask(block) if masked else block
+            if truth.mask is not None or scores.mask is not None:
+                block = self._unmask(block, slice(start, stop))
+            yield block
 
-    def _unmask(self, block: Block) -> Block:
+    def _read(self, side: Matrix, start: int, stop: int) -> Array | Csr:
+        rows = side.read(start, stop)
+        return replace(rows, first_row=self.first_row + start) if isinstance(rows, Csr) else rows
+
+    def _unmask(self, block: Block, rows: slice) -> Block:
         """Masked cells become omitted NaN, once the other cells are known to be valid."""
-        rows = slice(block.first_row, block.first_row + len(block))
         sides = (self.truth, self.scores)
         masks: list[Any] = [side.mask[rows] for side in sides if side.mask is not None]
         if self.task == MULTICLASS:
             masks = [mask.any(axis=1, keepdims=True) for mask in masks]
-        hidden = masks[0] | masks[-1]
-        self.rules.check(block, hidden)
-        truth = widen(dense(block.truth))
-        block.truth, block.omit_nan = np.where(hidden, np.float32(np.nan), truth), True
+        hidden, truth = masks[0] | masks[-1], dense(block.truth)
+        self.rules.check(replace(block, truth=truth, scores=dense(block.scores)), hidden)
+        block.truth, block.omit_nan = np.where(hidden, np.float32(np.nan), widen(truth)), True
         return block
 
 
@@ -86,7 +95,14 @@ def read_sides(
     return as_matrix(y_true, arguments[0], is_truth=True), as_matrix(y_score, arguments[1])
 
 
-def make_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Batch:
+def make_batch(
+    truth: Matrix,
+    scores: Matrix,
+    sample_weight: Data,
+    options: Options,
+    earlier_names: tuple[str, ...] | None = None,
+) -> Batch:
+    """Columns with names are put in the order of `earlier_names`, those of earlier batches."""
     if truth.rows != scores.rows:
         raise ValueError(f"{_shapes(truth, scores)}: they must have the same number of rows.")
     check_row_order(truth, scores)
@@ -101,12 +117,34 @@ def make_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Opti
     labels = _count_labels(task, width, options)
     named = [side.names for side in (truth, scores) if side.columns == labels and side.names]
     names = next(filter(own_names, named), named[0] if named else None)
+    truth_order = column_order(earlier_names, names, ("earlier batches", "this one"))
+    if truth_order is not None:
+        if 1 in (truth.columns, scores.columns):
+            raise ValueError(
+                "The columns are in another order than in earlier batches, so it is unclear "
+                "which of them a class id means. Keep them in one order."
+            )
+        truth, scores, names = truth.select(truth_order), scores.select(truth_order), earlier_names
+        order = truth_order if order is None else [order[column] for column in truth_order]
     threshold = options.threshold
     if task != MULTICLASS:
         threshold = threshold.for_labels(width, own_names(names) or options.label_names)
     weights = None if sample_weight is None else _weights(sample_weight, truth, scores)
-    rules = Rules(truth.argument, scores.argument, task, labels, options.ignore_index, order)
-    return Batch(truth, scores, weights, options, task, labels, names, threshold, rules)
+    rules = Rules(
+        truth.argument, scores.argument, task, labels, options.ignore_index, truth_order, order
+    )
+    return Batch(
+        truth,
+        scores,
+        weights,
+        options,
+        task,
+        labels,
+        names,
+        threshold,
+        rules,
+        (truth.columns, scores.columns),
+    )
 
 
 def _shapes(truth: Matrix, scores: Matrix) -> str:

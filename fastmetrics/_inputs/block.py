@@ -22,7 +22,9 @@ class Block:
     def pieces(self) -> Iterator["Block"]:
         """The block in parts small enough to copy."""
         dense = [side for side in (self.truth, self.scores) if not isinstance(side, Csr)]
-        step = piece_rows(max((side.shape[1] for side in dense), default=1))
+        return self.split(piece_rows(max((side.shape[1] for side in dense), default=1)))
+
+    def split(self, step: int) -> Iterator["Block"]:
         if step >= len(self):
             yield self
             return

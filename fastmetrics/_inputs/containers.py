@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs import frames
+from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import BFLOAT16, widen
-from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_array
+from fastmetrics._inputs.matrix import (
+    Matrix,
+    check_dimensions,
+    from_array,
+    from_csr,
+    from_dask,
+    from_memmap,
+)
 from fastmetrics._inputs.sparse import from_scipy
 from fastmetrics._types import Array, Data
 
@@ -33,6 +41,16 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
         return frames.from_polars(data, argument)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return frames.from_arrow(data, argument)
+    if isinstance(data, np.memmap):
+        return from_memmap(data, argument)
+    if isinstance(data, Csr):
+        return from_csr(data)
+    if is_instance(data, "dask.array", "Array"):
+        return from_dask(data, argument)
+    if is_instance(data, "dask.dataframe", "DataFrame", "Series"):
+        matrix = from_dask(data.to_dask_array(lengths=True), argument)
+        matrix.names = frames.name_tuple(data.columns) if data.ndim == 2 else None
+        return matrix
     matrix = from_array(_to_array(data, argument), argument)
     if is_instance(data, "pandas", "Series"):
         matrix.index = data.index

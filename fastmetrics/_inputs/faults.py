@@ -72,7 +72,8 @@ class Rules:
     task: str
     classes: int | None
     ignore_index: int | None
-    score_columns: list[int] | None  # where the block's columns are in the caller's scores
+    truth_columns: list[int] | None  # where a block's columns are in the caller's argument
+    score_columns: list[int] | None
 
     def check(self, block: Block, hidden: Array | None = None) -> None:
         """Raise for the first bad value that is not `hidden`, if there is one."""
@@ -87,6 +88,8 @@ class Rules:
                 row, column, argument, found, remedy = min(faults, key=lambda fault: fault[:2])
                 if argument == self.score_argument and self.score_columns:
                     column = self.score_columns[column]
+                elif argument == self.truth_argument and self.truth_columns and column >= 0:
+                    column = self.truth_columns[column]
                 place = f"row {piece.first_row + row}" + (f", column {column}" * (column >= 0))
                 raise ValueError(f"{argument} has {found} at {place}. {remedy}")
 

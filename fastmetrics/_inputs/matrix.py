@@ -1,6 +1,8 @@
 """One argument of a call, in whatever container it came, as rows that are read on demand."""
 
+import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
-from fastmetrics._limits import BLOCK_BYTES, PIECE_CELLS
+from fastmetrics._limits import BLOCK_BYTES, BLOCK_ENTRIES, PIECE_CELLS
 from fastmetrics._types import Array
 
 
@@ -26,6 +28,7 @@ class Matrix:
     mask: Array | None = None
     names: tuple[str, ...] | None = None
     index: Any = None  # of a pandas object
+    lazy: Any = None  # the same as a Dask array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,6 +48,7 @@ class Matrix:
             read=read_selected,
             block_rows=min(self.block_rows, piece_rows(self.columns)),
             sparse=False,
+            lazy=None if self.lazy is None else self.lazy[:, columns],
             mask=None if self.mask is None else self.mask[:, columns],
             names=self.names and tuple(self.names[column] for column in columns),
         )
@@ -61,6 +65,51 @@ def check_dimensions(shape: tuple[int, ...], argument: str) -> None:
             f"{argument} has shape {tuple(shape)}, but must be a vector (rows,) or a matrix "
             "(rows, labels). Reshape it so that labels or classes are on the last axis."
         )
+
+
+def from_csr(csr: Csr) -> Matrix:
+    if csr.columns == 1:
+        return from_array(csr.to_dense(), csr.argument)
+    index_type = np.result_type(csr.indptr, csr.indices)
+    csr = replace(
+        csr,
+        indptr=np.ascontiguousarray(csr.indptr, index_type),
+        indices=np.ascontiguousarray(csr.indices, index_type),
+        data=np.ascontiguousarray(csr.data),
+    )
+    rows, entries = len(csr), max(1, len(csr.data))
+    block_rows = max(1, min(BLOCK_ENTRIES, rows * BLOCK_ENTRIES // entries))
+    nbytes = csr.indptr.nbytes + csr.indices.nbytes + csr.data.nbytes
+    return Matrix(csr.argument, rows, csr.columns, lambda a, b: csr[a:b], block_rows, nbytes, True)
+
+
+def from_memmap(array: Any, argument: str) -> Matrix:
+    """A large map gives its pages back before each block, so that memory stays flat."""
+    matrix, mapping = from_array(np.asarray(array), argument), array._mmap
+    # A copy-on-write map would lose its changes.
+    if mapping is None or array.mode == "c" or not hasattr(mmap, "MADV_DONTNEED"):
+        return matrix
+    read = matrix.read
+
+    def read_afresh(start: int, stop: int) -> Array | Csr:
+        with suppress(OSError):  # locked pages stay
+            mapping.madvise(mmap.MADV_DONTNEED)
+        return read(start, stop)
+
+    return replace(matrix, read=read_afresh) if array.nbytes > BLOCK_BYTES else matrix
+
+
+def from_dask(array: Any, argument: str) -> Matrix:
+    if any(length != length for length in array.shape):
+        array = array.copy().compute_chunk_sizes()
+    check_dimensions(array.shape, argument)
+    lazy = array[:, np.newaxis] if array.ndim == 1 else array
+    rows, columns = map(int, lazy.shape)
+
+    def read(start: int, stop: int) -> Array:
+        return as_numbers(np.asarray(lazy[start:stop]), argument, start)
+
+    return Matrix(argument, rows, columns, read, piece_rows(columns), lazy.nbytes, lazy=lazy)
 
 
 def from_array(array: Array, argument: str) -> Matrix:

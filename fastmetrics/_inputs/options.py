@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._inputs.threshold import Threshold, parse_threshold
 from fastmetrics._limits import check_width
-from fastmetrics._types import TASKS, Data
+from fastmetrics._types import TASKS, Array, Data
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,20 @@ class Options:
     omit_nan: bool
     label_names: tuple[str, ...] | None
     threads: int | None
+    progress: bool
+
+    def values(self) -> dict[str, Any]:
+        """The keywords that give these options."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["nan_policy"] = "omit" if values.pop("omit_nan") else "raise"
+        return values | {"strict": self.threshold.strict, "from_logits": self.threshold.from_logits}
+
+    def quiet(self) -> "Options":
+        return replace(self, progress=False)
+
+    def only(self, labels: Array) -> "Options":
+        """For a batch that has only these labels."""
+        return replace(self, label_names=None)
 
 
 class OptionValues(TypedDict, total=False):
@@ -37,6 +51,7 @@ class OptionValues(TypedDict, total=False):
     nan_policy: str
     label_names: Iterable[object] | None
     threads: int | None
+    progress: bool
 
 
 def parse_options(
@@ -50,6 +65,7 @@ def parse_options(
     nan_policy: str = "raise",
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
+    progress: bool = False,
 ) -> Options:
     if task is not None:
         check_choice("task", task, TASKS)
@@ -66,6 +82,7 @@ def parse_options(
         nan_policy == "omit",
         parse_names(label_names),
         whole_number("threads", threads, lowest=1),
+        bool(progress),
     )
 
 

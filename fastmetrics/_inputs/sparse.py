@@ -9,27 +9,18 @@ import numpy as np
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
-from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_array
+from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_csr
 from fastmetrics._limits import check_width
 from fastmetrics._types import Array
-
-_BLOCK_ENTRIES = 1 << 22
 
 
 def from_scipy(matrix: Any, argument: str, *, is_truth: bool) -> Matrix:
     check_dimensions(matrix.shape, argument)
-    rows, columns = (*matrix.shape, 1)[:2]
+    columns = (*matrix.shape, 1)[1]
     check_width(columns, f"The number of columns of {argument}")
     indptr, indices, data = _compressed_rows(matrix, argument)
     data = widen(as_numbers(data[:, np.newaxis], argument)[:, 0])
-    index_type = np.result_type(indptr, indices)
-    indptr, indices = (np.ascontiguousarray(part, index_type) for part in (indptr, indices))
-    csr = Csr(indptr, indices, np.ascontiguousarray(data), columns, is_truth, argument)
-    if columns == 1:
-        return from_array(csr.to_dense(), argument)
-    block_rows = max(1, min(_BLOCK_ENTRIES, rows * _BLOCK_ENTRIES // max(1, len(data))))
-    nbytes = indptr.nbytes + indices.nbytes + data.nbytes
-    return Matrix(argument, rows, columns, lambda a, b: csr[a:b], block_rows, nbytes, sparse=True)
+    return from_csr(Csr(indptr, indices, data, columns, is_truth, argument))
 
 
 def _compressed_rows(matrix: Any, argument: str) -> tuple[Array, Array, Array]:

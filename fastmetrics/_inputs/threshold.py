@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.containers import as_dense, is_instance
-from fastmetrics._inputs.dtypes import is_float, is_half, round_to, widen
+from fastmetrics._inputs.dtypes import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._types import Array, Data
 
@@ -62,6 +62,28 @@ class Threshold:
         given = self.given[[position[name] for name in names]]
         return Threshold(given, weak=False, strict=self.strict, from_logits=self.from_logits)
 
+    def only(self, labels: Array) -> "Threshold":
+        if self.given.ndim == 0:
+            return self
+        given = self.given[labels]
+        return Threshold(given, weak=False, strict=self.strict, from_logits=self.from_logits)
+
+    @functools.cached_property
+    def predicts_only_some_zeros(self) -> bool:
+        """Whether absent scores are decided one way in some labels, and the other way in others."""
+        predicted = self.float64_cuts(np.dtype(np.float64)) <= 0
+        return bool(predicted.any() and not predicted.all())
+
+    def describe_beside(self, other: "Threshold") -> object:
+        """A value that differs from `other`'s if the two may decide differently."""
+        if self.weak != other.weak and np.array_equal(self.given, other.given):
+            exact = self.given == round_to(self._values, np.dtype(np.float16))
+            if not (exact & (self.given == widen(round_to(self._values, BFLOAT16)))).all():
+                return f"{self.given} as a {'Python' if self.weak else 'NumPy'} number"
+        if self.names != other.names:
+            return f"indexed by {self.names}"
+        return self.given if self.given.ndim else float(self.given)
+
     def cuts(self, dtype: np.dtype[Any]) -> Array | None:
         """The lowest positive score of this type: one, or one a label. None if the type has none.
 
@@ -105,6 +127,8 @@ def _python_number(value: float, strict: bool, from_logits: bool) -> Threshold:
 
 
 def parse_threshold(threshold: Data, *, strict: bool, from_logits: bool) -> Threshold:
+    if isinstance(threshold, Threshold):
+        return threshold
     if type(threshold) in (float, int):
         return _python_number(threshold, strict, from_logits)
     given = as_dense(threshold, "threshold").astype(np.float64)

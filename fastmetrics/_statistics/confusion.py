@@ -65,10 +65,8 @@ class Confusion:
     def _of(
         cls, table: Array, task: str, names: tuple[str, ...] | None, ignore_index: int | None
     ) -> "Confusion":
-        if table.dtype.kind == "f" and not np.isfinite(table).all():
-            raise ValueError("The sum of sample_weight is too large for float64. Scale it down.")
         made = cls.__new__(cls)
-        made._counts, made._task, made._label_names = table, task, names
+        made._counts, made._task, made._label_names = counts.check_finite(table), task, names
         is_class = task == MULTICLASS and ignore_index is not None and ignore_index >= 0
         made._ignored_class = ignore_index if is_class else None
         return made
@@ -229,23 +227,23 @@ class Confusion:
 
     def mcc(self, *, zero_division: float = 0.0) -> float:
         """Matthews' correlation coefficient; multilabel: its mean over labels."""
-        return agreement(counts.mcc, self, parse_zero_division(zero_division)).value
+        return agreement(self, counts.mcc, parse_zero_division(zero_division)).value
 
     def kappa(self, *, zero_division: float = 0.0) -> float:
         """Cohen's kappa; multilabel: its mean over labels."""
-        return agreement(counts.kappa, self, parse_zero_division(zero_division)).value
+        return agreement(self, counts.kappa, parse_zero_division(zero_division)).value
 
     def f1_metric(self) -> float:
         """ChaLearn's normalized F1."""
-        return chalearn(normalized.f1, self, 0.0).value
+        return chalearn(self, normalized.f1, 0.0).value
 
     def bac_metric(self) -> float:
         """ChaLearn's normalized balanced accuracy."""
-        return chalearn(normalized.balanced_accuracy, self, 0.0).value
+        return chalearn(self, normalized.balanced_accuracy, 0.0).value
 
     def acc_metric(self) -> float:
         """ChaLearn's normalized accuracy."""
-        return chalearn(normalized.accuracy, self, 0.0).value
+        return chalearn(self, normalized.accuracy, 0.0).value
 
 
 def _with_classes(table: Array, classes: int) -> Array:
@@ -277,11 +275,11 @@ def balanced_accuracy(confusion: Confusion, zero_division: float) -> Score:
     return Score(mean(per_label, zero_division).value, undefined)
 
 
-def agreement(formula: Callable[..., Array], confusion: Confusion, zero_division: float) -> Score:
+def agreement(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
     return mean(formula(confusion._cells, multiclass=confusion.task == MULTICLASS), zero_division)
 
 
-def chalearn(formula: Callable[..., Array], confusion: Confusion, zero_division: float) -> Score:
+def chalearn(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
     table = confusion._counts
     multiclass = confusion.task == MULTICLASS and table.shape[1] > 1
     if confusion._ignored_class is not None:

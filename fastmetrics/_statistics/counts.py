@@ -28,9 +28,16 @@ class Cells(NamedTuple):
 class Score(NamedTuple):
     value: float
     undefined: int = 0  # how many of the ratios behind it were 0/0
+    unit: str = "label"  # what each of those ratios was of
 
 
 Ratio: TypeAlias = Callable[[Cells], Array]
+
+
+def check_finite(totals: Array) -> Array:
+    if totals.dtype.kind == "f" and not np.isfinite(totals).all():
+        raise ValueError("The sum of sample_weight is too large for float64. Scale it down.")
+    return totals
 
 
 def divide(numerator: Array, denominator: Array) -> Array:

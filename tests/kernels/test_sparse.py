@@ -8,7 +8,15 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from tests import naive
-from tests.support import around, assert_counts, randoms, scrambled_csr, small_blocks, some_weights
+from tests.support import (
+    around,
+    assert_counts,
+    randoms,
+    scrambled_csr,
+    small_blocks,
+    some_weights,
+    tied_scores,
+)
 
 
 @given(randoms, around(2, 60, 1024), around(3, 64), st.sampled_from([0, 0.1, 1]), st.data())

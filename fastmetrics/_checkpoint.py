@@ -1,0 +1,146 @@
+"""An evaluator as named arrays, and those as a file. docs/streaming.md has the format."""
+
+import json
+import os
+import secrets
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._inputs.threshold import Threshold
+from fastmetrics._plan import Plan
+from fastmetrics._statistics.parts import LabelSums, Sums
+from fastmetrics._statistics.state import Layout, Statistics
+from fastmetrics._types import Array
+
+FORMAT, VERSION = "fastmetrics.Evaluator", 1
+
+# These names are in users' files.
+_KINDS: dict[str, Any] = {"sums": Sums, "label_sums": LabelSums}
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
+_LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
+
+
+class _NewerVersionError(ValueError):
+    pass
+
+
+def check_alike(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    for option, value in ours.items():
+        other = theirs[option]
+        if isinstance(value, Threshold):
+            value, other = value.describe_beside(other), other.describe_beside(value)
+        if isinstance(value, float | np.ndarray) and other is not None:
+            alike = np.array_equal(value, other, equal_nan=True)
+        else:
+            alike = not isinstance(other, np.ndarray) and value == other
+        if not alike and option not in _LOCAL_OPTIONS:
+            raise ValueError(
+                f"Cannot merge evaluators whose {option} differs: {value!r:.200} and {other!r:.200}."
+            )
+
+
+def pack(settings: dict[str, Any], states: dict[str, Statistics | None]) -> dict[str, Array]:
+    threshold: Threshold = settings["threshold"]
+    settings = settings | {"threshold": threshold.given}
+    arrays = {f"settings/{k}": v for k, v in settings.items() if isinstance(v, np.ndarray)}
+    described: dict[str, Any] = dict.fromkeys(states)
+    for label, state in states.items():
+        if state is not None:
+            kinds = {name: _KIND_NAMES[type(part)] for name, part in state.parts.items()}
+            described[label] = {"layout": state.layout._asdict(), "parts": kinds}
+            for name, part in state.parts.items():
+                arrays |= {f"{label}/{name}/{k}": v for k, v in part.to_arrays().items()}
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "settings": {k: v for k, v in settings.items() if not isinstance(v, np.ndarray)},
+        "threshold": {"weak": threshold.weak, "names": threshold.names},
+        "states": described,
+        "arrays": sorted(arrays),
+    }
+    return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+
+
+def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statistics | None]]:
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] != FORMAT or header["version"] < 1:
+        raise ValueError("its header is of another format")
+    if header["version"] > VERSION:
+        raise _NewerVersionError(
+            f"The saved evaluator has format version {header['version']}, newer than the version "
+            f"{VERSION} that this fastmetrics reads. Upgrade fastmetrics."
+        )
+    if {"header", *header["arrays"]} != arrays.keys():
+        raise ValueError("its arrays are not the ones that its header lists")
+
+    def under(prefix: str) -> dict[str, Array]:
+        return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+    settings = header["settings"] | under("settings/")
+    settings["threshold"] = Threshold(
+        settings["threshold"],
+        **{option: settings[option] for option in ("strict", "from_logits")},
+        **_with_tuples(header["threshold"]),
+    )
+    states: dict[str, Statistics | None] = dict.fromkeys(header["states"])
+    for label, state in header["states"].items():
+        if state is not None:
+            parts = {
+                name: _KINDS[kind].from_arrays(under(f"{label}/{name}/"))
+                for name, kind in state["parts"].items()
+            }
+            states[label] = Statistics(Layout(**_with_tuples(state["layout"])), parts)
+    return settings, states
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+
+
+def check_state(state: Statistics, plan: Plan) -> None:
+    """Refuse a state that these settings could not have made."""
+    state.check()
+    if not plan.part_names(state.layout.task) <= state.parts.keys():
+        raise ValueError("it lacks statistics that its metrics need")
+
+
+def write(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def read(path: str | os.PathLike[str]) -> Iterator[dict[str, Array]]:
+    """The file's arrays. An error in making sense of them is reported as damage too."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if sum(member.file_size for member in archive.infolist()) > os.path.getsize(path):
+                    raise ValueError("its members are larger than the file")
+                if damaged := archive.testzip():
+                    raise ValueError(f"the checksum of {damaged} is wrong")
+            file.seek(0)
+            yield dict(np.load(file, allow_pickle=False))
+        except _NewerVersionError as error:
+            raise ValueError(f"{os.fspath(path)}: {error}") from None
+        except Exception as error:
+            raise ValueError(
+                f"{os.fspath(path)} is damaged, or is not a saved Evaluator: {error}"
+            ) from error

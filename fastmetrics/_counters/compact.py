@@ -1,0 +1,89 @@
+"""Renumber the labels of a small batch, so that its cost does not follow the number of labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.matrix import from_array, from_csr
+from fastmetrics._limits import MAX_LABELS
+from fastmetrics._statistics.parts import LabelSums
+from fastmetrics._types import MULTICLASS, Array
+
+_FEWEST_LABELS = 1 << 14
+_BYTES_PER_LABEL = 2  # of input; above this, sorting the ids costs more than whole tables
+
+
+def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
+    """The batch over the labels it uses, their ids, and the full number; None if not worthwhile.
+
+    One more label, the last, stands for all the others.
+    """
+    sides = (batch.truth, batch.scores)
+    nbytes = batch.truth.nbytes + batch.scores.nbytes
+    if (
+        (batch.labels or MAX_LABELS) < max(_FEWEST_LABELS, nbytes // _BYTES_PER_LABEL)
+        or not all(side.sparse or (side.columns == 1 and side.mask is None) for side in sides)
+        or batch.truth.rows > batch.block_rows()
+        or batch.threshold.predicts_only_some_zeros
+    ):
+        return None
+    block = next(batch.blocks())
+    if batch.labels is None and _largest_id(block) < max(_FEWEST_LABELS, nbytes):
+        return None
+    batch.rules.check(block)  # while errors can still name the caller's columns
+    ignored = batch.options.ignore_index
+    truth, scores = (s if isinstance(s, Csr) else _ids(s) for s in (block.truth, block.scores))
+    options = batch.options
+    if isinstance(truth, np.ndarray):
+        truth[truth == ignored] = np.nan
+        options = replace(options, omit_nan=True, ignore_index=None)
+        if isinstance(scores, np.ndarray):
+            truth[np.isnan(scores)] = np.nan
+    elif batch.task == MULTICLASS and (ignored is not None or isinstance(scores, np.ndarray)):
+        return None
+    if isinstance(scores, np.ndarray):
+        scores[np.isnan(truth)] = np.nan
+    used = [s.indices if isinstance(s, Csr) else s[~np.isnan(s)] for s in (truth, scores)]
+    if batch.task == MULTICLASS and isinstance(scores, Csr):
+        # A row's first absent column may be its arg-max.
+        used.append(np.arange(min(scores.columns, np.diff(scores.indptr).max() + 1)))
+    ids = np.unique(np.concatenate(used)).astype(np.int64)
+    labels = batch.labels or int(ids.max(initial=-1)) + 1
+    if not 0 < len(ids) < labels:
+        return None
+    renumbered = [
+        from_csr(replace(side, indices=np.searchsorted(ids, side.indices), columns=len(ids) + 1))
+        if isinstance(side, Csr)
+        else from_array(np.where(np.isnan(side), side, np.searchsorted(ids, side)), "ids")
+        for side in (truth, scores)
+    ]
+    columns = np.append(ids, 0)
+    small = replace(
+        batch,
+        truth=renumbered[0],
+        scores=renumbered[1],
+        options=options.only(columns),
+        labels=len(columns),
+        widths=(renumbered[0].columns, renumbered[1].columns),
+        unlisted_labels=labels - len(columns),
+        threshold=batch.threshold if batch.task == MULTICLASS else batch.threshold.only(columns),
+        rules=replace(batch.rules, classes=len(columns), ignore_index=options.ignore_index),
+    )
+    return small, ids, labels
+
+
+def expand(sums: LabelSums, ids: Array, labels: int) -> LabelSums:
+    return LabelSums(sums.table[:, :-1], sums.table[:, -1], ids, labels)
+
+
+def _ids(column: Array) -> Array:
+    return widen(column)[:, 0].astype(np.float64)
+
+
+def _largest_id(block: Block) -> float:
+    sides = [side for side in (block.truth, block.scores) if not isinstance(side, Csr)]
+    return max(float(np.fmax.reduce(widen(side), axis=None)) for side in sides)

@@ -1,0 +1,63 @@
+"""Confusion counts by label, and the means of ratios by row, from one pass."""
+
+import numpy as np
+
+from fastmetrics._counters.classes import ClassCounter
+from fastmetrics._counters.labels import DenseCounter, SparseCounter
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._kernels.codes import FN, FP, TN
+from fastmetrics._plan import Plan
+from fastmetrics._statistics.counts import Cells
+from fastmetrics._statistics.parts import LabelSums, Part, Sums
+from fastmetrics._statistics.rows import sum_rows
+from fastmetrics._statistics.state import COUNTS
+from fastmetrics._types import MULTICLASS, MULTILABEL, Array
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class ConfusionMeter:
+    def __init__(self, batch: Batch, plan: Plan) -> None:
+        self._batch = batch
+        self._ratios = plan.row_ratios if batch.task == MULTILABEL else {}
+        self._row_sums = {name: np.zeros(4) for name in self._ratios}
+        self._counter: ClassCounter | SparseCounter | DenseCounter
+        if batch.task == MULTICLASS:
+            self._counter = ClassCounter(batch)
+        elif batch.truth.sparse and batch.scores.sparse:
+            self._counter = SparseCounter(batch)
+        else:
+            self._counter = DenseCounter(batch)
+
+    def add(self, block: Block) -> None:
+        if not self._ratios:
+            self._counter.add(block)
+            return
+        assert not isinstance(self._counter, ClassCounter)
+        for piece in block.split(_ROWS_AT_ONCE):
+            row_counts = self._counter.add(piece, by_row=True)
+            assert row_counts is not None
+            self._add_rows(row_counts, piece.weights)
+
+    def _add_rows(self, row_counts: Array, weights: Array | None) -> None:
+        batch = self._batch
+        if batch.unlisted_labels and batch.options.ignore_index != 0:
+            cut = batch.threshold.float64_cuts(np.dtype(np.float64))[0]
+            row_counts[FP if cut <= 0 else TN] += batch.unlisted_labels
+        kept = row_counts.any(axis=0)
+        if not kept.all():
+            row_counts, weights = row_counts[:, kept], None if weights is None else weights[kept]
+        cells = Cells(*row_counts.astype(np.float64))
+        for name, ratio in self._ratios.items():
+            self._row_sums[name] += sum_rows(ratio(cells), weights).values
+
+    def parts(self) -> dict[str, Part]:
+        table, rest = self._counter.counts(), None
+        if self._batch.labels is None:
+            rest = np.zeros(4, table.dtype)
+            with np.errstate(over="ignore"):
+                rest[TN] = table[FN:].sum()
+        parts: dict[str, Part] = {name: Sums(sums) for name, sums in self._row_sums.items()}
+        parts[COUNTS] = LabelSums(table, rest)
+        return parts

@@ -1,0 +1,163 @@
+"""Running metrics over batches."""
+
+import os
+import threading
+from typing import Any, Self, Unpack
+
+from fastmetrics import _checkpoint
+from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._dask import measure_anywhere
+from fastmetrics._inputs.batch import make_batch, read_sides
+from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._report import Report
+from fastmetrics._scoring import make_report
+from fastmetrics._statistics.state import RunningTotal, Statistics
+from fastmetrics._types import Data
+
+
+class Evaluator:
+    """Metrics over every batch since the last `reset`, equal to one `evaluate` call on them all.
+
+    Parameters
+    ----------
+    metrics, zero_division, **options
+        As in `evaluate`.
+    writer
+        Anything with `add_scalar(key, value, step)`, for `log`. It is not saved or pickled.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> evaluator = fm.Evaluator(["accuracy"])
+    >>> evaluator.update([1, 1], [0.9, 0.8])
+    >>> evaluator.update([0, 0], [0.9, 0.8])
+    >>> evaluator.result(), evaluator.last_batch()
+    (Report({'accuracy': 0.5}), Report({'accuracy': 0.0}))
+    """
+
+    def __init__(
+        self,
+        metrics: MetricNames = None,
+        *,
+        writer: Any = None,
+        zero_division: float = 0.0,
+        **options: Unpack[OptionValues],
+    ) -> None:
+        if "sample_weight" in options:
+            raise TypeError("sample_weight belongs to a batch: pass it to update().")
+        if writer is not None and not hasattr(writer, "add_scalar"):
+            raise TypeError(f"writer needs an add_scalar method; got {writer!r:.60}.")
+        self.writer = writer
+        self._names = parse_metrics(metrics)
+        self._zero_division = parse_zero_division(zero_division)
+        self._options = parse_options(**options)
+        self._plan = plan_for(self._names, self._options)
+        self._lock = threading.Lock()
+        self.reset()
+
+    def update(self, y_true: Data, y_score: Data, sample_weight: Data = None) -> None:
+        """Add a batch. One that is empty, or is refused, changes nothing."""
+        truth, scores = read_sides(y_true, y_score)
+        if truth.rows == scores.rows == 0:
+            return
+        layout = self._total.layout
+        batch = make_batch(
+            truth, scores, sample_weight, self._options, layout and layout.column_names
+        )
+        if self._options.progress and truth.rows <= batch.block_rows():
+            batch.options = batch.options.quiet()
+        statistics = measure_anywhere(batch, self._plan)
+        if sample_weight is not None:
+            statistics.check()
+        with self._lock:
+            self._total.add(statistics)
+            self._last: Statistics | None = statistics
+
+    def result(self) -> Report:
+        """The metrics over everything since `reset`."""
+        return self._report(self._sum())
+
+    def last_batch(self) -> Report:
+        """The metrics over the last `update` alone."""
+        return self._report(self._last)
+
+    def reset(self) -> None:
+        """Forget every batch. The options stay."""
+        with self._lock:
+            self._total, self._last = RunningTotal(), None
+
+    def merge(self, other: "Evaluator") -> None:
+        """Add in the batches of an evaluator with the same metrics and options."""
+        if not isinstance(other, Evaluator):
+            raise TypeError(f"merge takes an Evaluator; got {type(other).__name__}.")
+        _checkpoint.check_alike(self._settings(), other._settings())
+        theirs = other._sum()
+        if theirs is not None:
+            with self._lock:
+                self._total.add(theirs)
+
+    def log(self, step: int) -> None:
+        """Write each value of `result` to the writer, under its key."""
+        if self.writer is None:
+            raise ValueError("This evaluator has no writer. Pass writer=, or set .writer.")
+        for key, value in self.result().items():
+            self.writer.add_scalar(key, value, step)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the options and the state to one file, which is replaced whole or not at all."""
+        _checkpoint.write(path, self.__getstate__())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, writer: Any = None) -> Self:
+        """The evaluator that `save` wrote. Nothing in the file is unpickled."""
+        evaluator = cls.__new__(cls)
+        with _checkpoint.read(path) as arrays:
+            evaluator.__setstate__(arrays)
+        evaluator.writer = writer
+        return evaluator
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            total, last = self._total.value(), self._last
+        return _checkpoint.pack(self._settings(), {"total": total, "last": last})
+
+    def __setstate__(self, arrays: dict[str, Any]) -> None:
+        settings, states = _checkpoint.unpack(arrays)
+        Evaluator.__init__(self, **settings)
+        for state in filter(None, states.values()):
+            _checkpoint.check_state(state, self._plan)
+        if states["total"] is not None:
+            self._total.add(states["total"])
+        self._last = states["last"]
+
+    def __repr__(self) -> str:
+        return f"Evaluator({list(self._names) if self._names else ''})"
+
+    def _settings(self) -> dict[str, Any]:
+        options = self._options.values()
+        return {"metrics": self._names, "zero_division": self._zero_division, **options}
+
+    def _sum(self) -> Statistics | None:
+        with self._lock:
+            return self._total.value()
+
+    def _report(self, statistics: Statistics | None) -> Report:
+        return make_report(statistics, self._names, self._zero_division, self._options)
+
+
+def create_metrics(
+    writer: Any = None, *, zero_division: float = 0.0, **options: Unpack[OptionValues]
+) -> Evaluator:
+    """An `Evaluator` of accuracy, precision, recall and f1_score, pooled as in TensorFlow.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> metrics = fm.create_metrics()
+    >>> metrics.update([1, 1, 0, 0], [1, 0, 1, 0])
+    >>> metrics.result()
+    Report({'accuracy': 0.5, 'precision': 0.5, 'recall': 0.5, 'f1_score': 0.5})
+    """
+    pooled = {"precision": "precision_micro", "recall": "recall_micro", "f1_score": "f1_micro"}
+    names = {"accuracy": "accuracy", **pooled}
+    return Evaluator(names, writer=writer, zero_division=zero_division, **options)
