@@ -1,7 +1,7 @@
 """Everything that the benchmark runs."""
 
-from bench import counting
+from bench import counting, streaming
 
-SUITES = {"counting": counting.CASES}
+SUITES = {"counting": counting.CASES, "streaming": streaming.CASES}
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["footprint"]
+TABLES = ["footprint", "cluster"]

@@ -39,9 +39,8 @@ def check_alike(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
         else:
             alike = not isinstance(other, np.ndarray) and value == other
         if not alike and option not in _LOCAL_OPTIONS:
-            raise ValueError(
-                f"Cannot merge evaluators whose {option} differs: {value!r:.200} and {other!r:.200}."
-            )
+            both = f"{value!r:.200} and {other!r:.200}"
+            raise ValueError(f"Cannot merge evaluators whose {option} differs: {both}.")
 
 
 def pack(settings: dict[str, Any], states: dict[str, Statistics | None]) -> dict[str, Array]:

@@ -158,8 +158,22 @@ def count_metric(name, counts, *, multiclass, zero_division=0.0, ignore_index=No
     return mean(values, zero_division)
 
 
+def row_metric(name, truth, scores, zero_division, sample_weight=None, **options):
+    true, predicted, kept = label_cells(truth, scores, **options)
+    by_row = tally(true.T, predicted.T, kept.T, np.ones(true.shape[1], int)).T.tolist()
+    values = [
+        float(c[1] + c[2] == 0) if name == "subset_accuracy" else label_ratio(name[:-8], *c)
+        for c in by_row
+    ]
+    return mean(values, zero_division, weight_vector(len(true), sample_weight) * kept.any(axis=1))
+
+
 def metric(name, truth, scores, *, task, zero_division=0.0, **options):
     multiclass = task == "multiclass"
+    if name == "subset_accuracy" and multiclass:
+        name = "accuracy"
+    if name == "subset_accuracy" or name.endswith("_samples"):
+        return row_metric(name, truth, scores, zero_division, **options)
     counts = (class_counts if multiclass else label_counts)(truth, scores, **options)
     return count_metric(
         name,

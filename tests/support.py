@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -87,6 +87,14 @@ def small_blocks(enabled=True):
         mock.patch("fastmetrics._kernels.threads.BYTES_PER_THREAD", 64),
     ):
         yield
+
+
+def always_renumbering(enabled=True):
+    """Make small sparse batches take the path of those with very many labels."""
+    limits = {"_FEWEST_LABELS": 2, "_BYTES_PER_LABEL": 10**9}
+    return (
+        mock.patch.multiple("fastmetrics._counters.compact", **limits) if enabled else nullcontext()
+    )
 
 
 def table(counts):

@@ -1,9 +1,11 @@
 """Every metric, against the naive reference and scikit-learn."""
 
+import pickle
 from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
@@ -12,9 +14,21 @@ import fastmetrics as fm
 from fastmetrics._catalog import all_names, lookup
 from fastmetrics._kernels.launcher import Kernel
 from tests import naive
-from tests.support import assert_counts, assert_values, randoms, some_weights, table, tied_scores
+from tests.support import (
+    always_renumbering,
+    assert_counts,
+    assert_values,
+    randoms,
+    some_weights,
+    table,
+    tied_scores,
+)
 
 TASKS = ["binary", "multiclass", "multilabel"]
+
+
+def names_for(task):
+    return [name for name in all_names() if task == "multilabel" or "_samples" not in name]
 
 
 @st.composite
@@ -42,8 +56,45 @@ def problems(draw):
 def test_every_metric_equals_the_reference(problem, zero_division):
     truth, scores, weights, options = problem
     options |= {"sample_weight": weights, "zero_division": zero_division}
-    expected = {name: naive.metric(name, truth, scores, **options) for name in all_names()}
-    assert_values(fm.evaluate(truth, scores, all_names(), **options), expected, 1e-9)
+    names = names_for(options["task"])
+    expected = {name: naive.metric(name, truth, scores, **options) for name in names}
+    assert_values(fm.evaluate(truth, scores, names, **options), expected, 1e-9)
+
+
+@given(problems(), randoms)
+def test_any_split_merged_in_any_order_equals_one_call(problem, random):
+    truth, scores, weights, options = problem
+    names = names_for(options["task"])
+    evaluators = [fm.Evaluator(names, **options) for _ in range(3)]
+    cuts = np.sort(random.integers(0, len(truth), 5))
+    for rows in np.split(random.permutation(len(truth)), cuts):
+        taken = None if weights is None else weights[rows]
+        evaluators[random.integers(3)].update(truth[rows], scores[rows], taken)
+    evaluators[2].merge(pickle.loads(pickle.dumps(evaluators[0])))
+    evaluators[1].merge(evaluators[2])
+    whole = fm.evaluate(truth, scores, names, sample_weight=weights, **options)
+    assert_values(evaluators[1].result(), whole)
+
+
+@given(problems(), st.sampled_from(["F", "truth", "scores", "both", "renumbered"]), randoms)
+def test_every_metric_in_every_form(problem, form, random):
+    truth, scores, weights, options = problem
+    names = names_for(options["task"])
+    scores = np.where(random.random(scores.shape) < 0.5, scores, 0)
+    if form == "renumbered" and options["task"] != "binary":
+        scores = np.pad(scores, [(0, 0), (0, 40)])
+        truth = truth if truth.ndim == 1 else np.pad(truth, [(0, 0), (0, 40)])
+    if options["task"] == "multilabel" and random.random() < 0.2:
+        options["threshold"] = random.choice([0.0, 0.5], scores.shape[1])
+    expected = fm.evaluate(truth, scores, names, sample_weight=weights, **options)
+    if form == "F":
+        truth, scores = np.asfortranarray(truth), np.asfortranarray(scores)
+    if form not in ("F", "scores") and truth.ndim == 2:
+        truth = scipy.sparse.csr_array(truth)
+    if form not in ("F", "truth"):
+        scores = scipy.sparse.csr_array(scores)
+    with always_renumbering(form == "renumbered"):
+        assert_values(fm.evaluate(truth, scores, names, sample_weight=weights, **options), expected)
 
 
 @given(problems(), randoms)
@@ -78,6 +129,10 @@ def test_scikit_learn_agrees(task, weighted):
         expected["balanced_accuracy"] = sk.balanced_accuracy_score(truth, guesses, **weights)
         expected["mcc"] = sk.matthews_corrcoef(truth, guesses, **weights)
         expected["kappa"] = sk.cohen_kappa_score(truth, guesses, **weights)
+    else:
+        expected["subset_accuracy"] = sk.accuracy_score(truth, guesses, **weights)
+        options = {"average": "samples", "zero_division": 0, **weights}
+        expected["f1_samples"] = sk.f1_score(truth, guesses, **options)
     assert_values(fm.evaluate(truth, guesses, list(expected), task=task, **weights), expected)
 
 

@@ -43,10 +43,9 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         options = replace(options, omit_nan=True, ignore_index=None)
         if isinstance(scores, np.ndarray):
             truth[np.isnan(scores)] = np.nan
+            scores[np.isnan(truth)] = np.nan
     elif batch.task == MULTICLASS and (ignored is not None or isinstance(scores, np.ndarray)):
         return None
-    if isinstance(scores, np.ndarray):
-        scores[np.isnan(truth)] = np.nan
     used = [s.indices if isinstance(s, Csr) else s[~np.isnan(s)] for s in (truth, scores)]
     if batch.task == MULTICLASS and isinstance(scores, Csr):
         # A row's first absent column may be its arg-max.

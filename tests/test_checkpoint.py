@@ -1,0 +1,107 @@
+"""Saving and loading."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastmetrics as fm
+from tests.support import ROOT, assert_values
+
+TRUTH = pd.DataFrame({"a": [1, 0, 1], "é": [0, 1, 1]})
+SCORES = pd.DataFrame({"a": [0.9, 0.4, 0.2], "é": [0.6, 0.8, 0.7]})
+NAMES = {"mine/f1": "f1_macro", "rows": "f1_samples", "exact": "subset_accuracy"}
+
+
+def example():
+    """What tests/cases/evaluator_v1.npz holds."""
+    evaluator = fm.Evaluator(
+        NAMES, threshold=pd.Series({"é": 0.65, "a": 0.3}), zero_division=np.nan
+    )
+    evaluator.update(TRUTH, SCORES)
+    evaluator.update(TRUTH[:2], SCORES[:2], [1, 2.5])
+    return evaluator
+
+
+@pytest.fixture
+def saved(tmp_path):
+    example().save(tmp_path / "state")
+    return tmp_path / "state"
+
+
+def assert_carries_on_alike(loaded, original):
+    assert_values(loaded.last_batch(), original.last_batch())
+    for evaluator in loaded, original:
+        evaluator.update(TRUTH[["é", "a"]], 1 - SCORES)
+    assert str(loaded.result()) == str(original.result())
+    loaded.merge(original)
+
+
+def test_a_loaded_evaluator_carries_on(saved):
+    assert_carries_on_alike(fm.Evaluator.load(saved), example())
+
+
+def test_a_version_1_file_opens():
+    assert_carries_on_alike(fm.Evaluator.load(ROOT / "tests/cases/evaluator_v1.npz"), example())
+
+
+def test_counts_and_the_kind_of_threshold_survive(saved):
+    fm.Evaluator(["accuracy"], threshold=0.7).save(saved)
+    evaluator = fm.Evaluator.load(saved)
+    evaluator.update([1, 1], [0.25, 0.25])
+    evaluator.save(saved)
+    evaluator = fm.Evaluator.load(saved)
+    evaluator.update([1], np.float32([0.7]))
+    assert evaluator.result() == {"accuracy": 1 / 3}
+
+
+def test_damage_is_refused_or_harmless(saved):
+    whole, expected, refused = saved.read_bytes(), example().result(), 0
+    for position in range(0, len(whole), 7):
+        flipped = whole[:position] + bytes([whole[position] ^ 0x21]) + whole[position + 1 :]
+        for content in flipped, whole[:position]:
+            saved.write_bytes(content)
+            try:
+                assert fm.Evaluator.load(saved).result() == expected
+            except ValueError as error:
+                refused += 1
+                assert "is damaged" in str(error)  # noqa: PT017
+    assert refused > len(whole) / 7
+
+
+def rewrite(path, header=None, **changes):
+    arrays = dict(np.load(path))
+    text = json.dumps(json.loads(arrays["header"].tobytes()) | (header or {}))
+    with path.open("wb") as file:
+        np.savez(file, **arrays | changes | {"header": np.frombuffer(text.encode(), np.uint8)})
+
+
+def test_a_newer_file(saved):
+    rewrite(saved, {"version": 2})
+    with pytest.raises(ValueError, match=r"version 2, newer .* Upgrade"):
+        fm.Evaluator.load(saved)
+
+
+@pytest.mark.parametrize("table", [np.ones((4, 3)), -np.ones((4, 2)), np.array([{}])])
+def test_a_table_that_makes_no_sense(saved, table):
+    rewrite(saved, **{"total/counts/table": table})
+    with pytest.raises(ValueError, match="is damaged"):
+        fm.Evaluator.load(saved)
+
+
+def test_a_killed_writer_leaves_the_old_file(saved):
+    program = """
+import os, sys, numpy as np, fastmetrics as fm
+np.savez = lambda file, **arrays: (file.write(b"PK"), file.flush(), os._exit(9))
+fm.Evaluator().save(sys.argv[1])
+"""
+    assert subprocess.run([sys.executable, "-c", program, saved], cwd=ROOT).returncode == 9
+    assert fm.Evaluator.load(saved).result() == example().result()
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere/state"):
+        example().save(tmp_path / "nowhere/state")
