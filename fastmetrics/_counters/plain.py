@@ -1,0 +1,185 @@
+"""Bring blocks of any form into the plain one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastmetrics._counters.operands import truth_marks
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block, dense
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._kernels.codes import LEFT_OUT, TRUE
+from fastmetrics._kernels.entries import locate_truth, unite
+from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._statistics.counts import check_finite
+from fastmetrics._statistics.plain import Plain, offsets
+from fastmetrics._types import MULTICLASS, Array
+
+# Cells at once. Ranking visits every label's keys for each piece, so pieces are large.
+_COPIED_CELLS = 1 << 22
+
+
+@dataclass(slots=True)
+class Piece:
+    cells: Plain
+    complain: Callable[[], None]  # raises for the first bad value, if there is one
+    checked: bool  # if not, it is the caller's memory, and may hold NaN or truth above 1
+
+    def after_kernel(self, faults: int) -> None:
+        """For a kernel that flags suspect cells as it reads them."""
+        if faults and not self.checked:
+            self.complain()
+        self.checked = True
+
+    def check(self) -> None:
+        if not self.checked:
+            self.after_kernel(self.cells.truth.max() > 1 or np.isnan(self.cells.scores.min()))
+
+
+def plain_pieces(batch: Batch, block: Block, most_rows: int) -> Iterator[Piece]:
+    in_place = _is_plain(batch, block)
+    widths = [side.shape[1] for side in (block.truth, block.scores) if not isinstance(side, Csr)]
+    if not in_place:
+        most_rows = min(most_rows, max(1, _COPIED_CELLS // max(widths, default=1)))
+    labels = batch.scores.columns
+    for raw in block.split(most_rows):
+        complain, weights = partial(batch.rules.check, raw), raw.weights
+        if weights is not None:
+            if not ((weights >= 0) & (weights < np.inf)).all():
+                complain()
+            with np.errstate(over="ignore"):
+                check_finite(weights.sum(keepdims=True))
+        if in_place:
+            truth, scores = dense(raw.truth).view(np.uint8).ravel(), dense(raw.scores).ravel()
+            yield Piece(Plain(truth, scores, weights, labels, labels), complain, False)
+        elif len(cells := _convert(batch, raw, complain)):
+            yield Piece(cells, complain, True)
+
+
+def _is_plain(batch: Batch, block: Block) -> bool:
+    truth, scores = block.truth, block.scores
+    return (
+        not (isinstance(truth, Csr) or isinstance(scores, Csr) or block.omit_nan)
+        and batch.task != MULTICLASS
+        and batch.options.ignore_index is None
+        and truth.itemsize == 1
+        and scores.dtype in (np.float32, np.float64)
+        and truth.flags.c_contiguous
+        and scores.flags.c_contiguous
+        and (block.weights is None or bool(block.weights.all()))
+    )
+
+
+def _as_floats(scores: Array) -> Array:
+    scores = widen(scores)
+    return np.ascontiguousarray(scores, np.result_type(scores.dtype, np.float32)).ravel()
+
+
+def _convert(batch: Batch, raw: Block, complain: Callable[[], None]) -> Plain:
+    multiclass, labels = batch.task == MULTICLASS, batch.scores.columns
+    ignored = batch.options.ignore_index
+    rows_kept = np.ones(len(raw), bool) if raw.weights is None else raw.weights > 0
+    truth = raw.truth
+    if multiclass:
+        truth, ignored = _one_hot(batch, raw, complain), None
+        rows_kept &= np.diff(truth.indptr) > 0
+    if isinstance(raw.scores, Csr):
+        cells, excused = _sparse(batch, truth, raw.scores, ignored, raw.omit_nan, complain)
+    else:
+        cells, excused = _dense(truth, raw.scores, ignored, raw.omit_nan, complain)
+    cells.weights = raw.weights
+    if ignored in (0, 1):
+        cells.scores = np.where(cells.truth == ignored, np.nan, cells.scores)
+        cells.width *= ignored
+    if np.isnan(cells.scores.min(initial=0)):
+        nan = np.isnan(cells.scores)
+        if not (raw.omit_nan or excused):
+            complain()
+        cells.truth = cells.truth & ~nan
+        left_out = np.diff(offsets(nan)[cells.indptr]) if labels > 1 else None
+        if left_out is None:
+            rows_kept &= ~nan
+        else:
+            rows_kept &= left_out < (1 if multiclass else np.diff(cells.indptr) + cells.absent())
+    elif cells.width == 0:
+        rows_kept &= np.diff(cells.indptr) > 0
+    return cells if rows_kept.all() else cells.only_rows(rows_kept)
+
+
+def _dense(
+    truth: Array | Csr, given: Array, ignored: int | None, omit_nan: bool, complain: Callable[[], None]
+) -> tuple[Plain, bool]:
+    """The cells, and whether the scores were free of NaN before any cell was left out."""
+    values, scores = widen(dense(truth)).ravel(), _as_floats(given)
+    true, clean = values == 1, not np.isnan(scores.min())
+    if np.count_nonzero(true) != np.count_nonzero(values != 0):
+        odd = ~true & (values != 0)
+        excused = (values != values) & omit_nan
+        if ignored is not None:
+            excused |= values == np.float64(ignored)
+        if (odd & ~excused).any():
+            complain()
+        scores = np.where(odd, np.nan, scores)
+    return Plain(true.view(np.uint8), scores, None, given.shape[1], given.shape[1]), clean
+
+
+def _sparse(
+    batch: Batch,
+    truth: Array | Csr,
+    scores: Csr,
+    ignored: int | None,
+    omit_nan: bool,
+    complain: Callable[[], None],
+) -> tuple[Plain, bool]:
+    scores = scores.canonical()
+    values = _as_floats(scores.data)
+    truth, marks, faults = truth_marks(_as_csr(truth).canonical(), ignored, omit_nan)
+    if faults:
+        complain()
+    indptr, indices = truth.indptr, truth.indices
+    if not marks.all():
+        indptr, indices, marks = offsets(marks != 0)[indptr], indices[marks != 0], marks[marks != 0]
+    parts = plan_parts(batch.options.threads, 16 * (len(values) + len(marks)))
+    found, unscored = np.empty(len(marks), np.int32), np.empty(len(scores), np.int64)
+    locate_truth(parts, indptr, indices, scores.indptr, scores.indices, found, unscored)
+    starts = scores.indptr + offsets(unscored)
+    united = [np.empty(starts[-1], dtype) for dtype in (np.int32, values.dtype, np.uint8)]
+    true = (marks == TRUE).view(np.uint8)
+    unite(parts, indptr, indices, true, found, scores.indptr, scores.indices, values, starts, *united)
+    widths = (scores.columns, scores.columns + batch.unlisted_labels)
+    cells = Plain(united[2], united[1], None, *widths, united[0], starts, starts[1:] - unscored)
+    return cells, not np.isnan(values.min(initial=0))
+
+
+def _as_csr(truth: Array | Csr) -> Csr:
+    if isinstance(truth, Csr):
+        return truth
+    values, labels = widen(truth).ravel(), truth.shape[1]
+    cells = np.flatnonzero(values != 0)
+    indptr = np.searchsorted(cells, np.arange(len(truth) + 1) * labels)
+    return Csr(indptr, cells % labels, values[cells], labels, True, "truth")
+
+
+def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
+    """Multiclass truth with one entry in each row that counts."""
+    ignored, classes = batch.options.ignore_index, batch.scores.columns
+    if isinstance(raw.truth, Csr) or raw.truth.shape[1] > 1:
+        truth, marks, faults = truth_marks(_as_csr(raw.truth).canonical(), ignored, raw.omit_nan)
+        rows, true = truth.entry_rows(), marks == TRUE
+        ids = np.full(len(raw), -0.5)
+        ids[rows[true]] = truth.indices[true]
+        ids[np.bincount(rows[true], minlength=len(raw)) != 1] = -0.5
+        ids[rows[marks == LEFT_OUT]] = np.nan
+        excused = np.isnan(ids) & (not faults)
+    else:
+        ids = widen(raw.truth)[:, 0].astype(np.float64)
+        excused = np.isnan(ids) & raw.omit_nan
+    kept = ~excused & (ids != ignored)
+    ids = ids[kept]
+    if not ((ids >= 0) & (ids < classes) & (ids == np.floor(ids))).all():
+        complain()
+    ones = np.ones(len(ids), np.uint8)
+    return Csr(offsets(kept), ids.astype(np.int64), ones, classes, True, "truth")

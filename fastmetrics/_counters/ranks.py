@@ -1,0 +1,144 @@
+"""The two passes of an exact ranking: find the keys, then count every cell among them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._kernels import ranking
+from fastmetrics._kernels.entries import group
+from fastmetrics._kernels.ranking import SHORT_LINE, TILE_LABELS, TILE_ROWS
+from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._limits import MAX_KEYS
+from fastmetrics._statistics.counts import check_finite
+from fastmetrics._statistics.plain import Plain, offsets
+from fastmetrics._statistics.ranks import Candidates, Keys, Ranking, RankSums
+from fastmetrics._types import Array
+
+_BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
+
+
+def find_candidates(cells: Plain, between: tuple[float, float] | None = None) -> Candidates:
+    """The scores of the true cells, and of any cell strictly `between` two values."""
+    wanted = cells.truth.view(bool)
+    if between is not None:
+        low, high = np.array(between)
+        wanted = wanted | ((cells.scores > low) & (cells.scores < high))
+    entries = np.flatnonzero(wanted)
+    labels = cells.labels_of(entries if cells.labels > 1 else entries[:0]).astype(np.int32)
+    return Candidates([(labels, cells.scores.take(entries))])
+
+
+def keys_by_label(candidates: Candidates, labels: int) -> Keys:
+    """With `labels` 1, one line for all the candidates."""
+    chunks = candidates.chunks or [(np.empty(0, np.int32), np.empty(0, np.float32))]
+    if labels == 1:
+        values = np.concatenate([scores for _, scores in chunks])
+        return keys_by_line(values, np.array([0, len(values)]))
+    counts = np.zeros(labels, np.int64)
+    for owners, _ in chunks:
+        np.add.at(counts, owners, 1)
+    indptr = offsets(counts)
+    values = np.empty(indptr[-1], np.result_type(*{scores.dtype for _, scores in chunks}))
+    cursors = indptr.copy()
+    for owners, scores in chunks:
+        group(1, owners, scores, cursors, values)
+    return keys_by_line(values, indptr)
+
+
+def keys_by_line(values: Array, indptr: Array) -> Keys:
+    """Sorts `values` in place."""
+    lengths = np.diff(indptr)
+    if lengths.max() >= MAX_KEYS:
+        raise ValueError(f"An exact ranking takes under {MAX_KEYS:,} positives. Pass bins=1024.")
+    long = np.flatnonzero(lengths > SHORT_LINE)
+    for start, stop in zip(indptr[long].tolist(), indptr[long + 1].tolist(), strict=True):
+        values[start:stop].sort()
+    starts, keys = np.empty_like(indptr), np.empty(len(values) + len(indptr), values.dtype)
+    ranking.make_keys(1, values, indptr, starts, keys)
+    return Keys(starts, keys[: starts[-1]])
+
+
+class Ranker:
+    """Counts cells among the keys of each label, or of all labels pooled if there is one line."""
+
+    def __init__(self, keys: Keys, rows: int, *, weighted: bool, threads: int | None) -> None:
+        """`rows` is the most cells that a line will get."""
+        self._keys, self._threads, self._weighted = keys, threads, weighted
+        dtype = np.float64 if weighted else np.uint32 if rows < 2**32 else np.int64
+        self.table = np.zeros((len(keys.values), 4), dtype)
+
+    def add(self, cells: Plain) -> None:
+        keys, slots = self._keys, self.table.ravel()
+        if cells.scores.itemsize > keys.values.itemsize:
+            keys = self._keys = replace(keys, values=keys.values.astype(cells.scores.dtype))
+        parts = plan_parts(self._threads, _BYTES_PER_CELL * len(cells.scores))
+        if len(keys.starts) == 2:
+            self._add_one_line(cells, parts)
+        elif cells.indices is None:
+            tile = (parts, TILE_LABELS, min(TILE_ROWS, len(cells)) + 80)  # lines in different sets
+            ranking.rank_columns(
+                parts,
+                *(cells.truth, cells.scores, cells.weights, keys.starts, keys.values, slots),
+                *(np.empty(tile, np.uint8), np.empty(tile, cells.scores.dtype)),
+            )
+        else:
+            self._add_sparse(cells, cells.indices, parts)
+
+    def add_lines(self, truth: Array, scores: Array, weights: Array | None, indptr: Array) -> None:
+        parts = min(len(indptr) - 1, plan_parts(self._threads, _BYTES_PER_CELL * len(scores)))
+        keys = (self._keys.starts, self._keys.values)
+        ranking.rank_lines(parts, truth, scores, weights, indptr, *keys, self.table.ravel())
+
+    def add_zeros(self, amounts: Array) -> None:
+        """False cells that score 0: so many, or so much weight, in each line."""
+        lines = len(amounts)
+        zeros = np.zeros(lines, np.uint8), np.zeros(lines, np.float32)
+        self.add_lines(*zeros, amounts.astype(self.table.dtype), np.arange(lines + 1))
+
+    def _add_one_line(self, cells: Plain, parts: int) -> None:
+        if cells.weights is None and not self._weighted:
+            # The keys of one long line outgrow the cache, which sorted scores do not mind.
+            true = cells.scores.take(np.flatnonzero(cells.truth.view(bool)))
+            for moved, scores in enumerate((cells.scores, true)):
+                ranking.rank_sorted(parts, np.sort(scores), moved, self._keys.values, self.table.ravel())
+        else:
+            whole = np.array([0, len(cells.scores)])
+            self.add_lines(cells.truth, cells.scores, cells.entry_weights(), whole)
+        if cells.indices is not None:
+            absent = cells.absent() * (1 if cells.weights is None else cells.weights)
+            self.add_zeros(absent.sum(keepdims=True))
+
+    def _add_sparse(self, cells: Plain, indices: Array, parts: int) -> None:
+        listed, weights = np.bincount(indices, minlength=cells.labels), cells.entry_weights()
+        indptr, order = offsets(listed), np.empty(len(indices), np.int64)
+        group(1, indices, np.arange(len(indices)), indptr.copy(), order)
+        by_label = cells.truth.take(order), cells.scores.take(order)
+        self.add_lines(*by_label, None if weights is None else weights.take(order), indptr)
+        if cells.width:
+            absent = cells.total_weight() - np.bincount(indices, weights, cells.labels)
+            self.add_zeros(np.where(listed < len(cells), np.maximum(0, absent), 0))
+
+
+def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, float]:
+    """The sums, and the unit of weight that they are in."""
+    unit = 1.0
+    if table.dtype.kind == "f":
+        unit = 2.0 ** -max(-1000, int(np.frexp(check_finite(table).max())[1]))
+    sums = np.empty((len(RankSums._fields), len(keys.starts) - 1))
+    ranking.sum_ranks(plan_parts(threads, 4 * table.nbytes), keys.starts, table, unit, sums)
+    return RankSums(*sums), unit
+
+
+def summarize(keys: Keys, table: Array, threads: int | None) -> Ranking:
+    return Ranking.of(*sum_ranks(keys, table, threads))
+
+
+def rank_rows(cells: Plain, threads: int | None) -> RankSums:
+    """Each row ranked by itself."""
+    entries = np.flatnonzero(cells.truth.view(bool))
+    keys = keys_by_line(cells.scores.take(entries), np.searchsorted(entries, cells.indptr))
+    ranker = Ranker(keys, cells.labels, weighted=False, threads=threads)
+    ranker.add_lines(cells.truth, cells.scores, None, cells.indptr)
+    if cells.indices is not None:
+        ranker.add_zeros(cells.absent())
+    return sum_ranks(keys, ranker.table, threads)[0]

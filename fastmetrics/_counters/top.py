@@ -1,0 +1,92 @@
+"""Everything that needs the top of each row, from one selection."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._counters.plain import Piece
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._kernels.selection import select_top
+from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._statistics.parts import LabelSums, Part, Sums
+from fastmetrics._statistics.plain import Plain, offsets
+from fastmetrics._statistics.top import COVERAGE, FORMULAS, PROPENSITY_SCORED, Top
+from fastmetrics._types import Array
+
+
+def _select(cells: Plain, k: int, threads: int | None) -> tuple[Array, Array, Array, int]:
+    """`select_top`'s three arrays, with the entries as `[rank, row]`, and its flags."""
+    rows = len(cells)
+    ranks = max(1, min(k, int((cells.stops - cells.indptr[:-1]).max())))
+    top, hits = np.empty((rows, ranks), np.int64), np.empty((ranks, rows), np.uint8)
+    true_counts = np.empty(rows, np.int32)
+    parts = plan_parts(threads, cells.scores.nbytes + 1000 * rows)
+    faults = select_top(
+        parts, cells.truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
+    )
+    return top.T, hits.view(bool), true_counts, faults
+
+
+def decide_top(piece: Piece, k: int, threads: int | None) -> Block:
+    """The piece with 1 as the score of each row's best k cells, and 0 for the others."""
+    cells, may_omit = piece.cells, piece.checked
+    top, _, _, faults = _select(cells, k, threads)
+    piece.after_kernel(faults)
+    if may_omit:
+        decisions = np.where(np.isnan(cells.scores), np.float32(np.nan), np.float32(0))
+    else:
+        decisions = np.zeros(len(cells.scores), np.uint8)
+    decisions[top[top >= 0]] = 1
+    truth = cells.truth.view(bool)
+    if cells.indices is None:
+        shape = (len(cells), cells.labels)
+        return Block(truth.reshape(shape), decisions.reshape(shape), cells.weights, 0, True)
+    scores = Csr(cells.indptr, cells.indices, decisions, cells.labels, False, "scores")
+    return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
+
+
+class TopMeter:
+    def __init__(self, batch: Batch, wanted: dict[str, tuple[str, int]]) -> None:
+        self._options, self._wanted = batch.options, wanted
+        self._sums = {
+            name: np.zeros((2, batch.scores.columns), np.int64) if family == COVERAGE else np.zeros(2)
+            for name, (family, _) in wanted.items()
+        }
+
+    def add(self, piece: Piece) -> None:
+        cells, families = piece.cells, {family for family, _ in self._wanted.values()}
+        deepest = max(k for _, k in self._wanted.values())
+        entries, hits, true_counts, faults = _select(cells, deepest, self._options.threads)
+        piece.after_kernel(faults)
+        top = Top(hits, true_counts, hits, hits)
+        if families & {COVERAGE, *PROPENSITY_SCORED}:
+            true_labels = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+            hit_labels = np.zeros(hits.shape, np.int64)
+            hit_labels[hits] = cells.labels_of(entries[hits])
+        if families & {*PROPENSITY_SCORED}:
+            top = self._with_gains(top, hit_labels, true_labels, deepest)
+        for name, (family, k) in self._wanted.items():
+            if family == COVERAGE:
+                for row, labels in enumerate((hit_labels[:k][hits[:k]], true_labels)):
+                    self._sums[name][row] += np.bincount(labels, minlength=cells.labels)
+            else:
+                self._sums[name] += [_total(terms, cells) for terms in FORMULAS[family](top, k)]
+
+    def _with_gains(self, top: Top, hit_labels: Array, true_labels: Array, k: int) -> Top:
+        weights = self._options.inverse_propensity
+        assert weights is not None
+        gains, indptr = weights[true_labels], offsets(top.true_counts)
+        ideal = Plain(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
+        best = np.append(gains, 0)[_select(ideal, k, self._options.threads)[0]]
+        return top._replace(gains=weights[hit_labels] * top.hits, best_gains=best)
+
+    def parts(self) -> dict[str, Part]:
+        return {name: (LabelSums if s.ndim == 2 else Sums)(s) for name, s in self._sums.items()}
+
+
+def _total(terms: Array | float, cells: Plain) -> float:
+    if isinstance(terms, float):
+        return terms * cells.total_weight()
+    return float((terms if cells.weights is None else terms * cells.weights).sum())

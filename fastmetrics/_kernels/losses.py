@@ -1,0 +1,169 @@
+"""Sums of losses over probabilities, in float64."""
+
+import math
+
+import numpy as np
+
+from fastmetrics._kernels.codes import NOT_PROBABILITY, SUSPECT
+from fastmetrics._kernels.compiler import inlined
+from fastmetrics._kernels.launcher import kernel, share
+from fastmetrics._kernels.scatter import two_sum
+from fastmetrics._kernels.simd import bitmask, convert, load, prefetch, splat, store, where
+from fastmetrics._types import Array
+
+LANES = 32
+CLIP = 1e-15
+CALIBRATION_BINS = 15
+_GROUP = 8
+_TINY = 1e-180  # times a group of clipped probabilities, still a normal float64
+_MOST_LOSS = -math.log(CLIP), -math.log(1 - (1 - CLIP))  # of a true cell, and of a false one
+_LEAST_LOSS = -math.log(1 - CLIP)
+
+
+@kernel("products", "losses", "trues")
+def multiply_likelihoods(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    lines: int,
+    pitch: int,
+    products: Array,
+    losses: Array,
+    trues: Array,
+) -> int:
+    """Log loss with a logarithm only when a product nears underflow: `losses - log(products)`.
+
+    Reads LANES cells past the last line. If it flags a cell, the sums are spoilt.
+    """
+    product_of, loss_of, true_of, suspects = products[part], losses[part], trues[part], 0
+    first, last = share(lines, part, parts)
+    for top in range(first, last, _GROUP):
+        ahead = (top + _GROUP) * pitch
+        for start in range(0, pitch, LANES):
+            product, true = load(product_of, start, LANES), splat(np.uint8(0), LANES)
+            for at in range(top * pitch + start, min(last, top + _GROUP) * pitch + start, pitch):
+                prefetch(scores, ahead, LANES)
+                prefetch(truth, ahead, LANES)
+                ahead += LANES
+                bits, given = load(truth, at, LANES), load(scores, at, LANES)
+                suspects |= ~bitmask((given >= 0) & (splat(scores.dtype.type(1), LANES) >= given) & (bits < 2))
+                chance = convert(given, np.float64)
+                chance = where(chance > CLIP, chance, CLIP)
+                chance = where(chance < 1 - CLIP, chance, 1 - CLIP)
+                product *= where(bits != 0, chance, splat(1.0, LANES) - chance)
+                true += bits
+            store(product_of, start, product)
+            store(true_of, start, load(true_of, start, LANES) + convert(true, np.uint32))
+            if bitmask(product < _TINY):
+                for lane in range(start, start + LANES):
+                    loss_of[lane] -= math.log(product_of[lane])
+                    product_of[lane] = 1
+    return SUSPECT if suspects & ((1 << LANES) - 1) else 0
+
+
+@inlined
+def _add(pairs: Array, slot: int, value: float) -> None:
+    """Add to a (sum, lost) pair, so that long sums do not drift."""
+    high, low = np.uint64(2 * slot), np.uint64(2 * slot + 1)
+    pairs[high], lost = two_sum(pairs[high], value)
+    pairs[low] += lost
+
+
+@inlined
+def _log_loss(score: float, true: bool, from_logits: int) -> float:
+    if from_logits:
+        against = -score if true else score
+        loss = max(against, 0.0) + math.log1p(math.exp(-abs(against)))
+        return min(max(loss, _LEAST_LOSS), _MOST_LOSS[0] if true else _MOST_LOSS[1])
+    chance = min(max(score, CLIP), 1 - CLIP)
+    return -math.log(chance if true else 1 - chance)
+
+
+@kernel("by_label", "by_bin")
+def sum_losses(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    indices: Array | None,
+    weights: Array | None,
+    from_logits: int,
+    by_label: Array,
+    by_bin: Array,
+) -> int:
+    """Weighted sums as pairs, in whichever of the two tables is not empty.
+
+    A label has: log loss, true cells, kept cells, all entries. A bin of probability has: true
+    cells, probabilities, squared errors, kept cells.
+    """
+    labelled, binned, faults = by_label[part], by_bin[part], 0
+    first, last = share(len(indptr) - 1, part, parts)
+    for row in range(first, last):
+        weight = 1.0 if weights is None else weights[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            score, true = np.float64(scores[np.uint64(entry)]), truth[np.uint64(entry)] != 0
+            slot = 4 * (entry - indptr[row] if indices is None else np.int64(indices[entry]))
+            if len(labelled) and indices is not None:
+                _add(labelled, slot + 3, weight)
+            if score != score:
+                continue
+            if not from_logits and not 0 <= score <= 1:
+                faults = NOT_PROBABILITY
+            if len(labelled):
+                _add(labelled, slot, weight * _log_loss(score, true, from_logits))
+                _add(labelled, slot + 1, weight * true)
+                _add(labelled, slot + 2, weight)
+            if len(binned):
+                chance = 1 / (1 + math.exp(-score)) if from_logits else min(max(score, 0.0), 1.0)
+                slot = 4 * min(np.int64(chance * CALIBRATION_BINS), CALIBRATION_BINS - 1)
+                _add(binned, slot, weight * true)
+                _add(binned, slot + 1, weight * chance)
+                _add(binned, slot + 2, weight * (chance - true) * (chance - true))
+                _add(binned, slot + 3, weight)
+    return faults
+
+
+@kernel("found")
+def describe_rows(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    absent: Array,
+    from_logits: int,
+    found: Array,
+) -> int:
+    """Five figures `found[:, row]` of a multiclass row's probabilities, after softmax for logits.
+
+    They are the true class's, the sum, the highest, the squared error, and whether the first
+    highest entry is the true one.
+    """
+    faults = 0
+    first, last = share(len(absent), part, parts)
+    for row in range(first, last):
+        cells = slice(indptr[row], indptr[row + 1])
+        true, given = truth[cells], scores[cells]
+        best = np.uint64(0)
+        for entry in range(np.uint64(len(given))):
+            best = entry if given[entry] > given[best] else best
+        top = max(np.float64(given[best]), 0.0 if absent[row] else -np.inf)
+        unlisted = math.exp(-top) if from_logits and absent[row] else 0.0
+        total, squares, chosen = absent[row] * unlisted, absent[row] * unlisted * unlisted, 0.0
+        for entry in range(np.uint64(len(given))):
+            chance = np.float64(given[entry])
+            if from_logits:
+                chance = 1.0 if chance == top else math.exp(chance - top)
+            elif not 0 <= chance <= 1:
+                faults = NOT_PROBABILITY
+            total += chance
+            chosen = chance if true[entry] else chosen
+            squares += 0.0 if true[entry] else chance * chance
+        scale = 1 / total if from_logits else 1.0
+        found[0, row], found[1, row] = chosen * scale, total * scale
+        found[2, row] = scale if from_logits else top
+        found[3, row] = squares * scale * scale + (1 - chosen * scale) ** 2
+        found[4, row] = true[best] != 0
+    return faults

@@ -1,0 +1,128 @@
+"""The best few scores of each row."""
+
+import numpy as np
+
+from fastmetrics._kernels.cells import LANES, READ_AHEAD
+from fastmetrics._kernels.codes import SUSPECT
+from fastmetrics._kernels.compiler import inlined
+from fastmetrics._kernels.launcher import kernel, share
+from fastmetrics._kernels.simd import (
+    bitmask,
+    count_bits,
+    first_bits,
+    lane_max,
+    lane_numbers,
+    load,
+    load_padded,
+    lowest_bit,
+    prefetch,
+    splat,
+    where,
+)
+from fastmetrics._types import Array
+
+
+@inlined
+def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, int]:
+    """A score no higher than the k-th best, from the maxima of the lanes; and NaN's lanes."""
+    best, nans = splat(scores.dtype.type(-np.inf), LANES), 0
+    whole = end - (end - begin) % LANES
+    for start in range(begin, whole, LANES):
+        prefetch(scores, start + READ_AHEAD, LANES)
+        values = load(scores, start, LANES)
+        best, nans = where(values > best, values, best), nans | bitmask(values != values)
+    if whole < end:
+        prefetch(scores, whole + READ_AHEAD, LANES)
+        values = where(lane_numbers(best) < end - whole, load_padded(scores, whole, LANES), -np.inf)
+        best, nans = where(values > best, values, best), nans | bitmask(values != values)
+    if k > LANES:
+        return scores.dtype.type(-np.inf), nans
+    for _ in range(k - 1):
+        best = where(best == lane_max(best), -np.inf, best)
+    return lane_max(best), nans
+
+
+@inlined
+def _is_worse(scores: Array, left: int, right: int) -> bool:
+    ours, theirs = scores[np.uint64(left)], scores[np.uint64(right)]
+    return (ours < theirs) | ((ours == theirs) & (left > right))
+
+
+@inlined
+def _sink(scores: Array, heap: Array, size: int, node: int, entry: int) -> None:
+    """Put `entry` at `node` or below it, in a heap with the worst entry on top."""
+    while (child := 2 * node + 1) < size:
+        other = min(child + 1, size - 1)
+        child += _is_worse(scores, heap[np.uint64(other)], heap[np.uint64(child)])
+        if _is_worse(scores, entry, heap[np.uint64(child)]):
+            break
+        heap[np.uint64(node)], node = heap[np.uint64(child)], child
+    heap[np.uint64(node)] = entry
+
+
+@inlined
+def _heapify(scores: Array, heap: Array, size: int) -> None:
+    for node in range(size // 2 - 1, -1, -1):
+        _sink(scores, heap, size, node, heap[np.uint64(node)])
+
+
+@inlined
+def _select(scores: Array, begin: int, end: int, bound: float, heap: Array) -> int:
+    """Fill `heap` with the best entries that reach `bound`, best first. Returns how many."""
+    size, k = 0, len(heap)
+    for start in range(begin, end, LANES):
+        values = load_padded(scores, start, LANES)
+        candidates = bitmask(values >= bound) if size < k else bitmask(values > bound)
+        candidates &= first_bits(end - start)
+        while candidates:
+            entry, candidates = start + lowest_bit(candidates), candidates & (candidates - 1)
+            if size < k:
+                heap[np.uint64(size)], size = entry, size + 1
+                if size == k:
+                    _heapify(scores, heap, size)
+                    bound = scores[np.uint64(heap[0])]
+            elif scores[np.uint64(entry)] > bound:
+                _sink(scores, heap, size, 0, entry)
+                bound = scores[np.uint64(heap[0])]
+    if size < k:
+        _heapify(scores, heap, size)
+    for last in range(size - 1, 0, -1):
+        entry, heap[np.uint64(last)] = heap[np.uint64(last)], heap[0]
+        _sink(scores, heap, last, 0, entry)
+    return size
+
+
+@kernel("top", "hits", "true_counts")
+def select_top(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    stops: Array,
+    top: Array,
+    hits: Array,
+    true_counts: Array,
+) -> int:
+    """The entries `top[row, rank]`, or -1, and their truth `hits[rank, row]`.
+
+    Ties go to the earlier entry. NaN is never chosen, nor is an entry from `stops[row]` on.
+    """
+    first, last = share(len(stops), part, parts)
+    suspects = 0
+    for row in range(first, last):
+        begin, end, heap = indptr[row], indptr[row + 1], top[row]
+        bound, nans = _lower_bound(scores, begin, stops[row], len(heap))
+        true_count = 0
+        for start in range(begin, end, LANES):
+            prefetch(truth, start + READ_AHEAD, LANES)
+            cells = load_padded(truth, start, LANES)
+            true_count += count_bits(bitmask(cells != 0) & first_bits(end - start))
+            nans |= bitmask(cells > 1)
+        size = _select(scores, begin, stops[row], bound, heap)
+        for rank in range(size):
+            hits[rank, row] = truth[np.uint64(heap[rank])] != 0
+        for rank in range(size, len(heap)):
+            heap[rank], hits[rank, row] = -1, False
+        true_counts[row], suspects = true_count, suspects | nans
+    return SUSPECT if suspects else 0

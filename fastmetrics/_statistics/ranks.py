@@ -1,0 +1,91 @@
+"""Exact ranking metrics, from how many cells lie at and between the scores of the positives."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastmetrics._statistics.counts import divide
+from fastmetrics._types import Array
+
+BY_LABEL, POOLED = "label", "pooled"  # the scopes of a ranking
+
+
+@dataclass(slots=True)
+class Candidates:
+    """The first pass: scores that are to be keys, as pairs of label and score arrays."""
+
+    chunks: list[tuple[Array, Array]]
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        return cls([chunk for part in parts for chunk in part.chunks])
+
+
+@dataclass(slots=True)
+class Keys:
+    """Each line's distinct keys, ascending and ending in +inf."""
+
+    starts: Array
+    values: Array
+
+
+@dataclass(slots=True)
+class Slots:
+    """The second pass: `[key, slot]`, as the ranking kernels lay it out."""
+
+    table: Array
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        tables = [part.table for part in parts]
+        return cls(functools.reduce(np.add, tables[1:], tables[0] * np.int64(1)))
+
+
+class RankSums(NamedTuple):
+    """One entry a line. Weights are in some unit that keeps their products finite."""
+
+    positives: Array
+    negatives: Array
+    beaten: Array  # pairs whose negative scores higher
+    tied: Array  # pairs that score the same
+    precisions: Array  # summed over positives, of the cells that score as high
+    depth: Array  # cells that score as high as the lowest positive
+
+
+def roc_auc(sums: RankSums) -> Array:
+    return np.maximum(0, 1 - divide(sums.beaten + sums.tied / 2, sums.positives * sums.negatives))
+
+
+def average_precision(sums: RankSums) -> Array:
+    return divide(sums.precisions, sums.positives)
+
+
+# These three follow scikit-learn on ties, and on rows that have no pair to order.
+def lrap(sums: RankSums) -> Array:
+    return np.nan_to_num(average_precision(sums), nan=1.0)
+
+
+def ranking_loss(sums: RankSums) -> Array:
+    return np.nan_to_num(divide(sums.beaten + sums.tied, sums.positives * sums.negatives))
+
+
+def coverage_error(sums: RankSums) -> Array:
+    return sums.depth
+
+
+@dataclass(slots=True)
+class Ranking:
+    """What a report needs of one scope: each metric's `[value, low, high]` for each line."""
+
+    support: Array
+    metrics: dict[str, Array]
+    exact: bool
+
+    @classmethod
+    def of(cls, sums: RankSums, unit: float) -> Self:
+        formulas = (roc_auc, average_precision)
+        values = {formula.__name__: np.tile(formula(sums), (3, 1)) for formula in formulas}
+        return cls(sums.positives / unit, values, True)
