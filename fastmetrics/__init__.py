@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fastmetrics import chalearn
+    from fastmetrics._curves import Curve, curves
     from fastmetrics._evaluator import Evaluator, create_metrics
+    from fastmetrics._extreme import inverse_propensity, sparse_scores
     from fastmetrics._one_shot import confusion, evaluate
     from fastmetrics._report import Report
     from fastmetrics._statistics.confusion import Confusion
+    from fastmetrics._thresholds import tune_thresholds
     from fastmetrics.chalearn import (
         BINARY_CLASSIFICATION,
         MULTICLASS_CLASSIFICATION,
@@ -24,13 +27,18 @@ __all__ = [
     "MULTILABEL_CLASSIFICATION",
     "REGRESSION",
     "Confusion",
+    "Curve",
     "Evaluator",
     "Report",
     "chalearn",
     "confusion",
     "create_metrics",
+    "curves",
     "evaluate",
     "f1_metric",
+    "inverse_propensity",
+    "sparse_scores",
+    "tune_thresholds",
 ]
 
 # Names load on first use, so that `fastmetrics --help` need not wait for Numba.
@@ -39,6 +47,11 @@ _HOMES = {
     "evaluate": "_one_shot",
     "Evaluator": "_evaluator",
     "create_metrics": "_evaluator",
+    "Curve": "_curves",
+    "curves": "_curves",
+    "inverse_propensity": "_extreme",
+    "sparse_scores": "_extreme",
+    "tune_thresholds": "_thresholds",
     "Report": "_report",
     "Confusion": "_statistics.confusion",
 }

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 from fastmetrics._inputs.options import Options
 from fastmetrics._plan import COUNTING, Plan
-from fastmetrics._statistics import confusion, counts, normalized, rows
+from fastmetrics._statistics import confusion, counts, losses, normalized, ranks, rows, scores, top
 from fastmetrics._statistics.confusion import Confusion
 from fastmetrics._statistics.counts import AVERAGES, Ratio, Score
+from fastmetrics._statistics.ranks import BY_LABEL, POOLED
 from fastmetrics._statistics.state import Statistics
 from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, Array
 
@@ -27,6 +28,7 @@ class Metric:
     score: Callable[[Statistics, float], Score]  # of the statistics and `zero_division`
     higher_is_better: bool = True
     per_label: tuple[str, Callable[[Statistics, float], Array]] | None = None
+    is_ratio: bool = True  # if so it is `zero_division` before any row, and otherwise NaN
 
 
 def _of_counts(formula: Callable[..., Any], *settings: Any) -> Callable[[Statistics, float], Any]:
@@ -49,6 +51,21 @@ def _subset_accuracy(state: Statistics, zero_division: float) -> Score:
     return confusion.accuracy(state.confusion, zero_division)
 
 
+def _of_losses(part: str, score: Callable[..., Score], higher_is_better: bool = False) -> Metric:
+    return Metric(Plan(losses=frozenset([part])), score, higher_is_better, is_ratio=False)
+
+
+def _of_row_order(
+    name: str, formula: Callable[..., Array], tasks: tuple[str, ...], higher_is_better: bool = True
+) -> Metric:
+    plan = Plan(row_orders={name: formula}, tasks={name: tasks})
+    return Metric(plan, partial(scores.row_order, name), higher_is_better, is_ratio=False)
+
+
+_WITH_COLUMNS = (MULTILABEL, MULTICLASS)
+_RANKED = {"roc_auc": ranks.roc_auc, "average_precision": ranks.average_precision}
+_AT_K = (*top.FORMULAS, top.COVERAGE)
+
 # A label, then averaged: each goes by its bare name and with every suffix in _AVERAGES.
 RATIOS: dict[str, Ratio] = {
     "precision": counts.precision,
@@ -68,6 +85,14 @@ _WHOLE = {
     "f1_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.f1)),
     "bac_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.balanced_accuracy)),
     "acc_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.accuracy)),
+    "auc_metric": Metric(Plan(rankings=frozenset([BY_LABEL])), scores.auc_metric, is_ratio=False),
+    "pac_metric": _of_losses(losses.PAC, scores.pac_metric, higher_is_better=True),
+    "log_loss": _of_losses(losses.LOG_LOSS, scores.log_loss),
+    "brier": _of_losses(losses.CALIBRATION, partial(scores.calibration, losses.brier)),
+    "ece": _of_losses(losses.CALIBRATION, partial(scores.calibration, losses.ece)),
+    "lrap": _of_row_order("lrap", ranks.lrap, _WITH_COLUMNS),
+    "ranking_loss": _of_row_order("ranking_loss", ranks.ranking_loss, _WITH_COLUMNS, False),
+    "coverage_error": _of_row_order("coverage_error", ranks.coverage_error, _WITH_COLUMNS, False),
 }
 
 DEFAULTS = {
@@ -84,11 +109,10 @@ DEFAULTS = {
 
 
 def all_names() -> list[str]:
-    """Every name, with f2 and f0.5 standing for any beta."""
+    """Every name, with f2 and f0.5 standing for any beta, and 1 and 5 for any k."""
     suffixes = ["", *(f"_{average}" for average in _AVERAGES)]
-    return [family + suffix for family in (*RATIOS, "f2", "f0.5") for suffix in suffixes] + [
-        *_WHOLE
-    ]
+    names = [family + suffix for family in (*RATIOS, "f2", "f0.5", *_RANKED) for suffix in suffixes]
+    return [*names, *_WHOLE, *(f"{family}@{k}" for family in _AT_K for k in (1, 5))]
 
 
 def find_ratio(family: str) -> Ratio | None:
@@ -99,9 +123,28 @@ def find_ratio(family: str) -> Ratio | None:
 
 def _averaged_ratio(name: str, family: str, ratio: Ratio, average: str) -> Metric:
     if average == "samples":
-        return Metric(Plan(True, {name: ratio}, frozenset([name])), partial(_over_rows, name))
+        return Metric(
+            Plan(True, {name: ratio}, tasks={name: (MULTILABEL,)}), partial(_over_rows, name)
+        )
     per_label = (family, _of_counts(Confusion._per_label, ratio))
     return Metric(COUNTING, _of_counts(Confusion._average, ratio, average), per_label=per_label)
+
+
+def _averaged_ranking(name: str, family: str, average: str) -> Metric:
+    if average == "samples":
+        return _of_row_order(name, _RANKED[family], (MULTILABEL,))
+    pooled = average == "micro"
+    return Metric(
+        Plan(rankings=frozenset([POOLED if pooled else BY_LABEL])),
+        partial(scores.ranked, family, average),
+        per_label=None if pooled else (family, partial(scores.ranked_per_label, family)),
+        is_ratio=False,
+    )
+
+
+def _at_k(name: str, family: str, k: int) -> Metric:
+    score = scores.coverage if family == top.COVERAGE else scores.at_k
+    return Metric(Plan(top={name: (family, k)}, tasks={name: _WITH_COLUMNS}), partial(score, name))
 
 
 @functools.lru_cache(maxsize=256)
@@ -113,6 +156,13 @@ def lookup(name: str) -> Metric:
         family, average = name, "macro"
     if ratio := find_ratio(family):
         return _averaged_ratio(name, family, ratio, average)
+    if family in _RANKED:
+        return _averaged_ranking(name, family, average)
+    family, at, k = name.partition("@")
+    if at and family in _AT_K:
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", k):
+            raise ValueError(f"In {name!r:.60}, k must be a whole number from 1, as in {family}@5.")
+        return _at_k(name, family, int(k))
     nearest = difflib.get_close_matches(name.lower()[:100], all_names(), n=3, cutoff=0.4)
     hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
@@ -142,4 +192,10 @@ def parse_metrics(metrics: MetricNames) -> dict[str, str] | None:
 def plan_for(names: dict[str, str] | None, options: Options) -> Plan:
     if names is None:
         return COUNTING
-    return functools.reduce(operator.or_, (lookup(name).plan for name in names.values()))
+    plan = functools.reduce(operator.or_, (lookup(name).plan for name in names.values()))
+    for name, (family, _) in plan.top.items():
+        if family in top.PROPENSITY_SCORED and options.inverse_propensity is None:
+            raise ValueError(
+                f"{name} needs inverse_propensity=fastmetrics.inverse_propensity(y_train)."
+            )
+    return plan

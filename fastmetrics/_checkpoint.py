@@ -14,13 +14,14 @@ import numpy as np
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._plan import Plan
 from fastmetrics._statistics.parts import LabelSums, Sums
+from fastmetrics._statistics.plain import Kept
 from fastmetrics._statistics.state import Layout, Statistics
 from fastmetrics._types import Array
 
 FORMAT, VERSION = "fastmetrics.Evaluator", 1
 
 # These names are in users' files.
-_KINDS: dict[str, Any] = {"sums": Sums, "label_sums": LabelSums}
+_KINDS: dict[str, Any] = {"sums": Sums, "label_sums": LabelSums, "kept": Kept}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
 

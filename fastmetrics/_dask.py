@@ -31,6 +31,10 @@ def measure_anywhere(batch: Batch, plan: Plan) -> Statistics:
     check_plan(batch, plan)
     delayed = require("dask", "Scoring Dask arrays").delayed
     edges = _row_edges(lazy, batch)
+    # Each task of a second pass returns a table as large as the keys, so it must read as much.
+    cells = batch.truth.rows * batch.scores.columns
+    keys = sum(len(own.values) for own in plan.keys.values())
+    edges = [*edges[:-1][:: max(1, 4 * keys * len(edges) // cells)], edges[-1]]
     no_side: Any = None
     options = replace(batch.options, threads=1, progress=False)
     bare = replace(batch, truth=no_side, scores=no_side, weights=None, options=options)

@@ -2,10 +2,12 @@
 
 import os
 import threading
+from functools import partial
 from typing import Any, Self, Unpack
 
 from fastmetrics import _checkpoint
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._counters.scores import settle, with_rankings
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import make_batch, read_sides
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
@@ -17,6 +19,8 @@ from fastmetrics._types import Data
 
 class Evaluator:
     """Metrics over every batch since the last `reset`, equal to one `evaluate` call on them all.
+
+    For exact AUC and average precision it keeps a copy of the scores; `bins=` fixes its memory.
 
     Parameters
     ----------
@@ -84,7 +88,7 @@ class Evaluator:
     def reset(self) -> None:
         """Forget every batch. The options stay."""
         with self._lock:
-            self._total, self._last = RunningTotal(), None
+            self._total, self._last = RunningTotal(partial(settle, self._options)), None
 
     def merge(self, other: "Evaluator") -> None:
         """Add in the batches of an evaluator with the same metrics and options."""
@@ -142,6 +146,7 @@ class Evaluator:
             return self._total.value()
 
     def _report(self, statistics: Statistics | None) -> Report:
+        statistics = statistics and with_rankings(statistics, self._plan, self._options)
         return make_report(statistics, self._names, self._zero_division, self._options)
 
 

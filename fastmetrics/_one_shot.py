@@ -8,6 +8,7 @@ from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import Batch, make_batch, read_sides
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._passes import measure_whole
 from fastmetrics._plan import COUNTING
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
@@ -33,6 +34,7 @@ def confusion(
     task: str | None = None,
     threshold: Data = 0.5,
     strict: bool = False,
+    top_k: int | None = None,
     from_logits: bool = False,
     num_classes: int | None = None,
     sample_weight: Data = None,
@@ -56,6 +58,8 @@ def confusion(
         A number, or one a label. A cell is positive where `score >= threshold`.
     strict
         Compare with `>` instead.
+    top_k
+        Predict the k best scores of each row, in place of a threshold.
     from_logits
         The scores are logits. `threshold` stays a probability.
     num_classes
@@ -83,6 +87,7 @@ def confusion(
         task=task,
         threshold=threshold,
         strict=strict,
+        top_k=top_k,
         from_logits=from_logits,
         num_classes=num_classes,
         ignore_index=ignore_index,
@@ -103,7 +108,7 @@ def evaluate(
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> Report:
-    """Any number of metrics, for the cost of one pass over the data.
+    """Any number of metrics from one pass over the data, or two with exact rankings.
 
     Parameters
     ----------
@@ -112,7 +117,8 @@ def evaluate(
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, **options
-        As in `confusion`.
+        As in `confusion`. Two more options are `inverse_propensity`, for `psp@k` and `psndcg@k`,
+        and `bins`, which keeps AUC and average precision in fixed memory, with `Report.bounds`.
 
     Examples
     --------
@@ -126,4 +132,4 @@ def evaluate(
 
 
 def measure_for(batch: Batch, names: dict[str, str] | None) -> Statistics:
-    return measure_anywhere(batch, plan_for(names, batch.options))
+    return measure_whole(batch, plan_for(names, batch.options))

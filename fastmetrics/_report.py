@@ -51,12 +51,14 @@ class Report(Mapping[str, float]):
         *,
         per_label: dict[str, Callable[[], Array]] | None = None,
         undefined: dict[str, int] | None = None,
+        bounds: dict[str, tuple[float, float]] | None = None,
         notes: Sequence[str] = (),
         task: str | None = None,
         label_names: tuple[str, ...] | None = None,
     ) -> None:
         self._values, self._per_label = values, _PerLabel(per_label or {})
         self._undefined, self._notes = undefined or {}, tuple(notes)
+        self._bounds = bounds or {}
         self._task, self._label_names = task, label_names
 
     def __getitem__(self, key: str) -> float:
@@ -70,13 +72,13 @@ class Report(Mapping[str, float]):
 
     @property
     def per_label(self) -> Mapping[str, Array]:
-        """One value a label: precision, recall, f1, any other ratio asked for, and support."""
+        """One value a label: of each family asked for, support, and with counts the usual three."""
         return self._per_label
 
     @property
     def bounds(self) -> Mapping[str, tuple[float, float]]:
         """`(low, high)` for each value that is approximate. Exact values have no entry."""
-        return MappingProxyType({})
+        return MappingProxyType(self._bounds)
 
     @property
     def undefined(self) -> Mapping[str, int]:
@@ -135,7 +137,7 @@ class Report(Mapping[str, float]):
 
     def _tables(self) -> list[list[list[str]]]:
         summary = [["metric", "value"], *([str(k), f"{v:.6f}"] for k, v in self._values.items())]
-        if self._label_count() < 2 and not self._label_names:
+        if self._label_count() < (1 if self._label_names else 2):
             return [summary]
         shown = range(min(_LABELS_SHOWN, self._label_count()))
         names = self._label_names or [str(label) for label in shown]
@@ -145,7 +147,13 @@ class Report(Mapping[str, float]):
 
     def _footnotes(self) -> list[str]:
         hidden = self._label_count() - _LABELS_SHOWN
-        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + list(self._notes)
+        bounds = [
+            f"{k}: from bins; within {a:.6f} to {b:.6f}." for k, (a, b) in self._bounds.items()
+        ]
+        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + [
+            *bounds,
+            *self._notes,
+        ]
 
 
 def _number(value: Any) -> str:

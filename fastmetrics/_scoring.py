@@ -10,6 +10,7 @@ from fastmetrics._catalog import DEFAULTS, lookup
 from fastmetrics._inputs.options import Options
 from fastmetrics._report import Report
 from fastmetrics._statistics.counts import Score
+from fastmetrics._statistics.ranks import BY_LABEL
 from fastmetrics._statistics.state import COUNTS, Statistics
 from fastmetrics._types import BINARY, MULTICLASS, Array
 
@@ -22,7 +23,7 @@ def make_report(
     names = names or {name: name for name in DEFAULTS[task or BINARY]}
     metrics = {key: lookup(name) for key, name in names.items()}
     if state is None:
-        values = dict.fromkeys(metrics, zero_division)
+        values = {key: zero_division if m.is_ratio else math.nan for key, m in metrics.items()}
         return Report(values, notes=["No rows have been scored."], task=task)
 
     scores = {key: metric.score(state, zero_division) for key, metric in metrics.items()}
@@ -39,10 +40,13 @@ def make_report(
         if task == MULTICLASS and (absent := len(counts.tp) - len(counts._covered.tp)):
             classes = "classes" if absent > 1 else "class"
             notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
+    elif BY_LABEL in state.parts:
+        per_label["support"] = partial(np.copy, state.parts[BY_LABEL].support)
     return Report(
         {key: score.value for key, score in scores.items()},
         per_label=per_label,
         undefined={key: score.undefined for key, score in scores.items() if score.undefined},
+        bounds={key: score.bounds for key, score in scores.items() if score.bounds},
         notes=notes,
         task=task,
         label_names=state.layout.label_names,
@@ -50,6 +54,8 @@ def make_report(
 
 
 def _note(key: str, score: Score, zero_division: float) -> str:
-    fate = "left out" if math.isnan(zero_division) else f"taken as {zero_division:g}"
+    fate = (
+        "left out" if score.left_out or math.isnan(zero_division) else f"taken as {zero_division:g}"
+    )
     plural = "s" * (score.undefined > 1)
     return f"{key}: undefined (0/0) for {score.undefined:,} {score.unit}{plural}, {fate}."

@@ -7,14 +7,20 @@ level of 0.5. Scores below chance are negative.
 """
 
 import warnings
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastmetrics import _types
-from fastmetrics._inputs.batch import read_sides
+from fastmetrics._catalog import lookup
+from fastmetrics._inputs.batch import Batch, read_sides
+from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._one_shot import count_all
+from fastmetrics._one_shot import whole_batch
+from fastmetrics._passes import measure_whole
+from fastmetrics._plan import COUNTING
 from fastmetrics._statistics.confusion import Confusion
 from fastmetrics._types import Array, Data
 
@@ -23,12 +29,16 @@ __all__ = [
     "MULTICLASS_CLASSIFICATION",
     "MULTILABEL_CLASSIFICATION",
     "REGRESSION",
+    "a_metric",
     "acc_metric",
     "acc_stat",
+    "auc_metric",
     "bac_metric",
     "binarize_predictions",
     "f1_metric",
     "normalize_array",
+    "pac_metric",
+    "r2_metric",
     "sanitize_array",
 ]
 
@@ -53,7 +63,7 @@ def _parse_task(task: int | str) -> int:
     return int(number)
 
 
-def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
+def _batch(solution: Data, prediction: Data, task: int | str) -> Batch:
     task = _parse_task(task)
     truth, scores = read_sides(solution, prediction, ("solution", "prediction"))
     if task == MULTICLASS_CLASSIFICATION and scores.columns > 1:
@@ -62,7 +72,16 @@ def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
         reading = _types.BINARY
     else:
         reading = _types.MULTILABEL
-    return count_all(truth, scores, None, parse_options(task=reading))
+    return whole_batch(truth, scores, None, parse_options(task=reading))
+
+
+def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
+    return measure_whole(_batch(solution, prediction, task), COUNTING).confusion
+
+
+def _score(name: str, batch: Batch) -> float:
+    metric = lookup(name)
+    return metric.score(measure_whole(batch, metric.plan), 0.0).value
 
 
 def f1_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
@@ -96,6 +115,92 @@ def acc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
     0.0
     """
     return _count(solution, prediction, task).acc_metric()
+
+
+def auc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
+    """2 AUC - 1, averaged over columns. Truth may be -1/1. An undefined column gives NaN, and warns.
+
+    Examples
+    --------
+    >>> auc_metric([-1, 1, -1, 1], [0.1, 0.4, 0.6, 0.8])
+    0.5
+    """
+    batch = _batch(solution, prediction, task)
+    if batch.task != _types.MULTICLASS or batch.truth.columns > 1:
+        batch.truth = batch.truth.mapped(_minus_one_to_zero)
+    return _score("auc_metric", batch)
+
+
+def _minus_one_to_zero(truth: Array) -> Array:
+    truth = widen(truth)
+    return truth if truth.dtype.kind in "bu" else np.where(truth == -1, 0, truth)
+
+
+def pac_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
+    """Normalized exp(-log loss). Scores are clipped into [0, 1], not refused.
+
+    Examples
+    --------
+    >>> round(pac_metric([0, 1], [0.25, 0.75]), 6)
+    0.5
+    """
+    return _score("pac_metric", _batch(solution, prediction, task))
+
+
+def r2_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
+    """1 - mean squared error / variance, averaged over columns.
+
+    Examples
+    --------
+    >>> r2_metric([1, 3], [1, 4])
+    0.5
+    """
+    return _explained(solution, prediction, task, np.square)
+
+
+def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
+    """1 - mean absolute error / mean absolute deviation from the mean, averaged over columns.
+
+    Examples
+    --------
+    >>> a_metric([1, 3], [1, 5])
+    0.0
+    """
+    return _explained(solution, prediction, task, np.abs)
+
+
+def _finite_pieces(batch: Batch) -> Iterator[Array]:
+    """Float64 copies `[side, column, row]`, in which NumPy sums rows pairwise."""
+    for piece in (piece for block in batch.blocks() for piece in block.pieces()):
+        sides = np.array([widen(dense(s)).T for s in (piece.truth, piece.scores)], np.float64)
+        if not np.isfinite(sides).all():
+            row, column, side = np.argwhere(~np.isfinite(sides.T))[0]
+            raise ValueError(
+                f"{('solution', 'prediction')[side]} has {sides[side, column, row]} at row "
+                f"{piece.first_row + row}, column {column}. Replace it, as sanitize_array does."
+            )
+        yield sides
+
+
+def _explained(
+    solution: Data, prediction: Data, task: int | str, size: Callable[[Array], Array]
+) -> float:
+    _parse_task(task)
+    batch = _batch(solution, prediction, REGRESSION)
+    # Measured from the first row, a constant column has no spread at all, whatever the rounding.
+    origin = next(_finite_pieces(batch))[0, :, :1]
+    center = sum((truth - origin).sum(axis=1, keepdims=True) for truth, _ in _finite_pieces(batch))
+    sums = np.zeros((2, len(origin)))
+    for truth, predicted in _finite_pieces(batch):
+        sums += size(np.array([predicted - truth, truth - origin - center / batch.truth.rows])).sum(
+            2
+        )
+    if not sums[1].all():
+        warnings.warn(
+            "A column of the solution is constant, so the score is undefined.", stacklevel=3
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float((1 - sums[0] / sums[1]).mean())
 
 
 def acc_stat(solution: Data, prediction: Data) -> tuple[Array, Array, Array, Array]:

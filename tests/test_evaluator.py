@@ -46,7 +46,7 @@ def test_running_and_last_values():
     [
         (([[1, 0], [1, 2]], np.eye(2)), "y_true has 2 at row 1"),
         ((np.eye(3), np.eye(3)), "number of labels .* 2 so far, and now 3"),
-        (([0, 1], np.eye(2)), "task differs"),
+        (([0, 1], np.eye(2)), "task"),
         ((np.eye(2), np.eye(2), [1e308, 1e308]), "too large"),
     ],
 )

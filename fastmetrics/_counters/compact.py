@@ -61,6 +61,7 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         for side in (truth, scores)
     ]
     columns = np.append(ids, 0)
+    thresholded = batch.task != MULTICLASS and options.top_k is None
     small = replace(
         batch,
         truth=renumbered[0],
@@ -69,7 +70,7 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         labels=len(columns),
         widths=(renumbered[0].columns, renumbered[1].columns),
         unlisted_labels=labels - len(columns),
-        threshold=batch.threshold if batch.task == MULTICLASS else batch.threshold.only(columns),
+        threshold=batch.threshold.only(columns) if thresholded else batch.threshold,
         rules=replace(batch.rules, classes=len(columns), ignore_index=options.ignore_index),
     )
     return small, ids, labels

@@ -1,11 +1,17 @@
 """Confusion counts by label, and the means of ratios by row, from one pass."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastmetrics._counters.classes import ClassCounter
 from fastmetrics._counters.labels import DenseCounter, SparseCounter
+from fastmetrics._counters.plain import plain_pieces
+from fastmetrics._counters.top import decide_top
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.threshold import parse_threshold
 from fastmetrics._kernels.codes import FN, FP, TN
 from fastmetrics._plan import Plan
 from fastmetrics._statistics.counts import Cells
@@ -17,11 +23,26 @@ from fastmetrics._types import MULTICLASS, MULTILABEL, Array
 _ROWS_AT_ONCE = 1 << 16
 
 
+def _for_decisions(batch: Batch) -> Batch:
+    """The batch as counters see it once `decide_top` has made its cells plain decisions."""
+    ignored = 0 if batch.options.ignore_index == 0 and batch.task != MULTICLASS else None
+    return replace(
+        batch,
+        truth=replace(batch.truth, sparse=batch.scores.sparse),
+        task=MULTILABEL,
+        options=replace(batch.options, ignore_index=ignored),
+        threshold=parse_threshold(0.5, strict=False, from_logits=False),
+    )
+
+
 class ConfusionMeter:
     def __init__(self, batch: Batch, plan: Plan) -> None:
-        self._batch = batch
+        self._given = batch
         self._ratios = plan.row_ratios if batch.task == MULTILABEL else {}
         self._row_sums = {name: np.zeros(4) for name in self._ratios}
+        if batch.options.top_k:
+            batch = _for_decisions(batch)
+        self._batch = batch
         self._counter: ClassCounter | SparseCounter | DenseCounter
         if batch.task == MULTICLASS:
             self._counter = ClassCounter(batch)
@@ -31,6 +52,15 @@ class ConfusionMeter:
             self._counter = DenseCounter(batch)
 
     def add(self, block: Block) -> None:
+        k, threads = self._given.options.top_k, self._given.options.threads
+        if k is None:
+            self._count(block)
+            return
+        rows = piece_rows(k if self._given.scores.sparse else self._given.scores.columns // 8)
+        for piece in plain_pieces(self._given, block, rows):
+            self._count(decide_top(piece, k, threads))
+
+    def _count(self, block: Block) -> None:
         if not self._ratios:
             self._counter.add(block)
             return

@@ -23,7 +23,9 @@ class LossMeter:
     def __init__(self, batch: Batch, wanted: frozenset[str]) -> None:
         self._threads, self._from_logits = batch.options.threads, batch.threshold.from_logits
         self._multiclass = batch.task == MULTICLASS
-        self._tables = {name: np.zeros((3, batch.scores.columns)) for name in wanted - {CALIBRATION}}
+        self._tables = {
+            name: np.zeros((3, batch.scores.columns)) for name in wanted - {CALIBRATION}
+        }
         self._bins = np.zeros((4, CALIBRATION_BINS)) if CALIBRATION in wanted else None
 
     def add(self, piece: Piece) -> None:
@@ -86,7 +88,9 @@ class LossMeter:
             one_by_label, one_by_bin, _ = self._sum(zero, self._from_logits, 1)
             absent = cells.absent()
             by_label = by_label + one_by_label * np.maximum(0, cells.total_weight() - by_label[3])
-            by_bin += one_by_bin * (absent if cells.weights is None else absent * cells.weights).sum()
+            by_bin += (
+                one_by_bin * (absent if cells.weights is None else absent * cells.weights).sum()
+            )
         for table in self._tables.values():
             table += by_label[:3]
         if self._bins is not None:

@@ -1,42 +1,108 @@
 """One pass over a batch."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
 from fastmetrics._counters.compact import compact, expand
 from fastmetrics._counters.confusion import ConfusionMeter
+from fastmetrics._counters.losses import LossMeter
+from fastmetrics._counters.plain import plain_pieces
+from fastmetrics._counters.scores import CandidateMeter, KeepingMeter, RankMeter, RowOrderMeter
+from fastmetrics._counters.top import TopMeter
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._limits import MAX_BINS
 from fastmetrics._plan import Plan
 from fastmetrics._progress import with_bar
-from fastmetrics._statistics.parts import LabelSums, Part
+from fastmetrics._statistics.losses import PAC
+from fastmetrics._statistics.parts import LabelSums
 from fastmetrics._statistics.state import Layout, Statistics
-from fastmetrics._types import MULTILABEL
+from fastmetrics._types import BINARY, MULTICLASS
+
+_SELECTED_AT_ONCE = 1 << 21  # rows x k
+
+
+def layout_of(batch: Batch) -> Layout:
+    ignore_index = batch.options.ignore_index
+    return Layout(batch.task, batch.labels, batch.label_names, batch.column_names, ignore_index)
 
 
 def measure(batch: Batch, plan: Plan) -> Statistics:
     check_plan(batch, plan)
-    layout = Layout(
-        batch.task, batch.labels, batch.label_names, batch.column_names, batch.options.ignore_index
-    )
-    compacted = compact(batch)
+    if plan.losses - {PAC} and not batch.threshold.from_logits:
+        batch = replace(batch, rules=replace(batch.rules, probabilities=True))
+    compacted = None if plan.keys or plan.candidates else compact(batch)
     if compacted is None:
-        return Statistics(layout, _parts(batch, plan))
+        return Statistics(layout_of(batch), _parts(batch, plan))
     small, ids, labels = compacted
     parts = {
         name: expand(part, ids, labels) if isinstance(part, LabelSums) else part
-        for name, part in _parts(small, plan).items()
+        for name, part in _parts(small, replace(plan, rankings=frozenset())).items()
     }
-    return Statistics(layout, parts)
+    if plan.rankings:  # kept cells keep the caller's labels
+        parts |= _parts(batch, Plan(rankings=plan.rankings))
+    return Statistics(layout_of(batch), parts)
 
 
 def check_plan(batch: Batch, plan: Plan) -> None:
-    if plan.multilabel_only and batch.task != MULTILABEL:
+    options, labels = batch.options, batch.scores.columns
+    for name, tasks in plan.tasks.items():
+        if batch.task not in tasks:
+            raise ValueError(
+                f"{name} looks along the rows of a {' or '.join(tasks)} task, but this task is "
+                f"{batch.task}."
+            )
+    if options.top_k and batch.task == BINARY:
+        raise ValueError("top_k chooses among a row's labels, but this task is binary.")
+    if batch.task == MULTICLASS and labels == 1 and (plan.reads_scores or options.top_k):
         raise ValueError(
-            f"{min(plan.multilabel_only)} averages over the rows of a multilabel task, but this "
-            f"task is {batch.task}. Use _macro, _micro or _weighted."
+            f"{batch.scores.argument} holds class ids, but top_k and the metrics of ranks and "
+            "probabilities need a score for each class."
+        )
+    if (weights := options.inverse_propensity) is not None and len(weights) != labels:
+        raise ValueError(f"inverse_propensity has {len(weights)} values for {labels} labels.")
+    if plan.rankings and (options.bins or 0) * labels > MAX_BINS:
+        raise ValueError(
+            f"{options.bins:,} bins for each of {labels:,} labels is above the limit of "
+            f"{MAX_BINS:,} in all. Use fewer, or bins=None."
         )
 
 
-def _parts(batch: Batch, plan: Plan) -> dict[str, Part]:
-    meter = ConfusionMeter(batch, plan)
+def _score_meters(batch: Batch, plan: Plan) -> list[Any]:
+    """Those that check cells as they read them come first, which spares the others a scan."""
+    meters: list[Any] = []
+    if plan.top:
+        meters.append(TopMeter(batch, plan.top))
+    if plan.losses:
+        meters.append(LossMeter(batch, plan.losses))
+    if plan.row_orders:
+        meters.append(RowOrderMeter(batch, plan))
+    if plan.rankings:
+        meters.append(KeepingMeter(batch))
+    if plan.candidates:
+        meters.append(CandidateMeter(plan))
+    if plan.keys:
+        rows, weighted = batch.truth.rows, batch.weights is not None
+        meters.append(RankMeter(plan.keys, layout_of(batch), rows, weighted, batch.options.threads))
+    return meters
+
+
+def _parts(batch: Batch, plan: Plan) -> dict[str, Any]:
+    counter = ConfusionMeter(batch, plan) if plan.counts else None
+    meters = _score_meters(batch, plan) if plan.reads_scores else []
     blocks = batch.blocks()
     for block in with_bar(blocks, batch.truth.rows) if batch.options.progress else blocks:
-        meter.add(block)
-    return meter.parts()
+        if counter:
+            counter.add(block)
+        if meters:
+            ranks = min(batch.scores.columns, max([1, *(k for _, k in plan.top.values())]))
+            most_rows = max(1, _SELECTED_AT_ONCE // ranks) if not plan.keys else len(block)
+            with np.errstate(over="ignore"):  # of weights; reported when a score is asked for
+                for piece in plain_pieces(batch, block, most_rows):
+                    for meter in meters:
+                        meter.add(piece)
+    parts = counter.parts() if counter else {}
+    for meter in meters:
+        parts |= meter.parts()
+    return parts

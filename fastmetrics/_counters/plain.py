@@ -110,7 +110,11 @@ def _convert(batch: Batch, raw: Block, complain: Callable[[], None]) -> Plain:
 
 
 def _dense(
-    truth: Array | Csr, given: Array, ignored: int | None, omit_nan: bool, complain: Callable[[], None]
+    truth: Array | Csr,
+    given: Array,
+    ignored: int | None,
+    omit_nan: bool,
+    complain: Callable[[], None],
 ) -> tuple[Plain, bool]:
     """The cells, and whether the scores were free of NaN before any cell was left out."""
     values, scores = widen(dense(truth)).ravel(), _as_floats(given)
@@ -148,7 +152,9 @@ def _sparse(
     starts = scores.indptr + offsets(unscored)
     united = [np.empty(starts[-1], dtype) for dtype in (np.int32, values.dtype, np.uint8)]
     true = (marks == TRUE).view(np.uint8)
-    unite(parts, indptr, indices, true, found, scores.indptr, scores.indices, values, starts, *united)
+    unite(
+        parts, indptr, indices, true, found, scores.indptr, scores.indices, values, starts, *united
+    )
     widths = (scores.columns, scores.columns + batch.unlisted_labels)
     cells = Plain(united[2], united[1], None, *widths, united[0], starts, starts[1:] - unscored)
     return cells, not np.isnan(values.min(initial=0))

@@ -17,10 +17,10 @@ from fastmetrics._types import Array
 _BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
 
 
-def find_candidates(cells: Plain, between: tuple[float, float] | None = None) -> Candidates:
+def find_candidates(cells: Plain, between: tuple[float, ...] = ()) -> Candidates:
     """The scores of the true cells, and of any cell strictly `between` two values."""
     wanted = cells.truth.view(bool)
-    if between is not None:
+    if between:
         low, high = np.array(between)
         wanted = wanted | ((cells.scores > low) & (cells.scores < high))
     entries = np.flatnonzero(wanted)
@@ -100,7 +100,9 @@ class Ranker:
             # The keys of one long line outgrow the cache, which sorted scores do not mind.
             true = cells.scores.take(np.flatnonzero(cells.truth.view(bool)))
             for moved, scores in enumerate((cells.scores, true)):
-                ranking.rank_sorted(parts, np.sort(scores), moved, self._keys.values, self.table.ravel())
+                ranking.rank_sorted(
+                    parts, np.sort(scores), moved, self._keys.values, self.table.ravel()
+                )
         else:
             whole = np.array([0, len(cells.scores)])
             self.add_lines(cells.truth, cells.scores, cells.entry_weights(), whole)

@@ -105,7 +105,9 @@ class KeepingMeter:
         return self._parts
 
 
-def _count_kept(kept: Kept, keys: dict[str, Keys], layout: Layout, options: Options) -> dict[str, Any]:
+def _count_kept(
+    kept: Kept, keys: dict[str, Keys], layout: Layout, options: Options
+) -> dict[str, Any]:
     weighted = any(chunk.weights is not None for chunk in kept.chunks)
     meter = RankMeter(keys, layout, sum(map(len, kept.chunks)), weighted, options.threads)
     for chunk in kept.chunks:
@@ -119,14 +121,25 @@ def into_bins(parts: dict[str, Any], labels: int, options: Options) -> dict[str,
         return parts
     edges = upper_edges(options.bins, options.threshold.from_logits)
     keys = {BY_LABEL: Keys(np.arange(labels + 1) * len(edges), np.tile(edges, labels))}
-    slots: Array = _count_kept(parts[KEPT], keys, Layout("", labels, None, None, None), options)[BY_LABEL].table
+    slots: Array = _count_kept(parts[KEPT], keys, Layout("", labels, None, None, None), options)[
+        BY_LABEL
+    ].table
     table = np.add(slots[:, :2], slots[:, 2:], dtype=np.result_type(slots, np.int64))
     table = table.reshape(labels, -1).T
-    return parts | {KEPT: Kept([]), BINS: LabelSums(table + parts[BINS].table if BINS in parts else table)}
+    return parts | {
+        KEPT: Kept([]),
+        BINS: LabelSums(table + parts[BINS].table if BINS in parts else table),
+    }
+
+
+def settle(options: Options, state: Statistics) -> Statistics:
+    return Statistics(state.layout, into_bins(state.parts, state.layout.labels or 0, options))
 
 
 def make_keys(candidates: Candidates, scopes: frozenset[str], labels: int) -> dict[str, Keys]:
-    return {scope: keys_by_label(candidates, labels if scope == BY_LABEL else 1) for scope in scopes}
+    return {
+        scope: keys_by_label(candidates, labels if scope == BY_LABEL else 1) for scope in scopes
+    }
 
 
 def with_rankings(state: Statistics, plan: Plan, options: Options) -> Statistics:

@@ -51,7 +51,9 @@ class TopMeter:
     def __init__(self, batch: Batch, wanted: dict[str, tuple[str, int]]) -> None:
         self._options, self._wanted = batch.options, wanted
         self._sums = {
-            name: np.zeros((2, batch.scores.columns), np.int64) if family == COVERAGE else np.zeros(2)
+            name: np.zeros((2, batch.scores.columns), np.int64)
+            if family == COVERAGE
+            else np.zeros(2)
             for name, (family, _) in wanted.items()
         }
 

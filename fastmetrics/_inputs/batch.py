@@ -127,7 +127,7 @@ def make_batch(
         truth, scores, names = truth.select(truth_order), scores.select(truth_order), earlier_names
         order = truth_order if order is None else [order[column] for column in truth_order]
     threshold = options.threshold
-    if task != MULTICLASS:
+    if task != MULTICLASS and options.top_k is None:
         threshold = threshold.for_labels(width, own_names(names) or options.label_names)
     weights = None if sample_weight is None else _weights(sample_weight, truth, scores)
     rules = Rules(

@@ -1,6 +1,7 @@
 """Recognize a container without importing its library."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,18 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     if isinstance(data, np.memmap):
         return from_memmap(data, argument)
     if isinstance(data, Csr):
-        return from_csr(data)
+        return from_csr(replace(data, argument=argument))
     if is_instance(data, "dask.array", "Array"):
         return from_dask(data, argument)
     if is_instance(data, "dask.dataframe", "DataFrame", "Series"):
         matrix = from_dask(data.to_dask_array(lengths=True), argument)
         matrix.names = frames.name_tuple(data.columns) if data.ndim == 2 else None
         return matrix
+    if is_instance(data, "torch.return_types", "topk"):
+        raise ValueError(
+            f"{argument} is the result of torch.topk. Pass "
+            "fastmetrics.sparse_scores(top.indices, top.values, num_labels)."
+        )
     matrix = from_array(_to_array(data, argument), argument)
     if is_instance(data, "pandas", "Series"):
         matrix.index = data.index

@@ -51,9 +51,12 @@ class Csr:
     def canonical(self) -> "Csr":
         """The same rows with sorted indices, each once."""
         self.check_indices()
-        cells = self.entry_rows() * self.columns + self.indices
-        if np.all(cells[1:] > cells[:-1]):
+        rising = np.ones(len(self.indices) + 1, bool)
+        np.greater(self.indices[1:], self.indices[:-1], out=rising[1:-1])
+        rising[self.indptr] = True
+        if rising.all():
             return self
+        cells = self.entry_rows() * self.columns + self.indices
         unique, owner = np.unique(cells, return_inverse=True)
         data = np.zeros(len(unique), self.data.dtype)
         with np.errstate(all="ignore"):

@@ -49,6 +49,9 @@ class _Cells:
         stored = np.append(self.positions, -1)[found] == positions
         return np.where(stored, np.append(self.values, 0)[found], 0)
 
+    def outside_unit(self) -> Array:
+        return (self.values < 0) | (self.values > 1)
+
     def per_row(self, selected: Array) -> Array:
         return np.bincount(self.positions[selected] // self.columns, minlength=self.rows)
 
@@ -74,6 +77,7 @@ class Rules:
     ignore_index: int | None
     truth_columns: list[int] | None  # where a block's columns are in the caller's argument
     score_columns: list[int] | None
+    probabilities: bool = False  # scores must be from 0 to 1
 
     def check(self, block: Block, hidden: Array | None = None) -> None:
         """Raise for the first bad value that is not `hidden`, if there is one."""
@@ -111,6 +115,11 @@ class Rules:
             nan = scores.nan & shown
             nan[nan] = ~self._ignored(truth.at(scores.positions[nan]))
             yield from scores.first(nan, None)
+        if self.probabilities:
+            odd = scores.outside_unit() & shown
+            true = truth.at(scores.positions[odd])
+            odd[odd] = ~self._ignored(true) & (true == true)
+            yield from scores.first(odd, _probability_remedy)
 
     def _in_classes(
         self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
@@ -135,6 +144,10 @@ class Rules:
             kept &= truth.per_row(true & self._ignored(truth.positions % truth.columns)) == 0
         bad = self._not_id(scores, omit_nan) if scores.columns == 1 else scores.nan & (not omit_nan)
         yield from scores.first(bad & kept[scores.positions // scores.columns], self._id_remedy)
+        if self.probabilities:
+            kept &= scores.per_row(scores.nan) == 0
+            odd = scores.outside_unit() & kept[scores.positions // scores.columns]
+            yield from scores.first(odd, _probability_remedy)
 
     def _not_id(self, ids: _Cells, omit_nan: bool) -> Array:
         values = ids.values.astype(np.float64)
@@ -169,6 +182,10 @@ class Rules:
             f"{rule}, below the limit of {MAX_LABELS:,} classes. Number the ones in use from 0, "
             "for example with np.unique(..., return_inverse=True)."
         )
+
+
+def _probability_remedy(value: float) -> str:
+    return "Probability metrics need scores from 0 to 1. For logits, pass from_logits=True."
 
 
 def _in_weights(weights: Array | None) -> Iterator[_Fault]:

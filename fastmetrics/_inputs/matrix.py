@@ -34,6 +34,19 @@ class Matrix:
     def shape(self) -> tuple[int, ...]:
         return (self.rows,) if self.columns == 1 else (self.rows, self.columns)
 
+    def mapped(self, function: Callable[[Array], Array]) -> "Matrix":
+        """With a function of each cell, which must keep 0 as 0."""
+        read = self.read
+
+        def read_mapped(start: int, stop: int) -> Array | Csr:
+            rows = read(start, stop)
+            return (
+                replace(rows, data=function(rows.data)) if isinstance(rows, Csr) else function(rows)
+            )
+
+        lazy = None if self.lazy is None else self.lazy.map_blocks(function)
+        return replace(self, read=read_mapped, lazy=lazy)
+
     def select(self, columns: list[int]) -> "Matrix":
         """These columns, in this order."""
         read = self.read

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._inputs.threshold import Threshold, parse_threshold
 from fastmetrics._limits import check_width
@@ -24,6 +25,9 @@ class Options:
     label_names: tuple[str, ...] | None
     threads: int | None
     progress: bool
+    top_k: int | None
+    bins: int | None
+    inverse_propensity: Array | None
 
     def values(self) -> dict[str, Any]:
         """The keywords that give these options."""
@@ -36,7 +40,8 @@ class Options:
 
     def only(self, labels: Array) -> "Options":
         """For a batch that has only these labels."""
-        return replace(self, label_names=None)
+        weights = None if self.inverse_propensity is None else self.inverse_propensity[labels]
+        return replace(self, label_names=None, inverse_propensity=weights)
 
 
 class OptionValues(TypedDict, total=False):
@@ -52,6 +57,9 @@ class OptionValues(TypedDict, total=False):
     label_names: Iterable[object] | None
     threads: int | None
     progress: bool
+    top_k: int | None
+    bins: int | None
+    inverse_propensity: Data
 
 
 def parse_options(
@@ -66,6 +74,9 @@ def parse_options(
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
     progress: bool = False,
+    top_k: int | None = None,
+    bins: int | None = None,
+    inverse_propensity: Data = None,
 ) -> Options:
     if task is not None:
         check_choice("task", task, TASKS)
@@ -83,7 +94,17 @@ def parse_options(
         parse_names(label_names),
         whole_number("threads", threads, lowest=1),
         bool(progress),
+        whole_number("top_k", top_k, lowest=1),
+        whole_number("bins", bins, lowest=2),
+        None if inverse_propensity is None else _parse_propensity(inverse_propensity),
     )
+
+
+def _parse_propensity(given: Data) -> Array:
+    weights = as_dense(given, "inverse_propensity").astype(np.float64)
+    if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError("inverse_propensity must have one finite weight of at least 0 a label.")
+    return weights
 
 
 def parse_names(label_names: Iterable[object] | None) -> tuple[str, ...] | None:

@@ -47,7 +47,9 @@ def multiply_likelihoods(
                 prefetch(truth, ahead, LANES)
                 ahead += LANES
                 bits, given = load(truth, at, LANES), load(scores, at, LANES)
-                suspects |= ~bitmask((given >= 0) & (splat(scores.dtype.type(1), LANES) >= given) & (bits < 2))
+                suspects |= ~bitmask(
+                    (given >= 0) & (splat(scores.dtype.type(1), LANES) >= given) & (bits < 2)
+                )
                 chance = convert(given, np.float64)
                 chance = where(chance > CLIP, chance, CLIP)
                 chance = where(chance < 1 - CLIP, chance, 1 - CLIP)

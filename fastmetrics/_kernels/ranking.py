@@ -24,7 +24,7 @@ from fastmetrics._types import Array
 
 TILE_LABELS, TILE_ROWS = 16, 1 << 14
 SHORT_LINE = 48
-_LANES = 64
+_LANES, _LINE_PAIR = 32, 2 * TILE_LABELS
 
 
 @helper
@@ -94,14 +94,17 @@ def rank_columns(
             rows = min(TILE_ROWS, len(scores) // labels - top)
             for row in range(np.uint64(rows)):
                 cell = (top + np.int64(row)) * labels + left
-                prefetch(scores, cell + 24 * labels, 2 * TILE_LABELS)
+                prefetch(scores, cell + 24 * labels, _LINE_PAIR)
                 prefetch(truth, cell + 24 * labels + TILE_LABELS - 1, 1)
                 for column in range(np.uint64(width)):
                     tile[column, row] = scores[np.uint64(cell) + column]
                     true[column, row] = truth[np.uint64(cell) + column]
             for column in range(width):
                 begin, end = starts[left + column], starts[left + column + 1]
-                line, own = (true[column], tile[column, :rows]), (keys[begin:end], slots[4 * begin :])
+                line, own = (
+                    (true[column], tile[column, :rows]),
+                    (keys[begin:end], slots[4 * begin :]),
+                )
                 if weights is None:
                     _rank_line(line[0], line[1], None, own[0], own[1])
                 if weights is not None:
@@ -131,7 +134,9 @@ def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, sl
         span = len(scores)
         while span:
             lower = scores[begin + (span >> 1)] <= keys[first_key - 1]
-            begin, span = (begin + (span >> 1) + 1, span - (span >> 1) - 1) if lower else (begin, span >> 1)
+            begin, span = (
+                (begin + (span >> 1) + 1, span - (span >> 1) - 1) if lower else (begin, span >> 1)
+            )
     for cell in range(np.uint64(begin), np.uint64(len(scores))):
         score = scores[cell]
         key = _first_not_below(keys, key, score)

@@ -152,6 +152,25 @@ def load_padded(typing: Any, array: Any, start: Any, lanes: Any) -> _Typed:
 
 
 @intrinsic
+def gather(typing: Any, array: Any, start: Any, offsets: Any) -> _Typed:
+    """`array[start + offsets]`."""
+    vector = _VectorType(array.dtype, offsets.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, left = _address(context, builder, signature, args)
+        values = context.get_value_type(vector)(ir.Undefined)
+        for lane in map(_INT32, range(vector.lanes)):
+            offset = builder.zext(builder.extract_element(args[2], lane), left.type)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, offset, left)
+            item = builder.load(builder.gep(address, [offset]))
+            values = builder.insert_element(values, item, lane)
+        return values
+
+    return vector(array, start, offsets), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, start: Any, vector: Any) -> _Typed:
     """`array[start:start + lanes] = vector`."""
     if vector.dtype != array.dtype or not array.mutable:
@@ -223,11 +242,12 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
 
 @intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
-    """Widen boolean or unsigned lanes to another type."""
+    """Widen boolean, unsigned or float lanes to another type."""
     result = _VectorType(dtype.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         widen = builder.uitofp if isinstance(result.dtype, types.Float) else builder.zext
+        widen = builder.fpext if isinstance(vector.dtype, types.Float) else widen
         return widen(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate

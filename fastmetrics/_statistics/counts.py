@@ -29,6 +29,8 @@ class Score(NamedTuple):
     value: float
     undefined: int = 0  # how many of the ratios behind it were 0/0
     unit: str = "label"  # what each of those ratios was of
+    left_out: bool = False  # whether they are so whatever `zero_division` is
+    bounds: tuple[float, float] | None = None  # of a value that is approximate
 
 
 Ratio: TypeAlias = Callable[[Cells], Array]

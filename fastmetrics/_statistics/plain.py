@@ -82,7 +82,9 @@ def join(chunks: Sequence[Plain]) -> Plain:
     """A copy of chunks that are all dense or all sparse, without `scored_stops`."""
     first, weights = chunks[0], None
     if any(chunk.weights is not None for chunk in chunks):
-        weights = np.concatenate([np.ones(len(c)) if c.weights is None else c.weights for c in chunks])
+        weights = np.concatenate(
+            [np.ones(len(c)) if c.weights is None else c.weights for c in chunks]
+        )
     truth = np.concatenate([chunk.truth for chunk in chunks])
     scores = np.concatenate([chunk.scores for chunk in chunks])
     joined = Plain(truth, scores, weights, first.labels, first.width)
@@ -141,7 +143,8 @@ class Kept:
             sound = (
                 chunk.labels == labels
                 and chunk.width in (0, labels)
-                and (chunk.truth.dtype, chunk.truth.shape, chunk.scores.shape) == (np.uint8, cells, cells)
+                and (chunk.truth.dtype, chunk.truth.shape, chunk.scores.shape)
+                == (np.uint8, cells, cells)
                 and chunk.scores.dtype in (np.float32, np.float64)
                 and (indptr.dtype, indptr.ndim, indptr[0], indptr[-1]) == (np.int64, 1, 0, *cells)
                 and (np.diff(indptr) >= 0).all()

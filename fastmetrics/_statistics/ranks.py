@@ -10,7 +10,7 @@ import numpy as np
 from fastmetrics._statistics.counts import divide
 from fastmetrics._types import Array
 
-BY_LABEL, POOLED = "label", "pooled"  # the scopes of a ranking
+BY_LABEL, POOLED = "ranks_by_label", "ranks_pooled"  # the scopes of a ranking
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """Everything that has been measured on some rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from fastmetrics._inputs.alignment import own_names
 from fastmetrics._statistics.confusion import Confusion
 
-COUNTS = "counts"
+COUNTS, KEPT, BINS, CANDIDATES = "counts", "kept", "bins", "candidates"
 
 
 class Layout(NamedTuple):
@@ -74,7 +74,11 @@ def merge(many: Sequence[Statistics]) -> Statistics:
 
 def merge_parts(many: Sequence[dict[str, Any]]) -> dict[str, Any]:
     with np.errstate(over="ignore", invalid="ignore"):  # reported when a score is asked for
-        return {name: part.merge([parts[name] for parts in many]) for name, part in many[0].items()}
+        kinds = {name: type(part) for parts in many for name, part in parts.items()}
+        return {
+            name: kind.merge([parts[name] for parts in many if name in parts])
+            for name, kind in kinds.items()
+        }
 
 
 class RunningTotal:
@@ -85,7 +89,9 @@ class RunningTotal:
 
     _OVERHEAD, _SMALLEST = 500, 1 << 16
 
-    def __init__(self) -> None:
+    def __init__(self, settle: Callable[[Statistics], Statistics]) -> None:
+        """`settle` is applied to each merged sum, and may shrink it."""
+        self._settle = settle
         self.layout: Layout | None = None
         self._terms: list[Statistics] = []
         self._room = self._SMALLEST
@@ -101,6 +107,6 @@ class RunningTotal:
     def value(self) -> Statistics | None:
         if not self._terms:
             return None
-        total = merge(self._terms)
+        total = self._settle(merge(self._terms))
         self._terms, self._room = [total], max(total.size, self._SMALLEST)
         return total
