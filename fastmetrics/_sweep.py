@@ -1,5 +1,6 @@
 """Confusion counts at every threshold that matters: the score of each positive."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _CACHED_KEYS = 1 << 14
 
 @dataclass
 class Sweep:
-    """For each key of each line, the cells at or above it, and those between it and the next down."""
+    """For each key of each line: the cells at or above it, and those down to the next key."""
 
     keys: Keys
     tp: Array
@@ -46,7 +47,7 @@ class Sweep:
         starts = self.keys.starts
         cuts = np.searchsorted(starts, np.arange(0, starts[-1], _CACHED_KEYS))
         cuts = np.unique(np.append(cuts, len(starts) - 1)).tolist()
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in itertools.pairwise(cuts):
             yield slice(first, last), slice(starts[first], starts[last])
 
     def scores(
@@ -75,7 +76,7 @@ def sweep(
         measure_anywhere(batch, Plan(candidates=True, between=between)).parts[CANDIDATES].chunks
     )
     if between:
-        shared = [*between, np.clip(0.0, *between)]  # sparse scores do not list their zeros
+        shared = [*between, sorted([*between, 0.0])[1]]  # sparse scores do not list their zeros
         chunks += [(np.arange(labels, dtype=np.int32), np.full(labels, key)) for key in shared]
     if to_keys:
         chunks = [(owners, to_keys(scores)) for owners, scores in chunks]

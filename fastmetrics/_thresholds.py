@@ -91,7 +91,8 @@ def _objective(metric: str, min_precision: float | None) -> tuple[Ratio, bool]:
             )
         return partial(_recall_at, float(min_precision)), True
     family = str(metric).removesuffix("_macro").removesuffix("_micro")
-    ratio = {"mcc": counts.mcc, "balanced_accuracy": _balanced_accuracy}.get(metric)
+    whole: dict[str, Ratio] = {"mcc": counts.mcc, "balanced_accuracy": _balanced_accuracy}
+    ratio = whole.get(metric)
     if ratio is None and (family == "jaccard" or family.startswith("f")):
         ratio = find_ratio(family)
     if ratio is None:

@@ -118,7 +118,7 @@ def acc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
 
 
 def auc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """2 AUC - 1, averaged over columns. Truth may be -1/1. An undefined column gives NaN, and warns.
+    """The mean of 2 AUC - 1. Truth may be -1/1. An undefined column gives NaN, and warns.
 
     Examples
     --------

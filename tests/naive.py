@@ -6,6 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tests import naive_scores
+
 NAN = float("nan")
 EPSILON = 1e-15
 
@@ -60,9 +62,7 @@ def class_ids(values):
     return np.where(np.isnan(values).any(axis=1), NAN, ids)
 
 
-def class_counts(
-    truth, scores, *, sample_weight=None, ignore_index=None, num_classes=None, nan_policy=None
-):
+def class_counts(truth, scores, *, sample_weight=None, ignore_index=None, num_classes=None, **_):
     width = max(matrix(truth).shape[1], matrix(scores).shape[1])
     true, guess = class_ids(truth), class_ids(scores)
     kept = kept_cells(true, guess, ignore_index)
@@ -170,6 +170,9 @@ def row_metric(name, truth, scores, zero_division, sample_weight=None, **options
 
 def metric(name, truth, scores, *, task, zero_division=0.0, **options):
     multiclass = task == "multiclass"
+    if naive_scores.covers(name):
+        return naive_scores.metric(name, truth, scores, multiclass, zero_division, **options)
+    options.pop("inverse_propensity", None)
     if name == "subset_accuracy" and multiclass:
         name = "accuracy"
     if name == "subset_accuracy" or name.endswith("_samples"):

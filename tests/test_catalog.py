@@ -27,8 +27,11 @@ from tests.support import (
 TASKS = ["binary", "multiclass", "multilabel"]
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:auc_metric is NaN")
+
+
 def names_for(task):
-    return [name for name in all_names() if task == "multilabel" or "_samples" not in name]
+    return [name for name in all_names() if task in lookup(name).plan.tasks.get(name, TASKS)]
 
 
 @st.composite
@@ -36,17 +39,24 @@ def problems(draw):
     random, task = draw(randoms), draw(st.sampled_from(TASKS))
     rows, labels = draw(st.integers(2, 40)), 1 if task == "binary" else draw(st.integers(2, 7))
     scores = tied_scores(random, (rows, labels))
-    options = {"task": task, "nan_policy": "omit"}
+    options = {"task": task, "nan_policy": "omit", "from_logits": draw(st.booleans())}
+    options["inverse_propensity"] = 1 + random.random(labels)
+    if not options["from_logits"]:
+        scores = scores.clip(0, 1)
     if task == "multiclass":
         truth = random.integers(0, labels, rows)
         options["ignore_index"] = draw(st.sampled_from([None, -1, 0]))
     else:
         truth = (random.random(scores.shape) < draw(st.sampled_from([0.05, 0.5]))).astype(int)
-        options["ignore_index"] = draw(st.sampled_from([None, -1]))
+        options["ignore_index"] = draw(st.sampled_from([None, None, -1, -1, 0]))
         options["threshold"], options["strict"] = draw(st.sampled_from([0.3, 1.0])), rows % 2 == 0
     if options["ignore_index"] is not None:
         truth[random.random(truth.shape) < 0.15] = options["ignore_index"]
-    scores[random.random(scores.shape) < 0.02] = np.nan
+    if draw(st.booleans()):
+        scores[random.random(scores.shape) < 0.02] = np.nan
+    else:
+        del options["nan_policy"]
+        truth = truth.astype(np.int8)
     weights = some_weights(random, rows) if draw(st.booleans()) else np.ones(rows)
     truth[0], scores[0], weights[0] = 1, 0.75, 1  # something is always left to score
     return truth, scores, None if (weights == 1).all() else weights, options
@@ -84,6 +94,7 @@ def test_every_metric_in_every_form(problem, form, random):
     if form == "renumbered" and options["task"] != "binary":
         scores = np.pad(scores, [(0, 0), (0, 40)])
         truth = truth if truth.ndim == 1 else np.pad(truth, [(0, 0), (0, 40)])
+        options["inverse_propensity"] = 1 + random.random(scores.shape[1])
     if options["task"] == "multilabel" and random.random() < 0.2:
         options["threshold"] = random.choice([0.0, 0.5], scores.shape[1])
     expected = fm.evaluate(truth, scores, names, sample_weight=weights, **options)
@@ -93,6 +104,12 @@ def test_every_metric_in_every_form(problem, form, random):
         truth = scipy.sparse.csr_array(truth)
     if form not in ("F", "truth"):
         scores = scipy.sparse.csr_array(scores)
+        if options["task"] != "binary":  # an absent score is never among the top k
+            expected = dict(expected) | {
+                name: naive.metric(name, truth, scores, sample_weight=weights, **options)
+                for name in names
+                if "@" in name
+            }
     with always_renumbering(form == "renumbered"):
         assert_values(fm.evaluate(truth, scores, names, sample_weight=weights, **options), expected)
 
@@ -138,7 +155,9 @@ def test_scikit_learn_agrees(task, weighted):
 
 def test_any_number_of_count_metrics_is_one_kernel_call():
     with mock.patch.object(Kernel, "__call__", autospec=True, side_effect=Kernel.__call__) as call:
-        fm.evaluate(np.eye(3), np.eye(3), all_names())
+        fm.evaluate(
+            np.eye(3), np.eye(3), [name for name in all_names() if lookup(name).plan.counts]
+        )
     assert call.call_count == 1
 
 

@@ -18,6 +18,7 @@ RANDOM = np.random.default_rng(0)
 TRUTH = (RANDOM.random((1000, 12)) < 0.2).astype(np.uint8)
 SCORES = RANDOM.random(TRUTH.shape, np.float32).round(2)
 WEIGHTS = RANDOM.random(1000)
+PROPENSITY = {"inverse_propensity": 1 + RANDOM.random(12)}
 
 
 def lazy(array, *chunks):
@@ -42,8 +43,10 @@ def client():
     ],
 )
 def test_the_whole_catalog(sides):
-    expected = fm.evaluate(TRUTH, SCORES, all_names(), sample_weight=WEIGHTS)
-    assert_values(fm.evaluate(*sides[:2], all_names(), sample_weight=sides[2]), expected)
+    expected = fm.evaluate(TRUTH, SCORES, all_names(), **PROPENSITY, sample_weight=WEIGHTS)
+    assert_values(
+        fm.evaluate(*sides[:2], all_names(), **PROPENSITY, sample_weight=sides[2]), expected
+    )
 
 
 def test_class_ids_that_grow_and_a_second_column():
@@ -88,8 +91,8 @@ def test_a_worker_killed_in_mid_run(client, tmp_path, capsys):
         return block
 
     scores = lazy(SCORES, 50, 12).map_blocks(die_once, meta=SCORES[:0])
-    report = fm.evaluate(lazy(TRUTH, 70, 5), scores, all_names(), progress=True)
-    assert_values(report, fm.evaluate(TRUTH, SCORES, all_names()))
+    report = fm.evaluate(lazy(TRUTH, 70, 5), scores, all_names(), **PROPENSITY, progress=True)
+    assert_values(report, fm.evaluate(TRUTH, SCORES, all_names(), **PROPENSITY))
     assert int((tmp_path / "died").read_text()) != os.getpid()
     assert "100%" in capsys.readouterr().err
 

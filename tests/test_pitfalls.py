@@ -27,6 +27,23 @@ CASES = {
     "below chance": ([1, 1, 0, 0], [0, 0, 0, 1], {}, {"bac_metric": -0.5}),
     "empty label": ([[1, 0], [0, 0]], [[0, 0], [1, 0]], {}, {"f1_metric": 0, "f1_macro": 0}),
     "column order": (FRAME, FRAME[["b", "a"]], {}, {"f1_micro": 1}),
+    "large logits": (
+        [0, 0, 1, 1],
+        np.float32([21, 23, 25, 27]),
+        {"from_logits": True},
+        {"roc_auc": 1},
+    ),
+    "constant top k": ([0, 0, 1, 2], np.full((4, 3), 0.25), {}, {"hit@2": 0.75}),
+    "tied ranks": ([1, 0, 0, 1, 0], [0.5] * 4 + [0.25], {}, {"roc_auc": 2 / 3}),
+    "tied precision": ([1, 0, 0, 0], [0.5] * 4, {}, {"average_precision": 0.25}),
+    "small scores": ([0, 0, 1, 1], [0.001, 0.002, 0.003, 0.004], {"bins": 1024}, {"roc_auc": 1}),
+    "undefined AUC": ([1, 1, 1], [0.1, 0.2, 0.3], {}, {"roc_auc": np.nan}),
+    "best first": (
+        [[0, 1, 0, 0]],
+        [[0.25, 0.875, 0.5, 0.125]],
+        {},
+        {f"precision@{k}": 1 / k for k in (1, 2, 3)},
+    ),
     "stored zero": (STORED_ZERO, [[0, 0, 1], [0, 1, 0]], {}, {"f1_micro": 1}),
 }
 

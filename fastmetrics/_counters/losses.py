@@ -57,9 +57,11 @@ class LossMeter:
             shape[0], cells.truth, cells.scores, lines, pitch, products, losses, trues
         ):
             return cells
+        sums = np.array([losses - np.log(products), trues])[..., :pitch].reshape(
+            2, -1, cells.labels
+        )
         for table in self._tables.values():
-            for row, sums in enumerate((losses - np.log(products), trues)):
-                table[row] += sums[:, :pitch].reshape(-1, cells.labels).sum(axis=0)
+            table[:2] += sums.sum(axis=1)
             table[2] += lines * fold
         rest = slice(lines * pitch, None)
         return replace(cells, truth=cells.truth[rest], scores=cells.scores[rest])

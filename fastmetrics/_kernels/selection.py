@@ -51,13 +51,15 @@ def _is_worse(scores: Array, left: int, right: int) -> bool:
 @inlined
 def _sink(scores: Array, heap: Array, size: int, node: int, entry: int) -> None:
     """Put `entry` at `node` or below it, in a heap with the worst entry on top."""
-    while (child := 2 * node + 1) < size:
-        other = min(child + 1, size - 1)
-        child += _is_worse(scores, heap[np.uint64(other)], heap[np.uint64(child)])
+    hole = node
+    while 2 * hole + 1 < size:
+        left, right = 2 * hole + 1, min(2 * hole + 2, size - 1)
+        child = left + _is_worse(scores, heap[np.uint64(right)], heap[np.uint64(left)])
         if _is_worse(scores, entry, heap[np.uint64(child)]):
             break
-        heap[np.uint64(node)], node = heap[np.uint64(child)], child
-    heap[np.uint64(node)] = entry
+        heap[np.uint64(hole)] = heap[np.uint64(child)]
+        hole = child
+    heap[np.uint64(hole)] = entry
 
 
 @inlined

@@ -144,9 +144,10 @@ class Kept:
                 chunk.labels == labels
                 and chunk.width in (0, labels)
                 and (chunk.truth.dtype, chunk.truth.shape, chunk.scores.shape)
-                == (np.uint8, cells, cells)
+                == (np.dtype(np.uint8), cells, cells)
                 and chunk.scores.dtype in (np.float32, np.float64)
-                and (indptr.dtype, indptr.ndim, indptr[0], indptr[-1]) == (np.int64, 1, 0, *cells)
+                and (indptr.dtype, indptr.ndim, indptr[0], indptr[-1])
+                == (np.dtype(np.int64), 1, 0, *cells)
                 and (np.diff(indptr) >= 0).all()
                 and (indices is None) == (chunk.sparse_indptr is None)
                 and (indices is None or (indices.shape == cells and indices.dtype.kind == "i"))

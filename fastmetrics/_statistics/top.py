@@ -37,7 +37,7 @@ FORMULAS: dict[str, Callable[[Top, int], tuple[Array, Array | float]]] = {
     "precision": lambda top, k: (_found(top, k), float(k)),
     "recall": lambda top, k: (_found(top, k) / np.maximum(1, top.true_counts), 1.0),
     "ndcg": lambda top, k: (_discounted(top.hits, top, k), 1.0),
-    "hit": lambda top, k: (top.hits[:k].any(axis=0), 1.0),
+    "hit": lambda top, k: (_found(top, k) > 0, 1.0),
     "psp": lambda top, k: (top.gains[:k].sum(axis=0), top.best_gains[:k].sum(axis=0)),
     "psndcg": lambda top, k: (_discounted(top.gains, top, k), _discounted(top.best_gains, top, k)),
 }

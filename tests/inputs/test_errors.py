@@ -1,5 +1,7 @@
 """Bad input gets an error that names the argument, the place, the value and the remedy."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -60,6 +62,13 @@ CASES = [
     ([1, 1], [1, 1], {"sample_weight": [1e308, 1e308]}, "too large for float64"),
     ([0, 1], [0, 1], {"sample_weight": [1]}, "one weight for each"),
     (EYE, EYE, {"threshold": [0.5, 0.5]}, "2 values for 3 labels"),
+    (EYE, EYE, {"metrics": ["psp@1"]}, "needs inverse_propensity"),
+    (EYE, EYE, {"metrics": ["psp@1"], "inverse_propensity": [1, 2]}, "2 values for 3 labels"),
+    (EYE, EYE, {"metrics": ["precision@0"]}, "k must be a whole number from 1"),
+    (EYE, EYE, {"metrics": ["roc_auc"], "bins": 10**9}, "above the limit of 100,000,000"),
+    ([0, 1], [0, 1], {"metrics": ["hit@1"]}, "this task is binary"),
+    ([0, 1], [0, 1], {"top_k": 1}, "this task is binary"),
+    ([0, 1], [0, 1], IDS | {"metrics": ["roc_auc"]}, "y_score holds class ids"),
     (EYE, EYE, {"threshold": NAN}, "threshold has NaN"),
     (EYE, EYE, {"threshold": 2.0, "from_logits": True}, "still a probability"),
     (EYE, EYE, {"task": "multi"}, "task must be one of"),
@@ -76,6 +85,24 @@ CASES = [
 def test_refusals(truth, scores, options, message):
     with pytest.raises(ValueError, match=message):
         fm.evaluate(truth, scores, **options)
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "log_loss", "pac_metric", "ece", "lrap", "hit@2"])
+def test_metrics_of_scores_refuse_the_same_values(metric):
+    for truth, scores, options, message in CASES:
+        if " at row" in message and np.ndim(scores) == 2 and not options.get("metrics"):
+            with pytest.raises(ValueError, match=message):
+                fm.evaluate(truth, scores, [metric], **options)
+    for row, form in itertools.product(
+        (0, 150, 299), (np.asarray, np.float64, scipy.sparse.csr_array)
+    ):
+        truth, scores = np.zeros((300, 70), np.uint8), np.zeros((300, 70), np.float32)
+        scores[row, 69] = NAN
+        with pytest.raises(ValueError, match=f"y_score has NaN at row {row}, column 69"):
+            fm.evaluate(form(truth), form(scores), [metric])
+        truth[row, 69], scores[row, 69] = 2, 0
+        with pytest.raises(ValueError, match=f"y_true has 2.* at row {row}, column 69"):
+            fm.evaluate(form(truth), form(scores), [metric])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,0 +1,171 @@
+"""Slow, obvious references for the metrics that read scores and not only decisions."""
+
+import re
+
+import numpy as np
+import scipy.special
+
+NAN, EPSILON = float("nan"), 1e-15
+OWN_NAMES = "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|brier|ece|pac_|auc_|.*@"
+
+
+def covers(name):
+    return bool(re.match(OWN_NAMES, name))
+
+
+def cells(truth, scores, multiclass, sample_weight=None, ignore_index=None, **_):
+    """Dense truth, scores, which cells count, which have a score, and the rows' weights."""
+    stored = None
+    if hasattr(scores, "toarray") and scores.shape[1] > 1:
+        stored = np.zeros(scores.shape, bool)
+        stored[scores.tocoo().coords] = True
+    truth, scores = (
+        a.toarray() if hasattr(a, "toarray") else np.asarray(a) for a in (truth, scores)
+    )
+    truth, scores = (a.reshape(len(a), -1).astype(np.float64) for a in (truth, scores))
+    kept = ~np.isnan(truth) & ~np.isnan(scores) & (truth != ignore_index)
+    if multiclass:
+        truth, kept = truth == np.arange(scores.shape[1]), kept & kept.all(axis=1, keepdims=True)
+    weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
+    rows = kept.any(axis=1) & (weights > 0)
+    stored = kept if stored is None else kept & stored
+    return ((truth == 1) & kept)[rows], scores[rows], kept[rows], stored[rows], weights[rows]
+
+
+def average(values, weights=None, empty=NAN):
+    values = np.asarray(values, float)
+    weights = (np.ones(len(values)) if weights is None else weights) * ~np.isnan(values)
+    return float(np.nansum(values * weights) / weights.sum()) if weights.sum() else empty
+
+
+def roc_auc(true, scores, weights):
+    above, below = scores[true][:, None], scores[~true]
+    wins = (above > below) + (above == below) / 2
+    return average(wins.ravel(), np.outer(weights[true], weights[~true]).ravel())
+
+
+def average_precision(true, scores, weights):
+    precisions = [
+        average(true[scores >= score], weights[scores >= score]) for score in scores[true]
+    ]
+    return average(precisions, weights[true])
+
+
+def lrap(true, scores, weights):
+    return average_precision(true, scores, weights) if true.any() else 1.0
+
+
+def ranking_loss(true, scores, weights):
+    return average((scores[true][:, None] <= scores[~true]).ravel(), empty=0.0)
+
+
+def coverage_error(true, scores, weights):
+    return np.count_nonzero(scores >= scores[true].min()) if true.any() else 0
+
+
+def top_labels(scores, stored, k):
+    """For each row."""
+    rows = zip(scores, stored, strict=True)
+    return [sorted(np.flatnonzero(own), key=lambda label: -row[label])[:k] for row, own in rows]
+
+
+def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity):
+    family, k = name.split("@")[0], int(name.split("@")[1])
+    tops = top_labels(scores, stored, k)
+    if family == "coverage":
+        found = {label for own, top in zip(true, tops, strict=True) for label in top if own[label]}
+        return len(found) / true.any(axis=0).sum() if true.any() else zero_division
+
+    def dcg(gains):
+        return sum(gain / np.log2(rank + 2) for rank, gain in enumerate(gains))
+
+    total = most = 0.0
+    for own, top, weight in zip(true, tops, weights, strict=True):
+        hits, ideal = own[top], dcg([1] * min(k, own.sum())) or 1
+        gains = own * (inverse_propensity if family.startswith("ps") else 1)
+        best = np.sort(gains)[::-1][:k]
+        term, limit = {
+            "precision": (hits.sum(), k),
+            "recall": (hits.sum() / max(1, own.sum()), 1),
+            "hit": (hits.any(), 1),
+            "ndcg": (dcg(hits) / ideal, 1),
+            "psp": (gains[top].sum(), best.sum()),
+            "psndcg": (dcg(gains[top]) / ideal, dcg(best) / ideal),
+        }[family]
+        total, most = total + weight * term, most + weight * limit
+    return total / most if most else zero_division
+
+
+def surprise(chances):
+    return -np.log(np.clip(chances, EPSILON, 1 - EPSILON))
+
+
+def cross_entropy(true, chances):
+    chances = np.clip(chances, EPSILON, 1 - EPSILON)
+    return -true * np.log(chances) - (1 - true) * np.log(1 - chances)
+
+
+def ece(true, chances, weights):
+    bins = np.minimum(np.floor(chances * 15), 14)
+    gaps = [abs(((true - chances) * weights)[bins == number].sum()) for number in range(15)]
+    return sum(gaps) / weights.sum()
+
+
+def normalized(raw, chance):
+    return (raw - chance) / max(EPSILON, 1 - chance)
+
+
+def of_class_probabilities(name, true, chances, weights):
+    if name == "log_loss":
+        return average(surprise(chances[true]), weights)
+    if name == "brier":
+        return average(((chances - true) ** 2).sum(axis=1), weights)
+    if name == "ece":
+        return ece(true.argmax(axis=1) == chances.argmax(axis=1), chances.max(axis=1), weights)
+    loss = average(surprise(chances[true] / np.maximum(EPSILON, chances.sum(axis=1))), weights)
+    shares = weights @ true / weights.sum()
+    return normalized(np.exp(-loss), np.exp(-(shares * surprise(shares)).sum()))
+
+
+def of_probabilities(name, true, chances, kept, weights):
+    true, weights = true.astype(float), weights[:, None] * kept
+    if name == "ece":
+        return ece(true[kept], chances[kept], weights[kept])
+    losses = (chances - true) ** 2 if name == "brier" else cross_entropy(true, chances)
+    if name != "pac_metric":
+        return average(losses[kept], weights[kept])
+    columns = np.flatnonzero(kept.any(axis=0))
+    raw = [np.exp(-average(losses[:, label], weights[:, label])) for label in columns]
+    shares = np.array([average(true[:, label], weights[:, label]) for label in columns])
+    return normalized(np.mean(raw), np.exp(-cross_entropy(shares, shares)).mean())
+
+
+def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
+    true, scores, kept, stored, weights = cells(truth, scores, multiclass, **options)
+    if "@" in name:
+        propensity = options.get("inverse_propensity")
+        return at_k(name, true, scores, stored, weights, zero_division, propensity)
+    if name in ("log_loss", "brier", "ece", "pac_metric"):
+        if options.get("from_logits") and multiclass:
+            scores = scipy.special.softmax(scores.clip(-1e30, 1e30), axis=1)
+        elif options.get("from_logits"):
+            scores = scipy.special.expit(scores)
+        if multiclass:
+            return of_class_probabilities(name, true, scores, weights)
+        return of_probabilities(name, true, scores, kept, weights)
+
+    family, mean = re.fullmatch("(.*?)(?:_(macro|micro|weighted|samples))?", name).groups()
+    formula = globals().get(family, roc_auc)
+    if mean == "samples" or family in ("lrap", "ranking_loss", "coverage_error"):
+        rows = zip(true, scores, kept, strict=True)
+        return average([formula(t[k], s[k], np.ones(k.sum())) for t, s, k in rows], weights)
+    if multiclass:
+        counted = np.arange(true.shape[1]) != options.get("ignore_index")
+        true, scores, kept = true[:, counted], scores[:, counted], kept[:, counted]
+    if mean == "micro":
+        return formula(true[kept], scores[kept], (weights[:, None] * kept)[kept])
+    columns = zip(true.T, scores.T, kept.T, strict=True)
+    values = [formula(t[k], s[k], weights[k]) for t, s, k in columns]
+    if name == "auc_metric":
+        return 2 * np.mean(values) - 1
+    return average(values, weights @ true if mean == "weighted" else None)
