@@ -35,9 +35,10 @@ def _row(case: Case) -> tuple[str, ...]:
     seconds = best_seconds(calls)
     ours = seconds[OURS]
     peers = [
-        f"{peer} {_times(seconds[peer] / ours) if peer in seconds else 'skipped'}"
+        f"{peer} {_times(case.peer_slice * seconds[peer] / ours) if peer in seconds else 'skipped'}"
         for peer in case.peers
     ]
+    peers += [f"takes {ours / seconds[name]:.2f} of the time of {name}" for name in case.references]
     in_r = f"{ours / seconds[READ]:.2f} R" if READ in seconds else ""
     return case.name, f"{ours * 1e3:,.1f} ms", in_r, case.target, ", ".join(peers)
 

@@ -24,6 +24,9 @@ class Case:
     peers: dict[str, Call] = field(default_factory=dict)
     tolerance: float = 1e-6  # some peers work in float32
     against_read: bool = True
+    # For a peer too slow for the whole: it is checked and timed on the first 1/n of the rows.
+    peer_slice: int = 1
+    references: dict[str, Call] = field(default_factory=dict)  # timed beside it, but not peers
 
     def contenders(self) -> dict[str, Callable[[], Any] | None]:
         """Warmed-up calls that agree. A peer that is not installed is None."""
@@ -32,6 +35,10 @@ class Case:
         calls: dict[str, Callable[[], Any] | None] = {OURS: partial(self.ours, *arguments)}
         if self.against_read:
             calls[READ] = partial(_read, [w for value in arguments for w in _as_words(value)])
+        calls |= {name: partial(call, *arguments) for name, call in self.references.items()}
+        if self.peer_slice > 1:
+            arguments = tuple(side[: side.shape[0] // self.peer_slice] for side in arguments)
+            expected = self.ours(*arguments)
         for name, peer in self.peers.items():
             try:
                 answer = peer(*arguments)

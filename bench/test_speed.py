@@ -20,7 +20,7 @@ def contenders(name):
     [
         (name, contender)
         for name, case in CASES.items()
-        for contender in [OURS, *[READ] * case.against_read, *case.peers]
+        for contender in [OURS, *[READ] * case.against_read, *case.peers, *case.references]
     ],
 )
 def test_speed(benchmark, name, contender):

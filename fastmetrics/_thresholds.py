@@ -1,6 +1,7 @@
 """The thresholds at which a count metric is highest."""
 
 import numbers
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from fastmetrics._catalog import find_ratio
 from fastmetrics._inputs.batch import Batch, read_sides
+from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._one_shot import whole_batch
@@ -117,12 +119,19 @@ def _recall_at(min_precision: float, cells: Cells) -> Array:
     return np.where(counts.precision(cells) >= min_precision, _defined(counts.recall, cells), 0)
 
 
+def _below_infinity(scores: Array) -> Array:
+    scores = widen(scores)
+    return np.minimum(scores, np.finfo(scores.dtype).max) if scores.dtype.kind == "f" else scores
+
+
 class _Tuner:
     """Works on keys: a key is the lowest score that a threshold calls positive."""
 
     def __init__(self, batch: Batch, objective: Ratio) -> None:
         self._batch, self._objective = batch, objective
         self._strict, self._from_logits = batch.threshold.strict, batch.threshold.from_logits
+        if self._strict:  # a threshold of inf then passes every score, and so must the last key
+            self._batch = replace(batch, scores=batch.scores.mapped(_below_infinity))
         self.moves_keys = self._strict or self._from_logits
 
     def sweep(self, scope: str, between: tuple[float, ...] = ()) -> Sweep:
@@ -132,15 +141,14 @@ class _Tuner:
         keys = keys.astype(np.float64)
         with np.errstate(all="ignore"):
             if not self._from_logits:
-                return np.nextafter(keys, -np.inf) if self._strict else keys
+                return np.where(self._strict & (keys < np.inf), np.nextafter(keys, -np.inf), keys)
             chances = 1 / (1 + np.exp(-keys))
             # Settle on the highest probability whose cut is not above the key.
             for _ in range(4):
                 chances = np.nextafter(chances, 1)
-            for _ in range(2000):
-                high = np.flatnonzero((self._cuts(chances) > keys) & (chances > 0))
-                if not len(high):
-                    break
+            high = np.arange(len(keys))
+            while len(high):
+                high = high[(self._cuts(chances[high]) > keys[high]) & (chances[high] > 0)]
                 chances[high] = np.nextafter(chances[high], 0)
         return chances
 

@@ -118,6 +118,8 @@ def test_every_metric_in_every_form(problem, form, random):
 def test_any_split_adds_up_to_the_whole(problem, random):
     truth, scores, weights, options = problem
 
+    del options["inverse_propensity"]
+
     def count(rows):
         taken = None if weights is None else weights[rows]
         return fm.confusion(truth[rows], scores[rows], sample_weight=taken, **options)

@@ -1,8 +1,11 @@
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse
 
 import fastmetrics as fm
 from fastmetrics import chalearn
@@ -12,7 +15,6 @@ KNOWN = [
     pytest.param(case, name, id=f"{case['name']}-{name}")
     for case in CASES
     for name in case["expected"]
-    if name in ("f1_metric", "bac_metric", "acc_metric")
 ]
 SCORES = np.array([[0.2, 0.7, 0.1], [0.4, 0.4, 0.2], [0.6, 0.1, 0.9], [0.1, 0.8, 0.1]])
 IDS = np.array([1, 1, 2, 0])
@@ -20,8 +22,22 @@ IDS = np.array([1, 1, 2, 0])
 
 @pytest.mark.parametrize(("case", "name"), KNOWN)
 def test_known_values(case, name):
-    value = getattr(chalearn, name)(case["solution"], case["prediction"], case["task"])
-    assert value == pytest.approx(case["expected"][name], abs=1e-12)
+    expected = case["expected"][name]
+    with nullcontext() if expected is not None else pytest.warns(UserWarning, match="is NaN"):
+        value = getattr(chalearn, name)(case["solution"], case["prediction"], case["task"])
+    assert value == pytest.approx(np.nan if expected is None else expected, abs=1e-12, nan_ok=True)
+
+
+@pytest.mark.parametrize("form", [np.array, np.float16, scipy.sparse.csr_array, da.from_array])
+def test_auc_takes_minus_one_for_false(form):
+    assert chalearn.auc_metric(form(np.array([[-1, 1], [1, -1]])), [[0, 1], [1, 1]]) == 0.5
+
+
+def test_regression_refuses_what_is_not_finite_and_warns_of_a_constant():
+    with pytest.raises(ValueError, match=r"prediction has inf at row 1.*sanitize_array"):
+        chalearn.r2_metric([1, 2], [1, np.inf])
+    with pytest.warns(UserWarning, match="constant"):
+        assert chalearn.a_metric([0.1] * 3, [0.1, 0.2, 0.3]) == -np.inf
 
 
 @pytest.mark.parametrize("task", [2, np.int64(2), "multiclass", "multiclass.classification"])

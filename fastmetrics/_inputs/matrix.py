@@ -4,6 +4,7 @@ import mmap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,14 @@ class Matrix:
 
         def read_mapped(start: int, stop: int) -> Array | Csr:
             rows = read(start, stop)
-            return (
-                replace(rows, data=function(rows.data)) if isinstance(rows, Csr) else function(rows)
-            )
+            if not isinstance(rows, Csr):
+                return function(rows)
+            rows = rows.canonical()
+            return replace(rows, data=function(rows.data))
 
-        lazy = None if self.lazy is None else self.lazy.map_blocks(function)
+        lazy = self.lazy
+        if lazy is not None:
+            lazy = lazy.map_blocks(partial(_map_block, function), meta=lazy._meta)
         return replace(self, read=read_mapped, lazy=lazy)
 
     def select(self, columns: list[int]) -> "Matrix":
@@ -65,6 +69,16 @@ class Matrix:
             mask=None if self.mask is None else self.mask[:, columns],
             names=self.names and tuple(self.names[column] for column in columns),
         )
+
+
+def _map_block(function: Callable[[Array], Array], block: Any) -> Any:
+    if isinstance(block, np.ma.MaskedArray):
+        return np.ma.masked_array(_map_block(function, block.data), block.mask)
+    if isinstance(block, np.ndarray):
+        return function(as_numbers(block, "A Dask block"))
+    block = block.tocsr(copy=True)
+    block.data = function(block.data)
+    return block
 
 
 def piece_rows(columns: int) -> int:
