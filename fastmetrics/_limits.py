@@ -4,8 +4,6 @@
 MAX_LABELS = 50_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
-# Positives in one exact ranking: of a label, or of all labels for a micro average.
-MAX_KEYS = 2**31 - 1
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27

@@ -17,7 +17,9 @@ def measure_whole(batch: Batch, plan: Plan) -> Statistics:
     if not plan.rankings or options.bins:
         return with_rankings(measure_anywhere(batch, plan), plan, options)
     state = measure_anywhere(batch, replace(plan, rankings=frozenset(), candidates=True))
-    keys = make_keys(state.parts.pop(CANDIDATES), plan.rankings, batch.scores.columns)
+    keys = make_keys(
+        state.parts.pop(CANDIDATES), plan.rankings, batch.scores.columns, options.threads
+    )
     for scope, table in count_among(batch, keys).items():
         state.parts[scope] = summarize(keys[scope], table, options.threads)
     return state

@@ -80,7 +80,7 @@ def sweep(
         chunks += [(np.arange(labels, dtype=np.int32), np.full(labels, key)) for key in shared]
     if to_keys:
         chunks = [(owners, to_keys(scores)) for owners, scores in chunks]
-    keys = make_keys(Candidates(chunks), frozenset([scope]), labels)[scope]
+    keys = make_keys(Candidates(chunks), frozenset([scope]), labels, batch.options.threads)[scope]
     del chunks
     table = count_among(batch, {scope: keys})[scope]
     tp, fp = np.empty((2, len(table)))

@@ -8,7 +8,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.matrix import from_array, from_csr
+from fastmetrics._inputs.matrix import Matrix, from_array, from_csr
 from fastmetrics._limits import MAX_LABELS
 from fastmetrics._statistics.parts import LabelSums
 from fastmetrics._types import MULTICLASS, Array
@@ -50,16 +50,12 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
     if batch.task == MULTICLASS and isinstance(scores, Csr):
         # A row's first absent column may be its arg-max.
         used.append(np.arange(min(scores.columns, np.diff(scores.indptr).max() + 1)))
-    ids = np.unique(np.concatenate(used)).astype(np.int64)
+    ids, numbers = np.unique(np.concatenate(used).astype(np.int64), return_inverse=True)
     labels = batch.labels or int(ids.max(initial=-1)) + 1
     if not 0 < len(ids) < labels:
         return None
-    renumbered = [
-        from_csr(replace(side, indices=np.searchsorted(ids, side.indices), columns=len(ids) + 1))
-        if isinstance(side, Csr)
-        else from_array(np.where(np.isnan(side), side, np.searchsorted(ids, side)), "ids")
-        for side in (truth, scores)
-    ]
+    own_numbers = np.split(numbers, np.cumsum([len(side) for side in used[:2]]))
+    renumbered = [_renumber(s, own_numbers[n], len(ids) + 1) for n, s in enumerate((truth, scores))]
     columns = np.append(ids, 0)
     thresholded = batch.task != MULTICLASS and options.top_k is None
     small = replace(
@@ -74,6 +70,13 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         rules=replace(batch.rules, classes=len(columns), ignore_index=options.ignore_index),
     )
     return small, ids, labels
+
+
+def _renumber(side: Array | Csr, numbers: Array, labels: int) -> Matrix:
+    if isinstance(side, Csr):
+        return from_csr(replace(side, indices=numbers, columns=labels))
+    side[~np.isnan(side)] = numbers
+    return from_array(side, "ids")
 
 
 def expand(sums: LabelSums, ids: Array, labels: int) -> LabelSums:

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastmetrics._kernels import ranking
 from fastmetrics._kernels.entries import group
-from fastmetrics._kernels.ranking import SHORT_LINE, TILE_LABELS, TILE_ROWS
+from fastmetrics._kernels.ranking import TILE_LABELS, TILE_ROWS
+from fastmetrics._kernels.sorting import sort_lines
 from fastmetrics._kernels.threads import plan_parts
-from fastmetrics._limits import MAX_KEYS
 from fastmetrics._statistics.counts import check_finite
 from fastmetrics._statistics.plain import Plain, offsets
 from fastmetrics._statistics.ranks import Candidates, Keys, Ranking, RankSums
@@ -28,12 +28,12 @@ def find_candidates(cells: Plain, between: tuple[float, ...] = ()) -> Candidates
     return Candidates([(labels, cells.scores.take(entries))])
 
 
-def keys_by_label(candidates: Candidates, labels: int) -> Keys:
+def keys_by_label(candidates: Candidates, labels: int, threads: int | None) -> Keys:
     """With `labels` 1, one line for all the candidates."""
     chunks = candidates.chunks or [(np.empty(0, np.int32), np.empty(0, np.float32))]
     if labels == 1:
         values = np.concatenate([scores for _, scores in chunks])
-        return keys_by_line(values, np.array([0, len(values)]))
+        return keys_by_line(values, np.array([0, len(values)]), threads)
     counts = np.zeros(labels, np.int64)
     for owners, _ in chunks:
         np.add.at(counts, owners, 1)
@@ -42,17 +42,19 @@ def keys_by_label(candidates: Candidates, labels: int) -> Keys:
     cursors = indptr.copy()
     for owners, scores in chunks:
         group(1, owners, scores, cursors, values)
-    return keys_by_line(values, indptr)
+    return keys_by_line(values, indptr, threads)
 
 
-def keys_by_line(values: Array, indptr: Array) -> Keys:
+def _sort(values: Array, indptr: Array, threads: int | None) -> None:
+    """Each line, in place."""
+    parts = min(len(indptr) - 1, plan_parts(threads, _BYTES_PER_CELL * len(values)))
+    bits = values.view(f"i{values.itemsize}")
+    sort_lines(parts, bits, indptr, np.empty((parts, np.diff(indptr).max()), bits.dtype))
+
+
+def keys_by_line(values: Array, indptr: Array, threads: int | None) -> Keys:
     """Sorts `values` in place."""
-    lengths = np.diff(indptr)
-    if lengths.max() >= MAX_KEYS:
-        raise ValueError(f"An exact ranking takes under {MAX_KEYS:,} positives. Pass bins=1024.")
-    long = np.flatnonzero(lengths > SHORT_LINE)
-    for start, stop in zip(indptr[long].tolist(), indptr[long + 1].tolist(), strict=True):
-        values[start:stop].sort()
+    _sort(values, indptr, threads)
     starts, keys = np.empty_like(indptr), np.empty(len(values) + len(indptr), values.dtype)
     ranking.make_keys(1, values, indptr, starts, keys)
     return Keys(starts, keys[: starts[-1]])
@@ -99,10 +101,13 @@ class Ranker:
         if cells.weights is None and not self._weighted:
             # The keys of one long line outgrow the cache, which sorted scores do not mind.
             true = cells.scores.take(np.flatnonzero(cells.truth.view(bool)))
-            for moved, scores in enumerate((cells.scores, true)):
-                ranking.rank_sorted(
-                    parts, np.sort(scores), moved, self._keys.values, self.table.ravel()
-                )
+            for moved, scores in enumerate((cells.scores.copy(), true)):
+                runs = np.linspace(0, len(scores), parts + 1, dtype=np.int64)
+                _sort(scores, runs, self._threads)
+                for run in np.split(scores, runs[1:-1]):
+                    if np.isnan(run[:1]).any() or np.isnan(run[-1:]).any():
+                        run = run[~np.isnan(run)]
+                    ranking.rank_sorted(parts, run, moved, self._keys.values, self.table.ravel())
         else:
             whole = np.array([0, len(cells.scores)])
             self.add_lines(cells.truth, cells.scores, cells.entry_weights(), whole)
@@ -138,7 +143,7 @@ def summarize(keys: Keys, table: Array, threads: int | None) -> Ranking:
 def rank_rows(cells: Plain, threads: int | None) -> RankSums:
     """Each row ranked by itself."""
     entries = np.flatnonzero(cells.truth.view(bool))
-    keys = keys_by_line(cells.scores.take(entries), np.searchsorted(entries, cells.indptr))
+    keys = keys_by_line(cells.scores.take(entries), np.searchsorted(entries, cells.indptr), threads)
     ranker = Ranker(keys, cells.labels, weighted=False, threads=threads)
     ranker.add_lines(cells.truth, cells.scores, None, cells.indptr)
     if cells.indices is not None:

@@ -136,9 +136,12 @@ def settle(options: Options, state: Statistics) -> Statistics:
     return Statistics(state.layout, into_bins(state.parts, state.layout.labels or 0, options))
 
 
-def make_keys(candidates: Candidates, scopes: frozenset[str], labels: int) -> dict[str, Keys]:
+def make_keys(
+    candidates: Candidates, scopes: frozenset[str], labels: int, threads: int | None
+) -> dict[str, Keys]:
     return {
-        scope: keys_by_label(candidates, labels if scope == BY_LABEL else 1) for scope in scopes
+        scope: keys_by_label(candidates, labels if scope == BY_LABEL else 1, threads)
+        for scope in scopes
     }
 
 
@@ -155,7 +158,7 @@ def with_rankings(state: Statistics, plan: Plan, options: Options) -> Statistics
     else:
         kept = state.parts[KEPT]
         candidates = Candidates.merge([find_candidates(chunk) for chunk in kept.chunks])
-        keys = make_keys(candidates, plan.rankings, labels)
+        keys = make_keys(candidates, plan.rankings, labels, options.threads)
         slots = _count_kept(kept, keys, state.layout, options)
         rankings = {s: summarize(keys[s], slots[s].table, options.threads) for s in keys}
     parts = {name: part for name, part in state.parts.items() if name != KEPT}

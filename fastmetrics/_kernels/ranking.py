@@ -11,41 +11,64 @@ from fastmetrics._kernels.codes import BELOW, EQUAL
 from fastmetrics._kernels.compiler import helper, inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import (
-    convert,
-    gather,
+    Vector,
+    bitmask,
+    load,
     load_padded,
+    lowest_bit,
     prefetch,
     scratch,
-    splat,
-    store,
-    where,
 )
 from fastmetrics._types import Array
 
 TILE_LABELS, TILE_ROWS = 16, 1 << 14
-SHORT_LINE = 48
-_LANES, _LINE_PAIR = 32, 2 * TILE_LABELS
+_FAN, _LEAF, _BATCH = 16, 32, 64
+_SAMPLES, _LINE_PAIR = _FAN * _FAN, 2 * TILE_LABELS
+
+
+@inlined
+def _first_not_less(keys: Vector, score: float) -> int:
+    """Lanes after the first such key may hold anything. NaN gives 0."""
+    return lowest_bit(~bitmask(keys < score))
 
 
 @helper
 def _rank_line(
-    truth: Array, scores: Array, weights: Array | None, keys: Array, slots: Array
+    truth: Array, scores: Array, weights: Array | None, keys: Array, count: int, slots: Array
 ) -> None:
-    """A vector of binary searches at a time: they do not branch, so no input is slow."""
-    found = scratch(_LANES, np.int32)
-    for start in range(0, len(scores), _LANES):
-        values = convert(load_padded(scores, start, _LANES), keys.dtype)
-        position, span = splat(np.int32(0), _LANES), len(keys)
-        while span > 1:
+    """Count cells among the first `count` keys, by a search that never branches on a score.
+
+    Two vectors of samples narrow the keys down, halving goes on if need be, and a vector of keys
+    settles it. Each step runs for a batch of cells, so that their cache misses overlap.
+    """
+    samples, roots = scratch(_SAMPLES, keys.dtype), scratch(_FAN, keys.dtype)
+    found, stride = scratch(_BATCH, np.int64), count
+    sampled = count > _LEAF and len(scores) >= _BATCH
+    if sampled:
+        stride = (count + _SAMPLES - 1) // _SAMPLES
+        for sample in range(_SAMPLES):
+            samples[sample] = roots[sample // _FAN] = keys[min((sample + 1) * stride, count) - 1]
+    for start in range(0, len(scores), _BATCH):
+        batch, true = scores[start : start + _BATCH], truth[start:]
+        for cell in range(np.uint64(len(batch))):
+            sample = 0
+            if sampled:
+                sample = _FAN * _first_not_less(load(roots, 0, _FAN), batch[cell])
+                sample += _first_not_less(load(samples, sample, _FAN), batch[cell])
+            found[cell] = sample * stride
+        span = stride
+        while span > _LEAF:
             half = span >> 1
-            position = where(gather(keys, half - 1, position) < values, position + half, position)
+            for cell in range(np.uint64(len(batch))):
+                middle = np.uint64(min(found[cell] + half, count) - 1)
+                found[cell] += half & -np.int64(keys[middle] < batch[cell])
             span -= half
-        store(found, 0, position)
-        for lane in range(np.uint64(min(_LANES, len(scores) - start))):
-            cell, key = np.uint64(start) + lane, np.uint64(found[lane])
-            slot = 4 * np.int64(key) + EQUAL * (keys[key] == scores[cell]) + (truth[cell] != 0)
-            counted = scores[cell] == scores[cell]
-            slots[np.uint64(slot)] += counted if weights is None else counted * weights[cell]
+        for cell in range(np.uint64(len(batch))):
+            score = batch[cell]
+            key = found[cell] + _first_not_less(load_padded(keys, found[cell], _LEAF), score)
+            slot = 4 * key + EQUAL * (keys[np.uint64(key)] == score) + (true[cell] != 0)
+            amount = 1 if weights is None else weights[np.uint64(start) + cell]
+            slots[np.uint64(slot)] += amount * (score == score)
 
 
 @kernel("slots")
@@ -64,11 +87,12 @@ def rank_lines(
     first, last = share(len(starts) - 1, part, parts)
     for line in range(first, last):
         cells = slice(indptr[line], indptr[line + 1])
-        own_keys, own_slots = keys[starts[line] : starts[line + 1]], slots[4 * starts[line] :]
+        begin, count = starts[line], starts[line + 1] - starts[line]
+        own_keys, own_slots = keys[begin:], slots[4 * begin :]
         if weights is None:
-            _rank_line(truth[cells], scores[cells], None, own_keys, own_slots)
+            _rank_line(truth[cells], scores[cells], None, own_keys, count, own_slots)
         if weights is not None:
-            _rank_line(truth[cells], scores[cells], weights[cells], own_keys, own_slots)
+            _rank_line(truth[cells], scores[cells], weights[cells], own_keys, count, own_slots)
     return 0
 
 
@@ -101,14 +125,11 @@ def rank_columns(
                     true[column, row] = truth[np.uint64(cell) + column]
             for column in range(width):
                 begin, end = starts[left + column], starts[left + column + 1]
-                line, own = (
-                    (true[column], tile[column, :rows]),
-                    (keys[begin:end], slots[4 * begin :]),
-                )
+                cells, own = tile[column, :rows], slots[4 * begin :]
                 if weights is None:
-                    _rank_line(line[0], line[1], None, own[0], own[1])
+                    _rank_line(true[column], cells, None, keys[begin:], end - begin, own)
                 if weights is not None:
-                    _rank_line(line[0], line[1], weights[top:], own[0], own[1])
+                    _rank_line(true[column], cells, weights[top:], keys[begin:], end - begin, own)
     return 0
 
 
@@ -126,7 +147,7 @@ def _first_not_below(keys: Array, key: int, score: float) -> int:
 
 @kernel("slots")
 def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, slots: Array) -> int:
-    """Count one line's ascending scores as false; if `true`, move them from false to true."""
+    """Count ascending scores, none NaN, as false; if `true`, move them from false to true."""
     first_key, last_key = share(len(keys), part, parts)
     key = first_key
     begin = 0
@@ -140,7 +161,7 @@ def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, sl
     for cell in range(np.uint64(begin), np.uint64(len(scores))):
         score = scores[cell]
         key = _first_not_below(keys, key, score)
-        if key >= last_key or score != score:
+        if key >= last_key:
             break
         slot = 4 * key + EQUAL * (keys[np.uint64(key)] == score)
         slots[np.uint64(slot + true)] += 1
@@ -149,19 +170,14 @@ def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, sl
     return 0
 
 
-@kernel("values", "starts", "keys")
+@kernel("starts", "keys")
 def make_keys(
     part: int, parts: int, values: Array, indptr: Array, starts: Array, keys: Array
 ) -> int:
-    """Keys from lines without NaN, of which those longer than SHORT_LINE are sorted. One part."""
+    """Keys from sorted lines without NaN, in one part."""
     made = np.uint64(0)
     for line in range(len(indptr) - 1):
         own = values[indptr[line] : indptr[line + 1]]
-        for unsorted in range(1, len(own) if len(own) <= SHORT_LINE else 0):
-            value, place = own[unsorted], unsorted
-            while place and own[place - 1] > value:
-                own[place], place = own[place - 1], place - 1
-            own[place] = value
         starts[line], previous = made, np.nan
         for position in range(np.uint64(len(own))):
             keys[made] = value = own[position]

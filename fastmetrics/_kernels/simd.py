@@ -152,25 +152,6 @@ def load_padded(typing: Any, array: Any, start: Any, lanes: Any) -> _Typed:
 
 
 @intrinsic
-def gather(typing: Any, array: Any, start: Any, offsets: Any) -> _Typed:
-    """`array[start + offsets]`."""
-    vector = _VectorType(array.dtype, offsets.lanes)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, left = _address(context, builder, signature, args)
-        values = context.get_value_type(vector)(ir.Undefined)
-        for lane in map(_INT32, range(vector.lanes)):
-            offset = builder.zext(builder.extract_element(args[2], lane), left.type)
-            if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, offset, left)
-            item = builder.load(builder.gep(address, [offset]))
-            values = builder.insert_element(values, item, lane)
-        return values
-
-    return vector(array, start, offsets), generate
-
-
-@intrinsic
 def store(typing: Any, array: Any, start: Any, vector: Any) -> _Typed:
     """`array[start:start + lanes] = vector`."""
     if vector.dtype != array.dtype or not array.mutable:

@@ -86,13 +86,16 @@ class LabelSums:
                 partial.append((part, part.rest[:, np.newaxis]))
         if partial:
             # Both sums run in one order, so a label listed in every part is left exactly 0.
-            listed, everywhere = np.zeros_like(table), np.zeros((len(table), 1), dtype)
+            listed, everywhere = np.zeros(table.shape, dtype), np.zeros((len(table), 1), dtype)
             for part, rest in partial:
                 columns = slice(part.width) if part.ids is None else part.ids
-                table[:, columns] += part.table
-                listed[:, columns] += rest
+                for row, (added, usual) in enumerate(zip(part.table, rest, strict=True)):
+                    table[row][columns] += added
+                    if usual:
+                        listed[row][columns] += usual
                 everywhere += rest
-            table += everywhere - listed
+            for row in np.flatnonzero(everywhere):
+                table[row] += everywhere[row] - listed[row]
         rests = [part.rest for part in parts if part.rest is not None]
         return cls(table, np.sum(rests, axis=0) if len(rests) == len(parts) else None)
 
