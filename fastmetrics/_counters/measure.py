@@ -81,7 +81,7 @@ def _score_meters(batch: Batch, plan: Plan) -> list[Any]:
     if plan.rankings:
         meters.append(KeepingMeter(batch))
     if plan.candidates:
-        meters.append(CandidateMeter(plan))
+        meters.append(CandidateMeter(batch, plan))
     if plan.keys:
         rows, weighted = batch.truth.rows, batch.weights is not None
         meters.append(RankMeter(plan.keys, layout_of(batch), rows, weighted, batch.options.threads))

@@ -1,6 +1,7 @@
 """The two passes of an exact ranking: find the keys, then count every cell among them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,15 +18,24 @@ from fastmetrics._types import Array
 _BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
 
 
-def find_candidates(cells: Plain, between: tuple[float, ...] = ()) -> Candidates:
+def find_candidates(
+    cells: Plain, threads: int | None, between: tuple[float, ...] = ()
+) -> Candidates:
     """The scores of the true cells, and of any cell strictly `between` two values."""
     wanted = cells.truth.view(bool)
     if between:
         low, high = np.array(between)
         wanted = wanted | ((cells.scores > low) & (cells.scores < high))
-    entries = np.flatnonzero(wanted)
-    labels = cells.labels_of(entries if cells.labels > 1 else entries[:0]).astype(np.int32)
-    return Candidates([(labels, cells.scores.take(entries))])
+    parts = plan_parts(threads, cells.scores.nbytes)
+    counts = np.zeros(parts + 1, np.int64)
+    pick = partial(
+        ranking.pick_cells, parts, wanted.view(np.uint8), cells.scores, cells.indices, cells.labels
+    )
+    pick(counts, np.empty(0, np.int32), np.empty(0, cells.scores.dtype))
+    places = counts.cumsum()
+    found = np.zeros(places[-1], np.int32), np.empty(places[-1], cells.scores.dtype)
+    pick(places, *found)
+    return Candidates([found])
 
 
 def keys_by_label(candidates: Candidates, labels: int, threads: int | None) -> Keys:
@@ -100,7 +110,7 @@ class Ranker:
     def _add_one_line(self, cells: Plain, parts: int) -> None:
         if cells.weights is None and not self._weighted:
             # The keys of one long line outgrow the cache, which sorted scores do not mind.
-            true = cells.scores.take(np.flatnonzero(cells.truth.view(bool)))
+            true = find_candidates(replace(cells, labels=1), self._threads).chunks[0][1]
             for moved, scores in enumerate((cells.scores.copy(), true)):
                 runs = np.linspace(0, len(scores), parts + 1, dtype=np.int64)
                 _sort(scores, runs, self._threads)

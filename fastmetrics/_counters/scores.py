@@ -35,12 +35,13 @@ class RowOrderMeter:
 
 
 class CandidateMeter:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, batch: Batch, plan: Plan) -> None:
+        self._threads = batch.options.threads
         self._between, self._found = plan.between, list[Candidates]()
 
     def add(self, piece: Piece) -> None:
         piece.check()
-        self._found.append(find_candidates(piece.cells, self._between))
+        self._found.append(find_candidates(piece.cells, self._threads, self._between))
 
     def parts(self) -> dict[str, Any]:
         return {CANDIDATES: Candidates.merge(self._found)}
@@ -157,7 +158,9 @@ def with_rankings(state: Statistics, plan: Plan, options: Options) -> Statistics
         rankings = {scope: rank_histograms(tables[scope]) for scope in plan.rankings}
     else:
         kept = state.parts[KEPT]
-        candidates = Candidates.merge([find_candidates(chunk) for chunk in kept.chunks])
+        candidates = Candidates.merge(
+            [find_candidates(chunk, options.threads) for chunk in kept.chunks]
+        )
         keys = make_keys(candidates, plan.rankings, labels, options.threads)
         slots = _count_kept(kept, keys, state.layout, options)
         rankings = {s: summarize(keys[s], slots[s].table, options.threads) for s in keys}

@@ -7,12 +7,15 @@ true, and the cells equal to it, false then true. NaN is not counted.
 
 import numpy as np
 
+from fastmetrics._kernels.cells import READ_AHEAD
 from fastmetrics._kernels.codes import BELOW, EQUAL
 from fastmetrics._kernels.compiler import helper, inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import (
     Vector,
     bitmask,
+    count_bits,
+    first_bits,
     load,
     load_padded,
     lowest_bit,
@@ -66,9 +69,11 @@ def _rank_line(
         for cell in range(np.uint64(len(batch))):
             score = batch[cell]
             key = found[cell] + _first_not_less(load_padded(keys, found[cell], _LEAF), score)
-            slot = 4 * key + EQUAL * (keys[np.uint64(key)] == score) + (true[cell] != 0)
+            found[cell] = 4 * key + EQUAL * (keys[np.uint64(key)] == score) + (true[cell] != 0)
+        # Apart from the search: a store to an address not yet known holds up the loads after it.
+        for cell in range(np.uint64(len(batch))):
             amount = 1 if weights is None else weights[np.uint64(start) + cell]
-            slots[np.uint64(slot)] += amount * (score == score)
+            slots[np.uint64(found[cell])] += amount * (batch[cell] == batch[cell])
 
 
 @kernel("slots")
@@ -167,6 +172,45 @@ def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, sl
         slots[np.uint64(slot + true)] += 1
         if true:
             slots[np.uint64(slot)] -= 1
+    return 0
+
+
+@kernel("places", "owners", "picked")
+def pick_cells(
+    part: int,
+    parts: int,
+    wanted: Array,
+    scores: Array,
+    indices: Array | None,
+    labels: int,
+    places: Array,
+    owners: Array,
+    picked: Array,
+) -> int:
+    """Copy the label and the score of each wanted cell, from `places[part]` on.
+
+    With an empty `picked` it only counts them, into `places[part + 1]`.
+    """
+    first, last = share(len(wanted), part, parts)
+    place = places[part] if len(picked) else 0
+    row_start = first - first % labels
+    for start in range(first, last, _BATCH):
+        cells = bitmask(load_padded(wanted, start, _BATCH) != 0) & first_bits(last - start)
+        if not len(picked):
+            place += count_bits(cells)
+            continue
+        prefetch(scores, start + READ_AHEAD, _BATCH)
+        while cells:
+            cell, cells = start + lowest_bit(cells), cells & (cells - 1)
+            picked[np.uint64(place)] = scores[np.uint64(cell)]
+            if indices is not None:
+                owners[np.uint64(place)] = indices[np.uint64(cell)]
+            elif labels > 1:
+                row_start = cell - cell % labels if cell - row_start >= labels else row_start
+                owners[np.uint64(place)] = cell - row_start
+            place += 1
+    if not len(picked):
+        places[part + 1] = place
     return 0
 
 
