@@ -2,13 +2,16 @@
 
 import doctest
 import importlib
+import os
 import pkgutil
 import re
+import socket
+import sys
 
 import pytest
 
 import fastmetrics
-from tests.support import ROOT
+from tests.support import ROOT, run_python
 
 MODULES = [
     module.name
@@ -33,3 +36,29 @@ def test_pages(page, tmp_path, monkeypatch):
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+def test_two_ranks_merge(tmp_path):
+    (script,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/streaming.md").read_text("utf-8"), re.DOTALL
+    )
+    (tmp_path / "script.py").write_text(script)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    flags = ["--master-addr=127.0.0.1", f"--master-port={port}", "--nproc-per-node=2"]
+    env = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
+    printed = run_python("-m", "torch.distributed.run", *flags, tmp_path / "script.py", env=env)
+    assert printed == "Report({'accuracy': 0.8})\n"
+
+
+def test_the_torchmetrics_equivalents():
+    import torch
+    from torchmetrics.functional import classification
+
+    scores = torch.rand((60, 8), generator=torch.manual_seed(0))
+    truth, halves, ids = scores.flip(0) > 0.6, scores.round(decimals=1), torch.arange(60) % 8
+    f1 = fastmetrics.evaluate(truth, halves, ["f1_macro"], strict=True)["f1_macro"]
+    assert f1 == pytest.approx(classification.multilabel_f1_score(halves, truth, 8).item())
+    accuracy = classification.multiclass_accuracy(scores, ids, 8, top_k=5, average="micro")
+    assert fastmetrics.evaluate(ids, scores, ["hit@5"])["hit@5"] == pytest.approx(accuracy.item())
