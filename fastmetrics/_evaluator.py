@@ -7,6 +7,7 @@ from typing import Any, Self, Unpack
 
 from fastmetrics import _checkpoint
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._counters.repeat import Repeater
 from fastmetrics._counters.scores import settle, with_rankings
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import make_batch, read_sides
@@ -57,13 +58,24 @@ class Evaluator:
         self._options = parse_options(**options)
         self._plan = plan_for(self._names, self._options)
         self._lock = threading.Lock()
+        self._repeater: Repeater | None = None
         self.reset()
 
     def update(self, y_true: Data, y_score: Data, sample_weight: Data = None) -> None:
         """Add a batch. One that is empty, or is refused, changes nothing."""
+        repeater, statistics = self._repeater, None
+        if repeater is not None and sample_weight is None:
+            statistics = repeater.measure(y_true, y_score)
+        statistics = statistics or self._measure(y_true, y_score, sample_weight)
+        if statistics is not None:
+            with self._lock:
+                self._total.add(statistics)
+                self._last: Statistics | None = statistics
+
+    def _measure(self, y_true: Data, y_score: Data, sample_weight: Data) -> Statistics | None:
         truth, scores = read_sides(y_true, y_score)
         if truth.rows == scores.rows == 0:
-            return
+            return None
         layout = self._total.layout
         batch = make_batch(
             truth, scores, sample_weight, self._options, layout and layout.column_names
@@ -73,9 +85,9 @@ class Evaluator:
         statistics = measure_anywhere(batch, self._plan)
         if sample_weight is not None:
             statistics.check()
-        with self._lock:
-            self._total.add(statistics)
-            self._last: Statistics | None = statistics
+        if Repeater.suits(batch, self._plan, y_true, y_score):
+            self._repeater = Repeater(batch, statistics.layout)
+        return statistics
 
     def result(self) -> Report:
         """The metrics over everything since `reset`."""

@@ -3,17 +3,27 @@
 import json
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
-from tests.support import ROOT, always_renumbering, assert_values, randoms, run_python, some_weights
+from tests.support import (
+    LAYOUTS,
+    ROOT,
+    always_renumbering,
+    assert_values,
+    randoms,
+    run_python,
+    some_weights,
+)
 
 STREAMS = json.loads((ROOT / "tests/cases/streaming.json").read_text())
 
@@ -133,6 +143,24 @@ def test_a_small_sparse_update_builds_nothing_as_wide_as_the_labels():
     tracemalloc.stop()
     assert peak < labels / 10
     assert evaluator.result() == {"f1_micro": 0.5, "f1_samples": 0.5}
+
+
+def test_batches_of_one_shape_may_differ_in_every_other_way():
+    random = np.random.default_rng(0)
+    truth, scores = random.integers(-1, 2, (6, 3)), random.integers(0, 4, (6, 3)) / 4
+    forms = [*LAYOUTS.values(), np.float16, np.ndarray.tolist, torch.tensor, np.ma.masked_array]
+    evaluator = fm.Evaluator(ignore_index=-1, threshold=[0.25, 0.5, 0.75])
+    for form in forms:
+        evaluator.update(form(truth), form(scores))
+    with pytest.raises(ValueError, match="y_true has 2"):
+        evaluator.update(truth + 1, scores)
+    once = fm.evaluate(truth, scores, ignore_index=-1, threshold=[0.25, 0.5, 0.75])
+    assert_values(evaluator.result(), once)
+    assert (evaluator.result().per_label["support"] == len(forms) * once.per_label["support"]).all()
+    evaluator.update(truth, scores)
+    references = [weakref.ref(truth), weakref.ref(scores)]
+    del truth, scores
+    assert [reference() for reference in references] == [None, None]
 
 
 def test_updates_from_several_threads():

@@ -49,21 +49,20 @@ class DenseCounter:
         scores, of_rows = dense(block.scores), []
         if scores is not block.scores:
             block = replace(block, scores=scores)
-        sides = [scores] if isinstance(block.truth, Csr) else [scores, block.truth]
-        by_columns = len(sides) == 2 and (
-            scores.shape[1] == 1 or abs(scores.strides[0]) < abs(scores.strides[1])
-        )
-        in_place = all(
-            side.strides[0] == side.itemsize if by_columns else side.flags.c_contiguous
-            for side in sides
-        )
-        threshold = self._batch.threshold
-        widen = threshold.cuts(_compared_as(scores.dtype)) is None
+        truth, (down, across) = block.truth, scores.strides
+        if isinstance(truth, Csr):
+            by_columns, in_place = False, scores.flags.c_contiguous
+        elif by_columns := scores.shape[1] == 1 or abs(down) < abs(across):
+            in_place = down == scores.itemsize and truth.strides[0] == truth.itemsize
+        else:
+            in_place = scores.flags.c_contiguous and truth.flags.c_contiguous
+        cuts = self._batch.threshold.cuts(_compared_as(scores.dtype))
+        if widen := cuts is None:
+            cuts = self._batch.threshold.cuts(np.dtype(np.float64))
+        assert cuts is not None
         for piece in [block] if in_place and not widen else block.pieces():
             assert not isinstance(piece.scores, Csr)
             scores = piece.scores.astype(np.float64) if widen else piece.scores
-            cuts = threshold.cuts(_compared_as(scores.dtype))
-            assert cuts is not None
             count = self._by_columns if by_columns else self._by_rows
             rows = np.zeros((4, len(piece)), np.int32) if by_row else None
             check_faults(self._batch, piece, count(piece, *score_values(scores), cuts, rows))
@@ -73,9 +72,11 @@ class DenseCounter:
         )
 
     def counts(self) -> Array:
-        with np.errstate(over="ignore"):
-            counts = self._counts[:, : self._batch.scores.columns].sum(axis=0).T
-        return _drop_ignored(counts, self._batch.options.ignore_index)
+        counts, *others = self._counts[:, : self._batch.scores.columns]
+        if others:
+            with np.errstate(over="ignore"):
+                counts = sum(others, counts)
+        return _drop_ignored(counts.T, self._batch.options.ignore_index)
 
     def _by_columns(
         self, block: Block, scores: Array, half: int | None, cuts: Array, row_counts: Array | None

@@ -81,7 +81,7 @@ def as_dense(data: Data, argument: str) -> Array:
 def _to_array(data: Data, argument: str) -> Array:
     try:
         if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
-            return np.array([_tensor_to_array(row) for row in data])
+            return np.array([tensor_to_array(row) for row in data])
         array = np.asarray(data)
         if array.dtype.kind in "US" and isinstance(data, list | tuple):
             return np.array(data, object)  # so that the error names the cell that is text
@@ -97,7 +97,7 @@ def _to_array(data: Data, argument: str) -> Array:
     return array
 
 
-def _tensor_to_array(tensor: Any) -> Array:
+def tensor_to_array(tensor: Any) -> Array:
     torch = sys.modules["torch"]
     if tensor.dtype is torch.bfloat16:
         return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
@@ -110,4 +110,4 @@ def _from_torch(tensor: Any, argument: str) -> Matrix:
         raise ValueError(
             f"{argument} is a sparse PyTorch tensor. Pass a SciPy sparse matrix, or .to_dense()."
         )
-    return from_array(_tensor_to_array(tensor), argument)
+    return from_array(tensor_to_array(tensor), argument)

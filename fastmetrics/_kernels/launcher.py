@@ -1,5 +1,7 @@
 """Run a kernel on one thread or many, compiling it on first use."""
 
+import functools
+import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -48,18 +50,20 @@ class Kernel:
             driver = self._variant(args, parallel=True)
             callers_count = numba.get_num_threads()
             try:
-                numba.set_num_threads(parts)
+                if parts != callers_count:
+                    numba.set_num_threads(parts)
                 driver(faults, args)
             finally:
-                numba.set_num_threads(callers_count)
+                if parts != callers_count:
+                    numba.set_num_threads(callers_count)
         else:
             serial = self._variant(args, parallel=False)
             with ThreadPoolExecutor(parts) as pool:
                 faults[:] = list(pool.map(lambda part: serial(part, parts, *args), range(parts)))
-        return int(np.bitwise_or.reduce(faults))
+        return functools.reduce(operator.or_, faults.tolist())
 
     def _variant(self, args: tuple[Any, ...], *, parallel: bool) -> Callable[..., Any]:
-        key = (parallel, *[getattr(arg, "dtype", type(arg)) for arg in args])
+        key = (parallel, *[arg.dtype if isinstance(arg, np.ndarray) else type(arg) for arg in args])
         compiled = self._compiled.get(key)
         if compiled is None:
             compiled = self._compiled[key] = self._compile(args, parallel=parallel)

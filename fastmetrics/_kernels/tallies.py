@@ -70,9 +70,12 @@ def tally_across(codes: Array, lines: int, pitch: int, lanes: Array, upcoming: A
 def flush_lanes(lanes: Array, pitch: int, counts: Array) -> None:
     """Move byte counters to `counts[position, outcome]`. A line may hold several rows of it."""
     for first in range(0, pitch, len(counts)):
-        for position in range(len(counts)):
-            for outcome in range(4):
-                counts[position, outcome] += lanes[outcome, first + position]
+        tn, fp, fn, tp = lanes[TN, first:], lanes[FP, first:], lanes[FN, first:], lanes[TP, first:]
+        for position in range(np.uint64(len(counts))):
+            counts[position, TN] += tn[position]
+            counts[position, FP] += fp[position]
+            counts[position, FN] += fn[position]
+            counts[position, TP] += tp[position]
     clear_lanes(lanes, pitch)
 
 

@@ -23,6 +23,8 @@ class Layout(NamedTuple):
     ignore_index: int | None
 
     def joined(self, other: "Layout") -> "Layout":
+        if other is self:
+            return self
         for what, ours, theirs in (
             ("task", self.task, other.task),
             ("number of labels (num_classes)", self.labels, other.labels),
@@ -98,7 +100,8 @@ class RunningTotal:
 
     def add(self, statistics: Statistics) -> None:
         layout = statistics.layout
-        self.layout = layout if self.layout is None else self.layout.joined(layout)
+        if layout is not self.layout:
+            self.layout = layout if self.layout is None else self.layout.joined(layout)
         self._terms.append(statistics)
         self._room -= statistics.size + self._OVERHEAD
         if self._room <= 0:
