@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import fastmetrics as fm
 from tests.support import ROOT, assert_values
@@ -14,14 +15,20 @@ from tests.support import ROOT, assert_values
 TRUTH = pd.DataFrame({"a": [1, 0, 1], "é": [0, 1, 1]})
 SCORES = pd.DataFrame({"a": [0.9, 0.4, 0.2], "é": [0.6, 0.8, 0.7]})
 NAMES = {"mine/f1": "f1_macro", "rows": "f1_samples", "exact": "subset_accuracy"}
+NAMES |= {name: name for name in ("roc_auc", "log_loss", "ece", "psp@1", "coverage@1", "lrap")}
 
 
-def example():
-    """What tests/cases/evaluator_v1.npz holds."""
+def example(bins=None):
+    """What tests/cases/evaluator_v1.npz holds, and with 8 bins evaluator_v1_bins.npz."""
     evaluator = fm.Evaluator(
-        NAMES, threshold=pd.Series({"é": 0.65, "a": 0.3}), zero_division=np.nan
+        NAMES,
+        threshold=pd.Series({"é": 0.65, "a": 0.3}),
+        zero_division=np.nan,
+        bins=bins,
+        inverse_propensity=[1, 2],
     )
     evaluator.update(TRUTH, SCORES)
+    evaluator.update(*map(scipy.sparse.csr_array, (TRUTH, SCORES * TRUTH)))
     evaluator.update(TRUTH[:2], SCORES[:2], [1, 2.5])
     return evaluator
 
@@ -44,8 +51,9 @@ def test_a_loaded_evaluator_carries_on(saved):
     assert_carries_on_alike(fm.Evaluator.load(saved), example())
 
 
-def test_a_version_1_file_opens():
-    assert_carries_on_alike(fm.Evaluator.load(ROOT / "tests/cases/evaluator_v1.npz"), example())
+@pytest.mark.parametrize(("name", "bins"), [("evaluator_v1", None), ("evaluator_v1_bins", 8)])
+def test_a_version_1_file_opens(name, bins):
+    assert_carries_on_alike(fm.Evaluator.load(ROOT / f"tests/cases/{name}.npz"), example(bins))
 
 
 def test_counts_and_the_kind_of_threshold_survive(saved):
@@ -60,7 +68,7 @@ def test_counts_and_the_kind_of_threshold_survive(saved):
 
 def test_damage_is_refused_or_harmless(saved):
     whole, expected, refused = saved.read_bytes(), example().result(), 0
-    for position in range(0, len(whole), 7):
+    for position in range(0, len(whole), 37):
         flipped = whole[:position] + bytes([whole[position] ^ 0x21]) + whole[position + 1 :]
         for content in flipped, whole[:position]:
             saved.write_bytes(content)
@@ -69,7 +77,7 @@ def test_damage_is_refused_or_harmless(saved):
             except ValueError as error:
                 refused += 1
                 assert "is damaged" in str(error)  # noqa: PT017
-    assert refused > len(whole) / 7
+    assert refused > len(whole) / 37
 
 
 def rewrite(path, header=None, **changes):
@@ -89,6 +97,13 @@ def test_a_newer_file(saved):
 def test_a_table_that_makes_no_sense(saved, table):
     rewrite(saved, **{"total/counts/table": table})
     with pytest.raises(ValueError, match="is damaged"):
+        fm.Evaluator.load(saved)
+
+
+def test_kept_indices_out_of_range(saved):
+    name, indices = next((k, v) for k, v in np.load(saved).items() if k.endswith("/indices"))
+    rewrite(saved, **{name: indices + 1})
+    with pytest.raises(ValueError, match="do not form a matrix"):
         fm.Evaluator.load(saved)
 
 

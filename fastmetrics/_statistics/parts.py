@@ -94,7 +94,7 @@ class LabelSums:
                     if usual:
                         listed[row][columns] += usual
                 everywhere += rest
-            for row in np.flatnonzero(everywhere):
+            for row in np.flatnonzero(everywhere).tolist():
                 table[row] += everywhere[row] - listed[row]
         rests = [part.rest for part in parts if part.rest is not None]
         return cls(table, np.sum(rests, axis=0) if len(rests) == len(parts) else None)
