@@ -7,14 +7,13 @@ level of 0.5. Scores below chance are negative.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastmetrics import _types
 from fastmetrics._catalog import lookup
+from fastmetrics._counters.regression import explained
 from fastmetrics._inputs.batch import Batch, read_sides
-from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
@@ -147,6 +146,11 @@ def pac_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
     return _score("pac_metric", _batch(solution, prediction, task))
 
 
+def _regression(solution: Data, prediction: Data, task: int | str) -> Batch:
+    _parse_task(task)
+    return _batch(solution, prediction, REGRESSION)
+
+
 def r2_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
     """1 - mean squared error / variance, averaged over columns.
 
@@ -155,7 +159,7 @@ def r2_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) ->
     >>> r2_metric([1, 3], [1, 4])
     0.5
     """
-    return _explained(solution, prediction, task, np.square)
+    return explained(_regression(solution, prediction, task), np.square)
 
 
 def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
@@ -166,41 +170,7 @@ def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> 
     >>> a_metric([1, 3], [1, 5])
     0.0
     """
-    return _explained(solution, prediction, task, np.abs)
-
-
-def _finite_pieces(batch: Batch) -> Iterator[Array]:
-    """Float64 copies `[side, column, row]`, in which NumPy sums rows pairwise."""
-    for piece in (piece for block in batch.blocks() for piece in block.pieces()):
-        sides = np.array([widen(dense(s)).T for s in (piece.truth, piece.scores)], np.float64)
-        if not np.isfinite(sides).all():
-            row, column, side = np.argwhere(~np.isfinite(sides.T))[0]
-            raise ValueError(
-                f"{('solution', 'prediction')[side]} has {sides[side, column, row]} at row "
-                f"{piece.first_row + row}, column {column}. Replace it, as sanitize_array does."
-            )
-        yield sides
-
-
-def _explained(
-    solution: Data, prediction: Data, task: int | str, size: Callable[[Array], Array]
-) -> float:
-    _parse_task(task)
-    batch = _batch(solution, prediction, REGRESSION)
-    # Measured from the first row, a constant column has no spread at all, whatever the rounding.
-    origin = next(_finite_pieces(batch))[0, :, :1]
-    center = sum((truth - origin).sum(axis=1, keepdims=True) for truth, _ in _finite_pieces(batch))
-    sums = np.zeros((2, len(origin)))
-    for truth, predicted in _finite_pieces(batch):
-        sums += size(np.array([predicted - truth, truth - origin - center / batch.truth.rows])).sum(
-            2
-        )
-    if not sums[1].all():
-        warnings.warn(
-            "A column of the solution is constant, so the score is undefined.", stacklevel=3
-        )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float((1 - sums[0] / sums[1]).mean())
+    return explained(_regression(solution, prediction, task), np.abs)
 
 
 def acc_stat(solution: Data, prediction: Data) -> tuple[Array, Array, Array, Array]:

@@ -84,6 +84,8 @@ def small_blocks(enabled=True):
         mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
         mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
         mock.patch("fastmetrics._inputs.matrix.BLOCK_ENTRIES", 700),
+        mock.patch("fastmetrics._counters.ranks._RUN_CELLS", 500),
+        mock.patch("fastmetrics._counters.plain._COPIED_CELLS", 2_000),
         mock.patch("fastmetrics._kernels.threads.BYTES_PER_THREAD", 64),
     ):
         yield

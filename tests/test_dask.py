@@ -78,6 +78,12 @@ def test_blocks_that_lie_about_their_shape():
         fm.confusion(TRUTH, lazy(SCORES, 500, 12).map_blocks(lambda block: block[1:]))
 
 
+def test_blocks_that_change_between_passes():
+    scores = lazy(SCORES, 500, 12).map_blocks(lambda block: RANDOM.random(block.shape), dtype=float)
+    with pytest.raises(ValueError, match="changed between the two passes"):
+        fm.evaluate(TRUTH, scores, ["roc_auc"])
+
+
 def test_progress(capsys):
     fm.confusion(TRUTH, lazy(SCORES, 500, 12), progress=True)
     assert "100%" in capsys.readouterr().err

@@ -16,6 +16,7 @@ from fastmetrics._statistics.ranks import Candidates, Keys, Ranking, RankSums
 from fastmetrics._types import Array
 
 _BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
+_RUN_CELLS = 1 << 21
 
 
 def find_candidates(
@@ -85,7 +86,9 @@ class Ranker:
             keys = self._keys = replace(keys, values=keys.values.astype(cells.scores.dtype))
         parts = plan_parts(self._threads, _BYTES_PER_CELL * len(cells.scores))
         if len(keys.starts) == 2:
-            self._add_one_line(cells, parts)
+            # Runs are copied, so they are short; but each visits the keys, so not much shorter.
+            for run in cells.runs(max(_RUN_CELLS, 2 * len(keys.values))):
+                self._add_one_line(run, parts)
         elif cells.indices is None:
             tile = (parts, TILE_LABELS, min(TILE_ROWS, len(cells)) + 80)  # lines in different sets
             ranking.rank_columns(
@@ -142,7 +145,11 @@ def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, 
     if table.dtype.kind == "f":
         unit = 2.0 ** -max(-1000, int(np.frexp(check_finite(table).max())[1]))
     sums = np.empty((len(RankSums._fields), len(keys.starts) - 1))
-    ranking.sum_ranks(plan_parts(threads, 4 * table.nbytes), keys.starts, table, unit, sums)
+    if ranking.sum_ranks(plan_parts(threads, 4 * table.nbytes), keys.starts, table, unit, sums):
+        raise ValueError(
+            "The data changed between the two passes of an exact ranking. A Dask array must give "
+            "the same values each time: seed it, or persist() it."
+        )
     return RankSums(*sums), unit
 
 

@@ -97,10 +97,12 @@ class KeepingMeter:
 
     def add(self, piece: Piece) -> None:
         piece.check()
-        self._parts[KEPT].chunks.append(join([piece.cells]))
         self._held += len(piece.cells.scores)
         if self._options.bins and self._held > 2 * self._options.bins * self._labels:
+            self._parts[KEPT].chunks.append(piece.cells)
             self._parts, self._held = into_bins(self._parts, self._labels, self._options), 0
+        else:
+            self._parts[KEPT].chunks.append(join([piece.cells]))
 
     def parts(self) -> dict[str, Any]:
         return self._parts

@@ -1,10 +1,11 @@
 """The options that every scoring function shares, checked once."""
 
+import difflib
 import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypedDict
+from typing import Any, Never, TypedDict
 
 import numpy as np
 
@@ -77,7 +78,13 @@ def parse_options(
     top_k: int | None = None,
     bins: int | None = None,
     inverse_propensity: Data = None,
+    **unknown: Never,
 ) -> Options:
+    for name in unknown:
+        nearest = difflib.get_close_matches(name, OptionValues.__annotations__, n=1)
+        raise TypeError(
+            f"Unknown option {name!r}." + "".join(f" Did you mean {n!r}?" for n in nearest)
+        )
     if task is not None:
         check_choice("task", task, TASKS)
     check_choice("nan_policy", nan_policy, ("raise", "omit"))

@@ -8,7 +8,7 @@ true, and the cells equal to it, false then true. NaN is not counted.
 import numpy as np
 
 from fastmetrics._kernels.cells import READ_AHEAD
-from fastmetrics._kernels.codes import BELOW, EQUAL
+from fastmetrics._kernels.codes import BELOW, EQUAL, SUSPECT
 from fastmetrics._kernels.compiler import helper, inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import (
@@ -249,6 +249,7 @@ def accumulate(part: int, parts: int, starts: Array, slots: Array, tp: Array, fp
 @kernel("sums")
 def sum_ranks(part: int, parts: int, starts: Array, slots: Array, unit: float, sums: Array) -> int:
     """`RankSums` for keys that include every positive, with weights multiplied by `unit`."""
+    faults = 0
     first, last = share(len(starts) - 1, part, parts)
     for line in range(first, last):
         true = false = beaten = tied = precisions = depth = 0.0
@@ -260,6 +261,7 @@ def sum_ranks(part: int, parts: int, starts: Array, slots: Array, unit: float, s
             if found:
                 precisions, depth = precisions + found * (true / (true + false)), true + false
             false += unit * own[BELOW]
+            faults |= SUSPECT if own[BELOW + 1] else 0
         sums[0, line], sums[1, line], sums[2, line] = true, false, beaten
         sums[3, line], sums[4, line], sums[5, line] = tied, precisions, depth
-    return 0
+    return faults

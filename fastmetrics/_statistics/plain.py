@@ -1,6 +1,6 @@
 """Cells in the one form that ranking, selection and losses read, and a store of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -60,6 +60,17 @@ class Plain:
 
     def total_weight(self) -> float:
         return len(self) if self.weights is None else float(self.weights.sum())
+
+    def runs(self, cells: int) -> Iterator["Plain"]:
+        """Dense rows, about so many cells at a time. Sparse rows come whole."""
+        if self.indices is not None:
+            yield self
+            return
+        step = max(1, cells // self.labels)
+        for start in range(0, len(self), step):
+            own = slice(start * self.labels, (start + step) * self.labels)
+            weights = None if self.weights is None else self.weights[start : start + step]
+            yield replace(self, truth=self.truth[own], scores=self.scores[own], weights=weights)
 
     def only_rows(self, kept: Array) -> "Plain":
         lengths = np.diff(self.indptr)

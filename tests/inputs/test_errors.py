@@ -105,6 +105,11 @@ def test_metrics_of_scores_refuse_the_same_values(metric):
             fm.evaluate(form(truth), form(scores), [metric])
 
 
+def test_an_unknown_option_suggests_the_nearest():
+    with pytest.raises(TypeError, match="Did you mean 'threshold'"):
+        fm.evaluate([1], [1], treshold=0.3)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_first_bad_cell_is_named_across_blocks(layout):
     truth, scores = np.zeros((3000, 7), np.uint8), np.zeros((3000, 7), np.float32)

@@ -113,11 +113,12 @@ def test_an_exact_evaluator_copies_the_scores():
     assert evaluator.result() == {"roc_auc": 1}
 
 
-def test_memory_follows_the_positives():
+@pytest.mark.parametrize("options", [{}, {"bins": 64}, {"sample_weight": np.ones(40_000)}])
+def test_memory_follows_the_positives(options):
     truth, scores = np.eye(40_000, 1000, dtype=np.uint8), np.eye(40_000, 1000, dtype=np.float32)
-    fm.evaluate(truth, scores, ["roc_auc"])
+    fm.evaluate(truth, scores, NAMES, **options)
     tracemalloc.start()
-    fm.evaluate(truth, scores, ["roc_auc"])
+    fm.evaluate(truth, scores, NAMES, **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < scores.nbytes / 4
