@@ -49,7 +49,7 @@ def test_two_ranks_merge(tmp_path):
     flags = ["--master-addr=127.0.0.1", f"--master-port={port}", "--nproc-per-node=2"]
     env = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
     printed = run_python("-m", "torch.distributed.run", *flags, tmp_path / "script.py", env=env)
-    assert printed == "Report({'accuracy': 0.8})\n"
+    assert printed == "0.8\n"
 
 
 def test_the_torchmetrics_equivalents():

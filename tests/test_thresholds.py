@@ -28,7 +28,7 @@ def problems(draw):
     if draw(st.booleans()):
         truth[1::4, 0], options["ignore_index"] = -1, -1
     values = np.unique(np.append(scores.astype(np.float64), np.inf))
-    every = np.append(values.clip(-1e300, 1e300) - 1e-11, [np.inf, -np.inf])
+    every = np.append(values.clip(-1e300, 1e300) - 1e-11, [30, np.inf, -np.inf])
     every = scipy.special.expit(every) if options["from_logits"] else every
     sparse = scores.dtype == np.float32 and draw(st.booleans())
     return truth, scipy.sparse.csr_array(scores) if sparse else scores, options, every
