@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -61,7 +63,9 @@ class _ForgivingCache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(Exception):
-            return super().load_overload(signature, context)
+            # The inherited method first imports all that compiling needs, SciPy included.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -79,24 +83,28 @@ def _build_id() -> bytes:
     return hashlib.sha256(sources + repr(settings).encode()).digest()
 
 
-def compile_function(
-    function: Any, signature: tuple[Any, ...], *, parallel: bool, **callees: Any
-) -> Callable[..., Any]:
-    """Compile `function`, with the globals named in `callees` bound to those functions.
+def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: bool) -> Any:
+    """A dispatcher for `function`, which returns an int64, and takes only these types.
 
     Each variant gets a name, and so cache files, of its own. Cache writers take no lock, and two
     that share an index can leave one signature pointing at another's code.
     """
-    parts = [function.__name__, *(callee.__name__ for callee in callees.values())]
     with _compiling:
-        digest = hashlib.sha256(_build_id() + repr((function.__module__, signature)).encode())
-        name = "_".join([*parts, digest.hexdigest()[:16]])
-        variant = types.FunctionType(function.__code__, function.__globals__ | callees, name)
+        digest = hashlib.sha256(_build_id() + repr((function.__module__, arguments)).encode())
+        name = f"{function.__name__}_{digest.hexdigest()[:16]}"
+        variant = types.FunctionType(function.__code__, function.__globals__, name)
         variant.__qualname__ = name
         options = {"parallel": True} if parallel else _LEAN
-        dispatcher: Any = numba.njit(nogil=True, **options)(variant)
+        dispatcher: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(variant)
         with suppress(RuntimeError, OSError):  # no folder is writable
             dispatcher._cache = _ForgivingCache(variant)
-        dispatcher.compile(signature)
+        dispatcher.compile(numba.int64(*arguments))
         dispatcher.disable_compile()
-        return cast(Callable[..., Any], dispatcher)
+        return dispatcher
+
+
+def address_of(dispatcher: Any) -> int:
+    """Where the machine code of a `compile_function` result starts."""
+    (compiled,) = dispatcher.overloads.values()
+    with _compiling, global_compiler_lock:
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))

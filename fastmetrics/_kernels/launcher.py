@@ -9,18 +9,38 @@ from typing import Any
 import numba
 import numpy as np
 from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from fastmetrics._kernels.compiler import compile_function, helper, inlined
+from fastmetrics._kernels.compiler import address_of, compile_function, inlined
 from fastmetrics._kernels.threads import layer_is_free
 from fastmetrics._types import Array
 
-_run_part: Any = None  # bound to a kernel in each compiled copy of _in_parallel
+_FAILED = -1  # in place of fault flags; only NUMBA_BOUNDSCHECK makes a kernel raise
 
 
-def _in_parallel(faults: Array, args: Any) -> None:
+@intrinsic
+def _call(typing: Any, address: Any, part: Any, parts: Any, args: Any) -> Any:
+    """Call a compiled kernel by its address. Linking it in would optimize it three more times."""
+    kinds = (types.int64, types.int64, *args)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention = context.call_conv
+        pointer = convention.get_function_type(types.int64, kinds).as_pointer()
+        arguments = [*values[1:3], *cgutils.unpack_tuple(builder, values[3])]
+        status, faults = convention.call_function(
+            builder, builder.inttoptr(values[0], pointer), types.int64, kinds, arguments
+        )
+        return builder.select(status.is_error, faults.type(_FAILED), faults)
+
+    return types.int64(types.int64, types.int64, types.int64, args), generate
+
+
+def _in_parallel(address: int, faults: Array, args: Any) -> int:
     parts = len(faults)
     for part in prange(parts):
-        faults[part] = _run_part(np.int64(part), parts, *args)
+        faults[part] = _call(address, part, parts, args)
+    return 0
 
 
 @inlined
@@ -37,48 +57,48 @@ class Kernel:
     """
 
     def __init__(self, function: Any, writes: tuple[str, ...]) -> None:
-        self._function = helper(function)
+        self._function = function
         names = function.__code__.co_varnames[2 : function.__code__.co_argcount]
         self._writable = [name in writes for name in names]
-        self._compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._serial: dict[tuple[Any, ...], Any] = {}
+        self._parallel: dict[tuple[Any, ...], tuple[Any, int]] = {}
 
     def __call__(self, parts: int, *args: Any) -> int:
+        key = tuple([arg.dtype if isinstance(arg, np.ndarray) else type(arg) for arg in args])
+        serial = self._serial.get(key)
+        if serial is None:
+            signature = (types.int64, types.int64, *self._types(args))
+            serial = compile_function(self._function, signature, parallel=False)
+            serial = self._serial.setdefault(key, serial)  # another thread may hold its address
         if parts == 1:
-            return int(self._variant(args, parallel=False)(0, 1, *args))
-        faults = np.zeros(parts, np.int64)
+            return serial(0, 1, *args)
         if layer_is_free():
-            driver = self._variant(args, parallel=True)
-            callers_count = numba.get_num_threads()
-            try:
-                if parts != callers_count:
-                    numba.set_num_threads(parts)
-                driver(faults, args)
-            finally:
-                if parts != callers_count:
-                    numba.set_num_threads(callers_count)
+            if key not in self._parallel:
+                signature = (types.int64, types.int64[::1], types.Tuple(self._types(args)))
+                driver = compile_function(_in_parallel, signature, parallel=True)
+                self._parallel[key] = driver, address_of(serial)
+            faults = _launch(*self._parallel[key], parts, args)
         else:
-            serial = self._variant(args, parallel=False)
             with ThreadPoolExecutor(parts) as pool:
-                faults[:] = list(pool.map(lambda part: serial(part, parts, *args), range(parts)))
-        return functools.reduce(operator.or_, faults.tolist())
+                faults = list(pool.map(lambda part: serial(part, parts, *args), range(parts)))
+        if _FAILED in faults:
+            raise IndexError(f"The kernel {self._function.__name__} went out of bounds.")
+        return functools.reduce(operator.or_, faults)
 
-    def _variant(self, args: tuple[Any, ...], *, parallel: bool) -> Callable[..., Any]:
-        key = (parallel, *[arg.dtype if isinstance(arg, np.ndarray) else type(arg) for arg in args])
-        compiled = self._compiled.get(key)
-        if compiled is None:
-            compiled = self._compiled[key] = self._compile(args, parallel=parallel)
-        return compiled
+    def _types(self, args: tuple[Any, ...]) -> list[Any]:
+        return [_type_of(*pair) for pair in zip(args, self._writable, strict=True)]
 
-    def _compile(self, args: tuple[Any, ...], *, parallel: bool) -> Callable[..., Any]:
-        arguments = [_type_of(*pair) for pair in zip(args, self._writable, strict=True)]
-        if parallel:
-            signature = (types.int64[::1], types.Tuple(arguments))
-            return compile_function(
-                _in_parallel, signature, parallel=True, _run_part=self._function
-            )
-        return compile_function(
-            self._function, (types.int64, types.int64, *arguments), parallel=False
-        )
+
+def _launch(driver: Any, address: int, parts: int, args: tuple[Any, ...]) -> list[int]:
+    faults, callers_count = np.zeros(parts, np.int64), numba.get_num_threads()
+    try:
+        if parts != callers_count:
+            numba.set_num_threads(parts)
+        driver(address, faults, args)
+    finally:
+        if parts != callers_count:
+            numba.set_num_threads(callers_count)
+    return faults.tolist()
 
 
 def _type_of(value: Any, writable: bool) -> Any:
