@@ -1,7 +1,12 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, ranking, streaming
+from bench import counting, drop_in, ranking, streaming
 
-SUITES = {"counting": counting.CASES, "streaming": streaming.CASES, "ranking": ranking.CASES}
+SUITES = {
+    "counting": counting.CASES,
+    "streaming": streaming.CASES,
+    "ranking": ranking.CASES,
+    "drop_in": drop_in.CASES,
+}
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["footprint", "cluster"]
+TABLES = ["drop_in_sizes", "footprint", "cluster"]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastmetrics._extreme import inverse_propensity, sparse_scores
     from fastmetrics._one_shot import confusion, evaluate
     from fastmetrics._report import Report
+    from fastmetrics._scorer import scorer
     from fastmetrics._statistics.confusion import Confusion
     from fastmetrics._thresholds import tune_thresholds
     from fastmetrics.chalearn import (
@@ -37,6 +38,7 @@ __all__ = [
     "evaluate",
     "f1_metric",
     "inverse_propensity",
+    "scorer",
     "sparse_scores",
     "tune_thresholds",
 ]
@@ -52,6 +54,7 @@ _HOMES = {
     "inverse_propensity": "_extreme",
     "sparse_scores": "_extreme",
     "tune_thresholds": "_thresholds",
+    "scorer": "_scorer",
     "Report": "_report",
     "Confusion": "_statistics.confusion",
 }

@@ -9,4 +9,5 @@ def require(module: str, feature: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
+        package = {"sklearn": "scikit-learn"}.get(package, package)
         raise ImportError(f"{feature} needs {package}: pip install {package}") from error

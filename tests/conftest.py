@@ -25,3 +25,10 @@ def data():
     if not folder.is_dir():
         pytest.skip("no real data: set FASTMETRICS_TEST_DATA to its folder")
     return folder
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("passed", ()):
+        for name, line in report.user_properties:
+            if name == "summary":
+                terminalreporter.line(line)

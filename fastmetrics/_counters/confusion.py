@@ -1,6 +1,7 @@
 """Confusion counts by label, and the means of ratios by row, from one pass."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,10 @@ def _for_decisions(batch: Batch) -> Batch:
     )
 
 
+def _label_counter(batch: Batch) -> SparseCounter | DenseCounter:
+    return (SparseCounter if batch.truth.sparse and batch.scores.sparse else DenseCounter)(batch)
+
+
 class ConfusionMeter:
     def __init__(self, batch: Batch, plan: Plan) -> None:
         self._given = batch
@@ -43,13 +48,7 @@ class ConfusionMeter:
         if batch.options.top_k:
             batch = _for_decisions(batch)
         self._batch = batch
-        self._counter: ClassCounter | SparseCounter | DenseCounter
-        if batch.task == MULTICLASS:
-            self._counter = ClassCounter(batch)
-        elif batch.truth.sparse and batch.scores.sparse:
-            self._counter = SparseCounter(batch)
-        else:
-            self._counter = DenseCounter(batch)
+        self._counter = ClassCounter(batch) if batch.task == MULTICLASS else _label_counter(batch)
 
     def add(self, block: Block) -> None:
         k, threads = self._given.options.top_k, self._given.options.threads
@@ -91,3 +90,11 @@ class ConfusionMeter:
         parts: dict[str, Part] = {name: Sums(sums) for name, sums in self._row_sums.items()}
         parts[COUNTS] = LabelSums(table, rest)
         return parts
+
+
+def count_each_row(batch: Batch) -> Array:
+    """`[outcome, row]` of a multilabel batch that is decided by a threshold."""
+    counter = _label_counter(batch)
+    pieces = (piece for block in batch.blocks() for piece in block.split(_ROWS_AT_ONCE))
+    counted: list[Any] = [counter.add(piece, by_row=True) for piece in pieces]
+    return np.concatenate(counted, axis=1, dtype=np.int64)

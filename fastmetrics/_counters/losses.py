@@ -1,10 +1,11 @@
 """The sums behind the probability metrics."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._counters.plain import Piece
+from fastmetrics._counters.plain import Piece, as_floats, row_spans
 from fastmetrics._counters.tables import SPARE
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels import losses as kernels
@@ -129,3 +130,20 @@ def _sparse_arg_max(cells: Plain) -> Array:
     ids, sums = np.empty(len(cells), np.int32), np.zeros((1, cells.labels), cells.scores.dtype)
     sparse_arg_max(1, cells.indptr, cells.indices, cells.scores, cells.labels, sums, ids)
     return ids
+
+
+class RowLosses(NamedTuple):
+    log_loss: Array
+    squared_error: Array
+    total: Array  # of the probabilities
+
+
+def row_losses(truth: Array, chances: Array, clip: float) -> RowLosses:
+    """For boolean truth beside probabilities of the same shape."""
+    pieces = []
+    for rows in row_spans(chances):
+        true, given = np.ascontiguousarray(truth[rows]).view(np.uint8), as_floats(chances[rows])
+        pieces.append(found := np.empty((len(RowLosses._fields), len(true))))
+        if kernels.sum_each_row(plan_parts(None, 8 * len(given)), true.ravel(), given, clip, found):
+            raise ValueError("Probabilities must be from 0 to 1.")
+    return RowLosses(*np.hstack(pieces))

@@ -73,7 +73,13 @@ def _is_plain(batch: Batch, block: Block) -> bool:
     )
 
 
-def _as_floats(scores: Array) -> Array:
+def row_spans(matrix: Array) -> list[slice]:
+    """Runs of rows that are short enough to copy."""
+    step = max(1, _COPIED_CELLS // matrix.shape[1])
+    return [slice(start, start + step) for start in range(0, len(matrix), step)]
+
+
+def as_floats(scores: Array) -> Array:
     scores = widen(scores)
     return np.ascontiguousarray(scores, np.result_type(scores.dtype, np.float32)).ravel()
 
@@ -117,7 +123,7 @@ def _dense(
     complain: Callable[[], None],
 ) -> tuple[Plain, bool]:
     """The cells, and whether the scores were free of NaN before any cell was left out."""
-    values, scores = widen(dense(truth)).ravel(), _as_floats(given)
+    values, scores = widen(dense(truth)).ravel(), as_floats(given)
     true, clean = values == 1, not np.isnan(scores.min())
     if np.count_nonzero(true) != np.count_nonzero(values != 0):
         odd = ~true & (values != 0)
@@ -139,7 +145,7 @@ def _sparse(
     complain: Callable[[], None],
 ) -> tuple[Plain, bool]:
     scores = scores.canonical()
-    values = _as_floats(scores.data)
+    values = as_floats(scores.data)
     truth, marks, faults = truth_marks(_as_csr(truth).canonical(), ignored, omit_nan)
     if faults:
         complain()

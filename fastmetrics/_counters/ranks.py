@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from fastmetrics._counters.plain import as_floats, plain_pieces
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels import ranking
 from fastmetrics._kernels.entries import group
 from fastmetrics._kernels.ranking import TILE_LABELS, TILE_ROWS
@@ -166,3 +168,28 @@ def rank_rows(cells: Plain, threads: int | None) -> RankSums:
     if cells.indices is not None:
         ranker.add_zeros(cells.absent())
     return sum_ranks(keys, ranker.table, threads)[0]
+
+
+def rank_each_row(batch: Batch) -> RankSums:
+    """For a batch that leaves no row out."""
+    sums = []
+    for block in batch.blocks():
+        for piece in plain_pieces(batch, block, _RUN_CELLS):
+            piece.check()
+            sums.append(rank_rows(piece.cells, batch.options.threads))
+    return RankSums(*np.hstack(sums))
+
+
+def count_at_every_score(
+    truth: Array, scores: Array, weights: Array | None
+) -> tuple[Array, Array, Array]:
+    """A column's distinct finite scores, ascending, and the true and false cells from each up."""
+    cells = Plain(truth.view(np.uint8), as_floats(scores), weights, 1, 1)
+    if weights is not None and not weights.all():
+        cells = cells.only_rows(weights > 0)
+    keys = keys_by_line(cells.scores.copy(), np.array([0, len(cells)]), None)
+    ranker = Ranker(keys, len(cells), weighted=weights is not None, threads=None)
+    ranker.add(cells)
+    tp, fp = np.empty((2, len(keys.values)))
+    ranking.accumulate(1, keys.starts, ranker.table, tp, fp)
+    return keys.values[:-1], tp[:-1], fp[:-1]

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._counters.plain import Piece
+from fastmetrics._counters.plain import Piece, as_floats, row_spans
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
-from fastmetrics._kernels.selection import select_top
+from fastmetrics._kernels.selection import rank_true_class, select_top
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.parts import LabelSums, Part, Sums
 from fastmetrics._statistics.plain import Plain, offsets
@@ -92,3 +92,12 @@ def _total(terms: Array | float, cells: Plain) -> float:
     if isinstance(terms, float):
         return terms * cells.total_weight()
     return float((terms if cells.weights is None else terms * cells.weights).sum())
+
+
+def true_class_ranks(ids: Array, scores: Array) -> Array:
+    """From 0, for valid ids beside scores without NaN. Ties go to the later column."""
+    ranks = np.empty(len(ids), np.int32)
+    for rows in row_spans(scores):
+        parts = plan_parts(None, scores[rows].nbytes)
+        rank_true_class(parts, ids[rows].astype(np.int32), as_floats(scores[rows]), ranks[rows])
+    return ranks

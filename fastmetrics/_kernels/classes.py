@@ -188,3 +188,24 @@ def count_pairs(
                 faults |= suspect * (NAN_SCORE if true_is_fine & guess_is_fine else BAD_INDEX)
     highest[part] = top
     return faults
+
+
+@kernel("tables")
+def tabulate_pairs(
+    part: int,
+    parts: int,
+    truth: Array,
+    predicted: Array,
+    weights: Array | None,
+    lines: Array,
+    size: int,
+    tables: Array,
+) -> int:
+    """Add pairs of valid ids to a flat square table, or if a line is -1 to the slot after it."""
+    table = tables[part]
+    first, last = share(len(truth), part, parts)
+    for row in range(np.uint64(first), np.uint64(last)):
+        true, guess = lines[np.uint64(truth[row])], lines[np.uint64(predicted[row])]
+        slot = np.int64(true) * size + guess if (true | guess) >= 0 else size * size
+        table[np.uint64(slot)] += 1 if weights is None else weights[row]
+    return 0

@@ -169,3 +169,23 @@ def describe_rows(
         found[3, row] = squares * scale * scale + (1 - chosen * scale) ** 2
         found[4, row] = true[best] != 0
     return faults
+
+
+@kernel("found")
+def sum_each_row(
+    part: int, parts: int, truth: Array, scores: Array, clip: float, found: Array
+) -> int:
+    """`found[:, row]`: the log loss of the true cells, the squared error, and the scores' sum."""
+    rows, valid = found.shape[1], True
+    first, last = share(rows, part, parts)
+    classes = len(scores) // rows
+    for row in range(first, last):
+        loss = squares = total = 0.0
+        for cell in range(np.uint64(row * classes), np.uint64((row + 1) * classes)):
+            chance = np.float64(scores[cell])
+            valid &= (chance >= 0) & (chance <= 1)
+            squares, total = squares + (chance - truth[cell]) ** 2, total + chance
+            if truth[cell]:
+                loss -= math.log(min(max(chance, clip), 1 - clip))
+        found[0, row], found[1, row], found[2, row] = loss, squares, total
+    return 0 if valid else NOT_PROBABILITY

@@ -128,3 +128,17 @@ def select_top(
             heap[rank], hits[rank, row] = -1, False
         true_counts[row], suspects = true_count, suspects | nans
     return SUSPECT if suspects else 0
+
+
+@kernel("ranks")
+def rank_true_class(part: int, parts: int, ids: Array, scores: Array, ranks: Array) -> int:
+    """How many columns of each flattened row come before its valid id. Ties go to the later one."""
+    classes = len(scores) // len(ids)
+    first, last = share(len(ids), part, parts)
+    for row in range(first, last):
+        own, true, ahead = scores[row * classes : (row + 1) * classes], np.uint64(ids[row]), 0
+        score = own[true]
+        for column in range(np.uint64(classes)):
+            ahead += (own[column] > score) | ((own[column] == score) & (column > true))
+        ranks[row] = ahead
+    return 0

@@ -1,0 +1,180 @@
+"""Vectors of class labels of any type, as the ids from 0 that kernels count."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics._counters.pairs import count_classes
+from fastmetrics._inputs.containers import is_instance
+from fastmetrics._kernels.codes import TP
+from fastmetrics._types import Array, Data
+from fastmetrics.sklearn._arguments import as_array, as_vector, expect_numbers, is_matrix, is_sparse
+from fastmetrics.sklearn._handover import expect
+
+_NARROW = 1024  # numbers that span no more than this, or than the rows, are their own ids
+_SAMPLED = 2048
+
+
+class Coded(NamedTuple):
+    """The vector `values[codes]`. Every value occurs, once, in any order."""
+
+    codes: Array
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    @property
+    def ndim(self) -> int:
+        return 1
+
+
+def read_target(data: Data) -> Any:
+    """A vector of numbers, a `Coded` vector, or a dense or sparse matrix of several columns."""
+    if type(data) is not np.ndarray:
+        if is_sparse(data):
+            expect(is_matrix(data) and data.shape[0], "a sparse matrix of several columns")
+            expect_numbers(data)
+            return data
+        is_pandas = is_instance(data, "pandas", "Series", "Index", "Categorical")
+        if is_pandas and data.dtype.kind == "O" and len(data) > _SAMPLED:
+            codes, values = data.factorize()
+            expect(codes.min() >= 0, "no missing labels")
+            return Coded(codes, _checked_values(np.asarray(values)))
+    array = as_array(data)
+    if array.dtype.kind in "OU":
+        return _code_text(as_vector(array))
+    expect_numbers(array)
+    return array if is_matrix(array) else as_vector(array)
+
+
+def _checked_values(values: Array) -> Array:
+    if values.dtype.kind == "O":
+        expect(all(isinstance(value, str) for value in values), "objects to be strings")
+        return np.array(list(map(str.__str__, values)), object)
+    expect(values.dtype.kind in "biuU" or np.array_equal(values, _whole(values)), "class labels")
+    return values
+
+
+def _code_text(text: Array) -> Coded:
+    if text.dtype.kind == "O":
+        items = text.tolist()
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+        return Coded(codes, _checked_values(np.fromiter(code_of, object)))
+    # Searching among the classes of a sample spares sorting the whole.
+    values = np.unique(text[:: -(-len(text) // _SAMPLED)])
+    codes = values.searchsorted(text)
+    missed = np.flatnonzero(values.take(codes, mode="clip") != text)
+    if len(missed):
+        others, other_codes = np.unique(text[missed], return_inverse=True)
+        codes[missed], values = len(values) + other_codes, np.append(values, others)
+    return Coded(codes, values)
+
+
+def _whole(vector: Array) -> Array:
+    if vector.dtype.kind != "f":
+        return vector.view(np.uint8) if vector.dtype.kind == "b" else vector
+    with np.errstate(invalid="ignore"):
+        whole = vector.astype(np.int64)
+    expect((whole == vector).all(), "class labels, not fractions or NaN")
+    return whole
+
+
+def is_text(values: Array) -> bool:
+    return values.dtype.kind in "OU"
+
+
+def encode(*targets: Any) -> tuple[list[Array], Array]:
+    """Ids of one type for each vector, and the ids' ascending values. Some may not occur."""
+    expect(all(target.ndim == 1 for target in targets), "vectors of labels on both sides")
+    expect(targets[0].shape == targets[-1].shape, "as many predictions as true labels")
+    if not any(isinstance(target, Coded) for target in targets):
+        vectors = [_whole(target) for target in targets]
+        low = min([int(vector.min()) for vector in vectors])
+        high = max([int(vector.max()) for vector in vectors])
+        expect(-(2**53) <= low <= high <= 2**53 or _of_one_type(targets), "labels of one type")
+        room = min(max(_NARROW, len(vectors[0])), 1 << 24)
+        if low >= 0 and high < room and all(map(_is_ids, vectors)):
+            return vectors, np.arange(high + 1)
+        if high - low < room and high < 2**62:
+            ids = [_shifted(vector, low) for vector in vectors]
+            return ids, np.arange(low, high + 1)
+    coded = [t if isinstance(t, Coded) else _code_numbers(t) for t in targets]
+    expect(is_text(coded[0].values) == is_text(coded[-1].values), "all strings or all numbers")
+    values = np.unique(np.concatenate([own for _, own in coded]))
+    return [values.searchsorted(own).astype(np.int32).take(codes) for codes, own in coded], values
+
+
+def _of_one_type(targets: tuple[Array, ...]) -> bool:
+    return targets[0].dtype == targets[-1].dtype
+
+
+def _is_ids(vector: Array) -> bool:
+    return vector.dtype == np.int64 and vector.flags.c_contiguous and vector.flags.aligned
+
+
+def _shifted(vector: Array, low: int) -> Array:
+    ids = vector.astype(np.int32)  # both wrap around alike, so the difference is right
+    if low:
+        ids -= np.int64(low).astype(np.int32)
+    return ids
+
+
+def _code_numbers(vector: Array) -> Coded:
+    values, codes = np.unique(_whole(vector), return_inverse=True)
+    return Coded(codes, values)
+
+
+def encode_truth(target: Any) -> tuple[Array, Array]:
+    """Ids, and their ascending values, all of which occur."""
+    (ids,), values = encode(target)
+    if len(values) == 1 or (len(values) == 2 and not ids.all()):
+        return ids, values
+    occurs = count_classes(ids, ids, None, len(values))[TP] > 0
+    if occurs.all():
+        return ids, values
+    return (occurs.cumsum(dtype=np.int32) - 1).take(ids), values[occurs]
+
+
+def read_labels(labels: Data) -> Array:
+    chosen = as_array(labels)
+    expect(chosen.ndim == 1, "labels to be a list")
+    return _checked_values(chosen)
+
+
+def locate(labels: Array, values: Array) -> Array:
+    """Where each label is among ascending `values`, or `len(values)` if it is not."""
+    expect(is_text(labels) == is_text(values), "labels of the same kind as the data")
+    places = values.searchsorted(labels)
+    places[values.take(places, mode="clip") != labels] = len(values)
+    return places
+
+
+def is_positive(ids: Array, values: Array, pos_label: Any) -> Array:
+    return ids == int(locate(np.array([pos_label]), values)[0])
+
+
+def is_conventional(values: Array) -> bool:
+    """Whether these classes make it plain that 1 is the positive one."""
+    return len(values) <= 2 and values.tolist() in ([0], [1], [-1], [0, 1], [-1, 1])
+
+
+def ids_of_columns(target: Any, labels: Data, columns: int) -> Array:
+    """Each row's true column, when columns stand for `labels`, or else for the sorted classes."""
+    ids, classes = encode_truth(target)
+    if labels is not None:
+        chosen = read_labels(labels)
+        expect((chosen[1:] > chosen[:-1]).all(), "labels in ascending order")
+        places = locate(classes, chosen)
+        expect(places.max() < len(chosen), "labels to list every true class")
+        ids, classes = places.astype(np.int32).take(ids), chosen
+    expect(len(classes) == columns, "one column of scores for each class")
+    return ids
+
+
+def one_hot(ids: Array, classes: int) -> Array:
+    truth = np.zeros((len(ids), classes), bool)
+    truth.ravel()[np.arange(0, truth.size, classes) + ids] = True
+    return truth
