@@ -3,10 +3,18 @@
 import numpy as np
 
 from fastmetrics._counters.tables import SPARE, Tables
-from fastmetrics._kernels.classes import count_pairs, tabulate_pairs
+from fastmetrics._kernels.classes import count_pairs, find_extremes, tabulate_pairs
 from fastmetrics._kernels.codes import TN
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._types import Array
+
+
+def extremes(truth: Array, predicted: Array) -> tuple[int, int]:
+    """Of two int64 vectors, valid or not."""
+    parts = plan_parts(None, 16 * len(truth))
+    find_extremes(parts, truth, predicted, found := np.empty((2, parts), np.int64))
+    lows, highs = found.tolist()
+    return min(lows), max(highs)
 
 
 def count_classes(truth: Array, predicted: Array, weights: Array | None, classes: int) -> Array:

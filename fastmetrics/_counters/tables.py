@@ -36,14 +36,15 @@ class Tables:
     def counts(self, labels: int, rest: int | Array) -> Array:
         """`[outcome, label]`, where the outcome `rest` is the total less all four slots."""
         slots = self.by_label[:, :labels]
-        with np.errstate(all="ignore"):  # an overflow is reported once the counts are whole
-            summed = functools.reduce(np.add, slots[..., 0]).T
-            if self._weighted:
+        if self._weighted:
+            with np.errstate(all="ignore"):  # an overflow is reported once the counts are whole
+                summed = functools.reduce(np.add, slots[..., 0]).T
                 remainder = sum(map(_remainder, self.totals, slots))
-            else:
-                remainder = self.totals.sum(dtype=summed.dtype) - functools.reduce(np.add, summed)
+        else:
+            summed = (slots[0] if len(slots) == 1 else functools.reduce(np.add, slots))[..., 0].T
+            remainder = sum(self.totals.ravel().tolist()) - functools.reduce(np.add, summed)
         counts = summed.astype(np.float64 if self._weighted else np.int64, order="C")
-        counts[rest, slice(None) if np.ndim(rest) == 0 else np.arange(labels)] = remainder
+        counts[rest, np.arange(labels) if isinstance(rest, np.ndarray) else slice(None)] = remainder
         return counts
 
 

@@ -209,3 +209,14 @@ def tabulate_pairs(
         slot = np.int64(true) * size + guess if (true | guess) >= 0 else size * size
         table[np.uint64(slot)] += 1 if weights is None else weights[row]
     return 0
+
+
+@kernel("found")
+def find_extremes(part: int, parts: int, truth: Array, predicted: Array, found: Array) -> int:
+    """The lowest and the highest integer of both vectors, as `found[:, part]`."""
+    low = high = truth[0]
+    first, last = share(len(truth), part, parts)
+    for row in range(np.uint64(first), np.uint64(last)):
+        low, high = min(low, truth[row], predicted[row]), max(high, truth[row], predicted[row])
+    found[0, part], found[1, part] = low, high
+    return 0

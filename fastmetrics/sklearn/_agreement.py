@@ -27,7 +27,7 @@ def _right_and_wrong(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[f
     if not isinstance(decisions, Indicators):
         wrong, right = decisions.by_label()[FN:].sum(axis=1).tolist()
         return float(right), float(wrong)
-    errors = decisions.by_row()[FP:TP].any(axis=0)
+    errors = decisions.by_row()[FP:TP].sum(axis=0) > 0
     right, wrong = (mean_over_rows(rows, decisions.weights, False) for rows in (~errors, errors))
     return right, wrong
 

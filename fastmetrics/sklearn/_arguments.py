@@ -9,6 +9,8 @@ from fastmetrics._inputs.containers import is_instance
 from fastmetrics._types import Array, Data
 from fastmetrics.sklearn._handover import expect
 
+_LABEL_TYPES = (int, str, np.bool_, numbers.Real, type(None))
+
 
 def is_sparse(data: Data) -> bool:
     return type(data) is not np.ndarray and is_instance(data, "scipy.sparse", "sparray", "spmatrix")
@@ -81,8 +83,7 @@ def expect_flag(option: str, value: object) -> None:
 
 
 def expect_label(pos_label: object) -> None:
-    usual = isinstance(pos_label, int | str | np.bool_ | numbers.Real | None)
-    expect(usual, "pos_label to be a number or a string")
+    expect(isinstance(pos_label, _LABEL_TYPES), "pos_label to be a number or a string")
 
 
 def mean_over_rows(values: Array, weights: Array | None, normalize: bool = True) -> float:

@@ -4,15 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._counters.pairs import count_classes
+from fastmetrics._counters.pairs import count_classes, extremes
 from fastmetrics._inputs.containers import is_instance
 from fastmetrics._kernels.codes import TP
+from fastmetrics._kernels.text import number_strings
 from fastmetrics._types import Array, Data
 from fastmetrics.sklearn._arguments import as_array, as_vector, expect_numbers, is_matrix, is_sparse
 from fastmetrics.sklearn._handover import expect
 
 _NARROW = 1024  # numbers that span no more than this, or than the rows, are their own ids
-_SAMPLED = 2048
+_HASHED = 1 << 16  # distinct strings; more are sorted
+_WORTH_FACTORIZING = 256  # rows
 
 
 class Coded(NamedTuple):
@@ -38,7 +40,7 @@ def read_target(data: Data) -> Any:
             expect_numbers(data)
             return data
         is_pandas = is_instance(data, "pandas", "Series", "Index", "Categorical")
-        if is_pandas and data.dtype.kind == "O" and len(data) > _SAMPLED:
+        if is_pandas and data.dtype.kind == "O" and len(data) > _WORTH_FACTORIZING:
             codes, values = data.factorize()
             expect(codes.min() >= 0, "no missing labels")
             return Coded(codes, _checked_values(np.asarray(values)))
@@ -63,14 +65,13 @@ def _code_text(text: Array) -> Coded:
         code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
         codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
         return Coded(codes, _checked_values(np.fromiter(code_of, object)))
-    # Searching among the classes of a sample spares sorting the whole.
-    values = np.unique(text[:: -(-len(text) // _SAMPLED)])
-    codes = values.searchsorted(text)
-    missed = np.flatnonzero(values.take(codes, mode="clip") != text)
-    if len(missed):
-        others, other_codes = np.unique(text[missed], return_inverse=True)
-        codes[missed], values = len(values) + other_codes, np.append(values, others)
-    return Coded(codes, values)
+    capacity = min(_HASHED, 1 << len(text).bit_length())
+    slots, firsts = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
+    characters, codes = np.ascontiguousarray(text).view(np.uint32), np.empty(len(text), np.int32)
+    if number_strings(1, characters, slots, firsts, codes):
+        values, inverse = np.unique(text, return_inverse=True)
+        return Coded(inverse, values)
+    return Coded(codes, text[firsts[: codes.max() + 1]])
 
 
 def _whole(vector: Array) -> Array:
@@ -87,17 +88,20 @@ def is_text(values: Array) -> bool:
 
 
 def encode(*targets: Any) -> tuple[list[Array], Array]:
-    """Ids of one type for each vector, and the ids' ascending values. Some may not occur."""
-    expect(all(target.ndim == 1 for target in targets), "vectors of labels on both sides")
-    expect(targets[0].shape == targets[-1].shape, "as many predictions as true labels")
-    if not any(isinstance(target, Coded) for target in targets):
+    """Ids of one type for one vector or two, and the ids' ascending values. Some may not occur."""
+    first, last = targets[0], targets[-1]
+    expect(first.ndim == last.ndim == 1, "vectors of labels on both sides")
+    expect(first.shape == last.shape, "as many predictions as true labels")
+    if not (isinstance(first, Coded) or isinstance(last, Coded)):
         vectors = [_whole(target) for target in targets]
-        low = min([int(vector.min()) for vector in vectors])
-        high = max([int(vector.max()) for vector in vectors])
-        expect(-(2**53) <= low <= high <= 2**53 or _of_one_type(targets), "labels of one type")
         room = min(max(_NARROW, len(vectors[0])), 1 << 24)
-        if low >= 0 and high < room and all(map(_is_ids, vectors)):
-            return vectors, np.arange(high + 1)
+        if _is_ids(vectors[0]) and _is_ids(vectors[-1]):
+            low, high = extremes(vectors[0], vectors[-1])
+            if low >= 0 and high < room:
+                return vectors, np.arange(high + 1)
+        else:
+            low, high = min(int(v.min()) for v in vectors), max(int(v.max()) for v in vectors)
+        expect(-(2**53) <= low <= high <= 2**53 or first.dtype == last.dtype, "labels of one type")
         if high - low < room and high < 2**62:
             ids = [_shifted(vector, low) for vector in vectors]
             return ids, np.arange(low, high + 1)
@@ -105,10 +109,6 @@ def encode(*targets: Any) -> tuple[list[Array], Array]:
     expect(is_text(coded[0].values) == is_text(coded[-1].values), "all strings or all numbers")
     values = np.unique(np.concatenate([own for _, own in coded]))
     return [values.searchsorted(own).astype(np.int32).take(codes) for codes, own in coded], values
-
-
-def _of_one_type(targets: tuple[Array, ...]) -> bool:
-    return targets[0].dtype == targets[-1].dtype
 
 
 def _is_ids(vector: Array) -> bool:
@@ -130,7 +130,7 @@ def _code_numbers(vector: Array) -> Coded:
 def encode_truth(target: Any) -> tuple[Array, Array]:
     """Ids, and their ascending values, all of which occur."""
     (ids,), values = encode(target)
-    if len(values) == 1 or (len(values) == 2 and not ids.all()):
+    if len(values) == 1 or (len(values) == 2 and ids.min() == 0):
         return ids, values
     occurs = count_classes(ids, ids, None, len(values))[TP] > 0
     if occurs.all():

@@ -1,6 +1,5 @@
 """True and predicted labels, counted as scikit-learn counts them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,8 +47,8 @@ class Indicators:
     def __init__(self, truth: Any, predicted: Any, sample_weight: Data) -> None:
         expect(truth.shape == predicted.shape, "matrices of one shape")
         expect_indicator(predicted)
-        self._sides, (self.rows, self.width) = (truth, predicted), truth.shape
-        self.weights = read_weights(sample_weight, self.rows)
+        self._sides, (rows, self.width) = (truth, predicted), truth.shape
+        self.weights = read_weights(sample_weight, rows)
 
     def _columns(self, labels: Data) -> Array:
         columns = read_labels(labels)
@@ -66,7 +65,7 @@ class Indicators:
         sides: Any = self._sides
         if labels is not None:
             columns = self._columns(labels)
-            _count(*sides, None)  # the other columns must be valid too
+            _count(sides[0], sides[1], None)  # the other columns must be valid too
             sides = [(side.tocsr() if is_sparse(side) else side)[:, columns] for side in sides]
         return count_each_row(indicator_batch(sides[0], sides[1], None))
 
@@ -76,26 +75,13 @@ class ClassPairs:
 
     def __init__(self, truth: Any, predicted: Any, sample_weight: Data) -> None:
         self._ids, self._values = encode(truth, predicted)
-        self.rows = len(self._ids[0])
-        self.weights = read_weights(sample_weight, self.rows)
-
-    def _count(self, weights: Array | None) -> Array:
-        return count_classes(self._ids[0], self._ids[1], weights, len(self._values))
-
-    @cached_property
-    def _counts(self) -> Array:
-        return self._count(self.weights)
-
-    @cached_property
-    def _occurrences(self) -> Array:
-        """Counts in which a class shows even if its rows have no weight."""
-        hidden = self.weights is not None and not self.weights.all()
-        return self._count(None) if hidden else self._counts
-
-    @cached_property
-    def _present(self) -> Array:
+        (true, guessed), classes = self._ids, len(self._values)
+        self.weights = read_weights(sample_weight, len(true))
+        self._counts = self._occurrences = count_classes(true, guessed, self.weights, classes)
+        if self.weights is not None and not self.weights.all():  # a class may have no weight
+            self._occurrences = count_classes(true, guessed, None, classes)
         counts = self._occurrences
-        return (counts[FP] + counts[FN] + counts[TP]).nonzero()[0]
+        self._present = (counts[FP] + counts[FN] + counts[TP]).nonzero()[0]
 
     @property
     def classes(self) -> Array:
