@@ -22,6 +22,7 @@ from fastmetrics._kernels.simd import (
     convert,
     load,
     load_padded,
+    nan_bits,
     prefetch,
     splat,
     store,
@@ -32,6 +33,7 @@ from fastmetrics._types import Array
 LANES = 64
 READ_AHEAD = 3072  # cells
 _GROUP_CELLS = 8192
+_PLAIN_LANES = 32  # with more, cuts and counters do not fit in the registers of AVX2
 
 
 @inlined
@@ -44,6 +46,13 @@ def comparable(scores: Vector, half_infinity: int | None) -> tuple[Vector, Vecto
         return scores, scores != scores
     magnitude = scores & 0x7FFF
     return where(scores < 0, (magnitude ^ -1) + 1, magnitude), magnitude > half_infinity
+
+
+@inlined
+def any_nan(scores: Vector, half_infinity: int | None) -> int:
+    if half_infinity is None:
+        return nan_bits(scores)
+    return bitmask((scores & 0x7FFF) > half_infinity)
 
 
 @inlined
@@ -71,12 +80,23 @@ def is_excused(bits: Vector, rule: tuple[Any, ...]) -> Vector:
 
 
 @inlined
+def _decisions(scores: Vector, half_infinity: int | None, cuts: Vector) -> tuple[Vector, int]:
+    """`_outcomes` for cells that are all false."""
+    values, nan = comparable(scores, half_infinity)
+    code = convert(values >= cuts, np.uint8)
+    if not any_nan(scores, half_infinity):
+        return code, 0
+    return where(nan, LEFT_OUT, code), NAN_SCORE
+
+
+@inlined
 def _outcomes(
-    bits: Vector, rule: tuple[Any, ...], predicted: Vector, nan: Vector
+    bits: Vector, rule: tuple[Any, ...], scores: Vector, half_infinity: int | None, cuts: Vector
 ) -> tuple[Vector, int]:
     """Codes and fault flags. Plain zeros and ones, the usual case, pass one branch."""
-    code, true = convert(predicted, np.uint8), bits == rule[0]
-    if not bitmask(((bits != 0) ^ true) | nan):
+    values, nan = comparable(scores, half_infinity)
+    code, true = convert(values >= cuts, np.uint8), bits == rule[0]
+    if not bitmask((bits != 0) ^ true) | any_nan(scores, half_infinity):
         return code | convert(true, np.uint8) * TRUE, 0
     true, odd = read_truth(bits, rule)
     code = where(odd | nan, LEFT_OUT, code | convert(true, np.uint8) * TRUE)
@@ -102,26 +122,29 @@ def classify(
     rule = in_registers(truth_rule)
     period, phase, faults = len(cuts) - LANES, 0, 0
     whole = len(scores) // LANES * LANES
-    bits = splat(rule[0], LANES) & 0
     if truth is not None:
         cells = truth[truth_start : truth_start + len(scores)]
     for start in range(0, whole, LANES):
         prefetch(scores, start + READ_AHEAD, LANES)
         if truth is not None:
             prefetch(cells, start + READ_AHEAD, LANES)
-            bits = load(cells, start, LANES)
-        values, nan = comparable(load(scores, start, LANES), half_infinity)
-        code, found = _outcomes(bits, rule, values >= load(cuts, phase, LANES), nan)
+        given, cut = load(scores, start, LANES), load(cuts, phase, LANES)
+        if truth is None:
+            code, found = _decisions(given, half_infinity, cut)
+        else:
+            code, found = _outcomes(load(cells, start, LANES), rule, given, half_infinity, cut)
         store(codes, start, code)
         faults |= found
         phase += LANES
         if phase >= period:
             phase -= period
     if whole < len(scores):
-        if truth is not None:
+        given, cut = load_padded(scores, whole, LANES), load(cuts, phase, LANES)
+        if truth is None:
+            code, found = _decisions(given, half_infinity, cut)
+        else:
             bits = load_padded(cells, whole, LANES)
-        values, nan = comparable(load_padded(scores, whole, LANES), half_infinity)
-        code, found = _outcomes(bits, rule, values >= load(cuts, phase, LANES), nan)
+            code, found = _outcomes(bits, rule, given, half_infinity, cut)
         store(codes, whole, code)
         faults |= found
     return faults
@@ -148,16 +171,16 @@ def count_plain_lines(
         taken = min(group, lines - first)
         # Counters stay in registers down a group of lines, while the next is prefetched in order.
         ahead = (first + group) * pitch
-        for start in range(0, pitch, LANES):
-            cut = load(cuts, start if start < period else 0, LANES)
-            predicted = true = tp = splat(np.uint8(0), LANES)
+        for start in range(0, pitch, _PLAIN_LANES):
+            cut = load(cuts, start if start < period else 0, _PLAIN_LANES)
+            predicted = true = tp = splat(np.uint8(0), _PLAIN_LANES)
             for at in range(first * pitch + start, (first + taken) * pitch + start, pitch):
-                prefetch(scores, ahead, LANES)
-                prefetch(truth, ahead, LANES)
-                ahead += LANES
-                values, nan = comparable(load(scores, at, LANES), half_infinity)
-                bits = load(truth, at, LANES)
-                suspects |= bitmask(((bits != 0) ^ (bits == one)) | nan)
+                prefetch(scores, ahead, _PLAIN_LANES)
+                prefetch(truth, ahead, _PLAIN_LANES)
+                ahead += _PLAIN_LANES
+                given, bits = load(scores, at, _PLAIN_LANES), load(truth, at, _PLAIN_LANES)
+                values, _ = comparable(given, half_infinity)
+                suspects |= bitmask((bits != 0) ^ (bits == one)) | any_nan(given, half_infinity)
                 predicted += convert(values >= cut, np.uint8)
                 true += convert(bits == one, np.uint8)
                 tp += convert((bits == one) & (values >= cut), np.uint8)
@@ -170,7 +193,7 @@ def count_plain_lines(
 
 @inlined
 def _add(counters: Array, start: int, more: Vector) -> None:
-    store(counters, start, load(counters, start, LANES) + more)
+    store(counters, start, load(counters, start, _PLAIN_LANES) + more)
 
 
 @helper
@@ -185,5 +208,5 @@ def mark_sparse_truth(
             label = np.uint64(indices[entry])
             if label >= np.uint64(labels):
                 return BAD_INDEX
-            row_codes[label] = min(row_codes[label] | marks[entry], LEFT_OUT)
+            row_codes[label] = min(np.int64(row_codes[label] | marks[entry]), LEFT_OUT)
     return 0

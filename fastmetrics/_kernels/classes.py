@@ -5,6 +5,7 @@ import numpy as np
 from fastmetrics._kernels.cells import (
     LANES,
     READ_AHEAD,
+    any_nan,
     comparable,
     in_registers,
     is_excused,
@@ -67,12 +68,13 @@ def _narrow_arg_max(scores: Array, half_infinity: int | None, begin: int, classe
 def _wide_arg_max(scores: Array, half_infinity: int | None, begin: int, classes: int) -> int:
     last = begin + classes - LANES  # the last vector overlaps the one before
     prefetch(scores, last + READ_AHEAD, LANES)
-    best, nan = comparable(load(scores, last, LANES), half_infinity)
-    nans = bitmask(nan)
+    best, _ = comparable(load(scores, last, LANES), half_infinity)
+    nans = any_nan(load(scores, last, LANES), half_infinity)
     for start in range(begin, last, LANES):
         prefetch(scores, start + READ_AHEAD, LANES)
-        values, nan = comparable(load(scores, start, LANES), half_infinity)
-        best, nans = where(best > values, best, values), nans | bitmask(nan)
+        given = load(scores, start, LANES)
+        values, _ = comparable(given, half_infinity)
+        best, nans = where(best > values, best, values), nans | any_nan(given, half_infinity)
     top = splat(lane_max(best), LANES)
     for start in range(begin, begin + classes if nans == 0 else begin, LANES):
         values, _ = comparable(load(scores, min(start, last), LANES), half_infinity)

@@ -15,6 +15,7 @@ from fastmetrics._kernels.simd import (
     load,
     load_padded,
     lowest_bit,
+    nan_bits,
     prefetch,
     splat,
     where,
@@ -24,17 +25,17 @@ from fastmetrics._types import Array
 
 @inlined
 def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, int]:
-    """A score no higher than the k-th best, from the maxima of the lanes; and NaN's lanes."""
+    """A score no higher than the k-th best, from the maxima of the lanes; and 0 unless there is NaN."""
     best, nans = splat(scores.dtype.type(-np.inf), LANES), 0
     whole = end - (end - begin) % LANES
     for start in range(begin, whole, LANES):
         prefetch(scores, start + READ_AHEAD, LANES)
         values = load(scores, start, LANES)
-        best, nans = where(values > best, values, best), nans | bitmask(values != values)
+        best, nans = where(values > best, values, best), nans | nan_bits(values)
     if whole < end:
         prefetch(scores, whole + READ_AHEAD, LANES)
         values = where(lane_numbers(best) < end - whole, load_padded(scores, whole, LANES), -np.inf)
-        best, nans = where(values > best, values, best), nans | bitmask(values != values)
+        best, nans = where(values > best, values, best), nans | nan_bits(values)
     if k > LANES:
         return scores.dtype.type(-np.inf), nans
     for _ in range(k - 1):
@@ -74,8 +75,9 @@ def _select(scores: Array, begin: int, end: int, bound: float, heap: Array) -> i
     size, k = 0, len(heap)
     for start in range(begin, end, LANES):
         values = load_padded(scores, start, LANES)
-        candidates = bitmask(values >= bound) if size < k else bitmask(values > bound)
-        candidates &= first_bits(end - start)
+        candidates = bitmask(values >= bound) & first_bits(end - start)
+        if candidates & (candidates - 1) and size == k:  # many ties would each cost a test
+            candidates &= bitmask(values > bound)
         while candidates:
             entry, candidates = start + lowest_bit(candidates), candidates & (candidates - 1)
             if size < k:

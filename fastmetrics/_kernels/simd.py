@@ -234,10 +234,15 @@ def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
     return result(vector, dtype), generate
 
 
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
+    return [builder.shuffle_vector(vector, vector, pick) for pick in picks]
+
+
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while (half := vector.type.count // 2) > 0:
-        picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
-        vector = combine(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+    while vector.type.count > 1:
+        vector = combine(*_halves(builder, vector))
     return builder.extract_element(vector, _INT32(0))
 
 
@@ -270,6 +275,23 @@ def bitmask(typing: Any, mask: Any) -> _Typed:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), generate
+
+
+@intrinsic
+def nan_bits(typing: Any, vector: Any) -> _Typed:
+    """0 unless a lane is NaN. Without AVX-512, a mask of every lane costs three times as much."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(vector.dtype, types.Float):
+            return ir.IntType(64)(0)
+        masks = [
+            builder.fcmp_unordered("uno", *_halves(builder, half))
+            for half in _halves(builder, args[0])
+        ]
+        mask = builder.or_(*masks)
+        return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+    return types.int64(vector), generate
 
 
 @intrinsic
