@@ -2,15 +2,14 @@
 
 import json
 import os
-import secrets
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fastmetrics._atomic import replacing
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._plan import Plan
 from fastmetrics._statistics.parts import LabelSums, Sums
@@ -110,20 +109,8 @@ def check_state(state: Statistics, plan: Plan) -> None:
 
 
 def write(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(6)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, **arrays)
 
 
 @contextmanager

@@ -6,9 +6,8 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from fastmetrics._inputs.batch import read_sides
+from fastmetrics._inputs.batch import read_sides, whole_batch
 from fastmetrics._inputs.options import OptionValues, parse_options
-from fastmetrics._one_shot import whole_batch
 from fastmetrics._statistics.counts import divide
 from fastmetrics._statistics.plain import offsets
 from fastmetrics._statistics.ranks import BY_LABEL

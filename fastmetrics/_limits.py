@@ -4,12 +4,23 @@
 MAX_LABELS = 50_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
+# Characters in a line of text, and the rows of a sparse file that is not in CSR form.
+MAX_LINE = 1 << 28
+MAX_HELD_ROWS = 250_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27
 BLOCK_ENTRIES = 1 << 22
 # Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
 PIECE_CELLS = 1 << 20
+
+
+def check_rows_held(rows: int, path: str) -> None:
+    if rows > MAX_HELD_ROWS:
+        raise ValueError(
+            f"{path} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix that "
+            "must be converted to CSR."
+        )
 
 
 def check_width(labels: int, what: str) -> None:

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._dask import measure_anywhere
-from fastmetrics._inputs.batch import Batch, make_batch, read_sides
+from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
 from fastmetrics._passes import measure_whole
@@ -15,12 +15,6 @@ from fastmetrics._scoring import make_report
 from fastmetrics._statistics.confusion import Confusion
 from fastmetrics._statistics.state import Statistics
 from fastmetrics._types import Data
-
-
-def whole_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Batch:
-    if truth.rows == scores.rows == 0:
-        raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
-    return make_batch(truth, scores, sample_weight, options)
 
 
 def count_all(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Confusion:

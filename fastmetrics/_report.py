@@ -6,7 +6,11 @@ from types import MappingProxyType
 from typing import Any
 
 from fastmetrics._extras import require
-from fastmetrics._types import Array
+from fastmetrics._inputs.options import Options
+from fastmetrics._plots.report import plot_report
+from fastmetrics._statistics.state import Statistics
+from fastmetrics._text import aligned, printable, short_number
+from fastmetrics._types import Array, Data
 
 _LABELS_SHOWN = 30
 
@@ -55,7 +59,9 @@ class Report(Mapping[str, float]):
         notes: Sequence[str] = (),
         task: str | None = None,
         label_names: tuple[str, ...] | None = None,
+        origin: tuple[Statistics, Options] | None = None,
     ) -> None:
+        self._origin = origin
         self._values, self._per_label = values, _PerLabel(per_label or {})
         self._undefined, self._notes = undefined or {}, tuple(notes)
         self._bounds = bounds or {}
@@ -113,12 +119,39 @@ class Report(Mapping[str, float]):
         frame.attrs.update(self._values)
         return frame
 
+    def plot(
+        self,
+        y_true: Data = None,
+        y_score: Data = None,
+        *,
+        sample_weight: Data = None,
+        panels: Sequence[str] | None = None,
+    ) -> Any:
+        """A matplotlib figure, with `panels` or else every panel that can be drawn.
+
+        A report holds no data, so alone it draws what its metrics measured: "support" from any
+        value a label, "roc" and "pr" from `roc_auc` or `average_precision`, and "calibration" from
+        `ece` or `brier`. Given the data again it draws these, and the multiclass "confusion".
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> figure = fm.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.8], ["roc_auc"]).plot()
+        >>> [axes.get_title() for axes in figure.axes]
+        ['ROC', 'Precision and recall']
+        """
+        pyplot = require("matplotlib.pyplot", "Report.plot")
+        if self._origin is None:
+            raise ValueError("No rows have been scored, so there is nothing to plot.")
+        data = None if y_true is None and y_score is None else (y_true, y_score, sample_weight)
+        return plot_report(pyplot.figure, *self._origin, self._per_label, data, panels)
+
     def __repr__(self) -> str:
         return f"Report({self._values})"
 
     def __str__(self) -> str:
-        tables = ["\n".join(_aligned(table)) for table in self._tables()]
-        return "\n\n".join([*tables, "\n".join(map(_printable, self._footnotes()))]).rstrip()
+        tables = ["\n".join(aligned(table)) for table in self._tables()]
+        return "\n\n".join([*tables, "\n".join(map(printable, self._footnotes()))]).rstrip()
 
     def _repr_html_(self) -> str:
         parts = []
@@ -142,7 +175,9 @@ class Report(Mapping[str, float]):
         shown = range(min(_LABELS_SHOWN, self._label_count()))
         names = self._label_names or [str(label) for label in shown]
         columns = self._per_label.values()
-        rows = [[names[label], *(_number(column[label]) for column in columns)] for label in shown]
+        rows = [
+            [names[label], *(short_number(column[label]) for column in columns)] for label in shown
+        ]
         return [summary, [["label", *self._per_label], *rows]]
 
     def _footnotes(self) -> list[str]:
@@ -154,19 +189,3 @@ class Report(Mapping[str, float]):
             *bounds,
             *self._notes,
         ]
-
-
-def _number(value: Any) -> str:
-    return f"{value:.4f}" if value.dtype.kind == "f" else str(value)
-
-
-def _printable(text: str) -> str:
-    """Text that cannot start a line or steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _aligned(table: list[list[str]]) -> Iterator[str]:
-    table = [[_printable(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *values in table:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])])

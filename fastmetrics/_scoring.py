@@ -50,6 +50,7 @@ def make_report(
         notes=notes,
         task=task,
         label_names=state.layout.label_names,
+        origin=(state, options),
     )
 
 

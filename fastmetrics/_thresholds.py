@@ -8,11 +8,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastmetrics._catalog import find_ratio
-from fastmetrics._inputs.batch import Batch, read_sides
+from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._inputs.threshold import Threshold
-from fastmetrics._one_shot import whole_batch
 from fastmetrics._statistics import counts
 from fastmetrics._statistics.counts import Cells, Ratio
 from fastmetrics._statistics.ranks import BY_LABEL, POOLED

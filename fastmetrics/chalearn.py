@@ -13,11 +13,10 @@ import numpy as np
 from fastmetrics import _types
 from fastmetrics._catalog import lookup
 from fastmetrics._counters.regression import explained
-from fastmetrics._inputs.batch import Batch, read_sides
+from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._one_shot import whole_batch
 from fastmetrics._passes import measure_whole
 from fastmetrics._plan import COUNTING
 from fastmetrics._statistics.confusion import Confusion

@@ -1,41 +1,73 @@
 """`fastmetrics score`."""
 
 import argparse
-import json
-import math
-import sys
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from fastmetrics._catalog import parse_metrics
-from fastmetrics._files.arrays import read_array
-from fastmetrics._inputs.batch import read_sides
-from fastmetrics._inputs.options import parse_options
-from fastmetrics._one_shot import measure_for, whole_batch
+from fastmetrics._catalog import lookup, parse_metrics
+from fastmetrics._cli import summary
+from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.messages import tell
+from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
+from fastmetrics._inputs.batch import whole_batch
+from fastmetrics._inputs.options import parse_options, parse_zero_division
+from fastmetrics._one_shot import measure_for
+from fastmetrics._plots.report import plot_report
+from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
 from fastmetrics._types import MULTILABEL
 
 
 def run(arguments: argparse.Namespace) -> None:
     names = parse_metrics(arguments.metrics)
-    options = parse_options(task=arguments.task, threshold=arguments.threshold)
-    paths = (arguments.truth, arguments.scores)
-    truth, scores = read_sides(read_array(paths[0]), read_array(paths[1]), paths)
-    state = measure_for(whole_batch(truth, scores, None, options), names)
-    report = make_report(state, names, 0.0, options)
+    zero_division = parse_zero_division(arguments.zero_division)
+    picture = Picture(arguments.plot) if arguments.plot else None
+    loader, files = Loader(arguments), {}
+    loader.check_outputs(arguments.per_label, arguments.plot)
+    measured = names
+    if arguments.per_label and names and not any(lookup(n).per_label for n in names.values()):
+        measured = names | {"f1": "f1"}
+    with loader.placing_errors():
+        job = loader.load(arguments.scores)
+        options = parse_options(**job.options)
+        state = measure_for(whole_batch(job.truth, job.scores, job.weights, options), measured)
+        report = make_report(state, names, zero_division, options)
+        if picture:
+            data = job.truth, job.scores, job.weights
+            figure = plot_report(
+                picture.new_figure, state, options, report.per_label, data, arguments.panels
+            )
+            files[arguments.plot] = picture.encode(figure)
+    if arguments.per_label:
+        files[arguments.per_label] = as_csv(_label_rows(report))
+    write_all(files)
+
     support = report.per_label.get("support", ())
-    if not arguments.task and report.task == MULTILABEL and np.sum(support) == truth.rows:
-        print(
-            "fastmetrics: scored as multilabel. If the truth is one-hot, pass --task multiclass.",
-            file=sys.stderr,
-        )
+    if not job.options["task"] and report.task == MULTILABEL and np.sum(support) == job.truth.rows:
+        tell("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
+    labels = state.layout.labels or len(support)
     if arguments.json:
-        values = {name: None if math.isnan(value) else value for name, value in report.items()}
-        shape = {
-            "task": report.task,
-            "rows": truth.rows,
-            "labels": state.layout.labels or len(support),
-        }
-        print(json.dumps({"metrics": values, **shape, "undefined": dict(report.undefined)}))
+        shape = {"task": report.task, "rows": job.truth.rows, "labels": labels}
+        remarks = {"undefined": report.undefined, "bounds": report.bounds, "notes": report.notes}
+        print(as_json({"metrics": report, **shape, **remarks}))
     else:
-        print(report)
+        print(_summary(job, report, labels, arguments.worst))
+
+
+def _label_rows(report: Report) -> Iterator[list[Any]]:
+    yield ["label", *report.per_label]
+    columns = [column.tolist() for column in report.per_label.values()]
+    for label, values in enumerate(zip(*columns, strict=True)):
+        yield [summary.label_name(report, label), *values]
+
+
+def _summary(job: Job, report: Report, labels: int, worst: int) -> str:
+    values = [[name, f"{value:.6f}"] for name, value in report.items()]
+    return summary.paragraphs(
+        f"{job.truth.rows:,} rows, " + f"{labels:,} labels, " * (labels > 1) + str(report.task),
+        summary.table([["metric", "value"], *values]),
+        summary.worst_labels(report, worst),
+        summary.notes(report),
+    )

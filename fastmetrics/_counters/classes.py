@@ -38,7 +38,7 @@ class ClassCounter:
     def add(self, block: Block) -> None:
         in_place = all(map(_is_read_in_place, (block.truth, block.scores)))
         for piece in [block] if in_place else block.pieces():
-            truth, predicted = self._true_ids(piece), self._predicted_ids(piece)
+            truth, predicted = _true_ids(self._batch, piece), _predicted_ids(self._batch, piece)
             faults = self._count(truth, predicted, piece.weights)
             check_faults(self._batch, piece, faults)
             if faults & BAD_INDEX and self._batch.labels is None:
@@ -75,33 +75,52 @@ class ClassCounter:
                 self._tables = self._tables.widened(classes, self._batch.truth.rows)
             self._count(true[rows], guess[rows], None if weights is None else weights[start + rows])
 
-    def _true_ids(self, block: Block) -> Array:
-        truth, ignore_index = block.truth, self._batch.options.ignore_index
-        if isinstance(truth, Csr):
-            return _sparse_one_hot(truth, ignore_index, block.omit_nan)
-        if truth.shape[1] == 1:
-            return _id_vector(truth)
-        ids, parts = np.empty(len(truth), np.int32), plan_parts(self._threads, truth.nbytes)
-        rule = truth_rule(truth.dtype, ignore_index, block.omit_nan)
-        read_one_hot(parts, truth_bits(truth).ravel(), rule, truth.shape[1], ids)
-        return ids
 
-    def _predicted_ids(self, block: Block) -> Array:
-        scores, classes = block.scores, self._batch.scores.columns
-        if not isinstance(scores, Csr) and classes == 1:
-            return _id_vector(scores)
-        ids = np.empty(len(scores), np.int32)
-        if isinstance(scores, Csr):
-            parts = plan_parts(self._threads, 8 * scores.data.nbytes, 8 * classes)
-            sums = np.zeros((parts, classes + SPARE), scores.data.dtype)
-            if sparse_arg_max(
-                parts, scores.indptr, scores.indices, scores.data, classes, sums, ids
-            ):
-                scores.check_indices()
-        else:
-            values, half = score_values(scores)
-            arg_max(plan_parts(self._threads, scores.nbytes), values.ravel(), half, classes, ids)
-        return ids
+def _true_ids(batch: Batch, block: Block) -> Array:
+    truth, ignore_index = block.truth, batch.options.ignore_index
+    if isinstance(truth, Csr):
+        return _sparse_one_hot(truth, ignore_index, block.omit_nan)
+    if truth.shape[1] == 1:
+        return _id_vector(truth)
+    ids, parts = np.empty(len(truth), np.int32), plan_parts(batch.options.threads, truth.nbytes)
+    rule = truth_rule(truth.dtype, ignore_index, block.omit_nan)
+    read_one_hot(parts, truth_bits(truth).ravel(), rule, truth.shape[1], ids)
+    return ids
+
+
+def _predicted_ids(batch: Batch, block: Block) -> Array:
+    scores, classes = block.scores, batch.scores.columns
+    if not isinstance(scores, Csr) and classes == 1:
+        return _id_vector(scores)
+    ids = np.empty(len(scores), np.int32)
+    if isinstance(scores, Csr):
+        parts = plan_parts(batch.options.threads, 8 * scores.data.nbytes, 8 * classes)
+        sums = np.zeros((parts, classes + SPARE), scores.data.dtype)
+        if sparse_arg_max(parts, scores.indptr, scores.indices, scores.data, classes, sums, ids):
+            scores.check_indices()
+    else:
+        values, half = score_values(scores)
+        arg_max(
+            plan_parts(batch.options.threads, scores.nbytes), values.ravel(), half, classes, ids
+        )
+    return ids
+
+
+def class_pairs(batch: Batch, block: Block) -> Array:
+    """`[true or predicted, row]` of a block that is known to be valid; -1 for a row left out."""
+    pairs = np.array([_true_ids(batch, block), _predicted_ids(batch, block)], np.float64)
+    kept = (pairs >= 0).all(axis=0) & (pairs[0] != batch.options.ignore_index)
+    return np.where(kept, pairs, -1).astype(np.int32)
+
+
+def count_confusions(batch: Batch, lines: Array, size: int) -> Array:
+    """`[true, predicted]` of a valid batch, where `lines` has each class's row and column."""
+    table = np.zeros(size * size)
+    for piece in (piece for block in batch.blocks() for piece in block.pieces()):
+        true, predicted = class_pairs(batch, piece)
+        weights = (true >= 0) * (1.0 if piece.weights is None else piece.weights)
+        table += np.bincount(lines[true] * size + lines[predicted], weights, len(table))
+    return table.reshape(size, size)
 
 
 def _guess_classes(batch: Batch) -> int:

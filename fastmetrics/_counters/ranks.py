@@ -156,7 +156,7 @@ def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, 
 
 
 def summarize(keys: Keys, table: Array, threads: int | None) -> Ranking:
-    return Ranking.of(*sum_ranks(keys, table, threads))
+    return Ranking.of(*sum_ranks(keys, table, threads), keys.starts, table)
 
 
 def rank_rows(cells: Plain, threads: int | None) -> RankSums:

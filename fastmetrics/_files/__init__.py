@@ -1,1 +1,1 @@
-"""Files in, arrays out."""
+"""Files in, matrices that are read a block at a time out."""

@@ -1,64 +1,156 @@
-"""Read `.npy` and whitespace text."""
+"""`.npy`, and `.npz` from SciPy or NumPy. Nothing is unpickled."""
 
-import tokenize
-import warnings
-from collections.abc import Iterator
-from pathlib import Path
+import io
+import math
+import zipfile
+from collections.abc import Sequence
+from typing import IO, Any
 
 import numpy as np
 
+from fastmetrics._extras import require
+from fastmetrics._files.file import File, Read, dense_matrix, sparse_matrix
+from fastmetrics._files.source import Source, decoding
+from fastmetrics._files.words import listed
+from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import as_numbers, widen
+from fastmetrics._inputs.matrix import Matrix, check_dimensions
+from fastmetrics._limits import check_rows_held, check_width
 from fastmetrics._types import Array
 
-
-def read_array(path: str) -> Array:
-    try:
-        return _read_npy(path) if Path(path).suffix.lower() == ".npy" else _read_text(path)
-    except OSError as error:
-        raise ValueError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except UnicodeDecodeError:
-        raise ValueError(
-            f"{path} is not UTF-8 text. Save it as UTF-8, or as a .npy file."
-        ) from None
+_NPY, _NPZ = "a .npy file of plain numbers", "a .npz file of plain numbers"
+_MOST_DEFLATION = 1100  # deflate cannot shrink anything more than 1,032 times
 
 
-def _read_npy(path: str) -> Array:
-    try:
-        return np.lib.format.open_memmap(path, mode="r")  # maps numbers only: never unpickles
-    except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
-        raise ValueError(
-            f"{path} is cut short, damaged, or not a .npy file of plain numbers ({error})."
-        ) from None
+class ArrayFile(File):
+    def __init__(self, matrix: Matrix, words: Array | None = None) -> None:
+        self.path, self.rows, self.width = matrix.argument, matrix.rows, matrix.columns
+        self._matrix, self._words = matrix, words
+        self.is_table = words is not None
+
+    def numbers(self, columns: Sequence[int]) -> Matrix:
+        return self._matrix if len(columns) == self.width else self._matrix.select(list(columns))
+
+    def text(self, column: int) -> Read:
+        if (words := self._words) is None:
+            return super().text(column)
+        return lambda start, stop: words[start:stop, column].astype(str).astype(object)
 
 
-def _read_text(path: str) -> Array:
-    with open(path, encoding="utf-8-sig") as lines, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of an empty file, which gets an error below
-        try:
-            array = np.loadtxt(lines, ndmin=2)
-        except UnicodeDecodeError:
-            raise
-        except ValueError as error:
-            if lines.seekable():
-                lines.seek(0)
-            raise ValueError(f"{path}: {next(_complaints(lines), error)}") from None
-    if array.size == 0:
-        raise ValueError(f"{path} is empty: it has no rows of numbers.")
-    return array
+def open_npy(source: Source) -> File:
+    if source.in_place:
+        with decoding(source.path, _NPY):
+            array: Array = np.lib.format.open_memmap(source.path, mode="r")
+    else:
+        with source.open() as file:
+            data = file.read()
+        with decoding(source.path, _NPY):
+            array = _Member(source.path, io.BytesIO(data), len(data)).whole()
+    matrix = as_matrix(array, source.path)
+    words = array.reshape(matrix.rows, matrix.columns) if array.dtype.kind in "US" else None
+    return ArrayFile(matrix, words)
 
 
-def _complaints(lines: Iterator[str]) -> Iterator[str]:
-    """NumPy's own messages count rows without the blank lines, and give no remedy."""
-    width = None
-    for number, line in enumerate(lines, 1):
-        fields = line.partition("#")[0].split()
-        for column, field in enumerate(fields, 1):
-            try:
-                float(field)
-            except ValueError:
-                yield (
-                    f"line {number}, field {column} is {field!r:.40}, not a number. Separate "
-                    "numbers with spaces or tabs, use a decimal point, and start any header with #."
+class _Member:
+    """An array in a stream, whose header is checked against the bytes that are there."""
+
+    def __init__(self, path: str, file: IO[bytes], size: int) -> None:
+        npy = np.lib.format
+        is_first = npy.read_magic(file) == (1, 0)
+        header = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+        self.shape, self.fortran, self.dtype = header
+        self._path, self._file, self._start = path, file, file.tell()
+        if self.dtype.hasobject:
+            raise ValueError("it holds pickled objects")
+        self.size = math.prod(self.shape)
+        if min(self.shape, default=0) < 0 or self.size * self.dtype.itemsize != size - self._start:
+            raise ValueError(f"a header claims the shape {self.shape} for {size:,} bytes")
+
+    def items(self, start: int, stop: int) -> Array:
+        with decoding(self._path, _NPZ):
+            self._file.seek(self._start + start * self.dtype.itemsize)
+            data = self._file.read((stop - start) * self.dtype.itemsize)
+            return np.frombuffer(data, self.dtype, stop - start)
+
+    def whole(self) -> Array:
+        self._file.seek(self._start)
+        items = np.frombuffer(self._file.read(), self.dtype, self.size)
+        return items.reshape(self.shape, order="F" if self.fortran else "C")
+
+
+def open_npz(source: Source, name: str | None, *, is_truth: bool) -> File:
+    path, members = source.path, {}
+    with source.open() as file:
+        place: Any = path if source.in_place else io.BytesIO(file.read())
+        size = file.seek(0, io.SEEK_END)
+    with decoding(path, _NPZ), zipfile.ZipFile(place) as archive:  # open members keep it open
+        for member in archive.infolist():
+            if member.file_size > _MOST_DEFLATION * size:
+                raise ValueError(f"{member.filename} claims an impossible size")
+            if member.filename.endswith(".npy"):
+                members[member.filename[:-4]] = _Member(
+                    path, archive.open(member), member.file_size
                 )
-        width = width or len(fields)
-        if fields and len(fields) != width:
-            yield f"line {number} has {len(fields)} numbers, but the lines before have {width}."
+        form = (
+            members["format"].whole().astype(str).item()
+            if {"format", "shape"} <= {*members}
+            else None
+        )
+    if not members:
+        raise ValueError(f"{path} is a workbook or an archive without arrays. Save it as CSV.")
+    if form is not None:
+        return ArrayFile(_sparse(path, place, form, members, is_truth))
+    if name not in members and (name or len(members) > 1):
+        raise ValueError(f"{path} holds {listed(list(members))}. Choose one with {path}:NAME.")
+    return ArrayFile(_dense(path, members[name or next(iter(members))]))
+
+
+def _dense(path: str, member: _Member) -> Matrix:
+    check_dimensions(member.shape, path)
+    if member.fortran:
+        with decoding(path, _NPZ):
+            array = member.whole()
+        return as_matrix(array, path)
+    rows, columns = (*member.shape, 1)[:2]
+
+    def read(start: int, stop: int) -> Array:
+        items = member.items(start * columns, stop * columns)
+        return as_numbers(items.reshape(-1, columns), path, start)
+
+    return dense_matrix(path, rows, columns, read)
+
+
+def _sparse(
+    path: str, place: Any, form: str, members: dict[str, _Member], is_truth: bool
+) -> Matrix:
+    with decoding(path, _NPZ):
+        shape = [int(size) for size in members["shape"].whole().tolist()]
+        rows, columns = (*shape, 1)[:2]
+    check_width(columns, f"The number of columns of {path}")
+    if form != "csr" or len(shape) != 2:
+        check_rows_held(rows, path)
+        sparse = require("scipy.sparse", f"Reading {path}, which is not in CSR form,")
+        with decoding(path, _NPZ):
+            matrix = sparse.load_npz(place)
+        return as_matrix(matrix, path, is_truth=is_truth)
+    with decoding(path, _NPZ):
+        indptr, indices, data = members["indptr"].whole(), members["indices"], members["data"]
+        if not (
+            indptr.shape == (rows + 1,)
+            and columns >= 0
+            and indptr.dtype.kind == indices.dtype.kind == "i"
+            and indptr[0] == 0
+            and indptr[-1] <= min(indices.size, data.size)
+            and (indptr[1:] >= indptr[:-1]).all()
+        ):
+            raise ValueError(f"its arrays do not form a CSR matrix of shape {tuple(shape)}")
+
+    def read(start: int, stop: int) -> Csr:
+        first, last = int(indptr[start]), int(indptr[stop])
+        values = as_numbers(data.items(first, last)[:, np.newaxis], path)[:, 0]
+        entries = indices.items(first, last).astype(np.int64), widen(values)
+        own = indptr[start : stop + 1].astype(np.int64) - first
+        return Csr(own, *entries, columns, is_truth, path, start)
+
+    return sparse_matrix(path, rows, columns, read, int(indptr[-1]))

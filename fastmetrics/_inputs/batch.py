@@ -147,6 +147,12 @@ def make_batch(
     )
 
 
+def whole_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Batch:
+    if truth.rows == scores.rows == 0:
+        raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
+    return make_batch(truth, scores, sample_weight, options)
+
+
 def _shapes(truth: Matrix, scores: Matrix) -> str:
     return f"{truth.argument} has shape {truth.shape} and {scores.argument} {scores.shape}"
 

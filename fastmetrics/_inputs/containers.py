@@ -44,6 +44,8 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
         return frames.from_arrow(data, argument)
     if isinstance(data, np.memmap):
         return from_memmap(data, argument)
+    if isinstance(data, Matrix):
+        return replace(data)
     if isinstance(data, Csr):
         return from_csr(replace(data, argument=argument))
     if is_instance(data, "dask.array", "Array"):

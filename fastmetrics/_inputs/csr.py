@@ -35,6 +35,12 @@ class Csr:
             first_row=self.first_row + start,
         )
 
+    def take(self, rows: Array) -> "Csr":
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        indptr = np.append(0, lengths.cumsum())
+        entries = np.arange(indptr[-1]) + (self.indptr[rows] - indptr[:-1]).repeat(lengths)
+        return replace(self, indptr=indptr, indices=self.indices[entries], data=self.data[entries])
+
     def entry_rows(self) -> Array:
         return np.repeat(np.arange(len(self)), np.diff(self.indptr))
 

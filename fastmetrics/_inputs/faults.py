@@ -16,15 +16,32 @@ from fastmetrics._inputs.dtypes import widen
 from fastmetrics._limits import MAX_LABELS
 from fastmetrics._types import BINARY, MULTICLASS, Array
 
+NOT_PROBABILITIES = (
+    "Probability metrics need scores from 0 to 1. For logits, pass from_logits=True."
+)
 _NAN_REMEDY = 'Fill in missing values, or pass nan_policy="omit" to leave them out.'
 
 
-class _Fault(NamedTuple):
+class Fault(NamedTuple):
     row: int
-    column: int
+    column: int  # -1 for the whole row
     argument: str
     found: str
     remedy: str
+
+    def worded(self, argument: str, place: str) -> str:
+        return f"{argument} has {self.found} at {place}. {self.remedy}"
+
+    def as_error(self) -> ValueError:
+        place = f"row {self.row}" + f", column {self.column}" * (self.column >= 0)
+        error = ValueError(self.worded(self.argument, place))
+        vars(error)["_fault"] = self
+        return error
+
+
+def fault_behind(error: ValueError) -> Fault | None:
+    """For the command, which says where the cell is in its file."""
+    return vars(error).get("_fault")
 
 
 class _Cells:
@@ -55,15 +72,15 @@ class _Cells:
     def per_row(self, selected: Array) -> Array:
         return np.bincount(self.positions[selected] // self.columns, minlength=self.rows)
 
-    def first(self, bad: Array, remedy: Any) -> Iterator[_Fault]:
+    def first(self, bad: Array, remedy: Any) -> Iterator[Fault]:
         if bad.any():
             entry = int(bad.argmax())
             row, column = divmod(int(self.positions[entry]), self.columns)
             value = self.values[entry]
             if self.nan[entry]:
-                yield _Fault(row, column, self.argument, "NaN", _NAN_REMEDY)
+                yield Fault(row, column, self.argument, "NaN", _NAN_REMEDY)
             else:
-                yield _Fault(row, column, self.argument, str(value), remedy(value))
+                yield Fault(row, column, self.argument, str(value), remedy(value))
 
 
 @dataclass(slots=True)
@@ -94,8 +111,7 @@ class Rules:
                     column = self.score_columns[column]
                 elif argument == self.truth_argument and self.truth_columns and column >= 0:
                     column = self.truth_columns[column]
-                place = f"row {piece.first_row + row}" + (f", column {column}" * (column >= 0))
-                raise ValueError(f"{argument} has {found} at {place}. {remedy}")
+                raise Fault(piece.first_row + row, column, argument, found, remedy).as_error()
 
     def _ignored(self, values: Array) -> Array:
         if self.ignore_index is None:
@@ -108,7 +124,7 @@ class Rules:
 
     def _in_labels(
         self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
-    ) -> Iterator[_Fault]:
+    ) -> Iterator[Fault]:
         shown = True if hidden is None else ~hidden
         yield from truth.first(self._not_binary(truth, omit_nan) & shown, self._binary_remedy)
         if not omit_nan:
@@ -123,7 +139,7 @@ class Rules:
 
     def _in_classes(
         self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
-    ) -> Iterator[_Fault]:
+    ) -> Iterator[Fault]:
         shown = np.ones(truth.rows, bool) if hidden is None else ~hidden
         ignored = self._ignored(truth.values)
         if truth.columns == 1:
@@ -140,7 +156,7 @@ class Rules:
                 remedy = (
                     'One-hot truth has exactly one 1 a row; other truth needs task="multilabel".'
                 )
-                yield _Fault(int(row), -1, truth.argument, f"{ones[row]} true labels", remedy)
+                yield Fault(int(row), -1, truth.argument, f"{ones[row]} true labels", remedy)
             kept &= truth.per_row(true & self._ignored(truth.positions % truth.columns)) == 0
         bad = self._not_id(scores, omit_nan) if scores.columns == 1 else scores.nan & (not omit_nan)
         yield from scores.first(bad & kept[scores.positions // scores.columns], self._id_remedy)
@@ -185,12 +201,12 @@ class Rules:
 
 
 def _probability_remedy(value: float) -> str:
-    return "Probability metrics need scores from 0 to 1. For logits, pass from_logits=True."
+    return NOT_PROBABILITIES
 
 
-def _in_weights(weights: Array | None) -> Iterator[_Fault]:
+def _in_weights(weights: Array | None) -> Iterator[Fault]:
     if weights is not None:
         for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
             found = "NaN" if np.isnan(weights[row]) else str(weights[row])
             remedy = "Weights must be finite and at least 0; a weight of 0 leaves a row out."
-            yield _Fault(int(row), -1, "sample_weight", found, remedy)
+            yield Fault(int(row), -1, "sample_weight", found, remedy)

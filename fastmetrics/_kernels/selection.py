@@ -25,7 +25,7 @@ from fastmetrics._types import Array
 
 @inlined
 def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, int]:
-    """A score no higher than the k-th best, from the maxima of the lanes; and 0 unless there is NaN."""
+    """A score no higher than the k-th best, from the maxima of the lanes; and `nan_bits`."""
     best, nans = splat(scores.dtype.type(-np.inf), LANES), 0
     whole = end - (end - begin) % LANES
     for start in range(begin, whole, LANES):

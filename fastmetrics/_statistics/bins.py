@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastmetrics._statistics.counts import check_finite, divide
+from fastmetrics._statistics.outlines import lines_to_draw
 from fastmetrics._statistics.ranks import Ranking
 from fastmetrics._types import Array
 
@@ -36,4 +37,6 @@ def rank_histograms(table: Array) -> Ranking:
 
     margin = np.array([[0], [-_ROUNDING], [_ROUNDING]])
     metrics = {"roc_auc": auc, "average_precision": precision}
-    return Ranking(support, {k: np.clip(v + margin, 0, 1) for k, v in metrics.items()}, False)
+    drawn = {line: np.array([fp[:, line], tp[:, line]]) for line in lines_to_draw(auc[0])}
+    bounded = {name: np.clip(values + margin, 0, 1) for name, values in metrics.items()}
+    return Ranking(support, bounded, False, drawn.copy)

@@ -1,13 +1,14 @@
 """Exact ranking metrics, from how many cells lie at and between the scores of the positives."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastmetrics._statistics.counts import divide
+from fastmetrics._statistics.outlines import Outlines, lazy_outlines
 from fastmetrics._types import Array
 
 BY_LABEL, POOLED = "ranks_by_label", "ranks_pooled"  # the scopes of a ranking
@@ -83,9 +84,11 @@ class Ranking:
     support: Array
     metrics: dict[str, Array]
     exact: bool
+    outlines: Callable[[], Outlines]
 
     @classmethod
-    def of(cls, sums: RankSums, unit: float) -> Self:
+    def of(cls, sums: RankSums, unit: float, starts: Array, table: Array) -> Self:
         formulas = (roc_auc, average_precision)
         values = {formula.__name__: np.tile(formula(sums), (3, 1)) for formula in formulas}
-        return cls(sums.positives / unit, values, True)
+        outlines = lazy_outlines(values["roc_auc"][0], starts, table)
+        return cls(sums.positives / unit, values, True, outlines)

@@ -1,0 +1,126 @@
+"""The commands and their flags."""
+
+import argparse
+from typing import Any
+
+from fastmetrics import __version__
+
+_FORMATS = ".npy, .npz, Parquet, CSV, TSV, whitespace or label:score text"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _task(text: str) -> str:
+    return text.removesuffix(".classification")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def _files(command: argparse.ArgumentParser) -> None:
+    command.add_argument("truth", metavar="TRUTH", help=f"{_FORMATS}; FILE:COLUMN takes one column")
+    add = command.add_argument_group("reading").add_argument
+    add("--id", metavar="COLUMN", help="join the rows on this key")
+    add(
+        "--ignore-columns",
+        type=_names,
+        default=[],
+        metavar="A,B",
+        help="columns that are no labels",
+    )
+    add("--header", choices=["truth", "scores", "both", "none"], help="which files have one")
+    add("--by-position", action="store_true", help="match columns whatever their names")
+    add("--label-names", type=_names, metavar="A,B", help="for columns that have none")
+    add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
+
+
+def _options(command: argparse.ArgumentParser) -> Any:
+    add = command.add_argument_group("scoring").add_argument
+    tasks = ["binary", "multiclass", "multilabel"]
+    add("--task", type=_task, choices=tasks, help="class ids and one-hot truth need multiclass")
+    switch = argparse.BooleanOptionalAction
+    add("--strict", action=switch, help="a score must be above the threshold, not just reach it")
+    add("--from-logits", action=switch, help="scores are logits; thresholds stay probabilities")
+    add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
+    add("--ignore-index", type=int, metavar="N", help="leave out truth with this value")
+    add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
+    add("--threads", type=_positive, metavar="N", help="the most to count with")
+    add("--progress", action=switch, help="default: if standard error is a terminal")
+    return add
+
+
+def _metrics(add: Any) -> None:
+    add("--metrics", type=_names, metavar="A,B", help="default: the usual ones for the task")
+    add(
+        "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
+    )
+    add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
+    add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
+    add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")
+    add("--propensity-a", type=float, default=0.55, metavar="A", help="default: %(default)s")
+    add("--propensity-b", type=float, default=1.5, metavar="B", help="default: %(default)s")
+    add("--inverse-propensity", metavar="FILE", help="one weight a label, in place of --train")
+
+
+def _outputs(command: argparse.ArgumentParser) -> Any:
+    add = command.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("--plot", metavar="FILE", help="draw to a .png, .svg or .pdf")
+    return add
+
+
+def _score(command: argparse.ArgumentParser) -> None:
+    _files(command)
+    command.add_argument("scores", metavar="SCORES", help="the same rows, in any of those formats")
+    _metrics(add := _options(command))
+    add(
+        "--bins", type=_positive, metavar="N", help="AUC from one pass in fixed memory, with bounds"
+    )
+    add = _outputs(command)
+    add("--panels", type=_names, metavar="A,B", help="of support, roc, pr, calibration, confusion")
+    add("--per-label", metavar="FILE.csv", help="write every label's values")
+    add("--worst", type=int, default=10, metavar="N", help="labels to list (%(default)s)")
+
+
+def _tune(command: argparse.ArgumentParser) -> None:
+    _files(command)
+    command.add_argument("scores", metavar="SCORES", help="the same rows, in any of those formats")
+    command.add_argument("-o", "--output", required=True, metavar="FILE.json")
+    add = _options(command)
+    add("--metric", default="f1", help="an F-beta (%(default)s), jaccard, mcc or balanced_accuracy")
+    add("--min-precision", type=float, metavar="P", help="the most recall at this precision")
+    add("--min-support", type=float, default=1, metavar="N", help="rarer labels share a threshold")
+    add("--common", action="store_true", help="one threshold for all labels")
+
+
+def _chalearn(command: argparse.ArgumentParser) -> None:
+    command.add_argument("input", metavar="INPUT", help="a folder with ref/ and res/")
+    command.add_argument("output", metavar="OUTPUT", help="a folder for scores.txt and scores.html")
+    metrics = [f"{name}_metric" for name in ("f1", "bac", "acc", "auc", "pac", "r2", "a")]
+    command.add_argument("--metric", choices=metrics, help="default: that of each set's .info file")
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--rows", type=_positive, default=50_000, help="default: %(default)s")
+    command.add_argument("--labels", type=_positive, default=1_000, help="default: %(default)s")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fastmetrics", description="Score prediction matrices.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"fastmetrics {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, define, purpose in (
+        ("score", _score, "score two files"),
+        ("tune", _tune, "find the best thresholds, for score --threshold"),
+        ("chalearn", _chalearn, "score a ChaLearn or CodaLab submission"),
+        ("demo", _demo, "score a large made-up matrix, and time it beside NumPy"),
+    ):
+        define(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
+    return parser

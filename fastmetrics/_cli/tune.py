@@ -1,0 +1,43 @@
+"""`fastmetrics tune`."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._cli import summary
+from fastmetrics._cli.job import Loader
+from fastmetrics._cli.output import write_all
+from fastmetrics._files.label_values import LabelValues, format_thresholds
+from fastmetrics._one_shot import evaluate
+from fastmetrics._thresholds import tune_thresholds
+
+
+def run(arguments: argparse.Namespace) -> None:
+    loader = Loader(arguments)
+    loader.check_outputs(arguments.output)
+    goal = {
+        "metric": arguments.metric,
+        "min_precision": arguments.min_precision,
+        "min_support": arguments.min_support,
+        "per_label": not arguments.common,
+    }
+    shown = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
+    with loader.placing_errors():
+        job = loader.load(arguments.scores)
+        options: dict[str, Any] = job.options | {"sample_weight": job.weights}
+        thresholds = np.full(job.labels, tune_thresholds(job.truth, job.scores, **goal, **options))
+        before, after = (
+            evaluate(job.truth, job.scores, shown, threshold=threshold, **options)
+            for threshold in (0.5, thresholds)
+        )
+    names = job.names if job.names and len(job.names) == job.labels else None
+    found = LabelValues("", thresholds, names, options["strict"], options["from_logits"])
+    write_all({arguments.output: format_thresholds(found, goal).encode()})
+    rows = [[name, f"{before[name]:.6f}", f"{after[name]:.6f}"] for name in shown]
+    print(
+        summary.paragraphs(
+            summary.table([["metric", "at 0.5", "tuned"], *rows]),
+            "The tuned value is on the rows it was tuned on: expect less on others.",
+        )
+    )

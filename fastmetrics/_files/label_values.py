@@ -1,0 +1,107 @@
+"""Files with a number for each label: thresholds, and inverse propensities."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._files.pairing import Reader
+from fastmetrics._files.source import Source, decoding
+from fastmetrics._files.words import Names, is_text, listed
+from fastmetrics._inputs.alignment import own_names
+from fastmetrics._inputs.containers import as_dense
+from fastmetrics._types import Array
+
+FORMAT, VERSION = "fastmetrics.thresholds", 1
+
+
+@dataclass
+class LabelValues:
+    source: str
+    values: Array
+    names: tuple[str, ...] | None
+    strict: bool = False
+    from_logits: bool = False
+
+    def for_labels(self, names: Sequence[str] | None, labels: int) -> Array:
+        """By name where both have names, and otherwise by position."""
+        if names and own_names(self.names) and labels > 1:
+            known = Names(self.names or ())
+            found = [known.find(name) for name in names]
+            if missing := [name for name, at in zip(names, found, strict=True) if at is None]:
+                raise ValueError(f"{self.source} has no value, or several, for {listed(missing)}.")
+            return self.values[np.array(found)]
+        if len(self.values) != labels:
+            raise ValueError(
+                f"{self.source} has {len(self.values):,} values for {labels:,} labels."
+            )
+        return self.values
+
+
+def read_label_values(reader: Reader, spec: str) -> LabelValues:
+    """One row under the labels' names, or one column beside them, or bare numbers."""
+    side = reader.side(spec, reader.open(spec), None)
+    file = side.file
+    if 1 not in (file.rows, side.width):
+        raise ValueError(
+            f"{spec} has {file.rows:,} rows of {side.width:,} numbers, not one a label."
+        )
+    names = side.names if side.width > 1 else None
+    if side.width == 1 and side.key is not None:
+        keys = file.text(side.key)(0, file.rows).tolist()
+        names = tuple(keys) if is_text(keys) or own_names(tuple(keys)) else None
+    return LabelValues(spec, as_dense(side.numbers(), spec).ravel(), names)
+
+
+def read_thresholds(reader: Reader, spec: str) -> LabelValues:
+    if not spec.lower().endswith(".json"):
+        return read_label_values(reader, spec)
+    with Source(spec).text() as file:
+        text = file.read()
+    with decoding(spec, "a thresholds file"):
+        stored = json.loads(text, object_pairs_hook=_without_repeats)
+        if stored.get("format") != FORMAT:
+            raise ValueError(f'it lacks "format": "{FORMAT}", which `fastmetrics tune` writes')
+        is_newer = stored["version"] > VERSION
+    if is_newer:
+        raise ValueError(
+            f"{spec} has format version {stored['version']}, newer than the version {VERSION} that "
+            "this fastmetrics reads. Upgrade fastmetrics."
+        )
+    with decoding(spec, "a thresholds file"):
+        values = np.array([_threshold(*pair) for pair in stored["thresholds"].items()], np.float64)
+        flags = stored["strict"], stored["from_logits"]
+        if not all(isinstance(flag, bool) for flag in flags):
+            raise ValueError("strict and from_logits must be true or false")
+    return LabelValues(spec, values, tuple(stored["thresholds"]), *flags)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a name is repeated")
+    return found
+
+
+def _threshold(name: str, value: Any) -> float:
+    if value not in ("inf", "-inf") and (type(value) not in (int, float) or value != value):
+        raise ValueError(f"the threshold of {name!r:.60} is {value!r:.60}")
+    return float(value)
+
+
+def format_thresholds(thresholds: LabelValues, tuned_for: dict[str, Any]) -> str:
+    names = thresholds.names or [str(label) for label in range(len(thresholds.values))]
+    if len(set(names)) < len(names):
+        raise ValueError("Thresholds are saved by name, so each label needs a name of its own.")
+    values = [value if math.isfinite(value) else str(value) for value in thresholds.values.tolist()]
+    stored = {
+        "format": FORMAT,
+        "version": VERSION,
+        "tuned_for": tuned_for,
+        "strict": thresholds.strict,
+        "from_logits": thresholds.from_logits,
+        "thresholds": dict(zip(names, values, strict=True)),
+    }
+    return json.dumps(stored, indent=1, allow_nan=False) + "\n"

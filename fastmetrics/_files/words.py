@@ -1,0 +1,75 @@
+"""What a cell or a name means."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
+BOOLEANS = {"true": 1.0, "false": 0.0}
+KEY_NAME = re.compile(r"(?i:|id|idx|index|key|row|file_?name|unnamed: 0|.*[_ .-]id)|.*[a-z]I[dD]")
+COLUMN_NAME = re.compile(
+    r"(?i)(y|true|pred|predicted)?[_ ]?"
+    r"(labels?|class(es)?|categor(y|ies)|tags?|targets?|truth|true|pred|predictions?|predicted)|y"
+)
+
+
+def number(cell: str, *, decimal_comma: bool = True) -> float | None:
+    """None for text, and NaN for a missing value."""
+    word = cell.strip().lower().replace("−", "-")
+    if word in MISSING:
+        return math.nan
+    if word in BOOLEANS:
+        return BOOLEANS[word]
+    try:
+        return None if "_" in word else float(word.replace(",", ".") if decimal_comma else word)
+    except ValueError:
+        return None
+
+
+def is_number(cell: str) -> bool:
+    value = number(cell)
+    return value is not None and value == value
+
+
+def is_whole(cell: str) -> bool:
+    return re.fullmatch(r"[+-]?\d+", cell) is not None
+
+
+def is_text(cells: Iterable[str]) -> bool:
+    """Whether there is text among the cells, and no number."""
+    found = False
+    for cell in cells:
+        if is_number(cell):
+            return False
+        found = found or number(cell) is None
+    return found
+
+
+def are_keys(cells: Sequence[str]) -> bool:
+    return len(set(cells)) == len(cells) and all(is_whole(c) or number(c) is None for c in cells)
+
+
+def fold(name: str) -> str:
+    """The same for spellings that differ only in case, outer spaces, or a final `.0`."""
+    name = unicodedata.normalize("NFC", name).strip().casefold()
+    return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0*", name) else name
+
+
+class Names:
+    """Finds a name as it is spelt, or else the only one that differs from it just by `fold`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact: dict[str, int | None] = {}
+        self._folded: dict[str, int | None] = {}
+        for position, name in enumerate(names):
+            for table, key in (self._exact, name), (self._folded, fold(name)):
+                table[key] = None if key in table else position
+
+    def find(self, name: str) -> int | None:
+        return self._exact[name] if name in self._exact else self._folded.get(fold(name))
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"{name!r:.60}" for name in names[:most]) + more

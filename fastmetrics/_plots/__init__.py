@@ -1,0 +1,1 @@
+"""Figures, drawn on matplotlib objects that the caller has imported."""
