@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastmetrics._files.lines import Lines
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._limits import PIECE_CELLS
@@ -33,6 +34,7 @@ class File(ABC):
     names: tuple[str, ...] | None = None
     is_table = False  # if so, columns can differ in kind, and some may not be labels
     doubt: Doubt | None = None
+    open_lines: Lines | None = None  # if blank ones could be rows
 
     @abstractmethod
     def numbers(self, columns: Sequence[int]) -> Matrix: ...
@@ -47,8 +49,11 @@ class File(ABC):
     def sample(self, column: int) -> Sequence[str]:
         return self.text(column)(0, min(self.rows, SAMPLE_ROWS)).tolist()
 
-    def fit(self, rows: int) -> None:  # noqa: B027
+    def fit(self, rows: int) -> None:
         """Have so many rows, if that only takes another reading of blank lines."""
+        if self.open_lines is not None:
+            self.open_lines.fit(rows)
+            self.rows = self.open_lines.rows
 
     def line(self, row: int) -> int | None:
         return None

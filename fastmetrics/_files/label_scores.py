@@ -52,7 +52,7 @@ class LabelScores(File):
         check_width(self.width, f"The number of columns in the header of {self.path}")
         self._lines = Lines(source, skipped)
         self._lines.fit(int(sizes[1]) if sizes else self._lines.to_last_filled)
-        self.rows = self._lines.rows
+        self.rows, self.open_lines = self._lines.rows, None if sizes else self._lines
         if sizes and self.rows != int(sizes[1]):
             raise ValueError(
                 f"The header of {self.path} claims {int(sizes[1]):,} rows, but it has "
@@ -60,9 +60,8 @@ class LabelScores(File):
             )
 
     def fit(self, rows: int) -> None:
-        if not self.declared:
-            self._lines.fit(rows)
-            self.rows = self._lines.rows
+        if rows >= self._lines.to_last_filled:  # a blank line above the last pair is a row
+            super().fit(rows)
 
     def line(self, row: int) -> int:
         return self._lines.line(row)

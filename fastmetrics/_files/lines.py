@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -111,13 +112,18 @@ class Lines:
         self._source, self._skipped = source, skipped
         self._counts: list[tuple[int, int]] = []  # of each chunk's lines, and its blank ones
         self.size = self._total = self.to_last_filled = 0
+        self.gaps = so_far = 0  # a checksum of where blank lines are among the others
         for chunk in _read_chunks(source, skipped):
             codes = np.frombuffer(chunk, np.uint8)
             starts = np.append(0, np.flatnonzero(codes == 10)[:-1] + 1)
             blank = _MAY_START_BLANK[codes[starts]]
             blank[blank] = [bool(BLANK_LINE.match(chunk, at)) for at in starts[blank].tolist()]
+            positions = (self._total + np.flatnonzero(blank)).astype(np.int64)
             if not blank.all():
-                self.to_last_filled = self._total + len(blank) - int(blank[::-1].argmin())
+                last = self._total + len(blank) - int(blank[::-1].argmin())
+                self.gaps = zlib.crc32(positions[positions < last].data, so_far)
+                self.to_last_filled = last
+            so_far = zlib.crc32(positions.data, so_far)
             self._counts.append((len(blank), int(np.count_nonzero(blank))))
             self._total, self.size = self._total + len(blank), self.size + len(chunk)
         self.rows = self._filled = sum(lines - blank for lines, blank in self._counts)

@@ -55,10 +55,23 @@ def _first_is_a_label(file: File, other: File, names: Sequence[str] | None) -> b
     return False
 
 
+def _keep_blank_rows(first: File, second: File) -> None:
+    """Dropping blank lines from both files could pair rows that do not belong together."""
+    ours, theirs = first.open_lines, second.open_lines
+    if ours and theirs and ours.gaps and theirs.gaps:
+        cells = (file.sample(0) for file in (first, second) if isinstance(file, TextTable))
+        lists = any(len(tokens(cell)) > 1 and not is_number(cell) for own in cells for cell in own)
+        if ours.gaps != theirs.gaps or lists:
+            rows = max(ours.to_last_filled, theirs.to_last_filled)
+            first.fit(rows)
+            second.fit(rows)
+
+
 def settle_rows(
     truth: File, scores: File, names: Sequence[str] | None, note: Note
 ) -> tuple[File, File]:
     files = [truth, scores]
+    _keep_blank_rows(truth, scores)
     both_csv = all(isinstance(file, TextTable) and file.is_csv for file in files)
     if truth.rows == scores.rows and truth.doubt and scores.doubt:
         unknown = both_csv and truth.doubt == scores.doubt == Doubt.WORDS

@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 
 from fastmetrics._files.file import File, Read
 from fastmetrics._files.parquet import ParquetTable
-from fastmetrics._files.words import KEY_NAME, Names, are_keys, fold, is_text, listed
+from fastmetrics._files.words import (
+    KEY_NAME,
+    Names,
+    are_keys,
+    fold,
+    is_number,
+    is_text,
+    listed,
+)
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._types import Array
 
@@ -75,7 +83,7 @@ def _own_key(file: File) -> int | None:
     if name is not None and fold(name) in ("", "unnamed: 0"):
         return 0
     named = name is not None and KEY_NAME.fullmatch(name)
-    return 0 if are_keys(cells) and (named or is_text(cells)) else None
+    return 0 if are_keys(cells) and (named or 2 * sum(map(is_number, cells)) < len(cells)) else None
 
 
 def choose_columns(

@@ -33,6 +33,7 @@ class TextTable(File):
         check_width(self.width, f"The number of columns of {self.path}")
         self._lines = Lines(source, layout.skipped)
         self.rows = self._lines.rows
+        self.open_lines = self._lines if layout.delimiter == WHOLE_LINE else None
         if not self.rows:
             raise ValueError(f"{self.path} is empty: it has no rows below its header.")
 
@@ -43,11 +44,6 @@ class TextTable(File):
 
     def could_be_lists(self) -> bool:
         return dialect.could_be_lists([line for line in self._head if line])
-
-    def fit(self, rows: int) -> None:
-        if self.layout.delimiter == WHOLE_LINE:
-            self._lines.fit(rows)
-            self.rows = self._lines.rows
 
     def line(self, row: int) -> int:
         return self._lines.line(row)

@@ -47,7 +47,9 @@ def is_text(cells: Iterable[str]) -> bool:
 
 
 def are_keys(cells: Sequence[str]) -> bool:
-    return len(set(cells)) == len(cells) and all(is_whole(c) or number(c) is None for c in cells)
+    """Distinct, and mostly not fractions: a hexadecimal key can read as `1e3`."""
+    plausible = sum(is_whole(cell) or number(cell) is None for cell in cells)
+    return len(set(cells)) == len(cells) < 2 * plausible
 
 
 def fold(name: str) -> str:

@@ -17,7 +17,7 @@ from tests.cli.conftest import save
 RANDOM = np.random.default_rng(0)
 TRUTH = (RANDOM.random((40, 6)) < 0.3).astype(np.uint8)
 SCORES = np.round(RANDOM.random((40, 6)) * 0.99 + 0.01, 2) * (RANDOM.random((40, 6)) < 0.8)
-TRUTH[[0, 17, -1]] = SCORES[[3, -1]] = 0
+TRUTH[[0, 17, -1]] = SCORES[[3, 20]] = 0
 METRICS = ["f1_macro", "roc_auc", "brier", "f1_samples"]
 FLAGS = "--metrics", ",".join(METRICS)
 RIGHT = pytest.approx(fm.evaluate(TRUTH, SCORES, METRICS).to_dict(), abs=1e-12)
@@ -146,7 +146,7 @@ class Trap:
         ("s.parquet", written(frame(SCORES).astype(str).replace("0.0", "x").to_parquet), "'x' at"),
         ("s.txt", pairs(SCORES, "{} 999999999999\n"), "above the limit"),
         ("s.txt", pairs(SCORES, "999999999999 {}\n"), "claims 999,999,999,999 rows"),
-        ("s.txt", pairs(SCORES, "{} 5\n"), "there are 5 labels"),
+        ("s.txt", pairs(SCORES, "{} {}\n").replace("5:", "6:"), "there are 6 labels"),
         ("s.txt", pairs(SCORES, "{} {}\n")[:400], "cut short"),
         ("s.txt", pairs(SCORES) + "2:", "s.txt"),
         (

@@ -233,6 +233,15 @@ def test_labels_on_both_sides(score):
     assert score(csv(TRUTH), "cat eel\ndog\ncat dog\neel\ncat\n").metrics["accuracy"] == 1
 
 
+def test_blank_lines_in_both_files_never_shift_rows(score):
+    result = score(
+        "a,b\n\nb\na\nb,c\n", "a,b\nb\n\na\nb,c\n", "--header=none", "--metrics=subset_accuracy"
+    )
+    assert result.metrics == {"subset_accuracy": 3 / 5}
+    score("1\n\n0\n1\n", "0.9\n0.2\n\n0.8\n").refused("NaN at row 1")
+    assert score("0:1\n\n1:1\n\n", "0:1\n1:1\n\n0:1\n").json["rows"] == 4
+
+
 def test_two_class_names_beside_one_score(score):
     truth = "label\nspam\nham\nspam\n"
     assert score(truth, "spam\n0.9\n0.1\n0.8\n").metrics["accuracy"] == 1
