@@ -1,7 +1,7 @@
 """What a benchmark case is, and how its contenders are checked and timed."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -34,7 +34,7 @@ class Case:
         expected = self.ours(*arguments)
         calls: dict[str, Callable[[], Any] | None] = {OURS: partial(self.ours, *arguments)}
         if self.against_read:
-            calls[READ] = partial(_read, [w for value in arguments for w in _as_words(value)])
+            calls[READ] = read_all(arguments)
         calls |= {name: partial(call, *arguments) for name, call in self.references.items()}
         if self.peer_slice > 1:
             arguments = tuple(side[: side.shape[0] // self.peer_slice] for side in arguments)
@@ -56,6 +56,11 @@ def _sum_words(words: np.ndarray) -> np.uint64:
     for position in numba.prange(len(words)):
         total += words[position]
     return total
+
+
+def read_all(values: Iterable[Any]) -> Callable[[], None]:
+    """The call whose time is R."""
+    return partial(_read, [words for value in values for words in _as_words(value)])
 
 
 def _read(arrays: list[np.ndarray]) -> None:

@@ -9,4 +9,4 @@ SUITES = {
     "drop_in": drop_in.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["drop_in_sizes", "footprint", "cluster"]
+TABLES = ["drop_in_sizes", "files", "footprint", "cluster"]

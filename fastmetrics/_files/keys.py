@@ -64,11 +64,13 @@ def check_same_order(first: Side, second: Side) -> None:
     )
     if (row := next(differing, None)) is None:
         return
-    names = [side.file.names[0] if side.file.names else None for side in (first, second)]
+    names = [
+        side.file.names[side.key or 0] if side.file.names else None for side in (first, second)
+    ]
     if "" in names and set(_keys(first)) != set(_keys(second)):
         return  # an index that was made anew when the file was saved
     raise ValueError(
-        f"The first columns of {first.name} and {second.name} look like keys, and differ at "
+        f"{first.name} and {second.name} have columns that look like keys, and differ at "
         f"{first.file.place(row)}: {ours(row, row + 1)[0]!r:.60} and "
         f"{theirs(row, row + 1)[0]!r:.60}. Pass --id {names[0] or 0} to join the rows on them, or "
         f"--ignore-columns {names[0] or 0} to match rows by position."

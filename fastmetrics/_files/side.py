@@ -1,5 +1,6 @@
 """The columns of a file that hold values, apart from its key and any remarks."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,7 @@ from fastmetrics._files.file import File, Read
 from fastmetrics._files.parquet import ParquetTable
 from fastmetrics._files.words import (
     KEY_NAME,
+    REMARK_NAME,
     Names,
     are_keys,
     fold,
@@ -76,14 +78,20 @@ def _column(file: File, name: str) -> int:
 
 
 def _own_key(file: File) -> int | None:
-    """An index, or a first column of distinct names or ids."""
+    """An index, a first column of distinct names, or distinct values under a name such as `id`."""
     if not file.is_table or file.width < 2:
         return None
-    cells, name = file.sample(0), file.names[0] if file.names else None
-    if name is not None and fold(name) in ("", "unnamed: 0"):
+    cells, names = file.sample(0), file.names or ()
+    if names and fold(names[0]) in ("", "unnamed: 0"):
         return 0
-    named = name is not None and KEY_NAME.fullmatch(name)
-    return 0 if are_keys(cells) and (named or 2 * sum(map(is_number, cells)) < len(cells)) else None
+    numbers = sum(is_number(cell) and not re.match(r"0\d", cell) for cell in cells)
+    if are_keys(cells) and 2 * numbers < len(cells):
+        return 0
+    # Further right, two distinct values could be a label's 0 and 1.
+    named = (at for at, name in enumerate(names) if KEY_NAME.fullmatch(name))
+    return next(
+        (at for at in named if are_keys(file.sample(at)) and (not at or file.rows > 2)), None
+    )
 
 
 def choose_columns(
@@ -110,7 +118,9 @@ def choose_columns(
     if file.names and len(columns) > 1:
         dropped = {c for c in columns if fold(file.names[c]).startswith("unnamed: 0")}
         texts = [column for column in columns if is_text(file.sample(column))]
-        if texts and len(columns) - len(texts) > 1:
+        if len(columns) - len(texts) < 2:  # beside one number, text could be the class
+            texts = [column for column in texts if REMARK_NAME.fullmatch(file.names[column])]
+        if 0 < len(texts) < len(columns):
             note(f"{name}: left out the text in {listed([file.names[c] for c in texts])}.")
             dropped |= {*texts}
         columns = [column for column in columns if column not in dropped]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
 BOOLEANS = {"true": 1.0, "false": 0.0}
 KEY_NAME = re.compile(r"(?i:|id|idx|index|key|row|file_?name|unnamed: 0|.*[_ .-]id)|.*[a-z]I[dD]")
+REMARK_NAME = re.compile(r"(?i)(note|remark|comment)s?")
 COLUMN_NAME = re.compile(
     r"(?i)(y|true|pred|predicted)?[_ ]?"
     r"(labels?|class(es)?|categor(y|ies)|tags?|targets?|truth|true|pred|predictions?|predicted)|y"

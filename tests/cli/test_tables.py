@@ -78,6 +78,8 @@ FORMS = {
     "a comma at each end": lambda f: re.sub("(?m)^(.+)$", r",\1,", csv(f)),
     "a comma after each row": lambda f: re.sub(r"(\d)\n", "\\1,\n", csv(f)),
     "ids": lambda f: csv(keyed(f)),
+    "ids last": lambda f: csv(f.assign(id=KEYS)),
+    "numeric ids last": lambda f: csv(f.assign(image_id=range(5))),
     "numeric ids": lambda f: csv(f.set_axis(pd.Index(range(5), name="ImageId")).reset_index()),
     "remarks": lambda f: csv(f.assign(remark=['a "b"', "two\nlines", "", "x", "y, z"])),
     "spaces": spaced,
@@ -118,6 +120,9 @@ def test_booleans(score, case):
         lambda f: "My results\n\n" + csv(f.rename("predicted probability")),
         lambda f: csv(f).replace("\n", "\n\n"),
         lambda f: f.rename(0).to_csv(),
+        lambda f: csv(f.to_frame().assign(Remarks=["a", "", "b c", "", "d"])),
+        lambda f: "My results\nMade on a Monday\n\n" + csv(f),
+        lambda f: "My results\n" + csv(f),
     ],
 )
 def test_one_column(score, form):
