@@ -10,6 +10,7 @@ MAX_HELD_ROWS = 250_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27
+MAPPED_BYTES = 1 << 25  # of a memory map, whose pages count as used until they are given back
 BLOCK_ENTRIES = 1 << 22
 # Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
 PIECE_CELLS = 1 << 20

@@ -51,6 +51,9 @@ def tokens(line: str) -> list[str]:
 
 def could_be_lists(lines: list[str]) -> bool:
     """Whether each line could be one row's labels, and is not just as well a row of a table."""
+    last = tokens(lines[-1])
+    if len(set(last)) < len(last) or any(is_number(w) and not is_whole(w) for w in last[-1:]):
+        return False  # most tables show it at once
     first, *others = lists = [tokens(line) for line in lines]
     if len(first) > 1 and any(KEY_NAME.fullmatch(w) or COLUMN_NAME.fullmatch(w) for w in first):
         return False

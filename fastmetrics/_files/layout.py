@@ -66,7 +66,7 @@ def find_layout(path: str, lines: list[str], hints: Hints, *, is_csv: bool) -> L
     fields = [
         field
         for field in range(table.width)
-        if (names and names[field]) or any(row[field:] and row[field] for row in rows)
+        if (names and names[field]) or any(field < len(row) and row[field] for row in rows)
     ] or [0]
     doubted = header is None and hints.header is None
     return Layout(
@@ -94,23 +94,20 @@ class _Table:
         counts = Counter(len(record.fields) for record in records)
         self.width = max({len(fields) for fields in lower}, key=lambda w: (counts[w], w))
         self._lower = [fields for fields in lower if len(fields) == self.width]
-        self._numeric = [
-            field
-            for field, cells in enumerate(zip(*self._lower, strict=True))
-            if any(cells)
-            and 2 * sum(map(self._is_value, cells)) >= len(cells)
-            and not self._is_text(cells)
-        ]
+        columns = enumerate(zip(*self._lower, strict=True))
+        self._numeric = [field for field, cells in columns if self._is_numeric(cells)]
         self._used = max((f + 1 for row in self._lower for f, c in enumerate(row) if c), default=1)
 
     def _is_value(self, cell: str) -> bool:
         """A number, a missing one, or a list of label ids."""
         return number(cell) is not None or all(map(is_whole, dialect.tokens(cell)))
 
-    def _is_text(self, cells: Collection[str]) -> bool:
-        return not all(map(self._is_value, cells)) and not any(
-            is_number(word) for cell in cells for word in dialect.tokens(cell)[:1]
-        )
+    def _is_numeric(self, cells: Collection[str]) -> bool:
+        values = sum(map(self._is_value, cells))
+        if values == len(cells):
+            return any(cells)
+        starts = (word for cell in cells for word in dialect.tokens(cell)[:1])
+        return 2 * values >= len(cells) and any(map(is_number, starts))
 
     def _is_row(self, fields: list[str]) -> bool:
         return len(fields) >= self._used and all(self._is_value(fields[f]) for f in self._numeric)

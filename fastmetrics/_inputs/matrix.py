@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
-from fastmetrics._limits import BLOCK_BYTES, BLOCK_ENTRIES, PIECE_CELLS
+from fastmetrics._limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
 from fastmetrics._types import Array
 
 
@@ -123,7 +123,10 @@ def from_memmap(array: Any, argument: str) -> Matrix:
             mapping.madvise(mmap.MADV_DONTNEED)
         return read(start, stop)
 
-    return replace(matrix, read=read_afresh) if array.nbytes > BLOCK_BYTES else matrix
+    if array.nbytes <= MAPPED_BYTES:
+        return matrix
+    block_rows = min(matrix.block_rows, max(1, MAPPED_BYTES * matrix.rows // array.nbytes))
+    return replace(matrix, read=read_afresh, block_rows=block_rows)
 
 
 def from_dask(array: Any, argument: str) -> Matrix:

@@ -121,7 +121,7 @@ def calibration(table: Array, of_top_score: bool, axes: Any) -> None:
     axes.bar(centres, shares, 0.94 / bins, color="#d9d9d9", label="share of all scores")
     axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     axes.plot(stated / weight, true / weight, "o-", color=BLUE, markersize=4, label="observed")
-    axes.legend(loc="upper center", fontsize="small")
+    axes.legend(loc="best", fontsize="small")
 
 
 def confusion(table: Array, names: Sequence[str], classes: int, axes: Any) -> None:
