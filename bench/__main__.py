@@ -32,6 +32,8 @@ def _row(case: Case) -> tuple[str, ...]:
         calls = case.contenders()
     except ModuleNotFoundError as error:
         return case.name, f"skipped: needs {error.name}", "", case.target, ""
+    except FileNotFoundError:
+        return case.name, "skipped: needs FASTMETRICS_TEST_DATA", "", case.target, ""
     seconds = best_seconds(calls)
     ours = seconds[OURS]
     peers = [

@@ -1,12 +1,13 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, drop_in, ranking, streaming
+from bench import counting, drop_in, ranking, streaming, uncertainty
 
 SUITES = {
     "counting": counting.CASES,
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
     "drop_in": drop_in.CASES,
+    "uncertainty": uncertainty.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
 TABLES = ["drop_in_sizes", "files", "footprint", "cluster"]

@@ -26,8 +26,8 @@ def contenders(name):
 def test_speed(benchmark, name, contender):
     try:
         call = contenders(name)[contender]
-    except ModuleNotFoundError as error:
-        pytest.skip(f"needs {error.name}")
+    except (ModuleNotFoundError, FileNotFoundError) as error:
+        pytest.skip(str(error))
     if call is None:
         pytest.skip(f"{contender} is not installed")
     benchmark.group = name

@@ -8,11 +8,14 @@ if TYPE_CHECKING:
     from fastmetrics._curves import Curve, curves
     from fastmetrics._evaluator import Evaluator, create_metrics
     from fastmetrics._extreme import inverse_propensity, sparse_scores
+    from fastmetrics._intervals import Comparison, Interval
     from fastmetrics._one_shot import confusion, evaluate
     from fastmetrics._report import Report
     from fastmetrics._scorer import scorer
+    from fastmetrics._slices import evaluate_by
     from fastmetrics._statistics.confusion import Confusion
     from fastmetrics._thresholds import tune_thresholds
+    from fastmetrics._uncertainty import bootstrap, compare
     from fastmetrics.chalearn import (
         BINARY_CLASSIFICATION,
         MULTICLASS_CLASSIFICATION,
@@ -27,15 +30,20 @@ __all__ = [
     "MULTICLASS_CLASSIFICATION",
     "MULTILABEL_CLASSIFICATION",
     "REGRESSION",
+    "Comparison",
     "Confusion",
     "Curve",
     "Evaluator",
+    "Interval",
     "Report",
+    "bootstrap",
     "chalearn",
+    "compare",
     "confusion",
     "create_metrics",
     "curves",
     "evaluate",
+    "evaluate_by",
     "f1_metric",
     "inverse_propensity",
     "scorer",
@@ -47,6 +55,11 @@ __all__ = [
 _HOMES = {
     "confusion": "_one_shot",
     "evaluate": "_one_shot",
+    "evaluate_by": "_slices",
+    "bootstrap": "_uncertainty",
+    "compare": "_uncertainty",
+    "Interval": "_intervals",
+    "Comparison": "_intervals",
     "Evaluator": "_evaluator",
     "create_metrics": "_evaluator",
     "Curve": "_curves",

@@ -4,6 +4,7 @@ import difflib
 import functools
 import operator
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,12 @@ class Metric:
     higher_is_better: bool = True
     per_label: tuple[str, Callable[[Statistics, float], Array]] | None = None
     is_ratio: bool = True  # if so it is `zero_division` before any row, and otherwise NaN
+
+    def reported(self, state: Statistics, zero_division: float) -> Score:
+        score = self.score(state, zero_division)
+        if score.warning:
+            warnings.warn(score.warning, stacklevel=4)
+        return score
 
 
 def _of_counts(formula: Callable[..., Any], *settings: Any) -> Callable[[Statistics, float], Any]:
@@ -187,6 +194,10 @@ def parse_metrics(metrics: MetricNames) -> dict[str, str] | None:
             )
         lookup(name)
     return dict(pairs)
+
+
+def or_defaults(names: dict[str, str] | None, task: str) -> dict[str, str]:
+    return names or {name: name for name in DEFAULTS[task]}
 
 
 def plan_for(names: dict[str, str] | None, options: Options) -> Plan:

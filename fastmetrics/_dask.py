@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -11,10 +12,11 @@ import numpy as np
 from fastmetrics._counters.measure import check_plan, measure
 from fastmetrics._extras import require
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._limits import BLOCK_BYTES
 from fastmetrics._plan import Plan
+from fastmetrics._progress import with_bar
 from fastmetrics._statistics.state import Statistics, merge
 
 _FAN_IN = 8
@@ -24,9 +26,7 @@ _Outcome: TypeAlias = Statistics | ValueError
 
 def measure_anywhere(batch: Batch, plan: Plan) -> Statistics:
     """`measure`, on Dask's workers if any argument is a Dask collection."""
-    sides = (batch.truth, batch.scores, batch.weights)
-    lazy = [side.lazy for side in sides if side is not None and side.lazy is not None]
-    if not lazy:
+    if not (lazy := _lazy_sides(batch)):
         return measure(batch, plan)
     check_plan(batch, plan)
     delayed = require("dask", "Scoring Dask arrays").delayed
@@ -39,14 +39,36 @@ def measure_anywhere(batch: Batch, plan: Plan) -> Statistics:
     options = replace(batch.options, threads=1, progress=False)
     bare = replace(batch, truth=no_side, scores=no_side, weights=None, options=options)
     job = delayed(_Job(bare, plan), traverse=False)
-    blocks = zip(edges, *(_blocks(side, edges, delayed) for side in sides), strict=False)
-    tasks = [delayed(_measure_block)(job, *block) for block in blocks]
+    tasks = [delayed(_measure_block)(job, *block) for block in _all_blocks(batch, edges, delayed)]
     while len(tasks) > 1:
         tasks = [delayed(_merge)(*tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
     outcome = _compute(tasks[0], batch.options.progress)
     if isinstance(outcome, ValueError):
         raise outcome
     return outcome
+
+
+def blocks_here(batch: Batch) -> Iterator[Block]:
+    """`batch.blocks()`, with those of Dask collections fetched one at a time, and any bar."""
+    blocks = _fetched(batch, lazy) if (lazy := _lazy_sides(batch)) else batch.blocks()
+    return with_bar(blocks, batch.truth.rows) if batch.options.progress else blocks
+
+
+def _fetched(batch: Batch, lazy: list[Any]) -> Iterator[Block]:
+    dask = require("dask", "Scoring Dask arrays")
+    for first_row, *blocks in _all_blocks(batch, _row_edges(lazy, batch), dask.delayed):
+        yield from _batch_of(batch, first_row, dask.compute(*blocks)).blocks()
+
+
+def _lazy_sides(batch: Batch) -> list[Any]:
+    sides = (batch.truth, batch.scores, batch.weights)
+    return [side.lazy for side in sides if side is not None and side.lazy is not None]
+
+
+def _all_blocks(batch: Batch, edges: list[int], delayed: Any) -> Iterator[tuple[Any, ...]]:
+    """Each block's first row, truth, scores and weights."""
+    sides = (batch.truth, batch.scores, batch.weights)
+    return zip(edges, *(_blocks(side, edges, delayed) for side in sides), strict=False)
 
 
 class _Job:
@@ -88,22 +110,19 @@ class _Rows:
             self.values = np.ma.masked_array(self.values, side.mask[start:stop])
 
 
-def _measure_block(job: _Job, first_row: int, *blocks: Any) -> _Outcome:
+def _batch_of(whole: Batch, first_row: int, blocks: Sequence[Any]) -> Batch:
     truth, scores, weights = (b.values if isinstance(b, _Rows) else b for b in blocks)
-    rules = job.batch.rules
+    batch = whole.with_rows(truth, scores, weights, first_row)
+    # Kernels trust shapes, and Dask does not check that a block has the one declared.
+    rows = {side.rows for side in (batch.truth, batch.scores, batch.weights) if side}
+    if len(rows) > 1 or (batch.truth.columns, batch.scores.columns) != whole.widths:
+        raise ValueError(f"The Dask blocks at row {first_row} lack the shape they declare.")
+    return batch
+
+
+def _measure_block(job: _Job, first_row: int, *blocks: Any) -> _Outcome:
     try:
-        batch = replace(
-            job.batch,
-            truth=as_matrix(truth, rules.truth_argument, is_truth=True),
-            scores=as_matrix(scores, rules.score_argument),
-            weights=None if weights is None else as_matrix(weights, "sample_weight"),
-            first_row=first_row,
-        )
-        # Kernels trust shapes, and Dask does not check that a block has the one declared.
-        rows = {side.rows for side in (batch.truth, batch.scores, batch.weights) if side}
-        if len(rows) > 1 or (batch.truth.columns, batch.scores.columns) != job.batch.widths:
-            raise ValueError(f"The Dask blocks at row {first_row} lack the shape they declare.")
-        return measure(batch, job.plan)
+        return measure(_batch_of(job.batch, first_row, blocks), job.plan)
     except ValueError as error:
         return ValueError(str(error))
 

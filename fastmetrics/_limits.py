@@ -7,6 +7,12 @@ MAX_BINS = 100_000_000
 # Characters in a line of text, and the rows of a sparse file that is not in CSR form.
 MAX_LINE = 1 << 28
 MAX_HELD_ROWS = 250_000_000
+# Groups of `evaluate_by`, and their labels all together, at 64 bytes each.
+MAX_GROUPS = 1_000_000
+MAX_GROUPED_LABELS = 100_000_000
+# Resamples, and the rows that they draw from: a row's number shares 32 bits with two flags.
+MAX_RESAMPLES = 1_000_000
+MAX_RESAMPLED_ROWS = 1_000_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27

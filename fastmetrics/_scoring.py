@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._catalog import DEFAULTS, lookup
+from fastmetrics._catalog import lookup, or_defaults
 from fastmetrics._inputs.options import Options
 from fastmetrics._report import Report
 from fastmetrics._statistics.counts import Score
@@ -20,13 +20,13 @@ def make_report(
 ) -> Report:
     """`state` is None when there have been no rows."""
     task = options.task if state is None else state.layout.task
-    names = names or {name: name for name in DEFAULTS[task or BINARY]}
+    names = or_defaults(names, task or BINARY)
     metrics = {key: lookup(name) for key, name in names.items()}
     if state is None:
         values = {key: zero_division if m.is_ratio else math.nan for key, m in metrics.items()}
         return Report(values, notes=["No rows have been scored."], task=task)
 
-    scores = {key: metric.score(state, zero_division) for key, metric in metrics.items()}
+    scores = {key: metric.reported(state, zero_division) for key, metric in metrics.items()}
     counted = COUNTS in state.parts
     usual = [lookup(name) for name in ("precision", "recall", "f1") if counted]
     columns = dict(metric.per_label for metric in [*usual, *metrics.values()] if metric.per_label)

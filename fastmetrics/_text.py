@@ -17,4 +17,4 @@ def aligned(table: list[list[str]]) -> Iterator[str]:
     table = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *values in table:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])])
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip()

@@ -79,7 +79,7 @@ def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
 
 def _score(name: str, batch: Batch) -> float:
     metric = lookup(name)
-    return metric.score(measure_whole(batch, metric.plan), 0.0).value
+    return metric.reported(measure_whole(batch, metric.plan), 0.0).value
 
 
 def f1_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:

@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from typing import Any
 
 from fastmetrics import __version__
@@ -54,8 +55,8 @@ def _options(command: argparse.ArgumentParser) -> Any:
     return add
 
 
-def _metrics(add: Any) -> None:
-    add("--metrics", type=_names, metavar="A,B", help="default: the usual ones for the task")
+def _metrics(add: Any, default: str) -> None:
+    add("--metrics", type=_names, metavar="A,B", help=f"default: {default}")
     add(
         "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
     )
@@ -74,13 +75,37 @@ def _outputs(command: argparse.ArgumentParser) -> Any:
     return add
 
 
+def _resamples(text: str) -> int | str:
+    return _positive(text) if re.fullmatch(r"[-+]?[\d.,e]+", text) else text
+
+
+def _bootstrap(command: argparse.ArgumentParser, default: int | None) -> Any:
+    add = command.add_argument_group("uncertainty").add_argument
+    purpose = "intervals from N resamples" + f" ({default})" * bool(default)
+    purpose += ", or from a file of row indices"
+    add("--bootstrap", "--resamples", type=_resamples, default=default, metavar="N", help=purpose)
+    add("--confidence", type=float, default=0.95, metavar="C", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    return add
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    _files(command)
+    command.add_argument("first", metavar="A", help="one model's scores, in any of those formats")
+    command.add_argument("others", metavar="B", nargs="+", help="those of other models")
+    _metrics(_options(command), "f1_macro")
+    _bootstrap(command, 1000)
+    _outputs(command)
+
+
 def _score(command: argparse.ArgumentParser) -> None:
     _files(command)
     command.add_argument("scores", metavar="SCORES", help="the same rows, in any of those formats")
-    _metrics(add := _options(command))
+    _metrics(add := _options(command), "the usual ones for the task")
     add(
         "--bins", type=_positive, metavar="N", help="AUC from one pass in fixed memory, with bounds"
     )
+    _bootstrap(command, None)("--by", metavar="FILE:COLUMN", help="also score each group of rows")
     add = _outputs(command)
     add("--panels", type=_names, metavar="A,B", help="of support, roc, pr, calibration, confusion")
     add("--per-label", metavar="FILE.csv", help="write every label's values")
@@ -118,6 +143,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, define, purpose in (
         ("score", _score, "score two files"),
+        ("compare", _compare, "rank models, and say which cannot be told from the best"),
         ("tune", _tune, "find the best thresholds, for score --threshold"),
         ("chalearn", _chalearn, "score a ChaLearn or CodaLab submission"),
         ("demo", _demo, "score a large made-up matrix, and time it beside NumPy"),

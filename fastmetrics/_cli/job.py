@@ -48,7 +48,7 @@ class Loader:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._flags = flags = vars(arguments)
         given = [flags.get(name) or [] for name in _INPUTS]
-        specs = [spec for own in given for spec in ([own] if isinstance(own, str) else own)]
+        specs = [str(spec) for own in given for spec in (own if isinstance(own, list) else [own])]
         self._paths = [path for path, _ in map(split_spec, specs) if os.path.exists(path)]
         # A column that gives weights or groups is not a label.
         extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by")]

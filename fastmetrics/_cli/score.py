@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._catalog import lookup, parse_metrics
+from fastmetrics._catalog import lookup, or_defaults, parse_metrics
 from fastmetrics._cli import summary
-from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.job import Loader
 from fastmetrics._cli.messages import tell
 from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
+from fastmetrics._cli.uncertainty import Bootstrap, Result, read_group_column, score_groups
 from fastmetrics._inputs.batch import whole_batch
 from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._one_shot import measure_for
@@ -18,6 +19,7 @@ from fastmetrics._plots.report import plot_report
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
 from fastmetrics._types import MULTILABEL
+from fastmetrics._uncertainty import read_model
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -26,14 +28,24 @@ def run(arguments: argparse.Namespace) -> None:
     picture = Picture(arguments.plot) if arguments.plot else None
     loader, files = Loader(arguments), {}
     loader.check_outputs(arguments.per_label, arguments.plot)
-    measured = names
+    bootstrap = Bootstrap(arguments, loader) if arguments.bootstrap else None
+    measured, slices = names, None
     if arguments.per_label and names and not any(lookup(n).per_label for n in names.values()):
         measured = names | {"f1": "f1"}
     with loader.placing_errors():
         job = loader.load(arguments.scores)
         options = parse_options(**job.options)
-        state = measure_for(whole_batch(job.truth, job.scores, job.weights, options), measured)
+        batch = whole_batch(job.truth, job.scores, job.weights, options)
+        groups = read_group_column(loader, arguments, batch) if arguments.by else None
+        state, names = measure_for(batch, measured), or_defaults(names, batch.task)
         report = make_report(state, names, zero_division, options)
+        whole = Result(job.truth.rows, report)
+        if bootstrap:
+            whole.intervals = bootstrap.intervals(
+                read_model(batch, names, state), names, zero_division
+            )
+        if groups:
+            slices = score_groups(batch, names, zero_division, groups, bootstrap)
         if picture:
             data = job.truth, job.scores, job.weights
             figure = plot_report(
@@ -49,11 +61,21 @@ def run(arguments: argparse.Namespace) -> None:
         tell("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
     labels = state.layout.labels or len(support)
     if arguments.json:
-        shape = {"task": report.task, "rows": job.truth.rows, "labels": labels}
-        remarks = {"undefined": report.undefined, "bounds": report.bounds, "notes": report.notes}
-        print(as_json({"metrics": report, **shape, **remarks}))
-    else:
-        print(_summary(job, report, labels, arguments.worst))
+        found = whole.as_json() | {"task": report.task, "labels": labels}
+        if slices:
+            found["groups"] = {key: own.as_json() for key, own in slices.items()}
+        print(as_json(found | (bootstrap.as_json() if bootstrap else {})))
+        return
+    heading = f"{whole.rows:,} rows, " + f"{labels:,} labels, " * (labels > 1) + batch.task
+    print(
+        summary.paragraphs(
+            heading + (f"; {bootstrap}" if bootstrap else ""),
+            summary.values(whole),
+            summary.groups(slices) if slices else "",
+            summary.worst_labels(report, arguments.worst),
+            summary.notes(whole, slices or {}),
+        )
+    )
 
 
 def _label_rows(report: Report) -> Iterator[list[Any]]:
@@ -61,13 +83,3 @@ def _label_rows(report: Report) -> Iterator[list[Any]]:
     columns = [column.tolist() for column in report.per_label.values()]
     for label, values in enumerate(zip(*columns, strict=True)):
         yield [summary.label_name(report, label), *values]
-
-
-def _summary(job: Job, report: Report, labels: int, worst: int) -> str:
-    values = [[name, f"{value:.6f}"] for name, value in report.items()]
-    return summary.paragraphs(
-        f"{job.truth.rows:,} rows, " + f"{labels:,} labels, " * (labels > 1) + str(report.task),
-        summary.table([["metric", "value"], *values]),
-        summary.worst_labels(report, worst),
-        summary.notes(report),
-    )

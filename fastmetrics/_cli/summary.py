@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastmetrics._cli.uncertainty import Result
 from fastmetrics._plots.report import leading_family
 from fastmetrics._report import Report
 from fastmetrics._text import aligned, printable, short_number
@@ -19,6 +20,33 @@ def table(rows: list[list[str]]) -> str:
 
 def paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def _cells(result: Result, metric: str) -> list[str]:
+    own = result.intervals[metric] if result.intervals else None
+    return [f"{result.report[metric]:.6f}", *([f"{own.low:.6f} to {own.high:.6f}"] if own else [])]
+
+
+def values(whole: Result) -> str:
+    heading = ["metric", "value", *["interval"] * bool(whole.intervals)]
+    return table([heading, *([name, *_cells(whole, name)] for name in whole.report)])
+
+
+def groups(results: dict[str, Result]) -> str:
+    """One table, or with intervals one for each metric."""
+    first = next(iter(results.values()))
+    tables = []
+    for metrics in [[name] for name in first.report] if first.intervals else [list(first.report)]:
+        rows = [["group", "rows", *metrics, *["interval"] * bool(first.intervals)]]
+        for key, own in results.items():
+            cells = (cell for metric in metrics for cell in _cells(own, metric))
+            rows.append([key or "(blank)", f"{own.rows:,}", *cells])
+        tables.append(table(rows))
+    return paragraphs(*tables)
+
+
+def lost_label(metric: str, resamples: int) -> str:
+    return f"{metric}: a label became undefined in {resamples:,} of the resamples."
 
 
 def worst_labels(report: Report, count: int) -> str:
@@ -38,8 +66,14 @@ def worst_labels(report: Report, count: int) -> str:
     return f"{title}\n{table([['label', *columns], *rows])}" if rows else ""
 
 
-def notes(report: Report) -> str:
-    return "\n".join(map(printable, _notes(report)))
+def notes(whole: Result, slices: dict[str, Result]) -> str:
+    lines = list(_notes(whole.report))
+    intervals = (whole.intervals or {}).items()
+    lines += [lost_label(name, own.undefined) for name, own in intervals if own.undefined]
+    for name in whole.report:
+        if touched := sum(name in own.report.undefined for own in slices.values()):
+            lines.append(f"{name}: met a 0/0 in {touched:,} of the {len(slices):,} groups.")
+    return "\n".join(map(printable, lines))
 
 
 def _notes(report: Report) -> Iterator[str]:

@@ -18,8 +18,15 @@ from fastmetrics._inputs.csr import Csr
 from fastmetrics._kernels.cells import LANES
 from fastmetrics._kernels.codes import FN, FP, TN, TP
 from fastmetrics._kernels.sparse import count_sparse
+from fastmetrics._kernels.tallies import PADDING
 from fastmetrics._kernels.threads import plan_parts
-from fastmetrics._kernels.thresholded import count_by_columns, count_by_rows, row_workspace
+from fastmetrics._kernels.thresholded import (
+    TILE_CELLS,
+    count_by_columns,
+    count_by_groups,
+    count_by_rows,
+    row_workspace,
+)
 from fastmetrics._types import Array
 
 _NO_INDICES, _NO_MARKS = np.empty(0, np.int32), np.empty(0, np.uint8)
@@ -56,10 +63,7 @@ class DenseCounter:
             in_place = down == scores.itemsize and truth.strides[0] == truth.itemsize
         else:
             in_place = scores.flags.c_contiguous and truth.flags.c_contiguous
-        cuts = self._batch.threshold.cuts(_compared_as(scores.dtype))
-        if widen := cuts is None:
-            cuts = self._batch.threshold.cuts(np.dtype(np.float64))
-        assert cuts is not None
+        cuts, widen = _cuts(self._batch, scores.dtype)
         for piece in [block] if in_place and not widen else block.pieces():
             assert not isinstance(piece.scores, Csr)
             scores = piece.scores.astype(np.float64) if widen else piece.scores
@@ -125,8 +129,53 @@ class DenseCounter:
         )
 
 
-def _compared_as(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
-    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+class GroupCounter:
+    """For dense rows without weights, each of which belongs to a group."""
+
+    _NARROWEST_LANES = 8  # labels; fewer are quicker to count one cell at a time
+
+    def __init__(self, batch: Batch, groups: int) -> None:
+        self._batch, labels = batch, batch.scores.columns
+        nbytes = batch.scores.nbytes + batch.truth.nbytes
+        parts = plan_parts(batch.options.threads, nbytes, 36 * labels * groups)
+        self._tile_rows = max(1, TILE_CELLS // 4 // labels)
+        self._codes = np.empty((parts, self._tile_rows * labels + PADDING), np.uint8)
+        self._counts = np.zeros((parts, groups + 2, labels, 4), np.int64)  # two keep parts apart
+        pitch = -(-labels // LANES) * LANES if labels >= self._NARROWEST_LANES else 0
+        self._lanes = np.zeros((parts, groups, 4, pitch), np.uint8)
+        self._unflushed = np.zeros((parts, groups + SPARE), np.uint8)
+
+    def add(self, block: Block, groups: Array) -> None:
+        """`groups` has a number for each row of the whole batch."""
+        batch = self._batch
+        cuts, widen = _cuts(batch, dense(block.scores).dtype)
+        in_place = all(dense(side).flags.c_contiguous for side in (block.truth, block.scores))
+        for piece in [block] if in_place and not widen else block.pieces():
+            truth, scores = dense(piece.truth), dense(piece.scores)
+            values, half = score_values(scores.astype(np.float64) if widen else scores)
+            rule = truth_rule(truth.dtype, batch.options.ignore_index, piece.omit_nan)
+            faults = count_by_groups(
+                len(self._counts),
+                *(truth_bits(truth).ravel(), rule, values.ravel(), half, _cycle(cuts)),
+                groups[piece.first_row : piece.first_row + len(piece)],
+                *(self._counts, self._codes, self._lanes, self._unflushed, self._tile_rows),
+            )
+            check_faults(batch, piece, faults)
+
+    def counts(self) -> list[Array]:
+        """`[outcome, label]` of each group."""
+        counts = self._counts[:, :-2].sum(axis=0).transpose(0, 2, 1)
+        if self._lanes.size:
+            counts = counts + self._lanes[..., : counts.shape[2]].sum(axis=0, dtype=np.uint32)
+        return [_drop_ignored(own, self._batch.options.ignore_index) for own in counts]
+
+
+def _cuts(batch: Batch, dtype: np.dtype[np.generic]) -> tuple[Array, bool]:
+    """The cuts, and whether scores must be widened to float64 to meet them."""
+    cuts = batch.threshold.cuts(np.dtype(np.uint8) if dtype.kind == "b" else dtype)
+    if cuts is None:
+        return batch.threshold.float64_cuts(np.dtype(np.float64)), True
+    return cuts, False
 
 
 def _columns(matrix: Array) -> Array:

@@ -101,29 +101,42 @@ class LossMeter:
         return faults
 
     def _add_classes(self, cells: Plain) -> int:
-        found, absent = np.empty((5, len(cells))), cells.absent()
-        faults = kernels.describe_rows(
-            plan_parts(self._threads, 8 * len(cells.scores)),
-            *(cells.truth, cells.scores, cells.indptr, absent, int(self._from_logits), found),
-        )
-        chosen, total, highest, squared_error, right = found
-        classes = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+        rows = ClassRows(cells, self._from_logits, self._threads)
         weights = np.ones(len(cells)) if cells.weights is None else cells.weights
         for name, table in self._tables.items():
-            with np.errstate(invalid="ignore"):  # ChaLearn's takes any score, so also inf / inf
-                chances = chosen / np.maximum(CLIP, total) if name == PAC else chosen
-            losses = -np.log(np.clip(np.nan_to_num(chances, nan=1.0), CLIP, 1 - CLIP))
-            table[0] += np.bincount(classes, losses * weights, cells.labels)
-            table[1:] += np.bincount(classes, weights, cells.labels)
+            table[0] += np.bincount(rows.classes, rows.losses(name) * weights, cells.labels)
+            table[1:] += np.bincount(rows.classes, weights, cells.labels)
         if self._bins is not None:
-            if cells.indices is not None:  # the first highest may be an absent cell
-                right = _sparse_arg_max(cells) == classes
-            tops = Plain(right.astype(np.uint8), highest, cells.weights, 1, 1)
-            by_bin = self._sum(tops, False, 0)[1]
+            by_bin = self._sum(rows.tops(), False, 0)[1]
             by_bin[2] = 0
-            by_bin[2, 0] = (squared_error * weights).sum()  # only its total is used
+            by_bin[2, 0] = (rows.squared_errors * weights).sum()  # only its total is used
             self._bins += by_bin
-        return faults
+        return rows.faults
+
+
+class ClassRows:
+    """What the probability metrics need of each multiclass row."""
+
+    def __init__(self, cells: Plain, from_logits: bool, threads: int | None) -> None:
+        self._cells, found = cells, np.empty((5, len(cells)))
+        self.faults = kernels.describe_rows(
+            plan_parts(threads, 8 * len(cells.scores)),
+            *(cells.truth, cells.scores, cells.indptr, cells.absent(), int(from_logits), found),
+        )
+        self._chosen, self._total, self._highest, self.squared_errors, self._right = found
+        self.classes = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+
+    def losses(self, name: str) -> Array:
+        with np.errstate(invalid="ignore"):  # ChaLearn's takes any score, so also inf / inf
+            chances = self._chosen / np.maximum(CLIP, self._total) if name == PAC else self._chosen
+        return -np.log(np.clip(np.nan_to_num(chances, nan=1.0), CLIP, 1 - CLIP))
+
+    def tops(self) -> Plain:
+        """Each row's highest probability, and whether it is right, as one binary cell."""
+        cells = self._cells
+        # The first highest may be an absent cell.
+        right = self._right if cells.indices is None else _sparse_arg_max(cells) == self.classes
+        return Plain(right.astype(np.uint8), self._highest, cells.weights, 1, 1)
 
 
 def _sparse_arg_max(cells: Plain) -> Array:

@@ -29,9 +29,7 @@ def layout_of(batch: Batch) -> Layout:
 
 
 def measure(batch: Batch, plan: Plan) -> Statistics:
-    check_plan(batch, plan)
-    if plan.losses - {PAC} and not batch.threshold.from_logits:
-        batch = replace(batch, rules=replace(batch.rules, probabilities=True))
+    batch = checked_for(batch, plan)
     compacted = None if plan.keys or plan.candidates else compact(batch)
     if compacted is None:
         return Statistics(layout_of(batch), _parts(batch, plan))
@@ -43,6 +41,14 @@ def measure(batch: Batch, plan: Plan) -> Statistics:
     if plan.rankings:  # kept cells keep the caller's labels
         parts |= _parts(batch, Plan(rankings=plan.rankings))
     return Statistics(layout_of(batch), parts)
+
+
+def checked_for(batch: Batch, plan: Plan) -> Batch:
+    """The batch with any rule that the plan adds."""
+    check_plan(batch, plan)
+    if plan.losses - {PAC} and not batch.threshold.from_logits:
+        return replace(batch, rules=replace(batch.rules, probabilities=True))
+    return batch
 
 
 def check_plan(batch: Batch, plan: Plan) -> None:

@@ -27,6 +27,12 @@ class Piece:
     cells: Plain
     complain: Callable[[], None]  # raises for the first bad value, if there is one
     checked: bool  # if not, it is the caller's memory, and may hold NaN or truth above 1
+    first_row: int = 0
+    kept: Array | None = None  # which rows from there on it holds, if not all
+
+    def row_numbers(self) -> Array:
+        own = np.arange(len(self.cells)) if self.kept is None else np.flatnonzero(self.kept)
+        return self.first_row + own
 
     def after_kernel(self, faults: int) -> None:
         """For a kernel that flags suspect cells as it reads them."""
@@ -54,9 +60,14 @@ def plain_pieces(batch: Batch, block: Block, most_rows: int) -> Iterator[Piece]:
                 check_finite(weights.sum(keepdims=True))
         if in_place:
             truth, scores = dense(raw.truth).view(np.uint8).ravel(), dense(raw.scores).ravel()
-            yield Piece(Plain(truth, scores, weights, labels, labels), complain, False)
-        elif len(cells := _convert(batch, raw, complain)):
-            yield Piece(cells, complain, True)
+            yield Piece(
+                Plain(truth, scores, weights, labels, labels), complain, False, raw.first_row
+            )
+            continue
+        cells, kept = _convert(batch, raw, complain)
+        if kept.any():
+            cells = cells if kept.all() else cells.only_rows(kept)
+            yield Piece(cells, complain, True, raw.first_row, kept)
 
 
 def _is_plain(batch: Batch, block: Block) -> bool:
@@ -84,7 +95,8 @@ def as_floats(scores: Array) -> Array:
     return np.ascontiguousarray(scores, np.result_type(scores.dtype, np.float32)).ravel()
 
 
-def _convert(batch: Batch, raw: Block, complain: Callable[[], None]) -> Plain:
+def _convert(batch: Batch, raw: Block, complain: Callable[[], None]) -> tuple[Plain, Array]:
+    """The cells, and which of their rows count."""
     multiclass, labels = batch.task == MULTICLASS, batch.scores.columns
     ignored = batch.options.ignore_index
     rows_kept = np.ones(len(raw), bool) if raw.weights is None else raw.weights > 0
@@ -112,7 +124,7 @@ def _convert(batch: Batch, raw: Block, complain: Callable[[], None]) -> Plain:
             rows_kept &= left_out < (1 if multiclass else np.diff(cells.indptr) + cells.absent())
     elif cells.width == 0:
         rows_kept &= np.diff(cells.indptr) > 0
-    return cells if rows_kept.all() else cells.only_rows(rows_kept)
+    return cells, rows_kept
 
 
 def _dense(

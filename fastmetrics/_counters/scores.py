@@ -64,19 +64,19 @@ class RankMeter:
 
     def add_cells(self, cells: Plain) -> None:
         for scope, ranker in self._rankers.items():
-            ignored = _ignored_class(self._layout) if scope == POOLED else None
-            ranker.add(cells if ignored is None else _without_label(cells, ignored))
+            ignored = ignored_class(self._layout) if scope == POOLED else None
+            ranker.add(cells if ignored is None else without_label(cells, ignored))
 
     def parts(self) -> dict[str, Any]:
         return {scope: Slots(ranker.table) for scope, ranker in self._rankers.items()}
 
 
-def _ignored_class(layout: Layout) -> int | None:
+def ignored_class(layout: Layout) -> int | None:
     ignored, classes = layout.ignore_index, layout.labels or 0
     return ignored if layout.task == MULTICLASS and ignored in range(classes) else None
 
 
-def _without_label(cells: Plain, label: int) -> Plain:
+def without_label(cells: Plain, label: int) -> Plain:
     if cells.indices is None:
         scores = cells.scores.copy()
         scores[label :: cells.labels] = np.nan
@@ -155,7 +155,7 @@ def with_rankings(state: Statistics, plan: Plan, options: Options) -> Statistics
     labels = state.layout.labels or 0
     if options.bins:
         table = into_bins(state.parts, labels, options)[BINS].table
-        counted = np.arange(labels) != _ignored_class(state.layout)
+        counted = np.arange(labels) != ignored_class(state.layout)
         tables = {BY_LABEL: table, POOLED: table.sum(axis=1, keepdims=True, where=counted)}
         rankings = {scope: rank_histograms(tables[scope]) for scope in plan.rankings}
     else:

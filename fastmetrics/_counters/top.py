@@ -1,5 +1,6 @@
 """Everything that needs the top of each row, from one selection."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from fastmetrics._counters.plain import Piece, as_floats, row_spans
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.options import Options
 from fastmetrics._kernels.selection import rank_true_class, select_top
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.parts import LabelSums, Part, Sums
@@ -29,8 +31,8 @@ def _select(cells: Plain, k: int, threads: int | None) -> tuple[Array, Array, Ar
     return top.T, hits.view(bool), true_counts, faults
 
 
-def decide_top(piece: Piece, k: int, threads: int | None) -> Block:
-    """The piece with 1 as the score of each row's best k cells, and 0 for the others."""
+def top_decisions(piece: Piece, k: int, threads: int | None) -> Array:
+    """1 for each row's best k cells, NaN for cells left out, and 0 for the others."""
     cells, may_omit = piece.cells, piece.checked
     top, _, _, faults = _select(cells, k, threads)
     piece.after_kernel(faults)
@@ -39,12 +41,42 @@ def decide_top(piece: Piece, k: int, threads: int | None) -> Block:
     else:
         decisions = np.zeros(len(cells.scores), np.uint8)
     decisions[top[top >= 0]] = 1
+    return decisions
+
+
+def decide_top(piece: Piece, k: int, threads: int | None) -> Block:
+    """The piece with `top_decisions` as its scores."""
+    cells, decisions = piece.cells, top_decisions(piece, k, threads)
     truth = cells.truth.view(bool)
     if cells.indices is None:
         shape = (len(cells), cells.labels)
         return Block(truth.reshape(shape), decisions.reshape(shape), cells.weights, 0, True)
     scores = Csr(cells.indptr, cells.indices, decisions, cells.labels, False, "scores")
     return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
+
+
+def describe_top(
+    piece: Piece, wanted: Collection[tuple[str, int]], options: Options
+) -> tuple[Top, Array, Array]:
+    """The top, and if a family needs them the labels of its hits and of the true cells."""
+    cells, families = piece.cells, {family for family, _ in wanted}
+    deepest = max(k for _, k in wanted)
+    entries, hits, true_counts, faults = _select(cells, deepest, options.threads)
+    piece.after_kernel(faults)
+    top = Top(hits, true_counts, hits, hits)
+    if not families & {COVERAGE, *PROPENSITY_SCORED}:
+        return top, np.empty(0), np.empty(0)
+    true_labels = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+    hit_labels = np.zeros(hits.shape, np.int64)
+    hit_labels[hits] = cells.labels_of(entries[hits])
+    if families & {*PROPENSITY_SCORED}:
+        weights = options.inverse_propensity
+        assert weights is not None
+        gains, indptr = weights[true_labels], offsets(true_counts)
+        ideal = Plain(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
+        best = np.append(gains, 0)[_select(ideal, deepest, options.threads)[0]]
+        top = top._replace(gains=weights[hit_labels] * hits, best_gains=best)
+    return top, hit_labels, true_labels
 
 
 class TopMeter:
@@ -58,31 +90,14 @@ class TopMeter:
         }
 
     def add(self, piece: Piece) -> None:
-        cells, families = piece.cells, {family for family, _ in self._wanted.values()}
-        deepest = max(k for _, k in self._wanted.values())
-        entries, hits, true_counts, faults = _select(cells, deepest, self._options.threads)
-        piece.after_kernel(faults)
-        top = Top(hits, true_counts, hits, hits)
-        if families & {COVERAGE, *PROPENSITY_SCORED}:
-            true_labels = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
-            hit_labels = np.zeros(hits.shape, np.int64)
-            hit_labels[hits] = cells.labels_of(entries[hits])
-        if families & {*PROPENSITY_SCORED}:
-            top = self._with_gains(top, hit_labels, true_labels, deepest)
+        cells = piece.cells
+        top, hit_labels, true_labels = describe_top(piece, self._wanted.values(), self._options)
         for name, (family, k) in self._wanted.items():
             if family == COVERAGE:
-                for row, labels in enumerate((hit_labels[:k][hits[:k]], true_labels)):
+                for row, labels in enumerate((hit_labels[:k][top.hits[:k]], true_labels)):
                     self._sums[name][row] += np.bincount(labels, minlength=cells.labels)
             else:
                 self._sums[name] += [_total(terms, cells) for terms in FORMULAS[family](top, k)]
-
-    def _with_gains(self, top: Top, hit_labels: Array, true_labels: Array, k: int) -> Top:
-        weights = self._options.inverse_propensity
-        assert weights is not None
-        gains, indptr = weights[true_labels], offsets(top.true_counts)
-        ideal = Plain(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
-        best = np.append(gains, 0)[_select(ideal, k, self._options.threads)[0]]
-        return top._replace(gains=weights[hit_labels] * top.hits, best_gains=best)
 
     def parts(self) -> dict[str, Part]:
         return {name: (LabelSums if s.ndim == 2 else Sums)(s) for name, s in self._sums.items()}

@@ -40,6 +40,16 @@ class Batch:
     def label_names(self) -> tuple[str, ...] | None:
         return self.options.label_names or own_names(self.column_names)
 
+    def with_rows(self, truth: Data, scores: Data, weights: Data, first_row: int = 0) -> "Batch":
+        """The same task and options for other rows, whose columns are in this batch's order."""
+        return replace(
+            self,
+            truth=as_matrix(truth, self.rules.truth_argument, is_truth=True),
+            scores=as_matrix(scores, self.rules.score_argument),
+            weights=None if weights is None else as_matrix(weights, "sample_weight"),
+            first_row=first_row,
+        )
+
     def block_rows(self) -> int:
         truth, scores = self.truth, self.scores
         step = min(truth.block_rows, scores.block_rows)

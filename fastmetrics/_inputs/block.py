@@ -19,6 +19,15 @@ class Block:
     def __len__(self) -> int:
         return len(self.truth)
 
+    def take(self, rows: Array) -> "Block":
+        """A copy of some rows, numbered from 0."""
+        truth, scores = (
+            side.take(rows) if isinstance(side, Csr) else side[rows]
+            for side in (self.truth, self.scores)
+        )
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(truth, scores, weights, 0, self.omit_nan)
+
     def pieces(self) -> Iterator["Block"]:
         """The block in parts small enough to copy."""
         dense = [side for side in (self.truth, self.scores) if not isinstance(side, Csr)]

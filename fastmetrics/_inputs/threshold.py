@@ -96,8 +96,11 @@ class Threshold:
 
     def float64_cuts(self, dtype: np.dtype[Any]) -> Array:
         """Cuts for scores of this type that are widened to float64 before they are compared."""
-        cuts = self.cuts(dtype if dtype.kind == "f" else np.dtype(np.float64))
+        cuts = self.cuts(dtype if is_float(dtype) else np.dtype(np.float64))
         assert cuts is not None
+        if is_half(dtype):
+            with np.errstate(invalid="ignore"):  # the cut above infinity is a NaN
+                cuts = np.sign(cuts) * widen(np.abs(cuts).view(dtype))
         return cuts.astype(np.float64, copy=False)
 
     def _float_cuts(self, dtype: np.dtype[Any]) -> Array:

@@ -82,6 +82,44 @@ def _log_loss(score: float, true: bool, from_logits: int) -> float:
     return -math.log(chance if true else 1 - chance)
 
 
+@inlined
+def _calibrate(score: float, from_logits: int) -> tuple[float, int]:
+    """The probability, and its bin."""
+    chance = 1 / (1 + math.exp(-score)) if from_logits else min(max(score, 0.0), 1.0)
+    return chance, min(np.int64(chance * CALIBRATION_BINS), CALIBRATION_BINS - 1)
+
+
+@kernel("losses")
+def log_loss_of_each(
+    part: int, parts: int, truth: Array, scores: Array, from_logits: int, losses: Array
+) -> int:
+    """A cell that is left out loses nothing."""
+    first, last = share(len(scores), part, parts)
+    for cell in range(np.uint64(first), np.uint64(last)):
+        score = np.float64(scores[cell])
+        losses[cell] = _log_loss(score, truth[cell] != 0, from_logits) if score == score else 0.0
+    return 0
+
+
+@kernel("sums")
+def calibrate_each_row(
+    part: int, parts: int, truth: Array, scores: Array, indptr: Array, from_logits: int, sums: Array
+) -> int:
+    """Add to `sums[row]`: each bin's truth less its probabilities, squared errors, kept cells."""
+    first, last = share(len(sums), part, parts)
+    for row in range(first, last):
+        own, squares, kept = sums[row], 0.0, 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            if scores[entry] == scores[entry]:
+                chance, place = _calibrate(np.float64(scores[entry]), from_logits)
+                error = (truth[entry] != 0) - chance
+                own[np.uint64(place)] += error
+                squares, kept = squares + error * error, kept + 1
+        own[CALIBRATION_BINS] += squares
+        own[CALIBRATION_BINS + 1] += kept
+    return 0
+
+
 @kernel("by_label", "by_bin")
 def sum_losses(
     part: int,
@@ -118,8 +156,8 @@ def sum_losses(
                 _add(labelled, slot + 1, weight * true)
                 _add(labelled, slot + 2, weight)
             if len(binned):
-                chance = 1 / (1 + math.exp(-score)) if from_logits else min(max(score, 0.0), 1.0)
-                slot = 4 * min(np.int64(chance * CALIBRATION_BINS), CALIBRATION_BINS - 1)
+                chance, place = _calibrate(score, from_logits)
+                slot = 4 * place
                 _add(binned, slot, weight * true)
                 _add(binned, slot + 1, weight * chance)
                 _add(binned, slot + 2, weight * (chance - true) * (chance - true))

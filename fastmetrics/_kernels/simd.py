@@ -86,6 +86,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define_operator(getattr(operator, _name), _arithmetic(_name))
     _define_operator(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
+_define_operator(operator.truediv, _arithmetic("div"))  # of floats
 for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "gt": ">", "ge": ">="}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), compares=True)
 

@@ -13,7 +13,7 @@ from fastmetrics._kernels.cells import (
     count_plain_lines,
     mark_sparse_truth,
 )
-from fastmetrics._kernels.codes import LEFT_OUT
+from fastmetrics._kernels.codes import LEFT_OUT, TP
 from fastmetrics._kernels.compiler import helper
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.simd import scratch, splat, store
@@ -153,6 +153,48 @@ def count_by_rows(
                     totals,
                     scores[(row + tile_rows) * labels :],
                 )
+    return faults
+
+
+@kernel("counts", "codes", "lanes", "unflushed")
+def count_by_groups(
+    part: int,
+    parts: int,
+    truth: Array,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    groups: Array,
+    counts: Array,
+    codes: Array,
+    lanes: Array,
+    unflushed: Array,
+    tile_rows: int,
+) -> int:
+    """Add flattened rows to `counts[part, group, label, outcome]`, in the order that they lie.
+
+    Rows wide enough to have `lanes[part, group]` go there first, and `unflushed` counts them.
+    """
+    labels, tile, faults = len(scores) // len(groups), codes[part], 0
+    totals, waiting = counts[part, :, :labels], unflushed[part]
+    first, last = share(len(groups), part, parts)
+    for start in range(first, last, tile_rows):
+        stop = min(last, start + tile_rows)
+        cells = scores[start * labels : stop * labels]
+        faults |= classify(truth, start * labels, truth_rule, cells, half_infinity, cuts, tile)
+        for row in range(start, stop):
+            group, own = np.uint64(groups[np.uint64(row)]), tile[(row - start) * labels :]
+            if not lanes.size:
+                for label in range(np.uint64(labels)):
+                    totals[group, label, own[label] & TP] += own[label] != LEFT_OUT
+                continue
+            upcoming = scores[stop * labels + READ_AHEAD + (row - start) * labels // 4 :]
+            tally_across(own, 1, labels, lanes[part, group], upcoming)
+            waiting[group] += 1
+            if waiting[group] == BYTE_CAPACITY:
+                flush_lanes(lanes[part, group], labels, totals[group])
+                waiting[group] = 0
     return faults
 
 

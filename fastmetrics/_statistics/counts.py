@@ -31,6 +31,8 @@ class Score(NamedTuple):
     unit: str = "label"  # what each of those ratios was of
     left_out: bool = False  # whether they are so whatever `zero_division` is
     bounds: tuple[float, float] | None = None  # of a value that is approximate
+    defined: int = 0  # how many ratios were not 0/0, in a mean over labels
+    warning: str = ""  # for whoever shows the value
 
 
 Ratio: TypeAlias = Callable[[Cells], Array]
@@ -55,14 +57,14 @@ def mean(values: Array, zero_division: float, weights: Array | None = None) -> S
     """The mean of ratios, each 0/0 being `zero_division`, or left out if that is NaN."""
     undefined = np.isnan(values)
     missing = int(np.count_nonzero(undefined))
+    defined = len(values) - missing
     if missing and np.isnan(zero_division):
         values, weights = values[~undefined], None if weights is None else weights[~undefined]
     elif missing:
         values = np.where(undefined, zero_division, values)
     total = len(values) if weights is None else weights.sum()
-    if total == 0:
-        return Score(zero_division, missing)
-    return Score(float((values if weights is None else values * weights).sum() / total), missing)
+    summed = (values if weights is None else values * weights).sum()
+    return Score(float(summed / total) if total else zero_division, missing, defined=defined)
 
 
 def precision(cells: Cells) -> Array:

@@ -1,6 +1,5 @@
 """Read the metrics of ranks, tops and probabilities out of `Statistics`."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -31,8 +30,7 @@ def auc_metric(state: Statistics, zero_division: float) -> Score:
     undefined = score.undefined - (task == MULTICLASS and ignored in range(labels or 0))
     if undefined:
         message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."
-        warnings.warn(message, stacklevel=2)
-        return Score(np.nan, undefined, left_out=True)
+        return Score(np.nan, undefined, left_out=True, warning=message)
     bounds = score.bounds and (normalize(score.bounds[0], 0.5), normalize(score.bounds[1], 0.5))
     return Score(normalize(score.value, 0.5), bounds=bounds)
 

@@ -1,0 +1,96 @@
+"""`fastmetrics compare`."""
+
+import argparse
+import math
+from collections.abc import Iterator
+
+from fastmetrics._catalog import lookup, parse_metrics
+from fastmetrics._cli import summary
+from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.output import Picture, as_json, write_all
+from fastmetrics._cli.uncertainty import Bootstrap
+from fastmetrics._files.words import is_number, is_text
+from fastmetrics._inputs.batch import Batch, whole_batch
+from fastmetrics._inputs.options import parse_options, parse_zero_division
+from fastmetrics._intervals import Spread, Standing
+from fastmetrics._plots.standings import plot_standings
+from fastmetrics._uncertainty import aligned_with, check_alike, read_model, spreads_of
+
+_LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
+
+
+def run(arguments: argparse.Namespace) -> None:
+    names = parse_metrics(arguments.metrics) or {"f1_macro": "f1_macro"}
+    zero_division = parse_zero_division(arguments.zero_division)
+    picture = Picture(arguments.plot) if arguments.plot else None
+    arguments.scores = files = [arguments.first, *arguments.others]
+    loader = Loader(arguments)
+    loader.check_outputs(arguments.plot)
+    bootstrap, batches, models = Bootstrap(arguments, loader), list[Batch](), []
+    with loader.placing_errors():
+        for file in files:
+            job = loader.load(file)
+            if batches and not (
+                arguments.by_position or _truth_names_columns(loader, arguments, job)
+            ):
+                job.scores = aligned_with(batches[0].scores, job.scores, job.truth)
+                if job.scores.names == batches[0].scores.names != job.names:
+                    job.options = dict(batches[0].options.values())  # its columns have moved
+            options = parse_options(**job.options)
+            batches.append(whole_batch(job.truth, job.scores, job.weights, options))
+            check_alike(batches)
+            drawn = bootstrap.resamples(job.truth.rows)
+            models.append(read_model(batches[-1], names))
+    spreads = spreads_of(models, names, drawn, zero_division, options.progress)
+    tables = {
+        key: list(_ranked(files, [own[key] for own in spreads], key, bootstrap.confidence))
+        for key in names
+    }
+    if picture:
+        figure = plot_standings(picture.new_figure, tables, str(bootstrap))
+        write_all({arguments.plot: picture.encode(figure)})
+    shape = {"task": batches[0].task, "rows": drawn.rows}
+    if arguments.json:
+        ranked = {key: [own._asdict() for own in table] for key, table in tables.items()}
+        print(as_json({"metrics": ranked, **shape, **bootstrap.as_json()}))
+    else:
+        heading = f"{drawn.rows:,} rows, {shape['task']}; {bootstrap}"
+        print(summary.paragraphs(heading, *map(_table, tables, tables.values()), _LEGEND))
+
+
+def _truth_names_columns(loader: Loader, arguments: argparse.Namespace, job: Job) -> bool:
+    """Whether the truth is a column of names, which each model's own header has turned to ids."""
+    truth = loader.reader.sides[arguments.truth]
+    return truth.width == 1 and (is_text(truth.sample()) or all(map(is_number, job.names or ())))
+
+
+def _ranked(
+    files: list[str], spreads: list[Spread], metric: str, confidence: float
+) -> Iterator[Standing]:
+    sign = -1 if lookup(metric).higher_is_better else 1
+    keys = [math.inf if math.isnan(own.value) else sign * own.value for own in spreads]
+    order = sorted(range(len(files)), key=keys.__getitem__)
+    for model in order:
+        own, gap = (
+            spreads[model].interval(confidence),
+            spreads[model].against(spreads[order[0]], confidence),
+        )
+        rank = 1 + sum(key < keys[model] for key in keys)
+        like_best = gap.low <= 0 <= gap.high
+        yield Standing(files[model], rank, *own, *gap[2:], like_best, gap.undefined)
+
+
+def _table(metric: str, standings: list[Standing]) -> str:
+    rows = [["model", "rank", metric, "interval", "less the best", "interval", "p", ""]]
+    for own in standings:
+        gap = [
+            f"{own.difference:+.6f}",
+            f"{own.difference_low:+.6f} to {own.difference_high:+.6f}",
+            f"{own.p_value:.3g}",
+            "*" * own.like_best,
+        ]
+        value = [f"{own.value:.6f}", f"{own.low:.6f} to {own.high:.6f}"]
+        is_best = own is standings[0] and own.like_best
+        rows.append([own.model, str(own.rank), *value, *(["", "", "", "best"] if is_best else gap)])
+    lost = max(own.undefined for own in standings)
+    return summary.table(rows) + f"\n{summary.lost_label(metric, lost)}" * bool(lost)

@@ -1,0 +1,102 @@
+"""The group of each row, from numbers or strings in any container."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics._inputs.alignment import check_row_order
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.containers import as_dense, as_matrix, is_instance
+from fastmetrics._limits import MAX_GROUPED_LABELS, MAX_GROUPS
+from fastmetrics._types import Array, Data
+
+
+class Groups(NamedTuple):
+    keys: list[Any]  # in ascending order
+    codes: Array  # each row's position in `keys`
+
+    def split(self, block: Block) -> Iterator[tuple[int, Block]]:
+        """A copy of each group's rows."""
+        codes = self.codes[block.first_row : block.first_row + len(block)]
+        # NumPy sorts 16-bit numbers in linear time.
+        order = np.argsort(codes.astype(np.min_scalar_type(len(self.keys))), kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+            yield int(codes[rows[0]]), block.take(rows)
+
+
+def read_groups(groups: Data, batch: Batch) -> Groups:
+    values = _as_vector(groups)
+    if values.shape != (batch.truth.rows,):
+        raise ValueError(
+            f"groups has shape {values.shape}, but needs one number or string for each of the "
+            f"{batch.truth.rows} rows."
+        )
+    keys, codes = _number_objects(values) if values.dtype.kind in "OT" else _number(values)
+    if missing := [code for code, key in enumerate(keys) if _is_missing(key)]:
+        raise ValueError(
+            f"groups has no value at row {np.isin(codes, missing).argmax()}. Give such rows a "
+            'group of their own, such as "unknown" or -1.'
+        )
+    if is_instance(groups, "pandas", "Series", "DataFrame"):
+        indexed = as_matrix(codes, "groups")
+        indexed.index = groups.index
+        for side in batch.truth, batch.scores:
+            check_row_order(side, indexed)
+    check_group_count(len(keys), batch.labels or 1)
+    return Groups(keys, codes.astype(np.int32, copy=False))
+
+
+def check_group_count(groups: int, labels: int) -> None:
+    if groups > MAX_GROUPS or groups * labels > MAX_GROUPED_LABELS:
+        raise ValueError(
+            f"{groups:,} groups of {labels:,} labels is above the limit of {MAX_GROUPS:,} groups, "
+            f"or of {MAX_GROUPED_LABELS:,} labels over all groups. Merge some, or put a measured "
+            "quantity into bands."
+        )
+
+
+def _as_vector(groups: Data) -> Array:
+    if isinstance(groups, list | tuple):  # NumPy would turn [1, "1"] and NaN into like strings
+        is_nested = bool(groups) and not isinstance(groups[0], tuple) and np.ndim(groups[0]) > 0
+        values = np.array(groups, object) if is_nested else np.fromiter(groups, object, len(groups))
+    elif is_instance(groups, "torch", "Tensor"):
+        values = as_dense(groups, "groups")
+    elif is_instance(groups, "numpy.ma", "MaskedArray") and groups.mask.any():
+        values = np.where(groups.mask, np.array(None), groups.data)
+    else:
+        values = np.asarray(groups)
+    return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+
+
+def _number(values: Array) -> tuple[list[Any], Array]:
+    if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= len(values):
+        values = values.astype(np.intp, copy=False)
+        occurs = np.bincount(values) > 0
+        return np.flatnonzero(occurs).tolist(), (occurs.cumsum(dtype=np.int32) - 1)[values]
+    keys = np.unique(values)
+    # As Python objects, times in nanoseconds would become plain integers.
+    return list(keys) if keys.dtype.kind in "mM" else keys.tolist(), np.searchsorted(keys, values)
+
+
+def _number_objects(values: Array) -> tuple[list[Any], Array]:
+    items = values.tolist()
+    try:
+        keys = list(dict.fromkeys(items))
+    except TypeError as error:
+        raise ValueError(f"groups must hold numbers or strings: {error}.") from None
+    if any(is_instance(key, "torch", "Tensor") for key in keys[:1]):  # which hash by identity
+        return _number(as_dense(items, "groups"))
+    try:
+        keys = sorted(keys, key=lambda key: (isinstance(key, str), key))
+    except TypeError:
+        keys.sort(key=repr)
+    code_of = {key: code for code, key in enumerate(keys)}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    is_plain = (np.number, np.bool_, np.str_)
+    return [key.item() if isinstance(key, is_plain) else key for key in keys], codes
+
+
+def _is_missing(key: Any) -> bool:
+    return key is None or type(key).__name__ == "NAType" or bool(key != key)

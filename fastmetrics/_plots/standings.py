@@ -1,0 +1,33 @@
+"""Ranked models with their intervals."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastmetrics._intervals import Standing
+from fastmetrics._plots.panels import BLUE, GREY, as_text, tidy
+
+
+def plot_standings(
+    new_figure: Callable[..., Any], tables: dict[str, list[Standing]], method: str
+) -> Any:
+    """Values beside paired differences, since overlapping intervals can hide a real difference."""
+    models = max(map(len, tables.values()))
+    inches = 11, 0.5 + len(tables) * (1.1 + 0.3 * models)
+    figure = new_figure(figsize=inches, layout="constrained")
+    figure.suptitle(f"Blue cannot be told from the best. {method}", fontsize="medium")
+    grid = figure.subplots(len(tables), 2, squeeze=False, sharey="row")
+    for (values, gaps), (metric, standings) in zip(grid, tables.items(), strict=True):
+        tidy(values, "", metric, "")
+        tidy(gaps, "", f"{metric} less the best's, on the same resamples", "")
+        gaps.axvline(0, color="black", linewidth=1)
+        for line, own in enumerate(standings):
+            colour = BLUE if own.like_best else GREY
+            for axes, (point, *ends) in (
+                (values, (own.value, own.low, own.high)),
+                (gaps, (own.difference, own.difference_low, own.difference_high)),
+            ):
+                axes.plot(ends, [line, line], color=colour, linewidth=2)
+                axes.plot(point, line, "o", color=colour)
+        values.set_yticks(range(len(standings)), [as_text(own.model) for own in standings])
+        values.set_ylim(len(standings) - 0.4, -0.6)
+    return figure

@@ -1,0 +1,92 @@
+"""Resamples, as how often each row is drawn."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._inputs.options import whole_number
+from fastmetrics._kernels.resampling import DRAWS, tally_draws
+from fastmetrics._limits import MAX_RESAMPLED_ROWS, MAX_RESAMPLES
+from fastmetrics._types import Array, Data
+
+
+@dataclass
+class Draws:
+    """Up to DRAWS resamples, as the kernels read them."""
+
+    times: Array
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+
+@dataclass
+class Resamples:
+    """A number to draw with a seed, or the caller's own row indices."""
+
+    given: Data
+    seed: Any
+    rows: int
+
+    def __post_init__(self) -> None:
+        if self.rows > MAX_RESAMPLED_ROWS:
+            raise ValueError(
+                f"{self.rows:,} rows is above the limit of {MAX_RESAMPLED_ROWS:,} for resampling."
+            )
+        if len(self) > MAX_RESAMPLES:
+            raise ValueError(f"{len(self):,} resamples is above the limit of {MAX_RESAMPLES:,}.")
+        try:
+            self._random = np.random.default_rng(self.seed)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"seed must be a whole number from 0, or a NumPy Generator; got {self.seed!r:.60}."
+            ) from None
+
+    def __len__(self) -> int:
+        if self._indices is not None:
+            return len(self._indices)
+        return whole_number("resamples", 0 if self.given is None else self.given, lowest=1) or 0
+
+    @cached_property
+    def _indices(self) -> list[Array] | None:
+        is_list = isinstance(self.given, list | tuple)
+        if not is_list and np.ndim(self.given) == 0:
+            return None
+        sets = self.given if is_list else np.asarray(self.given)
+        if not len(sets):
+            raise ValueError("resamples is empty.")
+        return [self._checked(np.asarray(own), number) for number, own in enumerate(sets)]
+
+    def _checked(self, drawn: Array, number: int) -> Array:
+        if drawn.ndim != 1 or not 0 < len(drawn) < 2**32 or drawn.dtype.kind not in "iu":
+            raise ValueError(
+                "resamples must be a number, or a matrix of integer row indices with one resample "
+                f"a row; its row {number} has shape {drawn.shape} and type {drawn.dtype}."
+            )
+        if drawn.min() < 0 or drawn.max() >= self.rows:
+            column = np.argmax((drawn < 0) | (drawn >= self.rows))
+            raise ValueError(
+                f"resamples has {drawn[column]} at row {number}, column {column}. Row indices "
+                f"must be from 0 to {self.rows - 1}."
+            )
+        return drawn
+
+    def __iter__(self) -> Iterator[Draws]:
+        fresh = (self._random.integers(0, self.rows, self.rows) for _ in range(len(self)))
+        sets = iter(self._indices or fresh)
+        for done in range(0, len(self), DRAWS):
+            yield Draws(self._tally(itertools.islice(sets, DRAWS)), min(DRAWS, len(self) - done))
+
+    def _tally(self, sets: Iterable[Array]) -> Array:
+        times: Array = np.zeros((self.rows + 1) * DRAWS, np.uint8)
+        for resample, drawn in enumerate(sets):
+            drawn = np.ascontiguousarray(drawn, np.int64)
+            if tally_draws(1, drawn, resample, times):  # the caller repeats a row 256 times
+                times = times.astype(np.uint32)
+                times[resample::DRAWS] = np.bincount(drawn, minlength=self.rows + 1)
+        return times

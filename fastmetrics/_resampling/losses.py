@@ -1,0 +1,123 @@
+"""What each row adds to the probability metrics."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastmetrics._counters.losses import ClassRows
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._kernels.codes import FN, LEFT_OUT, TN
+from fastmetrics._kernels.losses import CALIBRATION_BINS, calibrate_each_row, log_loss_of_each
+from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._resampling.draws import Draws
+from fastmetrics._resampling.outcomes import Outcomes, entry_rows, outcome_codes
+from fastmetrics._resampling.terms import Terms
+from fastmetrics._statistics.losses import CALIBRATION, LOG_LOSS, PAC
+from fastmetrics._statistics.parts import LabelSums, Sums
+from fastmetrics._statistics.plain import Plain
+from fastmetrics._types import MULTICLASS, Array
+
+_ABSENT = Plain(np.zeros(1, np.uint8), np.zeros(1), None, 1, 1)
+
+
+class _Losses:
+    def __init__(self, batch: Batch) -> None:
+        self._multiclass, self._labels = batch.task == MULTICLASS, batch.scores.columns
+        self._from_logits, self._threads = batch.threshold.from_logits, batch.options.threads
+
+    def _of_rows(self, cells: Plain) -> ClassRows:
+        return ClassRows(cells, self._from_logits, self._threads)
+
+    def _of_cells(self, cells: Plain) -> Array:
+        losses, parts = (
+            np.empty(len(cells.scores)),
+            plan_parts(self._threads, 32 * len(cells.scores)),
+        )
+        log_loss_of_each(parts, cells.truth, cells.scores, int(self._from_logits), losses)
+        return losses
+
+
+class LogLoss(_Losses):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._terms = Terms((3, 1), self._threads)  # as for one label, since only totals are used
+
+    def add(self, cells: Plain, rows: Array) -> None:
+        if self._multiclass:
+            self._terms.add_rows(rows, self._of_rows(cells).losses(LOG_LOSS), 0, 1)
+            return
+        places, absent = np.arange(len(rows)).repeat(np.diff(cells.indptr)), cells.absent()
+        losses = np.bincount(places, self._of_cells(cells), len(rows))
+        kept = np.diff(cells.indptr) - np.bincount(places[np.isnan(cells.scores)], None, len(rows))
+        self._terms.add_rows(rows, losses + absent * self._of_cells(_ABSENT), 0, kept + absent)
+
+    def parts(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
+        return map(LabelSums, self._terms.tables(draws, weights))
+
+
+class Pac(_Losses):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._terms = Terms((1 + self._multiclass, self._labels), self._threads)
+        ignores_false = batch.options.ignore_index == 0
+        self._kept = Outcomes(
+            np.full(self._labels, LEFT_OUT if ignores_false else TN), self._threads
+        )
+        # Losses are listed less that of an absent cell, which then adds nothing.
+        self._base = self._of_cells(_ABSENT)
+
+    def add(self, cells: Plain, rows: Array) -> None:
+        if self._multiclass:
+            found = self._of_rows(cells)
+            self._terms.add(found.classes, rows, found.losses(PAC))
+            self._terms.add(found.classes + self._labels, rows)
+            return
+        kept = np.flatnonzero(cells.scores == cells.scores)
+        losses = self._of_cells(cells)[kept] - self._base
+        self._terms.add(cells.labels_of(kept), rows[entry_rows(cells, kept)], losses)
+        codes = outcome_codes(cells, np.zeros(len(cells.scores), bool), may_omit=True)
+        self._kept.add(rows, self._kept.unusual(cells, codes))
+
+    def parts(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
+        tables = self._terms.tables(draws, weights)
+        if self._multiclass:
+            yield from (LabelSums(table[[0, 1, 1]]) for table in tables)
+            return
+        for (losses,), counts in zip(tables, self._kept.tables(draws, weights), strict=True):
+            kept = counts[TN] + counts[FN]
+            yield LabelSums(np.array([losses + self._base * kept, counts[FN], kept]))
+
+
+class Calibration(_Losses):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._terms = Terms((CALIBRATION_BINS + 2,), self._threads)
+
+    def _by_row(self, cells: Plain, from_logits: bool) -> Array:
+        sums = np.zeros((len(cells), CALIBRATION_BINS + 2))
+        parts = plan_parts(self._threads, 16 * len(cells.scores))
+        calibrate_each_row(parts, cells.truth, cells.scores, cells.indptr, int(from_logits), sums)
+        return sums.T
+
+    def add(self, cells: Plain, rows: Array) -> None:
+        if self._multiclass:
+            found = self._of_rows(cells)
+            sums = self._by_row(found.tops(), from_logits=False)
+            sums[CALIBRATION_BINS] = found.squared_errors
+        else:
+            sums = self._by_row(cells, self._from_logits)
+            sums += self._by_row(_ABSENT, self._from_logits) * cells.absent()
+        self._terms.add_rows(rows, *sums)
+
+    def parts(self, draws: Draws, weights: Array | None) -> Iterator[Sums]:
+        for sums in self._terms.tables(draws, weights):
+            table = np.zeros((4, CALIBRATION_BINS))  # only differences and totals are used
+            table[0], table[2:, 0] = np.split(sums, [CALIBRATION_BINS])
+            yield Sums(table)
+
+
+LOSSES: dict[str, type[LogLoss | Pac | Calibration]] = {
+    LOG_LOSS: LogLoss,
+    PAC: Pac,
+    CALIBRATION: Calibration,
+}

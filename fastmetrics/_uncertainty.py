@@ -1,0 +1,164 @@
+"""Bootstrap intervals, and the paired comparison of two models."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastmetrics._catalog import MetricNames, lookup, or_defaults, parse_metrics, plan_for
+from fastmetrics._dask import blocks_here
+from fastmetrics._inputs.alignment import check_row_order, column_order, own_names
+from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
+from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._intervals import Comparison, Interval, Spread, parse_confidence
+from fastmetrics._passes import measure_whole
+from fastmetrics._progress import with_bar
+from fastmetrics._resampling.draws import Resamples
+from fastmetrics._resampling.resampler import Resampler
+from fastmetrics._statistics.counts import Score
+from fastmetrics._statistics.state import Statistics
+from fastmetrics._types import Data
+
+
+def bootstrap(
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    resamples: Data = 1000,
+    confidence: float = 0.95,
+    seed: Any = None,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[str, Interval]:
+    """A percentile interval for each metric, from resampling the rows with replacement.
+
+    Parameters
+    ----------
+    resamples
+        How many to draw, or an integer matrix of row indices with one resample a row.
+    confidence
+        The share of the resamples' values that lies within the interval.
+    seed
+        Anything that `np.random.default_rng` takes.
+    y_true, y_score, metrics, sample_weight, zero_division, **options
+        As in `evaluate`.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.bootstrap([0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, ["accuracy"], seed=0)
+    {'accuracy': Interval(value=0.75, low=0.6..., high=0.8...)}
+    """
+    confidence = parse_confidence(confidence)
+    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
+    (spreads,) = _resample([batch], metrics, resamples, seed, zero_division)
+    return {key: spread.interval(confidence) for key, spread in spreads.items()}
+
+
+def compare(
+    y_true: Data,
+    score_a: Data,
+    score_b: Data,
+    metrics: MetricNames = None,
+    *,
+    resamples: Data = 1000,
+    confidence: float = 0.95,
+    seed: Any = None,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[str, Comparison]:
+    """Is model b better than model a? Both are scored on the same resamples of the rows.
+
+    The arguments are as in `bootstrap`. If k of n resamples have a difference on the rarer side of
+    0, or at 0, the p-value is 2 (k + 1) / (n + 1), and at most 1.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> truth, a, b = [0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, [0.2, 0.9, 0.6, 0.1] * 25
+    >>> result = fm.compare(truth, a, b, ["accuracy"], resamples=999, seed=0)["accuracy"]
+    >>> result.difference, result.p_value
+    (0.25, 0.002)
+    """
+    confidence, parsed = parse_confidence(confidence), parse_options(**options)
+    truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
+    second = aligned_with(first, as_matrix(score_b, "score_b"), truth)
+    batches = [whole_batch(truth, scores, sample_weight, parsed) for scores in (first, second)]
+    a, b = _resample(batches, metrics, resamples, seed, zero_division)
+    return {key: b[key].against(a[key], confidence) for key in a}
+
+
+def aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:
+    """Where the truth has no names to match them by, one model's columns follow the other's."""
+    check_row_order(first, other)
+    if own_names(truth.names) and truth.columns > 1:
+        return other
+    order = column_order(first.names, other.names, (first.argument, other.argument))
+    return other if order is None else other.select(order)
+
+
+def _resample(
+    batches: list[Batch], metrics: MetricNames, resamples: Data, seed: Any, zero_division: float
+) -> list[dict[str, Spread]]:
+    check_alike(batches)
+    names = or_defaults(parse_metrics(metrics), batches[0].task)
+    zero_division = parse_zero_division(zero_division)
+    drawn = Resamples(resamples, seed, batches[0].truth.rows)
+    models = [read_model(batch, names) for batch in batches]
+    return spreads_of(models, names, drawn, zero_division, batches[0].options.progress)
+
+
+def check_alike(batches: Sequence[Batch]) -> None:
+    first = batches[0]
+    for other in batches:
+        if (other.task, other.truth.rows) != (first.task, first.truth.rows):
+            raise ValueError(
+                f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
+                f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
+                'one shape, or pass task="binary" if two columns are the scores of 0 and 1.'
+            )
+
+
+def read_model(
+    batch: Batch, names: dict[str, str], whole: Statistics | None = None
+) -> tuple[Statistics, Resampler]:
+    plan = plan_for(names, batch.options)
+    whole = whole or measure_whole(batch, plan)
+    resampler = Resampler(batch, plan, whole)
+    for block in blocks_here(batch):
+        resampler.add(block)
+    return whole, resampler
+
+
+def spreads_of(
+    models: Sequence[tuple[Statistics, Resampler]],
+    names: dict[str, str],
+    drawn: Resamples,
+    zero_division: float,
+    progress: bool = False,
+) -> list[dict[str, Spread]]:
+    metrics = [lookup(name) for name in names.values()]
+    wholes = [[metric.reported(whole, zero_division) for metric in metrics] for whole, _ in models]
+    shape = len(models), len(metrics), len(drawn)
+    values, lost, done = np.empty(shape), np.empty(shape, bool), 0
+    for draws in with_bar(drawn, len(drawn), "resamples") if progress else drawn:
+        for model, (_, resampler) in enumerate(models):
+            for resample, state in enumerate(resampler.statistics(draws), done):
+                scores = [metric.score(state, zero_division) for metric in metrics]
+                values[model, :, resample] = [score.value for score in scores]
+                lost[model, :, resample] = list(map(_lost_a_label, scores, wholes[model]))
+        done += len(draws)
+    return [
+        {key: Spread(own[n].value, values[m, n], lost[m, n]) for n, key in enumerate(names)}
+        for m, own in enumerate(wholes)
+    ]
+
+
+def _lost_a_label(score: Score, whole: Score) -> bool:
+    more_undefined = score.unit == "label" and score.undefined > whole.undefined
+    return more_undefined or score.defined < whole.defined or score.value != score.value
