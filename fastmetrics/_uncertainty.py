@@ -108,7 +108,7 @@ def _resample(
     check_alike(batches)
     names = or_defaults(parse_metrics(metrics), batches[0].task)
     zero_division = parse_zero_division(zero_division)
-    drawn = Resamples(resamples, seed, batches[0].truth.rows)
+    drawn = Resamples(resamples, seed, batches[0].truth.rows, batches[0].options.threads)
     models = [read_model(batch, names) for batch in batches]
     return spreads_of(models, names, drawn, zero_division, batches[0].options.progress)
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import fastmetrics as fm
 from tests import naive
 from tests.problems import FORMS, in_form, names_for, problems
-from tests.support import ALL_TYPES, randoms, small_blocks, tied_scores
+from tests.support import ALL_TYPES, around, randoms, small_blocks, tied_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:auc_metric is NaN")
 
@@ -126,13 +126,29 @@ def test_masked_and_dask_arrays():
         np.testing.assert_allclose(list(found.values()), list(expected.values()))
 
 
-def test_a_seed_draws_what_numpy_draws():
+def split_mix(state):
+    while True:
+        bits = state = (state + 0x9E3779B97F4A7C15) % 2**64
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+            bits = (bits ^ bits >> shift) * factor % 2**64
+        yield bits ^ bits >> 31
+
+
+def test_a_seed_draws_what_the_reference_draws():
+    assert next(split_mix(0)) == 0xE220A8397B1DCDAF  # the generator's known first output
     truth, scores = multilabel(301)
-    drawn = np.random.default_rng(7).integers(0, 301, (70, 301))
-    assert fm.bootstrap(truth, scores, resamples=70, seed=7) == fm.bootstrap(
-        truth, scores, resamples=drawn
-    )
+    streams = map(split_mix, np.random.default_rng(7).integers(2**64, size=70, dtype="u8").tolist())
+    drawn = [[next(stream) * 301 >> 64 for _ in range(301)] for stream in streams]
+    expected = fm.bootstrap(truth, scores, resamples=drawn)
+    assert fm.bootstrap(truth, scores, resamples=70, seed=7) == expected
     assert fm.bootstrap(truth, scores, resamples=9) != fm.bootstrap(truth, scores, resamples=9)
+
+
+@given(around(8, 300), around(1, 64, 130), st.booleans(), randoms)
+def test_wide_rows(rows, labels, small, random):
+    truth, scores = multilabel(rows, labels, random)
+    with small_blocks(small):
+        assert_like_loop(truth, scores, ["mcc"], random.integers(0, rows, (2, rows)))
 
 
 def test_a_row_drawn_more_often_than_a_byte_holds():

@@ -49,6 +49,7 @@ class Bootstrap:
     def __init__(self, arguments: argparse.Namespace, loader: Loader) -> None:
         self.confidence, self.seed = parse_confidence(arguments.confidence), arguments.seed
         self._given = self.count = arguments.bootstrap
+        self._threads = arguments.threads
         if isinstance(spec := arguments.bootstrap, str):
             if vars(arguments).get("by"):
                 raise ValueError("With --by, --bootstrap takes a number of resamples, not a file.")
@@ -60,7 +61,7 @@ class Bootstrap:
             self._given, self.count, self.seed = indices.astype(np.int64), len(indices), None
 
     def resamples(self, rows: int) -> Resamples:
-        return Resamples(self._given, self.seed, rows)
+        return Resamples(self._given, self.seed, rows, self._threads)
 
     def intervals(
         self, model: tuple[Statistics, Resampler], names: dict[str, str], zero_division: float

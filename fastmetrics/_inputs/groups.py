@@ -33,7 +33,7 @@ def read_groups(groups: Data, batch: Batch) -> Groups:
             f"groups has shape {values.shape}, but needs one number or string for each of the "
             f"{batch.truth.rows} rows."
         )
-    keys, codes = _number_objects(values) if values.dtype.kind in "OT" else _number(values)
+    keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
     if missing := [code for code, key in enumerate(keys) if _is_missing(key)]:
         raise ValueError(
             f"groups has no value at row {np.isin(codes, missing).argmax()}. Give such rows a "

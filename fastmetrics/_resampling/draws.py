@@ -1,7 +1,6 @@
 """Resamples, as how often each row is drawn."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.options import whole_number
-from fastmetrics._kernels.resampling import DRAWS, tally_draws
+from fastmetrics._kernels.resampling import DRAWS, draw_rows, interleave
+from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._limits import MAX_RESAMPLED_ROWS, MAX_RESAMPLES
 from fastmetrics._types import Array, Data
 
@@ -32,6 +32,7 @@ class Resamples:
     given: Data
     seed: Any
     rows: int
+    threads: int | None
 
     def __post_init__(self) -> None:
         if self.rows > MAX_RESAMPLED_ROWS:
@@ -77,16 +78,18 @@ class Resamples:
         return drawn
 
     def __iter__(self) -> Iterator[Draws]:
-        fresh = (self._random.integers(0, self.rows, self.rows) for _ in range(len(self)))
-        sets = iter(self._indices or fresh)
         for done in range(0, len(self), DRAWS):
-            yield Draws(self._tally(itertools.islice(sets, DRAWS)), min(DRAWS, len(self) - done))
-
-    def _tally(self, sets: Iterable[Array]) -> Array:
-        times: Array = np.zeros((self.rows + 1) * DRAWS, np.uint8)
-        for resample, drawn in enumerate(sets):
-            drawn = np.ascontiguousarray(drawn, np.int64)
-            if tally_draws(1, drawn, resample, times):  # the caller repeats a row 256 times
-                times = times.astype(np.uint32)
-                times[resample::DRAWS] = np.bincount(drawn, minlength=self.rows + 1)
-        return times
+            tallies: Array = np.zeros((min(DRAWS, len(self) - done), self.rows), np.uint8)
+            parts = plan_parts(self.threads, 4 * tallies.size)
+            if self._indices is None:
+                seeds = self._random.integers(2**64, size=len(tallies), dtype=np.uint64)
+                draw_rows(parts, seeds, tallies)
+            else:
+                for resample, drawn in enumerate(self._indices[done : done + DRAWS]):
+                    counts = np.bincount(drawn.astype(np.intp), minlength=self.rows)
+                    if counts.max() > np.iinfo(tallies.dtype).max:  # never, by chance
+                        tallies = tallies.astype(np.uint32)
+                    tallies[resample] = counts
+            times = np.zeros((self.rows + 1) * DRAWS, tallies.dtype)
+            interleave(parts, tallies, times)
+            yield Draws(times, len(tallies))

@@ -76,7 +76,7 @@ class Pac(_Losses):
         losses = self._of_cells(cells)[kept] - self._base
         self._terms.add(cells.labels_of(kept), rows[entry_rows(cells, kept)], losses)
         codes = outcome_codes(cells, np.zeros(len(cells.scores), bool), may_omit=True)
-        self._kept.add(rows, self._kept.unusual(cells, codes))
+        self._kept.add_cells(rows, cells, codes)
 
     def parts(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
         tables = self._terms.tables(draws, weights)

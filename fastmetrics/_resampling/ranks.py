@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels.codes import LEFT_OUT, TN
 from fastmetrics._kernels.entries import group
-from fastmetrics._kernels.resampling import DRAWS, ENDS_RUN, IS_TRUE, ROW, sweep_ranks
+from fastmetrics._kernels.resampling import DRAWS, IS_TRUE, ROW, mark_runs, sweep_ranks
 from fastmetrics._resampling.draws import Draws
 from fastmetrics._resampling.outcomes import Outcomes, entry_rows
 from fastmetrics._resampling.terms import Terms, share_lines
@@ -80,18 +80,8 @@ class Ranks:
         for start, stop in itertools.pairwise(starts.tolist()):
             order = scores[start:stop].argsort()[::-1]
             scores[start:stop], cells[start:stop] = scores[start:][order], cells[start:][order]
-        # A tie with a positive in it is a run. So are all the negatives between two such ties.
-        ends_tie = np.ones(len(cells) + 1, bool)  # before each cell
-        np.not_equal(scores[1:], scores[:-1], out=ends_tie[1:-1])
-        ends_tie[starts] = True
-        del scores
-        edges, true = np.flatnonzero(ends_tie), np.flatnonzero(cells & IS_TRUE)
-        ties = np.searchsorted(edges, true, side="right")
-        one_each = np.diff(ties, append=-1) != 0
-        first, last, true = edges[ties[one_each] - 1], edges[ties[one_each]] - 1, true[one_each]
-        cells[true], cells[last] = cells[last], cells[true]  # such a run ends on a positive
-        cells[last] |= ENDS_RUN
-        cells[first[first > 0] - 1] |= ENDS_RUN
+        shares = share_lines(starts, self._options.threads)
+        mark_runs(len(shares) - 1, shares, starts, scores, cells)
         return starts, cells
 
     def rankings(self, draws: Draws, weights: Array | None, rows: int) -> Iterator[Ranking]:

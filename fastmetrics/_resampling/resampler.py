@@ -110,10 +110,9 @@ class Resampler:
         else:
             predicted = cells.scores >= cuts[cells.indices]
         codes = outcome_codes(cells, predicted, may_omit=piece.checked)
-        entries = self._outcomes.unusual(cells, codes)
-        self._outcomes.add(rows, entries)
+        self._outcomes.add_cells(rows, cells, codes)
         if self._ratios:
-            counts = Cells(*self._outcomes.by_row(len(rows), entries).astype(np.float64))
+            counts = Cells(*self._outcomes.by_row(cells, codes).astype(np.float64))
             for name, ratio in self._ratios.items():
                 self._add_mean(name, rows, ratio(counts))
 

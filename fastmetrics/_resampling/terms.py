@@ -48,26 +48,27 @@ class Terms:
         if self._size > 4 * len(slots):
             used, slots = np.unique(slots, return_inverse=True)
         counts = np.bincount(slots)
-        starts, filled = offsets(counts), np.flatnonzero(counts)
 
         def grouped(values: Array) -> Array:
-            group(1, slots, values, starts.copy(), placed := np.empty_like(values))
+            group(1, slots, values, offsets(counts), placed := np.empty_like(values))
             return placed
 
-        self._chunks.append(
-            _Lines(
-                filled if used is None else used,
-                offsets(counts[filled]),
-                grouped(rows.astype(np.uint32)),
-                None if amounts is None else grouped(amounts.astype(np.float64, copy=False)),
-            )
-        )
+        amounts = None if amounts is None else grouped(amounts.astype(np.float64, copy=False))
+        self.add_lines(counts, grouped(rows.astype(np.uint32)), amounts, used)
+
+    def add_lines(
+        self, counts: Array, rows: Array, amounts: Array | None = None, slots: Array | None = None
+    ) -> None:
+        """Entries that lie slot after slot, with `counts` in each of `slots`, or of all slots."""
+        filled = np.flatnonzero(counts)
+        slots = filled if slots is None else slots[filled]
+        self._chunks.append(_Lines(slots, offsets(counts[filled]), rows, amounts))
 
     def add_rows(self, rows: Array, *amounts: Array | float) -> None:
         """For each slot in turn, what these rows add."""
         table = np.array([np.broadcast_to(own, len(rows)) for own in amounts], np.float64)
-        slots, places = np.divmod(np.flatnonzero(table), len(rows))
-        self.add(slots, rows[places], table[slots, places])
+        listed, rows = table != 0, np.broadcast_to(rows.astype(np.uint32), table.shape)
+        self.add_lines(listed.sum(axis=1), rows[listed], table[listed])
 
     @cached_property
     def _used(self) -> Array:
