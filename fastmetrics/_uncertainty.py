@@ -50,8 +50,10 @@ def bootstrap(
     Examples
     --------
     >>> import fastmetrics as fm
-    >>> fm.bootstrap([0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, ["accuracy"], seed=0)
-    {'accuracy': Interval(value=0.75, low=0.6..., high=0.8...)}
+    >>> found = fm.bootstrap([0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, ["accuracy"], seed=0)
+    >>> value, low, high = found["accuracy"]
+    >>> value, round(low, 1), round(high, 1)
+    (0.75, 0.7, 0.8)
     """
     confidence = parse_confidence(confidence)
     batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))

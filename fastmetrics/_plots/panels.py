@@ -11,16 +11,16 @@ from fastmetrics._statistics.outlines import Outlines
 from fastmetrics._text import printable
 from fastmetrics._types import Array
 
-_NAMED, _MOST_DOTS, _LONGEST_NAME = 8, 5000, 24
+_NAMED, _MOST_DOTS = 8, 5000
 _UNIT = (-0.03, 1.03)
 BLUE, RED, GREY = "#2a6fb0", "#c8402f", "#8a8a8a"
 
 
-def as_text(name: str) -> str:
+def as_text(name: str, longest: int = 24) -> str:
     """Short, and never typeset as mathematics."""
     name = printable(name)
-    if len(name) > _LONGEST_NAME:
-        name = name[: _LONGEST_NAME // 2 - 1] + "…" + name[-_LONGEST_NAME // 2 :]
+    if len(name) > longest:
+        name = name[: longest // 2 - 1] + "…" + name[-longest // 2 :]
     return name.replace("$", r"\$")
 
 

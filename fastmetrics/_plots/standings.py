@@ -28,6 +28,6 @@ def plot_standings(
             ):
                 axes.plot(ends, [line, line], color=colour, linewidth=2)
                 axes.plot(point, line, "o", color=colour)
-        values.set_yticks(range(len(standings)), [as_text(own.model) for own in standings])
+        values.set_yticks(range(len(standings)), [as_text(own.model, 50) for own in standings])
         values.set_ylim(len(standings) - 0.4, -0.6)
     return figure
