@@ -4,7 +4,7 @@
 MAX_LABELS = 50_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
-# Characters in a line of text, and the rows of a sparse file that is not in CSR form.
+# Bytes in a line of text, and the rows of a sparse file that is not in CSR form.
 MAX_LINE = 1 << 28
 MAX_HELD_ROWS = 250_000_000
 # Groups of `evaluate_by`, and their labels all together, at 64 bytes each.

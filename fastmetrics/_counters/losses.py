@@ -18,6 +18,7 @@ from fastmetrics._statistics.plain import Plain
 from fastmetrics._types import MULTICLASS, Array
 
 _SHORTEST_LINE = 512
+ABSENT = Plain(np.zeros(1, np.uint8), np.zeros(1), None, 1, 1)  # one cell that a sparse row lacks
 
 
 class LossMeter:
@@ -31,13 +32,22 @@ class LossMeter:
 
     def add(self, piece: Piece) -> None:
         cells = piece.cells
-        if self._bins is None and not self._multiclass:
-            cells = self._add_by_products(cells)
-        if cells is piece.cells:
+        if self._multiclass:
             piece.check()
-        else:  # what is left is a few rows
-            Piece(cells, piece.complain, piece.checked).check()
-        faults = self._add_classes(cells) if self._multiclass else self._add_cells(cells)
+            faults = self._add_classes(cells)
+        else:
+            faults = 0
+            for wanted, add_quickly, add_rest in (
+                (bool(self._tables), self._add_by_products, self._add_losses),
+                (self._bins is not None, self._bin_by_vectors, self._add_bins),
+            ):
+                if wanted:
+                    is_simple = cells.indices is None and cells.weights is None
+                    rest = add_quickly(cells) if is_simple and not self._from_logits else cells
+                    if len(rest):
+                        replace(piece, cells=rest).check()
+                        faults |= add_rest(rest)
+                    piece.checked = True
         if faults and (self._bins is not None or LOG_LOSS in self._tables):
             piece.complain()
 
@@ -50,7 +60,7 @@ class LossMeter:
         fold = -(-_SHORTEST_LINE // cells.labels)
         pitch = fold * cells.labels
         lines = (len(cells.scores) - LANES) // pitch
-        if self._from_logits or cells.indices is not None or cells.weights is not None or lines < 1:
+        if lines < 1:
             return cells
         shape = (plan_parts(self._threads, cells.scores.nbytes, 20 * pitch), pitch + SPARE)
         products, losses, trues = np.ones(shape), np.zeros(shape), np.zeros(shape, np.uint32)
@@ -67,37 +77,44 @@ class LossMeter:
         rest = slice(lines * pitch, None)
         return replace(cells, truth=cells.truth[rest], scores=cells.scores[rest])
 
-    def _sum(self, cells: Plain, from_logits: bool, labels: int) -> tuple[Array, Array, int]:
-        """`sum_losses`: its tables as `[quantity, label or bin]`, and its flags."""
-        sizes = (labels, 0 if self._bins is None else CALIBRATION_BINS)
-        parts = plan_parts(self._threads, 32 * len(cells.scores), 64 * labels)
-        tables = [np.zeros((parts, 8 * size + (SPARE if size else 0))) for size in sizes]
+    def _bin_by_vectors(self, cells: Plain) -> Plain:
+        """Likewise. Returns the cells not added, as one column."""
+        table = np.zeros(
+            (plan_parts(self._threads, cells.scores.nbytes), 8 * CALIBRATION_BINS + SPARE)
+        )
+        if kernels.bin_probabilities(len(table), cells.truth, cells.scores, table):
+            return cells
+        self._bins += _paired_sums(table, CALIBRATION_BINS)
+        rest = slice(len(cells.scores) // LANES * LANES, None)
+        return Plain(cells.truth[rest], cells.scores[rest], None, 1, 1)
+
+    def _sum(self, cells: Plain, from_logits: bool, *, by_bin: bool) -> tuple[Array, int]:
+        """`sum_losses`: one of its tables as `[quantity, label or bin]`, and its flags."""
+        size = CALIBRATION_BINS if by_bin else cells.labels
+        parts = plan_parts(self._threads, 32 * len(cells.scores), 64 * size)
+        tables = np.zeros((parts, 8 * size + SPARE)), np.zeros((parts, 0))
         faults = kernels.sum_losses(
             parts,
             *(cells.truth, cells.scores, cells.indptr, cells.indices, cells.weights),
-            *(int(from_logits), *tables),
+            *(int(from_logits), *(tables[::-1] if by_bin else tables)),
         )
-        by_label, by_bin = (
-            (table[:, : 8 * size : 2] + table[:, 1 : 8 * size : 2]).sum(axis=0).reshape(size, 4).T
-            for table, size in zip(tables, sizes, strict=True)
-        )
-        return by_label, by_bin, faults
+        return _paired_sums(tables[0], size), faults
 
-    def _add_cells(self, cells: Plain) -> int:
-        labels = cells.labels if self._tables else 0
-        by_label, by_bin, faults = self._sum(cells, self._from_logits, labels)
+    def _add_losses(self, cells: Plain) -> int:
+        sums, faults = self._sum(cells, self._from_logits, by_bin=False)
         if cells.indices is not None and cells.width:
-            zero = Plain(np.zeros(1, np.uint8), np.zeros(1), None, 1, 1)
-            one_by_label, one_by_bin, _ = self._sum(zero, self._from_logits, 1)
-            absent = cells.absent()
-            by_label = by_label + one_by_label * np.maximum(0, cells.total_weight() - by_label[3])
-            by_bin += (
-                one_by_bin * (absent if cells.weights is None else absent * cells.weights).sum()
-            )
+            absent = np.maximum(0, cells.total_weight() - sums[3])
+            sums = sums + self._sum(ABSENT, self._from_logits, by_bin=False)[0] * absent
         for table in self._tables.values():
-            table += by_label[:3]
-        if self._bins is not None:
-            self._bins += by_bin
+            table += sums[:3]
+        return faults
+
+    def _add_bins(self, cells: Plain) -> int:
+        sums, faults = self._sum(cells, self._from_logits, by_bin=True)
+        if cells.indices is not None and cells.width:
+            absent = (cells.absent() * (1 if cells.weights is None else cells.weights)).sum()
+            sums = sums + self._sum(ABSENT, self._from_logits, by_bin=True)[0] * absent
+        self._bins += sums
         return faults
 
     def _add_classes(self, cells: Plain) -> int:
@@ -107,11 +124,16 @@ class LossMeter:
             table[0] += np.bincount(rows.classes, rows.losses(name) * weights, cells.labels)
             table[1:] += np.bincount(rows.classes, weights, cells.labels)
         if self._bins is not None:
-            by_bin = self._sum(rows.tops(), False, 0)[1]
+            by_bin = self._sum(rows.tops(), False, by_bin=True)[0]
             by_bin[2] = 0
             by_bin[2, 0] = (rows.squared_errors * weights).sum()  # only its total is used
             self._bins += by_bin
         return rows.faults
+
+
+def _paired_sums(table: Array, size: int) -> Array:
+    pairs = table[:, : 8 * size]
+    return (pairs[:, ::2] + pairs[:, 1::2]).sum(axis=0).reshape(size, 4).T
 
 
 class ClassRows:

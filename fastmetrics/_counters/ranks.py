@@ -92,11 +92,15 @@ class Ranker:
             for run in cells.runs(max(_RUN_CELLS, 2 * len(keys.values))):
                 self._add_one_line(run, parts)
         elif cells.indices is None:
-            tile = (parts, TILE_LABELS, min(TILE_ROWS, len(cells)) + 80)  # lines in different sets
+            # Each tile visits a label's keys, so it is taller where there are many.
+            rows = min(
+                len(cells), TILE_ROWS * int(np.clip(len(keys.values) / cells.labels / 4096, 1, 8))
+            )
+            tile = (parts, TILE_LABELS, rows + 80)  # lines in different sets
             ranking.rank_columns(
                 parts,
                 *(cells.truth, cells.scores, cells.weights, keys.starts, keys.values, slots),
-                *(np.empty(tile, np.uint8), np.empty(tile, cells.scores.dtype)),
+                *(np.empty(tile, np.uint8), np.empty(tile, cells.scores.dtype), rows),
             )
         else:
             self._add_sparse(cells, cells.indices, parts)

@@ -39,6 +39,11 @@ def _parse(data: bytes, delimiter: str, fields: int, types: dict[int, Any], **op
     )
 
 
+def _may_be_hexadecimal(data: bytes) -> bool:
+    """Which Arrow would read as an integer."""
+    return b"x" in data or b"X" in data
+
+
 def single_spaced(data: bytes) -> bytes:
     codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
     kept = codes != 32
@@ -53,21 +58,26 @@ def parse_table(
     wanted: Sequence[int],
     booleans: Sequence[int],
     decimal_point: str,
+    as_bytes: bool = False,
 ) -> Array | None:
-    """The `wanted` fields of each line. Those not among the `filled` must be empty."""
+    """The `wanted` fields of each line. Those not among the `filled` must be empty.
+
+    Whole numbers up to 255 are parsed sooner `as_bytes`.
+    """
     pa, fields = arrow(), data.count(delimiter.encode(), 0, data.index(b"\n")) + 1
     if b'"' in data:
         fields = filled[-1] + 1
     # Between spaces, an empty field is a second space and not a missing value.
     missing = _MISSING[delimiter == " " :]
-    if fields <= filled[-1]:
+    if fields <= filled[-1] or (as_bytes and _may_be_hexadecimal(data)):
         return None
     with suppress(pa.ArrowException):
         if fields > _WIDEST and not booleans and decimal_point == "." and b'"' not in data:
             return _parse_wide(data, delimiter, fields, filled, wanted)
         empty = sorted({*range(fields)} - {*filled})
-        types = dict.fromkeys(wanted, pa.float64()) | dict.fromkeys(booleans, pa.bool_())
-        options = {"null_values": missing, "decimal_point": decimal_point}
+        types = dict.fromkeys(wanted, pa.uint8() if as_bytes else pa.float64())
+        types |= dict.fromkeys(booleans, pa.bool_())
+        options = {"null_values": [] if as_bytes else missing, "decimal_point": decimal_point}
         table = _parse(
             data, delimiter, fields, types | dict.fromkeys(empty, pa.binary()), **options
         )
@@ -78,7 +88,7 @@ def parse_table(
         if booleans:
             table = table.cast(pa.schema([(name, pa.float64()) for name in table.column_names]))
         (batch,) = table.combine_chunks().to_batches()
-        return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
+        return np.asarray(batch.to_tensor(null_to_nan=not as_bytes, row_major=False))
     return None
 
 
@@ -111,7 +121,7 @@ def parse_pairs(data: bytes) -> tuple[Array, Array] | None:
     """The labels and the scores of `label:score` pairs with white space between them."""
     pa, lines = arrow(), data.translate(bytes.maketrans(b" \t", b"\n\n"))
     with suppress(pa.ArrowException):
-        if b"x" not in data and b"X" not in data:  # Arrow reads hexadecimal integers
+        if not _may_be_hexadecimal(data):
             types = {0: pa.int64(), 1: pa.float64()}
             table = _parse(lines, ":", 2, types, null_values=[], quotes=False, skips_empty=True)
             return np.asarray(table[0]), np.asarray(table[1])

@@ -3,60 +3,64 @@
 import os
 import re
 import zlib
+from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._files.source import Source
 from fastmetrics._limits import MAX_LINE
+from fastmetrics._types import Array
 
-CHUNK_CHARACTERS = 1 << 21
+CHUNK_BYTES = 1 << 21
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _LINES_IN_QUOTES = 200, 1 << 15, 10_000
 _PARSERS = min(8, os.cpu_count() or 1)
 
 _BLANK = rb"[ \t,;|]*+(?:#(?: .*)?|```\w*)?\n"  # bare separators, a comment, or a code fence
 BLANK_LINE, _BLANK_LINES = re.compile(_BLANK), re.compile(rb"(?m)^" + _BLANK)
 _MAY_START_BLANK = np.isin(np.arange(256), list(b" \t,;|#`\n"))
-_QUOTED = re.compile(r'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+"')
+_QUOTED = re.compile(rb'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+"')
 
 
 def _read_chunks(source: Source, skipped: int = 0) -> Iterator[bytes]:
-    """A line break within quotes becomes a space, so a line is what a spreadsheet calls a row."""
-    with source.text() as file:
+    """A line break within quotes becomes a space, so a line is what a spreadsheet calls a row.
 
-        def rest_of_line() -> str:
+    Arrow parses bytes, and a round trip through `str` would add a third to its time.
+    """
+    with source.open() as file:
+
+        def rest_of_line() -> bytes:
             line = file.readline(MAX_LINE)
             if len(line) == MAX_LINE:
-                raise ValueError(
-                    f"{source.path} has a line above the limit of {MAX_LINE:,} characters."
-                )
+                raise ValueError(f"{source.path} has a line above the limit of {MAX_LINE:,} bytes.")
             return line
 
-        while text := file.read(CHUNK_CHARACTERS):
-            text += rest_of_line()
-            if '"' in text:
-                parts, quotes = [text], text.count('"')
-                while quotes % 2 and len(parts) < _LINES_IN_QUOTES and (line := rest_of_line()):
-                    parts.append(line)
-                    quotes += line.count('"')
-                text = _without_quoted_breaks("".join(parts))
-            chunk = (text if text.endswith("\n") else text + "\n").encode()
+        start = file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8)
+        while chunk := b"".join([start, file.read(CHUNK_BYTES), rest_of_line()]):
+            parts, quotes, start = [chunk], chunk.count(b'"') if b'"' in chunk else 0, b""
+            while quotes % 2 and len(parts) < _LINES_IN_QUOTES and (line := rest_of_line()):
+                parts.append(line)
+                quotes += line.count(b'"')
+            chunk = b"".join(parts)
+            if not chunk.isascii():
+                chunk.decode()  # raises here, where the source explains it
+            if b"\r" in chunk:
+                chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if quotes and any(line.count(b'"') % 2 for line in chunk.split(b"\n")):
+                chunk = _QUOTED.sub(lambda field: field[0].replace(b"\n", b" "), chunk)
+            if not chunk.endswith(b"\n"):
+                chunk += b"\n"
             if skipped:
                 *dropped, chunk = chunk.split(b"\n", skipped)
                 skipped -= len(dropped)
             if chunk:
                 yield chunk
-
-
-def _without_quoted_breaks(text: str) -> str:
-    if not any(line.count('"') % 2 for line in text.split("\n")):
-        return text
-    return _QUOTED.sub(lambda field: field[0].replace("\n", " "), text)
 
 
 def head_lines(source: Source) -> list[str]:
@@ -105,6 +109,27 @@ class Chunk:
         ]
 
 
+def _on_threads(function: Callable[[Any], Any], chunks: Iterator[Any]) -> Iterator[Any]:
+    """`map`, a few chunks ahead. That of an executor would first read them all."""
+    waiting: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(_PARSERS) as pool:
+        for chunk in chunks:
+            waiting.append(pool.submit(function, chunk))
+            if len(waiting) > _PARSERS:
+                yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+def _find_blanks(chunk: bytes) -> tuple[int, Array]:
+    """Its size, and whether each of its lines is blank."""
+    codes = np.frombuffer(chunk, np.uint8)
+    starts = np.append(0, np.flatnonzero(codes == 10)[:-1] + 1)
+    blank = _MAY_START_BLANK.take(codes.take(starts))
+    blank[blank] = [bool(BLANK_LINE.match(chunk, at)) for at in starts[blank].tolist()]
+    return len(chunk), blank
+
+
 class Lines:
     """The lines after the first `skipped`. Blank ones are not rows, unless `fit` makes them so."""
 
@@ -113,11 +138,7 @@ class Lines:
         self._counts: list[tuple[int, int]] = []  # of each chunk's lines, and its blank ones
         self.size = self._total = self.to_last_filled = 0
         self.gaps = so_far = 0  # a checksum of where blank lines are among the others
-        for chunk in _read_chunks(source, skipped):
-            codes = np.frombuffer(chunk, np.uint8)
-            starts = np.append(0, np.flatnonzero(codes == 10)[:-1] + 1)
-            blank = _MAY_START_BLANK[codes[starts]]
-            blank[blank] = [bool(BLANK_LINE.match(chunk, at)) for at in starts[blank].tolist()]
+        for size, blank in _on_threads(_find_blanks, _read_chunks(source, skipped)):
             positions = (self._total + np.flatnonzero(blank)).astype(np.int64)
             if not blank.all():
                 last = self._total + len(blank) - int(blank[::-1].argmin())
@@ -125,7 +146,7 @@ class Lines:
                 self.to_last_filled = last
             so_far = zlib.crc32(positions.data, so_far)
             self._counts.append((len(blank), int(np.count_nonzero(blank))))
-            self._total, self.size = self._total + len(blank), self.size + len(chunk)
+            self._total, self.size = self._total + len(blank), self.size + size
         self.rows = self._filled = sum(lines - blank for lines, blank in self._counts)
 
     def fit(self, rows: int) -> None:
@@ -147,15 +168,8 @@ class Lines:
             line, row = line + lines, row + rows
 
     def parsed(self, parse: Callable[[Chunk], Any]) -> Iterator[Any]:
-        """Each chunk's rows in order, parsed a few at a time on other threads."""
-        waiting: deque[Future[Any]] = deque()
-        with ThreadPoolExecutor(_PARSERS) as pool:
-            for chunk in self.chunks():
-                waiting.append(pool.submit(self._parse, parse, chunk))
-                if len(waiting) > _PARSERS:
-                    yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        """Each chunk's rows, in order."""
+        return _on_threads(partial(self._parse, parse), self.chunks())
 
     def _parse(self, parse: Callable[[Chunk], Any], chunk: Chunk) -> Any:
         rows = parse(chunk)

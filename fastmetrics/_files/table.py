@@ -71,12 +71,18 @@ class TextTable(File):
             columns,
             [column for column in columns if first[column].lower() in BOOLEANS],
             "," if "," in cells and "." not in cells else "." if "." in cells else None,
+            set(cells.split()) <= {"0", "1"},
         )
         read = Forward(self.path, partial(self._lines.parsed, parse))
         return dense_matrix(self.path, self.rows, len(columns), read)
 
     def _parse(
-        self, columns: Sequence[int], booleans: list[int], decimal_point: str | None, chunk: Chunk
+        self,
+        columns: Sequence[int],
+        booleans: list[int],
+        decimal_point: str | None,
+        binary: bool,
+        chunk: Chunk,
     ) -> Array:
         fields, delimiter = self.layout.fields, self.layout.delimiter
         if self._lines.size > _WORTH_ARROW and arrow_text.arrow():
@@ -88,7 +94,9 @@ class TextTable(File):
                 booleans=[fields[column] for column in booleans],
                 decimal_point=decimal_point or ".",
             )
-            values = parse(data := chunk.data())
+            values = parse(data := chunk.data(), as_bytes=binary)
+            if values is None and binary:
+                values = parse(data)
             if values is None and delimiter == SPACES:
                 values = parse(arrow_text.single_spaced(data))
             if values is not None and len(values) == chunk.rows:

@@ -20,6 +20,7 @@ from fastmetrics._kernels.simd import (
     Vector,
     bitmask,
     convert,
+    count_bits,
     load,
     load_padded,
     nan_bits,
@@ -32,8 +33,7 @@ from fastmetrics._types import Array
 
 LANES = 64
 READ_AHEAD = 3072  # cells
-_GROUP_CELLS = 8192
-_PLAIN_LANES = 32  # with more, cuts and counters do not fit in the registers of AVX2
+_PLAIN_LANES = 32  # with more, the loops do not fit in the registers of AVX2
 
 
 @inlined
@@ -150,6 +150,14 @@ def classify(
     return faults
 
 
+@inlined
+def watch_for_nan(watch: Vector, scores: Vector, half_infinity: int | None) -> Vector:
+    """A vector that has `any_nan` from the first NaN on. So has a sum of both infinities."""
+    if half_infinity is None:
+        return watch + scores
+    return where((scores & 0x7FFF) > watch, scores & 0x7FFF, watch)
+
+
 @helper
 def count_plain_lines(
     truth: Array,
@@ -163,37 +171,70 @@ def count_plain_lines(
 ) -> bool:
     """`classify` and `tally_across` in one loop, for the usual cells: zeros, ones and no NaN.
 
-    Returns whether all were such; if not, `lanes` is spoilt. Reads LANES cells past the last line.
+    `lanes` must be clear. Returns whether all cells were such; if not, `lanes` is spoilt. Reads
+    LANES cells past the last line, and in strict order, which hardware prefetchers reward.
     """
-    group, suspects = max(4, _GROUP_CELLS // pitch), 0
+    predicted, trues, tp = lanes[FP], lanes[FN], lanes[TP]
+    watch, odd = splat(scores.dtype.type(0), _PLAIN_LANES), splat(truth.dtype.type(0), _PLAIN_LANES)
     period = len(cuts) - LANES
-    for first in range(0, lines, group):
-        taken = min(group, lines - first)
-        # Counters stay in registers down a group of lines, while the next is prefetched in order.
-        ahead = (first + group) * pitch
+    for line in range(lines):
         for start in range(0, pitch, _PLAIN_LANES):
+            at = line * pitch + start
+            prefetch(scores, at + READ_AHEAD, _PLAIN_LANES)
+            prefetch(truth, at + READ_AHEAD, _PLAIN_LANES)
+            given, bits = load(scores, at, _PLAIN_LANES), load(truth, at, _PLAIN_LANES)
             cut = load(cuts, start if start < period else 0, _PLAIN_LANES)
-            predicted = true = tp = splat(np.uint8(0), _PLAIN_LANES)
-            for at in range(first * pitch + start, (first + taken) * pitch + start, pitch):
-                prefetch(scores, ahead, _PLAIN_LANES)
-                prefetch(truth, ahead, _PLAIN_LANES)
-                ahead += _PLAIN_LANES
-                given, bits = load(scores, at, _PLAIN_LANES), load(truth, at, _PLAIN_LANES)
-                values, _ = comparable(given, half_infinity)
-                suspects |= bitmask((bits != 0) ^ (bits == one)) | any_nan(given, half_infinity)
-                predicted += convert(values >= cut, np.uint8)
-                true += convert(bits == one, np.uint8)
-                tp += convert((bits == one) & (values >= cut), np.uint8)
-            _add(lanes[TN], start, tp - predicted - true + taken)
-            _add(lanes[FP], start, predicted - tp)
-            _add(lanes[FN], start, true - tp)
-            _add(lanes[TP], start, tp)
-    return suspects == 0
+            positive, true = comparable(given, half_infinity)[0] >= cut, bits == one
+            watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+            _count(predicted, start, positive)
+            _count(trues, start, true)
+            _count(tp, start, positive & true)
+    for start in range(0, pitch, LANES):
+        both = load(tp, start, LANES)
+        fp, fn = load(predicted, start, LANES) - both, load(trues, start, LANES) - both
+        store(predicted, start, fp)
+        store(trues, start, fn)
+        store(lanes[TN], start, splat(np.uint8(lines), LANES) - both - fp - fn)
+    return not any_nan(watch, half_infinity) | bitmask(odd != 0)
 
 
 @inlined
-def _add(counters: Array, start: int, more: Vector) -> None:
-    store(counters, start, load(counters, start, _PLAIN_LANES) + more)
+def _count(counters: Array, start: int, mask: Vector) -> None:
+    store(counters, start, load(counters, start, _PLAIN_LANES) + convert(mask, np.uint8))
+
+
+@helper
+def count_plain_run(
+    truth: Array,
+    one: int,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    counts: Array,
+    gaps: tuple[int, int],
+) -> bool:
+    """The same for whole vectors of one label. `counts[outcome]` changes only if all were usual.
+
+    `gaps` says how many cells after its end the next run of truth, and of scores, starts.
+    """
+    watch, odd = splat(scores.dtype.type(0), _PLAIN_LANES), splat(truth.dtype.type(0), _PLAIN_LANES)
+    cut, predicted, trues, tp = splat(cuts[0], _PLAIN_LANES), 0, 0, 0
+    for at in range(0, len(scores), _PLAIN_LANES):
+        beyond = at + READ_AHEAD >= len(scores)
+        prefetch(truth, at + READ_AHEAD + beyond * gaps[0], _PLAIN_LANES)
+        prefetch(scores, at + READ_AHEAD + beyond * gaps[1], _PLAIN_LANES)
+        given, bits = load(scores, at, _PLAIN_LANES), load(truth, at, _PLAIN_LANES)
+        positive, true = bitmask(comparable(given, half_infinity)[0] >= cut), bits == one
+        watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+        predicted, trues = predicted + count_bits(positive), trues + count_bits(bitmask(true))
+        tp += count_bits(positive & bitmask(true))
+    if any_nan(watch, half_infinity) | bitmask(odd != 0):
+        return False
+    counts[TN] += len(scores) - predicted - trues + tp
+    counts[FP] += predicted - tp
+    counts[FN] += trues - tp
+    counts[TP] += tp
+    return True
 
 
 @helper

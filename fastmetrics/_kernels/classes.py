@@ -41,7 +41,7 @@ from fastmetrics._kernels.tallies import is_weight
 from fastmetrics._types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector
-_PAIRS = 64
+_WIDE, _PAIRS = 32, 64
 
 
 @inlined
@@ -66,21 +66,19 @@ def _narrow_arg_max(scores: Array, half_infinity: int | None, begin: int, classe
 
 @inlined
 def _wide_arg_max(scores: Array, half_infinity: int | None, begin: int, classes: int) -> int:
-    last = begin + classes - LANES  # the last vector overlaps the one before
-    prefetch(scores, last + READ_AHEAD, LANES)
-    best, _ = comparable(load(scores, last, LANES), half_infinity)
-    nans = any_nan(load(scores, last, LANES), half_infinity)
-    for start in range(begin, last, LANES):
-        prefetch(scores, start + READ_AHEAD, LANES)
-        given = load(scores, start, LANES)
-        values, _ = comparable(given, half_infinity)
-        best, nans = where(best > values, best, values), nans | any_nan(given, half_infinity)
-    top = splat(lane_max(best), LANES)
-    for start in range(begin, begin + classes if nans == 0 else begin, LANES):
-        values, _ = comparable(load(scores, min(start, last), LANES), half_infinity)
-        if bitmask(values == top):
-            return min(start, last) - begin + lowest_bit(bitmask(values == top))
-    return NO_CLASS
+    """Each lane keeps its best and where that was. Memory would idle during a second scan."""
+    prefetch(scores, begin + READ_AHEAD, _WIDE)
+    given = load(scores, begin, _WIDE)
+    best, nans = comparable(given, half_infinity)[0], any_nan(given, half_infinity)
+    starts = splat(np.int32(0), _WIDE)
+    for next_start in range(_WIDE, classes, _WIDE):
+        start = min(next_start, classes - _WIDE)  # the last vector overlaps the one before
+        prefetch(scores, begin + start + READ_AHEAD, _WIDE)
+        given = load(scores, begin + start, _WIDE)
+        values, nans = comparable(given, half_infinity)[0], nans | any_nan(given, half_infinity)
+        best, starts = where(values > best, values, best), where(values > best, start, starts)
+    from_end = splat(np.int32(classes), _WIDE) - starts - lane_numbers(starts)
+    return NO_CLASS if nans else classes - lane_max(where(best == lane_max(best), from_end, 0))
 
 
 @kernel("ids")

@@ -4,20 +4,45 @@ import math
 
 import numpy as np
 
+from fastmetrics._kernels.cells import READ_AHEAD
 from fastmetrics._kernels.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._kernels.compiler import inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.scatter import two_sum
-from fastmetrics._kernels.simd import bitmask, convert, load, prefetch, splat, store, where
+from fastmetrics._kernels.simd import (
+    Vector,
+    bitmask,
+    convert,
+    count_bits,
+    lane_numbers,
+    lane_sum,
+    load,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    truncate,
+    where,
+)
 from fastmetrics._types import Array
 
 LANES = 32
 CLIP = 1e-15
 CALIBRATION_BINS = 15
+_LAST_BIN = CALIBRATION_BINS - 1
 _GROUP = 8
+_TILE, _UNFLUSHED = 256, 1 << 15
+_TABLES, _TABLE = 8, 64
+_ALL_TABLES = _TABLES * _TABLE
 _TINY = 1e-180  # times a group of clipped probabilities, still a normal float64
 _MOST_LOSS = -math.log(CLIP), -math.log(1 - (1 - CLIP))  # of a true cell, and of a false one
 _LEAST_LOSS = -math.log(1 - CLIP)
+
+
+@inlined
+def _are_probabilities(truth: Vector, scores: Vector) -> int:
+    """A bit for each cell with such a score, and with 0 or 1 as its truth."""
+    return bitmask((scores >= 0) & (scores <= 1) & (truth < 2))
 
 
 @kernel("products", "losses", "trues")
@@ -47,9 +72,7 @@ def multiply_likelihoods(
                 prefetch(truth, ahead, LANES)
                 ahead += LANES
                 bits, given = load(truth, at, LANES), load(scores, at, LANES)
-                suspects |= ~bitmask(
-                    (given >= 0) & (splat(scores.dtype.type(1), LANES) >= given) & (bits < 2)
-                )
+                suspects |= ~_are_probabilities(bits, given)
                 chance = convert(given, np.float64)
                 chance = where(chance > CLIP, chance, CLIP)
                 chance = where(chance < 1 - CLIP, chance, 1 - CLIP)
@@ -87,6 +110,52 @@ def _calibrate(score: float, from_logits: int) -> tuple[float, int]:
     """The probability, and its bin."""
     chance = 1 / (1 + math.exp(-score)) if from_logits else min(max(score, 0.0), 1.0)
     return chance, min(np.int64(chance * CALIBRATION_BINS), CALIBRATION_BINS - 1)
+
+
+@kernel("by_bin")
+def bin_probabilities(part: int, parts: int, truth: Array, scores: Array, by_bin: Array) -> int:
+    """`sum_losses`' bins for whole vectors of probabilities, with all squared errors in the first.
+
+    If it flags a cell, the sums are spoilt.
+    """
+    # A slot holds the sum and the number of the false, or the true, cells of one bin. Neighbours
+    # have tables of their own, or each addition would wait for the one before.
+    tables, places = scratch(_ALL_TABLES, np.float64), scratch(_TILE, np.int32)
+    chances, first_lane = scratch(_TILE, np.float64), lane_numbers(splat(0.0, 2)) == 0
+    own_table = (lane_numbers(splat(np.int32(0), LANES)) & (_TABLES - 1)) * _TABLE
+    first, last = share(len(scores) // LANES, part, parts)
+    valid = -1
+    for flushed in range(first * LANES, last * LANES, _UNFLUSHED):
+        squares, stop = splat(0.0, LANES), min(last * LANES, flushed + _UNFLUSHED)
+        for slot in range(0, _ALL_TABLES, LANES):
+            store(tables, slot, splat(0.0, LANES))
+        for tile in range(flushed, stop, _TILE):
+            cells = min(_TILE, stop - tile)
+            for at in range(0, cells, LANES):
+                prefetch(scores, tile + at + READ_AHEAD, LANES)
+                prefetch(truth, tile + at + READ_AHEAD, LANES)
+                bits, given = load(truth, tile + at, LANES), load(scores, tile + at, LANES)
+                valid &= _are_probabilities(bits, given)
+                chance = convert(given, np.float64)
+                error = chance - convert(bits, np.float64)
+                squares += error * error
+                scaled = where(chance > 0, chance * CALIBRATION_BINS, 0)
+                place = truncate(where(scaled < _LAST_BIN, scaled, _LAST_BIN))
+                store(places, at, own_table + place * 4 + convert(bits != 0, np.int32) * 2)
+                store(chances, at, chance)
+            for cell in range(np.uint64(cells)):
+                added = where(first_lane, splat(chances[cell], 2), 1)
+                store(tables, places[cell], load(tables, places[cell], 2) + added)
+        _add(by_bin[part], 2, lane_sum(squares))
+        for place in range(CALIBRATION_BINS):
+            sums = splat(0.0, 4)
+            for table in range(_TABLES):
+                sums += load(tables, table * _TABLE + 4 * place, 4)
+            store(chances, 0, sums)
+            _add(by_bin[part], 4 * place, chances[3])
+            _add(by_bin[part], 4 * place + 1, chances[0] + chances[2])
+            _add(by_bin[part], 4 * place + 3, chances[1] + chances[3])
+    return 0 if count_bits(valid) >= LANES else SUSPECT
 
 
 @kernel("losses")

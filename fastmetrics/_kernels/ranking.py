@@ -47,6 +47,10 @@ def _rank_line(
     samples, roots = scratch(_SAMPLES, keys.dtype), scratch(_FAN, keys.dtype)
     found, stride = scratch(_BATCH, np.int64), count
     sampled = count > _LEAF and len(scores) >= _BATCH
+    if sampled and count < 8 * len(scores):  # most will be needed, and come sooner in order
+        for key in range(0, count, 16):
+            prefetch(keys, key, 16)
+            prefetch(slots, 4 * key, 64)
     if sampled:
         stride = (count + _SAMPLES - 1) // _SAMPLES
         for sample in range(_SAMPLES):
@@ -113,14 +117,15 @@ def rank_columns(
     slots: Array,
     truth_tiles: Array,
     score_tiles: Array,
+    tile_rows: int,
 ) -> int:
     """For flattened rows. Tiles are transposed, so that one label's keys stay in the cache."""
     labels, true, tile = len(starts) - 1, truth_tiles[part], score_tiles[part]
     first, last = share(labels, part, parts)
     for left in range(first, last, TILE_LABELS):
         width = min(TILE_LABELS, last - left)
-        for top in range(0, len(scores) // labels, TILE_ROWS):
-            rows = min(TILE_ROWS, len(scores) // labels - top)
+        for top in range(0, len(scores) // labels, tile_rows):
+            rows = min(tile_rows, len(scores) // labels - top)
             for row in range(np.uint64(rows)):
                 cell = (top + np.int64(row)) * labels + left
                 prefetch(scores, cell + 24 * labels, _LINE_PAIR)

@@ -87,7 +87,14 @@ for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define_operator(getattr(operator, _name), _arithmetic(_name))
     _define_operator(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
 _define_operator(operator.truediv, _arithmetic("div"))  # of floats
-for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "gt": ">", "ge": ">="}.items():
+for _name, _symbol in {
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), compares=True)
 
 
@@ -233,6 +240,17 @@ def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
         return widen(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
+
+
+@intrinsic
+def truncate(typing: Any, vector: Any) -> _Typed:
+    """Float lanes as int32, which must hold them."""
+    result = _VectorType(types.int32, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fptosi(args[0], context.get_value_type(result))
+
+    return result(vector), generate
 
 
 def _halves(builder: Any, vector: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from fastmetrics._kernels.cells import (
     READ_AHEAD,
     classify,
     count_plain_lines,
+    count_plain_run,
     mark_sparse_truth,
 )
 from fastmetrics._kernels.codes import LEFT_OUT, TP
@@ -33,7 +34,6 @@ from fastmetrics._kernels.tallies import (
 from fastmetrics._types import Array
 
 TILE_CELLS = 1 << 15
-_WIDEST_PLAIN = 1 << 14  # a prefetched group of wider rows would not stay in the cache
 _COLUMN_TILE = 1 << 14
 _COLUMN_SCRATCH = _COLUMN_TILE + PADDING
 _CUT_SCRATCH = 2 * LANES
@@ -68,9 +68,9 @@ def _count_while_plain(
 ) -> int:
     """Count from row `first` while no cell needs care. Returns the first row not counted."""
     labels, pitch = len(totals), fold * len(totals)
-    while pitch <= _WIDEST_PLAIN:
+    while True:
         readable = (len(scores) - LANES - first * labels) // pitch
-        lines = min(BYTE_CAPACITY // 8 * 8, (last - first) // fold, readable)
+        lines = min(BYTE_CAPACITY, (last - first) // fold, readable)
         if lines < 1:
             break
         cells = slice(first * labels, None)
@@ -214,10 +214,21 @@ def count_by_columns(
     """For vectors and Fortran-order matrices, passed transposed. One cut, or one a label."""
     codes, label_cut = scratch(_COLUMN_SCRATCH, np.uint8), scratch(_CUT_SCRATCH, cuts.dtype)
     first, last = share(scores.shape[1], part, parts)
-    faults = 0
+    faults, plain, run = 0, True, slice(first, last - (last - first) % LANES)
+    gaps = (
+        truth.strides[0] // truth.itemsize - (last - first),
+        scores.strides[0] // scores.itemsize - (last - first),
+    )
     for label in range(len(scores)):
         store(label_cut, 0, splat(cuts[min(label, len(cuts) - 1)], _CUT_SCRATCH))
-        for start in range(first, last, _COLUMN_TILE):
+        begin = first
+        if weights is None and row_counts is None:
+            true, given = truth[label][run], scores[label][run]
+            plain = plain and count_plain_run(
+                true, truth_rule[0], given, half_infinity, label_cut, counts[part, label], gaps
+            )
+            begin = run.stop if plain else first
+        for start in range(begin, last, _COLUMN_TILE):
             cells = scores[label, start : min(last, start + _COLUMN_TILE)]
             faults |= classify(
                 truth[label], start, truth_rule, cells, half_infinity, label_cut, codes

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastmetrics._counters.losses import ClassRows
+from fastmetrics._counters.losses import ABSENT, ClassRows
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels.codes import FN, LEFT_OUT, TN
 from fastmetrics._kernels.losses import CALIBRATION_BINS, calibrate_each_row, log_loss_of_each
@@ -16,8 +16,6 @@ from fastmetrics._statistics.losses import CALIBRATION, LOG_LOSS, PAC
 from fastmetrics._statistics.parts import LabelSums, Sums
 from fastmetrics._statistics.plain import Plain
 from fastmetrics._types import MULTICLASS, Array
-
-_ABSENT = Plain(np.zeros(1, np.uint8), np.zeros(1), None, 1, 1)
 
 
 class _Losses:
@@ -49,7 +47,7 @@ class LogLoss(_Losses):
         places, absent = np.arange(len(rows)).repeat(np.diff(cells.indptr)), cells.absent()
         losses = np.bincount(places, self._of_cells(cells), len(rows))
         kept = np.diff(cells.indptr) - np.bincount(places[np.isnan(cells.scores)], None, len(rows))
-        self._terms.add_rows(rows, losses + absent * self._of_cells(_ABSENT), 0, kept + absent)
+        self._terms.add_rows(rows, losses + absent * self._of_cells(ABSENT), 0, kept + absent)
 
     def parts(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
         return map(LabelSums, self._terms.tables(draws, weights))
@@ -64,7 +62,7 @@ class Pac(_Losses):
             np.full(self._labels, LEFT_OUT if ignores_false else TN), self._threads
         )
         # Losses are listed less that of an absent cell, which then adds nothing.
-        self._base = self._of_cells(_ABSENT)
+        self._base = self._of_cells(ABSENT)
 
     def add(self, cells: Plain, rows: Array) -> None:
         if self._multiclass:
@@ -106,7 +104,7 @@ class Calibration(_Losses):
             sums[CALIBRATION_BINS] = found.squared_errors
         else:
             sums = self._by_row(cells, self._from_logits)
-            sums += self._by_row(_ABSENT, self._from_logits) * cells.absent()
+            sums += self._by_row(ABSENT, self._from_logits) * cells.absent()
         self._terms.add_rows(rows, *sums)
 
     def parts(self, draws: Draws, weights: Array | None) -> Iterator[Sums]:

@@ -64,6 +64,6 @@ def any_parser(request, monkeypatch):
         monkeypatch.setattr(arrow_text, "arrow", lambda: None)
     elif request.param != "Arrow":
         monkeypatch.setattr(arrow_text, "_WIDEST", 1)
-        monkeypatch.setattr("fastmetrics._files.lines.CHUNK_CHARACTERS", 20)
+        monkeypatch.setattr("fastmetrics._files.lines.CHUNK_BYTES", 20)
         monkeypatch.setattr("fastmetrics._inputs.matrix.PIECE_CELLS", 7)
         monkeypatch.setattr("fastmetrics._files.file.PIECE_CELLS", 7)

@@ -335,6 +335,6 @@ def test_a_fault_far_below_the_first_lines(score):
 
 
 def test_a_line_past_the_limit(score, monkeypatch):
-    monkeypatch.setattr("fastmetrics._files.lines.CHUNK_CHARACTERS", 20)
+    monkeypatch.setattr("fastmetrics._files.lines.CHUNK_BYTES", 20)
     monkeypatch.setattr("fastmetrics._files.lines.MAX_LINE", 100)
     score("1 " * 200, "1 " * 200).refused("above the limit of 100")
