@@ -5,13 +5,19 @@ import threading
 from functools import partial
 from typing import Any, Self, Unpack
 
-from fastmetrics import _checkpoint
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._checkpoint import format as checkpoint
+from fastmetrics._checkpoint.soundness import check_state
+from fastmetrics._counters.kept import settle, with_rankings
 from fastmetrics._counters.repeat import Repeater
-from fastmetrics._counters.scores import settle, with_rankings
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import make_batch, read_sides
-from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.options import (
+    OptionValues,
+    check_alike,
+    parse_options,
+    parse_zero_division,
+)
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
 from fastmetrics._statistics.state import RunningTotal, Statistics
@@ -106,7 +112,7 @@ class Evaluator:
         """Add in the batches of an evaluator with the same metrics and options."""
         if not isinstance(other, Evaluator):
             raise TypeError(f"merge takes an Evaluator; got {type(other).__name__}.")
-        _checkpoint.check_alike(self._settings(), other._settings())
+        check_alike(self._settings(), other._settings())
         theirs = other._sum()
         if theirs is not None:
             with self._lock:
@@ -121,13 +127,13 @@ class Evaluator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state to one file, which is replaced whole or not at all."""
-        _checkpoint.write(path, self.__getstate__())
+        checkpoint.write(path, self.__getstate__())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, writer: Any = None) -> Self:
         """The evaluator that `save` wrote. Nothing in the file is unpickled."""
         evaluator = cls.__new__(cls)
-        with _checkpoint.read(path) as arrays:
+        with checkpoint.read(path) as arrays:
             evaluator.__setstate__(arrays)
         evaluator.writer = writer
         return evaluator
@@ -135,13 +141,13 @@ class Evaluator:
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             total, last = self._total.value(), self._last
-        return _checkpoint.pack(self._settings(), {"total": total, "last": last})
+        return checkpoint.pack(self._settings(), {"total": total, "last": last})
 
     def __setstate__(self, arrays: dict[str, Any]) -> None:
-        settings, states = _checkpoint.unpack(arrays)
+        settings, states = checkpoint.unpack(arrays)
         Evaluator.__init__(self, **settings)
         for state in filter(None, states.values()):
-            _checkpoint.check_state(state, self._plan)
+            check_state(state, self._plan, self._options)
         if states["total"] is not None:
             self._total.add(states["total"])
         self._last = states["last"]

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from fastmetrics._counters.kept import with_rankings
 from fastmetrics._counters.ranks import summarize
-from fastmetrics._counters.scores import make_keys, with_rankings
+from fastmetrics._counters.scores import make_keys
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._plan import Plan

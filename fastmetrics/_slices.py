@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, Unpack
 
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._counters.kept import settle, with_rankings
 from fastmetrics._counters.labels import GroupCounter
 from fastmetrics._counters.measure import checked_for, layout_of, measure
-from fastmetrics._counters.scores import settle, with_rankings
 from fastmetrics._dask import blocks_here
 from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.groups import Groups, check_group_count, read_groups

@@ -3,22 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
-from fastmetrics._catalog import MetricNames, lookup, or_defaults, parse_metrics, plan_for
-from fastmetrics._dask import blocks_here
+from fastmetrics._catalog import MetricNames, or_defaults, parse_metrics
 from fastmetrics._inputs.alignment import check_row_order, column_order, own_names
 from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.containers import as_matrix
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._intervals import Comparison, Interval, Spread, parse_confidence
-from fastmetrics._passes import measure_whole
-from fastmetrics._progress import with_bar
 from fastmetrics._resampling.draws import Resamples
-from fastmetrics._resampling.resampler import Resampler
-from fastmetrics._statistics.counts import Score
-from fastmetrics._statistics.state import Statistics
+from fastmetrics._spreads import read_model, spreads_of
 from fastmetrics._types import Data
 
 
@@ -124,43 +117,3 @@ def check_alike(batches: Sequence[Batch]) -> None:
                 f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
                 'one shape, or pass task="binary" if two columns are the scores of 0 and 1.'
             )
-
-
-def read_model(
-    batch: Batch, names: dict[str, str], whole: Statistics | None = None
-) -> tuple[Statistics, Resampler]:
-    plan = plan_for(names, batch.options)
-    whole = whole or measure_whole(batch, plan)
-    resampler = Resampler(batch, plan, whole)
-    for block in blocks_here(batch):
-        resampler.add(block)
-    return whole, resampler
-
-
-def spreads_of(
-    models: Sequence[tuple[Statistics, Resampler]],
-    names: dict[str, str],
-    drawn: Resamples,
-    zero_division: float,
-    progress: bool = False,
-) -> list[dict[str, Spread]]:
-    metrics = [lookup(name) for name in names.values()]
-    wholes = [[metric.reported(whole, zero_division) for metric in metrics] for whole, _ in models]
-    shape = len(models), len(metrics), len(drawn)
-    values, lost, done = np.empty(shape), np.empty(shape, bool), 0
-    for draws in with_bar(drawn, len(drawn), "resamples") if progress else drawn:
-        for model, (_, resampler) in enumerate(models):
-            for resample, state in enumerate(resampler.statistics(draws), done):
-                scores = [metric.score(state, zero_division) for metric in metrics]
-                values[model, :, resample] = [score.value for score in scores]
-                lost[model, :, resample] = list(map(_lost_a_label, scores, wholes[model]))
-        done += len(draws)
-    return [
-        {key: Spread(own[n].value, values[m, n], lost[m, n]) for n, key in enumerate(names)}
-        for m, own in enumerate(wholes)
-    ]
-
-
-def _lost_a_label(score: Score, whole: Score) -> bool:
-    more_undefined = score.unit == "label" and score.undefined > whole.undefined
-    return more_undefined or score.defined < whole.defined or score.value != score.value

@@ -14,7 +14,8 @@ from fastmetrics._inputs.batch import Batch, whole_batch
 from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._intervals import Spread, Standing
 from fastmetrics._plots.standings import plot_standings
-from fastmetrics._uncertainty import aligned_with, check_alike, read_model, spreads_of
+from fastmetrics._spreads import read_model, spreads_of
+from fastmetrics._uncertainty import aligned_with, check_alike
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 

@@ -18,8 +18,8 @@ from fastmetrics._one_shot import measure_for
 from fastmetrics._plots.report import plot_report
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
+from fastmetrics._spreads import read_model
 from fastmetrics._types import MULTILABEL
-from fastmetrics._uncertainty import read_model
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -20,8 +20,8 @@ from fastmetrics._resampling.draws import Resamples
 from fastmetrics._resampling.resampler import Resampler
 from fastmetrics._scoring import make_report
 from fastmetrics._slices import measure_groups
+from fastmetrics._spreads import spreads_of
 from fastmetrics._statistics.state import Statistics
-from fastmetrics._uncertainty import spreads_of
 
 
 @dataclass

@@ -5,8 +5,8 @@ import numpy as np
 from fastmetrics._counters.operands import (
     check_faults,
     score_values,
+    sparse_one_hot,
     truth_bits,
-    truth_marks,
     truth_rule,
 )
 from fastmetrics._counters.tables import SPARE, Tables
@@ -15,7 +15,7 @@ from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import is_half, widen
 from fastmetrics._kernels.classes import arg_max, count_pairs, read_one_hot
-from fastmetrics._kernels.codes import BAD_CLASS, BAD_INDEX, LEFT_OUT, NO_CLASS, TN, TRUE
+from fastmetrics._kernels.codes import BAD_INDEX, NO_CLASS, TN
 from fastmetrics._kernels.sparse import sparse_arg_max
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._limits import MAX_LABELS, PIECE_CELLS
@@ -79,7 +79,7 @@ class ClassCounter:
 def _true_ids(batch: Batch, block: Block) -> Array:
     truth, ignore_index = block.truth, batch.options.ignore_index
     if isinstance(truth, Csr):
-        return _sparse_one_hot(truth, ignore_index, block.omit_nan)
+        return sparse_one_hot(truth, ignore_index, block.omit_nan)
     if truth.shape[1] == 1:
         return _id_vector(truth)
     ids, parts = np.empty(len(truth), np.int32), plan_parts(batch.options.threads, truth.nbytes)
@@ -138,14 +138,3 @@ def _is_read_in_place(side: Array | Csr) -> bool:
 
 def _id_vector(column: Array) -> Array:
     return score_values(widen(column))[0].ravel()
-
-
-def _sparse_one_hot(truth: Csr, ignore_index: int | None, omit_nan: bool) -> Array:
-    truth, marks, faults = truth_marks(truth.canonical(), ignore_index, omit_nan)
-    rows, true = truth.entry_rows(), marks == TRUE
-    ids = np.full(len(truth), BAD_CLASS, np.int32)
-    if not faults:
-        ids[rows[true]] = truth.indices[true]
-        ids[np.bincount(rows[true], minlength=len(truth)) != 1] = BAD_CLASS
-        ids[rows[marks == LEFT_OUT]] = NO_CLASS
-    return ids

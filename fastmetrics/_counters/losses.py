@@ -9,7 +9,8 @@ from fastmetrics._counters.plain import Piece, as_floats, row_spans
 from fastmetrics._counters.tables import SPARE
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels import losses as kernels
-from fastmetrics._kernels.losses import CALIBRATION_BINS, CLIP, LANES
+from fastmetrics._kernels.codes import CALIBRATION_BINS
+from fastmetrics._kernels.losses import CLIP, LANES
 from fastmetrics._kernels.sparse import sparse_arg_max
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.losses import CALIBRATION, LOG_LOSS, PAC

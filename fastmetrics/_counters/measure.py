@@ -7,9 +7,10 @@ import numpy as np
 
 from fastmetrics._counters.compact import compact, expand
 from fastmetrics._counters.confusion import ConfusionMeter
+from fastmetrics._counters.kept import KeepingMeter
 from fastmetrics._counters.losses import LossMeter
 from fastmetrics._counters.plain import plain_pieces
-from fastmetrics._counters.scores import CandidateMeter, KeepingMeter, RankMeter, RowOrderMeter
+from fastmetrics._counters.scores import CandidateMeter, RankMeter, RowOrderMeter
 from fastmetrics._counters.top import TopMeter
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._limits import MAX_BINS

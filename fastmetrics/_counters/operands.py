@@ -9,7 +9,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import BFLOAT16, SIGNED, is_float, is_half, round_to, widen
-from fastmetrics._kernels.codes import BAD_TRUTH, LEFT_OUT, NAN_SCORE, TRUE
+from fastmetrics._kernels.codes import BAD_CLASS, BAD_TRUTH, LEFT_OUT, NAN_SCORE, NO_CLASS, TRUE
 from fastmetrics._types import Array
 
 
@@ -59,3 +59,15 @@ def truth_marks(truth: Csr, ignore_index: int | None, omit_nan: bool) -> tuple[C
     excused = (values == ignore_index) | (np.isnan(values) & omit_nan)
     marks = (true * TRUE + odd * LEFT_OUT).astype(np.uint8)
     return truth, marks, 0 if excused.all() else BAD_TRUTH
+
+
+def sparse_one_hot(truth: Csr, ignore_index: int | None, omit_nan: bool) -> Array:
+    """Each row's class id, NO_CLASS or BAD_CLASS."""
+    truth, marks, faults = truth_marks(truth.canonical(), ignore_index, omit_nan)
+    rows, true = truth.entry_rows(), marks == TRUE
+    ids = np.full(len(truth), BAD_CLASS, np.int32)
+    if not faults:
+        ids[rows[true]] = truth.indices[true]
+        ids[np.bincount(rows[true], minlength=len(truth)) != 1] = BAD_CLASS
+        ids[rows[marks == LEFT_OUT]] = NO_CLASS
+    return ids

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._counters.operands import truth_marks
+from fastmetrics._counters.operands import sparse_one_hot, truth_marks
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
-from fastmetrics._kernels.codes import LEFT_OUT, TRUE
+from fastmetrics._kernels.codes import NO_CLASS, TRUE
 from fastmetrics._kernels.entries import locate_truth, unite
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.counts import check_finite
@@ -191,13 +191,10 @@ def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
     """Multiclass truth with one entry in each row that counts."""
     ignored, classes = batch.options.ignore_index, batch.scores.columns
     if isinstance(raw.truth, Csr) or raw.truth.shape[1] > 1:
-        truth, marks, faults = truth_marks(_as_csr(raw.truth).canonical(), ignored, raw.omit_nan)
-        rows, true = truth.entry_rows(), marks == TRUE
-        ids = np.full(len(raw), -0.5)
-        ids[rows[true]] = truth.indices[true]
-        ids[np.bincount(rows[true], minlength=len(raw)) != 1] = -0.5
-        ids[rows[marks == LEFT_OUT]] = np.nan
-        excused = np.isnan(ids) & (not faults)
+        ids = sparse_one_hot(_as_csr(raw.truth), ignored, raw.omit_nan)
+        excused = ids == NO_CLASS
+        if ignored is not None and ignored < 0:
+            ignored = None  # it names cells, not a class
     else:
         ids = widen(raw.truth)[:, 0].astype(np.float64)
         excused = np.isnan(ids) & raw.omit_nan

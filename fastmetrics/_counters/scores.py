@@ -1,4 +1,4 @@
-"""Meters for metrics of the order of scores, and the last step that turns kept scores to ranks."""
+"""Meters for metrics of the order of scores."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._counters.plain import Piece
-from fastmetrics._counters.ranks import Ranker, find_candidates, keys_by_label, rank_rows, summarize
+from fastmetrics._counters.ranks import Ranker, find_candidates, keys_by_label, rank_rows
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.options import Options
 from fastmetrics._plan import Plan
-from fastmetrics._statistics.bins import rank_histograms, upper_edges
-from fastmetrics._statistics.parts import LabelSums, Sums
-from fastmetrics._statistics.plain import Kept, Plain, join, offsets
+from fastmetrics._statistics.parts import Sums
+from fastmetrics._statistics.plain import Plain, offsets
 from fastmetrics._statistics.ranks import BY_LABEL, POOLED, Candidates, Keys, Slots
 from fastmetrics._statistics.rows import sum_rows
-from fastmetrics._statistics.state import BINS, CANDIDATES, KEPT, Layout, Statistics
-from fastmetrics._types import MULTICLASS, Array
+from fastmetrics._statistics.state import CANDIDATES, Layout
+from fastmetrics._types import MULTICLASS
 
 
 class RowOrderMeter:
@@ -87,58 +85,6 @@ def without_label(cells: Plain, label: int) -> Plain:
     return Plain(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
 
 
-class KeepingMeter:
-    """Copies the cells. With `bins`, they go into the histograms once they outgrow those."""
-
-    def __init__(self, batch: Batch) -> None:
-        self._options, self._labels = batch.options, batch.scores.columns
-        self._parts: dict[str, Any] = {KEPT: Kept([])}
-        self._held = 0
-
-    def add(self, piece: Piece) -> None:
-        piece.check()
-        self._held += len(piece.cells.scores)
-        if self._options.bins and self._held > 2 * self._options.bins * self._labels:
-            self._parts[KEPT].chunks.append(piece.cells)
-            self._parts, self._held = into_bins(self._parts, self._labels, self._options), 0
-        else:
-            self._parts[KEPT].chunks.append(join([piece.cells]))
-
-    def parts(self) -> dict[str, Any]:
-        return self._parts
-
-
-def _count_kept(
-    kept: Kept, keys: dict[str, Keys], layout: Layout, options: Options
-) -> dict[str, Any]:
-    weighted = any(chunk.weights is not None for chunk in kept.chunks)
-    meter = RankMeter(keys, layout, sum(map(len, kept.chunks)), weighted, options.threads)
-    for chunk in kept.chunks:
-        meter.add_cells(chunk)
-    return meter.parts()
-
-
-def into_bins(parts: dict[str, Any], labels: int, options: Options) -> dict[str, Any]:
-    """The parts with their kept cells moved into the histograms, if there are to be any."""
-    if not options.bins or KEPT not in parts or (BINS in parts and not parts[KEPT].chunks):
-        return parts
-    edges = upper_edges(options.bins, options.threshold.from_logits)
-    keys = {BY_LABEL: Keys(np.arange(labels + 1) * len(edges), np.tile(edges, labels))}
-    slots: Array = _count_kept(parts[KEPT], keys, Layout("", labels, None, None, None), options)[
-        BY_LABEL
-    ].table
-    table = np.add(slots[:, :2], slots[:, 2:], dtype=np.result_type(slots, np.int64))
-    table = table.reshape(labels, -1).T
-    return parts | {
-        KEPT: Kept([]),
-        BINS: LabelSums(table + parts[BINS].table if BINS in parts else table),
-    }
-
-
-def settle(options: Options, state: Statistics) -> Statistics:
-    return Statistics(state.layout, into_bins(state.parts, state.layout.labels or 0, options))
-
-
 def make_keys(
     candidates: Candidates, scopes: frozenset[str], labels: int, threads: int | None
 ) -> dict[str, Keys]:
@@ -146,25 +92,3 @@ def make_keys(
         scope: keys_by_label(candidates, labels if scope == BY_LABEL else 1, threads)
         for scope in scopes
     }
-
-
-def with_rankings(state: Statistics, plan: Plan, options: Options) -> Statistics:
-    """The state with a `Ranking` for each scope, made from its kept cells or histograms."""
-    if not plan.rankings:
-        return state
-    labels = state.layout.labels or 0
-    if options.bins:
-        table = into_bins(state.parts, labels, options)[BINS].table
-        counted = np.arange(labels) != ignored_class(state.layout)
-        tables = {BY_LABEL: table, POOLED: table.sum(axis=1, keepdims=True, where=counted)}
-        rankings = {scope: rank_histograms(tables[scope]) for scope in plan.rankings}
-    else:
-        kept = state.parts[KEPT]
-        candidates = Candidates.merge(
-            [find_candidates(chunk, options.threads) for chunk in kept.chunks]
-        )
-        keys = make_keys(candidates, plan.rankings, labels, options.threads)
-        slots = _count_kept(kept, keys, state.layout, options)
-        rankings = {s: summarize(keys[s], slots[s].table, options.threads) for s in keys}
-    parts = {name: part for name, part in state.parts.items() if name != KEPT}
-    return Statistics(state.layout, parts | rankings)

@@ -15,6 +15,8 @@ from fastmetrics._inputs.threshold import Threshold, parse_threshold
 from fastmetrics._limits import check_width
 from fastmetrics._types import TASKS, Array, Data
 
+_LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
@@ -105,6 +107,20 @@ def parse_options(
         whole_number("bins", bins, lowest=2),
         None if inverse_propensity is None else _parse_propensity(inverse_propensity),
     )
+
+
+def check_alike(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
+    for option, value in ours.items():
+        other = theirs[option]
+        if isinstance(value, Threshold):
+            value, other = value.describe_beside(other), other.describe_beside(value)
+        if isinstance(value, float | np.ndarray) and other is not None:
+            alike = np.array_equal(value, other, equal_nan=True)
+        else:
+            alike = not isinstance(other, np.ndarray) and value == other
+        if not alike and option not in _LOCAL_OPTIONS:
+            both = f"{value!r:.200} and {other!r:.200}"
+            raise ValueError(f"Cannot merge evaluators whose {option} differs: {both}.")
 
 
 def _parse_propensity(given: Data) -> Array:

@@ -15,3 +15,5 @@ SUSPECT, NOT_PROBABILITY = 16, 32
 
 # A key's slots for the false cells below it and equal to it. The true cells' come next to each.
 BELOW, EQUAL = 0, 2
+
+CALIBRATION_BINS = 15

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmetrics._kernels.cells import READ_AHEAD
-from fastmetrics._kernels.codes import NOT_PROBABILITY, SUSPECT
+from fastmetrics._kernels.codes import CALIBRATION_BINS, NOT_PROBABILITY, SUSPECT
 from fastmetrics._kernels.compiler import inlined
 from fastmetrics._kernels.launcher import kernel, share
 from fastmetrics._kernels.scatter import two_sum
@@ -28,7 +28,6 @@ from fastmetrics._types import Array
 
 LANES = 32
 CLIP = 1e-15
-CALIBRATION_BINS = 15
 _LAST_BIN = CALIBRATION_BINS - 1
 _GROUP = 8
 _TILE, _UNFLUSHED = 256, 1 << 15

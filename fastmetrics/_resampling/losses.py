@@ -6,8 +6,8 @@ import numpy as np
 
 from fastmetrics._counters.losses import ABSENT, ClassRows
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._kernels.codes import FN, LEFT_OUT, TN
-from fastmetrics._kernels.losses import CALIBRATION_BINS, calibrate_each_row, log_loss_of_each
+from fastmetrics._kernels.codes import CALIBRATION_BINS, FN, LEFT_OUT, TN
+from fastmetrics._kernels.losses import calibrate_each_row, log_loss_of_each
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._resampling.draws import Draws
 from fastmetrics._resampling.outcomes import Outcomes, entry_rows, outcome_codes

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._atomic import replacing
+from fastmetrics._checkpoint.soundness import check_threshold
 from fastmetrics._inputs.threshold import Threshold
-from fastmetrics._plan import Plan
+from fastmetrics._statistics.kept import Kept
 from fastmetrics._statistics.parts import LabelSums, Sums
-from fastmetrics._statistics.plain import Kept
 from fastmetrics._statistics.state import Layout, Statistics
 from fastmetrics._types import Array
 
@@ -22,25 +22,10 @@ FORMAT, VERSION = "fastmetrics.Evaluator", 1
 # These names are in users' files.
 _KINDS: dict[str, Any] = {"sums": Sums, "label_sums": LabelSums, "kept": Kept}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
-_LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
 
 
 class _NewerVersionError(ValueError):
     pass
-
-
-def check_alike(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
-    for option, value in ours.items():
-        other = theirs[option]
-        if isinstance(value, Threshold):
-            value, other = value.describe_beside(other), other.describe_beside(value)
-        if isinstance(value, float | np.ndarray) and other is not None:
-            alike = np.array_equal(value, other, equal_nan=True)
-        else:
-            alike = not isinstance(other, np.ndarray) and value == other
-        if not alike and option not in _LOCAL_OPTIONS:
-            both = f"{value!r:.200} and {other!r:.200}"
-            raise ValueError(f"Cannot merge evaluators whose {option} differs: {both}.")
 
 
 def pack(settings: dict[str, Any], states: dict[str, Statistics | None]) -> dict[str, Array]:
@@ -76,6 +61,8 @@ def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statisti
         )
     if {"header", *header["arrays"]} != arrays.keys():
         raise ValueError("its arrays are not the ones that its header lists")
+    if any(array.dtype.kind not in "iuf" for array in arrays.values()):
+        raise ValueError("an array does not hold numbers")
 
     def under(prefix: str) -> dict[str, Array]:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
@@ -86,6 +73,7 @@ def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statisti
         **{option: settings[option] for option in ("strict", "from_logits")},
         **_with_tuples(header["threshold"]),
     )
+    check_threshold(settings["threshold"])
     states: dict[str, Statistics | None] = dict.fromkeys(header["states"])
     for label, state in header["states"].items():
         if state is not None:
@@ -99,13 +87,6 @@ def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statisti
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-
-
-def check_state(state: Statistics, plan: Plan) -> None:
-    """Refuse a state that these settings could not have made."""
-    state.check()
-    if not plan.part_names(state.layout.task) <= state.parts.keys():
-        raise ValueError("it lacks statistics that its metrics need")
 
 
 def write(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:

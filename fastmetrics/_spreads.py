@@ -1,0 +1,56 @@
+"""Each metric's values on the resamples, for one model or several."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmetrics._catalog import lookup, plan_for
+from fastmetrics._dask import blocks_here
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._intervals import Spread
+from fastmetrics._passes import measure_whole
+from fastmetrics._progress import with_bar
+from fastmetrics._resampling.draws import Resamples
+from fastmetrics._resampling.resampler import Resampler
+from fastmetrics._statistics.counts import Score
+from fastmetrics._statistics.state import Statistics
+
+
+def read_model(
+    batch: Batch, names: dict[str, str], whole: Statistics | None = None
+) -> tuple[Statistics, Resampler]:
+    plan = plan_for(names, batch.options)
+    whole = whole or measure_whole(batch, plan)
+    resampler = Resampler(batch, plan, whole)
+    for block in blocks_here(batch):
+        resampler.add(block)
+    return whole, resampler
+
+
+def spreads_of(
+    models: Sequence[tuple[Statistics, Resampler]],
+    names: dict[str, str],
+    drawn: Resamples,
+    zero_division: float,
+    progress: bool = False,
+) -> list[dict[str, Spread]]:
+    metrics = [lookup(name) for name in names.values()]
+    wholes = [[metric.reported(whole, zero_division) for metric in metrics] for whole, _ in models]
+    shape = len(models), len(metrics), len(drawn)
+    values, lost, done = np.empty(shape), np.empty(shape, bool), 0
+    for draws in with_bar(drawn, len(drawn), "resamples") if progress else drawn:
+        for model, (_, resampler) in enumerate(models):
+            for resample, state in enumerate(resampler.statistics(draws), done):
+                scores = [metric.score(state, zero_division) for metric in metrics]
+                values[model, :, resample] = [score.value for score in scores]
+                lost[model, :, resample] = list(map(_lost_a_label, scores, wholes[model]))
+        done += len(draws)
+    return [
+        {key: Spread(own[n].value, values[m, n], lost[m, n]) for n, key in enumerate(names)}
+        for m, own in enumerate(wholes)
+    ]
+
+
+def _lost_a_label(score: Score, whole: Score) -> bool:
+    more_undefined = score.unit == "label" and score.undefined > whole.undefined
+    return more_undefined or score.defined < whole.defined or score.value != score.value
