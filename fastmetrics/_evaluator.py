@@ -68,7 +68,16 @@ class Evaluator:
         self.reset()
 
     def update(self, y_true: Data, y_score: Data, sample_weight: Data = None) -> None:
-        """Add a batch. One that is empty, or is refused, changes nothing."""
+        """Add a batch. One that is empty, or is refused, changes nothing.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["accuracy"])
+        >>> evaluator.update([1, 0], [0.9, 0.8], sample_weight=[3, 1])
+        >>> evaluator.result()
+        Report({'accuracy': 0.75})
+        """
         repeater, statistics = self._repeater, None
         if repeater is not None and sample_weight is None:
             statistics = repeater.measure(y_true, y_score)
@@ -96,20 +105,59 @@ class Evaluator:
         return statistics
 
     def result(self) -> Report:
-        """The metrics over everything since `reset`."""
+        """The metrics over everything since `reset`.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["accuracy"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.result()["accuracy"]
+        0.5
+        """
         return self._report(self._sum())
 
     def last_batch(self) -> Report:
-        """The metrics over the last `update` alone."""
+        """The metrics over the last `update` alone.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["accuracy"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.update([1], [0.9])
+        >>> evaluator.last_batch()
+        Report({'accuracy': 1.0})
+        """
         return self._report(self._last)
 
     def reset(self) -> None:
-        """Forget every batch. The options stay."""
+        """Forget every batch. The options stay.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["accuracy"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.reset()
+        >>> evaluator.result()
+        Report({'accuracy': 0.0})
+        """
         with self._lock:
             self._total, self._last = RunningTotal(partial(settle, self._options)), None
 
     def merge(self, other: "Evaluator") -> None:
-        """Add in the batches of an evaluator with the same metrics and options."""
+        """Add in the batches of an evaluator with the same metrics and options.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator, other = fm.Evaluator(["accuracy"]), fm.Evaluator(["accuracy"])
+        >>> other.update([1, 0], [0.9, 0.8])
+        >>> evaluator.merge(other)
+        >>> evaluator.result()
+        Report({'accuracy': 0.5})
+        """
         if not isinstance(other, Evaluator):
             raise TypeError(f"merge takes an Evaluator; got {type(other).__name__}.")
         check_alike(self._settings(), other._settings())
@@ -119,19 +167,45 @@ class Evaluator:
                 self._total.add(theirs)
 
     def log(self, step: int) -> None:
-        """Write each value of `result` to the writer, under its key."""
+        """Write each value of `result` to the writer, under its key.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> from types import SimpleNamespace
+        >>> evaluator = fm.Evaluator(["accuracy"], writer=SimpleNamespace(add_scalar=print))
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.log(step=7)
+        accuracy 0.5 7
+        """
         if self.writer is None:
             raise ValueError("This evaluator has no writer. Pass writer=, or set .writer.")
         for key, value in self.result().items():
             self.writer.add_scalar(key, value, step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the options and the state to one file, which is replaced whole or not at all."""
+        """Write the options and the state to one file, which is replaced whole or not at all.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["accuracy"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.save("run.npz")
+        """
         checkpoint.write(path, self.__getstate__())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, writer: Any = None) -> Self:
-        """The evaluator that `save` wrote. Nothing in the file is unpickled."""
+        """The evaluator that `save` wrote. Nothing in the file is unpickled.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Evaluator(["f1", "roc_auc"]).save("run.npz")
+        >>> fm.Evaluator.load("run.npz")
+        Evaluator(['f1', 'roc_auc'])
+        """
         evaluator = cls.__new__(cls)
         with checkpoint.read(path) as arrays:
             evaluator.__setstate__(arrays)

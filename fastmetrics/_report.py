@@ -107,11 +107,26 @@ class Report(Mapping[str, float]):
         return self._label_names
 
     def to_dict(self) -> dict[str, float]:
-        """The values as a plain dict."""
+        """The values as a plain dict.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.evaluate([1, 0], [0.9, 0.8], ["accuracy"]).to_dict()
+        {'accuracy': 0.5}
+        """
         return dict(self._values)
 
     def to_pandas(self) -> Any:
-        """`per_label` as a DataFrame with a row for each label, and the values in its `attrs`."""
+        """`per_label` as a DataFrame with a row for each label, and the values in its `attrs`.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> report = fm.evaluate([[1, 1]], [[0.9, 0.2]], label_names=["cat", "dog"])
+        >>> report.to_pandas()["recall"].to_dict()
+        {'cat': 1.0, 'dog': 0.0}
+        """
         frame = require("pandas", "Report.to_pandas").DataFrame(
             dict(self._per_label), index=self._label_names and list(self._label_names)
         )

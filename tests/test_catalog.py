@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import fastmetrics as fm
-from fastmetrics._catalog import all_names, lookup
+from fastmetrics._catalog import RATIOS, all_names, lookup
 from fastmetrics._kernels.launcher import Kernel
+from fastmetrics._statistics.counts import divide
 from tests import naive
 from tests.problems import names_for, problems
 from tests.support import (
@@ -143,3 +144,14 @@ def test_an_unknown_name_suggests_the_nearest(name, nearest):
 def test_directions():
     assert lookup("f1").higher_is_better
     assert not lookup("hamming_loss").higher_is_better
+
+
+def test_a_new_count_metric_is_one_formula_and_one_entry(monkeypatch, request):
+    request.addfinalizer(lookup.cache_clear)
+    monkeypatch.setitem(RATIOS, "fallout", lambda cells: divide(cells.fp, cells.fp + cells.tn))
+    truth, scores = np.random.default_rng(0).random((2, 60, 30)) < 0.4
+    for average in "macro", "micro", "weighted", "samples":
+        names = [f"fallout_{average}", f"specificity_{average}"]
+        assert sum(fm.evaluate(truth, scores, names).values()) == pytest.approx(1)
+        fallout, specificity = fm.bootstrap(truth, scores, names, resamples=20, seed=0).values()
+        assert fallout.low + specificity.high == pytest.approx(1)

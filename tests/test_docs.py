@@ -2,15 +2,20 @@
 
 import doctest
 import importlib
+import inspect
 import os
 import pkgutil
 import re
+import shlex
 import socket
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import fastmetrics
+from fastmetrics._cli.main import main
 from tests.support import ROOT, run_python
 
 MODULES = [
@@ -21,10 +26,25 @@ MODULES = [
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_docstrings():
+def test_docstrings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     results = [doctest.testmod(importlib.import_module(module)) for module in MODULES]
     assert sum(result.failed for result in results) == 0
     assert sum(result.attempted for result in results) > 0
+
+
+@pytest.mark.parametrize("module", [name for name in ["fastmetrics", *MODULES] if "._" not in name])
+def test_every_public_function_class_and_method_has_an_example(module):
+    module = importlib.import_module(module)
+    public = [value for name in module.__all__ if callable(value := getattr(module, name))]
+    public += [
+        method
+        for owner in filter(inspect.isclass, public)
+        for name in vars(owner)
+        if not name.startswith("_") and callable(method := getattr(owner, name))
+    ]
+    assert public
+    assert [value for value in public if ">>>" not in (value.__doc__ or "")] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,6 +56,23 @@ def test_pages(page, tmp_path, monkeypatch):
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+def test_the_commands_in_the_pages(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    frames = [pd.DataFrame(random.random((50, 3)), columns=list("abc")) for _ in range(3)]
+    truth, scores, rival = (frame.rename(index="row{}".format) for frame in frames)
+    (truth > 0.5).to_csv("truth.csv", index_label="id")
+    scores.reset_index(names="id").to_parquet("scores.parquet")
+    rival.reset_index(names="id").to_parquet("rival.parquet")
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"^fastmetrics (.*)", blocks, re.MULTILINE)
+    assert commands
+    for command in commands:
+        assert main(shlex.split(command, comments=True)) == 0
+        assert "f1" in capsys.readouterr().out
 
 
 def test_two_ranks_merge(tmp_path):

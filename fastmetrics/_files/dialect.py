@@ -18,7 +18,8 @@ def split(line: str, delimiter: str) -> list[str]:
         quoted = len(line) > 1 and line[0] == line[-1] == '"' and '"' not in line[1:-1]
         return [line[1:-1] if quoted else line]
     if '"' not in line:
-        return line.partition(" #")[0].split() if delimiter == SPACES else line.split(delimiter)
+        fields = line.partition(" #")[0].split() if delimiter == SPACES else line.split(delimiter)
+        return fields or [""]
     if delimiter == SPACES:
         line = line.strip().replace("\t", " ")
     try:

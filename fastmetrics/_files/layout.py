@@ -133,11 +133,11 @@ class _Table:
                     and records[header].line + 1 == record.line
                     and self._used > 1
                 ):
+                    cell = self.names(record.fields)[self._numeric[0]]
                     raise ValueError(
                         f"{self._path} has text on both line {record.line - 1} and line "
                         f"{record.line}, so it is unclear which is the header, or whether "
-                        f"{record.fields[self._numeric[0]]!r:.40} should be a number. Keep one "
-                        "header line."
+                        f"{cell!r:.40} should be a number. Keep one header line."
                     )
                 header = at
                 if self._hints.header or not self._numeric:

@@ -186,63 +186,161 @@ class Confusion:
         return self._average(ratio, average, zero_division).value
 
     def precision(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fp)."""
+        """tp / (tp + fp).
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=[3, 0], fp=[1, 0], fn=[1, 2], tn=[5, 8]).precision()
+        0.375
+        """
         return self._ratio(counts.precision, average, zero_division)
 
     def recall(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fn)."""
+        """tp / (tp + fn).
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=[3, 0], fp=[1, 0], fn=[1, 2], tn=[5, 8]).recall("micro")
+        0.5
+        """
         return self._ratio(counts.recall, average, zero_division)
 
     def specificity(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
-        """tn / (tn + fp)."""
+        """tn / (tn + fp).
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).specificity()
+        0.75
+        """
         return self._ratio(counts.specificity, average, zero_division)
 
     def jaccard(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fp + fn)."""
+        """tp / (tp + fp + fn).
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=[3, 0], fp=[1, 0], fn=[1, 2], tn=[5, 8]).jaccard(None)
+        array([0.6, 0. ])
+        """
         return self._ratio(counts.jaccard, average, zero_division)
 
     def f1(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
-        """2 tp / (2 tp + fp + fn)."""
+        """2 tp / (2 tp + fp + fn).
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=[3, 0], fp=[1, 0], fn=[1, 2], tn=[5, 8]).f1("weighted")
+        0.5
+        """
         return self.fbeta(1.0, average, zero_division=zero_division)
 
     def fbeta(
         self, beta: float, average: str | None = "macro", *, zero_division: float = 0.0
     ) -> Any:
-        """The F score in which recall counts `beta` times as much as precision."""
+        """The F score in which recall counts `beta` times as much as precision.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=1, fp=3, fn=0, tn=0).fbeta(2)
+        0.625
+        """
         if not (isinstance(beta, numbers.Real) and beta >= 0):
             raise ValueError(f"beta must be a number of at least 0; got {beta!r}.")
         return self._ratio(partial(counts.fbeta, beta=float(beta)), average, zero_division)
 
     def accuracy(self, *, zero_division: float = 0.0) -> float:
-        """The share of right cells; multiclass: of right rows."""
+        """The share of right cells; multiclass: of right rows.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).accuracy()
+        0.75
+        """
         return accuracy(self, parse_zero_division(zero_division)).value
 
     def hamming_loss(self, *, zero_division: float = 0.0) -> float:
-        """The share of wrong cells; multiclass: of wrong rows."""
+        """The share of wrong cells; multiclass: of wrong rows.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).hamming_loss()
+        0.25
+        """
         return hamming_loss(self, parse_zero_division(zero_division)).value
 
     def balanced_accuracy(self, *, zero_division: float = 0.0) -> float:
-        """The mean of recall and specificity over labels; multiclass: of true classes' recall."""
+        """The mean of recall and specificity over labels; multiclass: of true classes' recall.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).balanced_accuracy()
+        0.75
+        """
         return balanced_accuracy(self, parse_zero_division(zero_division)).value
 
     def mcc(self, *, zero_division: float = 0.0) -> float:
-        """Matthews' correlation coefficient; multilabel: its mean over labels."""
+        """Matthews' correlation coefficient; multilabel: its mean over labels.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).mcc()
+        0.5
+        """
         return agreement(self, counts.mcc, parse_zero_division(zero_division)).value
 
     def kappa(self, *, zero_division: float = 0.0) -> float:
-        """Cohen's kappa; multilabel: its mean over labels."""
+        """Cohen's kappa; multilabel: its mean over labels.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).kappa()
+        0.5
+        """
         return agreement(self, counts.kappa, parse_zero_division(zero_division)).value
 
     def f1_metric(self) -> float:
-        """ChaLearn's normalized F1."""
+        """ChaLearn's normalized F1.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).f1_metric()
+        0.5
+        """
         return chalearn(self, normalized.f1, 0.0).value
 
     def bac_metric(self) -> float:
-        """ChaLearn's normalized balanced accuracy."""
+        """ChaLearn's normalized balanced accuracy.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).bac_metric()
+        0.5
+        """
         return chalearn(self, normalized.balanced_accuracy, 0.0).value
 
     def acc_metric(self) -> float:
-        """ChaLearn's normalized accuracy."""
+        """ChaLearn's normalized accuracy.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).acc_metric()
+        0.5
+        """
         return chalearn(self, normalized.accuracy, 0.0).value
 
 

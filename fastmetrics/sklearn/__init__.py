@@ -1,7 +1,7 @@
 """The classification metrics of scikit-learn 1.9, with its signatures, results and warnings.
 
 Change `from sklearn.metrics import ...` to `from fastmetrics.sklearn import ...`. Invalid input
-and a few rare options go to scikit-learn itself; docs/scikit-learn.md lists them.
+and a few rare options go to scikit-learn itself; docs/moving.md lists them.
 """
 
 from fastmetrics.sklearn._agreement import (

@@ -1,5 +1,7 @@
 """`python -m tests.fuzz TARGET [libFuzzer flags]`, which needs `pip install atheris`."""
 
+import importlib
+import pkgutil
 import sys
 import tempfile
 from functools import partial
@@ -7,8 +9,12 @@ from pathlib import Path
 
 import atheris
 
-# Numba cannot compile instrumented functions, so the kernels are left out.
-with atheris.instrument_imports(include=["fastmetrics"], exclude=["fastmetrics._kernels"]):
+from fastmetrics import _kernels
+
+# Numba cannot compile instrumented functions, so the kernels are imported first.
+for module in pkgutil.iter_modules(_kernels.__path__, "fastmetrics._kernels."):
+    importlib.import_module(module.name)
+with atheris.instrument_imports(include=["fastmetrics"]):
     import fastmetrics._cli.chalearn
     import fastmetrics._cli.score
     import fastmetrics._evaluator  # noqa: F401

@@ -5,13 +5,17 @@ import pytest
 
 from tests.fuzz.targets import SEEDS, checkpoint, info, label_scores
 
+EDITS = """
+560618fb2d7128 3b6a71d8f19e7d 14d6700c28dc77 1d66ff0ba4e509 0c3dc62e 7036f5cf 50fd7d32 6955c985
+b8a5dc61 e512e13c ab5e2def e575aac3 8d8427ed fd85ed68 785117c4
+"""
 FOUND = {
-    checkpoint: [
-        bytes.fromhex(edits)
-        for edits in ["560618fb2d7128", "3b6a71d8f19e7d", "14d6700c28dc77", "0c3dc62e", "7036f5cf", "50fd7d32", "6955c985", "b8a5dc61", "e512e13c", "ab5e2def", "e575aac3", "8d8427ed", "1d66ff0ba4e509", "fd85ed68", "785117c4"]
-    ],
+    checkpoint: [bytes.fromhex(edits) for edits in EDITS.split()],
     info: [],
-    label_scores: [],
+    label_scores: [
+        b".25 0:nf\r\n1:nan:n:\n1 2\x0c:nan\r\n2:7 2\r\n",
+        b"# a 2<\n\r\r::1nan:5 07 \r\x0b",
+    ],
 }
 
 
