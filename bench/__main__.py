@@ -1,9 +1,10 @@
-"""Print the benchmark as Markdown tables."""
+"""Print the benchmark as a Markdown table."""
 
 import argparse
 import importlib
 import platform
 import re
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -17,38 +18,34 @@ def _line(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def _header(*cells: str) -> None:
-    print()
-    _line(*cells)
-    _line(*["---"] * len(cells))
-
-
 def _times(ratio: float) -> str:
     return f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.1f}×"
 
 
-def _row(case: Case) -> tuple[str, ...]:
+def _measure(case: Case) -> str:
     try:
         calls = case.contenders()
     except ModuleNotFoundError as error:
-        return case.name, f"skipped: needs {error.name}", "", case.target, ""
+        return f"skipped: needs {error.name}"
     except FileNotFoundError:
-        return case.name, "skipped: needs FASTMETRICS_TEST_DATA", "", case.target, ""
+        return "skipped: needs FASTMETRICS_TEST_DATA"
     seconds = best_seconds(calls)
     ours = seconds[OURS]
-    peers = [
+    figures = [f"{ours * 1e3:,.{1 if ours > 1e-3 else 3}f} ms"]
+    figures += [f"{ours / seconds[READ]:.2f} R"] if READ in seconds else []
+    figures += [
         f"{peer} {_times(case.peer_slice * seconds[peer] / ours) if peer in seconds else 'skipped'}"
         for peer in case.peers
     ]
-    peers += [f"takes {ours / seconds[name]:.2f} of the time of {name}" for name in case.references]
-    in_r = f"{ours / seconds[READ]:.2f} R" if READ in seconds else ""
-    return case.name, f"{ours * 1e3:,.1f} ms", in_r, case.target, ", ".join(peers)
+    figures += [f"{ours / seconds[name]:.2f} of the time of {name}" for name in case.references]
+    return ", ".join(figures)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join([*SUITES, *TABLES])}")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the cases that match")
+    parser.add_argument("--no-peers", action="store_true", help="time only fastmetrics and R")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*SUITES, *TABLES}:
         parser.error(f"no suite is called {unknown.pop()}")
@@ -56,14 +53,16 @@ def main() -> None:
         f"{get_host_cpu_name()}, {numba.get_num_threads()} threads, Python "
         f"{platform.python_version()}, Numba {numba.__version__}, NumPy {np.__version__}"
     )
+    print()
+    _line("case", "measured", "target")
+    _line("---", "---", "---")
     for suite in arguments.suites or [*SUITES, *TABLES]:
-        if suite in SUITES:
-            _header(suite, "time", "in R", "target", "times as fast as")
-            for case in SUITES[suite]:
-                if re.search(arguments.k, case.name):
-                    _line(*_row(case))
-        else:
-            _header(suite, "measured", "target")
+        _line(f"**{suite}**", "", "")
+        for case in SUITES.get(suite, ()):
+            if re.search(arguments.k, case.name):
+                timed = replace(case, peers={}) if arguments.no_peers else case
+                _line(case.name, _measure(timed), case.target)
+        if suite in TABLES:
             for row in importlib.import_module(f"bench.{suite}").rows():
                 _line(*row)
 

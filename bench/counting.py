@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import fastmetrics as fm
-from bench import data
+from bench import compiled, data
 from bench.case import Case
 
 
@@ -82,6 +82,8 @@ def with_options(truth: Any, scores: Any, weights: Any = None, **options: Any) -
 
 NUMPY = {"lean NumPy": lean_numpy}
 SLOWER = {
+    "`torch.compile`": lambda *sides: _normalized_f1(*compiled.torch_counts(*sides)),
+    "`jax.jit`": lambda *_: _normalized_f1(*compiled.jax_counts_of_main()),
     "float matrices": float_matrices,
     "torchmetrics": torchmetrics,
     "scikit-learn": scikit_learn,

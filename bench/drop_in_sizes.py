@@ -69,11 +69,13 @@ def _lowest_ratio(name: str, rows: int) -> float:
 
 
 def rows() -> Iterator[tuple[str, str, str]]:
-    """Each function's smallest lead, over its forms of input with and without weights."""
+    """The smallest lead at each size, over every function, form of input and weighting."""
     if not find_spec("sklearn"):
         yield "every function", "skipped: needs scikit-learn", ""
         return
-    for name in fastmetrics.sklearn.__all__:
+    for size in SIZES:
         with warnings.catch_warnings(action="ignore"):
-            leads = [f"{_lowest_ratio(name, size):.1f}×" for size in SIZES]
-        yield f"`{name}`, {' / '.join(f'{size:,}' for size in SIZES)} rows", " / ".join(leads), "1×"
+            leads = {name: _lowest_ratio(name, size) for name in fastmetrics.sklearn.__all__}
+        lead, name = min(zip(leads.values(), leads, strict=True))
+        measured = f"at least {lead:.1f}× (`{name}`), median {np.median([*leads.values()]):.1f}×"
+        yield f"all {len(leads)} functions, {size:,} rows", measured, "1×"

@@ -10,4 +10,4 @@ SUITES = {
     "uncertainty": uncertainty.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["drop_in_sizes", "files", "footprint", "cluster"]
+TABLES = ["drop_in_sizes", "files", "scaling", "avx2", "footprint", "cluster"]

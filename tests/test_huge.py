@@ -1,4 +1,4 @@
-"""Sizes at which a 32-bit index or counter would wrap. They need about 8 GB."""
+"""Sizes at which a 32-bit index or counter would wrap. They need about 5 GB."""
 
 import os
 
