@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._counters.histograms import count_bins
 from fastmetrics._counters.plain import Piece
 from fastmetrics._counters.ranks import find_candidates, summarize
 from fastmetrics._counters.scores import RankMeter, ignored_class, make_keys
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.options import Options
 from fastmetrics._plan import Plan
-from fastmetrics._statistics.bins import rank_histograms, upper_edges
+from fastmetrics._statistics.bins import rank_histograms
 from fastmetrics._statistics.kept import Kept, join
 from fastmetrics._statistics.parts import LabelSums
 from fastmetrics._statistics.ranks import BY_LABEL, POOLED, Candidates, Keys
 from fastmetrics._statistics.state import BINS, KEPT, Layout, Statistics
-from fastmetrics._types import Array
 
 
 class KeepingMeter:
@@ -53,13 +53,7 @@ def into_bins(parts: dict[str, Any], labels: int, options: Options) -> dict[str,
     """The parts with their kept cells moved into the histograms, if there are to be any."""
     if not options.bins or KEPT not in parts or (BINS in parts and not parts[KEPT].chunks):
         return parts
-    edges = upper_edges(options.bins, options.threshold.from_logits)
-    keys = {BY_LABEL: Keys(np.arange(labels + 1) * len(edges), np.tile(edges, labels))}
-    slots: Array = _count_kept(parts[KEPT], keys, Layout("", labels, None, None, None), options)[
-        BY_LABEL
-    ].table
-    table = np.add(slots[:, :2], slots[:, 2:], dtype=np.result_type(slots, np.int64))
-    table = table.reshape(labels, -1).T
+    table = count_bins(parts[KEPT].chunks, labels, options.bins, options)
     return parts | {
         KEPT: Kept([]),
         BINS: LabelSums(table + parts[BINS].table if BINS in parts else table),

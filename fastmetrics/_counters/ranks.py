@@ -141,8 +141,7 @@ class Ranker:
         by_label = cells.truth.take(order), cells.scores.take(order)
         self.add_lines(*by_label, None if weights is None else weights.take(order), indptr)
         if cells.width:
-            absent = cells.total_weight() - np.bincount(indices, weights, cells.labels)
-            self.add_zeros(np.where(listed < len(cells), np.maximum(0, absent), 0))
+            self.add_zeros(cells.absent_by_label())
 
 
 def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, float]:

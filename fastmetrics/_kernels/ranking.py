@@ -30,7 +30,7 @@ _SAMPLES, _LINE_PAIR = _FAN * _FAN, 2 * TILE_LABELS
 
 
 @inlined
-def _first_not_less(keys: Vector, score: float) -> int:
+def first_not_less(keys: Vector, score: float) -> int:
     """Lanes after the first such key may hold anything. NaN gives 0."""
     return lowest_bit(~bitmask(keys < score))
 
@@ -60,8 +60,8 @@ def _rank_line(
         for cell in range(np.uint64(len(batch))):
             sample = 0
             if sampled:
-                sample = _FAN * _first_not_less(load(roots, 0, _FAN), batch[cell])
-                sample += _first_not_less(load(samples, sample, _FAN), batch[cell])
+                sample = _FAN * first_not_less(load(roots, 0, _FAN), batch[cell])
+                sample += first_not_less(load(samples, sample, _FAN), batch[cell])
             found[cell] = sample * stride
         span = stride
         while span > _LEAF:
@@ -72,7 +72,7 @@ def _rank_line(
             span -= half
         for cell in range(np.uint64(len(batch))):
             score = batch[cell]
-            key = found[cell] + _first_not_less(load_padded(keys, found[cell], _LEAF), score)
+            key = found[cell] + first_not_less(load_padded(keys, found[cell], _LEAF), score)
             found[cell] = 4 * key + EQUAL * (keys[np.uint64(key)] == score) + (true[cell] != 0)
         # Apart from the search: a store to an address not yet known holds up the loads after it.
         for cell in range(np.uint64(len(batch))):
@@ -144,7 +144,7 @@ def rank_columns(
 
 
 @inlined
-def _first_not_below(keys: Array, key: int, score: float) -> int:
+def first_not_below(keys: Array, key: int, score: float) -> int:
     """Gallop on from `key`, in time that follows the logarithm of the distance."""
     last, step = len(keys) - 1, 1
     while keys[np.uint64(min(key + step - 1, last))] < score:
@@ -170,7 +170,7 @@ def rank_sorted(part: int, parts: int, scores: Array, true: int, keys: Array, sl
             )
     for cell in range(np.uint64(begin), np.uint64(len(scores))):
         score = scores[cell]
-        key = _first_not_below(keys, key, score)
+        key = first_not_below(keys, key, score)
         if key >= last_key:
             break
         slot = 4 * key + EQUAL * (keys[np.uint64(key)] == score)

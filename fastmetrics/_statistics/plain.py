@@ -45,6 +45,16 @@ class Plain:
         """How many cells each row has besides those listed."""
         return np.maximum(0, self.width - np.diff(self.indptr))
 
+    def absent_by_label(self) -> Array:
+        """How many sparse rows, or how much of their weight, each label is not listed in."""
+        if self.indices is None or not self.width:
+            return np.zeros(self.labels)
+        absent = len(self) - np.bincount(self.indices, minlength=self.labels)
+        if self.weights is None:
+            return absent
+        rest = self.total_weight() - np.bincount(self.indices, self.entry_weights(), self.labels)
+        return np.where(absent > 0, np.maximum(0, rest), 0)
+
     def labels_of(self, entries: Array) -> Array:
         if self.indices is not None:
             return self.indices[entries]

@@ -68,7 +68,8 @@ def test_scikit_learn_agrees(shape, weighted):
         for mean in ("macro", "micro", "weighted")
     }
     if len(truth) == 40:
-        expected["lrap"] = sk.label_ranking_average_precision_score(truth, scores, **weights)
+        wide = scores.astype(np.float64)  # SciPy 1.18 gives ranks in the scores' type
+        expected["lrap"] = sk.label_ranking_average_precision_score(truth, wide, **weights)
         expected["ranking_loss"] = sk.label_ranking_loss(truth, scores, **weights)
         expected["coverage_error"] = sk.coverage_error(truth, scores, **weights)
     assert_values(fm.evaluate(truth, scores, list(expected), **weights), expected)

@@ -195,6 +195,8 @@ def test_ranked_matrices(name, random):
         options["sample_weight"] = np.append(1.0, options["sample_weight"][1:])
     forms = DENSE + SPARSE if name.startswith("label") else DENSE
     scores = pick(random, DENSE)(some_scores(random, shape))
+    if name == "label_ranking_average_precision_score" and np.asarray(scores).dtype != np.float64:
+        options["tolerance"] = 1e-6  # SciPy 1.18 gives ranks in the scores' type
     check(name, pick(random, forms)(truth), scores, **options)
 
 

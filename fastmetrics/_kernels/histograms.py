@@ -1,0 +1,75 @@
+"""Count cells into bins whose edges all labels share.
+
+`edges` are the bins' upper ends, the last being +inf. `guide` maps the top 16 bits of a float32 to
+a bin at or below that of any score that rounds to those bits. `counts` is flat, by label, bin and
+truth. NaN is not counted.
+"""
+
+import numpy as np
+
+from fastmetrics._kernels.compiler import inlined
+from fastmetrics._kernels.launcher import kernel, share
+from fastmetrics._kernels.ranking import first_not_below, first_not_less
+from fastmetrics._kernels.simd import load_padded, prefetch, scratch
+from fastmetrics._types import Array
+
+_TILE_LABELS, _STEP = 32, 4
+_FETCHED_SCORES, _FETCHED_TRUTH = 48, 128  # every cache line that a row of a tile can touch
+
+
+@inlined
+def _bin_of(score: float, edges: Array, guide: Array) -> int:
+    found = np.int64(guide[np.uint64(np.float32(score).view(np.uint32) >> 16)])
+    found += first_not_less(load_padded(edges, found, _STEP), score)
+    return first_not_below(edges, found, score) if edges[np.uint64(found)] < score else found
+
+
+@kernel("counts")
+def bin_columns(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    weights: Array | None,
+    labels: int,
+    edges: Array,
+    guide: Array,
+    counts: Array,
+) -> int:
+    """For flattened rows. A few labels at a time, so that their histograms stay in the cache."""
+    first, last = share(labels, part, parts)
+    places = scratch(_TILE_LABELS, np.int64)
+    for left in range(first, last, _TILE_LABELS):
+        width = np.uint64(min(_TILE_LABELS, last - left))
+        for row in range(len(scores) // labels):
+            start, amount = row * labels + left, 1 if weights is None else weights[np.uint64(row)]
+            prefetch(scores, start + 8 * labels, _FETCHED_SCORES)
+            prefetch(truth, start + 8 * labels, _FETCHED_TRUTH)
+            for column in range(width):
+                cell = np.uint64(start) + column
+                found = (left + np.int64(column)) * len(edges) + _bin_of(scores[cell], edges, guide)
+                places[column] = 2 * found + (truth[cell] != 0)
+            for column in range(width):
+                score = scores[np.uint64(start) + column]
+                counts[np.uint64(places[column])] += amount * (score == score)
+    return 0
+
+
+@kernel("counts")
+def bin_entries(
+    part: int,
+    parts: int,
+    truth: Array,
+    scores: Array,
+    weights: Array | None,
+    indices: Array,
+    edges: Array,
+    guide: Array,
+    counts: Array,
+) -> int:
+    """For cells that each have a label and a weight, in one part."""
+    for cell in range(np.uint64(len(scores))):
+        score, amount = scores[cell], 1 if weights is None else weights[cell]
+        found = np.int64(indices[cell]) * len(edges) + _bin_of(score, edges, guide)
+        counts[np.uint64(2 * found + (truth[cell] != 0))] += amount * (score == score)
+    return 0
