@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from fastmetrics._inputs.options import Options
-from fastmetrics._kernels.histograms import bin_columns, bin_entries
+from fastmetrics._kernels.histograms import GUIDE_SHIFT, bin_columns, bin_entries
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.bins import upper_edges
 from fastmetrics._statistics.plain import Plain
@@ -16,9 +16,10 @@ _BYTES_PER_CELL = 32  # binning a cell costs about what reading this much does
 
 @functools.lru_cache(maxsize=4)
 def _edges_and_guide(bins: int, from_logits: bool) -> tuple[Array, Array]:
-    edges, tops = upper_edges(bins, from_logits), np.arange(1 << 16, dtype=np.uint32) << 16
+    edges = upper_edges(bins, from_logits)
+    tops = np.arange(1 << 32 - GUIDE_SHIFT, dtype=np.uint32) << GUIDE_SHIFT
     with np.errstate(all="ignore"):
-        ends = np.array([tops, tops | 0xFFFF]).view(np.float32)
+        ends = np.array([tops, tops + (2**GUIDE_SHIFT - 1)]).view(np.float32)
         # One step lower, for a float64 score that was rounded up.
         lowest = np.nextafter(np.where(np.isnan(ends), ends[0], ends).min(axis=0), -np.inf)
         guide = np.where(np.isnan(lowest), 0, np.searchsorted(edges, lowest))
@@ -37,5 +38,6 @@ def count_bins(chunks: list[Plain], labels: int, bins: int, options: Options) ->
             bin_columns(parts, cells.truth, cells.scores, cells.weights, labels, *shared)
         else:
             bin_entries(1, cells.truth, cells.scores, cells.entry_weights(), cells.indices, *shared)
-            table[:, 2 * np.searchsorted(edges, 0)] += cells.absent_by_label().astype(table.dtype)
+            absent = cells.absent_by_label(np.bincount(cells.indices, minlength=labels))
+            table[:, 2 * np.searchsorted(edges, 0)] += absent.astype(table.dtype)
     return table.T

@@ -141,7 +141,7 @@ class Ranker:
         by_label = cells.truth.take(order), cells.scores.take(order)
         self.add_lines(*by_label, None if weights is None else weights.take(order), indptr)
         if cells.width:
-            self.add_zeros(cells.absent_by_label())
+            self.add_zeros(cells.absent_by_label(listed))
 
 
 def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, float]:

@@ -1,6 +1,6 @@
 """Count cells into bins whose edges all labels share.
 
-`edges` are the bins' upper ends, the last being +inf. `guide` maps the top 16 bits of a float32 to
+`edges` are the bins' upper ends, the last being +inf. `guide` maps the top bits of a float32 to
 a bin at or below that of any score that rounds to those bits. `counts` is flat, by label, bin and
 truth. NaN is not counted.
 """
@@ -9,18 +9,19 @@ import numpy as np
 
 from fastmetrics._kernels.compiler import inlined
 from fastmetrics._kernels.launcher import kernel, share
-from fastmetrics._kernels.ranking import first_not_below, first_not_less
-from fastmetrics._kernels.simd import load_padded, prefetch, scratch
+from fastmetrics._kernels.ranking import first_not_below
+from fastmetrics._kernels.simd import prefetch, scratch
 from fastmetrics._types import Array
 
-_TILE_LABELS, _STEP = 32, 4
+GUIDE_SHIFT = 14  # leaves at most one edge to an entry, for the usual bins and scores
+_TILE_LABELS, _ROWS_AHEAD = 32, 24
 _FETCHED_SCORES, _FETCHED_TRUTH = 48, 128  # every cache line that a row of a tile can touch
 
 
 @inlined
 def _bin_of(score: float, edges: Array, guide: Array) -> int:
-    found = np.int64(guide[np.uint64(np.float32(score).view(np.uint32) >> 16)])
-    found += first_not_less(load_padded(edges, found, _STEP), score)
+    found = np.int64(guide[np.uint64(np.float32(score).view(np.uint32) >> GUIDE_SHIFT)])
+    found += edges[np.uint64(found)] < score
     return first_not_below(edges, found, score) if edges[np.uint64(found)] < score else found
 
 
@@ -43,8 +44,8 @@ def bin_columns(
         width = np.uint64(min(_TILE_LABELS, last - left))
         for row in range(len(scores) // labels):
             start, amount = row * labels + left, 1 if weights is None else weights[np.uint64(row)]
-            prefetch(scores, start + 8 * labels, _FETCHED_SCORES)
-            prefetch(truth, start + 8 * labels, _FETCHED_TRUTH)
+            prefetch(scores, start + _ROWS_AHEAD * labels, _FETCHED_SCORES)
+            prefetch(truth, start + _ROWS_AHEAD * labels, _FETCHED_TRUTH)
             for column in range(width):
                 cell = np.uint64(start) + column
                 found = (left + np.int64(column)) * len(edges) + _bin_of(scores[cell], edges, guide)

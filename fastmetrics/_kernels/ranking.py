@@ -30,7 +30,7 @@ _SAMPLES, _LINE_PAIR = _FAN * _FAN, 2 * TILE_LABELS
 
 
 @inlined
-def first_not_less(keys: Vector, score: float) -> int:
+def _first_not_less(keys: Vector, score: float) -> int:
     """Lanes after the first such key may hold anything. NaN gives 0."""
     return lowest_bit(~bitmask(keys < score))
 
@@ -60,8 +60,8 @@ def _rank_line(
         for cell in range(np.uint64(len(batch))):
             sample = 0
             if sampled:
-                sample = _FAN * first_not_less(load(roots, 0, _FAN), batch[cell])
-                sample += first_not_less(load(samples, sample, _FAN), batch[cell])
+                sample = _FAN * _first_not_less(load(roots, 0, _FAN), batch[cell])
+                sample += _first_not_less(load(samples, sample, _FAN), batch[cell])
             found[cell] = sample * stride
         span = stride
         while span > _LEAF:
@@ -72,7 +72,7 @@ def _rank_line(
             span -= half
         for cell in range(np.uint64(len(batch))):
             score = batch[cell]
-            key = found[cell] + first_not_less(load_padded(keys, found[cell], _LEAF), score)
+            key = found[cell] + _first_not_less(load_padded(keys, found[cell], _LEAF), score)
             found[cell] = 4 * key + EQUAL * (keys[np.uint64(key)] == score) + (true[cell] != 0)
         # Apart from the search: a store to an address not yet known holds up the loads after it.
         for cell in range(np.uint64(len(batch))):

@@ -17,10 +17,14 @@ from fastmetrics._kernels.simd import (
     lowest_bit,
     nan_bits,
     prefetch,
+    scratch,
     splat,
     where,
 )
 from fastmetrics._types import Array
+
+_FEW, _HALF = 16, LANES // 2
+_RANKED, _ENTRIES = _FEW + 2, 2 * _FEW + 2  # a row's candidates as found, and then in order
 
 
 @inlined
@@ -29,11 +33,11 @@ def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, in
     best, nans = splat(scores.dtype.type(-np.inf), LANES), 0
     whole = end - (end - begin) % LANES
     for start in range(begin, whole, LANES):
-        prefetch(scores, start + READ_AHEAD, LANES)
+        prefetch(scores, start + READ_AHEAD, _HALF)
         values = load(scores, start, LANES)
         best, nans = where(values > best, values, best), nans | nan_bits(values)
     if whole < end:
-        prefetch(scores, whole + READ_AHEAD, LANES)
+        prefetch(scores, whole + READ_AHEAD, _HALF)
         values = where(lane_numbers(best) < end - whole, load_padded(scores, whole, LANES), -np.inf)
         best, nans = where(values > best, values, best), nans | nan_bits(values)
     if k > LANES:
@@ -96,6 +100,38 @@ def _select(scores: Array, begin: int, end: int, bound: float, heap: Array) -> i
     return size
 
 
+@inlined
+def _select_few(
+    scores: Array, begin: int, end: int, bound: float, entries: Array, values: Array, best: Array
+) -> int:
+    """`_select` with hardly a branch, if the entries that reach `bound` fit a vector; else -1."""
+    found = 0
+    for start in range(begin, end, LANES):
+        # `_lower_bound` asks for the other half, so that memory is busy during both.
+        prefetch(scores, start + READ_AHEAD + _HALF, _HALF)
+        candidates = bitmask(load_padded(scores, start, LANES) >= bound) & first_bits(end - start)
+        place, found = found, found + count_bits(candidates)
+        if found > _FEW:
+            return -1
+        for _ in range(2):  # written whether or not they exist
+            entries[np.uint64(place)] = start + lowest_bit(candidates)
+            place, candidates = place + 1, candidates & (candidates - 1)
+        while candidates:
+            entries[np.uint64(place)] = start + lowest_bit(candidates)
+            place, candidates = place + 1, candidates & (candidates - 1)
+    for place in range(np.uint64(found)):
+        values[place] = scores[np.uint64(entries[place])]
+    rivals = load(values, 0, _FEW)
+    for place in range(found):
+        value = values[np.uint64(place)]
+        ahead = bitmask(rivals > value) | (bitmask(rivals == value) & first_bits(place))
+        entries[_RANKED + count_bits(ahead & first_bits(found))] = entries[np.uint64(place)]
+    size = min(found, len(best))
+    for rank in range(np.uint64(size)):
+        best[rank] = entries[np.uint64(_RANKED) + rank]
+    return size
+
+
 @kernel("top", "hits", "true_counts")
 def select_top(
     part: int,
@@ -113,7 +149,7 @@ def select_top(
     Ties go to the earlier entry. NaN is never chosen, nor is an entry from `stops[row]` on.
     """
     first, last = share(len(stops), part, parts)
-    suspects = 0
+    suspects, entries, values = 0, scratch(_ENTRIES, np.int64), scratch(_FEW, scores.dtype)
     for row in range(first, last):
         begin, end, heap = indptr[row], indptr[row + 1], top[row]
         bound, nans = _lower_bound(scores, begin, stops[row], len(heap))
@@ -123,7 +159,9 @@ def select_top(
             cells = load_padded(truth, start, LANES)
             true_count += count_bits(bitmask(cells != 0) & first_bits(end - start))
             nans |= bitmask(cells > 1)
-        size = _select(scores, begin, stops[row], bound, heap)
+        size = _select_few(scores, begin, stops[row], bound, entries, values, heap)
+        if size < 0:
+            size = _select(scores, begin, stops[row], bound, heap)
         for rank in range(size):
             hits[rank, row] = truth[np.uint64(heap[rank])] != 0
         for rank in range(size, len(heap)):

@@ -45,11 +45,11 @@ class Plain:
         """How many cells each row has besides those listed."""
         return np.maximum(0, self.width - np.diff(self.indptr))
 
-    def absent_by_label(self) -> Array:
-        """How many sparse rows, or how much of their weight, each label is not listed in."""
+    def absent_by_label(self, listed: Array) -> Array:
+        """How many sparse rows, or how much of their weight, each label lacks, given its count."""
         if self.indices is None or not self.width:
             return np.zeros(self.labels)
-        absent = len(self) - np.bincount(self.indices, minlength=self.labels)
+        absent = len(self) - listed
         if self.weights is None:
             return absent
         rest = self.total_weight() - np.bincount(self.indices, self.entry_weights(), self.labels)
