@@ -14,15 +14,15 @@ from fastmetrics._kernels.simd import prefetch, scratch
 from fastmetrics._types import Array
 
 GUIDE_SHIFT = 14  # leaves at most one edge to an entry, for the usual bins and scores
-_TILE_LABELS, _ROWS_AHEAD = 32, 24
-_FETCHED_SCORES, _FETCHED_TRUTH = 48, 128  # every cache line that a row of a tile can touch
+_TILE_LABELS, _ROWS_AHEAD = 64, 8
+_FETCHED_SCORES, _FETCHED_TRUTH = 80, 128  # every cache line that a row of a tile can touch
 
 
 @inlined
-def _bin_of(score: float, edges: Array, guide: Array) -> int:
+def _near_bin(score: float, edges: Array, guide: Array) -> int:
+    """The score's bin, or seldom a lower one."""
     found = np.int64(guide[np.uint64(np.float32(score).view(np.uint32) >> GUIDE_SHIFT)])
-    found += edges[np.uint64(found)] < score
-    return first_not_below(edges, found, score) if edges[np.uint64(found)] < score else found
+    return found + (edges[np.uint64(found)] < score)
 
 
 @kernel("counts")
@@ -39,20 +39,24 @@ def bin_columns(
 ) -> int:
     """For flattened rows. A few labels at a time, so that their histograms stay in the cache."""
     first, last = share(labels, part, parts)
-    places = scratch(_TILE_LABELS, np.int64)
+    found = scratch(_TILE_LABELS, np.int64)
     for left in range(first, last, _TILE_LABELS):
         width = np.uint64(min(_TILE_LABELS, last - left))
         for row in range(len(scores) // labels):
             start, amount = row * labels + left, 1 if weights is None else weights[np.uint64(row)]
             prefetch(scores, start + _ROWS_AHEAD * labels, _FETCHED_SCORES)
             prefetch(truth, start + _ROWS_AHEAD * labels, _FETCHED_TRUTH)
+            own, true, short = scores[start:], truth[start:], False
             for column in range(width):
-                cell = np.uint64(start) + column
-                found = (left + np.int64(column)) * len(edges) + _bin_of(scores[cell], edges, guide)
-                places[column] = 2 * found + (truth[cell] != 0)
+                found[column] = near = _near_bin(own[column], edges, guide)
+                short |= edges[np.uint64(near)] < own[column]
+            if short:
+                for column in range(width):
+                    found[column] = first_not_below(edges, found[column], own[column])
             for column in range(width):
-                score = scores[np.uint64(start) + column]
-                counts[np.uint64(places[column])] += amount * (score == score)
+                place = 2 * ((left + np.int64(column)) * len(edges) + found[column])
+                counted = own[column] == own[column]
+                counts[np.uint64(place + (true[column] != 0))] += amount * counted
     return 0
 
 
@@ -71,6 +75,7 @@ def bin_entries(
     """For cells that each have a label and a weight, in one part."""
     for cell in range(np.uint64(len(scores))):
         score, amount = scores[cell], 1 if weights is None else weights[cell]
-        found = np.int64(indices[cell]) * len(edges) + _bin_of(score, edges, guide)
+        found = first_not_below(edges, _near_bin(score, edges, guide), score)
+        found += np.int64(indices[cell]) * len(edges)
         counts[np.uint64(2 * found + (truth[cell] != 0))] += amount * (score == score)
     return 0
