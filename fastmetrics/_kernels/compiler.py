@@ -20,7 +20,8 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, and never divide by zero.
-_LEAN = {"_nrt": False, "error_model": "numpy"}
+# Nothing calls them from C, and a wrapper for that would compile each body once more.
+_LEAN = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -94,8 +95,8 @@ def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: boo
         name = f"{function.__name__}_{digest.hexdigest()[:16]}"
         variant = types.FunctionType(function.__code__, function.__globals__, name)
         variant.__qualname__ = name
-        options = {"parallel": True} if parallel else _LEAN
-        dispatcher: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(variant)
+        options = {"parallel": True, "no_cfunc_wrapper": True} if parallel else _LEAN
+        dispatcher: Any = numba.njit(nogil=True, **options)(variant)
         with suppress(RuntimeError, OSError):  # no folder is writable
             dispatcher._cache = _ForgivingCache(variant)
         dispatcher.compile(numba.int64(*arguments))
