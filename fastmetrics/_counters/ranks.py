@@ -9,16 +9,16 @@ from fastmetrics._counters.plain import as_floats, plain_pieces
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels import ranking
 from fastmetrics._kernels.entries import group
-from fastmetrics._kernels.ranking import TILE_LABELS, TILE_ROWS
 from fastmetrics._kernels.sorting import sort_lines
 from fastmetrics._kernels.threads import plan_parts
+from fastmetrics._kernels.transposing import TILE_LABELS
 from fastmetrics._statistics.counts import check_finite
 from fastmetrics._statistics.plain import Plain, offsets
 from fastmetrics._statistics.ranks import Candidates, Keys, Ranking, RankSums
 from fastmetrics._types import Array
 
 _BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
-_RUN_CELLS = 1 << 21
+_RUN_CELLS, _TILE_ROWS = 1 << 21, 1 << 14
 
 
 def find_candidates(
@@ -94,7 +94,7 @@ class Ranker:
         elif cells.indices is None:
             # Each tile visits a label's keys, so it is taller where there are many.
             rows = min(
-                len(cells), TILE_ROWS * int(np.clip(len(keys.values) / cells.labels / 4096, 1, 8))
+                len(cells), _TILE_ROWS * int(np.clip(len(keys.values) / cells.labels / 4096, 1, 8))
             )
             tile = (parts, TILE_LABELS, rows + 80)  # lines in different sets
             ranking.rank_columns(

@@ -22,11 +22,11 @@ from fastmetrics._kernels.simd import (
     prefetch,
     scratch,
 )
+from fastmetrics._kernels.transposing import TILE_LABELS, transpose
 from fastmetrics._types import Array
 
-TILE_LABELS, TILE_ROWS = 16, 1 << 14
 _FAN, _LEAF, _BATCH = 16, 32, 64
-_SAMPLES, _LINE_PAIR = _FAN * _FAN, 2 * TILE_LABELS
+_SAMPLES = _FAN * _FAN
 
 
 @inlined
@@ -126,13 +126,7 @@ def rank_columns(
         width = min(TILE_LABELS, last - left)
         for top in range(0, len(scores) // labels, tile_rows):
             rows = min(tile_rows, len(scores) // labels - top)
-            for row in range(np.uint64(rows)):
-                cell = (top + np.int64(row)) * labels + left
-                prefetch(scores, cell + 24 * labels, _LINE_PAIR)
-                prefetch(truth, cell + 24 * labels + TILE_LABELS - 1, 1)
-                for column in range(np.uint64(width)):
-                    tile[column, row] = scores[np.uint64(cell) + column]
-                    true[column, row] = truth[np.uint64(cell) + column]
+            transpose(truth, scores, top * labels + left, labels, rows, width, true, tile)
             for column in range(width):
                 begin, end = starts[left + column], starts[left + column + 1]
                 cells, own = tile[column, :rows], slots[4 * begin :]

@@ -253,6 +253,18 @@ def truncate(typing: Any, vector: Any) -> _Typed:
     return result(vector), generate
 
 
+@intrinsic
+def interleave(typing: Any, left: Any, right: Any) -> _Typed:
+    """A vector twice as long, whose lanes come from `left` and `right` in turn."""
+    result = _VectorType(left.dtype, 2 * left.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        picks = [lane // 2 + lane % 2 * left.lanes for lane in range(result.lanes)]
+        return builder.shuffle_vector(*args, ir.VectorType(_INT32, result.lanes)(picks))
+
+    return result(left, left), generate
+
+
 def _halves(builder: Any, vector: Any) -> list[Any]:
     half = vector.type.count // 2
     picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))

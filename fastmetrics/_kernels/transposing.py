@@ -1,0 +1,54 @@
+"""Copy a few labels of flattened rows into tiles that have one line a label."""
+
+import numpy as np
+
+from fastmetrics._kernels.compiler import helper
+from fastmetrics._kernels.simd import interleave, load, prefetch, scratch, store
+from fastmetrics._types import Array
+
+TILE_LABELS = _SIDE = 16
+_PAIR, _SQUARE = 2 * _SIDE, _SIDE * _SIDE
+_NARROWEST = 4  # fewer labels are copied faster cell by cell
+
+
+@helper
+def _transpose_square(cells: Array, start: int, labels: int, tile: Array, row: int) -> None:
+    """Four perfect shuffles of 16 × 16 cells transpose them, all in registers."""
+    square, mixed = scratch(_SQUARE, cells.dtype), scratch(_SQUARE, cells.dtype)
+    for line in range(_SIDE):
+        prefetch(cells, start + (line + _PAIR) * labels, 1)
+        prefetch(cells, start + (line + _PAIR) * labels + _SIDE - 1, 1)
+        store(square, _SIDE * line, load(cells, start + line * labels, _SIDE))
+    for _ in range(4):
+        for at in range(0, _SQUARE // 2, _SIDE):
+            lines = load(square, at, _SIDE), load(square, at + _SQUARE // 2, _SIDE)
+            store(mixed, 2 * at, interleave(*lines))
+        square, mixed = mixed, square
+    for line in range(_SIDE):
+        prefetch(tile[line], row + 64, 1)
+        store(tile[line], row, load(square, _SIDE * line, _SIDE))
+
+
+@helper
+def transpose(
+    truth: Array,
+    scores: Array,
+    start: int,
+    labels: int,
+    rows: int,
+    width: int,
+    true: Array,
+    tile: Array,
+) -> None:
+    """`rows` × `width` cells from `start` on. The tiles' lines past `width` get anything."""
+    readable = (len(scores) - start - _SIDE) // labels + 1  # rows with a whole vector in the array
+    squared = max(0, min(rows, readable)) // _SIDE * _SIDE if width >= _NARROWEST else 0
+    for row in range(0, squared, _SIDE):
+        _transpose_square(scores, start + row * labels, labels, tile, row)
+        _transpose_square(truth, start + row * labels, labels, true, row)
+    for row in range(np.uint64(squared), np.uint64(rows)):
+        cell = np.uint64(start + np.int64(row) * labels)
+        prefetch(scores, cell + np.uint64(_PAIR * labels), 1)
+        prefetch(truth, cell + np.uint64(_PAIR * labels), 1)
+        for column in range(np.uint64(width)):
+            tile[column, row], true[column, row] = scores[cell + column], truth[cell + column]
