@@ -7,8 +7,7 @@ from fastmetrics._kernels.simd import interleave, load, prefetch, scratch, store
 from fastmetrics._types import Array
 
 TILE_LABELS = _SIDE = 16
-_PAIR, _SQUARE = 2 * _SIDE, _SIDE * _SIDE
-_NARROWEST = 4  # fewer labels are copied faster cell by cell
+_SQUARE, _ROWS_AHEAD = _SIDE * _SIDE, 32
 
 
 @helper
@@ -16,8 +15,8 @@ def _transpose_square(cells: Array, start: int, labels: int, tile: Array, row: i
     """Four perfect shuffles of 16 × 16 cells transpose them, all in registers."""
     square, mixed = scratch(_SQUARE, cells.dtype), scratch(_SQUARE, cells.dtype)
     for line in range(_SIDE):
-        prefetch(cells, start + (line + _PAIR) * labels, 1)
-        prefetch(cells, start + (line + _PAIR) * labels + _SIDE - 1, 1)
+        prefetch(cells, start + (line + _ROWS_AHEAD) * labels, 1)
+        prefetch(cells, start + (line + _ROWS_AHEAD) * labels + _SIDE - 1, 1)
         store(square, _SIDE * line, load(cells, start + line * labels, _SIDE))
     for _ in range(4):
         for at in range(0, _SQUARE // 2, _SIDE):
@@ -40,15 +39,14 @@ def transpose(
     true: Array,
     tile: Array,
 ) -> None:
-    """`rows` × `width` cells from `start` on. The tiles' lines past `width` get anything."""
-    readable = (len(scores) - start - _SIDE) // labels + 1  # rows with a whole vector in the array
-    squared = max(0, min(rows, readable)) // _SIDE * _SIDE if width >= _NARROWEST else 0
+    """`rows` × `width` cells from `start` on: whole squares, and then the rest cell by cell."""
+    squared = rows - rows % _SIDE if width == _SIDE else 0
     for row in range(0, squared, _SIDE):
         _transpose_square(scores, start + row * labels, labels, tile, row)
         _transpose_square(truth, start + row * labels, labels, true, row)
     for row in range(np.uint64(squared), np.uint64(rows)):
         cell = np.uint64(start + np.int64(row) * labels)
-        prefetch(scores, cell + np.uint64(_PAIR * labels), 1)
-        prefetch(truth, cell + np.uint64(_PAIR * labels), 1)
+        prefetch(scores, cell + np.uint64(_ROWS_AHEAD * labels), 1)
+        prefetch(truth, cell + np.uint64(_ROWS_AHEAD * labels), 1)
         for column in range(np.uint64(width)):
             tile[column, row], true[column, row] = scores[cell + column], truth[cell + column]
