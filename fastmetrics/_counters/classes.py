@@ -49,16 +49,13 @@ class ClassCounter:
         return self._tables.counts(self._batch.labels or int(self._highest.max()) + 1, TN)
 
     def _count(self, truth: Array, predicted: Array, weights: Array | None) -> int:
-        batch, ignored = self._batch, self._batch.options.ignore_index
-        one_hot = batch.truth.columns > 1
-        if one_hot and ignored is not None and ignored < 0:
-            ignored = None  # it names cells, not a class
+        batch = self._batch
         return count_pairs(
             len(self._highest),
             *(truth, predicted),
-            float(NO_CLASS) if one_hot else np.nan,
+            float(NO_CLASS) if batch.truth.columns > 1 else np.nan,
             float(NO_CLASS) if batch.scores.columns > 1 else np.nan,
-            *(ignored, weights, self._tables.labels, self._tables.slots, self._highest),
+            *(batch.ignored_id, weights, self._tables.labels, self._tables.slots, self._highest),
         )
 
     def _count_beyond_tables(self, truth: Array, predicted: Array, weights: Array | None) -> None:

@@ -189,16 +189,14 @@ def _as_csr(truth: Array | Csr) -> Csr:
 
 def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
     """Multiclass truth with one entry in each row that counts."""
-    ignored, classes = batch.options.ignore_index, batch.scores.columns
+    classes = batch.scores.columns
     if isinstance(raw.truth, Csr) or raw.truth.shape[1] > 1:
-        ids = sparse_one_hot(_as_csr(raw.truth), ignored, raw.omit_nan)
+        ids = sparse_one_hot(_as_csr(raw.truth), batch.options.ignore_index, raw.omit_nan)
         excused = ids == NO_CLASS
-        if ignored is not None and ignored < 0:
-            ignored = None  # it names cells, not a class
     else:
         ids = widen(raw.truth)[:, 0].astype(np.float64)
         excused = np.isnan(ids) & raw.omit_nan
-    kept = ~excused & (ids != ignored)
+    kept = ~excused & (ids != batch.ignored_id)
     ids = ids[kept]
     if not ((ids >= 0) & (ids < classes) & (ids == np.floor(ids))).all():
         complain()

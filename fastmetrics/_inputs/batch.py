@@ -40,6 +40,12 @@ class Batch:
     def label_names(self) -> tuple[str, ...] | None:
         return self.options.label_names or own_names(self.column_names)
 
+    @property
+    def ignored_id(self) -> int | None:
+        """The true class whose rows are left out. In one-hot truth, a negative one names cells."""
+        ignored = self.options.ignore_index
+        return None if self.truth.columns > 1 and ignored is not None and ignored < 0 else ignored
+
     def with_rows(self, truth: Data, scores: Data, weights: Data, first_row: int = 0) -> "Batch":
         """The same task and options for other rows, whose columns are in this batch's order."""
         return replace(

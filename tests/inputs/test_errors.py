@@ -116,3 +116,12 @@ def test_the_first_bad_cell_is_named_across_blocks(layout):
     truth[2600, 0], scores[2500, 6], scores[2501, 1] = 2, NAN, NAN
     with small_blocks(), pytest.raises(ValueError, match="y_score has NaN at row 2500, column 6"):
         fm.confusion(LAYOUTS[layout](truth), LAYOUTS[layout](scores))
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "hit@1"])
+@pytest.mark.parametrize("ignored", [-1, -2])
+def test_a_negative_ignore_index_excuses_no_bad_one_hot_row(metric, ignored):
+    scores, options = [[0.9, 0.1], [0.2, 0.8]], {"task": "multiclass", "ignore_index": ignored}
+    assert fm.evaluate([[1, 0], [ignored, 0]], scores, [metric], **options)[metric] == 1
+    with pytest.raises(ValueError, match="row 1"):
+        fm.evaluate([[1, 0], [1, 1]], scores, [metric], **options)
