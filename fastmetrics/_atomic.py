@@ -3,16 +3,28 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+
+def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
+    """The one that `/dev/stdout` or `/dev/fd/3` names, whose file is the shell's to replace."""
+    folder, name = os.path.split(path)
+    named = [int(name)] if os.path.basename(folder) == "fd" and name.isdecimal() else []
+    for descriptor in *named, 1, 2:
+        with suppress(OSError, OverflowError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A draft that takes the file's place once the block has succeeded."""
-    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
-        with open(path, "wb") as device:
+    descriptor = _open_descriptor(path)
+    if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as device:
             yield device
         return
     target = Path(path).resolve()

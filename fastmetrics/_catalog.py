@@ -4,12 +4,12 @@ import difflib
 import functools
 import operator
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from fastmetrics._errors import InputError, Message, warn
 from fastmetrics._inputs.options import Options
 from fastmetrics._plan import COUNTING, Plan
 from fastmetrics._statistics import confusion, counts, losses, normalized, ranks, rows, scores, top
@@ -34,7 +34,7 @@ class Metric:
     def reported(self, state: Statistics, zero_division: float) -> Score:
         score = self.score(state, zero_division)
         if score.warning:
-            warnings.warn(score.warning, stacklevel=4)
+            warn(score.warning)
         return score
 
 
@@ -45,7 +45,11 @@ def _of_counts(formula: Callable[..., Any], *settings: Any) -> Callable[[Statist
 def _apply_to_counts(
     formula: Callable[..., Any], settings: tuple[Any, ...], state: Statistics, zero_division: float
 ) -> Any:
-    return formula(state.confusion, *settings, zero_division)
+    return formula(state.scored_counts, *settings, zero_division)
+
+
+def _per_label(ratio: Ratio, state: Statistics, zero_division: float) -> Array:
+    return state.confusion._per_label(ratio, zero_division)
 
 
 def _over_rows(part: str, state: Statistics, zero_division: float) -> Score:
@@ -55,7 +59,7 @@ def _over_rows(part: str, state: Statistics, zero_division: float) -> Score:
 def _subset_accuracy(state: Statistics, zero_division: float) -> Score:
     if state.layout.task == MULTILABEL:
         return _over_rows("subset_accuracy", state, zero_division)
-    return confusion.accuracy(state.confusion, zero_division)
+    return confusion.accuracy(state.scored_counts, zero_division)
 
 
 def _of_losses(part: str, score: Callable[..., Score], higher_is_better: bool = False) -> Metric:
@@ -133,8 +137,8 @@ def _averaged_ratio(name: str, family: str, ratio: Ratio, average: str) -> Metri
         return Metric(
             Plan(True, {name: ratio}, tasks={name: (MULTILABEL,)}), partial(_over_rows, name)
         )
-    per_label = (family, _of_counts(Confusion._per_label, ratio))
-    return Metric(COUNTING, _of_counts(Confusion._average, ratio, average), per_label=per_label)
+    score = _of_counts(Confusion._average, ratio, None if name == family else average)
+    return Metric(COUNTING, score, per_label=(family, partial(_per_label, ratio)))
 
 
 def _averaged_ranking(name: str, family: str, average: str) -> Metric:
@@ -206,7 +210,9 @@ def plan_for(names: dict[str, str] | None, options: Options) -> Plan:
     plan = functools.reduce(operator.or_, (lookup(name).plan for name in names.values()))
     for name, (family, _) in plan.top.items():
         if family in top.PROPENSITY_SCORED and options.inverse_propensity is None:
-            raise ValueError(
-                f"{name} needs inverse_propensity=fastmetrics.inverse_propensity(y_train)."
+            remedy = Message(
+                "inverse_propensity=fastmetrics.inverse_propensity(y_train)",
+                "--train FILE or --inverse-propensity FILE",
             )
+            raise InputError(f"{name} needs ", remedy, ".")
     return plan

@@ -6,12 +6,12 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from fastmetrics._inputs.batch import read_sides, whole_batch
+from fastmetrics._inputs.batch import read_batch
 from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._statistics.counts import divide
 from fastmetrics._statistics.plain import offsets
 from fastmetrics._statistics.ranks import BY_LABEL
-from fastmetrics._sweep import sweep
+from fastmetrics._sweep import sweep, true_scores
 from fastmetrics._types import Array, Data
 
 
@@ -51,8 +51,8 @@ def curves(
     >>> curve.fpr.tolist(), curve.tpr.tolist()
     ([0.0, 0.0, 0.5, 0.5, 1.0], [0.0, 0.5, 0.5, 1.0, 1.0])
     """
-    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
-    swept = sweep(batch, BY_LABEL)
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
+    swept = sweep(batch, BY_LABEL, true_scores(batch))
     starts, keys = swept.keys.starts, swept.keys.values.astype(np.float64)
     with np.errstate(all="ignore"):
         just_above = np.nextafter(np.roll(keys, 1), np.inf)

@@ -5,6 +5,8 @@ import threading
 from functools import partial
 from typing import Any, Self, Unpack
 
+import numpy as np
+
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._checkpoint import format as checkpoint
 from fastmetrics._checkpoint.soundness import check_state
@@ -12,6 +14,8 @@ from fastmetrics._counters.kept import settle, with_rankings
 from fastmetrics._counters.repeat import Repeater
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import make_batch, read_sides
+from fastmetrics._inputs.caveats import OTHER_NUMBERS, warn_of
+from fastmetrics._inputs.containers import together
 from fastmetrics._inputs.options import (
     OptionValues,
     check_alike,
@@ -20,6 +24,7 @@ from fastmetrics._inputs.options import (
 )
 from fastmetrics._report import Report
 from fastmetrics._scoring import make_report
+from fastmetrics._statistics.counts import check_finite
 from fastmetrics._statistics.state import RunningTotal, Statistics
 from fastmetrics._types import Data
 
@@ -65,6 +70,7 @@ class Evaluator:
         self._plan = plan_for(self._names, self._options)
         self._lock = threading.Lock()
         self._repeater: Repeater | None = None
+        self._warned: set[str] = set()
         self.reset()
 
     def update(self, y_true: Data, y_score: Data, sample_weight: Data = None) -> None:
@@ -82,12 +88,24 @@ class Evaluator:
         if repeater is not None and sample_weight is None:
             statistics = repeater.measure(y_true, y_score)
         statistics = statistics or self._measure(y_true, y_score, sample_weight)
-        if statistics is not None:
-            with self._lock:
-                self._total.add(statistics)
-                self._last: Statistics | None = statistics
+        if statistics is None:
+            return
+        if statistics.signs:  # later batches can still show that class ids are positions
+            warn_of(statistics.signs - {OTHER_NUMBERS}, in_report=True, said=self._warned)
+        with self._lock:
+            self._add(statistics, weighted=sample_weight is not None)
+            self._last: Statistics | None = statistics
+
+    def _add(self, statistics: Statistics, *, weighted: bool = True) -> None:
+        weight: float = self._weight + statistics.weight if weighted else self._weight
+        if weighted:
+            check_finite(np.array(weight))
+        self._total.add(statistics)
+        self._weight: float = weight
 
     def _measure(self, y_true: Data, y_score: Data, sample_weight: Data) -> Statistics | None:
+        given = {"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
+        y_true, y_score, sample_weight = together(given)
         truth, scores = read_sides(y_true, y_score)
         if truth.rows == scores.rows == 0:
             return None
@@ -98,8 +116,6 @@ class Evaluator:
         if self._options.progress and truth.rows <= batch.block_rows():
             batch.options = batch.options.quiet()
         statistics = measure_anywhere(batch, self._plan)
-        if sample_weight is not None:
-            statistics.check()
         if Repeater.suits(batch, self._plan, y_true, y_score):
             self._repeater = Repeater(batch, statistics.layout)
         return statistics
@@ -115,7 +131,9 @@ class Evaluator:
         >>> evaluator.result()["accuracy"]
         0.5
         """
-        return self._report(self._sum())
+        if (total := self._sum()) is not None:
+            warn_of(total.signs, in_report=True, said=self._warned)
+        return self._report(total)
 
     def last_batch(self) -> Report:
         """The metrics over the last `update` alone.
@@ -145,6 +163,7 @@ class Evaluator:
         """
         with self._lock:
             self._total, self._last = RunningTotal(partial(settle, self._options)), None
+            self._weight = 0.0
 
     def merge(self, other: "Evaluator") -> None:
         """Add in the batches of an evaluator with the same metrics and options.
@@ -164,7 +183,7 @@ class Evaluator:
         theirs = other._sum()
         if theirs is not None:
             with self._lock:
-                self._total.add(theirs)
+                self._add(theirs)
 
     def log(self, step: int) -> None:
         """Write each value of `result` to the writer, under its key.
@@ -223,7 +242,7 @@ class Evaluator:
         for state in filter(None, states.values()):
             check_state(state, self._plan, self._options)
         if states["total"] is not None:
-            self._total.add(states["total"])
+            self._add(states["total"])
         self._last = states["last"]
 
     def __repr__(self) -> str:

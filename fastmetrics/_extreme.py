@@ -5,12 +5,13 @@ import numbers
 
 import numpy as np
 
-from fastmetrics._inputs.batch import read_sides
+from fastmetrics._inputs.batch import read_sides, whole_batch
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.options import parse_options, whole_number
 from fastmetrics._limits import check_width
-from fastmetrics._one_shot import count_all
+from fastmetrics._passes import measure_whole
+from fastmetrics._plan import COUNTING
 from fastmetrics._types import MULTILABEL, Array, Data
 
 
@@ -31,7 +32,8 @@ def inverse_propensity(y_train: Data, a: float = 0.55, b: float = 1.5) -> Array:
     ):
         raise ValueError(f"a must be at least 0, and b above 0; got {a!r:.30} and {b!r:.30}.")
     truth, same = read_sides(y_train, y_train, ("y_train", "y_train"))
-    support = count_all(truth, same, None, parse_options(task=MULTILABEL)).tp
+    batch = whole_batch(truth, same, None, parse_options(task=MULTILABEL, threshold=0.5))
+    support = measure_whole(batch, COUNTING).confusion.tp
     return 1 + (math.log(truth.rows) - 1) * ((b + 1) / (support + b)) ** a
 
 

@@ -81,8 +81,9 @@ class Spread:
         return Interval(self.value, *_percentiles(self.values, confidence))._counting(self.lost)
 
     def against(self, a: "Spread", confidence: float) -> Comparison:
-        differences = self.values - a.values
-        differences[abs(differences) <= _TIE * abs(a.values)] = 0
+        with np.errstate(invalid="ignore"):  # two infinite losses have no difference
+            differences = self.values - a.values
+        differences[np.isfinite(differences) & (abs(differences) <= _TIE * abs(a.values))] = 0
         defined = np.count_nonzero(differences == differences)
         rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
         p_value = float(min(1, 2 * (rarer + 1) / (defined + 1))) if defined else np.nan
@@ -94,7 +95,13 @@ class Spread:
 def _percentiles(values: Array, confidence: float) -> tuple[float, float]:
     if not len(defined := values[values == values]):
         return np.nan, np.nan
-    low, high = np.quantile(defined, [(1 - confidence) / 2, (1 + confidence) / 2]).tolist()
+    shares = [(1 - confidence) / 2, (1 + confidence) / 2]
+    with np.errstate(invalid="ignore"):
+        ends = np.quantile(defined, shares)
+    if np.isnan(ends).any():  # an infinite value is next to an end, or is the end
+        below, above = (np.quantile(defined, shares, method=side) for side in ("lower", "higher"))
+        ends = np.where(np.isnan(ends), np.where(np.isinf(below), below, above), ends)
+    low, high = ends.tolist()
     return low, high
 
 

@@ -4,7 +4,7 @@
 MAX_LABELS = 50_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
-# Bytes in a line of text, and the rows of a sparse file that is not in CSR form.
+# Bytes in a line of text, and the rows of a sparse matrix that is not in CSR form.
 MAX_LINE = 1 << 28
 MAX_HELD_ROWS = 250_000_000
 # Groups of `evaluate_by`, and their labels all together, at 64 bytes each.
@@ -13,6 +13,8 @@ MAX_GROUPED_LABELS = 100_000_000
 # Resamples, and the rows that they draw from: a row's number shares 32 bits with two flags.
 MAX_RESAMPLES = 1_000_000
 MAX_RESAMPLED_ROWS = 1_000_000_000
+# Labels, or classes in use, that are scored on every resample.
+MAX_RESAMPLED_LABELS = 5_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27
@@ -22,11 +24,11 @@ BLOCK_ENTRIES = 1 << 22
 PIECE_CELLS = 1 << 20
 
 
-def check_rows_held(rows: int, path: str) -> None:
+def check_rows_held(rows: int, argument: str) -> None:
     if rows > MAX_HELD_ROWS:
         raise ValueError(
-            f"{path} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix that "
-            "must be converted to CSR."
+            f"{argument} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix "
+            "that must be converted to CSR."
         )
 
 

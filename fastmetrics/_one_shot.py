@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from fastmetrics._catalog import MetricNames, parse_metrics, plan_for
-from fastmetrics._dask import measure_anywhere
-from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
-from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.batch import Batch, read_batch
+from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._passes import measure_whole
 from fastmetrics._plan import COUNTING
 from fastmetrics._report import Report
@@ -17,16 +17,12 @@ from fastmetrics._statistics.state import Statistics
 from fastmetrics._types import Data
 
 
-def count_all(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Confusion:
-    return measure_anywhere(whole_batch(truth, scores, sample_weight, options), COUNTING).confusion
-
-
 def confusion(
     y_true: Data,
     y_score: Data,
     *,
     task: str | None = None,
-    threshold: Data = 0.5,
+    threshold: Data = DEFAULT_THRESHOLD,
     strict: bool = False,
     top_k: int | None = None,
     from_logits: bool = False,
@@ -90,7 +86,9 @@ def confusion(
         threads=threads,
         progress=progress,
     )
-    return count_all(*read_sides(y_true, y_score), sample_weight, options)
+    state = measure_whole(read_batch(y_true, y_score, sample_weight, options), COUNTING)
+    warn_of(state.signs)
+    return state.confusion
 
 
 def evaluate(
@@ -121,9 +119,11 @@ def evaluate(
     Report({'accuracy': 0.75, 'recall': 0.5})
     """
     names, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
-    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
     return make_report(measure_for(batch, names), names, zero_division, batch.options)
 
 
 def measure_for(batch: Batch, names: dict[str, str] | None) -> Statistics:
-    return measure_whole(batch, plan_for(names, batch.options))
+    state = measure_whole(batch, plan_for(names, batch.options))
+    warn_of(state.signs, in_report=True)
+    return state

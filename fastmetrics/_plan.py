@@ -23,12 +23,10 @@ class Plan:
 
     # In place of `rankings`, for data that can be read twice: the first pass, and the second.
     candidates: bool = False
-    between: tuple[float, ...] = ()
     keys: dict[str, Keys] = field(default_factory=dict)
 
     def __or__(self, other: "Plan") -> "Plan":
-        fields = {name: value for name, value in vars(self).items() if name != "between"}
-        return Plan(**{name: value | getattr(other, name) for name, value in fields.items()})
+        return Plan(**{name: value | getattr(other, name) for name, value in vars(self).items()})
 
     @property
     def reads_scores(self) -> bool:

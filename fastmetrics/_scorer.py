@@ -1,6 +1,7 @@
 """Catalog metrics as scorers for scikit-learn's model selection."""
 
-from typing import Any, Self, Unpack
+from types import SimpleNamespace
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Scorer:
         report = evaluate(
             truth, scores, [name], sample_weight=weights, zero_division=zero_division, **options
         )
-        return report[name] if lookup(name).higher_is_better else -report[name]
+        return self._sign * report[name]
 
     def _method(self, estimator: Any, *, multiclass: bool) -> str:
         plan, options = lookup(self._name).plan, self._options
@@ -106,6 +107,23 @@ class Scorer:
         scores = scores.astype(np.result_type(response, np.float32))
         scores[:, classes.searchsorted(learnt)] = response
         return truth, scores, options
+
+    # TunedThresholdClassifierCV reads these three, and scores its own decisions with them.
+    _kwargs: ClassVar[dict[str, Any]] = {}
+
+    @property
+    def _sign(self) -> int:
+        return 1 if lookup(self._name).higher_is_better else -1
+
+    def _score_func(self, y_true: Data, y_pred: Data, sample_weight: Data = None) -> float:
+        if lookup(self._name).plan.reads_scores or {"threshold", "top_k"} & {*self._options}:
+            raise ValueError(
+                f"{self!r} does not score the decisions that it is given, so it cannot choose a "
+                "threshold. Use a count metric such as 'f1', without threshold or top_k."
+            )
+        decided = SimpleNamespace(classes_=np.unique(y_pred), predict=lambda _: y_pred)
+        plain = Scorer(self._name, self._zero_division, self._options | {"from_logits": False})
+        return self._sign * plain(decided, None, y_true, sample_weight)
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each of several scorers."""

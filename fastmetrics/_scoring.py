@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._catalog import lookup, or_defaults
+from fastmetrics._inputs.caveats import caveats
 from fastmetrics._inputs.options import Options
 from fastmetrics._report import Report
 from fastmetrics._statistics.counts import Score
@@ -35,9 +36,9 @@ def make_report(
     }
     notes = [_note(key, score, zero_division) for key, score in scores.items() if score.undefined]
     if counted:
-        counts = state.confusion
-        per_label["support"] = partial(np.add, counts.tp, counts.fn)
-        if task == MULTICLASS and (absent := len(counts.tp) - len(counts._covered.tp)):
+        per_label["support"] = partial(_support, state)
+        labels, covered = state.parts[COUNTS].width, state.scored_counts
+        if task == MULTICLASS and (absent := labels - len(covered._covered.tp)):
             classes = "classes" if absent > 1 else "class"
             notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
     elif BY_LABEL in state.parts:
@@ -47,11 +48,15 @@ def make_report(
         per_label=per_label,
         undefined={key: score.undefined for key, score in scores.items() if score.undefined},
         bounds={key: score.bounds for key, score in scores.items() if score.bounds},
-        notes=notes,
+        notes=[*(caveat.text for caveat in caveats(state.signs)), *notes],
         task=task,
         label_names=state.layout.label_names,
         origin=(state, options),
     )
+
+
+def _support(state: Statistics) -> Array:
+    return state.confusion.tp + state.confusion.fn
 
 
 def _note(key: str, score: Score, zero_division: float) -> str:

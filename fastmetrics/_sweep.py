@@ -9,6 +9,7 @@ import numpy as np
 from fastmetrics._counters.scores import make_keys
 from fastmetrics._dask import measure_anywhere
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._kernels.codes import BELOW
 from fastmetrics._kernels.ranking import accumulate
 from fastmetrics._kernels.threads import plan_parts
@@ -64,24 +65,18 @@ class Sweep:
             yield lines, objective(Cells(*(c * unit for c in cells)) if unit else cells)
 
 
-def sweep(
-    batch: Batch,
-    scope: str,
-    between: tuple[float, ...] = (),
-    to_keys: Callable[[Array], Array] | None = None,
-) -> Sweep:
-    """Two passes. With `between`, every score in that range is a key too, as are its ends."""
-    labels = batch.scores.columns
-    chunks = (
-        measure_anywhere(batch, Plan(candidates=True, between=between)).parts[CANDIDATES].chunks
-    )
-    if between:
-        shared = [*between, sorted([*between, 0.0])[1]]  # sparse scores do not list their zeros
-        chunks += [(np.arange(labels, dtype=np.int32), np.full(labels, key)) for key in shared]
-    if to_keys:
-        chunks = [(owners, to_keys(scores)) for owners, scores in chunks]
-    keys = make_keys(Candidates(chunks), frozenset([scope]), labels, batch.options.threads)[scope]
-    del chunks
+def true_scores(batch: Batch) -> Candidates:
+    """The first pass."""
+    state = measure_anywhere(batch, Plan(candidates=True))
+    warn_of(state.signs)
+    return state.parts[CANDIDATES]
+
+
+def sweep(batch: Batch, scope: str, candidates: Candidates) -> Sweep:
+    """A pass that counts every cell among these keys."""
+    keys = make_keys(candidates, frozenset([scope]), batch.scores.columns, batch.options.threads)[
+        scope
+    ]
     table = count_among(batch, {scope: keys})[scope]
     tp, fp = np.empty((2, len(table)))
     accumulate(plan_parts(batch.options.threads, 2 * table.nbytes), keys.starts, table, tp, fp)

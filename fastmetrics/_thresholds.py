@@ -8,17 +8,27 @@ from typing import Any, Unpack
 import numpy as np
 
 from fastmetrics._catalog import find_ratio
-from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
+from fastmetrics._errors import InputError, Message, option, say, warn
+from fastmetrics._inputs.batch import Batch, read_batch
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._inputs.threshold import Threshold
+from fastmetrics._passes import measure_whole
+from fastmetrics._plan import COUNTING
 from fastmetrics._statistics import counts
 from fastmetrics._statistics.counts import Cells, Ratio
-from fastmetrics._statistics.ranks import BY_LABEL, POOLED
-from fastmetrics._sweep import Sweep, sweep
-from fastmetrics._types import MULTICLASS, Array, Data
+from fastmetrics._statistics.ranks import BY_LABEL, POOLED, Candidates
+from fastmetrics._sweep import Sweep, sweep, true_scores
+from fastmetrics._types import BINARY, MULTICLASS, Array, Data
 
-_ROUNDING = 1e-12  # of a mean over labels: closer values are equally good
+_ROUNDING = 1e-12  # of a mean over labels, or of sums of weights: closer values are equally good
+_BYTES_PER_SHARED_KEY, _MOST_SHARED_KEYS = 512, 1 << 21  # of input; and over all labels
+_SATURATED = say(
+    "The best threshold lies between logits whose probabilities float64 cannot tell apart, so the "
+    "result falls short of it. Tune and score the logits as plain scores, without ",
+    option("from_logits"),
+    ".",
+)
 
 
 def tune_thresholds(
@@ -43,7 +53,7 @@ def tune_thresholds(
         "f1" or any other F-beta, "jaccard", "mcc" or "balanced_accuracy". The common threshold
         maximizes the mean over labels, or with a name such as "f1_micro" the pooled value.
     min_support
-        A label with fewer positives (with weights: less weight) gets the common threshold.
+        A label with fewer true rows, whatever their weights, gets the common threshold.
     min_precision
         In place of `metric`: the most recall at this precision or more. For the common threshold
         both are pooled over labels.
@@ -61,24 +71,29 @@ def tune_thresholds(
         raise ValueError(f"min_support must be a number of at least 0; got {min_support!r:.60}.")
     if "threshold" in options or options.get("top_k") is not None:
         raise ValueError("tune_thresholds finds the threshold: pass neither threshold nor top_k.")
-    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
     if batch.task == MULTICLASS:
-        raise ValueError(
+        raise InputError(
             "The multiclass task decides by arg-max and has no threshold. Pass one-hot truth as a "
-            'multilabel task, or task="binary" for two columns.'
+            "multilabel task",
+            *([", or ", option("task", BINARY)] if batch.widths == (1, 2) else []),
+            ".",
         )
     if pooled and per_label and min_precision is None:
-        raise ValueError(f"{metric} pools the labels, so it needs per_label=False.")
-    tuner = _Tuner(batch, objective)
-    if not per_label:
-        common = tuner.as_thresholds(np.array([tuner.common_key(pooled)]))[0]
-        # A Python float is rounded to the scores' type, which would undo a step past a score.
-        return common if tuner.moves_keys else float(common)
-    swept = tuner.sweep(BY_LABEL)
-    keys = tuner.best_keys(swept)
-    if (rare := swept.positives < min_support).any():
-        keys[rare] = tuner.common_key(pooled, swept)
-    return tuner.as_thresholds(keys)
+        common = Message("per_label=False", "--common")
+        raise InputError(f"{metric} pools the labels, so it needs ", common, ".")
+    if batch.task == BINARY and metric.endswith("_macro"):
+        objective = partial(_of_both_classes, objective, batch.options.ignore_index)
+    tuner = _Tuner(batch, objective, pooled, min_support if per_label else None)
+    keys = tuner.tune()
+    if batch.threshold.from_logits and not tuner.reaches(keys):
+        warn(_SATURATED)
+        keys = tuner.tune(reachable_only=True)
+    thresholds = tuner.as_thresholds(keys)
+    if per_label:
+        return thresholds
+    # A Python float is rounded to the scores' type, which would undo a step past a score.
+    return thresholds[0] if tuner.moves_keys else float(thresholds[0])
 
 
 def _objective(metric: str, min_precision: float | None) -> tuple[Ratio, bool]:
@@ -110,12 +125,20 @@ def _defined(ratio: Ratio, cells: Cells) -> Array:
     return values
 
 
+def _of_both_classes(ratio: Ratio, ignored: int | None, cells: Cells) -> Array:
+    """A binary `_macro`: the mean over the classes that are true or predicted."""
+    classes = [own for n, own in enumerate([Cells(*cells[::-1]), cells]) if n != ignored]
+    seen = np.sum([own.tp + own.fp + own.fn > 0 for own in classes], axis=0)
+    return sum(map(ratio, classes)) / np.maximum(1, seen)
+
+
 def _balanced_accuracy(cells: Cells) -> Array:
     return (_defined(counts.recall, cells) + _defined(counts.specificity, cells)) / 2
 
 
 def _recall_at(min_precision: float, cells: Cells) -> Array:
-    return np.where(counts.precision(cells) >= min_precision, _defined(counts.recall, cells), 0)
+    meets = counts.precision(cells) >= min_precision * (1 - _ROUNDING)
+    return np.where(meets, _defined(counts.recall, cells), 0)
 
 
 def _below_infinity(scores: Array) -> Array:
@@ -126,15 +149,41 @@ def _below_infinity(scores: Array) -> Array:
 class _Tuner:
     """Works on keys: a key is the lowest score that a threshold calls positive."""
 
-    def __init__(self, batch: Batch, objective: Ratio) -> None:
+    def __init__(
+        self, batch: Batch, objective: Ratio, pooled: bool, min_support: float | None
+    ) -> None:
+        """Without `min_support`, it finds one key for all labels."""
         self._batch, self._objective = batch, objective
+        self._pooled, self._min_support = pooled, min_support
         self._strict, self._from_logits = batch.threshold.strict, batch.threshold.from_logits
         if self._strict:  # a threshold of inf then passes every score, and so must the last key
             self._batch = replace(batch, scores=batch.scores.mapped(_below_infinity))
         self.moves_keys = self._strict or self._from_logits
+        self._positives = true_scores(self._batch)
 
-    def sweep(self, scope: str, between: tuple[float, ...] = ()) -> Sweep:
-        return sweep(self._batch, scope, between, self._reachable if self.moves_keys else None)
+    def tune(self, *, reachable_only: bool = False) -> Array:
+        found = self._positives
+        if reachable_only or (self._strict and not self._from_logits):
+            found = Candidates([(owners, self._reachable(own)) for owners, own in found.chunks])
+        if self._min_support is None:
+            return np.array([self._common_key(found)])
+        swept = sweep(self._batch, BY_LABEL, found)
+        keys = self._best_keys(swept)
+        rows: Any = swept.positives
+        if self._batch.weights is not None:
+            rows = sum(np.bincount(owners, minlength=len(keys)) for owners, _ in found.chunks)
+        if np.any(rare := rows < self._min_support):
+            keys[rare] = self._common_key(found, swept)
+        return keys
+
+    def reaches(self, keys: Array) -> bool:
+        """Whether the probabilities that stand for these logits decide as they do."""
+        batch = self._batch
+        exact, reached = (
+            measure_whole(replace(batch, threshold=batch.threshold.at(cuts)), COUNTING).confusion
+            for cuts in (keys, self._reachable(keys))
+        )
+        return exact == reached
 
     def as_thresholds(self, keys: Array) -> Array:
         keys = keys.astype(np.float64)
@@ -161,42 +210,67 @@ class _Tuner:
         """No probability tells two logits above 37 apart, and nothing is strictly below -inf."""
         return self._cuts(self.as_thresholds(scores))
 
-    def best_keys(self, swept: Sweep) -> Array:
+    def _best_keys(self, swept: Sweep) -> Array:
         starts, best = swept.keys.starts, np.empty(len(swept.keys.starts) - 1)
+        slack = 0 if self._batch.weights is None else _ROUNDING
         for lines, values in swept.scores(self._objective, swept.tp, swept.fp):
             edges = starts[lines.start : lines.stop + 1] - starts[lines.start]
             highest = np.maximum.reduceat(values, edges[:-1])
-            tops = np.flatnonzero(values == highest.repeat(np.diff(edges)))
+            tops = np.flatnonzero(values >= (highest - slack).repeat(np.diff(edges)))
             last_tops = tops[np.searchsorted(tops, edges[1:]) - 1]
             best[lines] = swept.keys.values[starts[lines.start] + last_tops]
         return best
 
-    def common_key(self, pooled: bool, swept: Sweep | None = None) -> float:
-        if pooled or self._batch.scores.columns == 1:
-            return float(self.best_keys(self.sweep(POOLED))[0])
-        # Between two of its own keys a label's counts are known only within bounds. Those rule
-        # out most thresholds, and a second sweep has a key for every score among the rest.
-        swept = swept or self.sweep(BY_LABEL)
-        keys, (most, least) = self._means(
-            swept, (swept.tp + swept.true_below, swept.fp), (swept.tp, swept.fp + swept.false_below)
-        )
-        low, high = keys[most >= least.max() - _ROUNDING][[0, -1]].tolist()
-        if low == high:
-            return float(low)
-        swept = self.sweep(BY_LABEL, (low, high))
-        keys, (exact,) = self._means(swept, (swept.tp, swept.fp))
-        exact[(keys < low) | (keys > high)] = -np.inf
-        return float(keys[exact >= exact.max() - _ROUNDING][-1])
+    def _common_key(self, found: Candidates, swept: Sweep | None = None) -> float:
+        """The best is some positive's score, at which the other labels' counts are only bounded.
 
-    def _means(self, swept: Sweep, *counted: tuple[Array, Array]) -> tuple[Array, list[Array]]:
-        """Every distinct key, and for each `(tp, fp)` the mean over labels at those keys."""
+        Bounds rule out most of those scores. Each further sweep gives every label some of the
+        rest as keys, which settles them and tightens the bounds of the others.
+        """
+        batch, labels = self._batch, self._batch.scores.columns
+        if self._pooled or labels == 1:
+            return float(self._best_keys(sweep(batch, POOLED, found))[0])
+        keys, most, least = self._bounds(swept or sweep(batch, BY_LABEL, found))
+        nbytes = batch.truth.nbytes + batch.scores.nbytes
+        room = max(4, min(_MOST_SHARED_KEYS, nbytes // _BYTES_PER_SHARED_KEY) // labels)
+        while True:
+            kept = most >= least.max() - _ROUNDING
+            keys, most, least = keys[kept], most[kept], least[kept]
+            unsettled = keys[most - least > _ROUNDING / 2]
+            if len(keys) == 1 or not len(unsettled):
+                return float(keys[-1])
+            shared = np.append(unsettled[:: -(-len(unsettled) // room)], keys[[0, -1]])
+            near = [
+                (o[own], s[own])
+                for o, s in found.chunks
+                for own in [(s > keys[0]) & (s < keys[-1])]
+            ]
+            near.append(
+                (np.arange(labels, dtype=np.int32).repeat(len(shared)), np.tile(shared, labels))
+            )
+            now, *bounds = self._bounds(sweep(batch, BY_LABEL, Candidates(near)))
+            upper, lower = (bound[now.searchsorted(keys)] for bound in bounds)
+            most, least = np.minimum(most, upper), np.maximum(least, lower)
+            settled = np.isin(keys, shared)
+            most[settled] = least[settled] = lower[settled]
+            if 2 * np.count_nonzero(most >= least.max() - _ROUNDING) > len(keys):
+                room *= 2
+
+    def _bounds(self, swept: Sweep) -> tuple[Array, Array, Array]:
+        """Every distinct key, and the most and the least that the mean can be there."""
         starts, order = swept.keys.starts, np.argsort(swept.keys.values)
         keys = swept.keys.values[order]
         firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        means = []
-        for tp, fp in counted:
-            values = np.concatenate([v for _, v in swept.scores(self._objective, tp, fp)])
-            changes = np.diff(values, append=0)[order]  # on passing a key; +inf is never passed
-            sums = np.append(values[starts[:-1]].sum(), changes).cumsum()
-            means.append(sums[firsts] / (len(starts) - 1))
-        return keys[firsts], means
+
+        def values(tp: Array, fp: Array) -> Array:
+            return np.concatenate([own for _, own in swept.scores(self._objective, tp, fp)])
+
+        def mean(between: Array) -> Array:
+            """Each label has the value `between` from just above one of its keys to the next."""
+            changes = np.diff(between, append=0)[order]  # on passing a key; +inf is never passed
+            sums = np.append(between[starts[:-1]].sum(), changes).cumsum()[firsts]
+            return (sums + np.add.reduceat((exact - between)[order], firsts)) / (len(starts) - 1)
+
+        exact = values(swept.tp, swept.fp)
+        most = mean(values(swept.tp + swept.true_below, swept.fp))
+        return keys[firsts], most, mean(values(swept.tp, swept.fp + swept.false_below))

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from fastmetrics._catalog import MetricNames, or_defaults, parse_metrics
+from fastmetrics._errors import InputError, option, warn
 from fastmetrics._inputs.alignment import check_row_order, column_order, own_names
-from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
-from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.batch import Batch, read_batch, read_sides, whole_batch
+from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
+from fastmetrics._inputs.containers import as_matrix, together
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._intervals import Comparison, Interval, Spread, parse_confidence
 from fastmetrics._resampling.draws import Resamples
-from fastmetrics._spreads import read_model, spreads_of
-from fastmetrics._types import Data
+from fastmetrics._spreads import classes_of_only_some, read_model, spreads_of
+from fastmetrics._types import BINARY, Data
 
 
 def bootstrap(
@@ -49,7 +51,7 @@ def bootstrap(
     (0.75, 0.7, 0.8)
     """
     confidence = parse_confidence(confidence)
-    batch = whole_batch(*read_sides(y_true, y_score), sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), hold=True)
     (spreads,) = _resample([batch], metrics, resamples, seed, zero_division)
     return {key: spread.interval(confidence) for key, spread in spreads.items()}
 
@@ -81,6 +83,13 @@ def compare(
     (0.25, 0.002)
     """
     confidence, parsed = parse_confidence(confidence), parse_options(**options)
+    given = {
+        "y_true": y_true,
+        "score_a": score_a,
+        "score_b": score_b,
+        "sample_weight": sample_weight,
+    }
+    y_true, score_a, score_b, sample_weight = together(given, hold=True)
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
     second = aligned_with(first, as_matrix(score_b, "score_b"), truth)
     batches = [whole_batch(truth, scores, sample_weight, parsed) for scores in (first, second)]
@@ -105,6 +114,13 @@ def _resample(
     zero_division = parse_zero_division(zero_division)
     drawn = Resamples(resamples, seed, batches[0].truth.rows, batches[0].options.threads)
     models = [read_model(batch, names) for batch in batches]
+    states = [whole for whole, _ in models]
+    warn_of(NO_SIGNS.union(*(state.signs for state in states)))
+    if len(classes := classes_of_only_some(states)):
+        warn(
+            f"Only one of the models predicts the class ids {classes[:8].tolist()}, which are "
+            "never true. Averages cover them for both, so they can differ from those of evaluate()."
+        )
     return spreads_of(models, names, drawn, zero_division, batches[0].options.progress)
 
 
@@ -112,8 +128,10 @@ def check_alike(batches: Sequence[Batch]) -> None:
     first = batches[0]
     for other in batches:
         if (other.task, other.truth.rows) != (first.task, first.truth.rows):
-            raise ValueError(
+            raise InputError(
                 f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
                 f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
-                'one shape, or pass task="binary" if two columns are the scores of 0 and 1.'
+                "one shape, or pass ",
+                option("task", BINARY),
+                " if two columns are the scores of 0 and 1.",
             )

@@ -14,7 +14,7 @@ from fastmetrics import _types
 from fastmetrics._catalog import lookup
 from fastmetrics._counters.regression import explained
 from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
-from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.containers import as_dense, together
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._passes import measure_whole
@@ -63,6 +63,8 @@ def _parse_task(task: int | str) -> int:
 
 def _batch(solution: Data, prediction: Data, task: int | str) -> Batch:
     task = _parse_task(task)
+    given = {"solution": solution, "prediction": prediction}
+    solution, prediction = together(given)
     truth, scores = read_sides(solution, prediction, ("solution", "prediction"))
     if task == MULTICLASS_CLASSIFICATION and scores.columns > 1:
         reading = _types.MULTICLASS
@@ -70,7 +72,7 @@ def _batch(solution: Data, prediction: Data, task: int | str) -> Batch:
         reading = _types.BINARY
     else:
         reading = _types.MULTILABEL
-    return whole_batch(truth, scores, None, parse_options(task=reading))
+    return whole_batch(truth, scores, None, parse_options(task=reading, threshold=0.5))
 
 
 def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:

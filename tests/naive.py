@@ -12,8 +12,8 @@ NAN = float("nan")
 EPSILON = 1e-15
 
 
-def matrix(values):
-    values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+def matrix(values, absent=0.0):
+    values = naive_scores.filled(values, absent)
     return values.reshape(len(values), -1)
 
 
@@ -22,7 +22,7 @@ def decide(scores, threshold=0.5, strict=False, from_logits=False):
         given = np.asarray(threshold, np.float64)
         with np.errstate(divide="ignore"):
             logit = np.log(given / (1 - given))
-        threshold = float(logit) if type(threshold) is float else logit
+        threshold = logit
     if scores.dtype.name == "bfloat16":  # ml_dtypes would compare a Python float in float32
         if type(threshold) is float:
             threshold = np.float64(scores.dtype.type(threshold))
@@ -47,7 +47,7 @@ def tally(true, predicted, kept, weights):
 
 
 def label_cells(truth, scores, *, ignore_index=None, nan_policy=None, **decision):
-    truth, scores = matrix(truth), matrix(scores)
+    truth, scores = matrix(truth), matrix(scores, -np.inf if decision.get("from_logits") else 0)
     return truth == 1, decide(scores, **decision), kept_cells(truth, scores, ignore_index)
 
 
@@ -57,6 +57,10 @@ def label_counts(truth, scores, *, sample_weight=None, **options):
 
 
 def class_ids(values):
+    if hasattr(values, "toarray") and values.shape[1] > 1:  # among the stored scores
+        values = np.where(
+            naive_scores.stored(values), matrix(values).astype(float).clip(-1e300), -np.inf
+        )
     values = matrix(values).astype(np.float64)
     ids = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
     return np.where(np.isnan(values).any(axis=1), NAN, ids)
@@ -178,6 +182,8 @@ def metric(name, truth, scores, *, task, zero_division=0.0, **options):
     if name == "subset_accuracy" or name.endswith("_samples"):
         return row_metric(name, truth, scores, zero_division, **options)
     counts = (class_counts if multiclass else label_counts)(truth, scores, **options)
+    if task == "binary" and name.endswith(("_macro", "_weighted")):
+        counts, multiclass = np.hstack([counts[::-1], counts]), True
     return count_metric(
         name,
         counts,

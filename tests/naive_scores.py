@@ -13,23 +13,46 @@ def covers(name):
     return bool(re.match(OWN_NAMES, name))
 
 
-def cells(truth, scores, multiclass, sample_weight=None, ignore_index=None, **_):
+def stored(sparse):
+    found = np.zeros(sparse.shape, bool)
+    found[sparse.tocoo().coords] = True
+    return found
+
+
+def filled(values, absent=0.0):
+    if not hasattr(values, "toarray"):
+        return np.asarray(values)
+    return np.where(stored(values), values.toarray(), absent) if absent else values.toarray()
+
+
+def log_odds(logits):
+    """Of each class's softmax. Sorting makes rows that differ only in their order tie."""
+    odds = np.empty(logits.shape)
+    for row, label in np.ndindex(logits.shape):
+        own, others = logits[row, label], np.delete(logits[row], label)
+        with np.errstate(invalid="ignore"):
+            gaps = np.sort(np.where(others == own, 0, others - own))
+        odds[row, label] = -scipy.special.logsumexp(gaps)
+    return odds
+
+
+def cells(truth, scores, multiclass, sample_weight=None, ignore_index=None, from_logits=False, **_):
     """Dense truth, scores, which cells count, which have a score, and the rows' weights."""
-    stored = None
-    if hasattr(scores, "toarray") and scores.shape[1] > 1:
-        stored = np.zeros(scores.shape, bool)
-        stored[scores.tocoo().coords] = True
-    truth, scores = (
-        a.toarray() if hasattr(a, "toarray") else np.asarray(a) for a in (truth, scores)
-    )
+    listed = stored(scores) if hasattr(scores, "toarray") and scores.shape[1] > 1 else True
+    truth, scores = filled(truth), filled(scores, -np.inf if from_logits else 0)
     truth, scores = (a.reshape(len(a), -1).astype(np.float64) for a in (truth, scores))
     kept = ~np.isnan(truth) & ~np.isnan(scores) & (truth != ignore_index)
     if multiclass:
         truth, kept = truth == np.arange(scores.shape[1]), kept & kept.all(axis=1, keepdims=True)
     weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
     rows = kept.any(axis=1) & (weights > 0)
-    stored = kept if stored is None else kept & stored
-    return ((truth == 1) & kept)[rows], scores[rows], kept[rows], stored[rows], weights[rows]
+    return (
+        ((truth == 1) & kept)[rows],
+        scores[rows],
+        kept[rows],
+        (kept & listed)[rows],
+        weights[rows],
+    )
 
 
 def average(values, weights=None, empty=NAN):
@@ -115,13 +138,13 @@ def normalized(raw, chance):
     return (raw - chance) / max(EPSILON, 1 - chance)
 
 
-def of_class_probabilities(name, true, chances, weights):
+def of_class_probabilities(name, true, chances, best, weights):
     if name == "log_loss":
         return average(surprise(chances[true]), weights)
     if name == "brier":
         return average(((chances - true) ** 2).sum(axis=1), weights)
     if name == "ece":
-        return ece(true.argmax(axis=1) == chances.argmax(axis=1), chances.max(axis=1), weights)
+        return ece(true.argmax(axis=1) == best, chances.max(axis=1), weights)
     loss = average(surprise(chances[true] / np.maximum(EPSILON, chances.sum(axis=1))), weights)
     shares = weights @ true / weights.sum()
     return normalized(np.exp(-loss), np.exp(-(shares * surprise(shares)).sum()))
@@ -146,12 +169,17 @@ def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
         propensity = options.get("inverse_propensity")
         return at_k(name, true, scores, stored, weights, zero_division, propensity)
     if name in ("log_loss", "brier", "ece", "pac_metric"):
+        best = np.where(stored, scores.clip(-1e300), -np.inf).argmax(axis=1)
+        if name == "log_loss" and options.get("from_logits"):
+            odds = log_odds(scores) if multiclass else np.where(true, scores, -scores)
+            counted = true if multiclass else kept
+            return average(np.logaddexp(0, -odds[counted]), (weights[:, None] * kept)[counted])
         if options.get("from_logits") and multiclass:
             scores = scipy.special.softmax(scores.clip(-1e30, 1e30), axis=1)
         elif options.get("from_logits"):
             scores = scipy.special.expit(scores)
         if multiclass:
-            return of_class_probabilities(name, true, scores, weights)
+            return of_class_probabilities(name, true, scores, best, weights)
         return of_probabilities(name, true, scores, kept, weights)
 
     family, mean = re.fullmatch("(.*?)(?:_(macro|micro|weighted|samples))?", name).groups()
@@ -160,6 +188,7 @@ def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
         rows = zip(true, scores, kept, strict=True)
         return average([formula(t[k], s[k], np.ones(k.sum())) for t, s, k in rows], weights)
     if multiclass:
+        scores = log_odds(scores) if options.get("from_logits") else scores
         counted = np.arange(true.shape[1]) != options.get("ignore_index")
         true, scores, kept = true[:, counted], scores[:, counted], kept[:, counted]
     if mean == "micro":

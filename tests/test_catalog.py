@@ -69,14 +69,15 @@ def test_every_metric_in_every_form(problem, form, random):
         truth = scipy.sparse.csr_array(truth)
     if form not in ("F", "truth"):
         scores = scipy.sparse.csr_array(scores)
-        if options["task"] != "binary":  # an absent score is never among the top k
+        if options["task"] != "binary" or options["from_logits"]:  # absent is not just 0
             expected = dict(expected) | {
                 name: naive.metric(name, truth, scores, sample_weight=weights, **options)
                 for name in names
-                if "@" in name
+                if "@" in name or options["from_logits"] or options["task"] == "multiclass"
             }
     with always_renumbering(form == "renumbered"):
-        assert_values(fm.evaluate(truth, scores, names, sample_weight=weights, **options), expected)
+        found = fm.evaluate(truth, scores, names, sample_weight=weights, **options)
+    assert_values(found, expected, 1e-9)
 
 
 @given(problems(), randoms)

@@ -11,10 +11,11 @@ import numpy as np
 
 from fastmetrics._atomic import replacing
 from fastmetrics._checkpoint.soundness import check_threshold
+from fastmetrics._inputs.caveats import CLIPPED_SUMS
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._statistics.kept import Kept
 from fastmetrics._statistics.parts import LabelSums, Sums
-from fastmetrics._statistics.state import Layout, Statistics
+from fastmetrics._statistics.state import KEPT, Layout, Statistics
 from fastmetrics._types import Array
 
 FORMAT, VERSION = "fastmetrics.Evaluator", 1
@@ -36,7 +37,11 @@ def pack(settings: dict[str, Any], states: dict[str, Statistics | None]) -> dict
     for label, state in states.items():
         if state is not None:
             kinds = {name: _KIND_NAMES[type(part)] for name, part in state.parts.items()}
-            described[label] = {"layout": state.layout._asdict(), "parts": kinds}
+            described[label] = {
+                "layout": state.layout._asdict(),
+                "parts": kinds,
+                "signs": sorted(state.signs),
+            }
             for name, part in state.parts.items():
                 arrays |= {f"{label}/{name}/{k}": v for k, v in part.to_arrays().items()}
     header = {
@@ -44,6 +49,7 @@ def pack(settings: dict[str, Any], states: dict[str, Statistics | None]) -> dict
         "version": VERSION,
         "settings": {k: v for k, v in settings.items() if not isinstance(v, np.ndarray)},
         "threshold": {"weak": threshold.weak, "names": threshold.names},
+        "default_threshold": threshold.is_default,
         "states": described,
         "arrays": sorted(arrays),
     }
@@ -72,6 +78,7 @@ def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statisti
         settings["threshold"],
         **{option: settings[option] for option in ("strict", "from_logits")},
         **_with_tuples(header["threshold"]),
+        is_default=header.get("default_threshold", False),
     )
     check_threshold(settings["threshold"])
     states: dict[str, Statistics | None] = dict.fromkeys(header["states"])
@@ -81,8 +88,21 @@ def unpack(arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Statisti
                 name: _KINDS[kind].from_arrays(under(f"{label}/{name}/"))
                 for name, kind in state["parts"].items()
             }
-            states[label] = Statistics(Layout(**_with_tuples(state["layout"])), parts)
+            layout = Layout(**_with_tuples(state["layout"]))
+            signs = state["signs"] if "signs" in state else _upgrade(parts, settings)
+            states[label] = Statistics(layout, parts, frozenset(map(str, signs)))
     return settings, states
+
+
+def _upgrade(parts: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    """The signs of a state without any, whose release read logits as docs/streaming.md says."""
+    if not settings["from_logits"]:
+        return []
+    for chunk in parts[KEPT].chunks if KEPT in parts else ():
+        if chunk.indices is not None:  # a true cell without a score was kept as 0
+            unscored = (chunk.truth == 1) & (chunk.scores == 0)
+            chunk.scores = np.where(unscored, -np.inf, chunk.scores)
+    return [CLIPPED_SUMS]
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +120,8 @@ def read(path: str | os.PathLike[str]) -> Iterator[dict[str, Array]]:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > os.path.getsize(path):
+                size = os.fstat(file.fileno()).st_size  # the path may name a newer file by now
+                if sum(member.file_size for member in archive.infolist()) > size:
                     raise ValueError("its members are larger than the file")
                 if damaged := archive.testzip():
                     raise ValueError(f"the checksum of {damaged} is wrong")

@@ -10,7 +10,7 @@ from fastmetrics._kernels.codes import CALIBRATION_BINS
 from fastmetrics._limits import MAX_BINS, MAX_LABELS
 from fastmetrics._plan import Plan
 from fastmetrics._statistics.kept import Kept
-from fastmetrics._statistics.losses import CALIBRATION
+from fastmetrics._statistics.losses import CALIBRATION, LOG_LOSS
 from fastmetrics._statistics.parts import LabelSums, Sums, check_totals
 from fastmetrics._statistics.state import BINS, COUNTS, KEPT, Layout, Statistics
 from fastmetrics._statistics.top import COVERAGE
@@ -32,7 +32,11 @@ def _are_names(names: Any, count: int | None) -> bool:
 
 def check_threshold(threshold: Threshold) -> None:
     given = threshold.given
-    sound = given.dtype == np.float64 and given.ndim < 2 and isinstance(threshold.weak, bool)
+    sound = (
+        given.dtype == np.float64
+        and given.ndim < 2
+        and type(threshold.weak) is type(threshold.is_default) is bool
+    )
     _expect(sound and _are_names(threshold.names, given.size), "threshold")
 
 
@@ -44,7 +48,7 @@ def check_state(state: Statistics, plan: Plan, options: Options) -> None:
     for name, part in state.parts.items():
         kind, shape = _form(name, plan, options)
         _expect(type(part) is kind, name)
-        part.check(state.layout.labels)
+        part.check(state.layout.labels, **({"may_be_infinite": 1} if name == LOG_LOSS else {}))
         if kind is not Kept:
             table = part.values if kind is Sums else part.table
             _expect(shape == (table.shape if kind is Sums else table.shape[:1]), name)

@@ -75,7 +75,7 @@ def _score(own: ChallengeSet, metric: str | None) -> _Result:
             for path, s in zip(paths, sides, strict=True)
         )
         raise ValueError(", but ".join(shapes) + ".")
-    if task == "regression":
+    if metric in ("r2_metric", "a_metric"):
         sides = list(map(chalearn.sanitize_array, sides))
     else:
         for path, side in zip(paths, sides, strict=True):

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 
 from fastmetrics._catalog import lookup, parse_metrics
 from fastmetrics._cli import summary
-from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.job import Loader
+from fastmetrics._cli.messages import tell
 from fastmetrics._cli.output import Picture, as_json, write_all
 from fastmetrics._cli.uncertainty import Bootstrap
-from fastmetrics._files.words import is_number, is_text
 from fastmetrics._inputs.batch import Batch, whole_batch
+from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
 from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._intervals import Spread, Standing
 from fastmetrics._plots.standings import plot_standings
-from fastmetrics._spreads import read_model, spreads_of
-from fastmetrics._uncertainty import aligned_with, check_alike
+from fastmetrics._spreads import classes_of_only_some, read_model, spreads_of
+from fastmetrics._uncertainty import check_alike
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
@@ -24,24 +25,23 @@ def run(arguments: argparse.Namespace) -> None:
     names = parse_metrics(arguments.metrics) or {"f1_macro": "f1_macro"}
     zero_division = parse_zero_division(arguments.zero_division)
     picture = Picture(arguments.plot) if arguments.plot else None
-    arguments.scores = files = [arguments.first, *arguments.others]
     loader = Loader(arguments)
+    files = arguments.scores
     loader.check_outputs(arguments.plot)
     bootstrap, batches, models = Bootstrap(arguments, loader), list[Batch](), []
     with loader.placing_errors():
-        for file in files:
-            job = loader.load(file)
-            if batches and not (
-                arguments.by_position or _truth_names_columns(loader, arguments, job)
-            ):
-                job.scores = aligned_with(batches[0].scores, job.scores, job.truth)
-                if job.scores.names == batches[0].scores.names != job.names:
-                    job.options = dict(batches[0].options.values())  # its columns have moved
+        for job in loader.load():
             options = parse_options(**job.options)
             batches.append(whole_batch(job.truth, job.scores, job.weights, options))
             check_alike(batches)
             drawn = bootstrap.resamples(job.truth.rows)
             models.append(read_model(batches[-1], names))
+    states = [whole for whole, _ in models]
+    warn_of(NO_SIGNS.union(*(state.signs for state in states)))
+    if count := len(classes_of_only_some(states)):
+        tell(
+            f"Averages cover the same classes for all models, {count:,} of which only some predict."
+        )
     spreads = spreads_of(models, names, drawn, zero_division, options.progress)
     tables = {
         key: list(_ranked(files, [own[key] for own in spreads], key, bootstrap.confidence))
@@ -57,12 +57,6 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         heading = f"{drawn.rows:,} rows, {shape['task']}; {bootstrap}"
         print(summary.paragraphs(heading, *map(_table, tables, tables.values()), _LEGEND))
-
-
-def _truth_names_columns(loader: Loader, arguments: argparse.Namespace, job: Job) -> bool:
-    """Whether the truth is a column of names, which each model's own header has turned to ids."""
-    truth = loader.reader.sides[arguments.truth]
-    return truth.width == 1 and (is_text(truth.sample()) or all(map(is_number, job.names or ())))
 
 
 def _ranked(

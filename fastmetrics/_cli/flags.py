@@ -2,9 +2,12 @@
 
 import argparse
 import re
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any, get_args
 
 from fastmetrics import __version__
+from fastmetrics._files.flags import SEPARATORS, Cells
 
 _FORMATS = ".npy, .npz, Parquet, CSV, TSV, whitespace or label:score text"
 
@@ -23,6 +26,32 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
+
+
+def _one_of(choices: Collection[str], text: str) -> str:
+    if text not in choices:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(choices)}")
+    return text
+
+
+def _separator(text: str) -> str:
+    named = {sign: name for name, sign in SEPARATORS.items()} | {"\\t": "tab"}
+    return _one_of(SEPARATORS, named.get(text, text))
+
+
+_cells = partial(_one_of, get_args(Cells))
+
+
+def _pair(parse: Callable[[str], Any], text: str) -> tuple[Any, Any]:
+    values = [
+        None if own == "auto" else parse(own)
+        for own in ([text] if text == "," else text.split(",", 1))
+    ]
+    return values[0], values[-1]
+
+
 def _files(command: argparse.ArgumentParser) -> None:
     command.add_argument("truth", metavar="TRUTH", help=f"{_FORMATS}; FILE:COLUMN takes one column")
     add = command.add_argument_group("reading").add_argument
@@ -35,7 +64,23 @@ def _files(command: argparse.ArgumentParser) -> None:
         help="columns that are no labels",
     )
     add("--header", choices=["truth", "scores", "both", "none"], help="which files have one")
-    add("--by-position", action="store_true", help="match columns whatever their names")
+    signs = "comma, semicolon, tab, bar, space or none"
+    for flag, parse, value, purpose in (
+        ("--separator", _separator, "S", f"between fields: {signs}"),
+        ("--skip-lines", _count, "N", "above the header, or the first row"),
+        ("--cells", _cells, "KIND", "numbers, classes or lists"),
+    ):
+        purpose += "; one for all files, or TRUTH,SCORES, of which one may be auto"
+        add(flag, type=partial(_pair, parse), default=(None, None), metavar=value, help=purpose)
+    add("--quotes", action=argparse.BooleanOptionalAction, help="whether they enclose fields")
+    add("--label-separator", type=_separator, metavar="S", help=f"within a list: {signs}")
+    words: Any = {"action": "append", "default": [], "metavar": "WORD"}
+    add("--no-label", **words, help="a cell that means that no label is true")
+    add("--not-missing", **words, help="a word such as NA that names a class")
+    add("--match-labels", choices=["name", "number", "position"], help="how ids find their columns")
+    by_position: Any = {"action": "store_const", "dest": "match_labels", "const": "position"}
+    add("--by-position", **by_position, help="match columns whatever their names")
+    add("--explain", action="store_true", help="print how the files are read, and exit")
     add("--label-names", type=_names, metavar="A,B", help="for columns that have none")
     add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
 

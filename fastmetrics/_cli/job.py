@@ -2,24 +2,27 @@
 
 import argparse
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._cli.messages import tell
+from fastmetrics._errors import CellError, MissingValueError, for_command
 from fastmetrics._extreme import inverse_propensity
+from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.keys import reordered
 from fastmetrics._files.label_values import LabelValues, read_label_values, read_thresholds
-from fastmetrics._files.pairing import Pair, Reader, respelt
-from fastmetrics._files.words import number
-from fastmetrics._inputs.faults import fault_behind
+from fastmetrics._files.matching import respelt
+from fastmetrics._files.reader import Reader
+from fastmetrics._files.words import MISSING, number
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._types import BINARY, Array
+from fastmetrics._types import BINARY, MULTICLASS, Array
 
 _SAME_NAME = ("num_classes", "ignore_index", "nan_policy", "threads", "top_k", "bins")
 _INPUTS = (
@@ -47,16 +50,17 @@ class Job:
 class Loader:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._flags = flags = vars(arguments)
+        flags["scores"] = (
+            [flags["first"], *flags["others"]] if "first" in flags else [flags["scores"]]
+        )
         given = [flags.get(name) or [] for name in _INPUTS]
         specs = [str(spec) for own in given for spec in (own if isinstance(own, list) else [own])]
         self._paths = [path for path, _ in map(split_spec, specs) if os.path.exists(path)]
         # A column that gives weights or groups is not a label.
         extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by")]
         ignored = [*arguments.ignore_columns, *(c for path, c in extras if c and specs.count(path))]
-        self.reader = Reader(
-            *(tell, arguments.id, ignored, arguments.header, arguments.by_position),
-            *(arguments.task, arguments.label_names, arguments.num_classes, arguments.ignore_index),
-        )
+        said: Any = {field.name: flags[field.name] for field in fields(Flags)}
+        self.reader = Reader(Flags(**said | {"ignore_columns": ignored}), tell)
 
     def check_outputs(self, *paths: str | None) -> None:
         named = [path for path in paths if path]
@@ -71,37 +75,65 @@ class Loader:
         """The engine counts the rows and columns of a matrix. Say where those are in the file."""
         try:
             yield
-        except ValueError as error:
-            if (fault := fault_behind(error)) is None:
-                raise
-            is_weight = fault.argument == "sample_weight"
-            side = self.reader.sides[self._flags["sample_weight"] if is_weight else fault.argument]
-            place = side.place(fault.row, fault.column if fault.column >= 0 else None)
-            raise ValueError(fault.worded(side.name, place)) from None
+        except CellError as error:
+            raise ValueError(self._placed(error)) from None
 
-    def load(self, scores: str) -> Job:
+    def _placed(self, error: CellError) -> str:
+        name = self._flags["sample_weight"] if error.argument == "sample_weight" else error.argument
+        side = self.reader.reading.sides[name]
+        place = side.place(error.row, error.column)
+        ids = self._flags["task"] == MULTICLASS and error.argument != "sample_weight"
+        if isinstance(error, MissingValueError) and side.file.is_table and side.width == 1:
+            row = side.file_row(error.row)
+            word = side.text()(row, row + 1)[0]
+            if word.lower() in MISSING - {""} and (ids or side.cells == "classes"):
+                return (
+                    f"{name} has {word!r} at {place}. If that is a class, pass --not-missing "
+                    f"{shlex.quote(word)}. If it is a missing value, pass --nan-policy omit to "
+                    "leave such rows out."
+                )
+        return f"{name} has {error.found} at {place}. {for_command(error.remedy)}"
+
+    def load(self) -> list[Job]:
+        """A job for each file of scores."""
         flags = self._flags
-        pair = self.reader.pair(flags["truth"], scores, flags.get("train"))
-        labels = 1 if pair.task == BINARY else max(pair.truth.columns, pair.scores.columns)
-        names = pair.label_names or tuple(flags["label_names"] or ()) or None
+        matched = self.reader.read(flags["truth"], flags["scores"], flags.get("train"))
+        labels = 1 if matched.task == BINARY else matched.width
+        names = matched.label_names or tuple(flags["label_names"] or ()) or None
+        if (
+            flags["label_names"]
+            and names
+            and {*names} != {*flags["label_names"]}
+            and len(flags["label_names"]) in (1, len(names))
+        ):
+            names = tuple(flags["label_names"])
         options = {name: flags[name] for name in _SAME_NAME if name in flags}
         options |= {name: bool(flags[name]) for name in ("strict", "from_logits")}
         options["task"], options["label_names"] = (
-            pair.task,
-            names[-1:] if names and pair.task == BINARY else names,
+            matched.task,
+            names[-1:] if names and matched.task == BINARY else names,
         )
+        if matched.ignored_class is not None:
+            options["ignore_index"] = matched.ignored_class
         options["progress"] = (
             sys.stderr.isatty() if flags["progress"] is None else flags["progress"]
         )
-        job = Job(pair.truth, pair.scores, self._weights(), options, pair.names or names, labels)
+        job = Job(
+            matched.truth,
+            matched.models[0],
+            self._weights(),
+            options,
+            matched.names or names,
+            labels,
+        )
         if flags.get("threshold"):
             self._add_threshold(job, flags["threshold"])
         if flags.get("inverse_propensity"):
             stored = read_label_values(self.reader, flags["inverse_propensity"])
             options["inverse_propensity"] = stored.for_labels(job.names, labels)
-        elif pair.train is not None:
-            options["inverse_propensity"] = self._propensities(pair, job)
-        return job
+        elif matched.train is not None:
+            options["inverse_propensity"] = self._propensities(matched.train, job)
+        return [replace(job, scores=scores) for scores in matched.models]
 
     def _weights(self) -> Matrix | None:
         if not (spec := self._flags["sample_weight"]):
@@ -125,9 +157,8 @@ class Loader:
         if job.names is None and job.labels > 1:
             job.options["label_names"] = stored.names
 
-    def _propensities(self, pair: Pair, job: Job) -> Array:
-        assert pair.train is not None
+    def _propensities(self, train: Matrix, job: Job) -> Array:
         shape = self._flags["propensity_a"], self._flags["propensity_b"]
-        weights = np.asarray(inverse_propensity(pair.train, *shape))
-        names = pair.train.names and respelt(pair.train.names, job.names or ())
-        return LabelValues(pair.train.argument, weights, names).for_labels(job.names, job.labels)
+        weights = np.asarray(inverse_propensity(train, *shape))
+        names = train.names and respelt(train.names, job.names or ())
+        return LabelValues(train.argument, weights, names).for_labels(job.names, job.labels)

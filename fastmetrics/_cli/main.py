@@ -17,8 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-            importlib.import_module(f"fastmetrics._cli.{arguments.command}").run(arguments)
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {explain(message)}")
+            command = "explain" if vars(arguments).get("explain") else arguments.command
+            importlib.import_module(f"fastmetrics._cli.{command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -12,6 +13,10 @@ from typing import Any
 
 from fastmetrics._atomic import replacing
 from fastmetrics._extras import require
+from fastmetrics._text import printable
+
+# Control characters, and those that turn the direction of text.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def _plain(value: Any) -> Any:
@@ -30,9 +35,12 @@ def _inert(cell: Any) -> Any:
     """A spreadsheet runs text that starts with one of these signs, even within quotes."""
     if not isinstance(cell, str):
         return "" if cell != cell else cell
+    starts_with_gap = cell.startswith(("\t", "\r", "\n"))
     shown = (char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
     starts_formula = "".join(shown).lstrip().startswith(("=", "+", "-", "@"))
-    return "'" + cell if starts_formula or cell.startswith(("\t", "\r", "\n")) else cell
+    return "'" * (starts_formula or starts_with_gap) + _STEERING.sub(
+        lambda own: printable(own[0]), cell
+    )
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:

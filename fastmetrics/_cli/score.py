@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.per_label and names and not any(lookup(n).per_label for n in names.values()):
         measured = names | {"f1": "f1"}
     with loader.placing_errors():
-        job = loader.load(arguments.scores)
+        (job,) = loader.load()
         options = parse_options(**job.options)
         batch = whole_batch(job.truth, job.scores, job.weights, options)
         groups = read_group_column(loader, arguments, batch) if arguments.by else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastmetrics._cli.uncertainty import Result
+from fastmetrics._errors import for_command
 from fastmetrics._plots.report import leading_family
 from fastmetrics._report import Report
 from fastmetrics._text import aligned, printable, short_number
@@ -79,7 +80,7 @@ def notes(whole: Result, slices: dict[str, Result]) -> str:
 def _notes(report: Report) -> Iterator[str]:
     for name, (low, high) in report.bounds.items():
         yield f"{name}: from bins; within {low:.6f} to {high:.6f}."
-    yield from report.notes
+    yield from map(for_command, report.notes)
     support = report.per_label.get("support", np.empty(0))
     if len(never := np.flatnonzero(support == 0)) and len(support) > 1:
         names = ", ".join(label_name(report, label) for label in never[:8].tolist())

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     }
     shown = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
     with loader.placing_errors():
-        job = loader.load(arguments.scores)
+        (job,) = loader.load()
         options: dict[str, Any] = job.options | {"sample_weight": job.weights}
         thresholds = np.full(job.labels, tune_thresholds(job.truth, job.scores, **goal, **options))
         before, after = (

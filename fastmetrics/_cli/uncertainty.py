@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._catalog import plan_for
 from fastmetrics._cli.job import Loader
 from fastmetrics._dask import blocks_here
-from fastmetrics._files.pairing import in_truth_order
+from fastmetrics._errors import for_command
 from fastmetrics._files.words import number
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_dense
@@ -34,7 +34,11 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         report = self.report
-        remarks = {"undefined": report.undefined, "bounds": report.bounds, "notes": report.notes}
+        remarks = {
+            "undefined": report.undefined,
+            "bounds": report.bounds,
+            "notes": list(map(for_command, report.notes)),
+        }
         found = {"metrics": report, "rows": self.rows, **remarks}
         if self.intervals is None:
             return found
@@ -80,7 +84,8 @@ class Bootstrap:
 def read_group_column(loader: Loader, arguments: argparse.Namespace, batch: Batch) -> Groups:
     """Groups are text, so 01 is not 1. If all are numbers they are ordered as such."""
     side = loader.reader.column(arguments.by, arguments.truth)
-    keys, codes = read_groups(in_truth_order(side, side.text()(0, side.file.rows)), batch)
+    cells = side.text()(0, side.file.rows)
+    keys, codes = read_groups(cells if side.order is None else cells[side.order], batch)
     if None in (numbers := [number(key) for key in keys]):
         return Groups(keys, codes)
     order = np.argsort(np.array(numbers), kind="stable")
@@ -95,7 +100,10 @@ def score_groups(
     bootstrap: Bootstrap | None,
 ) -> dict[str, Result]:
     plan = plan_for(names, batch.options)
-    states, sizes = measure_groups(batch, plan, groups), np.bincount(groups.codes).tolist()
+    states, sizes = (
+        list(measure_groups(batch, plan, groups).values()),
+        np.bincount(groups.codes).tolist(),
+    )
     results = [
         Result(rows, make_report(state, names, zero_division, batch.options))
         for rows, state in zip(sizes, states, strict=True)

@@ -92,8 +92,9 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
     ids = np.empty(len(scores), np.int32)
     if isinstance(scores, Csr):
         parts = plan_parts(batch.options.threads, 8 * scores.data.nbytes, 8 * classes)
-        sums = np.zeros((parts, classes + SPARE), scores.data.dtype)
-        if sparse_arg_max(parts, scores.indptr, scores.indices, scores.data, classes, sums, ids):
+        values = scores.data if scores.ranks is None else -scores.ranks
+        sums = np.zeros((parts, classes + SPARE), values.dtype)
+        if sparse_arg_max(parts, scores.indptr, scores.indices, values, classes, sums, ids):
             scores.check_indices()
     else:
         values, half = score_values(scores)

@@ -28,7 +28,7 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         (batch.labels or MAX_LABELS) < max(_FEWEST_LABELS, nbytes // _BYTES_PER_LABEL)
         or not all(side.sparse or (side.columns == 1 and side.mask is None) for side in sides)
         or batch.truth.rows > batch.block_rows()
-        or batch.threshold.predicts_only_some_zeros
+        or batch.threshold.predicts_absent.any() != batch.threshold.predicts_absent.all()
     ):
         return None
     block = next(batch.blocks())
@@ -48,8 +48,7 @@ def compact(batch: Batch) -> tuple[Batch, Array, int] | None:
         return None
     used = [s.indices if isinstance(s, Csr) else s[~np.isnan(s)] for s in (truth, scores)]
     if batch.task == MULTICLASS and isinstance(scores, Csr):
-        # A row's first absent column may be its arg-max.
-        used.append(np.arange(min(scores.columns, np.diff(scores.indptr).max() + 1)))
+        used.append(np.zeros(1))  # the arg-max of a row without scores
     ids, numbers = np.unique(np.concatenate(used).astype(np.int64), return_inverse=True)
     labels = batch.labels or int(ids.max(initial=-1)) + 1
     if not 0 < len(ids) < labels:

@@ -72,8 +72,7 @@ class ConfusionMeter:
     def _add_rows(self, row_counts: Array, weights: Array | None) -> None:
         batch = self._batch
         if batch.unlisted_labels and batch.options.ignore_index != 0:
-            cut = batch.threshold.float64_cuts(np.dtype(np.float64))[0]
-            row_counts[FP if cut <= 0 else TN] += batch.unlisted_labels
+            row_counts[FP if batch.threshold.predicts_absent[0] else TN] += batch.unlisted_labels
         kept = row_counts.any(axis=0)
         if not kept.all():
             row_counts, weights = row_counts[:, kept], None if weights is None else weights[kept]

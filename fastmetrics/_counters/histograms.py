@@ -1,6 +1,7 @@
 """The histograms behind `bins=`."""
 
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -26,11 +27,10 @@ def _edges_and_guide(bins: int, from_logits: bool) -> tuple[Array, Array]:
     return edges, guide.astype(np.int32)
 
 
-def count_bins(chunks: list[Plain], labels: int, bins: int, options: Options) -> Array:
-    """`table[2 * bin + true, label]`."""
+def count_bins(chunks: Iterable[Plain], table: Array, options: Options) -> None:
+    """Add to `table[label, 2 * bin + true]`."""
+    labels, bins = len(table), table.shape[1] // 2
     edges, guide = _edges_and_guide(bins, options.threshold.from_logits)
-    weighted = any(chunk.weights is not None for chunk in chunks)
-    table = np.zeros((labels, 2 * bins), np.float64 if weighted else np.int64)
     shared = edges, guide, table.ravel()
     for cells in chunks:
         if cells.indices is None:
@@ -39,5 +39,4 @@ def count_bins(chunks: list[Plain], labels: int, bins: int, options: Options) ->
         else:
             bin_entries(1, cells.truth, cells.scores, cells.entry_weights(), cells.indices, *shared)
             absent = cells.absent_by_label(np.bincount(cells.indices, minlength=labels))
-            table[:, 2 * np.searchsorted(edges, 0)] += absent.astype(table.dtype)
-    return table.T
+            table[:, 2 * np.searchsorted(edges, cells.absent_score)] += absent.astype(table.dtype)

@@ -15,6 +15,7 @@ from fastmetrics._counters.tables import SPARE, Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._kernels.cells import LANES
 from fastmetrics._kernels.codes import FN, FP, TN, TP
 from fastmetrics._kernels.sparse import count_sparse
@@ -157,7 +158,7 @@ class GroupCounter:
             faults = count_by_groups(
                 len(self._counts),
                 *(truth_bits(truth).ravel(), rule, values.ravel(), half, _cycle(cuts)),
-                groups[piece.first_row : piece.first_row + len(piece)],
+                groups[piece.first_row - batch.first_row :][: len(piece)],
                 *(self._counts, self._codes, self._lanes, self._unflushed, self._tile_rows),
             )
             check_faults(batch, piece, faults)
@@ -200,6 +201,7 @@ class SparseCounter:
         self._tables = Tables(parts, labels, batch.truth.rows, weighted=weighted)
         self._cells = np.zeros((parts, labels + SPARE), np.uint8)
         self._sums: Array | None = None
+        self._absent = absent_score(batch.threshold.from_logits)
         self._cuts = batch.threshold.float64_cuts(np.dtype(np.float64))
 
     def add(self, block: Block, by_row: bool = False) -> Array | None:
@@ -212,24 +214,24 @@ class SparseCounter:
         truth, marks, faults = truth_marks(truth, self._batch.options.ignore_index, block.omit_nan)
         values = score_values(scores.data)[0]
         cut = self._batch.threshold.cuts(values.dtype)
-        if cut is None or len(cut) > 1 or not cut[0] > 0:
+        if cut is None or len(cut) > 1 or not cut[0] > self._absent:
             cut = values[:0]
         rows = np.zeros((4, len(block)), np.int32) if by_row else None
         faults |= count_sparse(
             len(self._cells),
             *(truth.indptr, truth.indices, marks, scores.indptr, scores.indices, scores.data),
-            *(self._cuts, values, cut, block.weights, scores.columns),
+            *(self._cuts, self._absent, values, cut, block.weights, scores.columns),
             *(self._tables.slots, rows, self._cells, self._sums),
         )
         check_faults(self._batch, block, faults)
         if rows is None:
             return None
-        always = np.count_nonzero(np.broadcast_to(self._cuts <= 0, scores.columns))
+        always = np.count_nonzero(np.broadcast_to(self._cuts <= self._absent, scores.columns))
         rows[TN] += scores.columns - always
         rows[FP] += always
         return _drop_ignored(rows, self._batch.options.ignore_index)
 
     def counts(self) -> Array:
-        absent = np.where(self._cuts <= 0, FP, TN)
+        absent = np.where(self._cuts <= self._absent, FP, TN)
         counts = self._tables.counts(self._tables.labels, absent if len(absent) > 1 else absent[0])
         return _drop_ignored(counts, self._batch.options.ignore_index)

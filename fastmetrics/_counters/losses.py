@@ -7,11 +7,12 @@ import numpy as np
 
 from fastmetrics._counters.plain import Piece, as_floats, row_spans
 from fastmetrics._counters.tables import SPARE
+from fastmetrics._counters.top import top_is_true
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._kernels import losses as kernels
 from fastmetrics._kernels.codes import CALIBRATION_BINS
-from fastmetrics._kernels.losses import CLIP, LANES
-from fastmetrics._kernels.sparse import sparse_arg_max
+from fastmetrics._kernels.losses import CLIP, CLIPPED_LOGITS, LANES
 from fastmetrics._kernels.threads import plan_parts
 from fastmetrics._statistics.losses import CALIBRATION, LOG_LOSS, PAC
 from fastmetrics._statistics.parts import LabelSums, Part, Sums
@@ -19,13 +20,22 @@ from fastmetrics._statistics.plain import Plain
 from fastmetrics._types import MULTICLASS, Array
 
 _SHORTEST_LINE = 512
-ABSENT = Plain(np.zeros(1, np.uint8), np.zeros(1), None, 1, 1)  # one cell that a sparse row lacks
+
+
+def absent_cell(from_logits: bool) -> Plain:
+    """One cell that a sparse row lacks."""
+    return Plain(np.zeros(1, np.uint8), np.full(1, absent_score(from_logits)), None, 1, 1)
+
+
+def reading_for(name: str, from_logits: bool) -> int:
+    """The kernels' `from_logits`, for one of the losses."""
+    return CLIPPED_LOGITS if from_logits and name == PAC else int(from_logits)
 
 
 class LossMeter:
     def __init__(self, batch: Batch, wanted: frozenset[str]) -> None:
         self._threads, self._from_logits = batch.options.threads, batch.threshold.from_logits
-        self._multiclass = batch.task == MULTICLASS
+        self._multiclass, self._absent = batch.task == MULTICLASS, absent_cell(self._from_logits)
         self._tables = {
             name: np.zeros((3, batch.scores.columns)) for name in wanted - {CALIBRATION}
         }
@@ -89,7 +99,7 @@ class LossMeter:
         rest = slice(len(cells.scores) // LANES * LANES, None)
         return Plain(cells.truth[rest], cells.scores[rest], None, 1, 1)
 
-    def _sum(self, cells: Plain, from_logits: bool, *, by_bin: bool) -> tuple[Array, int]:
+    def _sum(self, cells: Plain, from_logits: int, *, by_bin: bool) -> tuple[Array, int]:
         """`sum_losses`: one of its tables as `[quantity, label or bin]`, and its flags."""
         size = CALIBRATION_BINS if by_bin else cells.labels
         parts = plan_parts(self._threads, 32 * len(cells.scores), 64 * size)
@@ -102,19 +112,21 @@ class LossMeter:
         return _paired_sums(tables[0], size), faults
 
     def _add_losses(self, cells: Plain) -> int:
-        sums, faults = self._sum(cells, self._from_logits, by_bin=False)
-        if cells.indices is not None and cells.width:
-            absent = np.maximum(0, cells.total_weight() - sums[3])
-            sums = sums + self._sum(ABSENT, self._from_logits, by_bin=False)[0] * absent
-        for table in self._tables.values():
-            table += sums[:3]
+        readings, faults = {name: reading_for(name, self._from_logits) for name in self._tables}, 0
+        for reading in set(readings.values()):
+            sums, faults = self._sum(cells, reading, by_bin=False)
+            if cells.indices is not None and cells.width:
+                absent = np.maximum(0, cells.total_weight() - sums[3])
+                sums = sums + self._sum(self._absent, reading, by_bin=False)[0] * absent
+            for name, table in self._tables.items():
+                table += sums[:3] if readings[name] == reading else 0
         return faults
 
     def _add_bins(self, cells: Plain) -> int:
         sums, faults = self._sum(cells, self._from_logits, by_bin=True)
         if cells.indices is not None and cells.width:
             absent = (cells.absent() * (1 if cells.weights is None else cells.weights)).sum()
-            sums = sums + self._sum(ABSENT, self._from_logits, by_bin=True)[0] * absent
+            sums = sums + self._sum(self._absent, self._from_logits, by_bin=True)[0] * absent
         self._bins += sums
         return faults
 
@@ -141,31 +153,36 @@ class ClassRows:
     """What the probability metrics need of each multiclass row."""
 
     def __init__(self, cells: Plain, from_logits: bool, threads: int | None) -> None:
-        self._cells, found = cells, np.empty((5, len(cells)))
+        self._cells, self._from_logits, found = cells, from_logits, np.empty((6, len(cells)))
         self.faults = kernels.describe_rows(
             plan_parts(threads, 8 * len(cells.scores)),
-            *(cells.truth, cells.scores, cells.indptr, cells.absent(), int(from_logits), found),
+            *(
+                cells.truth,
+                cells.scores,
+                cells.indptr,
+                max(cells.width, cells.labels),
+                int(from_logits),
+                found,
+            ),
         )
-        self._chosen, self._total, self._highest, self.squared_errors, self._right = found
+        self._chosen, self._total, self._highest, self.squared_errors, self._right, self._loss = (
+            found
+        )
         self.classes = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
 
     def losses(self, name: str) -> Array:
+        if self._from_logits and name != PAC:
+            return self._loss
         with np.errstate(invalid="ignore"):  # ChaLearn's takes any score, so also inf / inf
             chances = self._chosen / np.maximum(CLIP, self._total) if name == PAC else self._chosen
         return -np.log(np.clip(np.nan_to_num(chances, nan=1.0), CLIP, 1 - CLIP))
 
     def tops(self) -> Plain:
         """Each row's highest probability, and whether it is right, as one binary cell."""
-        cells = self._cells
-        # The first highest may be an absent cell.
-        right = self._right if cells.indices is None else _sparse_arg_max(cells) == self.classes
+        cells, right = self._cells, self._right
+        if cells.indices is not None:  # a row without scores predicts the first class
+            right = np.where(cells.stops > cells.indptr[:-1], top_is_true(cells), self.classes == 0)
         return Plain(right.astype(np.uint8), self._highest, cells.weights, 1, 1)
-
-
-def _sparse_arg_max(cells: Plain) -> Array:
-    ids, sums = np.empty(len(cells), np.int32), np.zeros((1, cells.labels), cells.scores.dtype)
-    sparse_arg_max(1, cells.indptr, cells.indices, cells.scores, cells.labels, sums, ids)
-    return ids
 
 
 class RowLosses(NamedTuple):

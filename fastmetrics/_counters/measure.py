@@ -12,7 +12,10 @@ from fastmetrics._counters.losses import LossMeter
 from fastmetrics._counters.plain import plain_pieces
 from fastmetrics._counters.scores import CandidateMeter, RankMeter, RowOrderMeter
 from fastmetrics._counters.top import TopMeter
+from fastmetrics._errors import InputError, Message
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs
 from fastmetrics._limits import MAX_BINS
 from fastmetrics._plan import Plan
 from fastmetrics._progress import with_bar
@@ -33,15 +36,22 @@ def measure(batch: Batch, plan: Plan) -> Statistics:
     batch = checked_for(batch, plan)
     compacted = None if plan.keys or plan.candidates else compact(batch)
     if compacted is None:
-        return Statistics(layout_of(batch), _parts(batch, plan))
+        return Statistics(layout_of(batch), *_parts(batch, plan))
     small, ids, labels = compacted
+    found, signs = _parts(small, replace(plan, rankings=frozenset()))
     parts = {
         name: expand(part, ids, labels) if isinstance(part, LabelSums) else part
-        for name, part in _parts(small, replace(plan, rankings=frozenset())).items()
+        for name, part in found.items()
     }
     if plan.rankings:  # kept cells keep the caller's labels
-        parts |= _parts(batch, Plan(rankings=plan.rankings))
-    return Statistics(layout_of(batch), parts)
+        kept, ranked = _parts(batch, Plan(rankings=plan.rankings))
+        parts, signs = parts | kept, signs | ranked
+    return Statistics(layout_of(batch), parts, signs)
+
+
+def signs_of(batch: Batch, block: Block, plan: Plan) -> Signs:
+    ranks = bool(plan.rankings or plan.candidates or plan.row_orders)
+    return batch.signs(block, counts=plan.counts, ranks=ranks)
 
 
 def checked_for(batch: Batch, plan: Plan) -> Batch:
@@ -70,9 +80,10 @@ def check_plan(batch: Batch, plan: Plan) -> None:
     if (weights := options.inverse_propensity) is not None and len(weights) != labels:
         raise ValueError(f"inverse_propensity has {len(weights)} values for {labels} labels.")
     if plan.rankings and (options.bins or 0) * labels > MAX_BINS:
-        raise ValueError(
+        raise InputError(
             f"{options.bins:,} bins for each of {labels:,} labels is above the limit of "
-            f"{MAX_BINS:,} in all. Use fewer, or bins=None."
+            f"{MAX_BINS:,} in all. Use fewer",
+            Message(", or bins=None.", "."),
         )
 
 
@@ -88,17 +99,17 @@ def _score_meters(batch: Batch, plan: Plan) -> list[Any]:
     if plan.rankings:
         meters.append(KeepingMeter(batch))
     if plan.candidates:
-        meters.append(CandidateMeter(batch, plan))
+        meters.append(CandidateMeter(batch))
     if plan.keys:
         rows, weighted = batch.truth.rows, batch.weights is not None
-        meters.append(RankMeter(plan.keys, layout_of(batch), rows, weighted, batch.options.threads))
+        meters.append(RankMeter(plan.keys, layout_of(batch), rows, weighted, batch.options))
     return meters
 
 
-def _parts(batch: Batch, plan: Plan) -> dict[str, Any]:
+def _parts(batch: Batch, plan: Plan) -> tuple[dict[str, Any], Signs]:
     counter = ConfusionMeter(batch, plan) if plan.counts else None
     meters = _score_meters(batch, plan) if plan.reads_scores else []
-    blocks = batch.blocks()
+    blocks, signs = batch.blocks(), NO_SIGNS
     for block in with_bar(blocks, batch.truth.rows) if batch.options.progress else blocks:
         if counter:
             counter.add(block)
@@ -109,7 +120,8 @@ def _parts(batch: Batch, plan: Plan) -> dict[str, Any]:
                 for piece in plain_pieces(batch, block, most_rows):
                     for meter in meters:
                         meter.add(piece)
+        signs |= signs_of(batch, block, plan)
     parts = counter.parts() if counter else {}
     for meter in meters:
         parts |= meter.parts()
-    return parts
+    return parts, signs

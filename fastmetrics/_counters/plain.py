@@ -170,11 +170,13 @@ def _sparse(
     starts = scores.indptr + offsets(unscored)
     united = [np.empty(starts[-1], dtype) for dtype in (np.int32, values.dtype, np.uint8)]
     true = (marks == TRUE).view(np.uint8)
-    unite(
-        parts, indptr, indices, true, found, scores.indptr, scores.indices, values, starts, *united
-    )
+    scored, stops = (scores.indptr, scores.indices, values, scores.absent), starts[1:] - unscored
+    unite(parts, indptr, indices, true, found, *scored, starts, *united)
     widths = (scores.columns, scores.columns + batch.unlisted_labels)
-    cells = Plain(united[2], united[1], None, *widths, united[0], starts, starts[1:] - unscored)
+    cells = Plain(united[2], united[1], None, *widths, united[0], starts, stops, scores.absent)
+    if scores.ranks is not None:
+        cells.ranks = np.full(starts[-1], -1)
+        cells.ranks[np.arange(len(values)) + offsets(unscored)[scores.entry_rows()]] = scores.ranks
     return cells, not np.isnan(values.min(initial=0))
 
 

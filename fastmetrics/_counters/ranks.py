@@ -21,18 +21,12 @@ _BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
 _RUN_CELLS, _TILE_ROWS = 1 << 21, 1 << 14
 
 
-def find_candidates(
-    cells: Plain, threads: int | None, between: tuple[float, ...] = ()
-) -> Candidates:
-    """The scores of the true cells, and of any cell strictly `between` two values."""
-    wanted = cells.truth.view(bool)
-    if between:
-        low, high = np.array(between)
-        wanted = wanted | ((cells.scores > low) & (cells.scores < high))
+def find_candidates(cells: Plain, threads: int | None) -> Candidates:
+    """The scores of the true cells."""
     parts = plan_parts(threads, cells.scores.nbytes)
     counts = np.zeros(parts + 1, np.int64)
     pick = partial(
-        ranking.pick_cells, parts, wanted.view(np.uint8), cells.scores, cells.indices, cells.labels
+        ranking.pick_cells, parts, cells.truth, cells.scores, cells.indices, cells.labels
     )
     pick(counts, np.empty(0, np.int32), np.empty(0, cells.scores.dtype))
     places = counts.cumsum()
@@ -110,11 +104,11 @@ class Ranker:
         keys = (self._keys.starts, self._keys.values)
         ranking.rank_lines(parts, truth, scores, weights, indptr, *keys, self.table.ravel())
 
-    def add_zeros(self, amounts: Array) -> None:
-        """False cells that score 0: so many, or so much weight, in each line."""
+    def add_absent(self, amounts: Array, score: float) -> None:
+        """False cells of one score: so many, or so much weight, in each line."""
         lines = len(amounts)
-        zeros = np.zeros(lines, np.uint8), np.zeros(lines, np.float32)
-        self.add_lines(*zeros, amounts.astype(self.table.dtype), np.arange(lines + 1))
+        cells = np.zeros(lines, np.uint8), np.full(lines, score, self._keys.values.dtype)
+        self.add_lines(*cells, amounts.astype(self.table.dtype), np.arange(lines + 1))
 
     def _add_one_line(self, cells: Plain, parts: int) -> None:
         if cells.weights is None and not self._weighted:
@@ -132,7 +126,7 @@ class Ranker:
             self.add_lines(cells.truth, cells.scores, cells.entry_weights(), whole)
         if cells.indices is not None:
             absent = cells.absent() * (1 if cells.weights is None else cells.weights)
-            self.add_zeros(absent.sum(keepdims=True))
+            self.add_absent(absent.sum(keepdims=True), cells.absent_score)
 
     def _add_sparse(self, cells: Plain, indices: Array, parts: int) -> None:
         listed, weights = np.bincount(indices, minlength=cells.labels), cells.entry_weights()
@@ -141,7 +135,7 @@ class Ranker:
         by_label = cells.truth.take(order), cells.scores.take(order)
         self.add_lines(*by_label, None if weights is None else weights.take(order), indptr)
         if cells.width:
-            self.add_zeros(cells.absent_by_label(listed))
+            self.add_absent(cells.absent_by_label(listed), cells.absent_score)
 
 
 def sum_ranks(keys: Keys, table: Array, threads: int | None) -> tuple[RankSums, float]:
@@ -169,7 +163,7 @@ def rank_rows(cells: Plain, threads: int | None) -> RankSums:
     ranker = Ranker(keys, cells.labels, weighted=False, threads=threads)
     ranker.add_lines(cells.truth, cells.scores, None, cells.indptr)
     if cells.indices is not None:
-        ranker.add_zeros(cells.absent())
+        ranker.add_absent(cells.absent(), cells.absent_score)
     return sum_ranks(keys, ranker.table, threads)[0]
 
 

@@ -41,6 +41,7 @@ class Repeater:
             batch, truth=_without_data(batch.truth), scores=_without_data(batch.scores)
         )
         self._layout, self._shape = layout, (batch.truth.rows, batch.truth.columns)
+        self._seen = 0
 
     @staticmethod
     def suits(batch: Batch, plan: Plan, y_true: Data, y_score: Data) -> bool:
@@ -61,5 +62,9 @@ class Repeater:
         if not (is_ready(truth) and is_ready(scores)):
             return None
         counter = DenseCounter(self._batch)
-        counter.add(Block(truth, scores, None, 0, self._batch.options.omit_nan))
-        return Statistics(self._layout, {COUNTS: LabelSums(counter.counts())})
+        counter.add(block := Block(truth, scores, None, 0, self._batch.options.omit_nan))
+        self._seen += 1
+        # Looking for signs costs a fifth of a small update, so it is done ever more rarely.
+        looks = self._seen & (self._seen - 1) == 0
+        signs = self._batch.signs(block, counts=looks, ranks=False)
+        return Statistics(self._layout, {COUNTS: LabelSums(counter.counts())}, signs)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._counters.comparable import comparable
 from fastmetrics._counters.plain import Piece
 from fastmetrics._counters.ranks import Ranker, find_candidates, keys_by_label, rank_rows
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.options import Options
 from fastmetrics._plan import Plan
 from fastmetrics._statistics.parts import Sums
 from fastmetrics._statistics.plain import Plain, offsets
@@ -33,13 +35,13 @@ class RowOrderMeter:
 
 
 class CandidateMeter:
-    def __init__(self, batch: Batch, plan: Plan) -> None:
-        self._threads = batch.options.threads
-        self._between, self._found = plan.between, list[Candidates]()
+    def __init__(self, batch: Batch) -> None:
+        self._task, self._options, self._found = batch.task, batch.options, list[Candidates]()
 
     def add(self, piece: Piece) -> None:
         piece.check()
-        self._found.append(find_candidates(piece.cells, self._threads, self._between))
+        for cells, _ in comparable(piece.cells, self._task, self._options):
+            self._found.append(find_candidates(cells, self._options.threads))
 
     def parts(self) -> dict[str, Any]:
         return {CANDIDATES: Candidates.merge(self._found)}
@@ -49,21 +51,23 @@ class RankMeter:
     """For cells that an earlier pass has checked."""
 
     def __init__(
-        self, keys: dict[str, Keys], layout: Layout, rows: int, weighted: bool, threads: int | None
+        self, keys: dict[str, Keys], layout: Layout, rows: int, weighted: bool, options: Options
     ) -> None:
+        self._options = options
         self._layout, cells = layout, {BY_LABEL: rows, POOLED: rows * (layout.labels or 1)}
         self._rankers = {
-            scope: Ranker(own, cells[scope], weighted=weighted, threads=threads)
+            scope: Ranker(own, cells[scope], weighted=weighted, threads=options.threads)
             for scope, own in keys.items()
         }
 
     def add(self, piece: Piece) -> None:
         self.add_cells(piece.cells)
 
-    def add_cells(self, cells: Plain) -> None:
-        for scope, ranker in self._rankers.items():
-            ignored = ignored_class(self._layout) if scope == POOLED else None
-            ranker.add(cells if ignored is None else without_label(cells, ignored))
+    def add_cells(self, given: Plain) -> None:
+        for cells, _ in comparable(given, self._layout.task, self._options):
+            for scope, ranker in self._rankers.items():
+                ignored = ignored_class(self._layout) if scope == POOLED else None
+                ranker.add(cells if ignored is None else without_label(cells, ignored))
 
     def parts(self) -> dict[str, Any]:
         return {scope: Slots(ranker.table) for scope, ranker in self._rankers.items()}
@@ -82,7 +86,8 @@ def without_label(cells: Plain, label: int) -> Plain:
     kept = cells.indices != label
     entries = cells.indices[kept], offsets(kept)[cells.indptr]
     widths = cells.labels, cells.width - 1
-    return Plain(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
+    fewer = Plain(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
+    return replace(fewer, absent_score=cells.absent_score)
 
 
 def make_keys(

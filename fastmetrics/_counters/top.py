@@ -20,6 +20,8 @@ from fastmetrics._types import Array
 
 def _select(cells: Plain, k: int, threads: int | None) -> tuple[Array, Array, Array, int]:
     """`select_top`'s three arrays, with the entries as `[rank, row]`, and its flags."""
+    if cells.ranks is not None:
+        return _as_listed(cells, cells.ranks, k)
     rows = len(cells)
     ranks = max(1, min(k, int((cells.stops - cells.indptr[:-1]).max())))
     top, hits = np.empty((rows, ranks), np.int64), np.empty((ranks, rows), np.uint8)
@@ -29,6 +31,26 @@ def _select(cells: Plain, k: int, threads: int | None) -> tuple[Array, Array, Ar
         parts, cells.truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
     )
     return top.T, hits.view(bool), true_counts, faults
+
+
+def _as_listed(cells: Plain, ranks: Array, k: int) -> tuple[Array, Array, Array, int]:
+    """`_select` for label lists, which are in order already."""
+    rows = np.arange(len(cells)).repeat(np.diff(cells.indptr))
+    listed = ranks >= 0
+    if (left_out := listed & np.isnan(cells.scores)).any():  # those below move up
+        depth = ranks.max() + 1
+        places, vacated = rows * depth + ranks, np.sort((rows * depth + ranks)[left_out])
+        ranks = ranks - vacated.searchsorted(places) + vacated.searchsorted(rows * depth)
+    entries = np.flatnonzero(listed & ~left_out & (ranks < k))
+    top = np.full((ranks[entries].max(initial=0) + 1, len(cells)), -1)
+    top[ranks[entries], rows[entries]] = entries
+    true_counts = np.bincount(rows[cells.truth.view(bool)], minlength=len(cells))
+    return top, np.append(cells.truth, 0)[top] > 0, true_counts, 0
+
+
+def top_is_true(cells: Plain) -> Array:
+    """Whether each row's first highest stored score is that of a true cell."""
+    return _select(cells, 1, 1)[1][0]
 
 
 def top_decisions(piece: Piece, k: int, threads: int | None) -> Array:

@@ -24,13 +24,15 @@ _MOST_DEFLATION = 1100  # deflate cannot shrink anything more than 1,032 times
 
 
 class ArrayFile(File):
-    def __init__(self, matrix: Matrix, words: Array | None = None) -> None:
+    def __init__(self, matrix: Matrix, array: Array | None = None) -> None:
         self.path, self.rows, self.width = matrix.argument, matrix.rows, matrix.columns
-        self._matrix, self._words = matrix, words
-        self.is_table = words is not None
+        self._matrix, self._words = matrix, None
+        if array is not None and array.dtype.kind in "US":
+            self._words, self.is_table = array.reshape(self.rows, self.width), True
 
     def numbers(self, columns: Sequence[int]) -> Matrix:
-        return self._matrix if len(columns) == self.width else self._matrix.select(list(columns))
+        whole = isinstance(columns, range) or list(columns) == list(range(self.width))
+        return self._matrix if whole else self._matrix.select(columns)
 
     def text(self, column: int) -> Read:
         if (words := self._words) is None:
@@ -47,9 +49,7 @@ def open_npy(source: Source) -> File:
             data = file.read()
         with decoding(source.path, _NPY):
             array = _Member(source.path, io.BytesIO(data), len(data)).whole()
-    matrix = as_matrix(array, source.path)
-    words = array.reshape(matrix.rows, matrix.columns) if array.dtype.kind in "US" else None
-    return ArrayFile(matrix, words)
+    return ArrayFile(as_matrix(array, source.path), array)
 
 
 class _Member:
@@ -80,7 +80,7 @@ class _Member:
 
 
 def open_npz(source: Source, name: str | None, *, is_truth: bool) -> File:
-    path, members = source.path, {}
+    path, entries = source.path, {}
     with source.open() as file:
         place: Any = path if source.in_place else io.BytesIO(file.read())
         size = file.seek(0, io.SEEK_END)
@@ -89,36 +89,36 @@ def open_npz(source: Source, name: str | None, *, is_truth: bool) -> File:
             if member.file_size > _MOST_DEFLATION * size:
                 raise ValueError(f"{member.filename} claims an impossible size")
             if member.filename.endswith(".npy"):
-                members[member.filename[:-4]] = _Member(
-                    path, archive.open(member), member.file_size
-                )
-        form = (
-            members["format"].whole().astype(str).item()
-            if {"format", "shape"} <= {*members}
-            else None
-        )
-    if not members:
+                entries[member.filename[:-4]] = member
+        is_sparse = {"format", "shape"} <= {*entries}
+        members = {  # others may hold anything
+            key: _Member(path, archive.open(entry), entry.file_size)
+            for key, entry in entries.items()
+            if is_sparse or key == name or len(entries) == 1
+        }
+        form = members["format"].whole().astype(str).item() if is_sparse else None
+    if not entries:
         raise ValueError(f"{path} is a workbook or an archive without arrays. Save it as CSV.")
     if form is not None:
         return ArrayFile(_sparse(path, place, form, members, is_truth))
-    if name not in members and (name or len(members) > 1):
-        raise ValueError(f"{path} holds {listed(list(members))}. Choose one with {path}:NAME.")
-    return ArrayFile(_dense(path, members[name or next(iter(members))]))
+    if name not in members and (name or len(entries) > 1):
+        raise ValueError(f"{path} holds {listed(list(entries))}. Choose one with {path}:NAME.")
+    return _dense(path, members[name or next(iter(members))])
 
 
-def _dense(path: str, member: _Member) -> Matrix:
+def _dense(path: str, member: _Member) -> ArrayFile:
     check_dimensions(member.shape, path)
-    if member.fortran:
+    if member.fortran or member.dtype.kind in "US":
         with decoding(path, _NPZ):
             array = member.whole()
-        return as_matrix(array, path)
+        return ArrayFile(as_matrix(array, path), array)
     rows, columns = (*member.shape, 1)[:2]
 
     def read(start: int, stop: int) -> Array:
         items = member.items(start * columns, stop * columns)
         return as_numbers(items.reshape(-1, columns), path, start)
 
-    return dense_matrix(path, rows, columns, read)
+    return ArrayFile(dense_matrix(path, rows, columns, read))
 
 
 def _sparse(

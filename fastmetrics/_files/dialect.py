@@ -4,7 +4,7 @@ import csv
 import re
 from contextlib import suppress
 
-from fastmetrics._files.words import BOOLEANS, COLUMN_NAME, KEY_NAME, is_number, is_whole
+from fastmetrics._files.words import BOOLEANS, COLUMN_NAME, KEY_NAME, is_number, is_whole, number
 
 SPACES, WHOLE_LINE = " ", "\n"  # beside the delimiters proper
 _DELIMITERS = "\t;|,"  # a comma comes last: beside another, it is a decimal comma or joins labels
@@ -68,9 +68,23 @@ def could_be_lists(lines: list[str]) -> bool:
     )
 
 
+def _are_phrases(lines: list[str], widths: list[int]) -> bool:
+    """Such as `Paris` and `Zone 1`: words that repeat or vary in number, and no fraction."""
+    words = [line.split() or [""] for line in lines[len(lines) // 2 :]]
+    if any(is_number(word) and not is_whole(word) for own in words for word in own):
+        return False
+    if not all(number(own[0]) is None for own in words):
+        return False
+    starts = [line.split()[:1] for line in lines[1:]]
+    repeats = any(starts.count(start) > 1 for start in starts[:_SNIFFED_LINES])
+    return 1 in widths[len(lines) // 2 :] or (repeats and widths[0] == 1 and len(set(widths)) > 1)
+
+
 def is_one_column(lines: list[str], delimiter: str) -> bool:
     """Whether what looks like delimiters is within label lists, or is a decimal comma."""
     widths = [len(split(line, delimiter)) for line in lines]
+    if delimiter == SPACES and _are_phrases(lines, widths):
+        return True
     titles = 0 if any(map(is_number, tokens(lines[0]))) or len(lines) == 1 else 1
     body = lines[titles:]
     if set(widths[len(lines) // 2 :]) == {1} and widths.count(1) > len(lines) / 2:

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastmetrics._files.lines import Lines
+from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._limits import PIECE_CELLS
 from fastmetrics._statistics.plain import offsets
@@ -33,6 +35,8 @@ class File(ABC):
     width: int
     names: tuple[str, ...] | None = None
     is_table = False  # if so, columns can differ in kind, and some may not be labels
+    index: Sequence[int] = ()  # the columns of a pandas index
+    numbering: tuple[str, range] | None = None  # an index that only metadata holds, with its name
     doubt: Doubt | None = None
     open_lines: Lines | None = None  # if blank ones could be rows
 
@@ -43,11 +47,15 @@ class File(ABC):
         """Gives vectors of strings."""
         matrix = self.numbers([column])
         return lambda start, stop: (
-            np.asarray(matrix.read(start, stop))[:, 0].astype(str).astype("O")
+            widen(dense(matrix.read(start, stop)))[:, 0].astype(str).astype("O")
         )
 
     def sample(self, column: int) -> Sequence[str]:
         return self.text(column)(0, min(self.rows, SAMPLE_ROWS)).tolist()
+
+    def decisions(self) -> dict[str, Any]:
+        """What had to be settled to read this format."""
+        return {}
 
     def fit(self, rows: int) -> None:
         """Have so many rows, if that only takes another reading of blank lines."""
@@ -80,9 +88,9 @@ def dense_matrix(path: str, rows: int, columns: int, read: Read) -> Matrix:
 
 def sparse_matrix(path: str, rows: int, columns: int, read: Read, entries: int) -> Matrix:
     block_rows = max(1, min(PIECE_CELLS, rows * PIECE_CELLS // max(1, entries)))
-    if columns == 1:
-        return dense_matrix(path, rows, 1, lambda start, stop: read(start, stop).to_dense())
-    return Matrix(path, rows, columns, read, block_rows, 12 * entries + 8 * rows, sparse=True)
+    return Matrix(
+        path, rows, columns, read, block_rows, 12 * entries + 8 * rows, sparse=columns > 1
+    )
 
 
 class Forward:

@@ -35,7 +35,7 @@ def open_file(source: Source, part: str | None, hints: Hints, *, is_truth: bool 
         return open_npz(source, part, is_truth=is_truth)
     if magic.startswith(b"PAR1\x15") or source.suffix == ".parquet":
         return ParquetTable(source)
-    head = head_lines(source)
-    if is_label_scores(head):
+    head = head_lines(source, hints.skipped or 0)
+    if not hints.separator and is_label_scores(head):
         return LabelScores(source, head, is_truth=is_truth)
     return TextTable(source, head, hints)

@@ -1,5 +1,6 @@
 """Match the rows of two files by their keys, which are text."""
 
+import shlex
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -7,25 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._files.file import spans
-from fastmetrics._files.side import Side
-from fastmetrics._files.words import listed
+from fastmetrics._files.file import Read, spans
+from fastmetrics._files.side import INDEX, Key, Side
+from fastmetrics._files.words import is_whole, listed
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.index import first_misplaced
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._types import Array
 
 
-def _keys(side: Side) -> list[str]:
-    assert side.key is not None
-    return side.file.text(side.key)(0, side.file.rows).tolist()
-
-
 def _rows_by_key(side: Side) -> dict[str, int]:
-    keys = _keys(side)
+    assert side.key is not None
+    keys = side.key.reader()(0, side.file.rows).tolist()
     rows = dict(zip(keys, range(len(keys)), strict=True))
     if "" in rows:
-        raise ValueError(f"{side.name} has no key at {side.file.place(rows[''], side.key)}.")
+        raise ValueError(
+            f"{side.name} has no key at {side.file.place(rows[''], *side.key.columns[:1])}."
+        )
     if len(rows) < len(keys):
         repeated = [key for key, count in Counter(keys).items() if count > 1]
         raise ValueError(
@@ -54,27 +54,46 @@ def join(truth: Side, other: Side, *, may_have_more: bool = False) -> Array | No
 
 def check_same_order(first: Side, second: Side) -> None:
     """Without --id rows go by position, which keys on both sides must not contradict."""
-    if first.key is None or second.key is None:
-        return
-    ours, theirs = first.file.text(first.key), second.file.text(second.key)
+    indexes = [side.index or side.key for side in (first, second)]
+    for ours, theirs in [(first.key, second.key), indexes][: 1 + bool(first.index or second.index)]:
+        if ours and theirs and (row := _first_misplaced(ours, theirs)) is not None:
+            found = [key.reader()(row, row + 1)[0] for key in (ours, theirs)]
+            both_first = [*ours.columns] == [*theirs.columns] == [0]
+            unnamed = "0" if both_first or None in (ours.name, theirs.name) else INDEX
+            names = sorted((key.name or unnamed for key in (ours, theirs)), key=unnamed.__eq__)
+            flag = shlex.quote(",".join(dict.fromkeys(names)))
+            raise ValueError(
+                f"{first.name} and {second.name} have columns that look like keys, and differ at "
+                f"{first.file.place(row)}: {found[0]!r:.60} and {found[1]!r:.60}. Pass --id {flag} "
+                f"to join the rows on them, or --ignore-columns {flag} to match rows by position."
+            )
+
+
+def _first_misplaced(ours: Key, theirs: Key) -> int | None:
+    rows, keys = ours.file.rows, (ours, theirs)
+    numbered = [key.file.numbering[1] for key in keys if not key.columns and key.file.numbering]
+    if len(numbered) == 2 and numbered[0] == numbered[1]:
+        return None
+    left, right = ours.reader(), theirs.reader()
+    if range(rows) in numbered and not all(is_whole(read(0, 1)[0]) for read in (left, right)):
+        return None
     differing = (
         start + int(row)
-        for start, stop in spans(first.file.rows)
-        for row in np.flatnonzero(ours(start, stop) != theirs(start, stop))[:1]
+        for start, stop in spans(rows)
+        for row in np.flatnonzero(left(start, stop) != right(start, stop))[:1]
     )
-    if (row := next(differing, None)) is None:
-        return
-    names = [
-        side.file.names[side.key or 0] if side.file.names else None for side in (first, second)
-    ]
-    if "" in names and set(_keys(first)) != set(_keys(second)):
-        return  # an index that was made anew when the file was saved
-    raise ValueError(
-        f"{first.name} and {second.name} have columns that look like keys, and differ at "
-        f"{first.file.place(row)}: {ours(row, row + 1)[0]!r:.60} and "
-        f"{theirs(row, row + 1)[0]!r:.60}. Pass --id {names[0] or 0} to join the rows on them, or "
-        f"--ignore-columns {names[0] or 0} to match rows by position."
-    )
+    row = next(differing, None)
+    if row is None or "" not in (ours.name, theirs.name):
+        return row
+    return first_misplaced(*(_as_index(read, rows) for read in (left, right)))
+
+
+def _as_index(read: Read, rows: int) -> Array:
+    """As pandas would have it. One without a name may have been made anew when it was saved."""
+    try:
+        return np.concatenate([read(*span).astype(np.int64) for span in spans(rows)])
+    except (ValueError, OverflowError):
+        return read(0, rows)
 
 
 def reordered(matrix: Matrix, order: Array) -> Matrix:

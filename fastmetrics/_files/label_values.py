@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._files.pairing import Reader
+from fastmetrics._files.reader import Reader
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import Names, is_text, listed
 from fastmetrics._inputs.alignment import own_names
@@ -51,7 +51,7 @@ def read_label_values(reader: Reader, spec: str) -> LabelValues:
         )
     names = side.names if side.width > 1 else None
     if side.width == 1 and side.key is not None:
-        keys = file.text(side.key)(0, file.rows).tolist()
+        keys = side.key.reader()(0, file.rows).tolist()
         names = tuple(keys) if is_text(keys) or own_names(tuple(keys)) else None
     return LabelValues(spec, as_dense(side.numbers(), spec).ravel(), names)
 

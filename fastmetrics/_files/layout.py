@@ -9,7 +9,9 @@ from typing import NamedTuple
 from fastmetrics._files import dialect
 from fastmetrics._files.dialect import SPACES, WHOLE_LINE
 from fastmetrics._files.file import Doubt
+from fastmetrics._files.quotes import shown
 from fastmetrics._files.words import (
+    BOOLEANS,
     COLUMN_NAME,
     KEY_NAME,
     are_keys,
@@ -26,7 +28,9 @@ _HIGHEST_HEADER = 20  # records; further down, text is a bad cell and not a head
 class Hints:
     header: bool | None = None
     names: Collection[str] = ()  # of columns that the user asked for
-    one_column: bool = False
+    separator: str | None = None
+    skipped: int | None = None  # lines above the header, or above the rows if there is none
+    if_text: str = ""  # the remedy for a column that was to hold numbers
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,14 @@ def find_layout(path: str, lines: list[str], hints: Hints, *, is_csv: bool) -> L
     if not filled:
         raise ValueError(f"{path} is empty: it has no rows.")
     texts = [line for _, line in filled]
-    delimiter = dialect.sniff(texts)
-    if hints.one_column or dialect.is_one_column(texts, delimiter):
+    delimiter = hints.separator or dialect.sniff(texts)
+    if not hints.separator and dialect.is_one_column(texts, delimiter):
         delimiter = WHOLE_LINE
     records = [_Record(n, [f.strip() for f in dialect.split(s, delimiter)]) for n, s in filled]
     table = _Table(path, records, delimiter, hints)
     first, header = table.find_rows()
     skipped = records[first - 1].line if first else records[0].line - 1
-    while not first and skipped and not lines[skipped - 1]:
+    while not first and skipped > (hints.skipped or 0) and not lines[skipped - 1]:
         skipped -= 1  # blank lines at the top may be rows without a label
     if header is None and hints.header is not False and delimiter not in (SPACES, WHOLE_LINE):
         header = table.commented_header(lines, records[first].line - 1)
@@ -71,9 +75,9 @@ def find_layout(path: str, lines: list[str], hints: Hints, *, is_csv: bool) -> L
     doubted = header is None and hints.header is None
     return Layout(
         *(delimiter, skipped, fields),
-        tuple(names[field] for field in fields) if names else None,
+        tuple(shown(names[field]) for field in fields) if names else None,
         header.line if header else None,
-        [[row[field] if field < len(row) else "" for field in fields] for row in rows],
+        [[shown(row[field]) if field < len(row) else "" for field in fields] for row in rows],
         table.doubt(rows, is_csv or delimiter in ",;") if doubted else None,
     )
 
@@ -106,6 +110,8 @@ class _Table:
         values = sum(map(self._is_value, cells))
         if values == len(cells):
             return any(cells)
+        if all(cell.lower() in BOOLEANS for cell in cells if is_number(cell)) and self.width < 3:
+            return False  # true, false and other classes
         starts = (word for cell in cells for word in dialect.tokens(cell)[:1])
         return 2 * values >= len(cells) and any(map(is_number, starts))
 
@@ -126,7 +132,8 @@ class _Table:
     def find_rows(self) -> tuple[int, _Record | None]:
         """The first record that is a row, and the header."""
         records, header = self._records, None
-        for at, record in enumerate(records[:_HIGHEST_HEADER]):
+        highest = _HIGHEST_HEADER if self._hints.skipped is None else 1
+        for at, record in enumerate(records[:highest]):
             if self._hints.header is not False and self._is_header(at):
                 if (
                     header is not None
@@ -137,16 +144,17 @@ class _Table:
                     raise ValueError(
                         f"{self._path} has text on both line {record.line - 1} and line "
                         f"{record.line}, so it is unclear which is the header, or whether "
-                        f"{cell!r:.40} should be a number. Keep one header line."
+                        f"{cell!r:.40} should be a number. Keep one header line, or pass "
+                        "--skip-lines with the number of lines above it."
                     )
                 header = at
-                if self._hints.header or not self._numeric:
+                if self._hints.header or not self._numeric or self._heads_labels(record.fields):
                     break
             elif header is not None or self._ends_titles(at):
                 break
         if header is not None:
             return header + 1, records[header]
-        titles = records[:_HIGHEST_HEADER]
+        titles = records[:highest]
         first = next((at for at, own in enumerate(titles) if not self._is_title(own.fields)), 0)
         if first and self._delimiter not in (SPACES, WHOLE_LINE):
             line, above = records[first - 1]
@@ -157,6 +165,12 @@ class _Table:
                     "decimal comma, or a list of labels, needs quotes in a comma-separated file."
                 )
         return first, None
+
+    def _heads_labels(self, fields: list[str]) -> bool:
+        """Below such a header, a word among numbers is a class and not another header."""
+        return len(self._numeric) == 1 and bool(
+            COLUMN_NAME.fullmatch(self.names(fields)[self._numeric[0]])
+        )
 
     def _ends_titles(self, at: int) -> bool:
         fields = self._records[at].fields
@@ -195,6 +209,12 @@ class _Table:
             return True
         if not self._numeric:
             return self._names_columns(at, below)
+        if len(own) == 1 and any(row[self._numeric[0]] == own[0] for row in below):
+            return False
+        if own and below and {name.lower() for name in own} & {*BOOLEANS}:  # as classes' names
+            cells = [row[field] for row in below for field in self._numeric]
+            if any(map(is_number, cells)) and not any(cell.lower() in BOOLEANS for cell in cells):
+                return len(set(own)) == len(own) and all(n.isalpha() for n in own if is_number(n))
         numbers = [name for name in own if is_number(name)]
         if len(set(numbers)) < len(numbers) or not all(is_whole(n) or n.isalpha() for n in numbers):
             return False

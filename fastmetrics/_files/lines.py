@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._files.quotes import one_row_a_line
 from fastmetrics._files.source import Source
 from fastmetrics._limits import MAX_LINE
 from fastmetrics._types import Array
@@ -25,7 +26,6 @@ _PARSERS = min(8, os.cpu_count() or 1)
 _BLANK = rb"[ \t,;|]*+(?:#(?: .*)?|```\w*)?\n"  # bare separators, a comment, or a code fence
 BLANK_LINE, _BLANK_LINES = re.compile(_BLANK), re.compile(rb"(?m)^" + _BLANK)
 _MAY_START_BLANK = np.isin(np.arange(256), list(b" \t,;|#`\n"))
-_QUOTED = re.compile(rb'(?<![^,;\t|\n])"[^"]*+(?:""[^"]*+)*+"')
 
 
 def _read_chunks(source: Source, skipped: int = 0) -> Iterator[bytes]:
@@ -52,10 +52,10 @@ def _read_chunks(source: Source, skipped: int = 0) -> Iterator[bytes]:
                 chunk.decode()  # raises here, where the source explains it
             if b"\r" in chunk:
                 chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            if quotes and any(line.count(b'"') % 2 for line in chunk.split(b"\n")):
-                chunk = _QUOTED.sub(lambda field: field[0].replace(b"\n", b" "), chunk)
             if not chunk.endswith(b"\n"):
                 chunk += b"\n"
+            if quotes:
+                chunk = one_row_a_line(chunk, source)
             if skipped:
                 *dropped, chunk = chunk.split(b"\n", skipped)
                 skipped -= len(dropped)
@@ -63,11 +63,11 @@ def _read_chunks(source: Source, skipped: int = 0) -> Iterator[bytes]:
                 yield chunk
 
 
-def head_lines(source: Source) -> list[str]:
-    """Enough lines to tell a file's layout by. Blank ones are empty."""
+def head_lines(source: Source, skipped: int = 0) -> list[str]:
+    """Enough lines to tell a file's layout by. Blank and `skipped` ones are empty."""
     lines: list[str] = []
     size = longest = filled = 0
-    with closing(_read_chunks(source)) as chunks:  # type: ignore[type-var]
+    with closing(_read_chunks(source, skipped)) as chunks:  # type: ignore[type-var]
         for line in (found[0] for chunk in chunks for found in re.finditer(rb".*\n", chunk)):
             if b"\0" in line:
                 raise ValueError(f"{source.path} is not UTF-8 text, .npy, .npz or Parquet.")
@@ -77,7 +77,7 @@ def head_lines(source: Source) -> list[str]:
             filled += not (blank or line.startswith(b"#"))
             if filled == _SAMPLE_LINES or size > max(_SAMPLE_CHARACTERS, 6 * longest):
                 break
-    return lines
+    return [""] * skipped + lines if lines else []
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from fastmetrics._files.file import SAMPLE_ROWS, TEXT_ROWS, File, Forward, Read,
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import number
 from fastmetrics._inputs.frames import from_columns
+from fastmetrics._inputs.index import INDEX_NAME, stored_by_pandas
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._limits import check_width
 from fastmetrics._types import Array
@@ -32,23 +33,24 @@ class ParquetTable(File):
         with decoding(self.path, _FORM):
             self._file = parquet.ParquetFile(place, buffer_size=1 << 15, pre_buffer=False)
             self.rows, self._schema = self._file.metadata.num_rows, self._file.schema_arrow
-            index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+            index, self.numbering = stored_by_pandas(self._schema, self.rows)
         stored = self._schema.names
+        index += [name for name in stored if INDEX_NAME.fullmatch(name) and name not in index]
         if len(set(stored)) < len(stored):
             raise ValueError(f"{self.path} has repeated column names. Give each its own.")
         if not (self.rows and stored):
             raise ValueError(f"{self.path} is empty: it has no rows.")
         # pandas stores its index last. Text tables have it first.
         self._stored = sorted(stored, key=lambda name: name not in index)
-        self.names = tuple("" if n.startswith("__index_level_") else n for n in self._stored)
-        self.width = len(stored)
+        self.names = tuple("" if INDEX_NAME.fullmatch(n) else n for n in self._stored)
+        self.width, self.index = len(stored), range(len(index))
 
     def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Any]:
         names = [self._stored[column] for column in columns]
         with decoding(self.path, _FORM):
             for group in range(self._file.num_row_groups):  # or Arrow would hold on to them all
                 for batch in self._file.iter_batches(rows, [group], names):
-                    yield batch.select(names)
+                    yield _without_extensions(self._pa, batch.select(names))
 
     @functools.cached_property
     def _head(self) -> Any:
@@ -58,7 +60,7 @@ class ParquetTable(File):
 
     def _is_vector(self, column: int) -> bool:
         """Whether each cell is a row of the matrix, as opposed to a list of labels."""
-        kind = self._schema.field(self._stored[column]).type
+        kind = self._head.column(column).type
         if not hasattr(kind, "value_field"):
             return False
         rows = self._head.column(column).to_pylist()
@@ -132,6 +134,11 @@ class ParquetTable(File):
             )
         values = from_columns([cells.flatten()], len(cells) * length, self.path)
         return np.asarray(values.read(0, values.rows)).reshape(-1, length)
+
+
+def _without_extensions(pa: Any, batch: Any) -> Any:
+    """A fixed-shape tensor, for one, is stored as a list."""
+    return pa.record_batch([getattr(c, "storage", c) for c in batch.columns], batch.schema.names)
 
 
 def _strings(cells: Any) -> list[str]:

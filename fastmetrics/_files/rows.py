@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fastmetrics._files.dialect import SPACES, tokens
+from fastmetrics._files.dialect import SPACES, WHOLE_LINE, tokens
 from fastmetrics._files.file import Doubt, File, spans
 from fastmetrics._files.side import Note
 from fastmetrics._files.table import TextTable
@@ -15,7 +15,9 @@ def as_lists_if_needed(
     file: File, other: File, names: Sequence[str] | None, task: str | None
 ) -> File:
     """Label lists that all have one length look like a table."""
-    if not (isinstance(file, TextTable) and file.width > 1 and file.could_be_lists()):
+    if not (isinstance(file, TextTable) and file.width > 1) or file.hints.separator:
+        return file
+    if not file.could_be_lists():
         return file
     words = {word for row in file.layout.sample[1:] or file.layout.sample for word in row}
     if any(map(is_number, words)):
@@ -23,7 +25,7 @@ def as_lists_if_needed(
     else:
         known = Names(names or other.names or ())
         lists = file.layout.delimiter == SPACES or all(known.find(w) is not None for w in words)
-    return file.reread(one_column=True) if lists else file
+    return file.reread(separator=WHOLE_LINE) if lists else file
 
 
 def check_decimal_commas(scores: File) -> None:
@@ -32,10 +34,16 @@ def check_decimal_commas(scores: File) -> None:
         cells = [cell for row in scores.layout.sample for cell in row]
         whole = all(map(is_whole, cells)) and not {*cells} <= {"0", "1"}
         unsigned = all(cell.isdecimal() for cell in cells[1::2])
-        if whole and unsigned and scores.width % 2 == 0 and scores.hints.header is None:
+        if (
+            whole
+            and unsigned
+            and scores.width % 2 == 0
+            and scores.hints.header is None
+            and not scores.hints.separator
+        ):
             raise ValueError(
                 f"The commas in {scores.path} could be decimal commas or could separate whole "
-                "numbers. Add a header, or pass --header none if they separate."
+                "numbers. Pass --separator auto,comma if they separate."
             )
 
 

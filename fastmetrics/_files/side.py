@@ -1,10 +1,14 @@
-"""The columns of a file that hold values, apart from its key and any remarks."""
+"""The columns of a file that hold values, apart from its keys and any remarks."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from fastmetrics._files.file import File, Read
+from fastmetrics._files.flags import Cells
 from fastmetrics._files.parquet import ParquetTable
 from fastmetrics._files.words import (
     KEY_NAME,
@@ -20,6 +24,33 @@ from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._types import Array
 
 Note = Callable[[str], None]
+INDEX = "index"  # in a flag, this finds an index that has no name
+
+
+class Key(NamedTuple):
+    """One column, the levels of an index, or no column for an index that only metadata holds."""
+
+    file: File
+    columns: Sequence[int]
+
+    @property
+    def name(self) -> str | None:
+        """None without a header, and empty for an index that has no name."""
+        if not self.columns:
+            return self.file.numbering and self.file.numbering[0]
+        if self.file.names is None:
+            return None
+        name = self.file.names[self.columns[0]]
+        return "" if len(self.columns) > 1 or fold(name).startswith("unnamed: 0") else name
+
+    def reader(self) -> Read:
+        if not self.columns and self.file.numbering:
+            numbers = self.file.numbering[1]
+            return lambda start, stop: np.array(list(map(str, numbers[start:stop])), object)
+        first, *others = map(self.file.text, self.columns)
+        return lambda start, stop: sum(
+            (", " + read(start, stop) for read in others), first(start, stop)
+        )
 
 
 @dataclass
@@ -27,8 +58,13 @@ class Side:
     name: str  # as the user gave it
     file: File
     columns: Sequence[int]
-    key: int | None = None
+    key: Key | None = None
+    index: Key | None = None  # beside another key
+    left_out: dict[int, str] = field(default_factory=dict)  # and why
+    cells: Cells = "numbers"
+    label_separator: str | None = None
     order: Array | None = None  # the file's row for each row of the truth
+    moved: Sequence[int] | None = None  # its own column for each label
 
     @property
     def width(self) -> int:
@@ -51,8 +87,12 @@ class Side:
     def sample(self) -> Sequence[str]:
         return self.file.sample(self.columns[0])
 
+    def file_row(self, row: int) -> int:
+        return row if self.order is None else int(self.order[row])
+
     def place(self, row: int, column: int | None = None) -> str:
-        row = row if self.order is None else int(self.order[row])
+        row = self.file_row(row)
+        column = self.moved[column] if self.moved and column is not None else column
         if column is not None and self.width == len(self.columns):
             column = self.columns[column if self.width > 1 else 0]
         elif column is not None:
@@ -68,62 +108,99 @@ def find_column(file: File, name: str) -> int | None:
     return column
 
 
-def _column(file: File, name: str) -> int:
-    column = find_column(file, name)
-    if column is None:
-        has = f"Its columns are {listed(file.names)}" if file.names else "It has no header"
-        count = "more than one" if name in (file.names or ()) else "no"
-        raise ValueError(f"{file.path} has {count} column {name!r:.60}. {has}.")
-    return column
+def _missing_column(file: File, name: str) -> ValueError:
+    has = f"Its columns are {listed(file.names)}" if file.names else "It has no header"
+    count = "more than one" if name in (file.names or ()) else "no"
+    return ValueError(f"{file.path} has {count} column {name!r:.60}. {has}.")
 
 
-def _own_key(file: File) -> int | None:
-    """An index, a first column of distinct names, or distinct values under a name such as `id`."""
-    if not file.is_table or file.width < 2:
-        return None
-    cells, names = file.sample(0), file.names or ()
-    if names and fold(names[0]) in ("", "unnamed: 0"):
-        return 0
-    numbers = sum(is_number(cell) and not re.match(r"0\d", cell) for cell in cells)
-    if are_keys(cells) and 2 * numbers < len(cells):
-        return 0
-    # Further right, two distinct values could be a label's 0 and 1.
-    named = (at for at, name in enumerate(names) if KEY_NAME.fullmatch(name))
-    return next(
-        (at for at in named if are_keys(file.sample(at)) and (not at or file.rows > 2)), None
+def _index(file: File) -> Key | None:
+    if file.index and len(file.index) < file.width:
+        # A frame that was saved twice has two indexes. Parquet's are the levels of one.
+        return Key(file, file.index if isinstance(file, ParquetTable) else file.index[:1])
+    return Key(file, ()) if file.numbering else None
+
+
+def find_key(file: File, names: str) -> Key | None:
+    """The first that the file has of one name, or of several with commas between them."""
+    index = _index(file)
+    for name in names, *names.split(","):
+        if (column := find_column(file, name)) is not None:
+            return Key(file, [column])
+        if index and fold(name) in (INDEX, fold(index.name or INDEX)):
+            return index
+    return None
+
+
+def _own_key(file: File) -> Key | None:
+    """A first column of distinct names, or distinct values under a name such as `id`."""
+    others = (
+        [column for column in range(file.width) if column not in file.index]
+        if file.is_table
+        else []
     )
+    if len(others) < 2:
+        return None
+    cells = file.sample(0)
+    numbers = sum(is_number(cell) and not re.match(r"0\d", cell) for cell in cells)
+    if others[0] == 0 and are_keys(cells) and 2 * numbers < len(cells):
+        return Key(file, [0])
+    # Further right, two distinct values could be a label's 0 and 1.
+    for at in others if file.names else ():
+        named = file.names and KEY_NAME.fullmatch(file.names[at])
+        if named and are_keys(file.sample(at)) and (not at or file.rows > 2):
+            return Key(file, [at])
+    return None
 
 
 def choose_columns(
-    name: str, file: File, chosen: str | None, key: str | None, ignored: Sequence[str], note: Note
+    name: str,
+    file: File,
+    chosen: str | None,
+    joined: str | None,
+    ignored: Sequence[str],
+    note: Note,
 ) -> Side:
-    own_key = _own_key(file)
-    if key is None:
-        key_column = own_key
-    elif find_column(file, key) is None and file.names and own_key == 0 and not file.names[0]:
-        key_column = 0
-    else:
-        key_column = _column(file, key)
-    if chosen is not None:
-        wanted = [chosen] if find_column(file, chosen) is not None else chosen.split(",")
-        columns = [_column(file, column) for column in wanted]
-        return Side(name, file, columns, None if key is None and own_key in columns else key_column)
-    if not file.is_table and key is None:
-        return Side(name, file, range(file.width))
-    dropped = {find_column(file, column) for column in ignored}
-    if key is None and own_key in dropped:
-        key_column = None
-    dropped |= {key_column, own_key}
-    columns = [column for column in range(file.width) if column not in dropped]
+    index, own_key = _index(file), _own_key(file)
+    wanted = (
+        []
+        if chosen is None
+        else [chosen]
+        if find_column(file, chosen) is not None
+        else chosen.split(",")
+    )
+    for missing in (column for column in wanted if find_column(file, column) is None):
+        raise _missing_column(file, missing)
+    columns: Sequence[int] = [find_column(file, column) or 0 for column in wanted]
+    dropped = [key for column in ignored if (key := find_key(file, column))]
+
+    def in_use(key: Key | None) -> Key | None:
+        unused = key is None or any([*key.columns] == [*other.columns] for other in dropped)
+        return None if unused or (key and {*key.columns} & {*columns}) else key
+
+    key = in_use(own_key) or in_use(index)
+    if joined is not None:
+        stored_index = index if index and index.columns and not index.name else None
+        if (key := find_key(file, joined) or stored_index) is None:
+            raise _missing_column(file, joined)
+    side = Side(name, file, columns, key, in_use(index) if key != index else None)
+    if columns:
+        return side
+    if not file.is_table and joined is None:
+        return replace(side, columns=range(file.width))
+
+    side.left_out = {column: "ignored" for own in dropped for column in own.columns}
+    side.left_out |= {column: "key" for own in (own_key, key) if own for column in own.columns}
+    side.left_out |= dict.fromkeys(file.index if index else (), "index")
+    columns = [column for column in range(file.width) if column not in side.left_out]
     if file.names and len(columns) > 1:
-        dropped = {c for c in columns if fold(file.names[c]).startswith("unnamed: 0")}
         texts = [column for column in columns if is_text(file.sample(column))]
         if len(columns) - len(texts) < 2:  # beside one number, text could be the class
             texts = [column for column in texts if REMARK_NAME.fullmatch(file.names[column])]
         if 0 < len(texts) < len(columns):
             note(f"{name}: left out the text in {listed([file.names[c] for c in texts])}.")
-            dropped |= {*texts}
-        columns = [column for column in columns if column not in dropped]
-    if not columns:
+            side.left_out |= dict.fromkeys(texts, "text")
+    side.columns = [column for column in columns if column not in side.left_out]
+    if not side.columns:
         raise ValueError(f"{name} has no column of values besides its key and those ignored.")
-    return Side(name, file, columns, key_column)
+    return side

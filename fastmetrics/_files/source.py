@@ -10,7 +10,8 @@ from typing import IO, Any
 
 
 class Source:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, quotes: bool | None = None) -> None:
+        self.quotes = quotes  # whether they enclose the fields of a table, if the user has said
         self.path, self._held, self.gzipped = path, None, False
         with self._explained():
             if not Path(path).is_file():  # a pipe can be read only once

@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fastmetrics._files import arrow_text, dialect
 from fastmetrics._files.dialect import SPACES, WHOLE_LINE
 from fastmetrics._files.file import File, Forward, Read, dense_matrix
+from fastmetrics._files.flags import SEPARATORS
 from fastmetrics._files.layout import Hints, find_layout
 from fastmetrics._files.lines import Chunk, Lines
+from fastmetrics._files.quotes import shown, tabs_in_a_row
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import BOOLEANS, is_number, number
+from fastmetrics._inputs.index import INDEX_NAME
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._limits import check_width
 from fastmetrics._types import Array
@@ -32,15 +36,24 @@ class TextTable(File):
         self.names, self.width, self.doubt = layout.names, len(layout.fields), layout.doubt
         check_width(self.width, f"The number of columns of {self.path}")
         self._lines = Lines(source, layout.skipped)
+        self.index = [n for n, name in enumerate(self.names or ()) if INDEX_NAME.fullmatch(name)]
         self.rows = self._lines.rows
         self.open_lines = self._lines if layout.delimiter == WHOLE_LINE else None
         if not self.rows:
             raise ValueError(f"{self.path} is empty: it has no rows below its header.")
 
-    def reread(self, *, header: bool | None = None, one_column: bool = False) -> "TextTable":
-        hints = replace(self.hints, one_column=one_column or self.hints.one_column)
-        hints = hints if header is None else replace(hints, header=header)
-        return TextTable(self._source, self._head, hints)
+    def reread(self, **hints: Any) -> "TextTable":
+        return TextTable(self._source, self._head, replace(self.hints, **hints))
+
+    def decisions(self) -> dict[str, Any]:
+        header, quotes = self.layout.header_line, self._source.quotes
+        by_rule = "where a row needs them" if tabs_in_a_row(self._source) is not None else True
+        return {
+            "separator": next(k for k, v in SEPARATORS.items() if v == self.layout.delimiter),
+            "quotes": by_rule if quotes is None else quotes,
+            "skipped_lines": header - 1 if header else self.layout.skipped,
+            "header": header is not None,
+        }
 
     def could_be_lists(self) -> bool:
         return dialect.could_be_lists([line for line in self._head if line])
@@ -59,7 +72,7 @@ class TextTable(File):
     def text(self, column: int) -> Read:
         def pieces() -> Iterator[Array]:
             for chunk in self._lines.chunks():
-                yield np.array([cell.strip() for cell in self._cells(chunk, column)], object)
+                yield np.array([shown(cell.strip()) for cell in self._cells(chunk, column)], object)
 
         return Forward(self.path, pieces)
 
@@ -116,7 +129,7 @@ class TextTable(File):
             mixed = " Other cells have a decimal point." * is_number(cells[bad])
             raise ValueError(
                 f"{self.path} has {cells[bad].strip()!r:.60} at {place}, which is not a "
-                f"number.{mixed}"
+                f"number.{mixed}" + self.hints.if_text * (len(columns) == 1)
             )
         return np.array(values, np.float64).reshape(-1, len(wanted))
 
@@ -145,5 +158,14 @@ class TextTable(File):
                 raise ValueError(
                     f"{self.path} has {found} column{'s' * (found != 1)} at {place}, but "
                     f"{self.width} in other rows. It is ragged, or cut short."
+                    + self._if_ragged(line)
                 )
             yield fields
+
+    def _if_ragged(self, line: str) -> str:
+        if '"' in shown(line) and self._source.quotes is None:
+            if '"' in line:
+                return " If quotes are just text, pass --no-quotes."
+            return " If quotes enclose fields, pass --quotes."
+        guessed = self.layout.delimiter == SPACES and not self.hints.separator
+        return " If each line is one cell, pass --separator none." * guessed

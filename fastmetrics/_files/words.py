@@ -47,6 +47,11 @@ def is_text(cells: Iterable[str]) -> bool:
     return found
 
 
+def are_words(cells: Iterable[str]) -> bool:
+    """`is_text`, where true and false may be words among others."""
+    return is_text(cell for cell in cells if cell.lower() not in BOOLEANS)
+
+
 def are_keys(cells: Sequence[str]) -> bool:
     """Distinct, and mostly not fractions: a hexadecimal key can read as `1e3`."""
     plausible = sum(is_whole(cell) or number(cell) is None for cell in cells)

@@ -1,14 +1,23 @@
 """Pair truth with scores: settle the task from their shapes, and cut them into blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.alignment import check_row_order, column_order, own_names
+from fastmetrics._errors import InputError, option
+from fastmetrics._inputs import caveats, meaning
+from fastmetrics._inputs.alignment import (
+    are_class_ids,
+    check_row_order,
+    column_numbers,
+    column_order,
+    own_names,
+    unlike_classes,
+)
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.containers import as_matrix, together
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.faults import Rules
@@ -33,6 +42,8 @@ class Batch:
     threshold: Threshold
     rules: Rules
     widths: tuple[int, int]  # of truth and scores
+    column_signs: caveats.Signs = caveats.NO_SIGNS
+    other_numbers: list[int] | None = None  # in the names of columns that ids index by position
     first_row: int = 0  # in the caller's whole array
     unlisted_labels: int = 0  # further labels that no entry names, in a renumbered batch
 
@@ -56,6 +67,24 @@ class Batch:
             first_row=first_row,
         )
 
+    def signs(self, block: Block, *, counts: bool, ranks: bool) -> caveats.Signs:
+        """Of a misreading, for the kinds of metric that are asked for."""
+        signs = self.column_signs
+        if counts and self.by_default_threshold and block.first_row == self.first_row:
+            signs |= caveats.of_range(block, self.options.ignore_index)
+        if ranks:
+            signs |= caveats.of_sparse_ranking(block.given_scores)
+        if self.other_numbers:
+            ids = block.truth if self.truth.columns == 1 else block.scores
+            signs |= caveats.of_class_ids(dense(ids), self.other_numbers)
+        return signs
+
+    @property
+    def by_default_threshold(self) -> bool:
+        threshold = self.threshold
+        thresholded = self.task != MULTICLASS and self.options.top_k is None
+        return thresholded and threshold.is_default and not threshold.from_logits
+
     def block_rows(self) -> int:
         truth, scores = self.truth, self.scores
         step = min(truth.block_rows, scores.block_rows)
@@ -71,12 +100,14 @@ class Batch:
         truth, scores, weights, step = self.truth, self.scores, self.weights, self.block_rows()
         for start in range(0, truth.rows, step):
             stop = min(truth.rows, start + step)
+            true, given = (self._read(side, start, stop) for side in (truth, scores))
             block = Block(
-                self._read(truth, start, stop),
-                self._read(scores, start, stop),
+                dense(true) if truth.columns == 1 else true,
+                dense(given) if scores.columns == 1 else given,
                 None if weights is None else _read_weights(weights, start, stop),
                 self.first_row + start,
                 self.options.omit_nan,
+                given,
             )
             if truth.mask is not None or scores.mask is not None:
                 block = self._unmask(block, slice(start, stop))
@@ -111,6 +142,15 @@ def read_sides(
     return as_matrix(y_true, arguments[0], is_truth=True), as_matrix(y_score, arguments[1])
 
 
+def read_batch(
+    y_true: Data, y_score: Data, sample_weight: Data, options: Options, *, hold: bool = False
+) -> Batch:
+    """With `hold`, the rows of Dask frames keep their numbers from one pass to the next."""
+    given = {"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
+    y_true, y_score, sample_weight = together(given, hold=hold)
+    return whole_batch(*read_sides(y_true, y_score), sample_weight, options)
+
+
 def make_batch(
     truth: Matrix,
     scores: Matrix,
@@ -122,19 +162,39 @@ def make_batch(
     if truth.rows != scores.rows:
         raise ValueError(f"{_shapes(truth, scores)}: they must have the same number of rows.")
     check_row_order(truth, scores)
-    order = column_order(truth.names, scores.names, (truth.argument, scores.argument))
+    order: Any = column_order(truth.names, scores.names, (truth.argument, scores.argument))
+    if options.threshold.from_logits and not _is_dense(scores):
+        scores = scores.then(meaning.as_logits)
     if order is not None:
         scores = scores.select(order)
-    task = _settle_task(truth, scores, options)
+    task, truth_order = _settle_task(truth, scores, options), None
+
+    # Class ids on one side index the columns of the other.
+    indexed = own_names(
+        scores.names if truth.columns == 1 else truth.names if scores.columns == 1 else None
+    )
+    numbers = column_numbers(indexed)
+    if indexed and numbers and are_class_ids(numbers):
+        if numbers != sorted(numbers):
+            by_id = np.argsort(numbers).tolist()
+            if truth.columns == 1:
+                scores, order = scores.select(by_id), by_id
+            else:
+                truth, truth_order = truth.select(by_id), by_id
+            options = _with_names_moved(options, indexed, by_id)
+        numbers = None
     if task == BINARY and scores.columns == 2:
-        scores, order = scores.select([1]), [1]
+        if options.threshold.from_logits:
+            scores, order = scores.then(meaning.logit_of_second_class), [None]
+        else:
+            scores, order = scores.select([1]), [(order or [0, 1])[1]]
     width = max(truth.columns, scores.columns)
     check_width(width, "The number of columns")
     labels = _count_labels(task, width, options)
     named = [side.names for side in (truth, scores) if side.columns == labels and side.names]
     names = next(filter(own_names, named), named[0] if named else None)
-    truth_order = column_order(earlier_names, names, ("earlier batches", "this one"))
-    if truth_order is not None:
+    if as_earlier := column_order(earlier_names, names, ("earlier batches", "this one")):
+        truth_order = as_earlier
         if 1 in (truth.columns, scores.columns):
             raise ValueError(
                 "The columns are in another order than in earlier batches, so it is unclear "
@@ -160,7 +220,20 @@ def make_batch(
         threshold,
         rules,
         (truth.columns, scores.columns),
+        frozenset([caveats.UNLIKE_CLASSES] if unlike_classes(indexed) else []),
+        numbers,
     )
+
+
+def _is_dense(side: Matrix) -> bool:
+    return not side.sparse and side.columns > 1 and side.lazy is None
+
+
+def _with_names_moved(options: Options, names: Sequence[str], order: list[int]) -> Options:
+    """`label_names` go by class id, unless they just repeat the columns' own."""
+    if options.label_names != names:
+        return options
+    return replace(options, label_names=tuple(names[column] for column in order))
 
 
 def whole_batch(truth: Matrix, scores: Matrix, sample_weight: Data, options: Options) -> Batch:
@@ -183,12 +256,15 @@ def _settle_task(truth: Matrix, scores: Matrix, options: Options) -> str:
     if task == BINARY and widths not in ((1, 1), (1, 2)):
         needs = "a vector of truth, and a vector or two columns of scores"
     elif task == MULTILABEL and truth.columns != scores.columns:
-        needs = 'two matrices of one shape (one-hot truth needs task="multiclass")'
+        needs = "two matrices of one shape"
     elif task == MULTICLASS and truth.columns != scores.columns and 1 not in widths:
         needs = "class ids, or one column for each class on both sides"
     else:
         return task
-    raise ValueError(f"{_shapes(truth, scores)}, but the {task} task needs {needs}.")
+    problem = f"{_shapes(truth, scores)}, but the {task} task needs {needs}."
+    if task == MULTILABEL and 1 in widths:
+        raise InputError(problem, " Class ids need ", option("task", MULTICLASS), ".")
+    raise ValueError(problem)
 
 
 def _count_labels(task: str, width: int, options: Options) -> int | None:
@@ -198,8 +274,9 @@ def _count_labels(task: str, width: int, options: Options) -> int | None:
     else:
         labels = width
         if declared not in (None, width) and not (task == BINARY and declared == 2):
-            remedy = ' Two vectors of class ids need task="multiclass".' if width == 1 else ""
-            raise ValueError(f"num_classes is {declared}, but there are {width} columns.{remedy}")
+            problem = option("num_classes"), f" is {declared}, but there are {width} columns."
+            remedy = " Two vectors of class ids need ", option("task", MULTICLASS), "."
+            raise InputError(*problem, *(remedy if width == 1 else ()))
     if names is not None and len(names) != labels:
         raise ValueError(f"label_names has {len(names)} names for {labels or 'some'} labels.")
     return labels

@@ -15,6 +15,7 @@ class Block:
     weights: Array | None  # a contiguous float64 vector
     first_row: int
     omit_nan: bool
+    given_scores: Array | Csr | None = None  # before one sparse column was made dense
 
     def __len__(self) -> int:
         return len(self.truth)

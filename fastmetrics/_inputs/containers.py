@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs import frames
+from fastmetrics._inputs import frames, index
 from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
 from fastmetrics._inputs.dtypes import BFLOAT16, widen
 from fastmetrics._inputs.matrix import (
     Matrix,
     check_dimensions,
     from_array,
     from_csr,
-    from_dask,
     from_memmap,
 )
 from fastmetrics._inputs.sparse import from_scipy
@@ -42,6 +42,15 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
         return frames.from_polars(data, argument)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return frames.from_arrow(data, argument)
+    if is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+        return frames.from_arrow_column(data, argument)
+    if is_instance(data, "polars", "Series") and hasattr(data.dtype, "fields"):
+        return frames.from_polars(data.struct.unnest(), argument)
+    if is_instance(data, "pandas", "Series"):
+        is_struct = getattr(getattr(data.dtype, "pyarrow_dtype", None), "num_fields", 0) > 1
+        values = data.struct.explode() if is_struct else _to_array(data, argument)
+        matrix = as_matrix(values if is_struct else from_array(values, argument), argument)
+        return replace(matrix, index=index.of_pandas(data.index))
     if isinstance(data, np.memmap):
         return from_memmap(data, argument)
     if isinstance(data, Matrix):
@@ -49,22 +58,32 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     if isinstance(data, Csr):
         return from_csr(replace(data, argument=argument))
     if is_instance(data, "dask.array", "Array"):
-        return from_dask(data, argument)
-    if is_instance(data, "dask.dataframe", "DataFrame", "Series"):
-        matrix = from_dask(data.to_dask_array(lengths=True), argument)
-        matrix.names = frames.name_tuple(data.columns) if data.ndim == 2 else None
-        return matrix
+        return from_dask_array(data, argument)
+    if _is_dask_frame(data):
+        return from_dask_frames({argument: data}, as_matrix, hold=False)[0]
     if is_instance(data, "torch.return_types", "topk"):
         raise ValueError(
             f"{argument} is the result of torch.topk. Pass "
             "fastmetrics.sparse_scores(top.indices, top.values, num_labels)."
         )
     matrix = from_array(_to_array(data, argument), argument)
-    if is_instance(data, "pandas", "Series"):
-        matrix.index = data.index
     if is_instance(data, "numpy.ma", "MaskedArray") and data.mask.any():
         matrix.mask = data.mask.reshape(matrix.rows, matrix.columns)
     return matrix
+
+
+def _is_dask_frame(data: Data) -> bool:
+    return is_instance(data, "dask.dataframe", "DataFrame", "Series")
+
+
+def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
+    """The arguments, with the Dask frames among them read in one graph."""
+    if "dask.dataframe" in sys.modules and (
+        lazy := {name: data for name, data in arguments.items() if _is_dask_frame(data)}
+    ):
+        matrices = from_dask_frames(lazy, as_matrix, hold=hold)
+        arguments = arguments | dict(zip(lazy, matrices, strict=True))
+    return list(arguments.values())
 
 
 def as_dense(data: Data, argument: str) -> Array:
@@ -84,11 +103,9 @@ def _to_array(data: Data, argument: str) -> Array:
     try:
         if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
             return np.array([tensor_to_array(row) for row in data])
-        array = np.asarray(data)
+        array = frames.as_array(data.array if is_instance(data, "pandas", "Series") else data)
         if array.dtype.kind in "US" and isinstance(data, list | tuple):
             return np.array(data, object)  # so that the error names the cell that is text
-        if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-            return np.array(array.tolist())  # a column whose cells are the rows
     except ValueError as error:
         raise ValueError(f"{argument} must have rows of one length: {error}") from None
     if array.ndim == 0:
@@ -103,6 +120,8 @@ def tensor_to_array(tensor: Any) -> Array:
     torch = sys.modules["torch"]
     if tensor.dtype is torch.bfloat16:
         return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
+    if tensor.itemsize == 1 and tensor.is_floating_point():  # float32 holds every float8
+        tensor = tensor.float()
     return tensor.numpy(force=True)
 
 

@@ -1,5 +1,6 @@
 """Rows of a sparse matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,28 +19,40 @@ class Csr:
     is_truth: bool  # a true label repeated is one label, where repeated scores add up
     argument: str
     first_row: int = 0
+    absent: float = 0.0  # the value of a cell that has no entry
+    ranks: Array | None = None  # in label lists that are rankings: each entry's place, from 0
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
-    def __getitem__(self, rows: slice) -> "Csr":
-        start, stop, _ = rows.indices(len(self))
+    def __getitem__(self, span: slice) -> "Csr":
+        start, stop, _ = span.indices(len(self))
         if stop - start == len(self):
             return self
         entries = slice(self.indptr[start], self.indptr[stop])
-        return replace(
-            self,
-            indptr=self.indptr[start : stop + 1] - entries.start,
-            indices=self.indices[entries],
-            data=self.data[entries],
-            first_row=self.first_row + start,
-        )
+        rows = self._with_entries(self.indptr[start : stop + 1] - entries.start, entries)
+        rows.first_row += start
+        return rows
+
+    def _with_entries(self, indptr: Array, entries: Array | slice) -> "Csr":
+        ranks = None if self.ranks is None else self.ranks[entries]
+        indices, data = self.indices[entries], self.data[entries]
+        return replace(self, indptr=indptr, indices=indices, data=data, ranks=ranks)
+
+    def select(self, columns: Sequence[int]) -> "Csr":
+        """These columns, in this order. A column of -1 has no entry."""
+        self.check_indices()
+        places = np.full(self.columns + 1, -1)
+        places[list(columns)] = np.arange(len(columns))
+        kept = places[self.indices] >= 0
+        rows = self._with_entries(np.append(0, kept.cumsum())[self.indptr], kept)
+        return replace(rows, indices=places[rows.indices], columns=len(columns))
 
     def take(self, rows: Array) -> "Csr":
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         indptr = np.append(0, lengths.cumsum())
         entries = np.arange(indptr[-1]) + (self.indptr[rows] - indptr[:-1]).repeat(lengths)
-        return replace(self, indptr=indptr, indices=self.indices[entries], data=self.data[entries])
+        return self._with_entries(indptr, entries)
 
     def entry_rows(self) -> Array:
         return np.repeat(np.arange(len(self)), np.diff(self.indptr))
@@ -63,6 +76,8 @@ class Csr:
         if rising.all():
             return self
         cells = self.entry_rows() * self.columns + self.indices
+        if self.ranks is not None:  # such a row lists a label once
+            return self._with_entries(self.indptr, cells.argsort())
         unique, owner = np.unique(cells, return_inverse=True)
         data = np.zeros(len(unique), self.data.dtype)
         with np.errstate(all="ignore"):
@@ -77,6 +92,10 @@ class Csr:
 
     def to_dense(self) -> Array:
         rows = self.canonical()
-        dense = np.zeros((len(self), self.columns), self.data.dtype)
+        if self.absent:
+            dtype = np.result_type(self.data.dtype, np.float32)
+            dense = np.full((len(self), self.columns), self.absent, dtype)
+        else:
+            dense = np.zeros((len(self), self.columns), self.data.dtype)
         dense[rows.entry_rows(), rows.indices] = rows.data
         return dense

@@ -50,6 +50,8 @@ def as_numbers(array: Array, argument: str, first_row: int = 0, first_column: in
     """A matrix in a type that `is_ready`, with missing values as NaN."""
     if array.dtype.name == "bfloat16":
         array = array.view(BFLOAT16)
+    elif array.dtype.name.startswith("float8"):
+        return array.astype(np.float32)
     if array.dtype.kind in "OUST":
         values = np.empty(array.shape)
         for (row, column), item in np.ndenumerate(array):

@@ -4,44 +4,38 @@ Kernels only raise flags. This slower NumPy search runs on a flagged block, and 
 if it finds nothing, the suspect cells were ones that the options leave out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from fastmetrics._errors import (
+    CellError,
+    Message,
+    MissingValueError,
+    NotProbabilityError,
+    option,
+    say,
+)
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._limits import MAX_LABELS
-from fastmetrics._types import BINARY, MULTICLASS, Array
+from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, Array
 
-NOT_PROBABILITIES = (
-    "Probability metrics need scores from 0 to 1. For logits, pass from_logits=True."
+OMIT = option("nan_policy", "omit")
+_NAN_REMEDY = say("Fill in missing values, or pass ", OMIT, " to leave them out.")
+_NOT_PROBABILITIES = say(
+    "Probability metrics need scores from 0 to 1. For logits, pass ",
+    option("from_logits", True),
+    ".",
 )
-_NAN_REMEDY = 'Fill in missing values, or pass nan_policy="omit" to leave them out.'
 
 
-class Fault(NamedTuple):
-    row: int
-    column: int  # -1 for the whole row
-    argument: str
-    found: str
-    remedy: str
-
-    def worded(self, argument: str, place: str) -> str:
-        return f"{argument} has {self.found} at {place}. {self.remedy}"
-
-    def as_error(self) -> ValueError:
-        place = f"row {self.row}" + f", column {self.column}" * (self.column >= 0)
-        error = ValueError(self.worded(self.argument, place))
-        vars(error)["_fault"] = self
-        return error
-
-
-def fault_behind(error: ValueError) -> Fault | None:
-    """For the command, which says where the cell is in its file."""
-    return vars(error).get("_fault")
+def _ignoring(value: float) -> Message:
+    return Message("ignore_index", f"--ignore-index={value:.0f}")
 
 
 class _Cells:
@@ -72,15 +66,17 @@ class _Cells:
     def per_row(self, selected: Array) -> Array:
         return np.bincount(self.positions[selected] // self.columns, minlength=self.rows)
 
-    def first(self, bad: Array, remedy: Any) -> Iterator[Fault]:
+    def first(
+        self, bad: Array, remedy: Any, kind: type[CellError] = CellError
+    ) -> Iterator[CellError]:
         if bad.any():
             entry = int(bad.argmax())
             row, column = divmod(int(self.positions[entry]), self.columns)
             value = self.values[entry]
             if self.nan[entry]:
-                yield Fault(row, column, self.argument, "NaN", _NAN_REMEDY)
+                yield MissingValueError(self.argument, row, column, "NaN", _NAN_REMEDY)
             else:
-                yield Fault(row, column, self.argument, str(value), remedy(value))
+                yield kind(self.argument, row, column, str(value), remedy(value))
 
 
 @dataclass(slots=True)
@@ -93,7 +89,7 @@ class Rules:
     classes: int | None
     ignore_index: int | None
     truth_columns: list[int] | None  # where a block's columns are in the caller's argument
-    score_columns: list[int] | None
+    score_columns: Sequence[int | None] | None  # None for a column made of several
     probabilities: bool = False  # scores must be from 0 to 1
 
     def check(self, block: Block, hidden: Array | None = None) -> None:
@@ -106,12 +102,13 @@ class Rules:
             search = self._in_classes if self.task == MULTICLASS else self._in_labels
             faults = [*search(truth, scores, mask, piece.omit_nan), *_in_weights(piece.weights)]
             if faults:
-                row, column, argument, found, remedy = min(faults, key=lambda fault: fault[:2])
+                first = min(faults, key=lambda fault: (fault.row, fault.column or 0))
+                argument, row, column, *words = first.args
                 if argument == self.score_argument and self.score_columns:
                     column = self.score_columns[column]
-                elif argument == self.truth_argument and self.truth_columns and column >= 0:
+                elif argument == self.truth_argument and self.truth_columns and column is not None:
                     column = self.truth_columns[column]
-                raise Fault(piece.first_row + row, column, argument, found, remedy).as_error()
+                raise type(first)(argument, piece.first_row + row, column, *words)
 
     def _ignored(self, values: Array) -> Array:
         if self.ignore_index is None:
@@ -124,7 +121,7 @@ class Rules:
 
     def _in_labels(
         self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
-    ) -> Iterator[Fault]:
+    ) -> Iterator[CellError]:
         shown = True if hidden is None else ~hidden
         yield from truth.first(self._not_binary(truth, omit_nan) & shown, self._binary_remedy)
         if not omit_nan:
@@ -135,16 +132,16 @@ class Rules:
             odd = scores.outside_unit() & shown
             true = truth.at(scores.positions[odd])
             odd[odd] = ~self._ignored(true) & (true == true)
-            yield from scores.first(odd, _probability_remedy)
+            yield from scores.first(odd, _probability_remedy, NotProbabilityError)
 
     def _in_classes(
         self, truth: _Cells, scores: _Cells, hidden: Array | None, omit_nan: bool
-    ) -> Iterator[Fault]:
+    ) -> Iterator[CellError]:
         shown = np.ones(truth.rows, bool) if hidden is None else ~hidden
         ignored = self._ignored(truth.values)
         if truth.columns == 1:
             bad = self._not_id(truth, omit_nan) & ~ignored & shown
-            yield from truth.first(bad, self._id_remedy)
+            yield from truth.first(bad, partial(self._id_remedy, is_truth=True))
             kept = shown & ~ignored & ~truth.nan
         else:
             bad = self._not_binary(truth, omit_nan) & shown[truth.positions // truth.columns]
@@ -153,17 +150,19 @@ class Rules:
             kept = shown & (truth.per_row(~true & (truth.values != 0)) == 0)
             ones = truth.per_row(true)
             for row in np.flatnonzero(kept & (ones != 1))[:1]:
-                remedy = (
-                    'One-hot truth has exactly one 1 a row; other truth needs task="multilabel".'
+                remedy = say(
+                    "One-hot truth has exactly one 1 a row; other truth needs ",
+                    option("task", MULTILABEL),
+                    ".",
                 )
-                yield Fault(int(row), -1, truth.argument, f"{ones[row]} true labels", remedy)
+                yield CellError(truth.argument, int(row), None, f"{ones[row]} true labels", remedy)
             kept &= truth.per_row(true & self._ignored(truth.positions % truth.columns)) == 0
         bad = self._not_id(scores, omit_nan) if scores.columns == 1 else scores.nan & (not omit_nan)
         yield from scores.first(bad & kept[scores.positions // scores.columns], self._id_remedy)
         if self.probabilities:
             kept &= scores.per_row(scores.nan) == 0
             odd = scores.outside_unit() & kept[scores.positions // scores.columns]
-            yield from scores.first(odd, _probability_remedy)
+            yield from scores.first(odd, _probability_remedy, NotProbabilityError)
 
     def _not_id(self, ids: _Cells, omit_nan: bool) -> Array:
         values = ids.values.astype(np.float64)
@@ -173,27 +172,28 @@ class Rules:
         return ~valid & ~(ids.nan & omit_nan)
 
     def _binary_remedy(self, value: float) -> str:
-        if value < 0:
-            remedy = "For -1/1 labels pass `truth > 0`; to leave such cells out, pass ignore_index."
-        elif value % 1 if np.isfinite(value) else True:
-            remedy = "Binarize soft labels (`truth >= 0.5`), and check that truth comes first."
-        elif self.task == BINARY:
-            remedy = 'Class ids need task="multiclass"; to leave such rows out, pass ignore_index.'
-        else:
-            remedy = "For counts pass `truth > 0`; to leave such cells out, pass ignore_index."
-        return f"Truth must be 0 or 1. {remedy}"
+        rule, ignoring = "Truth must be 0 or 1. ", _ignoring(value)
+        if value % 1 if np.isfinite(value) else True:
+            binarize = Message("Binarize soft labels (`truth >= 0.5`)", "Binarize soft labels")
+            return say(rule, binarize, ", and check that truth comes first.")
+        if self.task == BINARY and value > 0:
+            ids = say("Class ids need ", option("task", MULTICLASS))
+            return say(rule, ids, "; to leave such rows out, pass ", ignoring, ".")
+        kind = "-1/1 labels" if value < 0 else "counts"
+        in_python = Message(f"For {kind} pass `truth > 0`; to", "To")
+        return say(rule, in_python, " leave such cells out, pass ", ignoring, ".")
 
-    def _id_remedy(self, value: float) -> str:
+    def _id_remedy(self, value: float, *, is_truth: bool = False) -> str:
         rule = "Class ids must be whole numbers from 0"
         if not np.isfinite(value) or value % 1:
             return f"{rule}. Scores need one column for each class."
+        leaving = say(" To leave out rows with this truth, pass ", _ignoring(value), ".")
         if value < 0:
-            return f"{rule}. To leave out rows with this truth, pass ignore_index."
+            return say(f"{rule}.", leaving if is_truth else "")
         if self.classes is not None:
-            return (
-                f"{rule} to {self.classes - 1}, as there are {self.classes} classes. Check "
-                "num_classes and the score columns, or pass ignore_index to leave such truth out."
-            )
+            rule += f" to {self.classes - 1}, as there are {self.classes} classes."
+            check = Message(" Check num_classes and the score columns.")
+            return say(rule, check, leaving if is_truth else "")
         return (
             f"{rule}, below the limit of {MAX_LABELS:,} classes. Number the ones in use from 0, "
             "for example with np.unique(..., return_inverse=True)."
@@ -201,12 +201,12 @@ class Rules:
 
 
 def _probability_remedy(value: float) -> str:
-    return NOT_PROBABILITIES
+    return _NOT_PROBABILITIES
 
 
-def _in_weights(weights: Array | None) -> Iterator[Fault]:
+def _in_weights(weights: Array | None) -> Iterator[CellError]:
     if weights is not None:
         for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
             found = "NaN" if np.isnan(weights[row]) else str(weights[row])
             remedy = "Weights must be finite and at least 0; a weight of 0 leaves a row out."
-            yield Fault(int(row), -1, "sample_weight", found, remedy)
+            yield CellError("sample_weight", int(row), None, found, remedy)

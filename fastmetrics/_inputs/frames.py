@@ -1,10 +1,12 @@
 """pandas, Polars and Arrow frames, read a few rows at a time so that none is copied whole."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fastmetrics._inputs import index
 from fastmetrics._inputs.dtypes import as_numbers
 from fastmetrics._inputs.matrix import Matrix, from_array, piece_rows
 from fastmetrics._types import Array
@@ -13,47 +15,106 @@ _FEWEST_ROWS = 64  # each column costs a call, however few rows are taken from i
 
 
 def from_pandas(frame: Any, argument: str) -> Matrix:
-    head = frame.iloc[:1]
+    names, head = name_tuple(frame.columns), frame.iloc[:1]
     # Two conversions share memory only where both are views.
-    if np.may_share_memory(head.to_numpy(), head.to_numpy()):
+    if not _index_columns(names) and np.may_share_memory(head.to_numpy(), head.to_numpy()):
         matrix = from_array(frame.to_numpy(), argument)
+        matrix.names = names
     else:
-        matrix = from_columns([column.values for _, column in frame.items()], len(frame), argument)
-    matrix.names, matrix.index = name_tuple(frame.columns), frame.index
+        matrix = _from_named(names, [column.values for _, column in frame.items()], argument)
+        matrix.rows = len(frame)
+    matrix.index = matrix.index or index.of_pandas(frame.index)
     return matrix
 
 
 def from_polars(frame: Any, argument: str) -> Matrix:
-    matrix = from_columns(frame.get_columns(), frame.height, argument)
-    matrix.names = name_tuple(frame.columns)
-    return matrix
+    return _from_named(name_tuple(frame.columns), frame.get_columns(), argument)
 
 
 def from_arrow(table: Any, argument: str) -> Matrix:
-    matrix = from_columns(table.columns, table.num_rows, argument)
-    matrix.names = name_tuple(table.schema.names)
+    stored, numbered = index.stored_by_pandas(table.schema, table.num_rows)
+    matrix = _from_named(name_tuple(table.schema.names), table.columns, argument, stored)
+    if numbered and not matrix.index:
+        numbers = numbered[1]
+        matrix.index = index.Index(
+            numbers, lambda: np.arange(numbers.start, numbers.stop, numbers.step)
+        )
     return matrix
+
+
+def from_arrow_column(column: Any, argument: str) -> Matrix:
+    if sys.modules["pyarrow"].types.is_struct(column.type):
+        return _from_named(name_tuple(f.name for f in column.type), column.flatten(), argument)
+    return from_columns([column], len(column), argument)
 
 
 def name_tuple(names: Iterable[object]) -> tuple[str, ...]:
     return tuple(map(str, names))
 
 
+def _index_columns(names: Sequence[str], stored: Sequence[str] = ()) -> list[int]:
+    found = [
+        n for n, name in enumerate(names) if name in stored or index.INDEX_NAME.fullmatch(name)
+    ]
+    return found if len(found) < len(names) else []
+
+
+def _from_named(
+    names: tuple[str, ...], columns: Sequence[Any], argument: str, stored: Sequence[str] = ()
+) -> Matrix:
+    keys = _index_columns(names, stored)
+    values = [number for number in range(len(names)) if number not in keys]
+    rows = len(columns[0]) if columns else 0
+    matrix = from_columns([columns[number] for number in values], rows, argument)
+    if matrix.columns == len(values):
+        matrix.names = tuple(names[number] for number in values)
+    matrix.index = index.of_columns([columns[number] for number in keys]) if keys else None
+    return matrix
+
+
+def as_array(column: Any) -> Array:
+    """A column of any library. One whose cells are lists of one length becomes a matrix."""
+    if hasattr(column, "num_chunks"):  # converted as a whole, a dictionary loses its nulls
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if hasattr(column, "dictionary_decode"):
+        column = column.dictionary_decode()
+    values = np.asarray(getattr(column, "storage", column))  # of a fixed-shape tensor
+    if values.dtype == object and values.ndim == 1 and len(values) and np.ndim(values[0]):
+        return np.array(values.tolist())
+    return values
+
+
 def from_columns(columns: Sequence[Any], rows: int, argument: str) -> Matrix:
     def read_column(number: int, start: int, stop: int) -> Array:
-        values = np.asarray(columns[number][start:stop])
-        if values.ndim != 1:
+        try:
+            values = as_array(columns[number][start:stop])
+        except ValueError as error:
+            raise ValueError(f"{argument} must have rows of one length: {error}") from None
+        if values.ndim > (2 if len(columns) == 1 else 1):
             raise ValueError(f"Column {number} of {argument} holds lists. Pass that column alone.")
-        return as_numbers(values[:, np.newaxis], argument, start, number)[:, 0]
+        return values[:, np.newaxis] if values.ndim == 1 else values
+
+    def numbers(number: int, start: int, stop: int) -> Array:
+        return as_numbers(read_column(number, start, stop), argument, start, number)
+
+    if len(columns) == 1 and (first := read_column(0, 0, min(rows, 1))).shape[1] > 1:
+        width = first.shape[1]
+
+        def read_vectors(start: int, stop: int) -> Array:
+            if (block := numbers(0, start, stop)).shape[1] != width:
+                raise ValueError(f"{argument} must have rows of one length.")
+            return block
+
+        return Matrix(argument, rows, width, read_vectors, piece_rows(width), rows * first.nbytes)
 
     # A null turns an integer column into float64, which must not change how floats are compared.
-    declared = {read_column(number, 0, 0).dtype for number in range(len(columns))}
+    declared = {numbers(number, 0, 0).dtype for number in range(len(columns))}
     common = np.result_type(*declared, np.bool_)
 
     def read(start: int, stop: int) -> Array:
         block = np.empty((stop - start, len(columns)), common, order="F")
         for number in range(len(columns)):
-            values = read_column(number, start, stop)
+            values = numbers(number, start, stop)[:, 0]
             if values.dtype.kind == "f" and block.dtype.kind != "f":
                 block = block.astype(np.float64)
             block[:, number] = values

@@ -1,6 +1,7 @@
 """The group of each row, from numbers or strings in any container."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from fastmetrics._inputs.alignment import check_row_order
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.containers import as_dense, as_matrix, is_instance
+from fastmetrics._inputs.containers import as_dense, is_instance
+from fastmetrics._inputs.frames import as_array
+from fastmetrics._inputs.index import Index, of_pandas
 from fastmetrics._limits import MAX_GROUPED_LABELS, MAX_GROUPS
 from fastmetrics._types import Array, Data
 
@@ -17,9 +20,9 @@ class Groups(NamedTuple):
     keys: list[Any]  # in ascending order
     codes: Array  # each row's position in `keys`
 
-    def split(self, block: Block) -> Iterator[tuple[int, Block]]:
-        """A copy of each group's rows."""
-        codes = self.codes[block.first_row : block.first_row + len(block)]
+    def split(self, block: Block, first_row: int = 0) -> Iterator[tuple[int, Block]]:
+        """A copy of each group's rows. `codes` starts at `first_row`."""
+        codes = self.codes[block.first_row - first_row :][: len(block)]
         # NumPy sorts 16-bit numbers in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(len(self.keys))), kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
@@ -28,24 +31,30 @@ class Groups(NamedTuple):
 
 def read_groups(groups: Data, batch: Batch) -> Groups:
     values = _as_vector(groups)
-    if values.shape != (batch.truth.rows,):
-        raise ValueError(
-            f"groups has shape {values.shape}, but needs one number or string for each of the "
-            f"{batch.truth.rows} rows."
-        )
+    check_groups(values.shape, _index_of(groups), batch)
     keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
     if missing := [code for code, key in enumerate(keys) if _is_missing(key)]:
+        row = batch.first_row + np.isin(codes, missing).argmax()
         raise ValueError(
-            f"groups has no value at row {np.isin(codes, missing).argmax()}. Give such rows a "
-            'group of their own, such as "unknown" or -1.'
+            f"groups has no value at row {row}. Give such rows a group of their own, such as "
+            '"unknown" or -1.'
         )
-    if is_instance(groups, "pandas", "Series", "DataFrame"):
-        indexed = as_matrix(codes, "groups")
-        indexed.index = groups.index
-        for side in batch.truth, batch.scores:
-            check_row_order(side, indexed)
     check_group_count(len(keys), batch.labels or 1)
     return Groups(keys, codes.astype(np.int32, copy=False))
+
+
+def check_groups(shape: tuple[int, ...], index: Index | None, batch: Batch) -> None:
+    if shape != (batch.truth.rows,):
+        raise ValueError(
+            f"groups has shape {shape}, but needs one number or string for each of the "
+            f"{batch.truth.rows} rows."
+        )
+    for side in batch.truth, batch.scores:
+        check_row_order(side, replace(side, argument="groups", index=index))
+
+
+def _index_of(groups: Data) -> Index | None:
+    return of_pandas(groups.index) if is_instance(groups, "pandas", "Series", "DataFrame") else None
 
 
 def check_group_count(groups: int, labels: int) -> None:
@@ -66,7 +75,7 @@ def _as_vector(groups: Data) -> Array:
     elif is_instance(groups, "numpy.ma", "MaskedArray") and groups.mask.any():
         values = np.where(groups.mask, np.array(None), groups.data)
     else:
-        values = np.asarray(groups)
+        values = as_array(groups.column(0) if getattr(groups, "num_columns", 0) == 1 else groups)
     return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
 
 
@@ -88,14 +97,18 @@ def _number_objects(values: Array) -> tuple[list[Any], Array]:
         raise ValueError(f"groups must hold numbers or strings: {error}.") from None
     if any(is_instance(key, "torch", "Tensor") for key in keys[:1]):  # which hash by identity
         return _number(as_dense(items, "groups"))
-    try:
-        keys = sorted(keys, key=lambda key: (isinstance(key, str), key))
-    except TypeError:
-        keys.sort(key=repr)
+    keys = in_order(keys)
     code_of = {key: code for code, key in enumerate(keys)}
     codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
     is_plain = (np.number, np.bool_, np.str_)
     return [key.item() if isinstance(key, is_plain) else key for key in keys], codes
+
+
+def in_order(keys: Collection[Any]) -> list[Any]:
+    try:
+        return sorted(keys, key=lambda key: (isinstance(key, str), key))
+    except TypeError:
+        return sorted(keys, key=repr)
 
 
 def _is_missing(key: Any) -> bool:

@@ -1,18 +1,31 @@
 """One argument of a call, in whatever container it came, as rows that are read on demand."""
 
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
+from fastmetrics._inputs.index import Index
 from fastmetrics._limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
 from fastmetrics._types import Array
+
+Rows: TypeAlias = Array | Csr
+
+
+@dataclass(frozen=True)
+class Lazy:
+    """An argument that Dask computes."""
+
+    chunks: tuple[tuple[int, ...], tuple[int, ...]]  # of rows, and of columns
+    itemsize: int
+    blocks: Callable[[list[int]], list[Any]]  # a delayed block between each two of these rows
+    steps: tuple[Callable[["Matrix"], "Matrix"], ...] = ()  # to be applied to each block
 
 
 @dataclass(slots=True)
@@ -22,63 +35,57 @@ class Matrix:
     argument: str
     rows: int
     columns: int
-    read: Callable[[int, int], Array | Csr]
+    read: Callable[[int, int], Rows]
     block_rows: int  # the most rows to read at once
     nbytes: int
-    sparse: bool = False
+    sparse: bool = False  # one column never is: a batch makes its blocks dense
     mask: Array | None = None
     names: tuple[str, ...] | None = None
-    index: Any = None  # of a pandas object
-    lazy: Any = None  # the same as a Dask array
+    index: Index | None = None
+    lazy: Lazy | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.rows,) if self.columns == 1 else (self.rows, self.columns)
 
+    def then(self, step: Callable[["Matrix"], "Matrix"]) -> "Matrix":
+        """`step(self)`. Dask's workers repeat it on their blocks, so it must pickle."""
+        changed = step(self)
+        if self.lazy is not None:
+            changed.lazy = replace(self.lazy, steps=(*self.lazy.steps, step))
+        return changed
+
+    def reading(self, change: Callable[[Any], Rows], **fields: Any) -> "Matrix":
+        """With every block changed as it is read."""
+        read = self.read
+        return replace(self, read=lambda start, stop: change(read(start, stop)), **fields)
+
     def mapped(self, function: Callable[[Array], Array]) -> "Matrix":
-        """With a function of each cell, which must keep 0 as 0."""
-        read = self.read
+        """With a function of each stored cell."""
+        return self.then(partial(Matrix.reading, change=partial(_map_cells, function)))
 
-        def read_mapped(start: int, stop: int) -> Array | Csr:
-            rows = read(start, stop)
-            if not isinstance(rows, Csr):
-                return function(rows)
-            rows = rows.canonical()
-            return replace(rows, data=function(rows.data))
-
-        lazy = self.lazy
-        if lazy is not None:
-            lazy = lazy.map_blocks(partial(_map_block, function), meta=lazy._meta)
-        return replace(self, read=read_mapped, lazy=lazy)
-
-    def select(self, columns: list[int]) -> "Matrix":
+    def select(self, columns: Sequence[int]) -> "Matrix":
         """These columns, in this order."""
-        read = self.read
-
-        def read_selected(start: int, stop: int) -> Array:
-            rows = read(start, stop)
-            return (rows.to_dense() if isinstance(rows, Csr) else rows)[:, columns]
-
-        return replace(
-            self,
-            columns=len(columns),
-            read=read_selected,
-            block_rows=min(self.block_rows, piece_rows(self.columns)),
-            sparse=False,
-            lazy=None if self.lazy is None else self.lazy[:, columns],
-            mask=None if self.mask is None else self.mask[:, columns],
-            names=self.names and tuple(self.names[column] for column in columns),
-        )
+        return self.then(partial(_selected, columns))
 
 
-def _map_block(function: Callable[[Array], Array], block: Any) -> Any:
-    if isinstance(block, np.ma.MaskedArray):
-        return np.ma.masked_array(_map_block(function, block.data), block.mask)
-    if isinstance(block, np.ndarray):
-        return function(as_numbers(block, "A Dask block"))
-    block = block.tocsr(copy=True)
-    block.data = function(block.data)
-    return block
+def _map_cells(function: Callable[[Array], Array], rows: Rows) -> Rows:
+    if not isinstance(rows, Csr):
+        return function(rows)
+    rows = rows.canonical()
+    return replace(rows, data=function(rows.data))
+
+
+def _selected(columns: Sequence[int], matrix: Matrix) -> Matrix:
+    sparse = matrix.sparse and len(columns) > 1
+    return matrix.reading(
+        lambda rows: rows.select(columns) if isinstance(rows, Csr) else rows[:, columns],
+        columns=len(columns),
+        block_rows=min(matrix.block_rows, piece_rows(1 if sparse else matrix.columns)),
+        sparse=sparse,
+        mask=None if matrix.mask is None else matrix.mask[:, columns],
+        names=matrix.names and tuple(matrix.names[column] for column in columns),
+    )
 
 
 def piece_rows(columns: int) -> int:
@@ -95,8 +102,6 @@ def check_dimensions(shape: tuple[int, ...], argument: str) -> None:
 
 
 def from_csr(csr: Csr) -> Matrix:
-    if csr.columns == 1:
-        return from_array(csr.to_dense(), csr.argument)
     index_type = np.result_type(csr.indptr, csr.indices)
     csr = replace(
         csr,
@@ -107,7 +112,10 @@ def from_csr(csr: Csr) -> Matrix:
     rows, entries = len(csr), max(1, len(csr.data))
     block_rows = max(1, min(BLOCK_ENTRIES, rows * BLOCK_ENTRIES // entries))
     nbytes = csr.indptr.nbytes + csr.indices.nbytes + csr.data.nbytes
-    return Matrix(csr.argument, rows, csr.columns, lambda a, b: csr[a:b], block_rows, nbytes, True)
+    sparse = csr.columns > 1
+    return Matrix(
+        csr.argument, rows, csr.columns, lambda a, b: csr[a:b], block_rows, nbytes, sparse
+    )
 
 
 def from_memmap(array: Any, argument: str) -> Matrix:
@@ -118,7 +126,7 @@ def from_memmap(array: Any, argument: str) -> Matrix:
         return matrix
     read = matrix.read
 
-    def read_afresh(start: int, stop: int) -> Array | Csr:
+    def read_afresh(start: int, stop: int) -> Rows:
         with suppress(OSError):  # locked pages stay
             mapping.madvise(mmap.MADV_DONTNEED)
         return read(start, stop)
@@ -127,19 +135,6 @@ def from_memmap(array: Any, argument: str) -> Matrix:
         return matrix
     block_rows = min(matrix.block_rows, max(1, MAPPED_BYTES * matrix.rows // array.nbytes))
     return replace(matrix, read=read_afresh, block_rows=block_rows)
-
-
-def from_dask(array: Any, argument: str) -> Matrix:
-    if any(length != length for length in array.shape):
-        array = array.copy().compute_chunk_sizes()
-    check_dimensions(array.shape, argument)
-    lazy = array[:, np.newaxis] if array.ndim == 1 else array
-    rows, columns = map(int, lazy.shape)
-
-    def read(start: int, stop: int) -> Array:
-        return as_numbers(np.asarray(lazy[start:stop]), argument, start)
-
-    return Matrix(argument, rows, columns, read, piece_rows(columns), lazy.nbytes, lazy=lazy)
 
 
 def from_array(array: Array, argument: str) -> Matrix:

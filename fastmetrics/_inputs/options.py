@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.frames import name_tuple
-from fastmetrics._inputs.threshold import Threshold, parse_threshold
+from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD, Threshold, parse_threshold
 from fastmetrics._limits import check_width
 from fastmetrics._types import TASKS, Array, Data
 
@@ -68,7 +68,7 @@ class OptionValues(TypedDict, total=False):
 def parse_options(
     *,
     task: str | None = None,
-    threshold: Data = 0.5,
+    threshold: Data = DEFAULT_THRESHOLD,
     strict: bool = False,
     from_logits: bool = False,
     num_classes: int | None = None,

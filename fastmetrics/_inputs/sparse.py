@@ -10,7 +10,7 @@ import numpy as np
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_csr
-from fastmetrics._limits import check_width
+from fastmetrics._limits import check_rows_held, check_width
 from fastmetrics._types import Array
 
 
@@ -18,6 +18,8 @@ def from_scipy(matrix: Any, argument: str, *, is_truth: bool) -> Matrix:
     check_dimensions(matrix.shape, argument)
     columns = (*matrix.shape, 1)[1]
     check_width(columns, f"The number of columns of {argument}")
+    if matrix.format != "csr" or matrix.ndim == 1:
+        check_rows_held(matrix.shape[0], argument)
     indptr, indices, data = _compressed_rows(matrix, argument)
     data = widen(as_numbers(data[:, np.newaxis], argument)[:, 0])
     return from_csr(Csr(indptr, indices, data, columns, is_truth, argument))
@@ -44,8 +46,8 @@ def _compressed_rows(matrix: Any, argument: str) -> tuple[Array, Array, Array]:
         raise ValueError(f"{argument} is a damaged sparse matrix: its arrays differ in length.")
     _check_rows(rows, matrix.shape[0], argument)
     order = slice(None) if np.all(rows[1:] >= rows[:-1]) else np.argsort(rows, kind="stable")
-    indptr = np.concatenate([[0], np.cumsum(np.bincount(rows, minlength=matrix.shape[0]))])
-    return indptr, columns[order], entries.data[order]
+    indptr = np.bincount(rows.astype(np.int64) + 1, minlength=matrix.shape[0] + 1)
+    return indptr.cumsum(out=indptr), columns[order], entries.data[order]
 
 
 def _check_indptr(matrix: Any, lines: int, argument: str) -> None:

@@ -8,16 +8,24 @@ import numpy as np
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.dtypes import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._inputs.frames import name_tuple
+from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._types import Array, Data
 
 _EXACT_INTEGERS = 2.0**53
+
+
+class _Default(float):
+    """Tells a threshold that nobody chose from the same number given on purpose."""
+
+
+DEFAULT_THRESHOLD: float = _Default(0.5)
 
 
 class Threshold:
     """Decides as NumPy 2 does for `scores >= threshold`, or `>` when strict.
 
     A Python number is *weak*: it is first rounded to the scores' type. NumPy scalars, arrays and
-    lists keep their own precision.
+    lists keep their own precision, and so does any threshold on logits.
     """
 
     def __init__(
@@ -28,6 +36,7 @@ class Threshold:
         strict: bool,
         from_logits: bool,
         names: tuple[str, ...] | None = None,
+        is_default: bool = False,
     ) -> None:
         if np.isnan(given).any():
             raise ValueError("threshold has NaN. Use inf for a label that is never predicted.")
@@ -37,7 +46,7 @@ class Threshold:
                 f"got {given[(given < 0) | (given > 1)].flat[0]}."
             )
         self.given, self.weak, self.names = given, weak, names
-        self.strict, self.from_logits = strict, from_logits
+        self.strict, self.from_logits, self.is_default = strict, from_logits, is_default
         with np.errstate(divide="ignore"):
             self._values = np.atleast_1d(np.log(given / (1 - given)) if from_logits else given)
         self._cuts: dict[np.dtype[Any], Array | None] = {}
@@ -62,21 +71,27 @@ class Threshold:
         given = self.given[[position[name] for name in names]]
         return Threshold(given, weak=False, strict=self.strict, from_logits=self.from_logits)
 
+    def at(self, cuts: Array, *, strict: bool = False) -> "Threshold":
+        """One that passes the scores from these up, even if they are logits."""
+        moved = Threshold(cuts, weak=False, strict=strict, from_logits=False)
+        moved.from_logits = self.from_logits
+        return moved
+
     def only(self, labels: Array) -> "Threshold":
-        if self.given.ndim == 0:
-            return self
-        given = self.given[labels]
-        return Threshold(given, weak=False, strict=self.strict, from_logits=self.from_logits)
+        return self if self.given.size == 1 else self.at(self._values[labels], strict=self.strict)
 
     @functools.cached_property
-    def predicts_only_some_zeros(self) -> bool:
-        """Whether absent scores are decided one way in some labels, and the other way in others."""
-        predicted = self.float64_cuts(np.dtype(np.float64)) <= 0
-        return bool(predicted.any() and not predicted.all())
+    def predicts_absent(self) -> Array:
+        """Whether a cell that a sparse matrix lacks is positive: in all labels, or in each."""
+        return self.float64_cuts(np.dtype(np.float64)) <= absent_score(self.from_logits)
 
     def describe_beside(self, other: "Threshold") -> object:
         """A value that differs from `other`'s if the two may decide differently."""
-        if self.weak != other.weak and np.array_equal(self.given, other.given):
+        if (
+            self.weak != other.weak
+            and not self.from_logits
+            and np.array_equal(self.given, other.given)
+        ):
             exact = self.given == round_to(self._values, np.dtype(np.float16))
             if not (exact & (self.given == widen(round_to(self._values, BFLOAT16)))).all():
                 return f"{self.given} as a {'Python' if self.weak else 'NumPy'} number"
@@ -106,7 +121,7 @@ class Threshold:
     def _float_cuts(self, dtype: np.dtype[Any]) -> Array:
         nearest = round_to(self._values, dtype)
         value = widen(nearest)
-        target = value if self.weak else self._values
+        target = value if self.weak and not self.from_logits else self._values
         too_low = value <= target if self.strict else value < target
         if is_half(dtype):
             bits = nearest.view(np.int16)
@@ -124,15 +139,18 @@ class Threshold:
         return cuts.astype(dtype)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=64, typed=True)
 def _python_number(value: float, strict: bool, from_logits: bool) -> Threshold:
-    return Threshold(np.array(value, np.float64), weak=True, strict=strict, from_logits=from_logits)
+    given, is_default = np.array(value, np.float64), isinstance(value, _Default)
+    return Threshold(
+        given, weak=True, strict=strict, from_logits=from_logits, is_default=is_default
+    )
 
 
 def parse_threshold(threshold: Data, *, strict: bool, from_logits: bool) -> Threshold:
     if isinstance(threshold, Threshold):
         return threshold
-    if type(threshold) in (float, int):
+    if type(threshold) in (float, int, _Default):
         return _python_number(threshold, strict, from_logits)
     given = as_dense(threshold, "threshold").astype(np.float64)
     if given.ndim == 2 and len(given) == 1:

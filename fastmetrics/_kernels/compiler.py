@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding
 from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -46,6 +47,13 @@ def inlined(function: Function) -> Function:
 class _ChecksummedEntry(caching.CompileResultCacheImpl):
     """Damaged machine code can still unpickle, and would then be run."""
 
+    # NUMBA_CACHE_DIR, or else the user's cache folder. Files within the package would outlive it.
+    _locator_classes = tuple(
+        locator
+        for locator in caching.CacheImpl._locator_classes
+        if locator.__name__.lstrip("_").startswith("User")
+    )
+
     def reduce(self, result: Any) -> tuple[bytes, bytes]:
         payload = serialize.dumps(super().reduce(result))
         return hashlib.sha256(payload).digest(), payload
@@ -77,11 +85,12 @@ class _ForgivingCache(caching.FunctionCache):
 
 @functools.cache
 def _build_id() -> bytes:
-    """What Numba's own cache key leaves out: callees in other files, and its settings."""
+    """What Numba's own cache key leaves out: callees in other files, its settings and the CPU."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     config: Any = numba.config
     settings = (numba.__version__, config.BOUNDSCHECK, config.CPU_NAME, config.CPU_FEATURES)
-    return hashlib.sha256(sources + repr(settings).encode()).digest()
+    host = binding.get_host_cpu_name(), sorted(binding.get_host_cpu_features().items())
+    return hashlib.sha256(sources + repr((settings, host)).encode()).digest()
 
 
 def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: bool) -> Any:

@@ -44,6 +44,7 @@ def unite(
     indptr: Array,
     indices: Array,
     scores: Array,
+    absent: float,
     all_indptr: Array,
     all_indices: Array,
     all_scores: Array,
@@ -60,7 +61,7 @@ def unite(
             place = begin + np.uint64(found[entry])
             if found[entry] < 0:
                 place, tail = tail, tail + np.uint64(1)
-                all_indices[place], all_scores[place] = truth_indices[entry], 0
+                all_indices[place], all_scores[place] = truth_indices[entry], absent
             all_truth[place] = true[entry]
             if not true[entry]:
                 all_scores[place] = np.nan

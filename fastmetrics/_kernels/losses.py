@@ -28,6 +28,7 @@ from fastmetrics._types import Array
 
 LANES = 32
 CLIP = 1e-15
+CLIPPED_LOGITS = 2  # as `from_logits`, for ChaLearn's loss, which is defined with the clip
 _LAST_BIN = CALIBRATION_BINS - 1
 _GROUP = 8
 _TILE, _UNFLUSHED = 256, 1 << 15
@@ -91,7 +92,7 @@ def _add(pairs: Array, slot: int, value: float) -> None:
     """Add to a (sum, lost) pair, so that long sums do not drift."""
     high, low = np.uint64(2 * slot), np.uint64(2 * slot + 1)
     pairs[high], lost = two_sum(pairs[high], value)
-    pairs[low] += lost
+    pairs[low] += lost if lost == lost else 0.0  # nothing is lost from an infinite sum
 
 
 @inlined
@@ -99,6 +100,8 @@ def _log_loss(score: float, true: bool, from_logits: int) -> float:
     if from_logits:
         against = -score if true else score
         loss = max(against, 0.0) + math.log1p(math.exp(-abs(against)))
+        if from_logits != CLIPPED_LOGITS:
+            return loss
         return min(max(loss, _LEAST_LOSS), _MOST_LOSS[0] if true else _MOST_LOSS[1])
     chance = min(max(score, CLIP), 1 - CLIP)
     return -math.log(chance if true else 1 - chance)
@@ -240,40 +243,41 @@ def describe_rows(
     truth: Array,
     scores: Array,
     indptr: Array,
-    absent: Array,
+    classes: int,
     from_logits: int,
     found: Array,
 ) -> int:
-    """Five figures `found[:, row]` of a multiclass row's probabilities, after softmax for logits.
+    """Six figures `found[:, row]` of a multiclass row's probabilities, after softmax for logits.
 
-    They are the true class's, the sum, the highest, the squared error, and whether the first
-    highest entry is the true one.
+    They are the true class's, the sum, the highest, the squared error, whether the first highest
+    entry is the true one, and for logits the loss. A class without an entry has probability 0.
     """
     faults = 0
-    first, last = share(len(absent), part, parts)
+    first, last = share(len(indptr) - 1, part, parts)
     for row in range(first, last):
         cells = slice(indptr[row], indptr[row + 1])
         true, given = truth[cells], scores[cells]
         best = np.uint64(0)
         for entry in range(np.uint64(len(given))):
             best = entry if given[entry] > given[best] else best
-        top = max(np.float64(given[best]), 0.0 if absent[row] else -np.inf)
-        unlisted = math.exp(-top) if from_logits and absent[row] else 0.0
-        total, squares, chosen = absent[row] * unlisted, absent[row] * unlisted * unlisted, 0.0
+        top, gap, chosen = np.float64(given[best]), 0.0, 0.0
+        others = squares = float(classes - len(given)) if top == -np.inf else 0.0
         for entry in range(np.uint64(len(given))):
             chance = np.float64(given[entry])
             if from_logits:
+                gap = top - chance if true[entry] and chance != top else gap
                 chance = 1.0 if chance == top else math.exp(chance - top)
             elif not 0 <= chance <= 1:
                 faults = NOT_PROBABILITY
-            total += chance
+            others += 0.0 if entry == best else chance
             chosen = chance if true[entry] else chosen
             squares += 0.0 if true[entry] else chance * chance
+        total = others + (1.0 if from_logits else top)
         scale = 1 / total if from_logits else 1.0
         found[0, row], found[1, row] = chosen * scale, total * scale
         found[2, row] = scale if from_logits else top
         found[3, row] = squares * scale * scale + (1 - chosen * scale) ** 2
-        found[4, row] = true[best] != 0
+        found[4, row], found[5, row] = true[best] != 0, gap + math.log1p(others)
     return faults
 
 

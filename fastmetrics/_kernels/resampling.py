@@ -176,8 +176,8 @@ def sweep_ranks(
 ) -> int:
     """`sums[line]`: positives, negatives, wrongly ordered pairs and summed precisions.
 
-    A line's cells come from the best score down, in runs that count as ties. The row after the
-    last is never drawn, and stands for the `absent[line]` cells of a sparse matrix.
+    A line's cells come from the best score down, in runs that count as ties. Rows past the
+    last are never drawn, and stand for the cells `absent[row, line]` of a sparse matrix.
     """
     stand_in, zero = len(times) // DRAWS - 1, splat(0.0, DRAWS)
     for line in range(shares[part], shares[part + 1]):
@@ -187,8 +187,8 @@ def sweep_ranks(
             cell = np.int64(own[np.uint64(entry)])
             ahead = own[np.uint64(min(entry + _AHEAD, len(own) - 1))]
             prefetch(times, np.int64(ahead) // ROW * DRAWS, 1)
-            if cell // ROW == stand_in:
-                level += load(absent, line * DRAWS, DRAWS)
+            if cell // ROW >= stand_in:
+                level += load(absent, ((cell // ROW - stand_in) * len(sums) + line) * DRAWS, DRAWS)
             elif cell & IS_TRUE:
                 found += _weighted(times, cell // ROW, weights)
             else:

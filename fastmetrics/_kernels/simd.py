@@ -86,6 +86,8 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define_operator(getattr(operator, _name), _arithmetic(_name))
     _define_operator(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
+_define_operator(operator.lshift, _arithmetic("shl"))
+_define_operator(operator.rshift, _arithmetic("ashr"))  # of signed integers
 _define_operator(operator.truediv, _arithmetic("div"))  # of floats
 for _name, _symbol in {
     "eq": "==",
@@ -240,6 +242,30 @@ def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
         return widen(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
+
+
+@intrinsic
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> _Typed:
+    """The same bits as lanes of another type of the same size."""
+    result = _VectorType(dtype.dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
+    """`vector * factor + addend`, rounded once on every CPU. The last two may be scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args, signature.args, strict=True)
+        operands = [_as_vector(context, builder, value, kind, vector) for value, kind in pairs]
+        name = f"llvm.fma.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return _call(builder, name, args[0].type, *operands)
+
+    return vector(vector, factor, addend), generate
 
 
 @intrinsic

@@ -25,6 +25,8 @@ from fastmetrics._kernels.simd import bitmask, first_bits, load, lowest_bit, pre
 from fastmetrics._kernels.tallies import is_weight
 from fastmetrics._types import Array
 
+Cuts = tuple[Array, float]  # the lowest positive scores, and the score of an absent cell
+
 _SCORED, _NAN, _TOUCHED = 8, 16, 32  # more bits of a cell's code
 _QUEUE = 2048
 _QUEUE_AND_ROWS = 2 * _QUEUE
@@ -38,14 +40,14 @@ def _entries(indptr: Array, row: int) -> range:
 
 
 @inlined
-def _decide(score: float, cuts: Array, label: int) -> int:
-    cut = cuts[label] if len(cuts) > 1 else cuts[0]
+def _decide(score: float, cuts: Cuts, label: int) -> int:
+    cut = cuts[0][label] if len(cuts[0]) > 1 else cuts[0][0]
     return _TOUCHED | _SCORED | (score >= cut) * PREDICTED | (score != score) * _NAN
 
 
 @helper
 def _decide_sums(
-    indptr: Array, indices: Array, scores: Array, row: int, cuts: Array, codes: Array, sums: Array
+    indptr: Array, indices: Array, scores: Array, row: int, cuts: Cuts, codes: Array, sums: Array
 ) -> None:
     for entry in _entries(indptr, row):
         sums[indices[entry]] += scores[entry]
@@ -60,7 +62,7 @@ def _decide_sums(
 def _scatter(
     queue: Array,
     queued: int,
-    cuts: Array,
+    cuts: Cuts,
     weights: Array | None,
     table: Array,
     row_counts: Array | None,
@@ -71,7 +73,7 @@ def _scatter(
         prefetch(table, queue[position + np.uint64(48)] * (1 if weights is None else 2), 1)
         add_row(table, slot, weights, row)
         if row_counts is not None:
-            absent = _decide(0.0, cuts, slot >> 2) & PREDICTED
+            absent = _decide(cuts[1], cuts, slot >> 2) & PREDICTED
             row_counts[absent, row] -= 1
             row_counts[slot & TP, row] += slot & TP != absent
 
@@ -81,7 +83,7 @@ def _drain(
     indptr: Array,
     indices: Array,
     row: int,
-    cuts: Array,
+    cuts: Cuts,
     codes: Array,
     queue: Array,
     queued: int,
@@ -93,7 +95,7 @@ def _drain(
     nan = False
     for entry in _entries(indptr, row):
         label = np.uint64(indices[entry])
-        code, absent = codes[label], _decide(0.0, cuts, label) & PREDICTED
+        code, absent = codes[label], _decide(cuts[1], cuts, label) & PREDICTED
         codes[label] = 0
         outcome = code & TP | (0 if code & _SCORED else absent)
         left_out = code & (LEFT_OUT | _NAN)
@@ -164,7 +166,8 @@ def count_sparse(
     indptr: Array,
     indices: Array,
     scores: Array,
-    cuts: Array,
+    lowest_positive: Array,
+    absent: float,
     plain_scores: Array,
     plain_cut: Array,
     weights: Array | None,
@@ -178,10 +181,11 @@ def count_sparse(
 
     Cells with the outcome of an absent cell are not counted, and that outcome's slot collects the
     cells left out. So its true count is the total less all four slots. `row_counts` gets the
-    changes from a row of absent cells. `plain_cut` is empty, or one cut above 0 for `plain_scores`.
+    changes from a row of absent cells. `plain_cut` is empty, or one cut above `absent`.
     """
     table, codes, queue = tables[part], cells[part], scratch(_QUEUE_AND_ROWS, np.int64)
     faults = queued = 0
+    cuts = lowest_positive, absent
     first, last = share(len(indptr) - 1, part, parts)
     for row in range(first, last):
         if weights is not None and not is_weight(weights[row]):
@@ -245,7 +249,7 @@ def sparse_arg_max(
     sums: Array,
     ids: Array,
 ) -> int:
-    """The first highest column of each row, absent cells being 0; NO_CLASS if it holds NaN."""
+    """The first highest stored column of each row, or 0 if it has none; NO_CLASS for NaN."""
     row_sums = sums[part, :classes]
     first, last = share(len(ids), part, parts)
     for row in range(first, last):
@@ -253,9 +257,7 @@ def sparse_arg_max(
             if not 0 <= indices[entry] < len(row_sums):
                 return BAD_INDEX
             row_sums[indices[entry]] += scores[entry]
-        best, nan = 0, False
-        while best + 1 < len(row_sums) and row_sums[best] != 0:
-            best += 1  # start from the first zero, which stands for all the absent cells
+        best, nan = np.int64(indices[indptr[row]]) if indptr[row] < indptr[row + 1] else 0, False
         for entry in _entries(indptr, row):
             label = np.int64(indices[entry])
             score = row_sums[label]

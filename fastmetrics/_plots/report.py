@@ -1,6 +1,7 @@
 """Choose a report's panels, and measure what they need."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._counters.classes import count_confusions
-from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
-from fastmetrics._inputs.faults import NOT_PROBABILITIES
+from fastmetrics._errors import NotProbabilityError
+from fastmetrics._inputs.batch import Batch, read_batch
 from fastmetrics._inputs.options import Options, check_choice
 from fastmetrics._passes import measure_whole
 from fastmetrics._plan import COUNTING, Plan
@@ -43,7 +44,7 @@ def plot_report(
         check_choice("A panel", name, tuple(_NEEDS))
     batch = None
     if data is not None:
-        batch = whole_batch(*read_sides(*data[:2]), data[2], options)
+        batch = read_batch(*data, options)
         state.layout.joined(state.layout._replace(task=batch.task, labels=batch.labels))
         state = _measure_missing(state, batch, wanted or list(_NEEDS))
     drawable = _drawable(state, per_label, batch)
@@ -70,11 +71,8 @@ def _measure_missing(state: Statistics, batch: Batch, wanted: Sequence[str]) -> 
     if has_scores and BY_LABEL not in parts and {"roc", "pr"} & {*wanted}:
         parts |= measure_whole(batch, Plan(rankings=frozenset([BY_LABEL]))).parts
     if has_scores and CALIBRATION not in parts and "calibration" in wanted:
-        try:
+        with suppress(NotProbabilityError):  # such scores just have no such panel
             parts |= measure_whole(batch, Plan(losses=frozenset([CALIBRATION]))).parts
-        except ValueError as error:
-            if NOT_PROBABILITIES not in str(error):  # such scores just have no such panel
-                raise
     return replace(state, parts=parts)
 
 
@@ -103,7 +101,7 @@ def _drawable(
         drawable["calibration"] = partial(
             panels.calibration, state.parts[CALIBRATION].values, of_top
         )
-    if batch is not None and batch.task == MULTICLASS and state.confusion._covered.tp.size:
+    if batch is not None and batch.task == MULTICLASS and state.scored_counts._covered.tp.size:
         drawable["confusion"] = partial(_confusion, state, batch, name_of)
     return drawable
 

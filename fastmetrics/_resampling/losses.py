@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastmetrics._counters.losses import ABSENT, ClassRows
+from fastmetrics._counters.losses import ClassRows, absent_cell, reading_for
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._kernels.codes import CALIBRATION_BINS, FN, LEFT_OUT, TN
 from fastmetrics._kernels.losses import calibrate_each_row, log_loss_of_each
@@ -22,35 +22,42 @@ class _Losses:
     def __init__(self, batch: Batch) -> None:
         self._multiclass, self._labels = batch.task == MULTICLASS, batch.scores.columns
         self._from_logits, self._threads = batch.threshold.from_logits, batch.options.threads
+        self._absent = absent_cell(self._from_logits)
 
     def _of_rows(self, cells: Plain) -> ClassRows:
         return ClassRows(cells, self._from_logits, self._threads)
 
-    def _of_cells(self, cells: Plain) -> Array:
+    def _of_cells(self, cells: Plain, name: str) -> Array:
         losses, parts = (
             np.empty(len(cells.scores)),
             plan_parts(self._threads, 32 * len(cells.scores)),
         )
-        log_loss_of_each(parts, cells.truth, cells.scores, int(self._from_logits), losses)
+        log_loss_of_each(
+            parts, cells.truth, cells.scores, reading_for(name, self._from_logits), losses
+        )
         return losses
 
 
 class LogLoss(_Losses):
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self._terms = Terms((3, 1), self._threads)  # as for one label, since only totals are used
+        # As for one label, since only totals are used. Infinite losses are counted apart, because
+        # a row that is not drawn adds 0 times its loss.
+        self._terms = Terms((3, 1), self._threads)
 
     def add(self, cells: Plain, rows: Array) -> None:
         if self._multiclass:
-            self._terms.add_rows(rows, self._of_rows(cells).losses(LOG_LOSS), 0, 1)
-            return
-        places, absent = np.arange(len(rows)).repeat(np.diff(cells.indptr)), cells.absent()
-        losses = np.bincount(places, self._of_cells(cells), len(rows))
-        kept = np.diff(cells.indptr) - np.bincount(places[np.isnan(cells.scores)], None, len(rows))
-        self._terms.add_rows(rows, losses + absent * self._of_cells(ABSENT), 0, kept + absent)
+            losses, kept = self._of_rows(cells).losses(LOG_LOSS), np.ones(len(rows))
+        else:
+            places, absent = np.arange(len(rows)).repeat(np.diff(cells.indptr)), cells.absent()
+            losses = np.bincount(places, self._of_cells(cells, LOG_LOSS), len(rows))
+            losses += absent * self._of_cells(self._absent, LOG_LOSS)
+            kept = absent + np.bincount(places[~np.isnan(cells.scores)], None, len(rows))
+        self._terms.add_rows(rows, np.where(np.isinf(losses), 0, losses), np.isinf(losses), kept)
 
     def parts(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
-        return map(LabelSums, self._terms.tables(draws, weights))
+        for table in self._terms.tables(draws, weights):
+            yield LabelSums(np.array([np.where(table[1], np.inf, table[0]), *table[1:]]))
 
 
 class Pac(_Losses):
@@ -62,7 +69,7 @@ class Pac(_Losses):
             np.full(self._labels, LEFT_OUT if ignores_false else TN), self._threads
         )
         # Losses are listed less that of an absent cell, which then adds nothing.
-        self._base = self._of_cells(ABSENT)
+        self._base = self._of_cells(self._absent, PAC)
 
     def add(self, cells: Plain, rows: Array) -> None:
         if self._multiclass:
@@ -71,7 +78,7 @@ class Pac(_Losses):
             self._terms.add(found.classes + self._labels, rows)
             return
         kept = np.flatnonzero(cells.scores == cells.scores)
-        losses = self._of_cells(cells)[kept] - self._base
+        losses = self._of_cells(cells, PAC)[kept] - self._base
         self._terms.add(cells.labels_of(kept), rows[entry_rows(cells, kept)], losses)
         codes = outcome_codes(cells, np.zeros(len(cells.scores), bool), may_omit=True)
         self._kept.add_cells(rows, cells, codes)
@@ -104,7 +111,7 @@ class Calibration(_Losses):
             sums[CALIBRATION_BINS] = found.squared_errors
         else:
             sums = self._by_row(cells, self._from_logits)
-            sums += self._by_row(ABSENT, self._from_logits) * cells.absent()
+            sums += self._by_row(self._absent, self._from_logits) * cells.absent()
         self._terms.add_rows(rows, *sums)
 
     def parts(self, draws: Draws, weights: Array | None) -> Iterator[Sums]:

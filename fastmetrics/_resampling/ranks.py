@@ -26,37 +26,42 @@ class Ranks:
         self._options, self._pooled = batch.options, pooled
         self._lines = 1 if pooled else batch.scores.columns
         self._pieces: list[tuple[Plain, Array]] = []
-        self._absent: Terms | Outcomes | None = None
+        self._absent: dict[float, Terms | Outcomes] = {}  # by their score
         self._sorted: tuple[Array, Array] | None = None
 
     def add(self, cells: Plain, rows: Array) -> None:
         threads = self._options.threads
-        if bins := self._options.bins:  # scores that share a bin tie, and 0 stays 0
+        if bins := self._options.bins:  # scores that share a bin tie
             edges = upper_edges(bins, self._options.threshold.from_logits)
-            places = np.searchsorted(edges, cells.scores) - np.searchsorted(edges, 0)
-            cells = replace(cells, scores=np.where(np.isnan(cells.scores), np.nan, places))
+            places = np.where(np.isnan(cells.scores), np.nan, edges.searchsorted(cells.scores))
+            cells = replace(
+                cells, scores=places, absent_score=int(edges.searchsorted(cells.absent_score))
+            )
         self._pieces.append((cells, rows))
         if cells.indices is None or not cells.width:
             return
-        if self._absent is None:
+        if (absent := self._absent.get(cells.absent_score)) is None:
             usual = np.full(self._lines, TN)
-            self._absent = Terms((1, 1), threads) if self._pooled else Outcomes(usual, threads)
-        if isinstance(self._absent, Terms):
-            self._absent.add_rows(rows, cells.absent())
+            absent = Terms((1, 1), threads) if self._pooled else Outcomes(usual, threads)
+            self._absent[cells.absent_score] = absent
+        if isinstance(absent, Terms):
+            absent.add_rows(rows, cells.absent())
         else:
             places = entry_rows(cells, np.arange(len(cells.indices)))
-            self._absent.add(rows, (places, cells.indices, np.full(len(places), LEFT_OUT)))
+            absent.add(rows, (places, cells.indices, np.full(len(places), LEFT_OUT)))
 
     def _by_line(self, stand_in: int) -> tuple[Array, Array, Array]:
         """Where each line starts, and its scores and cells in any order."""
-        counts = np.full(self._lines, int(self._absent is not None))
+        counts = np.full(self._lines, len(self._absent))
         for cells, _ in self._pieces:
             counts += np.bincount(self._entries(cells)[1], minlength=self._lines)
         starts = offsets(counts)
         dtype = np.result_type(np.float32, *{cells.scores.dtype for cells, _ in self._pieces})
-        # What no cell overwrites is each line's stand-in for its absent cells.
-        scores, flagged = np.zeros(starts[-1], dtype), np.full(starts[-1], ROW * stand_in, "u4")
+        scores, flagged = np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32)
         cursors = starts.copy()
+        for row, score in enumerate(self._absent, stand_in):
+            scores[cursors[:-1]], flagged[cursors[:-1]] = score, ROW * row
+            cursors += 1
         while self._pieces:
             cells, rows = self._pieces.pop()
             kept, lines = self._entries(cells)
@@ -88,10 +93,10 @@ class Ranks:
         starts, cells = self._sorted = self._sorted or self._sort(rows)
         if weights is not None:  # ratios ignore a power of two, and products then cannot overflow
             weights = np.ldexp(weights, -np.frexp(weights.max())[1])
-        absent = np.zeros((0 if self._absent is None else self._lines, DRAWS))
-        if self._absent is not None:
-            for resample, table in enumerate(self._absent.tables(draws, weights)):
-                absent[:, resample] = table[TN]
+        absent = np.zeros((len(self._absent), self._lines, DRAWS))
+        for cells_of, terms in zip(absent, self._absent.values(), strict=True):
+            for resample, table in enumerate(terms.tables(draws, weights)):
+                cells_of[:, resample] = table[TN]
         shares, sums = (
             share_lines(starts, self._options.threads),
             np.empty((self._lines, 4 * DRAWS)),

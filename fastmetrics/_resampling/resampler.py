@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._counters.classes import class_pairs
+from fastmetrics._counters.comparable import comparable
 from fastmetrics._counters.plain import Piece, plain_pieces
 from fastmetrics._counters.ranks import rank_rows
 from fastmetrics._counters.scores import ignored_class, without_label
@@ -15,7 +16,10 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import is_float
-from fastmetrics._kernels.codes import FP, LEFT_OUT, TN
+from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._kernels.codes import FN, FP, LEFT_OUT, TN
+from fastmetrics._kernels.resampling import DRAWS
+from fastmetrics._limits import MAX_RESAMPLED_LABELS
 from fastmetrics._plan import Plan
 from fastmetrics._resampling.draws import Draws
 from fastmetrics._resampling.losses import LOSSES
@@ -38,6 +42,14 @@ class Resampler:
         self._batch, self._plan, self._layout = batch, plan, whole.layout
         self._threads, columns = batch.options.threads, batch.scores.columns
         self._labels = whole.parts[COUNTS].width if plan.counts else columns
+        self._classes: Array | None = None  # those in use, if resamples count only them
+        if plan.counts and batch.task == MULTICLASS and batch.options.top_k is None:
+            self._classes = whole.seen_classes
+        self._counted = self._labels if self._classes is None else len(self._classes)
+        if (scored := columns if plan.reads_scores else self._counted) > MAX_RESAMPLED_LABELS:
+            raise ValueError(
+                f"{scored:,} labels is above the limit of {MAX_RESAMPLED_LABELS:,} for resampling."
+            )
         self._ratios = plan.row_ratios if batch.task == MULTILABEL else {}
         new_terms = partial(Terms, threads=self._threads)
         self._means = {name: new_terms((4,)) for name in [*self._ratios, *plan.row_orders]}
@@ -48,7 +60,7 @@ class Resampler:
         self._losses = {name: LOSSES[name](batch) for name in plan.losses}
         self._ranks = {scope: Ranks(batch, pooled=scope == POOLED) for scope in plan.rankings}
         self._outcomes: Outcomes | None = None
-        self._weightless = new_terms((self._labels,))  # rows of weight 0 still name classes
+        self._weightless: list[Array] = []  # rows of weight 0 still name classes: [row, largest]
         self._given_weights: list[Array] = []
         self.rows = 0
 
@@ -61,7 +73,7 @@ class Resampler:
         score_type = (block.scores.data if isinstance(block.scores, Csr) else block.scores).dtype
         cuts = batch.threshold.float64_cuts(score_type)
         if plan.counts and self._outcomes is None:
-            self._outcomes = Outcomes(np.full(self._labels, self._usual(cuts)), self._threads)
+            self._outcomes = Outcomes(np.full(self._counted, self._usual(cuts)), self._threads)
         by_arg_max = batch.task == MULTICLASS and options.top_k is None
         if plan.counts and by_arg_max:
             self._add_classes(block, shift)
@@ -86,19 +98,22 @@ class Resampler:
         if batch.options.ignore_index == 0:
             return LEFT_OUT
         may_be_sparse = batch.scores.sparse or batch.scores.lazy is not None
-        return np.where(cuts <= 0, FP, TN) if may_be_sparse and not batch.options.top_k else TN
+        predicted = cuts <= absent_score(batch.threshold.from_logits)
+        return np.where(predicted, FP, TN) if may_be_sparse and not batch.options.top_k else TN
 
     def _add_classes(self, block: Block, shift: int) -> None:
         assert self._outcomes is not None
+        assert self._classes is not None
         for piece in block.pieces():
             true, predicted = class_pairs(self._batch, piece)
             kept = (true >= 0) & (True if piece.weights is None else piece.weights > 0)
             rows = np.flatnonzero(kept) + piece.first_row + shift
-            self._outcomes.add_classes(rows, true[kept], predicted[kept])
+            places = (self._classes.searchsorted(ids[kept]) for ids in (true, predicted))
+            self._outcomes.add_classes(rows, *places)
             if self._layout.labels is None:
                 others = np.flatnonzero((true >= 0) & ~kept)
                 largest = np.maximum(true[others], predicted[others])
-                self._weightless.add(largest, others + piece.first_row + shift)
+                self._weightless.append(np.array([others + piece.first_row + shift, largest]))
 
     def _add_decisions(self, piece: Piece, rows: Array, cuts: Array) -> None:
         assert self._outcomes is not None
@@ -130,9 +145,14 @@ class Resampler:
             self._add_top(piece, rows)
         for losses in self._losses.values():
             losses.add(cells, rows)
-        for scope, ranks in self._ranks.items():
-            ignored = ignored_class(self._layout) if scope == POOLED else None
-            ranks.add(cells if ignored is None else without_label(cells, ignored), rows)
+        for ranked, which in (
+            comparable(cells, self._batch.task, self._batch.options) if self._ranks else ()
+        ):
+            for scope, ranks in self._ranks.items():
+                ignored = ignored_class(self._layout) if scope == POOLED else None
+                ranks.add(
+                    ranked if ignored is None else without_label(ranked, ignored), rows[which]
+                )
 
     def _add_top(self, piece: Piece, rows: Array) -> None:
         wanted = self._plan.top
@@ -154,9 +174,7 @@ class Resampler:
         streams: dict[str, Iterator[Any]] = {}
         if self._outcomes is not None:
             tables = self._outcomes.tables(draws, weights)
-            if self._layout.labels is None:
-                tables = map(_up_to_largest_id, tables, self._weightless.tables(draws, None))
-            streams[COUNTS] = map(LabelSums, tables)
+            streams[COUNTS] = (self._counts(table, draws, n) for n, table in enumerate(tables))
         for name, terms in (self._means | self._top).items():
             covers = name in self._top and self._plan.top[name][0] == COVERAGE
             streams[name] = map(LabelSums if covers else Sums, terms.tables(draws, weights))
@@ -167,7 +185,15 @@ class Resampler:
         for parts in zip(*streams.values(), strict=True):
             yield Statistics(self._layout, dict(zip(streams, parts, strict=True)))
 
-
-def _up_to_largest_id(table: Array, weightless: Array) -> Array:
-    drawn = table[FP:].any(axis=0) | (weightless > 0)
-    return table[:, : np.flatnonzero(drawn).max(initial=-1) + 1]
+    def _counts(self, table: Array, draws: Draws, resample: int) -> LabelSums:
+        if self._classes is None:
+            return LabelSums(table)
+        seen, classes = table[FP:].any(axis=0), self._layout.labels
+        if classes is None:
+            rows, largest = np.hstack(self._weightless)
+            named = np.append(
+                self._classes[seen], largest[draws.times[rows * DRAWS + resample] > 0]
+            )
+            classes = int(named.max(initial=-1)) + 1
+        unseen = np.array([table[FN:].sum(), 0, 0, 0], table.dtype)
+        return LabelSums(table[:, seen], unseen, self._classes[seen], classes)

@@ -9,6 +9,7 @@ from fastmetrics._types import Array
 
 _REACH = 16.0  # in log-odds; float32 cannot tell a probability much nearer to 1 from 1
 _ROUNDING = 1e-12
+_BINS_AT_ONCE = 1 << 17  # the formulas make several copies
 
 
 def upper_edges(bins: int, from_logits: bool) -> Array:
@@ -19,7 +20,18 @@ def upper_edges(bins: int, from_logits: bool) -> Array:
 
 def rank_histograms(table: Array) -> Ranking:
     """`table[2 * bin + true, label]`."""
-    support = check_finite(table[1::2].sum(axis=0))
+    support, step = check_finite(table[1::2].sum(axis=0)), max(1, _BINS_AT_ONCE // len(table))
+    found = [_bounded(table[:, first : first + step]) for first in range(0, table.shape[1], step)]
+    auc, precision = np.concatenate(found, axis=2)
+    drawn = {
+        line: table[::-1, line].reshape(-1, 2).T[::-1].cumsum(axis=1, dtype=np.float64)
+        for line in lines_to_draw(auc[0])
+    }
+    return Ranking(support, {"roc_auc": auc, "average_precision": precision}, False, drawn.copy)
+
+
+def _bounded(table: Array) -> Array:
+    """`[AUC or average precision, value or low or high, label]`."""
     scaled = np.ldexp(table.astype(np.float64), -np.frexp(float(table.max(initial=0)))[1])
     false, true = scaled[0::2][::-1], scaled[1::2][::-1]  # best bin first
     fp, tp = false.cumsum(axis=0), true.cumsum(axis=0)
@@ -36,7 +48,4 @@ def rank_histograms(table: Array) -> Ranking:
     precision = [divide(np.where(true > 0, term, 0).sum(axis=0), positives) for term in terms]
 
     margin = np.array([[0], [-_ROUNDING], [_ROUNDING]])
-    metrics = {"roc_auc": auc, "average_precision": precision}
-    drawn = {line: np.array([fp[:, line], tp[:, line]]) for line in lines_to_draw(auc[0])}
-    bounded = {name: np.clip(values + margin, 0, 1) for name, values in metrics.items()}
-    return Ranking(support, bounded, False, drawn.copy)
+    return np.clip(np.array([auc, precision]) + margin, 0, 1)

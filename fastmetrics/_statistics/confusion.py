@@ -17,12 +17,21 @@ from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, TASKS, Array
 _CACHED = 8192  # labels
 
 
+class _Default(str):
+    """Tells an `average` that nobody chose from the same word given on purpose."""
+
+
+_BY_LABEL: str = _Default("macro")
+
+
 class Confusion:
     """The counts `tp`, `fp`, `fn` and `tn`, with one entry a label. Immutable; merge with `+`.
 
     `fastmetrics.confusion` makes one from data, and the constructor from counts. In the methods,
     `average` is "macro", "micro", "weighted" (by true count), or None for one value a label, and
     `zero_division` is the value of a 0/0: 0.0, 1.0, or NaN, which leaves it out of averages.
+    On the binary task they score the positive class, but "macro" and "weighted", when passed,
+    average both classes.
 
     Examples
     --------
@@ -36,6 +45,8 @@ class Confusion:
     _task: str
     _label_names: tuple[str, ...] | None
     _ignored_class: int | None
+    _ignored_truth: int | None = None  # of the binary task
+    _unlisted: int | None = None  # if only the classes in use are listed: how many others there are
 
     def __init__(
         self,
@@ -63,12 +74,18 @@ class Confusion:
 
     @classmethod
     def _of(
-        cls, table: Array, task: str, names: tuple[str, ...] | None, ignore_index: int | None
+        cls,
+        table: Array,
+        task: str,
+        names: tuple[str, ...] | None,
+        ignore_index: int | None,
+        unlisted: int | None = None,
     ) -> "Confusion":
         made = cls.__new__(cls)
         made._counts, made._task, made._label_names = counts.check_finite(table), task, names
         is_class = task == MULTICLASS and ignore_index is not None and ignore_index >= 0
         made._ignored_class = ignore_index if is_class else None
+        made._ignored_truth, made._unlisted = ignore_index if task == BINARY else None, unlisted
         return made
 
     def _outcome(self, number: int) -> Array:
@@ -141,9 +158,12 @@ class Confusion:
                 raise ValueError(
                     f"Cannot add counts over {left.shape[1]} and {right.shape[1]} labels."
                 )
-            left, right = _with_classes(left, labels), _with_classes(right, labels)
+            left, right = with_classes(left, labels), with_classes(right, labels)
         with np.errstate(over="ignore"):
-            return self._of(left + right, self._task, names, self._ignored_class)
+            total = self._of(left + right, self._task, names, self._ignored_class)
+        if self._ignored_truth == other._ignored_truth:
+            total._ignored_truth = self._ignored_truth
+        return total
 
     def __radd__(self, other: int) -> "Confusion":
         """Let `sum` start from 0."""
@@ -168,9 +188,15 @@ class Confusion:
         cells = self._cells
         if self._task != MULTICLASS:
             return cells
-        return cells.only(self._without_ignored_class(cells.tp + cells.fp + cells.fn > 0))
+        in_use = (cells.tp + cells.fp + cells.fn > 0) | (self._unlisted is not None)
+        return cells.only(self._without_ignored_class(in_use))
 
-    def _average(self, ratio: Ratio, average: str, zero_division: float) -> Score:
+    def _average(self, ratio: Ratio, average: str | None, zero_division: float) -> Score:
+        """An `average` of None is that of a bare name: the mean over labels."""
+        if self._task == BINARY and average in ("macro", "weighted"):
+            both = np.hstack([self._counts[::-1], self._counts])
+            classes = self._of(both, MULTICLASS, None, self._ignored_truth)
+            return classes._average(ratio, average, zero_division)
         cells = self._covered.pooled() if average == "micro" else self._covered
         weights = cells.tp + cells.fn if average == "weighted" else None
         return mean(ratio(cells), zero_division, weights)
@@ -183,9 +209,10 @@ class Confusion:
         zero_division = parse_zero_division(zero_division)
         if average is None:
             return self._per_label(ratio, zero_division)
-        return self._average(ratio, average, zero_division).value
+        chosen = None if isinstance(average, _Default) else average
+        return self._average(ratio, chosen, zero_division).value
 
-    def precision(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+    def precision(self, average: str | None = _BY_LABEL, *, zero_division: float = 0.0) -> Any:
         """tp / (tp + fp).
 
         Examples
@@ -196,7 +223,7 @@ class Confusion:
         """
         return self._ratio(counts.precision, average, zero_division)
 
-    def recall(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+    def recall(self, average: str | None = _BY_LABEL, *, zero_division: float = 0.0) -> Any:
         """tp / (tp + fn).
 
         Examples
@@ -207,7 +234,7 @@ class Confusion:
         """
         return self._ratio(counts.recall, average, zero_division)
 
-    def specificity(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+    def specificity(self, average: str | None = _BY_LABEL, *, zero_division: float = 0.0) -> Any:
         """tn / (tn + fp).
 
         Examples
@@ -218,7 +245,7 @@ class Confusion:
         """
         return self._ratio(counts.specificity, average, zero_division)
 
-    def jaccard(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+    def jaccard(self, average: str | None = _BY_LABEL, *, zero_division: float = 0.0) -> Any:
         """tp / (tp + fp + fn).
 
         Examples
@@ -229,7 +256,7 @@ class Confusion:
         """
         return self._ratio(counts.jaccard, average, zero_division)
 
-    def f1(self, average: str | None = "macro", *, zero_division: float = 0.0) -> Any:
+    def f1(self, average: str | None = _BY_LABEL, *, zero_division: float = 0.0) -> Any:
         """2 tp / (2 tp + fp + fn).
 
         Examples
@@ -241,7 +268,7 @@ class Confusion:
         return self.fbeta(1.0, average, zero_division=zero_division)
 
     def fbeta(
-        self, beta: float, average: str | None = "macro", *, zero_division: float = 0.0
+        self, beta: float, average: str | None = _BY_LABEL, *, zero_division: float = 0.0
     ) -> Any:
         """The F score in which recall counts `beta` times as much as precision.
 
@@ -344,7 +371,7 @@ class Confusion:
         return chalearn(self, normalized.accuracy, 0.0).value
 
 
-def _with_classes(table: Array, classes: int) -> Array:
+def with_classes(table: Array, classes: int) -> Array:
     """Every row so far is a true negative of a class that has not appeared."""
     wider = np.zeros((4, classes), table.dtype)
     wider[0] = table[2:].sum()
@@ -378,8 +405,8 @@ def agreement(confusion: Confusion, formula: Callable[..., Array], zero_division
 
 
 def chalearn(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
-    table = confusion._counts
-    multiclass = confusion.task == MULTICLASS and table.shape[1] > 1
+    table, unlisted = confusion._counts, confusion._unlisted or 0
+    multiclass = confusion.task == MULTICLASS and table.shape[1] + unlisted > 1
     if confusion._ignored_class is not None:
         table = table[:, confusion._without_ignored_class(np.ones(table.shape[1], bool))]
     if not (table[:, :1].any() or table.any()):
@@ -389,5 +416,8 @@ def chalearn(confusion: Confusion, formula: Callable[..., Array], zero_division:
     else:  # temporaries that fit in the cache are much cheaper
         pieces = [table[:, at : at + _CACHED] for at in range(0, table.shape[1], _CACHED)]
     raw = [formula(Cells(*p.astype(np.float64, order="C")), multiclass=multiclass) for p in pieces]
-    chance = 1 / table.shape[1] if multiclass else 0.5
-    return Score(normalized.normalize(np.concatenate(raw).mean(), chance))
+    total, terms = np.concatenate(raw).sum(), sum(map(len, raw))
+    if formula is not normalized.accuracy:  # a class that is never true or predicted scores 1
+        total, terms = total + unlisted, terms + unlisted
+    chance = 1 / (table.shape[1] + unlisted) if multiclass else 0.5
+    return Score(normalized.normalize(total / terms, chance))

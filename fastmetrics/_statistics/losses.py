@@ -6,7 +6,7 @@ their true class. Calibration is `[true, probability, squared error, kept weight
 
 import numpy as np
 
-from fastmetrics._statistics.counts import Score, divide
+from fastmetrics._statistics.counts import Score, check_finite, divide
 from fastmetrics._statistics.normalized import EPSILON, normalize
 from fastmetrics._types import Array
 
@@ -14,7 +14,8 @@ LOG_LOSS, PAC, CALIBRATION = "log_loss", "pac", "calibration"
 
 
 def _mean(total: Array, weight: Array) -> Score:
-    return Score(float(divide(total.sum(), weight.sum())))
+    with np.errstate(over="ignore"):
+        return Score(float(divide(total.sum(), check_finite(weight.sum()))))
 
 
 def log_loss(table: Array) -> Score:

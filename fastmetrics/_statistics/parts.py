@@ -75,6 +75,8 @@ class LabelSums:
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1 and parts[0].ids is None:
+            return parts[0]
         dtype = np.result_type(*{part.table.dtype for part in parts})
         table = np.zeros((len(parts[0].table), max(part.width for part in parts)), dtype)
         partial = []
@@ -106,8 +108,10 @@ class LabelSums:
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         return cls(arrays["table"], arrays.get("rest"))
 
-    def check(self, labels: int | None) -> None:
-        check_totals(self.table)
+    def check(self, labels: int | None, *, may_be_infinite: int = 0) -> None:
+        """The first `may_be_infinite` quantities are losses, which have no bound."""
+        check_totals(self.table[may_be_infinite:])
+        check_totals(np.minimum(self.table[:may_be_infinite], 1))
         if self.table.ndim != 2 or (labels != self.width if labels else self.rest is None):
             raise ValueError("a table does not fit the number of labels")
 

@@ -14,7 +14,7 @@ class Plain:
     """Flat, contiguous cells, row after row. A NaN score marks a cell that is left out.
 
     Every row has a weight above 0 and a cell that counts. Sparse rows list their scored cells in
-    order, then from `scored_stops` the others that matter. A cell not listed is false and scores 0.
+    order, then from `scored_stops` the others that matter. A cell not listed is false.
     """
 
     truth: Array  # uint8
@@ -25,6 +25,8 @@ class Plain:
     indices: Array | None = None
     sparse_indptr: Array | None = None
     scored_stops: Array | None = None
+    absent_score: float = 0.0  # of a cell that is not listed
+    ranks: Array | None = None  # of label lists that are rankings; -1 for a cell without a score
 
     def __len__(self) -> int:
         if self.sparse_indptr is None:
@@ -83,6 +85,7 @@ class Plain:
         fewer = replace(self, truth=self.truth[cells], scores=self.scores[cells], weights=weights)
         if self.indices is not None:
             fewer.indices, fewer.sparse_indptr = self.indices[cells], offsets(lengths[kept])
+            fewer.ranks = None if self.ranks is None else self.ranks[cells]
             fewer.scored_stops = fewer.sparse_indptr[:-1] + (self.stops - self.indptr[:-1])[kept]
         return fewer
 

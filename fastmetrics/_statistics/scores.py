@@ -50,7 +50,9 @@ def coverage(name: str, state: Statistics, zero_division: float) -> Score:
 
 
 def log_loss(state: Statistics, zero_division: float) -> Score:
-    return losses.log_loss(check_finite(state.parts[losses.LOG_LOSS].whole()))
+    table = state.parts[losses.LOG_LOSS].whole()
+    check_finite(table[1:])
+    return losses.log_loss(table)
 
 
 def pac_metric(state: Statistics, zero_division: float) -> Score:

@@ -8,7 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics._inputs.alignment import own_names
-from fastmetrics._statistics.confusion import Confusion
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._statistics.confusion import Confusion, with_classes
+from fastmetrics._statistics.losses import LOG_LOSS
+from fastmetrics._statistics.parts import Sums
+from fastmetrics._types import MULTICLASS, Array
 
 COUNTS, KEPT, BINS, CANDIDATES = "counts", "kept", "bins", "candidates"
 
@@ -50,19 +54,55 @@ class Statistics:
 
     layout: Layout
     parts: dict[str, Any]
+    signs: Signs = NO_SIGNS
+    rivals_classes: Array | None = None  # seen in other models, so that averages cover them too
 
     @property
     def size(self) -> int:
         return sum([part.size for part in self.parts.values()])
 
-    def check(self) -> None:
-        for part in self.parts.values():
-            part.check(self.layout.labels)
+    @property
+    def weight(self) -> float:
+        """A bound on any sum of weights in it. Such bounds add up."""
+        largest = [0.0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for name, part in self.parts.items():
+                if name == KEPT:
+                    largest.append(sum(chunk.total_weight() for chunk in part.chunks))
+                elif isinstance(part, Sums):
+                    largest.append(part.values.max())
+                elif part.table.dtype.kind == "f":
+                    largest.append(part.table[int(name == LOG_LOSS) :].max(initial=0))
+                    largest.append(
+                        0 if part.rest is None else part.rest[-1] + part.rest[0] * (name == COUNTS)
+                    )
+        return float(np.max(largest))
 
     @cached_property
     def confusion(self) -> Confusion:
         task, _, label_names, _, ignore_index = self.layout
         return Confusion._of(self.parts[COUNTS].whole(), task, label_names, ignore_index)
+
+    @cached_property
+    def seen_classes(self) -> Array:
+        """The ids of the classes that are true or predicted in some row."""
+        sums = self.parts[COUNTS]
+        seen = sums.table[1:].any(axis=0)
+        return np.flatnonzero(seen) if sums.ids is None else sums.ids[seen]
+
+    @cached_property
+    def scored_counts(self) -> Confusion:
+        """`confusion` for formulas: of the multiclass task, only the classes in use."""
+        if self.layout.task != MULTICLASS:
+            return self.confusion
+        sums, ids, ignored = self.parts[COUNTS], self.seen_classes, self.layout.ignore_index
+        table = sums.table[:, sums.table[1:].any(axis=0)]
+        if self.rivals_classes is not None and len(more := np.setdiff1d(self.rivals_classes, ids)):
+            table, ids = with_classes(table, len(ids) + len(more)), np.append(ids, more)
+        classes = max(sums.width, ids.max(initial=-1) + 1)
+        place = int(np.argmax(ids == ignored)) if ignored in ids else None
+        unlisted = classes - len(ids) - (place is None and ignored in range(classes))
+        return Confusion._of(table, MULTICLASS, None, place, unlisted)
 
 
 def merge(many: Sequence[Statistics]) -> Statistics:
@@ -71,7 +111,8 @@ def merge(many: Sequence[Statistics]) -> Statistics:
     layout = many[0].layout
     for statistics in many[1:]:
         layout = layout.joined(statistics.layout)
-    return Statistics(layout, merge_parts([statistics.parts for statistics in many]))
+    signs = NO_SIGNS.union(*(statistics.signs for statistics in many))
+    return Statistics(layout, merge_parts([statistics.parts for statistics in many]), signs)
 
 
 def merge_parts(many: Sequence[dict[str, Any]]) -> dict[str, Any]:

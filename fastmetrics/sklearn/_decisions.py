@@ -17,7 +17,7 @@ from fastmetrics.sklearn._arguments import is_sparse, read_weights
 from fastmetrics.sklearn._classes import encode, locate, read_labels, read_target
 from fastmetrics.sklearn._handover import expect
 
-_OPTIONS = parse_options(task=MULTILABEL)
+_OPTIONS = parse_options(task=MULTILABEL, threshold=0.5)
 _SMALL_CELLS = 1 << 18
 
 
