@@ -72,7 +72,7 @@ def test_the_commands_in_the_pages(tmp_path, monkeypatch, capsys):
     assert commands
     for command in commands:
         assert main(shlex.split(command, comments=True)) == 0
-        assert "f1" in capsys.readouterr().out
+        assert ("cells" if "--explain" in command else "f1") in capsys.readouterr().out
 
 
 def test_two_ranks_merge(tmp_path):

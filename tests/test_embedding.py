@@ -102,6 +102,16 @@ print(bool(recorder.buffer))
     assert run(compiles, env) == "False"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other cache folders")
+def test_the_cache_is_in_the_users_folder_and_names_the_cpu(tmp_path):
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
+    other_cpu = "from llvmlite import binding; binding.get_host_cpu_name = lambda: 'x86-64'\n"
+    run("check(rows=10)", env)
+    ours = len(list(tmp_path.rglob("*.nbi")))
+    run(other_cpu + "check(rows=10)", env)
+    assert 0 < 2 * ours == len(list(tmp_path.rglob("*.nbi")))
+
+
 def test_no_folder_is_writable(env):
     # File modes do not bind root, so the failure is made where Numba probes a folder.
     program = """

@@ -46,6 +46,8 @@ REFUSALS = {
     "command('chalearn', '.', 'out')": "1,048,576",
     "fm.evaluate_by(np.arange(1_000_001), *long(1_000_001))": "1,000,000",
     "fm.evaluate_by(np.arange(101), *wide(1_000_000, 101))": "100,000,000",
+    "fm.evaluate(*[scipy.sparse.coo_array((10**10, 2))] * 2)": "250,000,000",
+    "fm.bootstrap(*wide(5_000_001), 'f1')": "5,000,000",
     "fm.bootstrap([0, 1], [0, 1], 'f1', resamples=10**12)": "1,000,000",
     "fm.bootstrap(*long(1_000_000_001), 'f1')": "1,000,000,000",
 }
