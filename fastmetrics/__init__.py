@@ -3,19 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastmetrics._support.moved import keep_old_modules
+
 if TYPE_CHECKING:
     from fastmetrics import chalearn
-    from fastmetrics._curves import Curve, curves
-    from fastmetrics._evaluator import Evaluator, create_metrics
-    from fastmetrics._extreme import inverse_propensity, sparse_scores
-    from fastmetrics._intervals import Comparison, Interval
-    from fastmetrics._one_shot import confusion, evaluate
-    from fastmetrics._report import Report
-    from fastmetrics._scorer import scorer
-    from fastmetrics._slices import evaluate_by
-    from fastmetrics._statistics.confusion import Confusion
-    from fastmetrics._thresholds import tune_thresholds
-    from fastmetrics._uncertainty import bootstrap, compare
+    from fastmetrics._api.curves import Curve, curves
+    from fastmetrics._api.evaluator import Evaluator, create_metrics
+    from fastmetrics._api.extreme import inverse_propensity, sparse_scores
+    from fastmetrics._api.intervals import Comparison, Interval
+    from fastmetrics._api.one_shot import confusion, evaluate
+    from fastmetrics._api.report import Report
+    from fastmetrics._api.scorer import scorer
+    from fastmetrics._api.slices import evaluate_by
+    from fastmetrics._api.thresholds import tune_thresholds
+    from fastmetrics._api.uncertainty import bootstrap, compare
+    from fastmetrics._families.counts.confusion import Confusion
+    from fastmetrics._families.counts.custom import count_metric
     from fastmetrics.chalearn import (
         BINARY_CLASSIFICATION,
         MULTICLASS_CLASSIFICATION,
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
         REGRESSION,
         f1_metric,
     )
+
+keep_old_modules()
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +45,7 @@ __all__ = [
     "chalearn",
     "compare",
     "confusion",
+    "count_metric",
     "create_metrics",
     "curves",
     "evaluate",
@@ -53,23 +59,24 @@ __all__ = [
 
 # Names load on first use, so that `fastmetrics --help` need not wait for Numba.
 _HOMES = {
-    "confusion": "_one_shot",
-    "evaluate": "_one_shot",
-    "evaluate_by": "_slices",
-    "bootstrap": "_uncertainty",
-    "compare": "_uncertainty",
-    "Interval": "_intervals",
-    "Comparison": "_intervals",
-    "Evaluator": "_evaluator",
-    "create_metrics": "_evaluator",
-    "Curve": "_curves",
-    "curves": "_curves",
-    "inverse_propensity": "_extreme",
-    "sparse_scores": "_extreme",
-    "tune_thresholds": "_thresholds",
-    "scorer": "_scorer",
-    "Report": "_report",
-    "Confusion": "_statistics.confusion",
+    "confusion": "_api.one_shot",
+    "evaluate": "_api.one_shot",
+    "evaluate_by": "_api.slices",
+    "bootstrap": "_api.uncertainty",
+    "compare": "_api.uncertainty",
+    "Interval": "_api.intervals",
+    "Comparison": "_api.intervals",
+    "Evaluator": "_api.evaluator",
+    "create_metrics": "_api.evaluator",
+    "Curve": "_api.curves",
+    "curves": "_api.curves",
+    "inverse_propensity": "_api.extreme",
+    "sparse_scores": "_api.extreme",
+    "tune_thresholds": "_api.thresholds",
+    "scorer": "_api.scorer",
+    "Report": "_api.report",
+    "Confusion": "_families.counts.confusion",
+    "count_metric": "_families.counts.custom",
 }
 
 

@@ -10,17 +10,18 @@ import warnings
 
 import numpy as np
 
-from fastmetrics import _types
-from fastmetrics._catalog import lookup
-from fastmetrics._counters.regression import explained
+from fastmetrics._api.regression import explained
+from fastmetrics._engine.passes import measure_whole
+from fastmetrics._families.catalog import lookup
+from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.counts.views import all_counts
 from fastmetrics._inputs.batch import Batch, read_sides, whole_batch
 from fastmetrics._inputs.containers import as_dense, together
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._passes import measure_whole
-from fastmetrics._plan import COUNTING
-from fastmetrics._statistics.confusion import Confusion
-from fastmetrics._types import Array, Data
+from fastmetrics._support import types
+from fastmetrics._support.types import Array, Data
 
 __all__ = [
     "BINARY_CLASSIFICATION",
@@ -46,8 +47,8 @@ MULTILABEL_CLASSIFICATION = 3
 REGRESSION = 4
 
 _TASK_NAMES = {
-    **{name: task for task, name in enumerate((*_types.TASKS, "regression"), 1)},
-    **{f"{name}.classification": task for task, name in enumerate(_types.TASKS, 1)},
+    **{name: task for task, name in enumerate((*types.TASKS, "regression"), 1)},
+    **{f"{name}.classification": task for task, name in enumerate(types.TASKS, 1)},
 }
 
 
@@ -67,16 +68,16 @@ def _batch(solution: Data, prediction: Data, task: int | str) -> Batch:
     solution, prediction = together(given)
     truth, scores = read_sides(solution, prediction, ("solution", "prediction"))
     if task == MULTICLASS_CLASSIFICATION and scores.columns > 1:
-        reading = _types.MULTICLASS
+        reading = types.MULTICLASS
     elif task == BINARY_CLASSIFICATION and truth.columns == 1:
-        reading = _types.BINARY
+        reading = types.BINARY
     else:
-        reading = _types.MULTILABEL
+        reading = types.MULTILABEL
     return whole_batch(truth, scores, None, parse_options(task=reading, threshold=0.5))
 
 
 def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
-    return measure_whole(_batch(solution, prediction, task), COUNTING).confusion
+    return all_counts(measure_whole(_batch(solution, prediction, task), COUNTING))
 
 
 def _score(name: str, batch: Batch) -> float:
@@ -126,7 +127,7 @@ def auc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
     0.5
     """
     batch = _batch(solution, prediction, task)
-    if batch.task != _types.MULTICLASS or batch.truth.columns > 1:
+    if batch.task != types.MULTICLASS or batch.truth.columns > 1:
         batch.truth = batch.truth.mapped(_minus_one_to_zero)
     return _score("auc_metric", batch)
 

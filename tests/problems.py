@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from hypothesis import strategies as st
 
-from fastmetrics._catalog import all_names, lookup
+from fastmetrics._families.catalog import all_names, lookup
 from tests.support import randoms, some_weights, tied_scores
 
 TASKS = ["binary", "multiclass", "multilabel"]

@@ -84,9 +84,9 @@ def small_blocks(enabled=True):
         mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
         mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
         mock.patch("fastmetrics._inputs.matrix.BLOCK_ENTRIES", 700),
-        mock.patch("fastmetrics._counters.ranks._RUN_CELLS", 500),
-        mock.patch("fastmetrics._counters.plain._COPIED_CELLS", 2_000),
-        mock.patch("fastmetrics._kernels.threads.BYTES_PER_THREAD", 64),
+        mock.patch("fastmetrics._families.ranking.exact._RUN_CELLS", 500),
+        mock.patch("fastmetrics._engine.pieces._COPIED_CELLS", 2_000),
+        mock.patch("fastmetrics._jit.threads.BYTES_PER_THREAD", 64),
     ):
         yield
 
@@ -95,7 +95,9 @@ def always_renumbering(enabled=True):
     """Make small sparse batches take the path of those with very many labels."""
     limits = {"_FEWEST_LABELS": 2, "_BYTES_PER_LABEL": 10**9}
     return (
-        mock.patch.multiple("fastmetrics._counters.compact", **limits) if enabled else nullcontext()
+        mock.patch.multiple("fastmetrics._engine.renumbering", **limits)
+        if enabled
+        else nullcontext()
     )
 
 

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import fastmetrics as fm
-from fastmetrics._catalog import RATIOS, all_names, lookup
-from fastmetrics._kernels.launcher import Kernel
-from fastmetrics._statistics.counts import divide
+from fastmetrics._families.catalog import all_names, lookup
+from fastmetrics._families.counts.metrics import RATIOS
+from fastmetrics._jit.launcher import Kernel
+from fastmetrics._support.arrays import divide
 from tests import naive
 from tests.problems import names_for, problems
 from tests.support import (
@@ -124,7 +125,9 @@ def test_scikit_learn_agrees(task, weighted):
 def test_any_number_of_count_metrics_is_one_kernel_call():
     with mock.patch.object(Kernel, "__call__", autospec=True, side_effect=Kernel.__call__) as call:
         fm.evaluate(
-            np.eye(3), np.eye(3), [name for name in all_names() if lookup(name).plan.counts]
+            np.eye(3),
+            np.eye(3),
+            [name for name in all_names() if not lookup(name).plan.reads_scores],
         )
     assert call.call_count == 1
 

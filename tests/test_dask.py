@@ -11,7 +11,7 @@ import scipy.sparse
 from distributed import Client, LocalCluster
 
 import fastmetrics as fm
-from fastmetrics._catalog import all_names
+from fastmetrics._families.catalog import all_names
 from tests.support import assert_values
 
 RANDOM = np.random.default_rng(0)

@@ -3,11 +3,14 @@
 import argparse
 import inspect
 import json
+import pickle
+
+import pytest
 
 import fastmetrics
 import fastmetrics.sklearn
 from fastmetrics._cli.flags import make_parser
-from tests.support import ROOT
+from tests.support import ROOT, assert_values
 
 
 def _parameters(function):
@@ -77,3 +80,36 @@ def test_metric_names():
 
 def test_flags():
     assert released("flags").items() <= flags().items()
+
+
+@pytest.fixture(scope="module")
+def pickled():
+    return pickle.loads((ROOT / "tests/cases/released.pickle").read_bytes())
+
+
+def _arguments(pickled):
+    options = {"sample_weight": pickled["weights"], "inverse_propensity": [1, 2, 3, 4]}
+    return (pickled["truth"], pickled["scores"], released("metrics")), options
+
+
+def test_pickled_results_open_whole(pickled):
+    arguments, options = _arguments(pickled)
+    today = fastmetrics.evaluate(*arguments, **options)
+    for report in pickled["report"], pickled["evaluator"].result():
+        assert_values(report, today)
+        assert str(report) == str(today)
+    assert pickled["confusion"] == fastmetrics.confusion(*arguments[:2])
+    assert pickled["binned"].per_label["support"].tolist() == pickled["truth"].sum(0).tolist()
+    assert pickled["classes"].per_label["f1"].mean() == pickled["classes"]["f1_macro"]
+    assert type(pickled["curves"][0]) is fastmetrics.Curve
+    assert type(pickled["comparison"]["f1"]) is fastmetrics.Comparison
+    assert repr(pickled["scorer"]) == "scorer('f1_macro')"
+    assert len(pickled["report"].plot(*arguments[:2]).axes) == 4
+
+
+def test_seeded_intervals_stay_the_same(pickled):
+    arguments, options = _arguments(pickled)
+    today = fastmetrics.bootstrap(*arguments, resamples=50, seed=0, **options)
+    assert list(today) == list(pickled["intervals"])
+    for name, then in pickled["intervals"].items():
+        assert tuple(today[name]) == pytest.approx(tuple(then), abs=1e-12), name

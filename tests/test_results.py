@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from fastmetrics._catalog import all_names
+from fastmetrics._families.catalog import all_names
 
 TRUTH, SCORES = [[1, 0, 0], [1, 1, 0]], [[0.9, 0.6, 0.1], [0.2, 0.8, 0.1]]
 

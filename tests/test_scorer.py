@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fastmetrics as fm
-from fastmetrics._catalog import all_names, lookup
+from fastmetrics._families.catalog import all_names, lookup
 
 FOREST = RandomForestClassifier(5, max_depth=3, random_state=0)
 X, Y = make_multilabel_classification(90, 8, n_classes=4, allow_unlabeled=False, random_state=0)

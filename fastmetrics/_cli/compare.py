@@ -4,25 +4,26 @@ import argparse
 import math
 from collections.abc import Iterator
 
-from fastmetrics._catalog import lookup, parse_metrics
+from fastmetrics._api.intervals import Spread
+from fastmetrics._api.spreads import read_model, spreads_of
+from fastmetrics._api.uncertainty import check_comparable
 from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.messages import tell
 from fastmetrics._cli.output import Picture, as_json, write_all
 from fastmetrics._cli.uncertainty import Bootstrap
+from fastmetrics._families.catalog import lookup, parse_metrics
+from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.batch import Batch, whole_batch
 from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
 from fastmetrics._inputs.options import parse_options, parse_zero_division
-from fastmetrics._intervals import Spread, Standing
-from fastmetrics._plots.standings import plot_standings
-from fastmetrics._spreads import classes_of_only_some, read_model, spreads_of
-from fastmetrics._uncertainty import check_alike
+from fastmetrics._plots.standings import Standing, plot_standings
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
 
 def run(arguments: argparse.Namespace) -> None:
-    names = parse_metrics(arguments.metrics) or {"f1_macro": "f1_macro"}
+    names = parse_metrics(arguments.metrics) or {"f1_macro": lookup("f1_macro")}
     zero_division = parse_zero_division(arguments.zero_division)
     picture = Picture(arguments.plot) if arguments.plot else None
     loader = Loader(arguments)
@@ -33,10 +34,10 @@ def run(arguments: argparse.Namespace) -> None:
         for job in loader.load():
             options = parse_options(**job.options)
             batches.append(whole_batch(job.truth, job.scores, job.weights, options))
-            check_alike(batches)
+            check_comparable(batches)
             drawn = bootstrap.resamples(job.truth.rows)
             models.append(read_model(batches[-1], names))
-    states = [whole for whole, _ in models]
+    states = [model.whole for model in models]
     warn_of(NO_SIGNS.union(*(state.signs for state in states)))
     if count := len(classes_of_only_some(states)):
         tell(

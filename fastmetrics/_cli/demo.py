@@ -8,7 +8,7 @@ import numpy as np
 
 import fastmetrics as fm
 from fastmetrics._inputs.matrix import piece_rows
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 _ROUNDS = 5
 _METRICS = ["f1_metric", "f1_macro", "f1_micro", "precision_macro", "recall_macro", "accuracy"]

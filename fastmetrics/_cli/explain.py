@@ -10,7 +10,7 @@ from fastmetrics._cli.output import as_json
 from fastmetrics._files.reading import OVERRIDES
 from fastmetrics._inputs.batch import whole_batch
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._text import printable
+from fastmetrics._support.text import printable
 
 _LISTED = 8
 

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, get_args
 
 from fastmetrics import __version__
-from fastmetrics._files.flags import SEPARATORS, Cells
+from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._files.flags import SEPARATORS
 
 _FORMATS = ".npy, .npz, Parquet, CSV, TSV, whitespace or label:score text"
 
@@ -41,7 +42,7 @@ def _separator(text: str) -> str:
     return _one_of(SEPARATORS, named.get(text, text))
 
 
-_cells = partial(_one_of, get_args(Cells))
+_cells = partial(_one_of, get_args(Counts))
 
 
 def _pair(parse: Callable[[str], Any], text: str) -> tuple[Any, Any]:

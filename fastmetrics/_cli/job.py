@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._api.extreme import inverse_propensity
 from fastmetrics._cli.messages import tell
-from fastmetrics._errors import CellError, MissingValueError, for_command
-from fastmetrics._extreme import inverse_propensity
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.keys import reordered
@@ -22,7 +21,8 @@ from fastmetrics._files.matching import respelt
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.words import MISSING, number
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._types import BINARY, MULTICLASS, Array
+from fastmetrics._support.errors import CellError, MissingValueError, for_command
+from fastmetrics._support.types import BINARY, MULTICLASS, Array
 
 _SAME_NAME = ("num_classes", "ignore_index", "nan_policy", "threads", "top_k", "bins")
 _INPUTS = (

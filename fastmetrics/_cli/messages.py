@@ -2,8 +2,8 @@
 
 import sys
 
-from fastmetrics._errors import for_command
-from fastmetrics._text import printable
+from fastmetrics._support.errors import for_command
+from fastmetrics._support.text import printable
 
 
 def tell(message: str) -> None:

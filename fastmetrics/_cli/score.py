@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._catalog import lookup, or_defaults, parse_metrics
+from fastmetrics._api.one_shot import measure_for
+from fastmetrics._api.report import Report
+from fastmetrics._api.scoring import make_report
+from fastmetrics._api.spreads import read_model
 from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.messages import tell
 from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
 from fastmetrics._cli.uncertainty import Bootstrap, Result, read_group_column, score_groups
+from fastmetrics._families.catalog import lookup, or_defaults, parse_metrics
 from fastmetrics._inputs.batch import whole_batch
 from fastmetrics._inputs.options import parse_options, parse_zero_division
-from fastmetrics._one_shot import measure_for
 from fastmetrics._plots.report import plot_report
-from fastmetrics._report import Report
-from fastmetrics._scoring import make_report
-from fastmetrics._spreads import read_model
-from fastmetrics._types import MULTILABEL
+from fastmetrics._support.types import MULTILABEL
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -30,8 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     loader.check_outputs(arguments.per_label, arguments.plot)
     bootstrap = Bootstrap(arguments, loader) if arguments.bootstrap else None
     measured, slices = names, None
-    if arguments.per_label and names and not any(lookup(n).per_label for n in names.values()):
-        measured = names | {"f1": "f1"}
+    if arguments.per_label and names and not any(metric.per_label for metric in names.values()):
+        measured = names | {"f1": lookup("f1")}
     with loader.placing_errors():
         (job,) = loader.load()
         options = parse_options(**job.options)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastmetrics._api.report import Report
 from fastmetrics._cli.uncertainty import Result
-from fastmetrics._errors import for_command
-from fastmetrics._plots.report import leading_family
-from fastmetrics._report import Report
-from fastmetrics._text import aligned, printable, short_number
+from fastmetrics._plots.report import leading_column
+from fastmetrics._support.errors import for_command
+from fastmetrics._support.text import aligned, printable, short_number
 
 
 def label_name(report: Report, label: int) -> str:
@@ -55,15 +55,15 @@ def worst_labels(report: Report, count: int) -> str:
     columns = report.per_label
     if count < 1 or len(support := columns.get("support", np.empty(0))) < 2:
         return ""
-    family = leading_family(columns)
-    judged = np.flatnonzero((support > 0) & ~np.isnan(columns[family]))
-    worst = judged[np.lexsort((-support[judged], columns[family][judged]))[:count]].tolist()
+    leading = leading_column(columns)
+    judged = np.flatnonzero((support > 0) & ~np.isnan(columns[leading]))
+    worst = judged[np.lexsort((-support[judged], columns[leading][judged]))[:count]].tolist()
     rows = [
         [label_name(report, at), *(short_number(c[at]) for c in columns.values())] for at in worst
     ]
-    title = f"The {len(worst):,} worst of {len(support):,} labels, by {family}:"
+    title = f"The {len(worst):,} worst of {len(support):,} labels, by {leading}:"
     if len(worst) == len(support):
-        title = f"Labels, from the worst {family}:"
+        title = f"Labels, from the worst {leading}:"
     return f"{title}\n{table([['label', *columns], *rows])}" if rows else ""
 
 

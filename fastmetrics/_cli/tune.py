@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._api.one_shot import evaluate
+from fastmetrics._api.thresholds import tune_thresholds
 from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import write_all
 from fastmetrics._files.label_values import LabelValues, format_thresholds
-from fastmetrics._one_shot import evaluate
-from fastmetrics._thresholds import tune_thresholds
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._catalog import plan_for
+from fastmetrics._api.intervals import Interval, parse_confidence
+from fastmetrics._api.report import Report
+from fastmetrics._api.scoring import make_report
+from fastmetrics._api.spreads import spreads_of
 from fastmetrics._cli.job import Loader
-from fastmetrics._dask import blocks_here
-from fastmetrics._errors import for_command
+from fastmetrics._engine.dask import blocks_here
+from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.resampled import Resampled
+from fastmetrics._engine.resampling.draws import Resamples
+from fastmetrics._engine.slices import measure_groups
+from fastmetrics._families.catalog import plan_for
 from fastmetrics._files.words import number
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_dense
-from fastmetrics._inputs.groups import Groups, read_groups
-from fastmetrics._intervals import Interval, parse_confidence
-from fastmetrics._report import Report
-from fastmetrics._resampling.draws import Resamples
-from fastmetrics._resampling.resampler import Resampler
-from fastmetrics._scoring import make_report
-from fastmetrics._slices import measure_groups
-from fastmetrics._spreads import spreads_of
-from fastmetrics._statistics.state import Statistics
+from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
+from fastmetrics._support.errors import for_command
 
 
 @dataclass
@@ -68,9 +68,9 @@ class Bootstrap:
         return Resamples(self._given, self.seed, rows, self._threads)
 
     def intervals(
-        self, model: tuple[Statistics, Resampler], names: dict[str, str], zero_division: float
+        self, model: Resampled, names: Metrics, zero_division: float
     ) -> dict[str, Interval]:
-        (spreads,) = spreads_of([model], names, self.resamples(model[1].rows), zero_division)
+        (spreads,) = spreads_of([model], names, self.resamples(model.rows), zero_division)
         return {key: spread.interval(self.confidence) for key, spread in spreads.items()}
 
     def as_json(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def read_group_column(loader: Loader, arguments: argparse.Namespace, batch: Batc
 
 def score_groups(
     batch: Batch,
-    names: dict[str, str],
+    names: Metrics,
     zero_division: float,
     groups: Groups,
     bootstrap: Bootstrap | None,
@@ -109,10 +109,10 @@ def score_groups(
         for rows, state in zip(sizes, states, strict=True)
     ]
     if bootstrap:
-        models = [(state, Resampler(batch, plan, state)) for state in states]
+        models = [Resampled(batch, plan, state) for state in states]
         for block in blocks_here(batch):
-            for group, rows in groups.split(block):
-                models[group][1].add(rows)
+            for group, rows in split_by_group(block, groups.codes[block.first_row :][: len(block)]):
+                models[group].add(rows)
         for result, model in zip(results, models, strict=True):
             result.intervals = bootstrap.intervals(model, names, zero_division)
     return dict(zip(groups.keys, results, strict=True))

@@ -8,7 +8,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from fastmetrics._extras import require
 from fastmetrics._files.file import File, Read, dense_matrix, sparse_matrix
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import listed
@@ -16,8 +15,9 @@ from fastmetrics._inputs.containers import as_matrix
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions
-from fastmetrics._limits import check_rows_held, check_width
-from fastmetrics._types import Array
+from fastmetrics._support.extras import require
+from fastmetrics._support.limits import check_rows_held, check_width
+from fastmetrics._support.types import Array
 
 _NPY, _NPZ = "a .npy file of plain numbers", "a .npz file of plain numbers"
 _MOST_DEFLATION = 1100  # deflate cannot shrink anything more than 1,032 times

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 # Arrow pays for every column in every chunk, so wider rows are parsed as one long column.
 _WIDEST = 600

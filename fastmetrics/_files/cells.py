@@ -3,13 +3,13 @@
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.side import Side
 from fastmetrics._files.words import BOOLEANS, are_words, is_text, number
-from fastmetrics._inputs.alignment import column_numbers, own_names
-from fastmetrics._types import MULTICLASS, MULTILABEL
+from fastmetrics._inputs.alignment import column_numbers, real_names
+from fastmetrics._support.types import MULTICLASS, MULTILABEL
 
 
 def column_names(side: Side, flags: Flags) -> tuple[str, ...] | None:
     """The names that labels are matched to."""
-    given = own_names(side.names) if flags.match_labels != "position" else None
+    given = real_names(side.names) if flags.match_labels != "position" else None
     if given is None and flags.label_names and len(flags.label_names) == side.width:
         return tuple(flags.label_names)
     return given

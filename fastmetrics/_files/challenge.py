@@ -10,7 +10,7 @@ from fastmetrics._files.layout import Hints
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import number
 from fastmetrics._inputs.containers import as_dense
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 _LONGEST_INFO = 1 << 20
 

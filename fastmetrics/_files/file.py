@@ -12,9 +12,9 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, piece_rows
-from fastmetrics._limits import PIECE_CELLS
-from fastmetrics._statistics.plain import offsets
-from fastmetrics._types import Array
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.limits import PIECE_CELLS
+from fastmetrics._support.types import Array
 
 SAMPLE_ROWS = 200
 TEXT_ROWS = 1 << 16  # at once, as Python strings

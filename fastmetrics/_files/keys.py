@@ -15,7 +15,7 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.index import first_misplaced
 from fastmetrics._inputs.matrix import Matrix, piece_rows
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 
 def _rows_by_key(side: Side) -> dict[str, int]:

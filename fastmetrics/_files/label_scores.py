@@ -13,9 +13,9 @@ from fastmetrics._files.source import Source
 from fastmetrics._files.words import number
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._limits import MAX_LABELS, check_width
-from fastmetrics._statistics.plain import offsets
-from fastmetrics._types import Array
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.limits import MAX_LABELS, check_width
+from fastmetrics._support.types import Array
 
 _HEADER = re.compile(r"\s*+#?\s*+(\d++)(?:\s*+,\s*+|\s++)(\d++)\s*+", re.ASCII)
 _FIRST_PAIR = re.compile(r"\s*+-?\d++:[^\s;:]*+(?:\s++[^\s:]*+:.*)?\s*")

@@ -11,9 +11,9 @@ import numpy as np
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import Names, is_text, listed
-from fastmetrics._inputs.alignment import own_names
+from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.containers import as_dense
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 FORMAT, VERSION = "fastmetrics.thresholds", 1
 
@@ -28,7 +28,7 @@ class LabelValues:
 
     def for_labels(self, names: Sequence[str] | None, labels: int) -> Array:
         """By name where both have names, and otherwise by position."""
-        if names and own_names(self.names) and labels > 1:
+        if names and real_names(self.names) and labels > 1:
             known = Names(self.names or ())
             found = [known.find(name) for name in names]
             if missing := [name for name, at in zip(names, found, strict=True) if at is None]:
@@ -52,7 +52,7 @@ def read_label_values(reader: Reader, spec: str) -> LabelValues:
     names = side.names if side.width > 1 else None
     if side.width == 1 and side.key is not None:
         keys = side.key.reader()(0, file.rows).tolist()
-        names = tuple(keys) if is_text(keys) or own_names(tuple(keys)) else None
+        names = tuple(keys) if is_text(keys) or real_names(tuple(keys)) else None
     return LabelValues(spec, as_dense(side.numbers(), spec).ravel(), names)
 
 

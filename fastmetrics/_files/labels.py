@@ -25,8 +25,8 @@ from fastmetrics._files.words import (
 )
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._statistics.plain import offsets
-from fastmetrics._types import Array
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.types import Array
 
 # A column's labels are separated by the first of these that it has. The others are within names.
 _SEPARATORS = "|;, "

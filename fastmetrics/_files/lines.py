@@ -16,8 +16,8 @@ import numpy as np
 
 from fastmetrics._files.quotes import one_row_a_line
 from fastmetrics._files.source import Source
-from fastmetrics._limits import MAX_LINE
-from fastmetrics._types import Array
+from fastmetrics._support.limits import MAX_LINE
+from fastmetrics._support.types import Array
 
 CHUNK_BYTES = 1 << 21
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _LINES_IN_QUOTES = 200, 1 << 15, 10_000

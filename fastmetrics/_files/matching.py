@@ -18,13 +18,13 @@ from fastmetrics._inputs.alignment import (
     are_class_ids,
     column_numbers,
     column_order,
-    own_names,
+    real_names,
     unlike_classes,
 )
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, Rows
-from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Matched:
     def names(self) -> tuple[str, ...] | None:
         """The labels' names, in the order of the report."""
         sides = (side for side in (self.truth, *self.models) if side.columns == self.width)
-        return self.label_names or next(filter(None, (own_names(s.names) for s in sides)), None)
+        return self.label_names or next(filter(None, (real_names(s.names) for s in sides)), None)
 
 
 class Matcher:
@@ -83,7 +83,7 @@ class Matcher:
     def _of_numbers(self, truth: Side, models: Sequence[Side]) -> Matched:
         true, matrices = truth.numbers(), [side.numbers() for side in models]
         by_position = self._flags.match_labels == "position"
-        first = true if truth.width > 1 and own_names(true.names) else None
+        first = true if truth.width > 1 and real_names(true.names) else None
         for at, scores in enumerate(matrices):
             if by_position:
                 scores.names = None if true.names or truth.width == 1 else scores.names
@@ -97,7 +97,7 @@ class Matcher:
                         scores.select(order) if order else scores,
                         order,
                     )
-            first = first or (scores if own_names(scores.names) else None)
+            first = first or (scores if real_names(scores.names) else None)
         if truth.width == 1:
             for side, scores in zip(models, matrices, strict=True):
                 self._check_classes(side, scores.names, ())

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._extras import require
 from fastmetrics._files.file import SAMPLE_ROWS, TEXT_ROWS, File, Forward, Read, dense_matrix
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import number
 from fastmetrics._inputs.frames import from_columns
 from fastmetrics._inputs.index import INDEX_NAME, stored_by_pandas
 from fastmetrics._inputs.matrix import Matrix, piece_rows
-from fastmetrics._limits import check_width
-from fastmetrics._types import Array
+from fastmetrics._support.extras import require
+from fastmetrics._support.limits import check_width
+from fastmetrics._support.types import Array
 
 _FORM = "a Parquet file"
 _FEWEST_ROWS = 256  # each column costs a call, however few rows are taken from it

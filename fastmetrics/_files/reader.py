@@ -16,7 +16,7 @@ from fastmetrics._files.side import Note, Side, choose_columns, find_key
 from fastmetrics._files.source import Source
 from fastmetrics._files.table import TextTable
 from fastmetrics._files.words import listed
-from fastmetrics._types import MULTICLASS
+from fastmetrics._support.types import MULTICLASS
 
 
 class Reader:

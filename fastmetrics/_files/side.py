@@ -21,7 +21,7 @@ from fastmetrics._files.words import (
     listed,
 )
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 Note = Callable[[str], None]
 INDEX = "index"  # in a flag, this finds an index that has no name

@@ -20,8 +20,8 @@ from fastmetrics._files.source import Source
 from fastmetrics._files.words import BOOLEANS, is_number, number
 from fastmetrics._inputs.index import INDEX_NAME
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._limits import check_width
-from fastmetrics._types import Array
+from fastmetrics._support.limits import check_width
+from fastmetrics._support.types import Array
 
 _WORTH_ARROW = 1 << 16  # bytes; less is parsed before Arrow could be imported
 

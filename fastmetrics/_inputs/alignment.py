@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from fastmetrics._errors import InputError, Message
 from fastmetrics._inputs.index import first_misplaced
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._support.errors import InputError, Message
 
 _SHOWN = 10
 # A whole number, or one at the end of a name such as `p1`, `class-1`, `pred.1` or `P(1)`.
@@ -13,7 +13,7 @@ _FINAL_NUMBER = re.compile(r"(?:^-)?(?<!\d)(?<!\d\.)\d{1,15}(?=(?:\.0+)?[)\]]?\s
 _DECISION_NAME = re.compile(r"(?i)(y[_ ]?)?pred(ict(ed|ions?)?)?([_ ](label|class))?|label|class")
 
 
-def own_names(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+def real_names(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """The names, unless they are only the numbering that pandas, Polars or Arrow made up."""
     for prefix, first in (("", 0), ("column_", 0), ("column_", 1), ("f", 0)):
         if not names or all(name == f"{prefix}{n}" for n, name in enumerate(names, first)):
@@ -66,7 +66,7 @@ def column_order(
                 "names prevent matching them. Give each column a name of its own."
             )
         return [position[name] for name in wanted]
-    if own_names(wanted) is None or own_names(given) is None:
+    if real_names(wanted) is None or real_names(given) is None:
         return None
     raise InputError(
         f"The column names differ. Only in {sides[0]}: {_only_in(wanted, given)}. "

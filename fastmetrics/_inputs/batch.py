@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._errors import InputError, option
 from fastmetrics._inputs import caveats, meaning
 from fastmetrics._inputs.alignment import (
     are_class_ids,
     check_row_order,
     column_numbers,
     column_order,
-    own_names,
+    real_names,
     unlike_classes,
 )
 from fastmetrics._inputs.block import Block, dense
@@ -24,8 +23,9 @@ from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.threshold import Threshold
-from fastmetrics._limits import PIECE_CELLS, check_width
-from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, Array, Data
+from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.limits import PIECE_CELLS, check_width
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Data, Task
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class Batch:
     scores: Matrix
     weights: Matrix | None
     options: Options
-    task: str
+    task: Task
     labels: int | None  # None for class ids that may grow
     column_names: tuple[str, ...] | None
     threshold: Threshold
@@ -49,7 +49,7 @@ class Batch:
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
-        return self.options.label_names or own_names(self.column_names)
+        return self.options.label_names or real_names(self.column_names)
 
     @property
     def ignored_id(self) -> int | None:
@@ -67,23 +67,13 @@ class Batch:
             first_row=first_row,
         )
 
-    def signs(self, block: Block, *, counts: bool, ranks: bool) -> caveats.Signs:
-        """Of a misreading, for the kinds of metric that are asked for."""
+    def signs(self, block: Block) -> caveats.Signs:
+        """That columns may have been misread."""
         signs = self.column_signs
-        if counts and self.by_default_threshold and block.first_row == self.first_row:
-            signs |= caveats.of_range(block, self.options.ignore_index)
-        if ranks:
-            signs |= caveats.of_sparse_ranking(block.given_scores)
         if self.other_numbers:
             ids = block.truth if self.truth.columns == 1 else block.scores
             signs |= caveats.of_class_ids(dense(ids), self.other_numbers)
         return signs
-
-    @property
-    def by_default_threshold(self) -> bool:
-        threshold = self.threshold
-        thresholded = self.task != MULTICLASS and self.options.top_k is None
-        return thresholded and threshold.is_default and not threshold.from_logits
 
     def block_rows(self) -> int:
         truth, scores = self.truth, self.scores
@@ -170,7 +160,7 @@ def make_batch(
     task, truth_order = _settle_task(truth, scores, options), None
 
     # Class ids on one side index the columns of the other.
-    indexed = own_names(
+    indexed = real_names(
         scores.names if truth.columns == 1 else truth.names if scores.columns == 1 else None
     )
     numbers = column_numbers(indexed)
@@ -192,7 +182,7 @@ def make_batch(
     check_width(width, "The number of columns")
     labels = _count_labels(task, width, options)
     named = [side.names for side in (truth, scores) if side.columns == labels and side.names]
-    names = next(filter(own_names, named), named[0] if named else None)
+    names = next(filter(real_names, named), named[0] if named else None)
     if as_earlier := column_order(earlier_names, names, ("earlier batches", "this one")):
         truth_order = as_earlier
         if 1 in (truth.columns, scores.columns):
@@ -204,7 +194,7 @@ def make_batch(
         order = truth_order if order is None else [order[column] for column in truth_order]
     threshold = options.threshold
     if task != MULTICLASS and options.top_k is None:
-        threshold = threshold.for_labels(width, own_names(names) or options.label_names)
+        threshold = threshold.for_labels(width, real_names(names) or options.label_names)
     weights = None if sample_weight is None else _weights(sample_weight, truth, scores)
     rules = Rules(
         truth.argument, scores.argument, task, labels, options.ignore_index, truth_order, order
@@ -246,7 +236,7 @@ def _shapes(truth: Matrix, scores: Matrix) -> str:
     return f"{truth.argument} has shape {truth.shape} and {scores.argument} {scores.shape}"
 
 
-def _settle_task(truth: Matrix, scores: Matrix, options: Options) -> str:
+def _settle_task(truth: Matrix, scores: Matrix, options: Options) -> Task:
     widths = (truth.columns, scores.columns)
     if 0 in widths:
         raise ValueError(f"{_shapes(truth, scores)}: there are no columns to score.")

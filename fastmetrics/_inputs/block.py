@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import piece_rows
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 
 @dataclass(slots=True)

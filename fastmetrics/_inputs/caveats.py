@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._errors import option, say, warn
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Rows
-from fastmetrics._types import MULTICLASS, Array
+from fastmetrics._support.errors import option, say, warn
+from fastmetrics._support.types import MULTICLASS, Array
 
 Signs = frozenset[str]
 NO_SIGNS: Signs = frozenset()

@@ -18,7 +18,7 @@ from fastmetrics._inputs.matrix import (
     from_memmap,
 )
 from fastmetrics._inputs.sparse import from_scipy
-from fastmetrics._types import Array, Data
+from fastmetrics._support.types import Array, Data
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:

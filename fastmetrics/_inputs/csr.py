@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 
 @dataclass(slots=True)

@@ -17,7 +17,7 @@ import numpy as np
 from fastmetrics._inputs.dtypes import as_numbers
 from fastmetrics._inputs.index import Index, is_default
 from fastmetrics._inputs.matrix import Lazy, Matrix, Rows, check_dimensions, piece_rows
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 AsMatrix = Callable[[Any, str], Matrix]
 
@@ -58,7 +58,7 @@ def from_dask_frames(frames: dict[str, Any], as_matrix: AsMatrix, *, hold: bool)
     outline = dask.delayed(partial(_outline, as_matrix))
     (outlines,) = dask.compute(
         [
-            [outline(own, name) for own in side]
+            [outline(partition, name) for partition in side]
             for name, side in zip(frames, partitions, strict=True)
         ]
     )

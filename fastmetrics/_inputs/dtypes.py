@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 # NumPy has no bfloat16, so its bits travel under a type of their own.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])

@@ -11,7 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._errors import (
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._support.errors import (
     CellError,
     Message,
     MissingValueError,
@@ -19,11 +22,8 @@ from fastmetrics._errors import (
     option,
     say,
 )
-from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
-from fastmetrics._limits import MAX_LABELS
-from fastmetrics._types import BINARY, MULTICLASS, MULTILABEL, Array
+from fastmetrics._support.limits import MAX_LABELS
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
 OMIT = option("nan_policy", "omit")
 _NAN_REMEDY = say("Fill in missing values, or pass ", OMIT, " to leave them out.")

@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._inputs import index
 from fastmetrics._inputs.dtypes import as_numbers
 from fastmetrics._inputs.matrix import Matrix, from_array, piece_rows
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 _FEWEST_ROWS = 64  # each column costs a call, however few rows are taken from it
 

@@ -12,21 +12,21 @@ from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.frames import as_array
 from fastmetrics._inputs.index import Index, of_pandas
-from fastmetrics._limits import MAX_GROUPED_LABELS, MAX_GROUPS
-from fastmetrics._types import Array, Data
+from fastmetrics._support.limits import MAX_GROUPED_LABELS, MAX_GROUPS
+from fastmetrics._support.types import Array, Data
 
 
 class Groups(NamedTuple):
     keys: list[Any]  # in ascending order
     codes: Array  # each row's position in `keys`
 
-    def split(self, block: Block, first_row: int = 0) -> Iterator[tuple[int, Block]]:
-        """A copy of each group's rows. `codes` starts at `first_row`."""
-        codes = self.codes[block.first_row - first_row :][: len(block)]
-        # NumPy sorts 16-bit numbers in linear time.
-        order = np.argsort(codes.astype(np.min_scalar_type(len(self.keys))), kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            yield int(codes[rows[0]]), block.take(rows)
+
+def split_by_group(block: Block, codes: Array) -> Iterator[tuple[int, Block]]:
+    """A copy of each group's rows."""
+    # NumPy sorts 16-bit numbers in linear time.
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        yield int(codes[rows[0]]), block.take(rows)
 
 
 def read_groups(groups: Data, batch: Batch) -> Groups:
@@ -100,8 +100,8 @@ def _number_objects(values: Array) -> tuple[list[Any], Array]:
     keys = in_order(keys)
     code_of = {key: code for code, key in enumerate(keys)}
     codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
-    is_plain = (np.number, np.bool_, np.str_)
-    return [key.item() if isinstance(key, is_plain) else key for key in keys], codes
+    scalars = (np.number, np.bool_, np.str_)
+    return [key.item() if isinstance(key, scalars) else key for key in keys], codes
 
 
 def in_order(keys: Collection[Any]) -> list[Any]:

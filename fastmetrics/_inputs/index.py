@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._types import Array
+from fastmetrics._support.types import Array
 
 # What pandas, Arrow and Dask call an index without a name, once it has become a column.
 INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|(?i:unnamed: 0)(\.\d+)?")

@@ -12,8 +12,8 @@ import numpy as np
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
 from fastmetrics._inputs.index import Index
-from fastmetrics._limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
-from fastmetrics._types import Array
+from fastmetrics._support.limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
+from fastmetrics._support.types import Array
 
 Rows: TypeAlias = Array | Csr
 

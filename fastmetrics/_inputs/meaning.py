@@ -13,7 +13,7 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
-from fastmetrics._types import MULTICLASS, Array
+from fastmetrics._support.types import MULTICLASS, Array
 
 
 def absent_score(from_logits: bool) -> float:

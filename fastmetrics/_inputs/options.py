@@ -12,15 +12,15 @@ import numpy as np
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD, Threshold, parse_threshold
-from fastmetrics._limits import check_width
-from fastmetrics._types import TASKS, Array, Data
+from fastmetrics._support.limits import check_width
+from fastmetrics._support.types import TASKS, Array, Data, NanPolicy, Task
 
 _LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    task: str | None
+    task: Task | None
     threshold: Threshold
     num_classes: int | None
     ignore_index: int | None
@@ -50,13 +50,13 @@ class Options:
 class OptionValues(TypedDict, total=False):
     """The keywords of `parse_options`, for functions that pass them on."""
 
-    task: str | None
+    task: Task | None
     threshold: Data
     strict: bool
     from_logits: bool
     num_classes: int | None
     ignore_index: int | None
-    nan_policy: str
+    nan_policy: NanPolicy
     label_names: Iterable[object] | None
     threads: int | None
     progress: bool
@@ -67,13 +67,13 @@ class OptionValues(TypedDict, total=False):
 
 def parse_options(
     *,
-    task: str | None = None,
+    task: Task | None = None,
     threshold: Data = DEFAULT_THRESHOLD,
     strict: bool = False,
     from_logits: bool = False,
     num_classes: int | None = None,
     ignore_index: int | None = None,
-    nan_policy: str = "raise",
+    nan_policy: NanPolicy = "raise",
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
     progress: bool = False,

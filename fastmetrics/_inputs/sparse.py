@@ -10,8 +10,8 @@ import numpy as np
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_csr
-from fastmetrics._limits import check_rows_held, check_width
-from fastmetrics._types import Array
+from fastmetrics._support.limits import check_rows_held, check_width
+from fastmetrics._support.types import Array
 
 
 def from_scipy(matrix: Any, argument: str, *, is_truth: bool) -> Matrix:

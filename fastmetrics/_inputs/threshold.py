@@ -9,7 +9,7 @@ from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.dtypes import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._inputs.meaning import absent_score
-from fastmetrics._types import Array, Data
+from fastmetrics._support.types import Array, Data
 
 _EXACT_INTEGERS = 2.0**53
 
@@ -27,6 +27,8 @@ class Threshold:
     A Python number is *weak*: it is first rounded to the scores' type. NumPy scalars, arrays and
     lists keep their own precision, and so does any threshold on logits.
     """
+
+    is_default = False  # for pickles that lack it
 
     def __init__(
         self,

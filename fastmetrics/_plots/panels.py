@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._statistics.counts import divide
-from fastmetrics._statistics.losses import ece
-from fastmetrics._statistics.outlines import Outlines
-from fastmetrics._text import printable
-from fastmetrics._types import Array
+from fastmetrics._families.probability.metrics import ece
+from fastmetrics._families.ranking.outlines import Outlines
+from fastmetrics._support.arrays import divide
+from fastmetrics._support.text import printable
+from fastmetrics._support.types import Array
 
 _NAMED, _MOST_DOTS = 8, 5000
 _UNIT = (-0.03, 1.03)

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastmetrics._counters.classes import count_confusions
-from fastmetrics._errors import NotProbabilityError
+from fastmetrics._engine.dask import blocks_here
+from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.state import State
+from fastmetrics._families.catalog import lookup
+from fastmetrics._families.counts.by_class import class_pairs, count_table
+from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.counts.views import COUNTS, all_counts, scored_counts, support_of
+from fastmetrics._families.probability.sums import CALIBRATION
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
+from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._inputs.batch import Batch, read_batch
 from fastmetrics._inputs.options import Options, check_choice
-from fastmetrics._passes import measure_whole
-from fastmetrics._plan import COUNTING, Plan
 from fastmetrics._plots import panels
-from fastmetrics._statistics.losses import CALIBRATION
-from fastmetrics._statistics.ranks import BY_LABEL, POOLED
-from fastmetrics._statistics.state import COUNTS, Statistics
-from fastmetrics._types import MULTICLASS, Array, Data
+from fastmetrics._support.errors import NotProbabilityError
+from fastmetrics._support.types import MULTICLASS, Array, Data
 
 _NEEDS = {
     "support": "several labels, and a metric with a value for each, such as f1",
@@ -33,7 +36,7 @@ _INCHES = 5.6, 4.6
 
 def plot_report(
     new_figure: Callable[..., Any],
-    state: Statistics,
+    state: State,
     options: Options,
     per_label: Mapping[str, Array],
     data: tuple[Data, Data, Data] | None,
@@ -63,50 +66,47 @@ def plot_report(
     return figure
 
 
-def _measure_missing(state: Statistics, batch: Batch, wanted: Sequence[str]) -> Statistics:
-    parts = dict(state.parts)
+def _measure_missing(state: State, batch: Batch, wanted: Sequence[str]) -> State:
+    totals = dict(state.totals)
     has_scores = batch.task != MULTICLASS or batch.scores.columns > 1
-    if batch.task == MULTICLASS or COUNTS not in parts:
-        parts[COUNTS] = measure_whole(batch, COUNTING).parts[COUNTS]
-    if has_scores and BY_LABEL not in parts and {"roc", "pr"} & {*wanted}:
-        parts |= measure_whole(batch, Plan(rankings=frozenset([BY_LABEL]))).parts
-    if has_scores and CALIBRATION not in parts and "calibration" in wanted:
+    if batch.task == MULTICLASS or COUNTS not in totals:
+        totals[COUNTS] = measure_whole(batch, COUNTING).totals[COUNTS]
+    if has_scores and BY_LABEL not in totals and {"roc", "pr"} & {*wanted}:
+        totals |= measure_whole(batch, ranking_plan(BY_LABEL)).totals
+    if has_scores and CALIBRATION not in totals and "calibration" in wanted:
         with suppress(NotProbabilityError):  # such scores just have no such panel
-            parts |= measure_whole(batch, Plan(losses=frozenset([CALIBRATION]))).parts
-    return replace(state, parts=parts)
+            totals |= measure_whole(batch, lookup("ece").plan).totals
+    return state.updated(totals)
 
 
 def _drawable(
-    state: Statistics, per_label: Mapping[str, Array], batch: Batch | None
+    state: State, per_label: Mapping[str, Array], batch: Batch | None
 ) -> dict[str, Callable[[Any], None]]:
     drawable: dict[str, Callable[[Any], None]] = {}
     name_of = partial(_name, state.layout.label_names)
-    if not per_label and COUNTS in state.parts:
-        per_label = {
-            "f1": state.confusion.f1(None),
-            "support": state.confusion.tp + state.confusion.fn,
-        }
+    if not per_label and COUNTS in state.totals:
+        per_label = {"f1": all_counts(state).f1(None), "support": support_of(state)}
     if len(support := per_label.get("support", np.empty(0))) > 1:
-        family = leading_family(per_label)
-        drawable["support"] = partial(panels.support, family, per_label[family], support, name_of)
-    ranking = state.parts.get(BY_LABEL) or state.parts.get(POOLED)
+        column = leading_column(per_label)
+        drawable["support"] = partial(panels.support, column, per_label[column], support, name_of)
+    ranking = state.totals.get(BY_LABEL) or state.totals.get(POOLED)
     if ranking is not None and (outlines := ranking.outlines()):
-        names = name_of if BY_LABEL in state.parts else lambda line: "all labels"
-        for panel, family in ("roc", "roc_auc"), ("pr", "average_precision"):
+        names = name_of if BY_LABEL in state.totals else lambda series: "all labels"
+        for panel, column in ("roc", "roc_auc"), ("pr", "average_precision"):
             drawable[panel] = partial(
-                panels.curves, panel, outlines, ranking.metrics[family][0], names
+                panels.curves, panel, outlines, ranking.metrics[column][0], names
             )
-    if CALIBRATION in state.parts and state.parts[CALIBRATION].values[3].any():
+    if CALIBRATION in state.totals and state.totals[CALIBRATION].values[3].any():
         of_top = state.layout.task == MULTICLASS
         drawable["calibration"] = partial(
-            panels.calibration, state.parts[CALIBRATION].values, of_top
+            panels.calibration, state.totals[CALIBRATION].values, of_top
         )
-    if batch is not None and batch.task == MULTICLASS and state.scored_counts._covered.tp.size:
+    if batch is not None and batch.task == MULTICLASS and scored_counts(state)._covered.tp.size:
         drawable["confusion"] = partial(_confusion, state, batch, name_of)
     return drawable
 
 
-def leading_family(per_label: Mapping[str, Array]) -> str:
+def leading_column(per_label: Mapping[str, Array]) -> str:
     """The column that labels are judged by."""
     return "f1" if "f1" in per_label else next(iter(per_label))
 
@@ -115,12 +115,16 @@ def _name(names: Sequence[str] | None, label: int) -> str:
     return names[label] if names else str(label)
 
 
-def _confusion(state: Statistics, batch: Batch, name_of: Callable[[int], str], axes: Any) -> None:
-    counts = state.confusion
+def _confusion(state: State, batch: Batch, name_of: Callable[[int], str], axes: Any) -> None:
+    counts = all_counts(state)
     seen = np.flatnonzero(counts.tp + counts.fp + counts.fn > 0)
     shown = np.sort(seen[np.argsort(-(counts.fp + counts.fn)[seen], kind="stable")[:_MOST_CLASSES]])
     size = len(shown) + (len(seen) > len(shown))
-    lines = np.full(len(counts.tp), size - 1)
-    lines[shown] = np.arange(len(shown))
+    positions = np.full(len(counts.tp), size - 1)
+    positions[shown] = np.arange(len(shown))
     names = [*map(name_of, shown.tolist()), f"{len(seen) - len(shown):,} others"][:size]
-    panels.confusion(count_confusions(batch, lines, size), names, len(seen), axes)
+    table = np.zeros((size, size))
+    for block in (rows for whole in blocks_here(batch) for rows in whole.pieces()):
+        true, predicted = class_pairs(batch, block) + 1  # a row that is left out becomes 0
+        table += count_table(true, predicted, block.weights, np.append(-1, positions), size)
+    panels.confusion(table, names, len(seen), axes)

@@ -1,10 +1,25 @@
 """Ranked models with their intervals."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from fastmetrics._intervals import Standing
 from fastmetrics._plots.panels import BLUE, GREY, as_text, tidy
+
+
+class Standing(NamedTuple):
+    """One of several models, beside the best of them."""
+
+    model: str
+    rank: int
+    value: float
+    low: float
+    high: float
+    difference: float
+    difference_low: float
+    difference_high: float
+    p_value: float
+    like_best: bool
+    undefined: int
 
 
 def plot_standings(

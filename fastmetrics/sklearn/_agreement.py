@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._kernels.codes import FN, FP, TP
-from fastmetrics._statistics import counts
-from fastmetrics._statistics.confusion import Confusion
-from fastmetrics._types import MULTICLASS, Array, Data
+from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._jit.codes import FN, FP, TP
+from fastmetrics._support.types import MULTICLASS, Array, Data
 from fastmetrics.sklearn import _warnings
 from fastmetrics.sklearn._arguments import (
     expect_choice,
@@ -95,7 +96,7 @@ def balanced_accuracy_score(
     0.5
     """
     expect_flag("adjusted", adjusted)
-    recalls = counts.recall(counts.Cells(*read_pairs(y_true, y_pred, sample_weight).by_label()))
+    recalls = formulas.recall(Counts(*read_pairs(y_true, y_pred, sample_weight).by_label()))
     defined = recalls[~np.isnan(recalls)]
     if len(recalls) == 1:
         _warnings.single_class()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._types import Array, Data
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn._handover import expect
 
 _LABEL_TYPES = (int, str, np.bool_, numbers.Real, type(None))

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._counters.pairs import count_classes, extremes
+from fastmetrics._families.counts.by_class import PairCounts
+from fastmetrics._families.counts.kernels.multiclass import find_extremes
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._kernels.codes import TP
-from fastmetrics._kernels.text import number_strings
-from fastmetrics._types import Array, Data
+from fastmetrics._inputs.kernels import number_strings
+from fastmetrics._jit.codes import TP
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn._arguments import as_array, as_vector, expect_numbers, is_matrix, is_sparse
 from fastmetrics.sklearn._handover import expect
 
@@ -178,3 +180,18 @@ def one_hot(ids: Array, classes: int) -> Array:
     truth = np.zeros((len(ids), classes), bool)
     truth.ravel()[np.arange(0, truth.size, classes) + ids] = True
     return truth
+
+
+def extremes(truth: Array, predicted: Array) -> tuple[int, int]:
+    """Of two int64 vectors, valid or not."""
+    threads = threads_for(None, 16 * len(truth))
+    find_extremes(threads, truth, predicted, found := np.empty((2, threads), np.int64))
+    lows, highs = found.tolist()
+    return min(lows), max(highs)
+
+
+def count_classes(truth: Array, predicted: Array, weights: Array | None, classes: int) -> Array:
+    """`[outcome, class]` of valid ids. Setting up a batch would double the time of a small call."""
+    pairs = PairCounts(classes, len(truth), weights is not None, None)
+    pairs.count(truth, predicted, weights)
+    return pairs.table(classes)

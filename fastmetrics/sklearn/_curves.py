@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._counters.ranks import count_at_every_score
-from fastmetrics._statistics.counts import divide
-from fastmetrics._types import Array, Data
+from fastmetrics._api.sweep import sweep
+from fastmetrics._engine.conversion import as_floats
+from fastmetrics._families.ranking.formulas import POOLED, Positives
+from fastmetrics._support.arrays import divide
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn import _warnings
 from fastmetrics.sklearn._arguments import (
     as_vector,
@@ -16,6 +18,7 @@ from fastmetrics.sklearn._arguments import (
     read_weights,
 )
 from fastmetrics.sklearn._classes import encode_truth, is_conventional, is_positive, read_target
+from fastmetrics.sklearn._decisions import indicator_batch
 from fastmetrics.sklearn._handover import drop_in, expect
 
 
@@ -28,8 +31,10 @@ def _points(
     expect(pos_label is not None or is_conventional(classes), "a pos_label for these classes")
     truth = is_positive(ids, classes, 1 if pos_label is None else pos_label)
     scores = as_vector(read_scores(y_score, len(ids)))
-    keys, tp, fp = count_at_every_score(truth, scores, read_weights(sample_weight, len(ids)))
-    return keys[::-1].astype(scores.dtype), tp[::-1], fp[::-1]
+    weights = read_weights(sample_weight, len(ids))
+    values = as_floats(scores if weights is None else scores[weights > 0])
+    swept = sweep(indicator_batch(truth, scores, weights), POOLED, Positives([(ids[:0], values)]))
+    return swept.pivots.values[-2::-1].astype(scores.dtype), swept.tp[-2::-1], swept.fp[-2::-1]
 
 
 def _only_corners(is_corner: Array, *columns: Array) -> list[Array]:

@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._counters.confusion import count_each_row
-from fastmetrics._counters.measure import measure
-from fastmetrics._counters.pairs import count_classes, count_table
+from fastmetrics._engine.measure import measure
+from fastmetrics._engine.row_sums import each_row
+from fastmetrics._families.counts.accumulator import label_counts
+from fastmetrics._families.counts.by_class import count_table
+from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch, make_batch, read_sides
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._kernels.codes import FN, FP, TN, TP
-from fastmetrics._plan import COUNTING
-from fastmetrics._statistics.state import COUNTS
-from fastmetrics._types import MULTILABEL, Array, Data
+from fastmetrics._jit.codes import FN, FP, TN, TP
+from fastmetrics._support.types import MULTILABEL, Array, Data
 from fastmetrics.sklearn._arguments import is_sparse, read_weights
-from fastmetrics.sklearn._classes import encode, locate, read_labels, read_target
+from fastmetrics.sklearn._classes import count_classes, encode, locate, read_labels, read_target
 from fastmetrics.sklearn._handover import expect
 
 _OPTIONS = parse_options(task=MULTILABEL, threshold=0.5)
@@ -26,7 +27,7 @@ def indicator_batch(truth: Any, scores: Any, weights: Array | None) -> Batch:
 
 
 def _count(truth: Any, predicted: Any, weights: Array | None) -> Array:
-    return measure(indicator_batch(truth, predicted, weights), COUNTING).parts[COUNTS].whole()
+    return measure(indicator_batch(truth, predicted, weights), COUNTING).totals[COUNTS].whole()
 
 
 def expect_indicator(matrix: Any) -> None:
@@ -67,7 +68,9 @@ class Indicators:
             columns = self._columns(labels)
             _count(sides[0], sides[1], None)  # the other columns must be valid too
             sides = [(side.tocsr() if is_sparse(side) else side)[:, columns] for side in sides]
-        return count_each_row(indicator_batch(sides[0], sides[1], None))
+        batch = indicator_batch(sides[0], sides[1], None)
+        counts = label_counts(batch)
+        return each_row(batch, lambda piece: counts.add(piece.block, by_row=True)).astype(np.int64)
 
 
 class ClassPairs:
@@ -113,9 +116,9 @@ class ClassPairs:
             known = locate(chosen, self.true_classes) < len(self.true_classes)
             expect(known.any(), "labels to include a true class")
             places = locate(chosen, self._values)
-        lines = np.full(len(self._values) + 1, -1, np.int32)
-        lines[places] = np.arange(len(places))
-        return count_table(self._ids[0], self._ids[1], self.weights, lines, len(places))
+        positions = np.full(len(self._values) + 1, -1, np.int32)
+        positions[places] = np.arange(len(places))
+        return count_table(self._ids[0], self._ids[1], self.weights, positions, len(places))
 
 
 def read_decisions(y_true: Data, y_pred: Data, sample_weight: Data) -> Indicators | ClassPairs:

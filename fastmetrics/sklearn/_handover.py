@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from fastmetrics._extras import require
 from fastmetrics._inputs.containers import is_instance
+from fastmetrics._support.extras import require
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -35,9 +35,12 @@ def drop_in(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
             expect(not _dispatches_arrays(), "array_api_dispatch to be off")
             return function(*args, **kwargs)
         except (ValueError, TypeError) as refusal:
-            reason = str(refusal)
+            cause = refusal
         handed_over[name] += 1
-        require("sklearn.metrics", f"{name}: {reason} Any other call")
+        try:
+            require("sklearn.metrics", f"This call of {name}, which is unusual or not valid,")
+        except ImportError as missing:
+            raise missing from cause
         options = {key: _without_stored_zeros(value) for key, value in kwargs.items()}
         return original(name)(*map(_without_stored_zeros, args), **options)
 

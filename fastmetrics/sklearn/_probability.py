@@ -1,11 +1,15 @@
 """Losses of predicted probabilities."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._counters.losses import RowLosses, row_losses
-from fastmetrics._types import Array, Data
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.row_sums import each_row
+from fastmetrics._families.probability.kernels import sum_each_row
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn import _warnings
 from fastmetrics.sklearn._arguments import (
     as_array,
@@ -27,8 +31,25 @@ from fastmetrics.sklearn._classes import (
     one_hot,
     read_target,
 )
-from fastmetrics.sklearn._decisions import expect_indicator
+from fastmetrics.sklearn._decisions import expect_indicator, indicator_batch
 from fastmetrics.sklearn._handover import drop_in, expect
+
+
+class RowLosses(NamedTuple):
+    log_loss: Array
+    squared_error: Array
+    total: Array  # of the probabilities
+
+
+def _row_losses(clip: float, piece: Piece) -> Array:
+    cells = piece.cells
+    found, threads = (
+        np.empty((len(RowLosses._fields), len(cells))),
+        threads_for(None, 8 * len(cells.scores)),
+    )
+    faults = sum_each_row(threads, cells.truth, cells.scores, clip, found)
+    expect(not faults, "probabilities from 0 to 1")
+    return found
 
 
 def _probabilities(y_proba: Data) -> Array:
@@ -46,7 +67,9 @@ def _both_classes(chances: Array) -> Array:
 def _losses(truth: Array, chances: Array) -> RowLosses:
     expect(truth.shape == chances.shape, "one probability for each row and class")
     precision = float(np.finfo(chances.dtype).eps)
-    losses = row_losses(truth, chances, precision)
+    losses = RowLosses(
+        *each_row(indicator_batch(truth, chances, None), partial(_row_losses, precision))
+    )
     if np.abs(losses.total - 1).max() > precision**0.5 + 1e-8:
         _warnings.unnormalized_rows()
     return losses

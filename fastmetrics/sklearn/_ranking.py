@@ -5,13 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._catalog import lookup
-from fastmetrics._counters.ranks import rank_each_row
-from fastmetrics._counters.top import true_class_ranks
-from fastmetrics._passes import measure_whole
-from fastmetrics._plan import Plan
-from fastmetrics._statistics import ranks
-from fastmetrics._types import Array, Data
+from fastmetrics._engine.conversion import as_floats
+from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.row_sums import each_row
+from fastmetrics._families.catalog import lookup
+from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.ranking import formulas
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, RankSums
+from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._families.row_order.statistic import rank_rows
+from fastmetrics._families.top_k.kernels import rank_true_class
+from fastmetrics._inputs.batch import make_batch, read_sides
+from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.options import parse_options
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.types import MULTICLASS, Array, Data
 from fastmetrics.sklearn import _warnings
 from fastmetrics.sklearn._arguments import (
     as_vector,
@@ -35,6 +44,7 @@ from fastmetrics.sklearn._decisions import indicator_batch
 from fastmetrics.sklearn._handover import drop_in, expect
 
 _AVERAGES = ("macro", "micro", "weighted", "samples", None)
+_OF_CLASSES = parse_options(task=MULTICLASS)
 
 
 def _dense_target(y_true: Data) -> Any:
@@ -56,12 +66,17 @@ def _averaged(
     expect(truth.shape == scores.shape, "truth and scores of one shape")
     weights = read_weights(sample_weight, len(truth))
     if average == "samples":
-        values = getattr(ranks, family)(rank_each_row(indicator_batch(truth, scores, None)))
+        sums = each_row(
+            indicator_batch(truth, scores, None),
+            lambda piece: rank_rows(piece.checked_cells(), None),
+        )
+        values = getattr(formulas, family)(RankSums(*sums))
         shares = weights
     else:
-        scope = ranks.POOLED if average == "micro" else ranks.BY_LABEL
-        plan = Plan(rankings=frozenset([scope]))
-        ranking = measure_whole(indicator_batch(truth, scores, weights), plan).parts[scope]
+        scope = POOLED if average == "micro" else BY_LABEL
+        ranking = measure_whole(
+            indicator_batch(truth, scores, weights), ranking_plan(scope)
+        ).totals[scope]
         values = ranking.metrics[family][0].copy()
         shares = ranking.support if average == "weighted" else None
         if shares is not None and shares.sum() <= 1e-8:
@@ -163,6 +178,15 @@ def average_precision_score(
     return _averaged("average_precision", truth, scores, sample_weight, average)
 
 
+def _true_class_ranks(piece: Piece) -> Array:
+    ids, scores = (
+        dense(piece.block.truth)[:, 0].astype(np.int32),
+        as_floats(dense(piece.block.scores)),
+    )
+    rank_true_class(threads_for(None, scores.nbytes), ids, scores, ranks := np.empty_like(ids))
+    return ranks
+
+
 @drop_in
 def top_k_accuracy_score(
     y_true: Data,
@@ -188,7 +212,9 @@ def top_k_accuracy_score(
     classes = scores.shape[1] if is_matrix(scores) else 2
     ids = ids_of_columns(target, labels, classes)
     if classes > 2:
-        hits = true_class_ranks(ids, scores) < k
+        hits = (
+            each_row(make_batch(*read_sides(ids, scores), None, _OF_CLASSES), _true_class_ranks) < k
+        )
     else:
         scores = as_vector(scores)
         middle = 0.5 if scores.min() >= 0 and scores.max() <= 1 else 0
@@ -204,7 +230,7 @@ def _row_order(name: str, y_true: Data, y_score: Data, sample_weight: Data) -> f
     expect(truth.ndim == 2 and truth.shape == scores.shape, "two matrices of one shape")
     weights, metric = read_weights(sample_weight, len(scores)), lookup(name)
     if weights is not None and not weights.all():  # the engine would not check those rows
-        measure_whole(indicator_batch(truth, scores, None), Plan(counts=True))
+        measure_whole(indicator_batch(truth, scores, None), COUNTING)
     state = measure_whole(indicator_batch(truth, scores, weights), metric.plan)
     return metric.score(state, 0.0).value
 

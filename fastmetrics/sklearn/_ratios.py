@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._kernels.codes import FN, TP
-from fastmetrics._statistics import counts
-from fastmetrics._statistics.counts import Cells, Ratio
-from fastmetrics._types import Array, Data
+from fastmetrics._engine.metric import fill, mean
+from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._jit.codes import FN, TP
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn import _warnings
 from fastmetrics.sklearn._arguments import (
     expect_choice,
@@ -35,31 +36,29 @@ class Averager(NamedTuple):
 
     def score(self, ratio: Ratio, warn_as: str | None) -> Any:
         table, average = self.table, self.average
-        values = ratio(Cells(*(table.sum(axis=1, keepdims=True) if average == "micro" else table)))
+        values = ratio(Counts(*(table.sum(axis=1, keepdims=True) if average == "micro" else table)))
         weights = table[FN] + table[TP] if average == "weighted" else self.row_weights
         total = values.sum()
         if total != total:
             if self.zero_division == "warn" and warn_as:
                 _warnings.undefined_ratio(warn_as, average == "samples", len(values) > 1)
-            values = counts.fill(
-                values, 0.0 if self.zero_division == "warn" else self.zero_division
-            )
+            values = fill(values, 0.0 if self.zero_division == "warn" else self.zero_division)
         if average is None:
             return values
         if weights is None and total == total:
             return float(total) / len(values)
         # Unlike the engine, scikit-learn falls back on a plain mean if no weight is left.
-        weighted = counts.mean(values, np.nan, weights).value
-        return counts.mean(values, np.nan).value if math.isnan(weighted) else weighted
+        weighted = mean(values, np.nan, weights).value
+        return mean(values, np.nan).value if math.isnan(weighted) else weighted
 
     def fbeta(self, beta: float, warn: bool) -> Any:
-        ratio = partial(counts.fbeta, beta=float(beta))
+        ratio = partial(formulas.fbeta, beta=float(beta))
         return self.score(ratio, "f1_score" if warn and 0 < beta < math.inf else None)
 
     def all_three(self, beta: float, warn_for: Collection[str]) -> tuple[Any, Any, Any]:
         return (
-            self.score(counts.precision, "precision_score" if "precision" in warn_for else None),
-            self.score(counts.recall, "recall_score" if "recall" in warn_for else None),
+            self.score(formulas.precision, "precision_score" if "precision" in warn_for else None),
+            self.score(formulas.recall, "recall_score" if "recall" in warn_for else None),
             self.fbeta(beta, "f-score" in warn_for),
         )
 
@@ -191,7 +190,7 @@ def precision_score(
     0.25
     """
     averager = _averager(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
-    return averager.score(counts.precision, "precision_score")
+    return averager.score(formulas.precision, "precision_score")
 
 
 @drop_in
@@ -213,7 +212,7 @@ def recall_score(
     0.5
     """
     averager = _averager(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
-    return averager.score(counts.recall, "recall_score")
+    return averager.score(formulas.recall, "recall_score")
 
 
 @drop_in
@@ -282,4 +281,4 @@ def jaccard_score(
     """
     expect(zero_division == zero_division, "a zero_division other than NaN")
     averager = _averager(y_true, y_pred, labels, pos_label, average, sample_weight, zero_division)
-    return averager.score(counts.jaccard, "jaccard_score")
+    return averager.score(formulas.jaccard, "jaccard_score")

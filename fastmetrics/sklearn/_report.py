@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._kernels.codes import FN
-from fastmetrics._types import Array, Data
+from fastmetrics._jit.codes import FN
+from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn._arguments import as_array, expect_flag
 from fastmetrics.sklearn._classes import is_text
 from fastmetrics.sklearn._decisions import ClassPairs, Indicators, read_decisions

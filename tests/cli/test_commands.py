@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastmetrics as fm
-from fastmetrics._catalog import all_names
+from fastmetrics._families.catalog import all_names
 from tests.cli.conftest import save
 from tests.support import ROOT, run_python
 

@@ -1,7 +1,6 @@
 """`python -m tests.fuzz TARGET [libFuzzer flags]`, which needs `pip install atheris`."""
 
 import importlib
-import pkgutil
 import sys
 import tempfile
 from functools import partial
@@ -9,15 +8,15 @@ from pathlib import Path
 
 import atheris
 
-from fastmetrics import _kernels
+import fastmetrics
 
 # Numba cannot compile instrumented functions, so the kernels are imported first.
-for module in pkgutil.iter_modules(_kernels.__path__, "fastmetrics._kernels."):
-    importlib.import_module(module.name)
+package = Path(fastmetrics.__file__).parent
+for path in (*package.rglob("kernels.py"), *package.rglob("kernels/*.py")):
+    importlib.import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
 with atheris.instrument_imports(include=["fastmetrics"]):
-    import fastmetrics._cli.chalearn
-    import fastmetrics._cli.score
-    import fastmetrics._evaluator  # noqa: F401
+    for module in "_cli.chalearn", "_cli.score", "_api.evaluator":
+        importlib.import_module(f"fastmetrics.{module}")
     from tests.fuzz.targets import SEEDS, TARGETS
 
 target = TARGETS[sys.argv[1]]

@@ -9,7 +9,7 @@ from tests.support import run_python
 PROGRAM = """
 import numpy as np
 import fastmetrics as fm
-from fastmetrics._kernels.thresholded import count_by_rows
+from fastmetrics._families.counts.kernels.dense import count_by_rows
 from tests.support import tied_scores
 
 random = np.random.default_rng(0)

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
-from fastmetrics._counters.kept import into_bins
-from fastmetrics._statistics.bins import upper_edges
-from fastmetrics._statistics.state import BINS
+from fastmetrics._families.ranking.bins import upper_edges
+from fastmetrics._families.ranking.statistic import BINS, into_bins
 from tests.support import around, randoms, small_blocks, some_weights, tied_scores
 
 
@@ -29,13 +28,16 @@ def test_every_score_lands_in_its_bin(random, bins, labels, dtype, logits, weigh
     scores, truth = np.choose(random.integers(0, 6, shape), kinds), random.random(shape) < 0.3
     weights = some_weights(random, len(truth)) if weighted else None
 
+    meant = np.where(scores == 0, -np.inf, scores) if sparse and logits else scores
     expected = np.zeros((2 * bins, labels))
     for row, label in zip(*np.nonzero(~np.isnan(scores)), strict=True):
-        below = np.count_nonzero(edges < float(scores[row, label]))
+        below = np.count_nonzero(edges < float(meant[row, label]))
         expected[2 * below + truth[row, label], label] += weights[row] if weighted else 1
 
     evaluator = fm.Evaluator(["roc_auc"], bins=bins, from_logits=logits, nan_policy="omit")
     with small_blocks(split):
         evaluator.update(truth, scipy.sparse.csr_array(scores) if sparse else scores, weights)
-        table = into_bins(evaluator._sum().parts, labels, evaluator._options)[BINS].table
-    np.testing.assert_allclose(table, expected, atol=1e-9)
+        moved = into_bins(evaluator._sum(), evaluator._options)
+    np.testing.assert_allclose(
+        evaluator._sum().updated(moved).totals[BINS].table, expected, atol=1e-9
+    )

@@ -1,0 +1,63 @@
+"""From statistics and metric names to a `Report`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from fastmetrics._api.report import Report
+from fastmetrics._engine.metric import Metrics, Score
+from fastmetrics._engine.state import State
+from fastmetrics._families.catalog import lookup, or_defaults
+from fastmetrics._families.counts.views import COUNTS, scored_counts, support_of
+from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._inputs.caveats import caveats
+from fastmetrics._inputs.options import Options
+from fastmetrics._support.types import BINARY, MULTICLASS, Array
+
+
+def make_report(
+    state: State | None, wanted: Metrics | None, zero_division: float, options: Options
+) -> Report:
+    """`state` is None when there have been no rows."""
+    task = options.task if state is None else state.layout.task
+    metrics = or_defaults(wanted, task or BINARY)
+    if state is None:
+        values = {key: zero_division if m.is_ratio else math.nan for key, m in metrics.items()}
+        return Report(values, notes=["No rows have been scored."], task=task)
+
+    scores = {key: metric.reported(state, zero_division) for key, metric in metrics.items()}
+    counted = COUNTS in state.totals
+    usual = [lookup(name) for name in ("precision", "recall", "f1") if counted]
+    columns = dict(metric.per_label for metric in [*usual, *metrics.values()] if metric.per_label)
+    per_label: dict[str, Callable[[], Array]] = {
+        name: partial(column, state, zero_division) for name, column in columns.items()
+    }
+    notes = [_note(key, score, zero_division) for key, score in scores.items() if score.undefined]
+    if counted:
+        per_label["support"] = partial(support_of, state)
+        labels, covered = state.totals[COUNTS].width, scored_counts(state)
+        if task == MULTICLASS and (absent := labels - len(covered._covered.tp)):
+            classes = "classes" if absent > 1 else "class"
+            notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
+    elif BY_LABEL in state.totals:
+        per_label["support"] = partial(np.copy, state.totals[BY_LABEL].support)
+    return Report(
+        {key: score.value for key, score in scores.items()},
+        per_label=per_label,
+        undefined={key: score.undefined for key, score in scores.items() if score.undefined},
+        bounds={key: score.bounds for key, score in scores.items() if score.bounds},
+        notes=[*(caveat.text for caveat in caveats(state.signs)), *notes],
+        task=task,
+        label_names=state.layout.label_names,
+        origin=(state, options),
+    )
+
+
+def _note(key: str, score: Score, zero_division: float) -> str:
+    fate = (
+        "left out" if score.left_out or math.isnan(zero_division) else f"taken as {zero_division:g}"
+    )
+    plural = "s" * (score.undefined > 1)
+    return f"{key}: undefined (0/0) for {score.undefined:,} {score.unit}{plural}, {fate}."

@@ -1,0 +1,61 @@
+"""Score each group of rows by itself."""
+
+from typing import Any, Unpack
+
+from fastmetrics._api.report import Report
+from fastmetrics._api.scoring import make_report
+from fastmetrics._engine.slices import measure_groups
+from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._inputs.batch import read_batch
+from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.containers import as_matrix, is_instance, together
+from fastmetrics._inputs.groups import (
+    check_groups,
+    read_groups,
+)
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._support.types import Data
+
+
+def evaluate_by(
+    groups: Data,
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[Any, Report]:
+    """What `evaluate` gives for each group's rows, from one pass over the data.
+
+    Parameters
+    ----------
+    groups
+        A number or a string for each row, in any order. The result's keys are sorted.
+    y_true, y_score, metrics, sample_weight, zero_division, **options
+        As in `evaluate`.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.evaluate_by(["b", "a", "b", "a"], [0, 1, 1, 0], [0.2, 0.9, 0.4, 0.1], ["accuracy"])
+    {'a': Report({'accuracy': 1.0}), 'b': Report({'accuracy': 0.5})}
+    """
+    wanted, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
+    given = {"groups": groups, "y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
+    groups, y_true, y_score, sample_weight = together(given)
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
+    if is_instance(groups, "dask.array", "Array"):
+        groups = as_matrix(groups, "groups")
+    if isinstance(groups, Matrix):
+        check_groups(groups.shape, groups.index, batch)
+    else:
+        groups = read_groups(groups, batch)
+    states = measure_groups(batch, plan_for(wanted, batch.options), groups)
+    warn_of(next(iter(states.values())).signs, in_report=True)
+    return {
+        key: make_report(state, wanted, zero_division, batch.options)
+        for key, state in states.items()
+    }

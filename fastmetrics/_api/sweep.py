@@ -1,0 +1,81 @@
+"""Confusion counts at every threshold that matters: the score of each positive."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmetrics._engine.dask import measure_anywhere
+from fastmetrics._engine.passes import totals_of
+from fastmetrics._engine.state import Layout
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._families.ranking.formulas import Pivots, Positives
+from fastmetrics._families.ranking.kernels.search import BELOW, accumulate
+from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.arrays import check_finite
+from fastmetrics._support.types import Array
+
+_CACHED_PIVOTS = 1 << 14
+
+
+@dataclass
+class Sweep:
+    """For each pivot of each series: the cells at or above it, and those down to the next pivot."""
+
+    pivots: Pivots
+    tp: Array
+    fp: Array
+    true_below: Array
+    false_below: Array
+
+    @property
+    def positives(self) -> Array:
+        firsts = self.pivots.starts[:-1]
+        return self.tp[firsts] + self.true_below[firsts]
+
+    @property
+    def negatives(self) -> Array:
+        firsts = self.pivots.starts[:-1]
+        return self.fp[firsts] + self.false_below[firsts]
+
+    def spans(self) -> Iterator[tuple[slice, slice]]:
+        """Runs of series, and their pivots, that are short enough to stay in the cache."""
+        starts = self.pivots.starts
+        cuts = np.searchsorted(starts, np.arange(0, starts[-1], _CACHED_PIVOTS))
+        cuts = np.unique(np.append(cuts, len(starts) - 1)).tolist()
+        for first, last in itertools.pairwise(cuts):
+            yield slice(first, last), slice(starts[first], starts[last])
+
+    def scores(
+        self, objective: Callable[[Counts], Array], tp: Array, fp: Array
+    ) -> Iterator[tuple[slice, Array]]:
+        """The objective at each pivot, for each of `spans`."""
+        totals, lengths = (self.positives, self.negatives), np.diff(self.pivots.starts)
+        # Ratios ignore a power of two, and products of weights then cannot overflow.
+        exponent = int(np.frexp(check_finite(totals[0] + totals[1]).max())[1])
+        unit = 2.0 ** -max(-1000, exponent) if abs(exponent) > 100 else None
+        for series, pivots in self.spans():
+            positives, negatives = (total[series].repeat(lengths[series]) for total in totals)
+            cells = Counts(negatives - fp[pivots], fp[pivots], positives - tp[pivots], tp[pivots])
+            yield series, objective(Counts(*(c * unit for c in cells)) if unit else cells)
+
+
+def true_scores(batch: Batch) -> Positives:
+    """The first pass."""
+    state = measure_anywhere(batch, Plan(FindPositives(frozenset())))
+    warn_of(state.signs)
+    return state.totals[POSITIVES]
+
+
+def sweep(batch: Batch, scope: str, positives: Positives) -> Sweep:
+    """A pass that counts every cell among these pivots."""
+    among = CountAmong.of(positives, [scope], Layout.of(batch), batch.options)
+    pivots, table = among.pivots[scope], totals_of(batch, among)[scope].table
+    tp, fp = np.empty((2, len(table)))
+    accumulate(threads_for(batch.options.threads, 2 * table.nbytes), pivots.starts, table, tp, fp)
+    return Sweep(pivots, tp, fp, table[:, BELOW + 1], table[:, BELOW])

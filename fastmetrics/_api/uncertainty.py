@@ -1,0 +1,138 @@
+"""Bootstrap intervals, and the paired comparison of two models."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from fastmetrics._api.intervals import Comparison, Interval, Spread, parse_confidence
+from fastmetrics._api.spreads import read_model, spreads_of
+from fastmetrics._engine.resampling.draws import Resamples
+from fastmetrics._families.catalog import MetricNames, or_defaults, parse_metrics
+from fastmetrics._families.counts.views import classes_of_only_some
+from fastmetrics._inputs.alignment import check_row_order, column_order, real_names
+from fastmetrics._inputs.batch import Batch, read_batch, read_sides, whole_batch
+from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
+from fastmetrics._inputs.containers import as_matrix, together
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._support.errors import InputError, option, warn
+from fastmetrics._support.types import BINARY, Data
+
+
+def bootstrap(
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    resamples: Data = 1000,
+    confidence: float = 0.95,
+    seed: Any = None,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[str, Interval]:
+    """A percentile interval for each metric, from resampling the rows with replacement.
+
+    Parameters
+    ----------
+    resamples
+        How many to draw, or an integer matrix of row indices with one resample a row.
+    confidence
+        The share of the resamples' values that lies within the interval.
+    seed
+        Anything that `np.random.default_rng` takes.
+    y_true, y_score, metrics, sample_weight, zero_division, **options
+        As in `evaluate`.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> found = fm.bootstrap([0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, ["accuracy"], seed=0)
+    >>> value, low, high = found["accuracy"]
+    >>> value, round(low, 1), round(high, 1)
+    (0.75, 0.7, 0.8)
+    """
+    confidence = parse_confidence(confidence)
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), hold=True)
+    (spreads,) = _resample([batch], metrics, resamples, seed, zero_division)
+    return {key: spread.interval(confidence) for key, spread in spreads.items()}
+
+
+def compare(
+    y_true: Data,
+    score_a: Data,
+    score_b: Data,
+    metrics: MetricNames = None,
+    *,
+    resamples: Data = 1000,
+    confidence: float = 0.95,
+    seed: Any = None,
+    sample_weight: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[str, Comparison]:
+    """Is model b better than model a? Both are scored on the same resamples of the rows.
+
+    The arguments are as in `bootstrap`. If k of n resamples have a difference on the rarer side of
+    0, or at 0, the p-value is 2 (k + 1) / (n + 1), and at most 1.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> truth, a, b = [0, 1, 1, 0] * 25, [0.2, 0.9, 0.4, 0.1] * 25, [0.2, 0.9, 0.6, 0.1] * 25
+    >>> result = fm.compare(truth, a, b, ["accuracy"], resamples=999, seed=0)["accuracy"]
+    >>> result.difference, result.p_value
+    (0.25, 0.002)
+    """
+    confidence, parsed = parse_confidence(confidence), parse_options(**options)
+    given = {
+        "y_true": y_true,
+        "score_a": score_a,
+        "score_b": score_b,
+        "sample_weight": sample_weight,
+    }
+    y_true, score_a, score_b, sample_weight = together(given, hold=True)
+    truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
+    second = aligned_with(first, as_matrix(score_b, "score_b"), truth)
+    batches = [whole_batch(truth, scores, sample_weight, parsed) for scores in (first, second)]
+    a, b = _resample(batches, metrics, resamples, seed, zero_division)
+    return {key: b[key].against(a[key], confidence) for key in a}
+
+
+def aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:
+    """Where the truth has no names to match them by, one model's columns follow the other's."""
+    check_row_order(first, other)
+    if real_names(truth.names) and truth.columns > 1:
+        return other
+    order = column_order(first.names, other.names, (first.argument, other.argument))
+    return other if order is None else other.select(order)
+
+
+def _resample(
+    batches: list[Batch], metrics: MetricNames, resamples: Data, seed: Any, zero_division: float
+) -> list[dict[str, Spread]]:
+    check_comparable(batches)
+    wanted = or_defaults(parse_metrics(metrics), batches[0].task)
+    zero_division = parse_zero_division(zero_division)
+    drawn = Resamples(resamples, seed, batches[0].truth.rows, batches[0].options.threads)
+    models = [read_model(batch, wanted) for batch in batches]
+    states = [model.whole for model in models]
+    warn_of(NO_SIGNS.union(*(state.signs for state in states)))
+    if len(classes := classes_of_only_some(states)):
+        warn(
+            f"Only one of the models predicts the class ids {classes[:8].tolist()}, which are "
+            "never true. Averages cover them for both, so they can differ from those of evaluate()."
+        )
+    return spreads_of(models, wanted, drawn, zero_division, batches[0].options.progress)
+
+
+def check_comparable(batches: Sequence[Batch]) -> None:
+    first = batches[0]
+    for other in batches:
+        if (other.task, other.truth.rows) != (first.task, first.truth.rows):
+            raise InputError(
+                f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
+                f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
+                "one shape, or pass ",
+                option("task", BINARY),
+                " if two columns are the scores of 0 and 1.",
+            )

@@ -1,1 +1,0 @@
-"""Feed blocks to the kernels, and turn their tables into statistics."""

@@ -1,0 +1,60 @@
+"""A short cut for the usual stream: batch after batch of arrays or tensors of one shape.
+
+Settling the task and the options costs more than counting a small batch, and comes out the same.
+"""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._engine.measure import checked_for, measure_blocks
+from fastmetrics._engine.state import Layout, State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.containers import tensor_to_array
+from fastmetrics._inputs.dtypes import is_ready
+from fastmetrics._support.types import Array, Data
+
+
+def _as_array(data: Data) -> Array | None:
+    if type(data) is not np.ndarray:
+        torch = sys.modules.get("torch")
+        if torch is None or type(data) is not torch.Tensor or data.layout is not torch.strided:
+            return None
+        data = tensor_to_array(data)
+    return data[:, np.newaxis] if data.ndim == 1 else data
+
+
+class Repeater:
+    def __init__(self, batch: Batch, plan: Plan, layout: Layout) -> None:
+        no_data: Any = None
+        truth, scores = (replace(side, read=no_data) for side in (batch.truth, batch.scores))
+        self._batch = replace(checked_for(batch, plan), truth=truth, scores=scores)
+        self._shapes = (truth.rows, truth.columns), (scores.rows, scores.columns)
+        self._plan, self._layout, self._seen = plan, layout, 0
+
+    @staticmethod
+    def suits(batch: Batch, y_true: Data, y_score: Data) -> bool:
+        return (
+            batch.labels == batch.scores.columns
+            and batch.weights is None
+            and batch.truth.rows <= batch.block_rows()
+            and all(type(side).__name__ in ("ndarray", "Tensor") for side in (y_true, y_score))
+            and batch.rules.score_columns is None
+        )
+
+    def measure(self, y_true: Data, y_score: Data) -> State | None:
+        """None unless the arguments have the shapes of the batch that this was made from."""
+        truth, scores = _as_array(y_true), _as_array(y_score)
+        if truth is None or scores is None or (truth.shape, scores.shape) != self._shapes:
+            return None
+        if not (is_ready(truth) and is_ready(scores)):
+            return None
+        self._seen += 1
+        # Looking for signs costs a fifth of a small update, so it is done ever more rarely.
+        looks = self._seen & (self._seen - 1) == 0
+        block = Block(truth, scores, None, 0, self._batch.options.omit_nan)
+        return State(self._layout, *measure_blocks(self._batch, self._plan, [block], looks=looks))

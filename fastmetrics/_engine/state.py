@@ -1,0 +1,136 @@
+"""Everything that has been measured on some rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from fastmetrics._engine.totals import Total, Totals
+from fastmetrics._inputs.alignment import real_names
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._support.types import MULTICLASS, Task
+
+Derived = TypeVar("Derived")
+
+
+class Layout(NamedTuple):
+    """What the batches of one total have in common."""
+
+    task: Task
+    labels: int | None  # None for class ids, which may grow
+    label_names: tuple[str, ...] | None
+    column_names: tuple[str, ...] | None
+    ignore_index: int | None
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        ignored = batch.options.ignore_index
+        return cls(batch.task, batch.labels, batch.label_names, batch.column_names, ignored)
+
+    def ignored_class(self, classes: int | None = None) -> int | None:
+        """`ignore_index` if it is one of the classes, by default of all that are declared."""
+        ignored = self.ignore_index if self.task == MULTICLASS else None
+        return (
+            ignored
+            if ignored is not None and 0 <= ignored < (classes or self.labels or 0)
+            else None
+        )
+
+    def joined(self, other: "Layout") -> "Layout":
+        if other is self:
+            return self
+        for what, ours, theirs in (
+            ("task", self.task, other.task),
+            ("number of labels (num_classes)", self.labels, other.labels),
+        ):
+            if ours != theirs:
+                shown = [value or "open-ended class ids" for value in (ours, theirs)]
+                raise ValueError(f"The {what} differs: {shown[0]} so far, and now {shown[1]}.")
+        if self.column_names is other.column_names or not real_names(other.column_names):
+            return self
+        if not real_names(self.column_names):
+            return other
+        if self.column_names != other.column_names and self.labels != 1:
+            raise ValueError(
+                f"The label_names differ, or their order: {self.column_names!r:.200} so far, and "
+                f"now {other.column_names!r:.200}."
+            )
+        return self
+
+
+@dataclass
+class State:
+    layout: Layout
+    totals: Totals
+    signs: Signs = NO_SIGNS
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """The first release pickled `totals` as `parts`."""
+        vars(self).update({"totals" if name == "parts" else name: v for name, v in fields.items()})
+
+    @property
+    def size(self) -> int:
+        return sum([total.size for total in self.totals.values()])
+
+    @property
+    def weight(self) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(np.max([0, *(total.weight for total in self.totals.values())]))
+
+    def updated(self, changes: Totals) -> "State":
+        """With these totals added or replaced, or where None dropped."""
+        totals = {name: t for name, t in (self.totals | changes).items() if t is not None}
+        return State(self.layout, totals, self.signs) if changes else self
+
+    def derived(self, function: Callable[["State"], Derived]) -> Derived:
+        """`function(self)`, computed once for all the formulas that share it."""
+        if function.__name__ not in vars(self):
+            vars(self)[function.__name__] = function(self)
+        return vars(self)[function.__name__]
+
+
+def merge(states: Sequence[State]) -> State:
+    if len(states) == 1:
+        return states[0]
+    layout, by_name = states[0].layout, dict[str, list[Total]]()
+    for state in states:
+        layout = layout.joined(state.layout)
+        for name, total in state.totals.items():
+            by_name.setdefault(name, []).append(total)
+    with np.errstate(over="ignore", invalid="ignore"):  # reported when a score is asked for
+        totals = {name: type(alike[0]).merge(alike) for name, alike in by_name.items()}
+    return State(layout, totals, NO_SIGNS.union(*(state.signs for state in states)))
+
+
+class RunningTotal:
+    """A sum whose additions cost time in proportion to what is added, not to the sum.
+
+    Terms wait until together they are as large as the sum, and are then merged at once.
+    """
+
+    _OVERHEAD, _SMALLEST = 500, 1 << 16
+
+    def __init__(self, settle: Callable[[State], State]) -> None:
+        """`settle` is applied to each merged sum, and may shrink it."""
+        self._settle = settle
+        self.layout: Layout | None = None
+        self._terms: list[State] = []
+        self._room = self._SMALLEST
+
+    def add(self, state: State) -> None:
+        layout = state.layout
+        if layout is not self.layout:
+            self.layout = layout if self.layout is None else self.layout.joined(layout)
+        self._terms.append(state)
+        self._room -= state.size + self._OVERHEAD
+        if self._room <= 0:
+            self.value()
+
+    def value(self) -> State | None:
+        if not self._terms:
+            return None
+        total = self._settle(merge(self._terms))
+        self._terms, self._room = [total], max(total.size, self._SMALLEST)
+        return total

@@ -1,0 +1,93 @@
+"""From the names that users give to the families' metrics."""
+
+import difflib
+import functools
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from fastmetrics._engine.metric import Metric, Metrics
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.counts import metrics as counts
+from fastmetrics._families.counts.custom import CountMetric
+from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.probability import metrics as probability
+from fastmetrics._families.ranking import metrics as ranking
+from fastmetrics._families.row_order import metrics as row_order
+from fastmetrics._families.top_k import metrics as top_k
+from fastmetrics._inputs.options import Options
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
+
+# Each has `names()`, and `find(name)`, which gives a `Metric` or None.
+FAMILIES = (counts, ranking, probability, row_order, top_k)
+
+MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
+
+DEFAULTS = {
+    BINARY: ("accuracy", "precision", "recall", "f1", "specificity", "balanced_accuracy", "mcc"),
+    MULTICLASS: (
+        *("accuracy", "balanced_accuracy", "precision_macro", "recall_macro"),
+        *("f1_macro", "f1_weighted", "mcc"),
+    ),
+    MULTILABEL: (
+        *("accuracy", "precision_macro", "recall_macro", "f1_macro"),
+        *("precision_micro", "recall_micro", "f1_micro", "hamming_loss"),
+    ),
+}
+
+
+def all_names() -> list[str]:
+    return [name for family in FAMILIES for name in family.names()]
+
+
+@functools.lru_cache(maxsize=256)
+def lookup(name: str) -> Metric:
+    for family in FAMILIES:
+        if metric := family.find(name):
+            return replace(metric, identity=name)
+    nearest = difflib.get_close_matches(name.lower()[:100], all_names(), n=3, cutoff=0.4)
+    hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+    raise ValueError(
+        f"Unknown metric {name!r:.60}. {hint or 'Choose from ' + ', '.join(all_names())}"
+    )
+
+
+def parse_metrics(metrics: MetricNames) -> Metrics | None:
+    """None for the task's defaults."""
+    if metrics is None:
+        return None
+    names: Any = [metrics] if isinstance(metrics, str | CountMetric) else metrics
+    pairs = list(names.items()) if isinstance(names, Mapping) else [(name, name) for name in names]
+    if not pairs:
+        raise ValueError("metrics is empty. Name at least one, or pass None for the usual ones.")
+    return {key: _parse_one(key, given) for key, given in pairs}
+
+
+def _parse_one(key: Any, given: Any) -> Metric:
+    if not isinstance(given, str | CountMetric | Metric):
+        raise ValueError(
+            f"A metric is given by its name, such as 'f1_macro', or by count_metric(formula); "
+            f"got {given!r:.60}."
+        )
+    if not isinstance(key, str):
+        raise ValueError(
+            f"The keys of metrics must be strings, as in {{'mine': {given!r:.60}}}; "
+            f"got {key!r:.60}."
+        )
+    if isinstance(given, CountMetric):
+        return given._under(key)
+    return lookup(given) if isinstance(given, str) else given
+
+
+def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:
+    return metrics or {name: lookup(name) for name in DEFAULTS[task]}
+
+
+def plan_for(metrics: Metrics | None, options: Options) -> Plan:
+    plan = (
+        functools.reduce(operator.or_, (m.plan for m in metrics.values())) if metrics else COUNTING
+    )
+    for statistic in plan:
+        statistic.check_options(options)
+    return plan

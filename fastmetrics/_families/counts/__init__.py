@@ -1,0 +1,1 @@
+"""Confusion counts, and the ratios of them."""

@@ -1,0 +1,89 @@
+"""Confusion counts by label, and the means of ratios by row, from one pass."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._engine.pieces import Piece, RowSet, pieces_of
+from fastmetrics._engine.row_sums import Listed, Summed
+from fastmetrics._engine.totals import LabelSums, Totals
+from fastmetrics._families.counts.by_class import ClassCounts
+from fastmetrics._families.counts.by_label import DenseCounts, SparseCounts
+from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.top_k.selection import decide_top
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.threshold import parse_threshold
+from fastmetrics._jit.codes import FN, FP, TN
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def _for_decisions(batch: Batch) -> Batch:
+    """The batch as it is once `decide_top` has made its cells 0 or 1."""
+    ignored = 0 if batch.options.ignore_index == 0 and batch.task != MULTICLASS else None
+    return replace(
+        batch,
+        truth=replace(batch.truth, sparse=batch.scores.sparse),
+        task=MULTILABEL,
+        options=replace(batch.options, ignore_index=ignored),
+        threshold=parse_threshold(0.5, strict=False, from_logits=False),
+    )
+
+
+def label_counts(batch: Batch) -> SparseCounts | DenseCounts:
+    return (SparseCounts if batch.truth.sparse and batch.scores.sparse else DenseCounts)(batch)
+
+
+def top_pieces(batch: Batch, block: Block, k: int) -> Iterator[Piece]:
+    rows = piece_rows(k if batch.scores.sparse else batch.scores.columns // 8)
+    return (piece for piece in pieces_of(batch, block, rows) if len(piece.cells))
+
+
+class CountAccumulator:
+    def __init__(self, batch: Batch, ratios: Mapping[str, Ratio], sink: Summed | Listed) -> None:
+        """The means of `ratios` over rows go to `sink`."""
+        self._ratios, self._sink, self._k = ratios, sink, batch.options.top_k
+        self._batch = batch = _for_decisions(batch) if self._k else batch
+        self._counts = ClassCounts(batch) if batch.task == MULTICLASS else label_counts(batch)
+
+    def add(self, piece: Piece) -> None:
+        if self._k:
+            for ranked in top_pieces(piece.batch, piece.block, self._k):
+                self._count(decide_top(ranked, self._k), ranked.rows.numbers)
+        else:
+            self._count(piece.block, None)
+
+    def _count(self, block: Block, numbers: Array | None) -> None:
+        """`numbers` are those of the rows, if they do not run on from the block's first."""
+        if not self._ratios:
+            self._counts.add(block)
+            return
+        assert not isinstance(self._counts, ClassCounts)
+        for span in block.split(_ROWS_AT_ONCE):
+            row_counts, batch = self._counts.add(span, by_row=True), self._batch
+            assert row_counts is not None
+            if batch.unlisted_labels and batch.options.ignore_index != 0:
+                row_counts[FP if batch.threshold.predicts_absent[0] else TN] += (
+                    batch.unlisted_labels
+                )
+            places = np.arange(span.first_row, span.first_row + len(span))
+            rows = RowSet(places if numbers is None else numbers[places], span.weights)
+            if not (kept := np.asarray(row_counts.any(axis=0))).all():
+                row_counts, rows = row_counts[:, kept], rows.only(kept)
+            counts = Counts(*row_counts.astype(np.float64))
+            for name, ratio in self._ratios.items():
+                self._sink.add_mean(name, rows, ratio(counts))
+
+    def totals(self) -> Totals:
+        table, rest = self._counts.counts(), None
+        if self._batch.labels is None:
+            rest = np.zeros(4, table.dtype)
+            with np.errstate(over="ignore"):
+                rest[TN] = table[FN:].sum()
+        assert isinstance(self._sink, Summed)
+        return {**self._sink.totals(), COUNTS: LabelSums(table, rest)}

@@ -1,0 +1,145 @@
+"""Confusion counts of the multiclass task."""
+
+import numpy as np
+
+from fastmetrics._engine.marks import sparse_one_hot
+from fastmetrics._families.counts.kernels.multiclass import (
+    arg_max,
+    count_pairs,
+    read_one_hot,
+    tabulate_pairs,
+)
+from fastmetrics._families.counts.kernels.sparse import sparse_arg_max
+from fastmetrics._families.counts.operands import check_faults, score_values, truth_bits, truth_rule
+from fastmetrics._families.counts.tables import Tables
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block, dense
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import is_half, widen
+from fastmetrics._jit.codes import BAD_INDEX, NO_CLASS, TN
+from fastmetrics._jit.threads import SPARE, threads_for
+from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS
+from fastmetrics._support.types import Array
+
+_SAMPLED_ROWS = 4096
+
+
+class PairCounts:
+    """Counts of pairs of class ids."""
+
+    def __init__(self, classes: int, rows: int, weighted: bool, most_threads: int | None) -> None:
+        threads = threads_for(most_threads, 16 * rows, Tables.size(classes, weighted=weighted))
+        self._tables = Tables(threads, classes, rows, weighted=weighted)
+        self._highest = np.zeros(threads, np.int64) - 1
+        # The ids that stand for NaN on each side, and the true id that is ignored.
+        self._special: tuple[float, float, int | None] = np.nan, np.nan, None
+
+    def count(self, truth: Array, predicted: Array, weights: Array | None) -> int:
+        tables = self._tables.labels, self._tables.tallies, self._highest
+        return count_pairs(len(self._highest), truth, predicted, *self._special, weights, *tables)
+
+    def table(self, classes: int | None) -> Array:
+        """`[outcome, class]`, by default up to the highest id."""
+        self._tables.by_label[:, :, TN] = 0
+        return self._tables.counts(classes or int(self._highest.max()) + 1, TN)
+
+
+class ClassCounts(PairCounts):
+    """Each side of a block becomes a class id a row."""
+
+    def __init__(self, batch: Batch) -> None:
+        classes, weighted = batch.labels or _guess_classes(batch), batch.weights is not None
+        super().__init__(classes, batch.truth.rows, weighted, batch.options.threads)
+        no_truth, no_guess = (float(NO_CLASS) if width > 1 else np.nan for width in batch.widths)
+        self._batch, self._special = batch, (no_truth, no_guess, batch.ignored_id)
+
+    def add(self, block: Block) -> None:
+        in_place = all(map(_is_read_in_place, (block.truth, block.scores)))
+        for piece in [block] if in_place else block.pieces():
+            truth, predicted = _true_ids(self._batch, piece), _predicted_ids(self._batch, piece)
+            faults = self.count(truth, predicted, piece.weights)
+            check_faults(self._batch, piece, faults)
+            if faults & BAD_INDEX and self._batch.labels is None:
+                self._count_beyond_tables(truth, predicted, piece.weights)
+
+    def counts(self) -> Array:
+        return self.table(self._batch.labels)
+
+    def _count_beyond_tables(self, truth: Array, predicted: Array, weights: Array | None) -> None:
+        """Grow the tables for the valid rows that the kernel had no room for, and count those."""
+        counted_below, ignored = self._tables.labels, self._batch.options.ignore_index
+        for start in range(0, len(truth), PIECE_CELLS):
+            true, guess = (ids[start : start + PIECE_CELLS] for ids in (truth, predicted))
+            larger = np.maximum(true, guess, dtype=np.float64)
+            kept = true != (np.nan if ignored is None else np.float64(ignored))
+            rows = np.flatnonzero((larger >= counted_below) & kept)
+            needed = int(larger[rows].max(initial=0)) + 1
+            if needed > self._tables.labels:
+                classes = min(MAX_LABELS, max(needed, 2 * self._tables.labels))
+                self._tables = self._tables.widened(classes, self._batch.truth.rows)
+            self.count(true[rows], guess[rows], None if weights is None else weights[start + rows])
+
+
+def _true_ids(batch: Batch, block: Block) -> Array:
+    truth, ignore_index = block.truth, batch.options.ignore_index
+    if isinstance(truth, Csr):
+        return sparse_one_hot(truth, ignore_index, block.omit_nan)
+    if truth.shape[1] == 1:
+        return _id_vector(truth)
+    ids, threads = np.empty(len(truth), np.int32), threads_for(batch.options.threads, truth.nbytes)
+    rule = truth_rule(truth.dtype, ignore_index, block.omit_nan)
+    read_one_hot(threads, truth_bits(truth).ravel(), rule, truth.shape[1], ids)
+    return ids
+
+
+def _predicted_ids(batch: Batch, block: Block) -> Array:
+    scores, classes = block.scores, batch.scores.columns
+    if not isinstance(scores, Csr) and classes == 1:
+        return _id_vector(scores)
+    ids = np.empty(len(scores), np.int32)
+    if isinstance(scores, Csr):
+        threads = threads_for(batch.options.threads, 8 * scores.data.nbytes, 8 * classes)
+        values = scores.data if scores.ranks is None else -scores.ranks
+        sums = np.zeros((threads, classes + SPARE), values.dtype)
+        if sparse_arg_max(threads, scores.indptr, scores.indices, values, classes, sums, ids):
+            scores.check_indices()
+    else:
+        values, half = score_values(scores)
+        arg_max(
+            threads_for(batch.options.threads, scores.nbytes), values.ravel(), half, classes, ids
+        )
+    return ids
+
+
+def class_pairs(batch: Batch, block: Block) -> Array:
+    """`[true or predicted, row]` of a block that is known to be valid; -1 for a row left out."""
+    pairs = np.array([_true_ids(batch, block), _predicted_ids(batch, block)], np.float64)
+    kept = (pairs >= 0).all(axis=0) & (pairs[0] != batch.options.ignore_index)
+    return np.where(kept, pairs, -1).astype(np.int32)
+
+
+def _guess_classes(batch: Batch) -> int:
+    """Room for the ids at the start, with a margin, which spares a pass to find the largest."""
+    heads = [side.read(0, min(side.rows, _SAMPLED_ROWS)) for side in (batch.truth, batch.scores)]
+    largest = max(float(np.fmax.reduce(_id_vector(dense(head)), initial=0)) for head in heads)
+    return int(min(1.25 * largest + 64, MAX_LABELS, batch.truth.rows + _SAMPLED_ROWS))
+
+
+def _is_read_in_place(side: Array | Csr) -> bool:
+    if isinstance(side, Csr):
+        return True
+    return side.flags.c_contiguous and not (side.shape[1] == 1 and is_half(side.dtype))
+
+
+def _id_vector(column: Array) -> Array:
+    return score_values(widen(column))[0].ravel()
+
+
+def count_table(
+    truth: Array, predicted: Array, weights: Array | None, positions: Array, size: int
+) -> Array:
+    """`[true, predicted]`. `positions` has each class's row and column, or -1 to leave it out."""
+    threads = threads_for(None, 16 * len(truth), 8 * size * size)
+    tables = np.zeros((threads, size * size + SPARE), np.int64 if weights is None else np.float64)
+    tabulate_pairs(threads, truth, predicted, weights, positions, size, tables)
+    return (tables.sum(axis=0) if threads > 1 else tables[0])[: size * size].reshape(size, size)

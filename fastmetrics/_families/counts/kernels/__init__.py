@@ -1,0 +1,1 @@
+"""Binarize, validate and count in one pass."""

@@ -1,0 +1,243 @@
+"""Binarize and validate dense cells of any type into one outcome code each."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._jit.codes import BAD_INDEX, BAD_TRUTH, FN, FP, LEFT_OUT, NAN_SCORE, TN, TP, TRUE
+from fastmetrics._jit.compiler import helper, inlined
+from fastmetrics._jit.simd import (
+    READ_AHEAD,
+    Vector,
+    bitmask,
+    convert,
+    count_bits,
+    load,
+    load_padded,
+    nan_bits,
+    prefetch,
+    splat,
+    store,
+    where,
+)
+from fastmetrics._support.types import Array
+
+LANES = 64
+_CLEAN_LANES = 32  # with more, the loops do not fit in the registers of AVX2
+
+
+@inlined
+def comparable(scores: Vector, half_infinity: int | None) -> tuple[Vector, Vector]:
+    """Values that sort as the scores do, and which of them are NaN.
+
+    float16 and bfloat16 arrive as int16, with the bits of their infinity.
+    """
+    if half_infinity is None:
+        return scores, scores != scores
+    magnitude = scores & 0x7FFF
+    return where(scores < 0, (magnitude ^ -1) + 1, magnitude), magnitude > half_infinity
+
+
+@inlined
+def any_nan(scores: Vector, half_infinity: int | None) -> int:
+    if half_infinity is None:
+        return nan_bits(scores)
+    return bitmask((scores & 0x7FFF) > half_infinity)
+
+
+@inlined
+def in_registers(rule: Array) -> tuple[Any, ...]:
+    return rule[0], rule[1], rule[2], rule[3], rule[4]
+
+
+@inlined
+def read_truth(bits: Vector, rule: tuple[Any, ...]) -> tuple[Vector, Vector]:
+    """Which cells are 1, and which are neither 0 nor 1.
+
+    Truth arrives as signed integers of the same width, so one loop serves every type of a width.
+    `rule` has the bits of 1, the bits that are clear in 0 (and in -0.0), the bits of
+    `ignore_index`, the magnitude above which a cell is an omitted NaN, and the bits of which any
+    makes a cell true: Pillow's booleans hold 255.
+    """
+    true = (bits == rule[0]) | ((bits & rule[4]) != 0)
+    return true, (where(true, 0, bits) & rule[1]) != 0
+
+
+@inlined
+def is_excused(bits: Vector, rule: tuple[Any, ...]) -> Vector:
+    """Which truth cells the options leave out."""
+    return (bits == rule[2]) | ((bits & rule[1]) > rule[3])
+
+
+@inlined
+def _decisions(scores: Vector, half_infinity: int | None, cuts: Vector) -> tuple[Vector, int]:
+    """`_outcomes` for cells that are all false."""
+    values, nan = comparable(scores, half_infinity)
+    code = convert(values >= cuts, np.uint8)
+    if not any_nan(scores, half_infinity):
+        return code, 0
+    return where(nan, LEFT_OUT, code), NAN_SCORE
+
+
+@inlined
+def _outcomes(
+    bits: Vector, rule: tuple[Any, ...], scores: Vector, half_infinity: int | None, cuts: Vector
+) -> tuple[Vector, int]:
+    """Codes and fault flags. Cells zeros and ones, the usual case, pass one branch."""
+    values, nan = comparable(scores, half_infinity)
+    code, true = convert(values >= cuts, np.uint8), bits == rule[0]
+    if not bitmask((bits != 0) ^ true) | any_nan(scores, half_infinity):
+        return code | convert(true, np.uint8) * TRUE, 0
+    true, odd = read_truth(bits, rule)
+    code = where(odd | nan, LEFT_OUT, code | convert(true, np.uint8) * TRUE)
+    bad_truth = bitmask(odd) & ~bitmask(is_excused(bits, rule))
+    return code, (bad_truth != 0) * BAD_TRUTH | (bitmask(nan) & ~bitmask(odd) != 0) * NAN_SCORE
+
+
+@helper
+def classify(
+    truth: Array | None,
+    truth_start: int,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    codes: Array,
+) -> int:
+    """Write the outcome of each of `scores` to `codes`, and return fault flags.
+
+    `cuts` holds the lowest positive score of each cell. It is read in a cycle, and so repeats its
+    first LANES entries at its end. Without `truth`, every cell is taken as false.
+    """
+    rule = in_registers(truth_rule)
+    period, phase, faults = len(cuts) - LANES, 0, 0
+    whole = len(scores) // LANES * LANES
+    if truth is not None:
+        cells = truth[truth_start : truth_start + len(scores)]
+    for start in range(0, whole, LANES):
+        prefetch(scores, start + READ_AHEAD, LANES)
+        if truth is not None:
+            prefetch(cells, start + READ_AHEAD, LANES)
+        given, cut = load(scores, start, LANES), load(cuts, phase, LANES)
+        if truth is None:
+            code, found = _decisions(given, half_infinity, cut)
+        else:
+            code, found = _outcomes(load(cells, start, LANES), rule, given, half_infinity, cut)
+        store(codes, start, code)
+        faults |= found
+        phase += LANES
+        if phase >= period:
+            phase -= period
+    if whole < len(scores):
+        given, cut = load_padded(scores, whole, LANES), load(cuts, phase, LANES)
+        if truth is None:
+            code, found = _decisions(given, half_infinity, cut)
+        else:
+            bits = load_padded(cells, whole, LANES)
+            code, found = _outcomes(bits, rule, given, half_infinity, cut)
+        store(codes, whole, code)
+        faults |= found
+    return faults
+
+
+@inlined
+def watch_for_nan(watch: Vector, scores: Vector, half_infinity: int | None) -> Vector:
+    """A vector that has `any_nan` from the first NaN on. So has a sum of both infinities."""
+    if half_infinity is None:
+        return watch + scores
+    return where((scores & 0x7FFF) > watch, scores & 0x7FFF, watch)
+
+
+@helper
+def count_clean_strips(
+    truth: Array,
+    one: int,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    strips: int,
+    pitch: int,
+    lanes: Array,
+) -> bool:
+    """`classify` and `tally_across` in one loop, for the usual cells: zeros, ones and no NaN.
+
+    `lanes` must be clear. Returns whether all cells were such; if not, `lanes` is spoilt. Reads
+    LANES cells past the last strip, and in strict order, which hardware prefetchers reward.
+    """
+    predicted, trues, tp = lanes[FP], lanes[FN], lanes[TP]
+    watch, odd = splat(scores.dtype.type(0), _CLEAN_LANES), splat(truth.dtype.type(0), _CLEAN_LANES)
+    period = len(cuts) - LANES
+    for strip in range(strips):
+        for start in range(0, pitch, _CLEAN_LANES):
+            at = strip * pitch + start
+            prefetch(scores, at + READ_AHEAD, _CLEAN_LANES)
+            prefetch(truth, at + READ_AHEAD, _CLEAN_LANES)
+            given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
+            cut = load(cuts, start if start < period else 0, _CLEAN_LANES)
+            positive, true = comparable(given, half_infinity)[0] >= cut, bits == one
+            watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+            _count(predicted, start, positive)
+            _count(trues, start, true)
+            _count(tp, start, positive & true)
+    for start in range(0, pitch, LANES):
+        both = load(tp, start, LANES)
+        fp, fn = load(predicted, start, LANES) - both, load(trues, start, LANES) - both
+        store(predicted, start, fp)
+        store(trues, start, fn)
+        store(lanes[TN], start, splat(np.uint8(strips), LANES) - both - fp - fn)
+    return not any_nan(watch, half_infinity) | bitmask(odd != 0)
+
+
+@inlined
+def _count(counters: Array, start: int, mask: Vector) -> None:
+    store(counters, start, load(counters, start, _CLEAN_LANES) + convert(mask, np.uint8))
+
+
+@helper
+def count_clean_run(
+    truth: Array,
+    one: int,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    counts: Array,
+    gaps: tuple[int, int],
+) -> bool:
+    """The same for whole vectors of one label. `counts[outcome]` changes only if all were usual.
+
+    `gaps` says how many cells after its end the next run of truth, and of scores, starts.
+    """
+    watch, odd = splat(scores.dtype.type(0), _CLEAN_LANES), splat(truth.dtype.type(0), _CLEAN_LANES)
+    cut, predicted, trues, tp = splat(cuts[0], _CLEAN_LANES), 0, 0, 0
+    for at in range(0, len(scores), _CLEAN_LANES):
+        beyond = at + READ_AHEAD >= len(scores)
+        prefetch(truth, at + READ_AHEAD + beyond * gaps[0], _CLEAN_LANES)
+        prefetch(scores, at + READ_AHEAD + beyond * gaps[1], _CLEAN_LANES)
+        given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
+        positive, true = bitmask(comparable(given, half_infinity)[0] >= cut), bits == one
+        watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+        predicted, trues = predicted + count_bits(positive), trues + count_bits(bitmask(true))
+        tp += count_bits(positive & bitmask(true))
+    if any_nan(watch, half_infinity) | bitmask(odd != 0):
+        return False
+    counts[TN] += len(scores) - predicted - trues + tp
+    counts[FP] += predicted - tp
+    counts[FN] += trues - tp
+    counts[TP] += tp
+    return True
+
+
+@helper
+def mark_sparse_truth(
+    indptr: Array, indices: Array, marks: Array, labels: int, codes: Array, upcoming: Array
+) -> int:
+    """Add CSR rows of TRUE and LEFT_OUT marks to codes that were classified without truth."""
+    for row in range(len(indptr) - 1):
+        row_codes = codes[row * labels : (row + 1) * labels]
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            prefetch(upcoming, 4 * (np.int64(entry) - indptr[0]), 1)
+            label = np.uint64(indices[entry])
+            if label >= np.uint64(labels):
+                return BAD_INDEX
+            row_codes[label] = min(np.int64(row_codes[label] | marks[entry]), LEFT_OUT)
+    return 0

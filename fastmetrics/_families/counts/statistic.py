@@ -1,0 +1,72 @@
+"""The statistic of the count metrics."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fastmetrics._engine.row_sums import MEAN, Summed
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Accumulator, GroupAccumulator, Plan, Resampler, Statistic
+from fastmetrics._engine.stored import Stored
+from fastmetrics._engine.totals import Totals
+from fastmetrics._families.counts.accumulator import CountAccumulator
+from fastmetrics._families.counts.by_group import GroupCounts
+from fastmetrics._families.counts.formulas import Ratio
+from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
+from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs, of_range
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Task
+
+
+@dataclass(frozen=True)
+class Counting(Statistic):
+    row_ratios: Mapping[str, Ratio] = field(default_factory=dict)  # by the name of their mean
+
+    reads_scores = False
+    checks_cells = True
+    allows_renumbering = True
+
+    def joined(self, other: Statistic) -> Statistic | None:
+        return (
+            Counting({**self.row_ratios, **other.row_ratios})
+            if isinstance(other, Counting)
+            else None
+        )
+
+    def _ratios(self, task: Task) -> Mapping[str, Ratio]:
+        return self.row_ratios if task == MULTILABEL else {}
+
+    def most_rows(self, batch: Batch) -> int:
+        return sys.maxsize
+
+    def start(self, batch: Batch) -> Accumulator:
+        ratios = self._ratios(batch.task)
+        return CountAccumulator(batch, ratios, Summed(dict.fromkeys(ratios, MEAN)))
+
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        threshold = batch.threshold
+        by_threshold = batch.task != MULTICLASS and batch.options.top_k is None
+        unchosen = by_threshold and threshold.is_default and not threshold.from_logits
+        if unchosen and block.first_row == batch.first_row:
+            return of_range(block, batch.options.ignore_index)
+        return NO_SIGNS
+
+    def restore(self, stored: Stored) -> Totals:
+        means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.layout.task)}
+        return {**means, COUNTS: stored.label_sums(COUNTS, 4)}
+
+    def by_group(self, batch: Batch, groups: int) -> GroupAccumulator | None:
+        is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
+        if is_special or batch.weights is not None or batch.truth.sparse or batch.scores.sparse:
+            return None
+        return GroupCounts(batch, groups)
+
+    def resampler(self, batch: Batch, whole: State) -> Resampler:
+        if batch.task == MULTICLASS and batch.options.top_k is None:
+            return ClassResampler(batch, whole)
+        return LabelResampler(batch, self._ratios(batch.task))
+
+
+COUNTING = Plan(Counting())

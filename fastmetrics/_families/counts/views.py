@@ -1,0 +1,64 @@
+"""The counts of a state, in the forms that formulas read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmetrics._engine.state import State
+from fastmetrics._families.counts.confusion import Confusion, with_classes
+from fastmetrics._support.types import MULTICLASS, Array
+
+COUNTS = "counts"
+_RIVALS = "rivals_classes"  # seen in other models, so that averages cover them too
+
+
+def all_counts(state: State) -> Confusion:
+    return state.derived(_all_counts)
+
+
+def _all_counts(state: State) -> Confusion:
+    task, _, label_names, _, ignore_index = state.layout
+    return Confusion._of(state.totals[COUNTS].whole(), task, label_names, ignore_index)
+
+
+def seen_classes(state: State) -> Array:
+    """The ids of the classes that are true or predicted in some row."""
+    sums = state.totals[COUNTS]
+    seen = sums.table[1:].any(axis=0)
+    return np.flatnonzero(seen) if sums.ids is None else sums.ids[seen]
+
+
+def scored_counts(state: State) -> Confusion:
+    """Of the multiclass task, only the classes in use."""
+    return state.derived(_classes_in_use if state.layout.task == MULTICLASS else _all_counts)
+
+
+def _classes_in_use(state: State) -> Confusion:
+    sums, ids, ignored = state.totals[COUNTS], seen_classes(state), state.layout.ignore_index
+    table = sums.table[:, sums.table[1:].any(axis=0)]
+    if _RIVALS in state.totals and len(more := np.setdiff1d(state.totals[_RIVALS], ids)):
+        table, ids = with_classes(table, len(ids) + len(more)), np.append(ids, more)
+    classes = max(sums.width, ids.max(initial=-1) + 1)
+    place = int(np.argmax(ids == ignored)) if ignored in ids else None
+    unlisted = (
+        classes - len(ids) - (place is None and state.layout.ignored_class(classes) is not None)
+    )
+    return Confusion._of(table, MULTICLASS, None, place, unlisted)
+
+
+def support_of(state: State) -> Array:
+    return all_counts(state).tp + all_counts(state).fn
+
+
+def classes_of_only_some(states: Sequence[State]) -> Array:
+    """Classes that are never true, and that some of the models predict but not all."""
+    if len(states) < 2 or states[0].layout.task != MULTICLASS or COUNTS not in states[0].totals:
+        return np.empty(0, np.int64)
+    ids, models = np.unique(np.hstack([*map(seen_classes, states)]), return_counts=True)
+    return ids[models < len(states)]
+
+
+def over_same_classes(states: Sequence[State]) -> Sequence[State]:
+    if not len(classes := classes_of_only_some(states)):
+        return states
+    return [state.updated({_RIVALS: classes}) for state in states]

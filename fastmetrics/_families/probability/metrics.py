@@ -1,0 +1,70 @@
+"""The names and formulas of the probability metrics."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmetrics._engine.metric import EPSILON, Metric, Score, normalize
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.probability.statistic import Losses
+from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC
+from fastmetrics._support.arrays import check_finite, divide
+from fastmetrics._support.types import MULTICLASS, Array
+
+
+def _mean(total: Array, weight: Array) -> Score:
+    with np.errstate(over="ignore"):
+        return Score(float(divide(total.sum(), check_finite(weight.sum()))))
+
+
+def _log_loss(state: State, zero_division: float) -> Score:
+    table = state.totals[LOG_LOSS].whole()
+    check_finite(table[1:])
+    return _mean(table[0], table[2])
+
+
+def _brier(state: State, zero_division: float) -> Score:
+    return _mean(*check_finite(state.totals[CALIBRATION].values)[2:])
+
+
+def _ece(state: State, zero_division: float) -> Score:
+    return ece(check_finite(state.totals[CALIBRATION].values))
+
+
+def ece(table: Array) -> Score:
+    return _mean(np.abs(table[0] - table[1]), table[3])
+
+
+def _surprise(chances: Array) -> Array:
+    return -np.log(np.clip(chances, EPSILON, 1 - EPSILON))
+
+
+def _pac(state: State, zero_division: float) -> Score:
+    """ChaLearn's probabilistic accuracy, normalized against predicting each label's share."""
+    table = check_finite(state.totals[PAC].whole())
+    loss, true, kept = table[:, table[2] > 0]
+    if not len(kept):
+        return Score(np.nan)
+    if state.layout.task == MULTICLASS:
+        shares = true / true.sum()
+        raw, chance = np.exp(-loss.sum() / kept.sum()), np.exp(-(shares * _surprise(shares)).sum())
+        return Score(normalize(raw, chance))
+    shares = true / kept
+    entropy = shares * _surprise(shares) + (1 - shares) * _surprise(1 - shares)
+    return Score(normalize(np.exp(-loss / kept).mean(), np.exp(-entropy).mean()))
+
+
+def _metric(
+    total: str, score: Callable[[State, float], Score], higher_is_better: bool = False
+) -> Metric:
+    return Metric(Plan(Losses(frozenset([total]))), score, higher_is_better, is_ratio=False)
+
+
+_METRICS = {
+    "pac_metric": _metric(PAC, _pac, higher_is_better=True),
+    "log_loss": _metric(LOG_LOSS, _log_loss),
+    "brier": _metric(CALIBRATION, _brier),
+    "ece": _metric(CALIBRATION, _ece),
+}
+names, find = _METRICS.keys, _METRICS.get

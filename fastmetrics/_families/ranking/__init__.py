@@ -1,0 +1,1 @@
+"""AUC and average precision: the order of each label's scores."""

@@ -1,0 +1,61 @@
+"""Scores that can be compared across rows, as AUC and curves compare them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.state import Layout
+from fastmetrics._families.ranking.formulas import POOLED
+from fastmetrics._families.ranking.kernels.softmax import LANES, log_odds
+from fastmetrics._inputs.meaning import absent_score, needs_softmax
+from fastmetrics._inputs.options import Options
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.types import Array, Task
+
+
+def comparable(cells: Cells, task: Task, options: Options) -> Iterator[tuple[Cells, Array | slice]]:
+    """Sets of valid rows, and which of the given ones each set is."""
+    from_logits = options.threshold.from_logits
+    if cells.indices is not None:
+        cells = replace(cells, absent_score=absent_score(from_logits))
+    if not needs_softmax(task, from_logits):
+        yield cells, slice(None)
+        return
+    threads, odds = (
+        threads_for(options.threads, 32 * len(cells.scores)),
+        np.empty(len(cells.scores)),
+    )
+    workspace = np.empty((threads, np.diff(cells.indptr).max() + 2 * LANES))
+    log_odds(threads, cells.scores, cells.indptr, cells.labels, odds, workspace)
+    logits, cells = cells.scores, replace(cells, scores=odds)
+    if cells.indices is None:
+        yield cells, slice(None)
+        return
+    # In a row without a finite logit all classes are equally likely, the absent ones too.
+    even = np.maximum.reduceat(logits, cells.indptr[:-1]) == -np.inf
+    if not even.all():
+        yield (cells.only_rows(~even) if even.any() else cells), ~even
+    if even.any():
+        rows = cells.only_rows(even)
+        yield replace(rows, absent_score=float(rows.scores[0])), even
+
+
+def _without_label(cells: Cells, label: int) -> Cells:
+    if cells.indices is None:
+        scores = cells.scores.copy()
+        scores[label :: cells.labels] = np.nan
+        return replace(cells, scores=scores)
+    kept = cells.indices != label
+    entries = cells.indices[kept], offsets(kept)[cells.indptr]
+    widths = cells.labels, cells.width - 1
+    fewer = Cells(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
+    return replace(fewer, absent_score=cells.absent_score)
+
+
+def in_scope(cells: Cells, scope: str, layout: Layout) -> Cells:
+    """An ignored class has no positives, so only pooling would let its cells count."""
+    ignored = layout.ignored_class() if scope == POOLED else None
+    return cells if ignored is None else _without_label(cells, ignored)

@@ -1,0 +1,1 @@
+"""Sort scores, and count cells among them."""

@@ -1,0 +1,54 @@
+"""The names of the ranking metrics."""
+
+from functools import partial
+
+import numpy as np
+
+from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
+from fastmetrics._engine.state import State
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
+from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._support.arrays import check_finite
+from fastmetrics._support.types import Array
+
+_STEMS = ("roc_auc", "average_precision")
+
+
+def _ranked(stem: str, average: str | None, state: State, zero_division: float) -> Score:
+    ranking: Ranking = state.totals[POOLED if average == "micro" else BY_LABEL]
+    weights = check_finite(ranking.support) if average == "weighted" else None
+    value, low, high = (mean(values, np.nan, weights) for values in ranking.metrics[stem])
+    return value._replace(left_out=True, bounds=None if ranking.exact else (low.value, high.value))
+
+
+def ranked_per_label(stem: str, state: State, zero_division: float) -> Array:
+    return state.totals[BY_LABEL].metrics[stem][0]
+
+
+def _auc_metric(state: State, zero_division: float) -> Score:
+    score = _ranked("roc_auc", "macro", state, zero_division)
+    undefined = score.undefined - (state.layout.ignored_class() is not None)
+    if undefined:
+        message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."
+        return Score(np.nan, undefined, left_out=True, warning=message)
+    bounds = score.bounds and (normalize(score.bounds[0], 0.5), normalize(score.bounds[1], 0.5))
+    return Score(normalize(score.value, 0.5), bounds=bounds)
+
+
+def names() -> list[str]:
+    return [name for name in (*with_suffixes(*_STEMS), "auc_metric") if find(name)]
+
+
+def find(name: str) -> Metric | None:
+    if name == "auc_metric":
+        return Metric(ranking_plan(BY_LABEL), _auc_metric, is_ratio=False)
+    stem, average = split_suffix(name)
+    if stem not in _STEMS or average == "samples":  # which ranks each row
+        return None
+    pooled = average == "micro"
+    return Metric(
+        ranking_plan(POOLED if pooled else BY_LABEL),
+        partial(_ranked, stem, average),
+        per_label=None if pooled else (stem, partial(ranked_per_label, stem)),
+        is_ratio=False,
+    )

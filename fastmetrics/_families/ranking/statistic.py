@@ -1,0 +1,231 @@
+"""The statistics of the ranking metrics.
+
+A stream keeps its cells, or with `bins` their histograms. Data that can be read twice needs
+neither: one pass finds the positives' scores, and a second counts every cell among those pivots.
+"""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.state import Layout, State
+from fastmetrics._engine.statistic import Accumulator, Plan, Reread, Resampler, Statistic
+from fastmetrics._engine.stored import Stored
+from fastmetrics._engine.totals import LabelSums, Totals
+from fastmetrics._families.ranking.bins import count_bins, rank_histograms
+from fastmetrics._families.ranking.comparable import comparable, in_scope
+from fastmetrics._families.ranking.exact import Ranker, find_positives, pivots_by_label, summarize
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Pivots, Positives, Tallies
+from fastmetrics._families.ranking.kept import Kept, join
+from fastmetrics._families.ranking.resampling import RankResampler
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.caveats import Signs, of_sparse_ranking
+from fastmetrics._inputs.options import Options
+from fastmetrics._support.errors import InputError, Message
+from fastmetrics._support.limits import MAX_BINS
+
+KEPT, BINS, POSITIVES = "kept", "bins", "positives"
+
+
+@dataclass(frozen=True)
+class Ranks(Statistic):
+    """Finishes with a `Ranking` for each scope."""
+
+    scopes: frozenset[str]
+
+    def joined(self, other: Statistic) -> Statistic | None:
+        return type(self)(self.scopes | other.scopes) if isinstance(other, Ranks) else None
+
+    def check(self, layout: Layout, options: Options) -> None:
+        if (options.bins or 0) * (layout.labels or 0) > MAX_BINS:
+            raise InputError(
+                f"{options.bins:,} bins for each of {layout.labels:,} labels is above the limit of "
+                f"{MAX_BINS:,} in all. Use fewer",
+                Message(", or bins=None.", "."),
+            )
+
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        return of_sparse_ranking(block.given_scores)
+
+    def least_size(self, batch: Batch) -> int:
+        return (batch.options.bins or 0) * batch.scores.columns
+
+    def start(self, batch: Batch) -> Accumulator:
+        return _Keeping(batch)
+
+    def settle(self, state: State, options: Options) -> Totals:
+        return into_bins(state, options)
+
+    def first_pass(self, options: Options) -> Statistic:
+        return self if options.bins else FindPositives(self.scopes)
+
+    def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
+        layout = state.layout
+        if options.bins:
+            table = state.updated(into_bins(state, options)).totals[BINS].table
+            counted = np.arange(table.shape[1]) != layout.ignored_class()
+            tables = {BY_LABEL: table, POOLED: table.sum(axis=1, keepdims=True, where=counted)}
+            return {KEPT: None, **{scope: rank_histograms(tables[scope]) for scope in self.scopes}}
+        chunks = state.totals[KEPT].chunks
+        finding = _Finding(layout, options)
+        for chunk in chunks:
+            finding.add_cells(chunk)
+        among = CountAmong.of(finding.totals()[POSITIVES], self.scopes, layout, options)
+        weighted = any(chunk.weights is not None for chunk in chunks)
+        ranking = _Ranking(among.pivots, layout, options, sum(map(len, chunks)), weighted)
+        for chunk in chunks:
+            ranking.add_cells(chunk)
+        return {KEPT: None, **among.rankings(ranking.totals(), options)}
+
+    def resampler(self, batch: Batch, whole: State) -> Resampler:
+        return RankResampler(batch, self.scopes)
+
+    def restore(self, stored: Stored) -> Totals:
+        kept, bins = Kept.from_arrays(stored.arrays(KEPT, Kept)), stored.options.bins
+        kept.check(stored.layout.labels)
+        if stored.is_first_release and stored.options.threshold.from_logits:
+            for chunk in kept.chunks:
+                if chunk.indices is not None:  # a true cell without a score was kept as 0
+                    unscored = (chunk.truth == 1) & (chunk.scores == 0)
+                    chunk.scores = np.where(unscored, -np.inf, chunk.scores)
+        binned = {BINS: stored.label_sums(BINS, 2 * bins)} if bins and BINS in stored.kinds else {}
+        return {KEPT: kept, **binned}
+
+
+class FindPositives(Ranks):
+    """The first pass."""
+
+    def least_size(self, batch: Batch) -> int:
+        return 0
+
+    def start(self, batch: Batch) -> Accumulator:
+        return _Finding(Layout.of(batch), batch.options)
+
+    def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
+        assert reread is not None
+        among = CountAmong.of(state.totals.pop(POSITIVES), self.scopes, state.layout, options)
+        return among.rankings(reread(among), options)
+
+
+@dataclass(frozen=True, eq=False)
+class CountAmong(Statistic):
+    """The second pass, over cells that the first has checked."""
+
+    pivots: dict[str, Pivots]  # by scope
+
+    @classmethod
+    def of(cls, found: Positives, scopes: Iterable[str], layout: Layout, options: Options) -> Self:
+        labels = {BY_LABEL: layout.labels or 1, POOLED: 1}
+        return cls(
+            {scope: pivots_by_label(found, labels[scope], options.threads) for scope in scopes}
+        )
+
+    def most_rows(self, batch: Batch) -> int:
+        return sys.maxsize
+
+    def least_size(self, batch: Batch) -> int:
+        return 4 * sum(len(pivots.values) for pivots in self.pivots.values())
+
+    def start(self, batch: Batch) -> Accumulator:
+        return _Ranking(
+            self.pivots,
+            Layout.of(batch),
+            batch.options,
+            batch.truth.rows,
+            batch.weights is not None,
+        )
+
+    def rankings(self, tallies: Totals, options: Options) -> Totals:
+        return {
+            scope: summarize(pivots, tallies[scope].table, options.threads)
+            for scope, pivots in self.pivots.items()
+        }
+
+
+class _Keeping:
+    """Copies the cells. With `bins`, they go into the histograms once they outgrow those."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._state, self._held = State(Layout.of(batch), {KEPT: Kept([])}), 0
+
+    def add(self, piece: Piece) -> None:
+        cells, options = piece.checked_cells(), piece.batch.options
+        self._held += len(cells.scores)
+        if options.bins and self._held > 2 * options.bins * cells.labels:
+            self._state.totals[KEPT].chunks.append(cells)
+            self._state, self._held = self._state.updated(into_bins(self._state, options)), 0
+        else:
+            self._state.totals[KEPT].chunks.append(join([cells]))
+
+    def totals(self) -> Totals:
+        return self._state.totals
+
+
+def into_bins(state: State, options: Options) -> Totals:
+    """Move the kept cells into the histograms, if there are to be any."""
+    (task, labels, *_), chunks, binned = (
+        state.layout,
+        state.totals[KEPT].chunks,
+        state.totals.get(BINS),
+    )
+    if not options.bins or (binned and not chunks):
+        return {}
+    dtype = np.float64 if any(chunk.weights is not None for chunk in chunks) else np.int64
+    if binned:
+        table = binned.table.T.astype(np.result_type(dtype, binned.table), order="C")
+    else:
+        table = np.zeros((labels or 0, 2 * options.bins), dtype)
+    count_bins(
+        (cells for chunk in chunks for cells, _ in comparable(chunk, task, options)), table, options
+    )
+    return {KEPT: Kept([]), BINS: LabelSums(table.T)}
+
+
+class _Finding:
+    def __init__(self, layout: Layout, options: Options) -> None:
+        self._task, self._options, self._found = layout.task, options, list[Positives]()
+
+    def add(self, piece: Piece) -> None:
+        self.add_cells(piece.checked_cells())
+
+    def add_cells(self, given: Cells) -> None:
+        for cells, _ in comparable(given, self._task, self._options):
+            self._found.append(find_positives(cells, self._options.threads))
+
+    def totals(self) -> Totals:
+        return {POSITIVES: Positives.merge(self._found)}
+
+
+class _Ranking:
+    def __init__(
+        self, pivots: dict[str, Pivots], layout: Layout, options: Options, rows: int, weighted: bool
+    ) -> None:
+        self._layout, self._options = layout, options
+        cells = {BY_LABEL: rows, POOLED: rows * (layout.labels or 1)}
+        self._rankers = {
+            scope: Ranker(
+                pivots[scope], cells[scope], weighted=weighted, most_threads=options.threads
+            )
+            for scope in pivots
+        }
+
+    def add(self, piece: Piece) -> None:
+        self.add_cells(piece.cells)
+
+    def add_cells(self, given: Cells) -> None:
+        for cells, _ in comparable(given, self._layout.task, self._options):
+            for scope, ranker in self._rankers.items():
+                ranker.add(in_scope(cells, scope, self._layout))
+
+    def totals(self) -> Totals:
+        return {scope: Tallies(ranker.table) for scope, ranker in self._rankers.items()}
+
+
+def ranking_plan(scope: str) -> Plan:
+    return Plan(Ranks(frozenset([scope])))

@@ -1,0 +1,1 @@
+"""Metrics of the order of each row's scores."""

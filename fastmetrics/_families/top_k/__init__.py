@@ -1,0 +1,1 @@
+"""Metrics of each row's best k scores."""

@@ -1,0 +1,40 @@
+"""The names that end in `@k`."""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.top_k.formulas import COVERAGE, FORMULAS
+from fastmetrics._families.top_k.statistic import TopK
+from fastmetrics._support.arrays import check_finite
+
+_STEMS = (*FORMULAS, COVERAGE)
+
+
+def names() -> list[str]:
+    """With 1 and 5 standing for any k."""
+    return [f"{stem}@{k}" for stem in _STEMS for k in (1, 5)]
+
+
+def find(name: str) -> Metric | None:
+    stem, at, k = name.partition("@")
+    if not at or stem not in _STEMS:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", k):
+        raise ValueError(f"In {name!r:.60}, k must be a whole number from 1, as in {stem}@5.")
+    plan = Plan(TopK({name: (stem, int(k))}), tasks={name: WITH_COLUMNS})
+    return Metric(plan, partial(_coverage if stem == COVERAGE else _at_k, name))
+
+
+def _at_k(name: str, state: State, zero_division: float) -> Score:
+    total, most = check_finite(state.totals[name].values)
+    return Score(float(total / most) if most else zero_division)
+
+
+def _coverage(name: str, state: State, zero_division: float) -> Score:
+    found, true = np.count_nonzero(state.totals[name].whole(), axis=1)
+    return Score(float(found / true) if true else zero_division)

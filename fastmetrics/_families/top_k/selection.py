@@ -1,0 +1,98 @@
+"""Everything that needs the top of each row, from one selection."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._families.top_k.formulas import COVERAGE, PROPENSITY_SCORED, Top
+from fastmetrics._families.top_k.kernels import select_top
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.types import Array
+
+
+def _select(cells: Cells, k: int, most_threads: int | None) -> tuple[Array, Array, Array, int]:
+    """`select_top`'s three arrays, with the entries as `[rank, row]`, and its flags."""
+    if cells.ranks is not None:
+        return _as_listed(cells, cells.ranks, k)
+    rows = len(cells)
+    ranks = max(1, min(k, int((cells.stops - cells.indptr[:-1]).max())))
+    top, hits = np.empty((rows, ranks), np.int64), np.empty((ranks, rows), np.uint8)
+    true_counts = np.empty(rows, np.int32)
+    threads = threads_for(most_threads, cells.scores.nbytes + 1000 * rows)
+    faults = select_top(
+        threads, cells.truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
+    )
+    return top.T, hits.view(bool), true_counts, faults
+
+
+def _as_listed(cells: Cells, ranks: Array, k: int) -> tuple[Array, Array, Array, int]:
+    """`_select` for label lists, which are in order already."""
+    rows = np.arange(len(cells)).repeat(np.diff(cells.indptr))
+    listed = ranks >= 0
+    if (left_out := listed & np.isnan(cells.scores)).any():  # those below move up
+        depth = ranks.max() + 1
+        places, vacated = rows * depth + ranks, np.sort((rows * depth + ranks)[left_out])
+        ranks = ranks - vacated.searchsorted(places) + vacated.searchsorted(rows * depth)
+    entries = np.flatnonzero(listed & ~left_out & (ranks < k))
+    top = np.full((ranks[entries].max(initial=0) + 1, len(cells)), -1)
+    top[ranks[entries], rows[entries]] = entries
+    true_counts = np.bincount(rows[cells.truth.view(bool)], minlength=len(cells))
+    return top, np.append(cells.truth, 0)[top] > 0, true_counts, 0
+
+
+def top_is_true(cells: Cells) -> Array:
+    """Whether each row's first highest stored score is that of a true cell."""
+    return _select(cells, 1, 1)[1][0]
+
+
+def top_decisions(piece: Piece, k: int) -> Array:
+    """1 for each row's best k cells, NaN for cells left out, and 0 for the others."""
+    cells = piece.cells
+    top, _, _, faults = _select(cells, k, piece.batch.options.threads)
+    piece.after_kernel(faults)
+    if piece.may_omit:
+        decisions = np.where(np.isnan(cells.scores), np.float32(np.nan), np.float32(0))
+    else:
+        decisions = np.zeros(len(cells.scores), np.uint8)
+    decisions[top[top >= 0]] = 1
+    return decisions
+
+
+def decide_top(piece: Piece, k: int) -> Block:
+    """The piece with `top_decisions` as its scores."""
+    cells, decisions = piece.cells, top_decisions(piece, k)
+    truth = cells.truth.view(bool)
+    if cells.indices is None:
+        shape = (len(cells), cells.labels)
+        return Block(truth.reshape(shape), decisions.reshape(shape), cells.weights, 0, True)
+    scores = Csr(cells.indptr, cells.indices, decisions, cells.labels, False, "scores")
+    return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
+
+
+def describe_top(piece: Piece, wanted: Collection[tuple[str, int]]) -> tuple[Top, Array, Array]:
+    """The top, and if a stem needs them the labels of its hits and of the true cells."""
+    cells, options = piece.cells, piece.batch.options
+    stems = {stem for stem, _ in wanted}
+    deepest = max(k for _, k in wanted)
+    entries, hits, true_counts, faults = _select(cells, deepest, options.threads)
+    piece.after_kernel(faults)
+    top = Top(hits, true_counts, hits, hits)
+    if not stems & {COVERAGE, *PROPENSITY_SCORED}:
+        return top, np.empty(0), np.empty(0)
+    true_labels = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+    hit_labels = np.zeros(hits.shape, np.int64)
+    hit_labels[hits] = cells.labels_of(entries[hits])
+    if stems & {*PROPENSITY_SCORED}:
+        weights = options.inverse_propensity
+        assert weights is not None
+        gains, indptr = weights[true_labels], offsets(true_counts)
+        ideal = Cells(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
+        best = np.append(gains, 0)[_select(ideal, deepest, options.threads)[0]]
+        top = top._replace(gains=weights[hit_labels] * hits, best_gains=best)
+    return top, hit_labels, true_labels

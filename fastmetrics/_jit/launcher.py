@@ -1,0 +1,123 @@
+"""Run a kernel on one thread or many, compiling it on first use."""
+
+import functools
+import operator
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, get_args
+
+import numba
+import numpy as np
+from numba import prange, types
+
+from fastmetrics._jit.compiler import compile_function, compiling, inlined
+from fastmetrics._jit.internals import FAILED, address_of, call_at
+from fastmetrics._jit.threads import layer_is_free
+from fastmetrics._support.types import Array
+
+
+def _in_parallel(address: int, faults: Array, args: Any) -> int:
+    threads = len(faults)
+    for thread in prange(threads):
+        faults[thread] = call_at(address, thread, threads, args)
+    return 0
+
+
+@inlined
+def share(total: int, thread: int, threads: int) -> tuple[int, int]:
+    """The start and stop of one thread's share of `total` items."""
+    return total * thread // threads, total * (thread + 1) // threads
+
+
+class Kernel:
+    """A serial function `(thread, threads, *args) -> fault flags`, run once for each thread.
+
+    Arrays named in `writes` are C-contiguous. Other arrays are read-only, and contiguous along
+    their last axis. The remaining arguments are None, ints, floats, or named tuples of such
+    values, which the function gets as bare tuples.
+    """
+
+    def __init__(self, function: Any, writes: tuple[str, ...]) -> None:
+        self._function = function
+        names = function.__code__.co_varnames[2 : function.__code__.co_argcount]
+        self._writable = [name in writes for name in names]
+        self._grouped = [
+            at for at, name in enumerate(names) if _is_group(function.__annotations__[name])
+        ]
+        self._serial: dict[Hashable, Any] = {}
+        self._parallel: dict[Hashable, tuple[Any, int] | None] = {}
+
+    def __call__(self, threads: int, *args: Any) -> int:
+        variant = _kinds(args)
+        for at in self._grouped:  # Numba converts the members of bare tuples only
+            if args[at] is not None:
+                variant += _kinds(args[at])
+                args = (*args[:at], tuple(args[at]), *args[at + 1 :])
+        serial = self._serial.get(variant)
+        if serial is None:
+            signature = (types.int64, types.int64, *self._types(args))
+            serial = compile_function(self._function, signature, parallel=False)
+            serial = self._serial.setdefault(variant, serial)  # another thread may hold its address
+        if threads == 1:
+            return serial(0, 1, *args)
+        if layer_is_free() and (driver := self._driver(variant, args)):
+            faults = _launch(*driver, threads, args)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                faults = list(pool.map(lambda n: serial(n, threads, *args), range(threads)))
+        if FAILED in faults:
+            raise IndexError(f"The kernel {self._function.__name__} went out of bounds.")
+        return functools.reduce(operator.or_, faults)
+
+    def _driver(self, variant: Hashable, args: tuple[Any, ...]) -> tuple[Any, int] | None:
+        """None if this Numba cannot call a kernel by its address."""
+        if variant not in self._parallel:
+            signature = (types.int64, types.int64[::1], types.Tuple(self._types(args)))
+            with compiling:
+                try:
+                    address = address_of(self._serial[variant])
+                    driver = compile_function(_in_parallel, signature, parallel=True)
+                    self._parallel[variant] = driver, address
+                except Exception:
+                    self._parallel[variant] = None
+        return self._parallel[variant]
+
+    def _types(self, args: tuple[Any, ...]) -> list[Any]:
+        return [_type_of(*pair) for pair in zip(args, self._writable, strict=True)]
+
+
+def _is_group(annotation: Any) -> bool:
+    return any(hasattr(kind, "_fields") for kind in (annotation, *get_args(annotation)))
+
+
+def _kinds(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(
+        [value.dtype if isinstance(value, np.ndarray) else type(value) for value in values]
+    )
+
+
+def _type_of(value: Any, writable: bool) -> Any:
+    """One type for every layout and writability, which would otherwise each be compiled."""
+    if isinstance(value, tuple):
+        return types.Tuple([_type_of(member, writable) for member in value])
+    if not isinstance(value, np.ndarray):
+        return numba.typeof(value)
+    layout = "C" if writable or value.ndim == 1 else "A"
+    return types.Array(numba.from_dtype(value.dtype), value.ndim, layout, readonly=not writable)
+
+
+def _launch(driver: Any, address: int, threads: int, args: tuple[Any, ...]) -> list[int]:
+    faults, callers_count = np.zeros(threads, np.int64), numba.get_num_threads()
+    try:
+        if threads != callers_count:
+            numba.set_num_threads(threads)
+        driver(address, faults, args)
+    finally:
+        if threads != callers_count:
+            numba.set_num_threads(callers_count)
+    return faults.tolist()
+
+
+def kernel(*writes: str) -> Callable[[Callable[..., int]], Kernel]:
+    """Declare a `Kernel` that writes to the arguments named."""
+    return lambda function: Kernel(function, writes)

@@ -1,1 +1,0 @@
-"""Statistics that merge with `+`, and their formulas in plain NumPy."""

@@ -1,0 +1,48 @@
+"""Stated limits, and the block sizes that keep memory flat."""
+
+# Labels, or classes. Their counters take 32 bytes each: 1.6 GB at the limit.
+MAX_LABELS = 50_000_000
+# Histogram bins over all labels, at 16 bytes each.
+MAX_BINS = 100_000_000
+# Bytes in a line of text, and the rows of a sparse matrix that is not in CSR form.
+MAX_LINE = 1 << 28
+MAX_HELD_ROWS = 250_000_000
+# Groups of `evaluate_by`, and their labels all together, at 64 bytes each.
+MAX_GROUPS = 1_000_000
+MAX_GROUPED_LABELS = 100_000_000
+# Resamples, and the rows that they draw from: a row's number shares 32 bits with two flags.
+MAX_RESAMPLES = 1_000_000
+MAX_RESAMPLED_ROWS = 1_000_000_000
+# Labels, or classes in use, that are scored on every resample.
+MAX_RESAMPLED_LABELS = 5_000_000
+
+# Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
+BLOCK_BYTES = 1 << 27
+MAPPED_BYTES = 1 << 25  # of a memory map, whose pages count as used until they are given back
+BLOCK_ENTRIES = 1 << 22
+# Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
+PIECE_CELLS = 1 << 20
+
+
+def check_rows_held(rows: int, argument: str) -> None:
+    if rows > MAX_HELD_ROWS:
+        raise ValueError(
+            f"{argument} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix "
+            "that must be converted to CSR."
+        )
+
+
+def check_resampled_labels(labels: int) -> None:
+    if labels > MAX_RESAMPLED_LABELS:
+        raise ValueError(
+            f"{labels:,} labels is above the limit of {MAX_RESAMPLED_LABELS:,} for resampling."
+        )
+
+
+def check_width(labels: int, what: str) -> None:
+    """Refuse a job whose counters could not be held."""
+    if labels > MAX_LABELS:
+        raise ValueError(
+            f"{what} is {labels:,}, above the limit of {MAX_LABELS:,} labels or classes. "
+            "Number the ones in use from 0, for example with np.unique(..., return_inverse=True)."
+        )

@@ -1,0 +1,17 @@
+"""Type aliases shared by the whole package."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# Anything in docs/inputs.md. Naming the optional libraries' types would mean importing them.
+Data: TypeAlias = Any
+
+Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
+NanPolicy: TypeAlias = Literal["raise", "omit"]
+Average: TypeAlias = Literal["macro", "micro", "weighted"]
+
+TASKS: tuple[Task, ...] = get_args(Task)
+BINARY, MULTICLASS, MULTILABEL = TASKS
+AVERAGES: tuple[Average, ...] = get_args(Average)
