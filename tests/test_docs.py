@@ -99,3 +99,9 @@ def test_the_torchmetrics_equivalents():
     assert f1 == pytest.approx(classification.multilabel_f1_score(halves, truth, 8).item())
     accuracy = classification.multiclass_accuracy(scores, ids, 8, top_k=5, average="micro")
     assert fastmetrics.evaluate(ids, scores, ["hit@5"])["hit@5"] == pytest.approx(accuracy.item())
+
+
+def test_the_reference_is_made_from_the_docstrings():
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == run_python(
+        "-X", "utf8", ".ci/reference.py"
+    )

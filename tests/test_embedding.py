@@ -147,3 +147,42 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=60)[0] == "stopped\n"
         finally:
             child.kill()
+
+
+HIDING = """
+import importlib, sys
+real = importlib.import_module
+def hidden(name, *rest):
+    if "numba" in name and "fastmetrics" in sys._getframe(1).f_globals["__name__"]:
+        raise ModuleNotFoundError(name)
+    return real(name, *rest)
+importlib.import_module = hidden
+"""
+
+
+def test_results_outlive_numbas_private_parts(tmp_path):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
+    program = """
+check()
+print(fm.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.8], "roc_auc")["roc_auc"])
+from fastmetrics._families.counts.kernels.dense import count_by_rows
+print(*count_by_rows._parallel.values())
+"""
+    assert run(HIDING + program, env).split() == ["0.75", "None"]
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_only_one_module_reaches_into_numba():
+    sources = (ROOT / "fastmetrics").rglob("*.py")
+    reaching = [path.name for path in sources if "numba.core" in path.read_text("utf-8")]
+    assert reaching == ["internals.py"]
+
+
+def test_a_disabled_compiler_is_named():
+    program = """
+try:
+    check(rows=10)
+except RuntimeError as error:
+    print(error)
+"""
+    assert "Unset NUMBA_DISABLE_JIT" in run(program, os.environ | {"NUMBA_DISABLE_JIT": "1"})

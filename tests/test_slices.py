@@ -42,9 +42,12 @@ def test_the_kernel_equals_the_reference(rows, labels, count, small, random):
     options = {"task": "multilabel", "ignore_index": -1, "threshold": random.random(labels)}
     with small_blocks(small):
         found = fm.evaluate_by(groups, truth, scores, ["accuracy", "mcc"], **options)
+    assert list(found) == sorted(set(groups))
     for key, report in found.items():
         own = truth[groups == key], scores[groups == key]
-        assert_values(report, {name: naive.metric(name, *own, **options) for name in report})
+        assert_values(
+            report, {name: naive.metric(name, *own, **options) for name in ("accuracy", "mcc")}
+        )
 
 
 @pytest.mark.parametrize("options", [{}, {"bins": 8}, {"top_k": 2}])
@@ -58,6 +61,7 @@ def test_groups_that_span_blocks(wrap, options):
     scores = wrap(scores)
     with small_blocks():
         found = fm.evaluate_by(groups, truth, scores, names, **options)
+    assert list(found) == [0, 1, 2]
     for key, report in found.items():
         rows = groups == key
         assert_values(report, fm.evaluate(truth[rows], scores[rows], names, **options))

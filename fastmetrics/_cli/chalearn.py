@@ -33,18 +33,18 @@ class _Result(NamedTuple):
 def run(arguments: argparse.Namespace) -> None:
     folder, output = Path(arguments.input), Path(arguments.output)
     lines, rows = [], []
-    for number, own in enumerate(find_sets(folder), 1):
+    for number, files in enumerate(find_sets(folder), 1):
         try:
-            result = _score(own, arguments.metric)
+            result = _score(files, arguments.metric)
         except (ValueError, MemoryError, ImportError) as error:
             result = _Result("", _FAILED, explain(error))
-            tell(f"set {number} ({own.solution.stem}) cannot be scored: {result.reason}")
+            tell(f"set {number} ({files.solution.stem}) cannot be scored: {result.reason}")
         score = f"{result.score:.12f}"
         print(
-            printable(f"Set {number} ({own.solution.stem}): {result.metric or 'score'} = {score}")
+            printable(f"Set {number} ({files.solution.stem}): {result.metric or 'score'} = {score}")
         )
         lines.append(f"set{number}_score: {score}")
-        rows.append([str(number), own.solution.stem, result.metric, score, result.reason])
+        rows.append([str(number), files.solution.stem, result.metric, score, result.reason])
     try:
         seconds = read_duration(folder)
     except ValueError as error:
@@ -56,18 +56,18 @@ def run(arguments: argparse.Namespace) -> None:
     write_all({output / name: text.encode() for name, text in texts.items()})
 
 
-def _score(own: ChallengeSet, metric: str | None) -> _Result:
-    info = read_info(own.info)
+def _score(files: ChallengeSet, metric: str | None) -> _Result:
+    info = read_info(files.info)
     metric, task = metric or info.get("metric"), info.get("task")
     if metric not in _METRICS:
         raise ValueError(
-            f"{own.info} has the metric {metric!r:.60}, which is not one of {', '.join(_METRICS)}."
+            f"{files.info} has the metric {metric!r:.60}, which is not one of {', '.join(_METRICS)}."
         )
     if task is None:
-        raise ValueError(f"{own.info} names no task.")
-    if own.prediction is None:
-        raise ValueError(f"There is no res/{own.solution.stem}*.predict.")
-    paths = own.solution, own.prediction
+        raise ValueError(f"{files.info} names no task.")
+    if files.prediction is None:
+        raise ValueError(f"There is no res/{files.solution.stem}*.predict.")
+    paths = files.solution, files.prediction
     sides = [read_matrix(path) for path in paths]
     if sides[0].shape != sides[1].shape:
         shapes = (
@@ -84,7 +84,7 @@ def _score(own: ChallengeSet, metric: str | None) -> _Result:
         sides = list(chalearn.normalize_array(*sides))
     score = getattr(chalearn, metric)(*sides, task)
     if not math.isfinite(score):
-        raise ValueError(f"{metric} is undefined: a column of {own.solution} may be constant.")
+        raise ValueError(f"{metric} is undefined: a column of {files.solution} may be constant.")
     return _Result(metric, score)
 
 

@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
         )
     spreads = spreads_of(models, names, drawn, zero_division, options.progress)
     tables = {
-        key: list(_ranked(files, [own[key] for own in spreads], key, bootstrap.confidence))
+        key: list(
+            _ranked(files, [of_model[key] for of_model in spreads], key, bootstrap.confidence)
+        )
         for key in names
     }
     if picture:
@@ -53,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         write_all({arguments.plot: picture.encode(figure)})
     shape = {"task": batches[0].task, "rows": drawn.rows}
     if arguments.json:
-        ranked = {key: [own._asdict() for own in table] for key, table in tables.items()}
+        ranked = {key: [standing._asdict() for standing in table] for key, table in tables.items()}
         print(as_json({"metrics": ranked, **shape, **bootstrap.as_json()}))
     else:
         heading = f"{drawn.rows:,} rows, {shape['task']}; {bootstrap}"
@@ -64,29 +66,36 @@ def _ranked(
     files: list[str], spreads: list[Spread], metric: str, confidence: float
 ) -> Iterator[Standing]:
     sign = -1 if lookup(metric).higher_is_better else 1
-    keys = [math.inf if math.isnan(own.value) else sign * own.value for own in spreads]
+    keys = [math.inf if math.isnan(spread.value) else sign * spread.value for spread in spreads]
     order = sorted(range(len(files)), key=keys.__getitem__)
     for model in order:
-        own, gap = (
+        interval, gap = (
             spreads[model].interval(confidence),
             spreads[model].against(spreads[order[0]], confidence),
         )
         rank = 1 + sum(key < keys[model] for key in keys)
         like_best = gap.low <= 0 <= gap.high
-        yield Standing(files[model], rank, *own, *gap[2:], like_best, gap.undefined)
+        yield Standing(files[model], rank, *interval, *gap[2:], like_best, gap.undefined)
 
 
 def _table(metric: str, standings: list[Standing]) -> str:
     rows = [["model", "rank", metric, "interval", "less the best", "interval", "p", ""]]
-    for own in standings:
+    for standing in standings:
         gap = [
-            f"{own.difference:+.6f}",
-            f"{own.difference_low:+.6f} to {own.difference_high:+.6f}",
-            f"{own.p_value:.3g}",
-            "*" * own.like_best,
+            f"{standing.difference:+.6f}",
+            f"{standing.difference_low:+.6f} to {standing.difference_high:+.6f}",
+            f"{standing.p_value:.3g}",
+            "*" * standing.like_best,
         ]
-        value = [f"{own.value:.6f}", f"{own.low:.6f} to {own.high:.6f}"]
-        is_best = own is standings[0] and own.like_best
-        rows.append([own.model, str(own.rank), *value, *(["", "", "", "best"] if is_best else gap)])
-    lost = max(own.undefined for own in standings)
+        value = [f"{standing.value:.6f}", f"{standing.low:.6f} to {standing.high:.6f}"]
+        is_best = standing is standings[0] and standing.like_best
+        rows.append(
+            [
+                standing.model,
+                str(standing.rank),
+                *value,
+                *(["", "", "", "best"] if is_best else gap),
+            ]
+        )
+    lost = max(standing.undefined for standing in standings)
     return summary.table(rows) + f"\n{summary.lost_label(metric, lost)}" * bool(lost)

@@ -32,7 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _as_text(decisions: dict[str, Any]) -> str:
     sections = [*decisions.pop("files").items(), ("All files", decisions)]
-    return summary.paragraphs(*(f"{printable(name)}\n{_lines(own)}" for name, own in sections))
+    return summary.paragraphs(
+        *(f"{printable(name)}\n{_lines(section)}" for name, section in sections)
+    )
 
 
 def _lines(decisions: Mapping[str, Any]) -> str:

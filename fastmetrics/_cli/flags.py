@@ -47,8 +47,8 @@ _cells = partial(_one_of, get_args(Counts))
 
 def _pair(parse: Callable[[str], Any], text: str) -> tuple[Any, Any]:
     values = [
-        None if own == "auto" else parse(own)
-        for own in ([text] if text == "," else text.split(",", 1))
+        None if word == "auto" else parse(word)
+        for word in ([text] if text == "," else text.split(",", 1))
     ]
     return values[0], values[-1]
 

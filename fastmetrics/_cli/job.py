@@ -54,7 +54,9 @@ class Loader:
             [flags["first"], *flags["others"]] if "first" in flags else [flags["scores"]]
         )
         given = [flags.get(name) or [] for name in _INPUTS]
-        specs = [str(spec) for own in given for spec in (own if isinstance(own, list) else [own])]
+        specs = [
+            str(spec) for value in given for spec in (value if isinstance(value, list) else [value])
+        ]
         self._paths = [path for path, _ in map(split_spec, specs) if os.path.exists(path)]
         # A column that gives weights or groups is not a label.
         extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by")]
@@ -142,7 +144,7 @@ class Loader:
         return side.numbers() if side.order is None else reordered(side.numbers(), side.order)
 
     def _add_threshold(self, job: Job, text: str) -> None:
-        values = [number(part, decimal_comma=False) for part in text.split(",")]
+        values = [number(word, decimal_comma=False) for word in text.split(",")]
         if None not in values and not os.path.exists(text):
             if len(values) == 2 and text.startswith("0,") and "." not in text and values[1] != 1:
                 raise ValueError(f"Write --threshold {text} with a decimal point.")

@@ -39,7 +39,7 @@ def _inert(cell: Any) -> Any:
     shown = (char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
     starts_formula = "".join(shown).lstrip().startswith(("=", "+", "-", "@"))
     return "'" * (starts_formula or starts_with_gap) + _STEERING.sub(
-        lambda own: printable(own[0]), cell
+        lambda found: printable(found[0]), cell
     )
 
 

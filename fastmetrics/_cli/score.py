@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         found = whole.as_json() | {"task": report.task, "labels": labels}
         if slices:
-            found["groups"] = {key: own.as_json() for key, own in slices.items()}
+            found["groups"] = {key: result.as_json() for key, result in slices.items()}
         print(as_json(found | (bootstrap.as_json() if bootstrap else {})))
         return
     heading = f"{whole.rows:,} rows, " + f"{labels:,} labels, " * (labels > 1) + batch.task

@@ -19,13 +19,16 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join(aligned(rows))
 
 
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _cells(result: Result, metric: str) -> list[str]:
-    own = result.intervals[metric] if result.intervals else None
-    return [f"{result.report[metric]:.6f}", *([f"{own.low:.6f} to {own.high:.6f}"] if own else [])]
+    ends = result.intervals[metric] if result.intervals else None
+    return [
+        f"{result.report[metric]:.6f}",
+        *([f"{ends.low:.6f} to {ends.high:.6f}"] if ends else []),
+    ]
 
 
 def values(whole: Result) -> str:
@@ -39,9 +42,9 @@ def groups(results: dict[str, Result]) -> str:
     tables = []
     for metrics in [[name] for name in first.report] if first.intervals else [list(first.report)]:
         rows = [["group", "rows", *metrics, *["interval"] * bool(first.intervals)]]
-        for key, own in results.items():
-            cells = (cell for metric in metrics for cell in _cells(own, metric))
-            rows.append([key or "(blank)", f"{own.rows:,}", *cells])
+        for key, result in results.items():
+            cells = (cell for metric in metrics for cell in _cells(result, metric))
+            rows.append([key or "(blank)", f"{result.rows:,}", *cells])
         tables.append(table(rows))
     return paragraphs(*tables)
 
@@ -70,9 +73,9 @@ def worst_labels(report: Report, count: int) -> str:
 def notes(whole: Result, slices: dict[str, Result]) -> str:
     lines = list(_notes(whole.report))
     intervals = (whole.intervals or {}).items()
-    lines += [lost_label(name, own.undefined) for name, own in intervals if own.undefined]
+    lines += [lost_label(name, ends.undefined) for name, ends in intervals if ends.undefined]
     for name in whole.report:
-        if touched := sum(name in own.report.undefined for own in slices.values()):
+        if touched := sum(name in result.report.undefined for result in slices.values()):
             lines.append(f"{name}: met a 0/0 in {touched:,} of the {len(slices):,} groups.")
     return "\n".join(map(printable, lines))
 

@@ -42,7 +42,9 @@ class Result:
         found = {"metrics": report, "rows": self.rows, **remarks}
         if self.intervals is None:
             return found
-        return found | {"intervals": {key: named(own) for key, own in self.intervals.items()}}
+        return found | {
+            "intervals": {key: named(interval) for key, interval in self.intervals.items()}
+        }
 
 
 def named(result: Any) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def _sparse(
         first, last = int(indptr[start]), int(indptr[stop])
         values = as_numbers(data.items(first, last)[:, np.newaxis], path)[:, 0]
         entries = indices.items(first, last).astype(np.int64), widen(values)
-        own = indptr[start : stop + 1].astype(np.int64) - first
-        return Csr(own, *entries, columns, is_truth, path, start)
+        starts = indptr[start : stop + 1].astype(np.int64) - first
+        return Csr(starts, *entries, columns, is_truth, path, start)
 
     return sparse_matrix(path, rows, columns, read, int(indptr[-1]))

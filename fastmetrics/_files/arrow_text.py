@@ -82,7 +82,9 @@ def parse_table(
             data, delimiter, fields, types | dict.fromkeys(empty, pa.binary()), **options
         )
         for column in table.columns[len(wanted) :] if empty else ():
-            if any(np.frombuffer(part.buffers()[1], np.int32)[len(part)] for part in column.chunks):
+            if any(
+                np.frombuffer(chunk.buffers()[1], np.int32)[len(chunk)] for chunk in column.chunks
+            ):
                 return None
         table = table.select(range(len(wanted)))
         if booleans:

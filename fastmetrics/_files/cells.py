@@ -26,8 +26,8 @@ def hold_labels(truth: Side, scores: Side, flags: Flags) -> tuple[bool, bool]:
                 "FILE:COLUMN."
             )
     first, second = (
-        own if said is None else said != "numbers"
-        for own, said in zip(found, flags.cells, strict=True)
+        guessed if said is None else said != "numbers"
+        for guessed, said in zip(found, flags.cells, strict=True)
     )
     return first, second
 

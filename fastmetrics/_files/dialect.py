@@ -59,10 +59,10 @@ def could_be_lists(lines: list[str]) -> bool:
     if len(first) > 1 and any(KEY_NAME.fullmatch(w) or COLUMN_NAME.fullmatch(w) for w in first):
         return False
     body = others if others and not any(map(is_number, first)) else lists
-    words = {word for own in body for word in own}
+    words = {word for row in body for word in row}
     numbers = set(filter(is_number, words))
     return (
-        all(len(set(own)) == len(own) for own in body)
+        all(len(set(row)) == len(row) for row in body)
         and (not numbers or (numbers == words and all(map(is_whole, numbers))))
         and not {word.lower() for word in words} <= {"0", "1", *BOOLEANS}
     )
@@ -71,9 +71,9 @@ def could_be_lists(lines: list[str]) -> bool:
 def _are_phrases(lines: list[str], widths: list[int]) -> bool:
     """Such as `Paris` and `Zone 1`: words that repeat or vary in number, and no fraction."""
     words = [line.split() or [""] for line in lines[len(lines) // 2 :]]
-    if any(is_number(word) and not is_whole(word) for own in words for word in own):
+    if any(is_number(word) and not is_whole(word) for row in words for word in row):
         return False
-    if not all(number(own[0]) is None for own in words):
+    if not all(number(row[0]) is None for row in words):
         return False
     starts = [line.split()[:1] for line in lines[1:]]
     repeats = any(starts.count(start) > 1 for start in starts[:_SNIFFED_LINES])

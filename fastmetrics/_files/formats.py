@@ -22,7 +22,7 @@ def split_spec(spec: str) -> tuple[str, str | None]:
     return spec, None
 
 
-def open_file(source: Source, part: str | None, hints: Hints, *, is_truth: bool = False) -> File:
+def open_file(source: Source, member: str | None, hints: Hints, *, is_truth: bool = False) -> File:
     magic = source.head(8)
     if re.match(rb"\x80[\x02-\x05]", magic):
         raise ValueError(
@@ -32,7 +32,7 @@ def open_file(source: Source, part: str | None, hints: Hints, *, is_truth: bool 
     if magic.startswith(b"\x93NUMPY") or source.suffix == ".npy":
         return open_npy(source)
     if magic.startswith(b"PK\x03\x04") or source.suffix == ".npz":
-        return open_npz(source, part, is_truth=is_truth)
+        return open_npz(source, member, is_truth=is_truth)
     if magic.startswith(b"PAR1\x15") or source.suffix == ".parquet":
         return ParquetTable(source)
     head = head_lines(source, hints.skipped or 0)

@@ -100,7 +100,7 @@ class LabelColumn:
                 self._flags.label_separator or self._is_one_word(word)
             )
             is_several = is_several and all(
-                self._is_one_word(own) or is_whole(own) for own in smaller
+                self._is_one_word(piece) or is_whole(piece) for piece in smaller
             )
             words += smaller if is_several else [word]
         return words
@@ -148,7 +148,7 @@ class LabelColumn:
         found += f", which is not one of the labels: {listed(names)}."
         if self._flags.task in (None, "multilabel") and len(self.words[word]) < 60:
             cell = self.words[word]
-            if all(self._known.find(own) is None for own in self._split(cell)):
+            if all(self._known.find(word) is None for word in self._split(cell)):
                 flag = f"--no-label {shlex.quote(cell)}"
                 found += f" If {cell!r} means that no label is true, pass {flag}."
         return found
@@ -173,8 +173,8 @@ class LabelColumn:
     def as_classes(self, ids: dict[str, float]) -> Matrix:
         def read(start: int, stop: int) -> Array:
             cells = self._read(start, stop).tolist()
-            own = {cell: [*map(ids.get, self._split(cell)), math.nan][0] for cell in set(cells)}
-            return np.array([*map(own.get, cells)], np.float64)[:, np.newaxis]
+            of_cell = {cell: [*map(ids.get, self._split(cell)), math.nan][0] for cell in set(cells)}
+            return np.array([*map(of_cell.get, cells)], np.float64)[:, np.newaxis]
 
         matrix = dense_matrix(self.side.name, self.side.file.rows, 1, read)
         return replace(matrix, block_rows=TEXT_ROWS)
@@ -191,8 +191,8 @@ class LabelColumn:
 
         def read(start: int, stop: int) -> Csr:
             cells = self._read(start, stop).tolist()
-            own = {cell: ranks_of(cell) for cell in set(cells)}
-            lists = [own[cell] for cell in cells]
+            of_cell = {cell: ranks_of(cell) for cell in set(cells)}
+            lists = [of_cell[cell] for cell in cells]
             indices = np.array([label for row in lists for label in row], np.int64)
             indptr, ones = offsets(np.array(list(map(len, lists)))), np.ones(len(indices), np.uint8)
             ranks = (
@@ -215,10 +215,10 @@ def with_one_separator(sides: Sequence[Side], flags: Flags) -> list[LabelColumn]
     columns = [LabelColumn(side, flags.label_names, flags) for side in sides]
     strongest = min((column.separator or " " for column in columns), key=_SEPARATORS.find)
     return [
-        LabelColumn(own.side, flags.label_names, flags, strongest)
-        if own.separator == " " != strongest
-        else own
-        for own in columns
+        LabelColumn(column.side, flags.label_names, flags, strongest)
+        if column.separator == " " != strongest
+        else column
+        for column in columns
     ]
 
 

@@ -155,7 +155,7 @@ class _Table:
         if header is not None:
             return header + 1, records[header]
         titles = records[:highest]
-        first = next((at for at, own in enumerate(titles) if not self._is_title(own.fields)), 0)
+        first = next((at for at, title in enumerate(titles) if not self._is_title(title.fields)), 0)
         if first and self._delimiter not in (SPACES, WHOLE_LINE):
             line, above = records[first - 1]
             if sum(map(bool, above)) > 1 and line + 1 == records[first].line:
@@ -200,7 +200,7 @@ class _Table:
         elif len(fields) < self._used or any(fields[self.width :]):
             return False
         names = self.names(fields)
-        own = [names[field] for field in self._numeric]
+        headings = [names[field] for field in self._numeric]
         if not all(names[field] for field in self._numeric if field):
             return False
         if self._hints.header or (
@@ -209,16 +209,20 @@ class _Table:
             return True
         if not self._numeric:
             return self._names_columns(at, below)
-        if len(own) == 1 and any(row[self._numeric[0]] == own[0] for row in below):
+        if len(headings) == 1 and any(row[self._numeric[0]] == headings[0] for row in below):
             return False
-        if own and below and {name.lower() for name in own} & {*BOOLEANS}:  # as classes' names
+        if (
+            headings and below and {name.lower() for name in headings} & {*BOOLEANS}
+        ):  # as classes' names
             cells = [row[field] for row in below for field in self._numeric]
             if any(map(is_number, cells)) and not any(cell.lower() in BOOLEANS for cell in cells):
-                return len(set(own)) == len(own) and all(n.isalpha() for n in own if is_number(n))
-        numbers = [name for name in own if is_number(name)]
+                return len(set(headings)) == len(headings) and all(
+                    n.isalpha() for n in headings if is_number(n)
+                )
+        numbers = [name for name in headings if is_number(name)]
         if len(set(numbers)) < len(numbers) or not all(is_whole(n) or n.isalpha() for n in numbers):
             return False
-        words = [name for name in own if not self._is_value(name)]
+        words = [name for name in headings if not self._is_value(name)]
         beyond = any(number(name) not in (0, 1) for name in numbers)
         named_key = KEY_NAME.fullmatch(names[0]) or (names[0] in words and len(keys) > 2)
         if (keyed and named_key) or (words and (beyond or len(words) > len(numbers))):

@@ -43,11 +43,11 @@ def _read_chunks(source: Source, skipped: int = 0) -> Iterator[bytes]:
 
         start = file.read(len(BOM_UTF8)).removeprefix(BOM_UTF8)
         while chunk := b"".join([start, file.read(CHUNK_BYTES), rest_of_line()]):
-            parts, quotes, start = [chunk], chunk.count(b'"') if b'"' in chunk else 0, b""
-            while quotes % 2 and len(parts) < _LINES_IN_QUOTES and (line := rest_of_line()):
-                parts.append(line)
+            joined, quotes, start = [chunk], chunk.count(b'"') if b'"' in chunk else 0, b""
+            while quotes % 2 and len(joined) < _LINES_IN_QUOTES and (line := rest_of_line()):
+                joined.append(line)
                 quotes += line.count(b'"')
-            chunk = b"".join(parts)
+            chunk = b"".join(joined)
             if not chunk.isascii():
                 chunk.decode()  # raises here, where the source explains it
             if b"\r" in chunk:

@@ -56,11 +56,11 @@ class Matcher:
 
     def match(self, truth: Side, models: Sequence[Side], train: Side | None) -> Matched:
         found = [hold_labels(truth, scores, self._flags) for scores in models]
-        worded = [truth] * any(own for own, _ in found)
-        for scores, (_, own) in zip(models, found, strict=True):
+        worded = [truth] * any(has_words for has_words, _ in found)
+        for scores, (_, has_words) in zip(models, found, strict=True):
             # Another model's names make this one's ids names too.
             ids = worded and scores.width == 1 and self._flags.task == MULTICLASS
-            worded += [scores] * bool(own or (ids and self._flags.cells[1] != "numbers"))
+            worded += [scores] * bool(has_words or (ids and self._flags.cells[1] != "numbers"))
         sides = [truth, *models]
         if not worded:
             matched = self._of_numbers(truth, models)
@@ -112,7 +112,7 @@ class Matcher:
         """Some sides have a column for each label, and the others name their labels."""
         flags, wide = self._flags, [side for side in sides if side.width > 1]
         named = {side.name: column_names(side, flags) for side in wide}
-        names, width = self._union([own for own in named.values() if own]), wide[0].width
+        names, width = self._union([given for given in named.values() if given]), wide[0].width
         columns = [self._column(side, names, is_truth=side is sides[0]) for side in worded]
         ids, numbers = columns[0].ids_in_use(), column_numbers(names)
         for side in wide if sides[0].cells == "classes" else ():
@@ -130,11 +130,11 @@ class Matcher:
         elif names and numbers and (are_class_ids(numbers) or flags.task == BINARY):
             names, numbers = tuple(names[at] for at in np.argsort(numbers)), sorted(numbers)
         width = len(names) if names else width
-        if any(own and len(own) < width for own in named.values()):
+        if any(given and len(given) < width for given in named.values()):
             self._note(
                 f"The models' columns differ. All are scored over the same {width:,} labels."
             )
-        by_number = {own: at for at, own in enumerate(numbers or ()) if match == "number"}
+        by_number = {id_: at for at, id_ in enumerate(numbers or ()) if match == "number"}
         self._of_ids = range(width) if match == "position" else by_number
 
         matrices = {
@@ -149,9 +149,9 @@ class Matcher:
 
     def _union(self, many: list[tuple[str, ...]]) -> tuple[str, ...] | None:
         names = many[0] if many else ()
-        for own in many[1:]:
+        for more in many[1:]:
             known = set(names)
-            names += tuple(name for name in respelt(own, names) if name not in known)
+            names += tuple(name for name in respelt(more, names) if name not in known)
         return names or None
 
     def _column(self, side: Side, names: Sequence[str] | None, *, is_truth: bool) -> LabelColumn:
@@ -224,13 +224,13 @@ class Matcher:
         return -1 if is_no_label or self._of_ids or any(map(is_number, names or ())) else ignored
 
     def _in_order(
-        self, side: Side, own: Sequence[str] | None, names: Sequence[str] | None
+        self, side: Side, given: Sequence[str] | None, names: Sequence[str] | None
     ) -> Matrix:
         """Without names, since the engine would match ids to them once more."""
         matrix = replace(side.numbers(), names=None)
-        if not (own and names) or (own := respelt(own, names)) == names:
+        if not (given and names) or (given := respelt(given, names)) == names:
             return matrix
-        places = {name: at for at, name in enumerate(own)}
+        places = {name: at for at, name in enumerate(given)}
         side.moved = [places.get(name, -1) for name in names]
         if -1 not in side.moved:
             return matrix.select(side.moved)
@@ -253,7 +253,7 @@ class Matcher:
                 side.cells = "lists" if task == MULTILABEL else "classes"
         names = tuple(flags.label_names or shared_names(columns))
         if not flags.label_names and any(
-            len(shared_names([columns[0], own])) < len(names) for own in columns[1:]
+            len(shared_names([columns[0], column])) < len(names) for column in columns[1:]
         ):
             self._note(
                 f"The models name different labels. All are scored over the same {len(names):,}."
@@ -261,7 +261,7 @@ class Matcher:
         self._of_ids = (
             {} if any(map(is_number, names)) or not flags.label_names else range(len(names))
         )
-        true, *models = (self._matrix(own, names, len(names), truth) for own in columns)
+        true, *models = (self._matrix(column, names, len(names), truth) for column in columns)
         return Matched(true, models, task, names)
 
     def _task_of(self, columns: list[LabelColumn]) -> str:
@@ -285,11 +285,11 @@ class Matcher:
 
     def _of_two_classes(self, sides: list[Side], worded: list[Side]) -> Matched:
         """The positive class is the one that the flag, or else the column of scores, names."""
-        named = [side.names for side in sides if not any(side is own for own in worded)]
+        named = [side.names for side in sides if not any(side is other for other in worded)]
         positive = (self._flags.label_names or (named and named[0]) or [""])[-1]
         matrices = []
         for side in sides:
-            if any(side is own for own in worded):
+            if any(side is other for other in worded):
                 side.cells = "classes"
                 matrices.append(LabelColumn(side, None, self._flags, None).as_binary(positive))
             else:
@@ -314,8 +314,8 @@ def _are_rankings(column: LabelColumn, classes: Sequence[str]) -> bool:
         if known.find(cell) is None
     )
     return any(
-        len(own) > 1 and all(known.find(word.strip("[]'\"")) is not None for word in own)
-        for own in lists
+        len(words) > 1 and all(known.find(word.strip("[]'\"")) is not None for word in words)
+        for words in lists
     )
 
 

@@ -25,10 +25,10 @@ class Reader:
         self._sources: dict[str, Source] = {}
 
     def open(self, spec: str, role: Role | None = None) -> File:
-        flags, (path, part) = self.flags, split_spec(spec)
+        flags, (path, member) = self.flags, split_spec(spec)
         if path not in self._sources:
             self._sources[path] = Source(path, flags.quotes)
-        hints = Hints(names=[name for name in (*(flags.id or "").split(","), part) if name])
+        hints = Hints(names=[name for name in (*(flags.id or "").split(","), member) if name])
         if role:
             separator, skipped = (
                 flags.separator[role == "scores"],
@@ -41,11 +41,11 @@ class Reader:
                 skipped,
                 " If classes have names, pass --cells classes." * (flags.task == MULTICLASS),
             )
-        return open_file(self._sources[path], part, hints, is_truth=role == "truth")
+        return open_file(self._sources[path], member, hints, is_truth=role == "truth")
 
     def side(self, spec: str, file: File, key: str | None) -> Side:
-        part = split_spec(spec)[1] if file.is_table else None
-        side = choose_columns(spec, file, part, key, self.flags.ignore_columns, self.note)
+        member = split_spec(spec)[1] if file.is_table else None
+        side = choose_columns(spec, file, member, key, self.flags.ignore_columns, self.note)
         self.reading.sides[spec] = side
         return side
 
@@ -113,7 +113,9 @@ class Reader:
         width = flags.num_classes or len(flags.label_names or ()) or max(known, default=0)
         if not width:
             lists = [LabelColumn(side, None, flags) for side in sides if side.name not in files]
-            named = [1 + own for column in lists for own in column.ids_in_use() if own < 10**8]
+            named = [
+                1 + label for column in lists for label in column.ids_in_use() if label < 10**8
+            ]
             width = max(2, *named, *(file.labels_named() for file in files.values()))
             self.note(
                 f"No file says how many labels there are. Taking {width:,}; see --num-classes."

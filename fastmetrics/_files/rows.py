@@ -53,10 +53,10 @@ def _first_is_a_label(file: File, other: File, names: Sequence[str] | None) -> b
     words = {fold(word) for word in [first, *tokens(first)]}
     if words & {*map(fold, names or other.names or ())}:
         return True
-    for own in {file, other}:
-        if own.doubt == Doubt.WORDS:
-            read = own.text(own.width - 1)
-            for start, stop in spans(own.rows):
+    for each in {file, other}:
+        if each.doubt == Doubt.WORDS:
+            read = each.text(each.width - 1)
+            for start, stop in spans(each.rows):
                 cells = set(read(start, stop)[not start :].tolist())
                 if words & {fold(word) for cell in cells for word in [cell, *tokens(cell)]}:
                     return True
@@ -68,7 +68,9 @@ def _keep_blank_rows(first: File, second: File) -> None:
     ours, theirs = first.open_lines, second.open_lines
     if ours and theirs and ours.gaps and theirs.gaps:
         cells = (file.sample(0) for file in (first, second) if isinstance(file, TextTable))
-        lists = any(len(tokens(cell)) > 1 and not is_number(cell) for own in cells for cell in own)
+        lists = any(
+            len(tokens(cell)) > 1 and not is_number(cell) for column in cells for cell in column
+        )
         if ours.gaps != theirs.gaps or lists:
             rows = max(ours.to_last_filled, theirs.to_last_filled)
             first.fit(rows)

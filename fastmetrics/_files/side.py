@@ -189,8 +189,10 @@ def choose_columns(
     if not file.is_table and joined is None:
         return replace(side, columns=range(file.width))
 
-    side.left_out = {column: "ignored" for own in dropped for column in own.columns}
-    side.left_out |= {column: "key" for own in (own_key, key) if own for column in own.columns}
+    side.left_out = {column: "ignored" for ignored in dropped for column in ignored.columns}
+    side.left_out |= {
+        column: "key" for found in (own_key, key) if found for column in found.columns
+    }
     side.left_out |= dict.fromkeys(file.index if index else (), "index")
     columns = [column for column in range(file.width) if column not in side.left_out]
     if file.names and len(columns) > 1:

@@ -29,8 +29,8 @@ class Block:
         weights = None if self.weights is None else self.weights[rows]
         return Block(truth, scores, weights, 0, self.omit_nan)
 
-    def pieces(self) -> Iterator["Block"]:
-        """The block in parts small enough to copy."""
+    def runs(self) -> Iterator["Block"]:
+        """The block in runs of rows small enough to copy."""
         dense = [side for side in (self.truth, self.scores) if not isinstance(side, Csr)]
         return self.split(piece_rows(max((side.shape[1] for side in dense), default=1)))
 

@@ -94,13 +94,13 @@ class Rules:
 
     def check(self, block: Block, hidden: Array | None = None) -> None:
         """Raise for the first bad value that is not `hidden`, if there is one."""
-        for piece in block.pieces():
-            start = piece.first_row - block.first_row
-            mask = None if hidden is None else hidden[start : start + len(piece)].ravel()
-            truth = _Cells(piece.truth, self.truth_argument)
-            scores = _Cells(piece.scores, self.score_argument)
+        for run in block.runs():
+            start = run.first_row - block.first_row
+            mask = None if hidden is None else hidden[start : start + len(run)].ravel()
+            truth = _Cells(run.truth, self.truth_argument)
+            scores = _Cells(run.scores, self.score_argument)
             search = self._in_classes if self.task == MULTICLASS else self._in_labels
-            faults = [*search(truth, scores, mask, piece.omit_nan), *_in_weights(piece.weights)]
+            faults = [*search(truth, scores, mask, run.omit_nan), *_in_weights(run.weights)]
             if faults:
                 first = min(faults, key=lambda fault: (fault.row, fault.column or 0))
                 argument, row, column, *words = first.args
@@ -108,7 +108,7 @@ class Rules:
                     column = self.score_columns[column]
                 elif argument == self.truth_argument and self.truth_columns and column is not None:
                     column = self.truth_columns[column]
-                raise type(first)(argument, piece.first_row + row, column, *words)
+                raise type(first)(argument, run.first_row + row, column, *words)
 
     def _ignored(self, values: Array) -> Array:
         if self.ignore_index is None:

@@ -1,4 +1,4 @@
-"""Add one cell at a time to a flat table of counters."""
+"""Add one cell at a time to a flat table of tallies."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def two_sum(left: Array, right: Array) -> tuple[Array, Array]:
 
 @inlined
 def add_row(table: Array, place: int, weights: Array | None, row: int) -> None:
-    """Add 1 to a counter, or the row's weight to a (sum, lost) pair of floats.
+    """Add 1 to a tally, or the row's weight to a (sum, lost) pair of floats.
 
     Cells that no entry names are found as the total less all the others. Carrying what rounding
     loses keeps that difference accurate however small it is.

@@ -1,6 +1,6 @@
 """Fixed-width vectors for kernels, lowered to LLVM's portable vector instructions.
 
-LLVM sizes an auto-vectorized loop by its widest type, so byte counters beside float32 scores get
+LLVM sizes an auto-vectorized loop by its widest type, so byte tallies beside float32 scores get
 a quarter of a register. With these types a kernel states its width. Operators act lane by lane
 and wrap around; a scalar operand takes the vector's type; comparisons give boolean vectors.
 """

@@ -126,11 +126,11 @@ def calibration(table: Array, of_top_score: bool, axes: Any) -> None:
 
 def confusion(table: Array, names: Sequence[str], classes: int, axes: Any) -> None:
     shares = np.nan_to_num(divide(table, table.sum(axis=1, keepdims=True)))
-    part = f": the {len(names) - 1} of {classes:,} with most errors" * (classes > len(names))
+    which = f": the {len(names) - 1} of {classes:,} with most errors" * (classes > len(names))
     counts_fit = len(names) <= 10 and table.max() < 1e5 and not (table % 1).any()
     written = table if counts_fit else np.round(100 * shares)
     across = "predicted" if counts_fit else "predicted, in % of the true class"
-    axes.set(title="Confusion" + part, xlabel=across, ylabel="true")
+    axes.set(title="Confusion" + which, xlabel=across, ylabel="true")
     # The square root brings out the small shares, which are the errors.
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     texts, size = list(map(as_text, names)), "small" if len(names) <= 10 else "x-small"

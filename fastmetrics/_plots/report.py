@@ -124,7 +124,7 @@ def _confusion(state: State, batch: Batch, name_of: Callable[[int], str], axes: 
     positions[shown] = np.arange(len(shown))
     names = [*map(name_of, shown.tolist()), f"{len(seen) - len(shown):,} others"][:size]
     table = np.zeros((size, size))
-    for block in (rows for whole in blocks_here(batch) for rows in whole.pieces()):
+    for block in (rows for whole in blocks_here(batch) for rows in whole.runs()):
         true, predicted = class_pairs(batch, block) + 1  # a row that is left out becomes 0
         table += count_table(true, predicted, block.weights, np.append(-1, positions), size)
     panels.confusion(table, names, len(seen), axes)

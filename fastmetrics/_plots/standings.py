@@ -35,14 +35,16 @@ def plot_standings(
         tidy(values, "", metric, "")
         tidy(gaps, "", f"{metric} less the best's, on the same resamples", "")
         gaps.axvline(0, color="black", linewidth=1)
-        for line, own in enumerate(standings):
-            colour = BLUE if own.like_best else GREY
+        for line, standing in enumerate(standings):
+            colour = BLUE if standing.like_best else GREY
             for axes, (point, *ends) in (
-                (values, (own.value, own.low, own.high)),
-                (gaps, (own.difference, own.difference_low, own.difference_high)),
+                (values, (standing.value, standing.low, standing.high)),
+                (gaps, (standing.difference, standing.difference_low, standing.difference_high)),
             ):
                 axes.plot(ends, [line, line], color=colour, linewidth=2)
                 axes.plot(point, line, "o", color=colour)
-        values.set_yticks(range(len(standings)), [as_text(own.model, 50) for own in standings])
+        values.set_yticks(
+            range(len(standings)), [as_text(standing.model, 50) for standing in standings]
+        )
         values.set_ylim(len(standings) - 0.4, -0.6)
     return figure

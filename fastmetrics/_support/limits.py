@@ -1,6 +1,6 @@
 """Stated limits, and the block sizes that keep memory flat."""
 
-# Labels, or classes. Their counters take 32 bytes each: 1.6 GB at the limit.
+# Labels, or classes. Their tallies take 32 bytes each: 1.6 GB at the limit.
 MAX_LABELS = 50_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
@@ -40,7 +40,7 @@ def check_resampled_labels(labels: int) -> None:
 
 
 def check_width(labels: int, what: str) -> None:
-    """Refuse a job whose counters could not be held."""
+    """Refuse a job whose tallies could not be held."""
     if labels > MAX_LABELS:
         raise ValueError(
             f"{what} is {labels:,}, above the limit of {MAX_LABELS:,} labels or classes. "

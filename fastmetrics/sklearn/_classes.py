@@ -68,9 +68,9 @@ def _code_text(text: Array) -> Coded:
         codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
         return Coded(codes, _checked_values(np.fromiter(code_of, object)))
     capacity = min(_HASHED, 1 << len(text).bit_length())
-    slots, firsts = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
+    table, firsts = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
     characters, codes = np.ascontiguousarray(text).view(np.uint32), np.empty(len(text), np.int32)
-    if number_strings(1, characters, slots, firsts, codes):
+    if number_strings(1, characters, table, firsts, codes):
         values, inverse = np.unique(text, return_inverse=True)
         return Coded(inverse, values)
     return Coded(codes, text[firsts[: codes.max() + 1]])
@@ -109,8 +109,10 @@ def encode(*targets: Any) -> tuple[list[Array], Array]:
             return ids, np.arange(low, high + 1)
     coded = [t if isinstance(t, Coded) else _code_numbers(t) for t in targets]
     expect(is_text(coded[0].values) == is_text(coded[-1].values), "all strings or all numbers")
-    values = np.unique(np.concatenate([own for _, own in coded]))
-    return [values.searchsorted(own).astype(np.int32).take(codes) for codes, own in coded], values
+    values = np.unique(np.concatenate([classes for _, classes in coded]))
+    return [
+        values.searchsorted(classes).astype(np.int32).take(codes) for codes, classes in coded
+    ], values
 
 
 def _is_ids(vector: Array) -> bool:

@@ -87,9 +87,11 @@ def _all_labels(decisions: Indicators | ClassPairs, y_true: Data, y_pred: Data) 
 def _number_type(data: Data) -> np.dtype[Any]:
     """scikit-learn reads pandas' nullable types, and its categories of booleans, as floats."""
     dtype, is_frame = as_array(data).dtype, is_instance(data, "pandas", "DataFrame")
-    own = data.dtypes.iloc[0] if is_frame else getattr(data, "dtype", dtype)
-    extended = is_instance(own, "pandas.api.extensions", "ExtensionDtype")
-    return np.dtype(np.float64) if extended and (own.kind != "O" or dtype.kind == "b") else dtype
+    declared = data.dtypes.iloc[0] if is_frame else getattr(data, "dtype", dtype)
+    extended = is_instance(declared, "pandas.api.extensions", "ExtensionDtype")
+    return (
+        np.dtype(np.float64) if extended and (declared.kind != "O" or dtype.kind == "b") else dtype
+    )
 
 
 def _names(labels: Array, target_names: Data) -> list[Any]:

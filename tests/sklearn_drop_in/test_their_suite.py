@@ -23,4 +23,4 @@ def test_their_suite(tmp_path, record_property):
         f"{theirs:,} were handed over",
     )
     assert passed > 2000
-    assert ours > theirs > 0  # many of their tests are of invalid input
+    assert 0.77 < ours / (ours + theirs) < 1  # many of their tests are of invalid input

@@ -55,12 +55,12 @@ class ClassCounts(PairCounts):
 
     def add(self, block: Block) -> None:
         in_place = all(map(_is_read_in_place, (block.truth, block.scores)))
-        for piece in [block] if in_place else block.pieces():
-            truth, predicted = _true_ids(self._batch, piece), _predicted_ids(self._batch, piece)
-            faults = self.count(truth, predicted, piece.weights)
-            check_faults(self._batch, piece, faults)
+        for run in [block] if in_place else block.runs():
+            truth, predicted = _true_ids(self._batch, run), _predicted_ids(self._batch, run)
+            faults = self.count(truth, predicted, run.weights)
+            check_faults(self._batch, run, faults)
             if faults & BAD_INDEX and self._batch.labels is None:
-                self._count_beyond_tables(truth, predicted, piece.weights)
+                self._count_beyond_tables(truth, predicted, run.weights)
 
     def counts(self) -> Array:
         return self.table(self._batch.labels)

@@ -44,21 +44,21 @@ class GroupCounts:
             tile_rows,
         )
 
-    def add(self, given: Piece, groups: Array) -> None:
-        batch, block = self._batch, given.block
+    def add(self, piece: Piece, groups: Array) -> None:
+        batch, block = self._batch, piece.block
         cuts, widen = cuts_for(batch, dense(block.scores).dtype)
         in_place = all(dense(side).flags.c_contiguous for side in (block.truth, block.scores))
-        for piece in [block] if in_place and not widen else block.pieces():
-            truth, scores = dense(piece.truth), dense(piece.scores)
+        for run in [block] if in_place and not widen else block.runs():
+            truth, scores = dense(run.truth), dense(run.scores)
             values, half = score_values(scores.astype(np.float64) if widen else scores)
-            rule = truth_rule(truth.dtype, batch.options.ignore_index, piece.omit_nan)
+            rule = truth_rule(truth.dtype, batch.options.ignore_index, run.omit_nan)
             faults = count_by_groups(
                 len(self._counts),
                 *(truth_bits(truth).ravel(), rule, values.ravel(), half, as_cycle(cuts)),
-                groups[piece.first_row - block.first_row :][: len(piece)],
+                groups[run.first_row - block.first_row :][: len(run)],
                 *(self._counts, self._workspace),
             )
-            check_faults(batch, piece, faults)
+            check_faults(batch, run, faults)
 
     def totals(self) -> list[Totals]:
         counts = self._counts[:, :-2].sum(axis=0).transpose(0, 2, 1)

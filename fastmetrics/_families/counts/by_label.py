@@ -64,12 +64,12 @@ class DenseCounts:
         else:
             in_place = scores.flags.c_contiguous and truth.flags.c_contiguous
         cuts, widen = cuts_for(self._batch, scores.dtype)
-        for piece in [block] if in_place and not widen else block.pieces():
-            assert not isinstance(piece.scores, Csr)
-            scores = piece.scores.astype(np.float64) if widen else piece.scores
+        for run in [block] if in_place and not widen else block.runs():
+            assert not isinstance(run.scores, Csr)
+            scores = run.scores.astype(np.float64) if widen else run.scores
             count = self._by_columns if by_columns else self._by_rows
-            rows = np.zeros((4, len(piece)), np.int32) if by_row else None
-            check_faults(self._batch, piece, count(piece, *score_values(scores), cuts, rows))
+            rows = np.zeros((4, len(run)), np.int32) if by_row else None
+            check_faults(self._batch, run, count(run, *score_values(scores), cuts, rows))
             of_rows += [] if rows is None else [rows]
         return (
             drop_ignored(np.hstack(of_rows), self._batch.options.ignore_index) if by_row else None

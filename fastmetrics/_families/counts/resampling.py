@@ -89,7 +89,7 @@ class ClassResampler:
         self._weightless: list[Array] = []  # rows of weight 0 still name classes: [row, largest]
 
     def add(self, piece: Piece) -> None:
-        for block in piece.block.pieces():
+        for block in piece.block.runs():
             pairs = class_pairs(self._batch, block)
             kept = (pairs[0] >= 0) & (True if block.weights is None else block.weights > 0)
             true, predicted = self._classes.searchsorted(pairs[:, kept])

@@ -177,9 +177,9 @@ def rank_true_class(thread: int, threads: int, ids: Array, scores: Array, ranks:
     classes = len(scores) // len(ids)
     first, last = share(len(ids), thread, threads)
     for row in range(first, last):
-        own, true, ahead = scores[row * classes : (row + 1) * classes], np.uint64(ids[row]), 0
-        score = own[true]
+        given, true, ahead = scores[row * classes : (row + 1) * classes], np.uint64(ids[row]), 0
+        score = given[true]
         for column in range(np.uint64(classes)):
-            ahead += (own[column] > score) | ((own[column] == score) & (column > true))
+            ahead += (given[column] > score) | ((given[column] == score) & (column > true))
         ranks[row] = ahead
     return 0

@@ -189,8 +189,8 @@ def count_clean_strips(
 
 
 @inlined
-def _count(counters: Array, start: int, mask: Vector) -> None:
-    store(counters, start, load(counters, start, _CLEAN_LANES) + convert(mask, np.uint8))
+def _count(tallies: Array, start: int, mask: Vector) -> None:
+    store(tallies, start, load(tallies, start, _CLEAN_LANES) + convert(mask, np.uint8))
 
 
 @helper

@@ -49,7 +49,7 @@ def is_weight(weight: float) -> bool:
 
 @helper
 def tally_across(codes: Array, strips: int, pitch: int, lanes: Array, upcoming: Array) -> None:
-    """Add each position's outcomes to byte counters `lanes[outcome, position]`."""
+    """Add each position's outcomes to byte tallies `lanes[outcome, position]`."""
     tns, fps, fns, tps = lanes[TN], lanes[FP], lanes[FN], lanes[TP]
     for start in range(0, pitch, WIDTH):
         tn, fp = load(tns, start, WIDTH), load(fps, start, WIDTH)
@@ -69,7 +69,7 @@ def tally_across(codes: Array, strips: int, pitch: int, lanes: Array, upcoming: 
 
 @helper
 def flush_lanes(lanes: Array, pitch: int, counts: Array) -> None:
-    """Move byte counters to `counts[position, outcome]`. A strip may hold several rows of it."""
+    """Move byte tallies to `counts[position, outcome]`. A strip may hold several rows of it."""
     for first in range(0, pitch, len(counts)):
         tn, fp, fn, tp = lanes[TN, first:], lanes[FP, first:], lanes[FN, first:], lanes[TP, first:]
         for position in range(np.uint64(len(counts))):
@@ -109,9 +109,9 @@ def tally_along(codes: Array, start: int, length: int, counts: Array, upcoming: 
 def tally_each(codes: Array, start: int, length: int, counts: Array) -> None:
     """Add each of one strip's outcomes to `counts[outcome, start + position]`."""
     for outcome in range(4):
-        counters = counts[outcome, start:]
+        tallies = counts[outcome, start:]
         for position in range(np.uint64(length)):
-            counters[position] += codes[position] == outcome
+            tallies[position] += codes[position] == outcome
 
 
 @helper
@@ -144,7 +144,7 @@ def weigh_across(codes: Array, weights: Array, counts: Array, upcoming: Array) -
     """Add up to WEIGHED_ROWS rows, with a weight each, to `counts[label, outcome]`.
 
     Two rows have 25 combinations of codes. A table holds what each adds to a label's four
-    counters, so two cells cost one vector addition.
+    tallies, so two cells cost one vector addition.
     """
     rows, labels, faults = len(weights), len(counts), 0
     tables, offsets = scratch(_ALL_TABLES, np.float64), scratch(_ALL_OFFSETS, np.uint8)
@@ -167,6 +167,6 @@ def weigh_across(codes: Array, weights: Array, counts: Array, upcoming: Array) -
             for pair in range(0, _PAIRS, 2):
                 even += load(tables, pair * _TABLE + offsets[pair * WIDTH + lane], 4)
                 odd += load(tables, (pair + 1) * _TABLE + offsets[(pair + 1) * WIDTH + lane], 4)
-            counters = counts[np.uint64(start + lane)]
-            store(counters, 0, load(counters, 0, 4) + (even + odd))
+            tallies = counts[np.uint64(start + lane)]
+            store(tallies, 0, load(tallies, 0, 4) + (even + odd))
     return faults

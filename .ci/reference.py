@@ -1,0 +1,43 @@
+"""Print docs/reference.md, from the docstrings of the public names."""
+
+import inspect
+import re
+
+import fastmetrics
+from fastmetrics import chalearn
+
+
+def call(value):
+    """The parameters, without their types."""
+    parameters = inspect.signature(value).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def text(value):
+    doc = inspect.getdoc(value).partition("\n\nExamples")[0]
+    summary, _, parameters = doc.partition("\n\nParameters\n----------")
+    listed = re.sub(r"\n(\S.*)\n    ", r"\n- `\1`: ", parameters).replace("\n    ", "\n  ")
+    return f"{summary}\n{listed}".rstrip()
+
+
+def entries(module, prefix):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if not callable(value) or (module is fastmetrics and name in chalearn.__all__):
+            continue
+        is_result = name == "Report"  # never made by users
+        yield (
+            f"## {prefix}{name}\n\n" + f"`{name}{call(value)}`\n\n" * (not is_result) + text(value)
+        )
+        for member, held in vars(value).items() if inspect.isclass(value) else ():
+            if not member.startswith("_") and member not in getattr(value, "_fields", ()):
+                shape = "" if isinstance(held, property) else call(getattr(value, member))
+                yield f"**`{name}.{member}{shape}`** {text(getattr(value, member))}"
+
+
+HEAD = """# Reference
+
+Made from the docstrings by `python .ci/reference.py > docs/reference.md`. `help()` also shows an
+example of each. `fastmetrics.sklearn` has [scikit-learn's signatures](moving.md)."""
+print(HEAD, *entries(fastmetrics, ""), *entries(chalearn, "chalearn."), sep="\n\n")
