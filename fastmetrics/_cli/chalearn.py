@@ -61,7 +61,8 @@ def _score(files: ChallengeSet, metric: str | None) -> _Result:
     metric, task = metric or info.get("metric"), info.get("task")
     if metric not in _METRICS:
         raise ValueError(
-            f"{files.info} has the metric {metric!r:.60}, which is not one of {', '.join(_METRICS)}."
+            f"{files.info} has the metric {metric!r:.60}, which is not one of "
+            f"{', '.join(_METRICS)}."
         )
     if task is None:
         raise ValueError(f"{files.info} names no task.")

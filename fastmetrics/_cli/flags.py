@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any, get_args
 
 from fastmetrics import __version__
-from fastmetrics._families.counts.formulas import Counts
-from fastmetrics._files.flags import SEPARATORS
+from fastmetrics._files.flags import SEPARATORS, CellKind
 
 _FORMATS = ".npy, .npz, Parquet, CSV, TSV, whitespace or label:score text"
 
@@ -42,7 +41,7 @@ def _separator(text: str) -> str:
     return _one_of(SEPARATORS, named.get(text, text))
 
 
-_cells = partial(_one_of, get_args(Counts))
+_cells = partial(_one_of, get_args(CellKind))
 
 
 def _pair(parse: Callable[[str], Any], text: str) -> tuple[Any, Any]:

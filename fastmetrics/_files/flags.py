@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 Role: TypeAlias = Literal["truth", "scores"]
-Cells: TypeAlias = Literal["numbers", "classes", "lists"]
+CellKind: TypeAlias = Literal["numbers", "classes", "lists"]
 Match: TypeAlias = Literal["name", "number", "position"]
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " ", "none": "\n"}
@@ -20,7 +20,7 @@ class Flags:
     header: Literal["truth", "scores", "both", "none"] | None = None
     separator: tuple[str | None, str | None] = (None, None)
     skip_lines: tuple[int | None, int | None] = (None, None)
-    cells: tuple[Cells | None, Cells | None] = (None, None)
+    cells: tuple[CellKind | None, CellKind | None] = (None, None)
     quotes: bool | None = None
     label_separator: str | None = None
     no_label: Sequence[str] = ()

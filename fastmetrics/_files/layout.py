@@ -134,7 +134,8 @@ class _Table:
         records, header = self._records, None
         highest = _HIGHEST_HEADER if self._hints.skipped is None else 1
         for at, record in enumerate(records[:highest]):
-            if self._hints.header is not False and self._is_header(at):
+            is_row = header is not None and self._numeric and self._is_row(record.fields)
+            if self._hints.header is not False and not is_row and self._is_header(at):
                 if (
                     header is not None
                     and records[header].line + 1 == record.line
@@ -211,9 +212,8 @@ class _Table:
             return self._names_columns(at, below)
         if len(headings) == 1 and any(row[self._numeric[0]] == headings[0] for row in below):
             return False
-        if (
-            headings and below and {name.lower() for name in headings} & {*BOOLEANS}
-        ):  # as classes' names
+        has_booleans = {name.lower() for name in headings} & {*BOOLEANS}  # as classes' names
+        if has_booleans and below:
             cells = [row[field] for row in below for field in self._numeric]
             if any(map(is_number, cells)) and not any(cell.lower() in BOOLEANS for cell in cells):
                 return len(set(headings)) == len(headings) and all(

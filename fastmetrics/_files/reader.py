@@ -11,6 +11,7 @@ from fastmetrics._files.label_scores import LabelScores
 from fastmetrics._files.labels import LabelColumn
 from fastmetrics._files.layout import Hints
 from fastmetrics._files.matching import Matched, Matcher
+from fastmetrics._files.parquet import ParquetTable
 from fastmetrics._files.reading import Reading
 from fastmetrics._files.side import Note, Side, choose_columns, find_key
 from fastmetrics._files.source import Source
@@ -44,7 +45,7 @@ class Reader:
         return open_file(self._sources[path], member, hints, is_truth=role == "truth")
 
     def side(self, spec: str, file: File, key: str | None) -> Side:
-        member = split_spec(spec)[1] if file.is_table else None
+        member = split_spec(spec)[1] if isinstance(file, TextTable | ParquetTable) else None
         side = choose_columns(spec, file, member, key, self.flags.ignore_columns, self.note)
         self.reading.sides[spec] = side
         return side

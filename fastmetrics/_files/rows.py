@@ -85,9 +85,21 @@ def settle_rows(
     both_csv = all(isinstance(file, TextTable) and file.is_csv for file in files)
     if truth.rows == scores.rows and truth.doubt and scores.doubt:
         unknown = both_csv and truth.doubt == scores.doubt == Doubt.WORDS
-        if scores.doubt == Doubt.ODD_NUMBERING or (
-            unknown and not any(_first_is_a_label(a, b, names) for a, b in (files, files[::-1]))
+        unknown = unknown and not any(
+            _first_is_a_label(a, b, names) for a, b in (files, files[::-1])
+        )
+        if (
+            unknown
+            and truth.rows > 2
+            and truth.sample(truth.width - 1)[0] == scores.sample(scores.width - 1)[0]
         ):
+            assert isinstance(truth, TextTable)
+            assert isinstance(scores, TextTable)
+            note(
+                "The first row of each file is read as a header. If it is data, pass --header none."
+            )
+            return truth.reread(header=True), scores.reread(header=True)
+        if unknown or scores.doubt == Doubt.ODD_NUMBERING:
             raise ValueError(
                 f"The first rows of {truth.path} and {scores.path} could be headers or data. "
                 + _HEADER_FLAG

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._files.file import File, Read
-from fastmetrics._files.flags import Cells
+from fastmetrics._files.flags import CellKind
 from fastmetrics._files.parquet import ParquetTable
 from fastmetrics._files.words import (
     KEY_NAME,
@@ -61,7 +61,7 @@ class Side:
     key: Key | None = None
     index: Key | None = None  # beside another key
     left_out: dict[int, str] = field(default_factory=dict)  # and why
-    cells: Cells = "numbers"
+    cells: CellKind = "numbers"
     label_separator: str | None = None
     order: Array | None = None  # the file's row for each row of the truth
     moved: Sequence[int] | None = None  # its own column for each label

@@ -17,7 +17,8 @@ _FEWEST_ROWS = 64  # each column costs a call, however few rows are taken from i
 def from_pandas(frame: Any, argument: str) -> Matrix:
     names, head = name_tuple(frame.columns), frame.iloc[:1]
     # Two conversions share memory only where both are views.
-    if not _index_columns(names) and np.may_share_memory(head.to_numpy(), head.to_numpy()):
+    is_view = np.may_share_memory(first := head.to_numpy(), head.to_numpy())
+    if is_view and first.dtype != object and not _index_columns(names):
         matrix = from_array(frame.to_numpy(), argument)
         matrix.names = names
     else:

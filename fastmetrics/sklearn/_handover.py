@@ -35,12 +35,9 @@ def drop_in(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
             expect(not _dispatches_arrays(), "array_api_dispatch to be off")
             return function(*args, **kwargs)
         except (ValueError, TypeError) as refusal:
-            cause = refusal
+            cause = refusal.with_traceback(None)
         handed_over[name] += 1
-        try:
-            require("sklearn.metrics", f"This call of {name}, which is unusual or not valid,")
-        except ImportError as missing:
-            raise missing from cause
+        require("sklearn.metrics", f"{name}: {cause} Any other call")
         options = {key: _without_stored_zeros(value) for key, value in kwargs.items()}
         return original(name)(*map(_without_stored_zeros, args), **options)
 

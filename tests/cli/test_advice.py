@@ -59,7 +59,6 @@ CASES = [
     ("y\n" + "1\n" * 300 + "other\n", "y\n" + "1\n" * 301, "--task multiclass", {}),
     ("y\n" + "a b\n" * 300 + "c\n", "y\n" + "a b\n" * 301, "--task multiclass --cells numbers", {}),
     ('note,y\nc,0\n"a,1\nb,1\n', CHANCES + "0.3\n", "", {}),
-    ('note\ty\nc\t0\n"a\t1\nb\nd"\t1\n', CHANCES, "", {}),
 ]
 
 
@@ -73,7 +72,7 @@ def written(name, content):
     if isinstance(content, pd.DataFrame):
         content.to_parquet(path := Path(f"{name}.parquet"))
         return path
-    return save(name, content)
+    return Path(save(name, content))
 
 
 def last_error(result):
