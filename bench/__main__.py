@@ -33,10 +33,12 @@ def _measure(case: Case) -> str:
     ours = seconds[OURS]
     figures = [f"{ours * 1e3:,.{1 if ours > 1e-3 else 3}f} ms"]
     figures += [f"{ours / seconds[READ]:.2f} R"] if READ in seconds else []
-    figures += [
-        f"{peer} {_times(case.peer_slice * seconds[peer] / ours) if peer in seconds else 'skipped'}"
-        for peer in case.peers
-    ]
+    ratios = {
+        peer: case.peer_slice * seconds[peer] / ours for peer in case.peers if peer in seconds
+    }
+    for place, peer in enumerate(sorted(ratios, key=ratios.get)):  # the best peer first, in bold
+        figures.append(("{} {}" if place else "**{} {}**").format(peer, _times(ratios[peer])))
+    figures += [f"{peer} skipped" for peer in case.peers if peer not in seconds]
     figures += [f"{ours / seconds[name]:.2f} of the time of {name}" for name in case.references]
     return ", ".join(figures)
 

@@ -1,13 +1,14 @@
 """What a benchmark case is, and how its contenders are checked and timed."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
+
+from bench.reading import read_all
 
 Call = Callable[..., Any]
 OURS, READ = "fastmetrics", "R"
@@ -50,36 +51,14 @@ class Case:
         return calls
 
 
-@numba.njit(parallel=True)
-def _sum_words(words: np.ndarray) -> np.uint64:
-    total = np.uint64(0)
-    for position in numba.prange(len(words)):
-        total += words[position]
-    return total
-
-
-def read_all(values: Iterable[Any]) -> Callable[[], None]:
-    """The call whose time is R."""
-    return partial(_read, [words for value in values for words in _as_words(value)])
-
-
-def _read(arrays: list[np.ndarray]) -> None:
-    for words in arrays:
-        _sum_words(words)
-
-
-def _as_words(value: Any) -> list[np.ndarray]:
-    arrays = [value.data, value.indices, value.indptr] if hasattr(value, "indptr") else [value]
-    flat = [array.ravel("K").view(np.uint8) for array in arrays]
-    return [array[: len(array) // 8 * 8].view(np.uint64) for array in flat]
-
-
 def best_seconds(calls: dict[str, Any], rounds: int = 15, budget: float = 3.0) -> dict[str, float]:
     """The best of alternating runs. A contender stops once it has used `budget` seconds."""
     runs: dict[str, list[float]] = {name: [] for name, call in calls.items() if call}
     for _ in range(rounds):
         for name, seconds in runs.items():
             if sum(seconds) < budget:
+                if name == READ:  # or it would find the caches as a peer left them
+                    calls[name]()
                 start = time.perf_counter()
                 calls[name]()
                 seconds.append(time.perf_counter() - start)

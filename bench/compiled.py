@@ -18,7 +18,7 @@ def _torch_counts() -> Any:
     import torch
 
     counts = torch.compile(functools.partial(_counts, int32=torch.int32))
-    return lambda *sides: [own.numpy() for own in counts(*map(torch.from_numpy, sides))]
+    return lambda *sides: [count.numpy() for count in counts(*map(torch.from_numpy, sides))]
 
 
 def torch_counts(truth: Any, scores: Any) -> list[Any]:
@@ -34,5 +34,5 @@ def _jax_counts() -> Any:
 
 
 def jax_counts_of_main() -> list[Any]:
-    """Main is copied into JAX's own arrays once, so that the copy is not timed."""
-    return [np.asarray(own) for own in _jax_counts()()]
+    """Main is copied into JAX's count arrays once, so that the copy is not timed."""
+    return [np.asarray(count) for count in _jax_counts()()]

@@ -25,8 +25,13 @@ def lean_numpy(truth: Any, scores: Any) -> float:
 
 
 def weighted_numpy(truth: Any, scores: Any, weights: Any) -> float:
-    true, predicted = truth == 1, scores >= 0.5
-    return _normalized_f1(*(weights @ mask for mask in (true & predicted, predicted, true)))
+    """A few rows at a time, so that the float32 copies stay in the cache."""
+    sums, weights = np.zeros((3, truth.shape[1])), weights.astype(np.float32)
+    for top in range(0, len(truth), 64):
+        rows = slice(top, top + 64)
+        true, predicted = truth[rows].view(bool), scores[rows] >= 0.5
+        sums += weights[rows] @ np.array([true & predicted, predicted, true], np.float32)
+    return _normalized_f1(*sums)
 
 
 def float_matrices(truth: Any, scores: Any) -> float:
@@ -111,7 +116,12 @@ CASES = [
     Case("weights", data.weighted, with_options, "2 R", {"lean NumPy": weighted_numpy}),
     Case("`ignore_index` in 10% of cells", data.ignored, _ignoring, "2 R", NUMPY),
     Case("20 M class-id pairs", data.id_pairs, _ids, "3 R", {"lean NumPy": bincount}),
-    Case(
-        "CSR × CSR, 1 M × 500,000", data.extreme, multilabel, "SciPy 4×", {"SciPy": scipy_by_hand}
+    *(
+        Case(f"CSR × CSR, {name}", inputs, multilabel, "5×", {"SciPy": scipy_by_hand})
+        for name, inputs in {
+            "1 M × 500,000": data.extreme,
+            "the same, unsorted": partial(data.extreme, is_sorted=False),
+            "20,000 rows of 1,000 scores": partial(data.extreme, 20_000, scored=1000),
+        }.items()
     ),
 ]

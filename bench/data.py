@@ -60,18 +60,20 @@ def id_pairs() -> Pair:
     return truth, np.where(random.random(len(truth)) < 0.7, truth, guesses)
 
 
-def extreme(rows: int = 1_000_000, labels: int = 500_000) -> Pair:
+def extreme(
+    rows: int = 1_000_000, labels: int = 500_000, scored: int = 20, is_sorted: bool = True
+) -> Pair:
     """CSR on both sides: 5 true and 20 scored labels a row, 3 of them shared."""
     import scipy.sparse
 
     random = np.random.default_rng(0)
-    drawn = np.sort(random.integers(0, labels - 22, (rows, 22), np.int32), axis=1)
-    drawn = random.permuted(drawn + np.arange(22, dtype=np.int32), axis=1)
+    drawn = np.sort(random.integers(0, labels - scored - 2, (rows, scored + 2), np.int32), axis=1)
+    drawn = random.permuted(drawn + np.arange(scored + 2, dtype=np.int32), axis=1)
 
     def csr(columns: np.ndarray, values: np.ndarray) -> Any:
         indptr = np.arange(rows + 1, dtype=np.int32) * columns.shape[1]
         matrix = scipy.sparse.csr_array((values.ravel(), columns.ravel(), indptr), (rows, labels))
-        return matrix.sorted_indices()
+        return matrix.sorted_indices() if is_sorted else matrix
 
-    scores = random.random((rows, 20), np.float32) ** np.float32([0.5] * 3 + [4] * 17)
+    scores = random.random((rows, scored), np.float32) ** np.float32([0.5] * 3 + [4] * (scored - 3))
     return csr(drawn[:, :5], np.ones((rows, 5), np.uint8)), csr(drawn[:, 2:], scores)

@@ -15,7 +15,8 @@ import numpy as np
 
 import fastmetrics as fm
 from bench import data
-from bench.case import best_seconds, read_all
+from bench.case import best_seconds
+from bench.reading import read_all
 from fastmetrics._cli.main import main
 
 _TEXT_CELLS = 5_000_000

@@ -19,6 +19,12 @@ _FIRST_RESULT = """
 import numpy as np, fastmetrics as fm
 fm.f1_metric(np.zeros(({rows}, 1000), np.uint8), np.zeros(({rows}, 1000), np.float32), 3)
 """
+_REPORT = """
+import numpy as np, fastmetrics as fm
+truth, scores = np.random.default_rng(0).random((2, 5000, 1000), np.float32)
+names = "accuracy precision recall f1 mcc precision@5 ndcg@5 log_loss roc_auc average_precision"
+fm.evaluate(truth < 0.05, scores, names.split())
+"""
 
 
 def megabytes(field: str) -> float:
@@ -44,6 +50,9 @@ def rows() -> Iterator[tuple[str, str, str]]:
     for size in (ROWS, 10 * ROWS) if sys.platform == "linux" else ():
         _, extra = _run(f"from bench.footprint import *; print_extra_memory({size})")
         yield f"extra memory, {size:,} rows", f"{float(extra):.1f} MB", "64 MB"
+    with tempfile.TemporaryDirectory() as cache:
+        cold, _ = _run(_REPORT, NUMBA_CACHE_DIR=cache)
+        yield "a report of ten metrics, cold cache", f"{cold:.1f} s", "5 s"
     for label, size in ("serial", 10), ("parallel", 5000):
         program = _FIRST_RESULT.format(rows=size)
         with tempfile.TemporaryDirectory() as cache:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import fastmetrics as fm
-from bench import data
+from bench import data, peers
 from bench.case import Call, Case
 
 TOP = ["precision@1", "precision@5", "ndcg@5"]
@@ -71,19 +71,59 @@ def _ten_times_the_rows() -> data.Pair:
 
 def _ranking_peers(family: str, function: str) -> dict[str, Call]:
     return {
+        "rapidstats": partial(peers.rapidstats, family),
         "scikit-learn": partial(scikit_learn, family),
         "torchmetrics": partial(torchmetrics, function),
     }
 
 
-_AUC = metrics("roc_auc")
-_BESIDE_ONE = {"target": "1.5 of one", "references": {"`roc_auc`": _AUC}}
+def _logits() -> data.Pair:
+    """Of a language model: 504 tokens, and a vocabulary of 50,257."""
+    random = np.random.default_rng(0)
+    tokens, logits = (
+        random.integers(0, 50_257, 504),
+        3 * random.standard_normal((504, 50_257), np.float32),
+    )
+    logits[np.arange(504), tokens] += 11
+    return tokens, logits
+
+
+def torch_hits(tokens: Any, logits: Any) -> list[float]:
+    import torch
+
+    return [
+        (torch.from_numpy(logits).topk(5).indices.numpy() == tokens[:, None]).sum() / len(tokens)
+    ]
+
+
+def torch_cross_entropy(tokens: Any, logits: Any) -> list[float]:
+    import torch
+
+    return [torch.nn.functional.cross_entropy(*map(torch.from_numpy, (logits, tokens))).item()]
+
+
+def _with_outliers(scores: Any) -> Any:
+    """The lowest positive of each label is far below the rest, and the highest far above."""
+    scores, truth, labels = scores.copy(), data.main()[0], np.arange(data.LABELS)
+    scores[truth.argmax(axis=0), labels] = -1e30
+    scores[len(truth) - 1 - truth[::-1].argmax(axis=0), labels] = 1e30
+    return scores
+
+
+_AUC, _NUMPY = metrics("roc_auc"), {"lean NumPy": peers.numpy_auc}
+_BESIDE_NUMPY = {"NumPy's AUC": peers.numpy_auc}
 _HARD = {
     "constant scores": _changed(lambda scores: np.full_like(scores, 0.5)),
     "two distinct scores": _changed(np.round),
     "sorted scores": _changed(lambda scores: np.sort(scores, axis=None).reshape(scores.shape)),
-    "ten times the rows": _ten_times_the_rows,
 }
+_CROWDED = {
+    "scores near 0": _changed(lambda scores: scores**8),
+    "scores near 1": _changed(lambda scores: 1 - (1 - scores) ** 8 / 1000),
+    "scores of two decimals": _changed(lambda scores: scores.round(2)),
+    "outliers": _changed(_with_outliers),
+}
+_OF_MAIN = {"Main": lambda *_: _AUC(*data.main())}
 
 CASES = [
     Case(
@@ -96,26 +136,62 @@ CASES = [
     Case("`log_loss`", data.main, metrics("log_loss"), "2.5 R", {"NumPy": numpy_log_loss}),
     Case("`pac_metric`", data.main, metrics("pac_metric"), "2.5 R"),
     Case("`brier` and `ece`", data.main, metrics("brier", "ece")),
-    Case("`roc_auc`", data.main, _AUC, "25×", _ranking_peers("roc_auc", "auroc")),
+    Case(
+        "`f1`, `precision@5` and `log_loss`",
+        data.main,
+        metrics("f1", "precision@5", "log_loss"),
+        "2.5 R",
+    ),
+    Case(
+        "`hit@5` of 504 × 50,257 logits",
+        _logits,
+        metrics("hit@5", from_logits=True),
+        "3×",
+        {"torch.topk": torch_hits},
+    ),
+    Case(
+        "`log_loss` of the same logits",
+        _logits,
+        metrics("log_loss", from_logits=True),
+        "2×",
+        {"cross_entropy": torch_cross_entropy},
+    ),
+    Case("`roc_auc`", data.main, _AUC, "NumPy 4×", _NUMPY | _ranking_peers("roc_auc", "auroc")),
     Case(
         "`average_precision`",
         data.main,
         metrics("average_precision"),
-        "25×",
+        "0.33 of NumPy's AUC",
         _ranking_peers("average_precision", "average_precision"),
+        references=_BESIDE_NUMPY,
     ),
-    Case("both together", data.main, metrics("roc_auc", "average_precision"), **_BESIDE_ONE),
-    Case("`tune_thresholds`", data.main, fm.tune_thresholds, **_BESIDE_ONE),
-    Case("`roc_auc`, `bins=1024`", data.main, metrics("roc_auc", bins=1024)),
-    Case("`roc_auc_micro`", data.main, metrics("roc_auc_micro")),
-    Case("`lrap`", data.main, metrics("lrap")),
+    Case("`tune_thresholds`", data.main, fm.tune_thresholds, "0.33", references=_BESIDE_NUMPY),
+    Case("`roc_auc`, ten times the rows", _ten_times_the_rows, _AUC, "13", references=_OF_MAIN),
+    *(
+        Case(f"`roc_auc`, {name}", inputs, _AUC, "1.5", _NUMPY, references=_OF_MAIN)
+        for name, inputs in (_HARD | _CROWDED).items()
+    ),
+    Case("`roc_auc`, multiclass logits", data.classes, metrics("roc_auc", from_logits=True)),
+    Case("`roc_auc`, `bins=1024`", data.main, metrics("roc_auc", bins=1024), "10 R"),
+    Case(
+        "`roc_auc_micro`",
+        data.main,
+        metrics("roc_auc_micro"),
+        "3×",
+        {"lean NumPy": peers.numpy_pooled_auc},
+    ),
+    Case("`lrap`", data.main, metrics("lrap"), "12 R"),
     *(
         Case(
             f"`roc_auc`, 10 M rows × 1, {share:.0%} positive",
             partial(column, share),
             _AUC,
-            "8×",
-            {"scikit-learn": partial(scikit_learn, "roc_auc")},
+            "NumPy 3×",
+            _NUMPY
+            | {
+                "rapidstats": partial(peers.rapidstats, "roc_auc"),
+                "scikit-learn": partial(scikit_learn, "roc_auc"),
+            },
         )
         for share in (0.05, 0.5)
     ),
@@ -128,6 +204,5 @@ CASES = [
         peer_slice=20,
     ),
     Case("`roc_auc`, CSR 1 M × 500,000", data.extreme, _AUC),
-    *(Case(f"`roc_auc`, {name}", inputs, _AUC) for name, inputs in _HARD.items()),
     *(Case(f"the three `@k`, {name}", inputs, metrics(*TOP)) for name, inputs in _HARD.items()),
 ]

@@ -8,8 +8,9 @@ import numba
 import numpy as np
 
 from bench import data
-from bench.case import OURS, READ, best_seconds, read_all
+from bench.case import OURS, READ, best_seconds
 from bench.counting import lean_numpy, multilabel
+from bench.reading import read_all
 
 
 def _row(name: str, truth: Any, scores: Any) -> tuple[str, str, str]:

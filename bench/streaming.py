@@ -18,21 +18,37 @@ def _tensors() -> data.Pair:
     return tuple(torch.tensor(side[:256, :100]) for side in data.main())
 
 
-def small_updates(truth: Any, scores: Any) -> list[float]:
+def _batches(truth: Any, scores: Any, varying: bool) -> list[data.Pair]:
+    lengths = [256 - varying * (number % 8) for number in range(UPDATES)]
+    return (
+        [(truth[:rows], scores[:rows]) for rows in lengths]
+        if varying
+        else [(truth, scores)] * UPDATES
+    )
+
+
+def small_updates(truth: Any, scores: Any, varying: bool = False) -> list[float]:
     metrics = fm.create_metrics()
-    for _ in range(UPDATES):
-        metrics.update(truth, scores)
+    for batch in _batches(truth, scores, varying):
+        metrics.update(*batch)
     return list(metrics.result().values())
 
 
-def metric_collection(truth: Any, scores: Any) -> list[float]:
+def frame_updates(truth: Any, scores: Any) -> list[float]:
+    """No short cut applies to these."""
+    import pandas
+
+    return small_updates(pandas.DataFrame(truth.numpy()), pandas.DataFrame(scores.numpy()))
+
+
+def metric_collection(truth: Any, scores: Any, varying: bool = False) -> list[float]:
     from torchmetrics import Accuracy, F1Score, MetricCollection, Precision, Recall
 
     kinds = {"1": Accuracy, "2": Precision, "3": Recall, "4": F1Score}
     options: Any = {"task": "multilabel", "num_labels": truth.shape[1], "average": "micro"}
     metrics = MetricCollection({key: kind(**options) for key, kind in kinds.items()})
-    for _ in range(UPDATES):
-        metrics.update(scores, truth)
+    for true, given in _batches(truth, scores, varying):
+        metrics.update(given, true)
     return [value.item() for value in metrics.compute().values()]
 
 
@@ -70,8 +86,22 @@ CASES = [
         f"{UPDATES} updates of 256 × 100 tensors, four metrics",
         _tensors,
         small_updates,
-        "torchmetrics 20×",
+        "30×",
         {"torchmetrics": metric_collection},
+        against_read=False,
+    ),
+    Case(
+        "the same, with lengths that vary",
+        _tensors,
+        functools.partial(small_updates, varying=True),
+        peers={"torchmetrics": functools.partial(metric_collection, varying=True)},
+        against_read=False,
+    ),
+    Case(
+        "the same, from frames",
+        _tensors,
+        frame_updates,
+        peers={"torchmetrics, from tensors": metric_collection},
         against_read=False,
     ),
     Case("Main in batches of 1,000 rows", data.main, in_batches, "2 R", {"one call": one_call}),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastmetrics as fm
-from bench import data
+from bench import data, peers
 from bench.case import Case
 
 _SLICES = np.arange(data.ROWS) % 100
@@ -32,7 +32,7 @@ def scikit_learn_loop(truth: Any, scores: Any, drawn: Any) -> Any:
 
 
 def slices(truth: Any, scores: Any) -> list[float]:
-    return [own["f1"] for own in fm.evaluate_by(_SLICES, truth, scores, ["f1"]).values()]
+    return [report["f1"] for report in fm.evaluate_by(_SLICES, truth, scores, ["f1"]).values()]
 
 
 def separate_calls(truth: Any, scores: Any) -> list[float]:
@@ -45,6 +45,17 @@ def coin_flips() -> data.Pair:
     return data.main()[0], np.random.default_rng(0).random((data.ROWS, data.LABELS), np.float32)
 
 
+def _queries() -> tuple[Any, ...]:
+    truth, scores = (side[:1000].ravel() for side in data.main())
+    return truth, scores, np.random.default_rng(0).integers(0, 20_000, len(truth))
+
+
+def auc_by_group(truth: Any, scores: Any, groups: Any) -> list[float]:
+    return [
+        report["roc_auc"] for report in fm.evaluate_by(groups, truth, scores, "roc_auc").values()
+    ]
+
+
 _f1 = partial(fm.bootstrap, metrics="f1_macro", seed=0)
 
 CASES = [
@@ -55,6 +66,14 @@ CASES = [
     ),
     Case("1,000 resamples of `f1_macro`", data.main, _f1, "200 R"),
     Case("the same for uniformly random scores", coin_flips, _f1),
-    Case("1,000 resamples of `roc_auc`", data.main, partial(_f1, metrics="roc_auc")),
+    Case("1,000 resamples of `roc_auc`", data.main, partial(_f1, metrics="roc_auc"), "300 R"),
     Case("100 interleaved slices", data.main, slices, "3 R", {"separate calls": separate_calls}),
+    Case(
+        "`roc_auc` of 1 M rows in 20,000 groups",
+        _queries,
+        auc_by_group,
+        "25",
+        against_read=False,
+        references={"NumPy's ungrouped AUC": lambda *sides: peers.numpy_auc(*sides[:2])},
+    ),
 ]

@@ -35,7 +35,11 @@ def run(program, env):
 
 
 def test_large_input_runs_on_the_layer(env):
-    program = "check(); import numba; print(numba.threading_layer())"
+    program = """
+import fastmetrics._jit.launcher, numba
+fastmetrics._jit.launcher.ThreadPoolExecutor = None
+check(); print(numba.threading_layer())
+"""
     assert run(program, env) == env["NUMBA_THREADING_LAYER"]
 
 
@@ -186,3 +190,15 @@ except RuntimeError as error:
     print(error)
 """
     assert "Unset NUMBA_DISABLE_JIT" in run(program, os.environ | {"NUMBA_DISABLE_JIT": "1"})
+
+
+def test_a_terminal_is_told_why_it_waits(tmp_path):
+    program = """
+import sys, fastmetrics._jit.compiler
+fastmetrics._jit.compiler._PATIENCE = 0.1
+sys.stderr = sys.stdout
+sys.stdout.isatty = lambda: True
+fm.evaluate([0, 1], [0, 1], task="multiclass")
+"""
+    printed = run(program, os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert printed.count("compiling kernels") == 1

@@ -11,8 +11,9 @@ from fastmetrics._engine.passes import totals_of
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._families.ranking.exact import BucketRanker, known_positives
 from fastmetrics._families.ranking.formulas import Pivots, Positives
-from fastmetrics._families.ranking.kernels.search import BELOW, accumulate
+from fastmetrics._families.ranking.kernels.pivots import accumulate
 from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
@@ -72,10 +73,24 @@ def true_scores(batch: Batch) -> Positives:
     return state.totals[POSITIVES]
 
 
-def sweep(batch: Batch, scope: str, positives: Positives) -> Sweep:
-    """A pass that counts every cell among these pivots."""
-    among = CountAmong.of(positives, [scope], Layout.of(batch), batch.options)
+def sweep(batch: Batch, scope: str, positives: Positives, at: Positives | None = None) -> Sweep:
+    """A pass that counts every cell among the scores `at`, by default those of the positives."""
+    threads, layout = batch.options.threads, Layout.of(batch)
+    among = CountAmong.of(at or positives, [scope], layout, batch.options)
     pivots, table = among.pivots[scope], totals_of(batch, among)[scope].table
+    if at and table.shape[1] == 2:
+        ranker = BucketRanker(pivots, sum(len(scores) for _, scores in positives.chunks), threads)
+        for owners, scores in positives.chunks:
+            ranker.add_entries(owners, scores)
+        true = ranker.table()
+        table = np.stack([table - true, true], axis=2).reshape(-1, 4)
     tp, fp = np.empty((2, len(table)))
-    accumulate(threads_for(batch.options.threads, 2 * table.nbytes), pivots.starts, table, tp, fp)
-    return Sweep(pivots, tp, fp, table[:, BELOW + 1], table[:, BELOW])
+    known = known_positives(pivots, table)
+    accumulate(threads_for(threads, 8 * table.nbytes), pivots.starts, table, known, tp, fp)
+    return Sweep(
+        pivots,
+        tp,
+        fp,
+        table[:, 1] if known is None else np.zeros(len(table), np.uint8),
+        table[:, 0],
+    )

@@ -170,7 +170,7 @@ class _Tuner:
             )
         if self._min_support is None:
             return np.array([self._common_pivot(found)])
-        swept = sweep(self._batch, BY_LABEL, found)
+        swept = self._sweep(BY_LABEL, found)
         pivots = self._best_pivots(swept)
         rows: Any = swept.positives
         if self._batch.weights is not None:
@@ -178,6 +178,9 @@ class _Tuner:
         if np.any(rare := rows < self._min_support):
             pivots[rare] = self._common_pivot(found, swept)
         return pivots
+
+    def _sweep(self, scope: str, at: Positives) -> Sweep:
+        return sweep(self._batch, scope, self._positives, None if at is self._positives else at)
 
     def reaches(self, pivots: Array) -> bool:
         """Whether the probabilities that stand for these logits decide as they do."""
@@ -234,8 +237,8 @@ class _Tuner:
         """
         batch, labels = self._batch, self._batch.scores.columns
         if self._pooled or labels == 1:
-            return float(self._best_pivots(sweep(batch, POOLED, found))[0])
-        pivots, most, least = self._bounds(swept or sweep(batch, BY_LABEL, found))
+            return float(self._best_pivots(self._sweep(POOLED, found))[0])
+        pivots, most, least = self._bounds(swept or self._sweep(BY_LABEL, found))
         nbytes = batch.truth.nbytes + batch.scores.nbytes
         room = max(4, min(_MOST_SHARED_PIVOTS, nbytes // _BYTES_PER_SHARED_PIVOT) // labels)
         while True:
@@ -253,7 +256,7 @@ class _Tuner:
             near.append(
                 (np.arange(labels, dtype=np.int32).repeat(len(shared)), np.tile(shared, labels))
             )
-            now, *bounds = self._bounds(sweep(batch, BY_LABEL, Positives(near)))
+            now, *bounds = self._bounds(self._sweep(BY_LABEL, Positives(near)))
             upper, lower = (bound[now.searchsorted(pivots)] for bound in bounds)
             most, least = np.minimum(most, upper), np.maximum(least, lower)
             settled = np.isin(pivots, shared)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class Cells:
     @property
     def stops(self) -> Array:
         return self.indptr[1:] if self.scored_stops is None else self.scored_stops
+
+    def true_entries(self) -> Array:
+        return np.flatnonzero(self.truth.view(bool))
 
     def absent(self) -> Array:
         """How many cells each row has besides those listed."""
@@ -94,3 +98,26 @@ class Cells:
             fewer.ranks = None if self.ranks is None else self.ranks[cells]
             fewer.scored_stops = fewer.sparse_indptr[:-1] + (self.stops - self.indptr[:-1])[kept]
         return fewer
+
+
+class ClassCells(Cells):
+    """Dense rows with one true class each. Their `truth` is made only if it is read."""
+
+    classes: Array | None = None  # lost by `replace`, which keeps the truth
+
+    @classmethod
+    def of(cls, classes: Array, scores: Array, weights: Array | None, labels: int) -> Self:
+        cells = cls(scores[:0], scores, weights, labels, labels)
+        cells.classes = classes
+        del cells.truth
+        return cells
+
+    def __getattr__(self, name: str) -> Array:
+        if name != "truth":
+            raise AttributeError(name)
+        self.truth = np.zeros(len(self.scores), np.uint8)
+        self.truth[self.true_entries()] = 1
+        return self.truth
+
+    def true_entries(self) -> Array:
+        return super().true_entries() if self.classes is None else self.indptr[:-1] + self.classes

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.kernels import SparseRows, locate_truth, unite
 from fastmetrics._engine.marks import sparse_one_hot, truth_marks
 from fastmetrics._inputs.batch import Batch
@@ -119,6 +119,22 @@ def _as_csr(truth: Array | Csr) -> Csr:
 
 def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
     """Multiclass truth with one entry in each row that counts."""
+    ids, kept = _true_classes(batch, raw, complain)
+    return Csr(offsets(kept), ids, np.ones(len(ids), np.uint8), batch.scores.columns, True, "truth")
+
+
+def class_cells(batch: Batch, raw: Block, complain: Callable[[], None]) -> tuple[Cells, Array]:
+    """For dense multiclass scores, which are left unchecked: the cells, and the rows that count."""
+    ids, kept = _true_classes(batch, raw, complain)
+    rows = slice(None) if kept.all() else kept
+    weights = None if raw.weights is None else raw.weights[rows]
+    return ClassCells.of(
+        ids, as_floats(dense(raw.scores)[rows]), weights, batch.scores.columns
+    ), kept
+
+
+def _true_classes(batch: Batch, raw: Block, complain: Callable[[], None]) -> tuple[Array, Array]:
+    """The class of each row that has one, and which rows those are."""
     classes = batch.scores.columns
     if isinstance(raw.truth, Csr) or raw.truth.shape[1] > 1:
         ids = sparse_one_hot(_as_csr(raw.truth), batch.options.ignore_index, raw.omit_nan)
@@ -130,5 +146,4 @@ def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
     ids = ids[kept]
     if not ((ids >= 0) & (ids < classes) & (ids == np.floor(ids))).all():
         complain()
-    ones = np.ones(len(ids), np.uint8)
-    return Csr(offsets(kept), ids.astype(np.int64), ones, classes, True, "truth")
+    return ids.astype(np.int64), kept

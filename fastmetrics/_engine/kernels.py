@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.simd import prefetch, scratch
 from fastmetrics._support.types import Array
+
+_RUN = 256
 
 
 class SparseRows(NamedTuple):
@@ -77,9 +80,19 @@ def unite(
 def group(
     thread: int, threads: int, owners: Array, values: Array, cursors: Array, grouped: Array
 ) -> int:
-    """One step of a counting sort, on one thread: `cursors` says where each owner's values go."""
-    for entry in range(np.uint64(len(owners))):
-        owner = np.uint64(owners[entry])
-        grouped[np.uint64(cursors[owner])] = values[entry]
-        cursors[owner] += 1
+    """A step of a counting sort: `cursors[thread]` says where each owner's values go.
+
+    With an empty `grouped` it only counts them, into `cursors[thread]`.
+    """
+    places, found = cursors[thread], scratch(_RUN, np.int64)
+    first, last = share(len(owners), thread, threads)
+    for start in range(first, last, _RUN):  # in steps, so that cache misses overlap
+        run, given = owners[start : min(last, start + _RUN)], values[start:]
+        for entry in range(np.uint64(len(run))):
+            found[entry] = places[np.uint64(run[entry])]
+            places[np.uint64(run[entry])] += 1
+        for entry in range(np.uint64(len(run) if len(grouped) else 0)):
+            prefetch(grouped, found[entry], 1)
+        for entry in range(np.uint64(len(run) if len(grouped) else 0)):
+            grouped[np.uint64(found[entry])] = given[entry]
     return 0

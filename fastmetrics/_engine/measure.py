@@ -56,7 +56,8 @@ def measure(batch: Batch, plan: Plan) -> State:
     batch, layout = checked_for(batch, plan), Layout.of(batch)
     allowed = [statistic for statistic in plan if statistic.allows_renumbering]
     if not (allowed and (renumbered := renumber(batch))):
-        return State(layout, *measure_blocks(batch, plan, shown(batch, batch.blocks())))
+        blocks = batch.blocks(as_one=all(statistic.takes_all_rows for statistic in plan))
+        return State(layout, *measure_blocks(batch, plan, shown(batch, blocks)))
     small, ids, labels = renumbered
     totals, signs = measure_blocks(small, Plan(*allowed), shown(small, small.blocks()))
     totals = {name: with_all_labels(total, ids, labels) for name, total in totals.items()}

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.conversion import convert_block
+from fastmetrics._engine.cells import Cells, ClassCells
+from fastmetrics._engine.conversion import class_cells, convert_block
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
@@ -51,6 +51,10 @@ class Piece:
         if _is_read_in_place(self.batch, block):
             truth, scores = dense(block.truth).view(np.uint8), dense(block.scores)
             return Cells(truth.ravel(), scores.ravel(), weights, labels, labels)
+        is_dense = not (isinstance(block.scores, Csr) or block.omit_nan)
+        if self.batch.task == MULTICLASS and is_dense and (weights is None or weights.all()):
+            cells, self._kept = class_cells(self.batch, block, self.complain)
+            return cells
         cells, self._kept = convert_block(self.batch, block, self.complain)
         self.checked = self.may_omit = True
         return cells if self._kept.all() else cells.only_rows(self._kept)
@@ -79,7 +83,11 @@ class Piece:
         return self.cells
 
     def check_only(self, cells: Cells) -> None:
-        if not self.checked and (cells.truth.max() > 1 or np.isnan(cells.scores.min())):
+        if self.checked:
+            return
+        if np.isnan(cells.scores.min()) or (
+            not isinstance(cells, ClassCells) and cells.truth.max() > 1
+        ):
             self.complain()
 
 

@@ -37,17 +37,16 @@ def measure_groups(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[An
         by_code = on_workers(batch, work, merged, as_matrix(groups.codes, "groups"))
         states = {groups.keys[code]: state for code, state in by_code.items()}
     else:
-        states = _measure_here(batch, plan, groups)
-    signs = NO_SIGNS.union(*(state.signs for state in states.values()))  # they hold for all groups
-    # Each state is let go in turn, and with it any scores that were kept.
-    return {
-        key: finish(replace(states.pop(key), signs=signs), plan, batch.options)
-        for key in list(states)
-    }
+        states = _measure_here(batch, plan, groups, is_merged=False)
+    signs = NO_SIGNS.union(*{state.signs for state in states.values()})  # they hold for all groups
+    for key, state in states.items():  # any scores that were kept are let go in turn
+        state.signs = signs
+        states[key] = finish(state, plan, batch.options)
+    return states
 
 
 def _measure_block(plan: Plan, batch: Batch, groups: Data) -> dict[Any, State]:
-    return _measure_here(batch, plan, read_groups(groups, batch))
+    return _measure_here(batch, plan, read_groups(groups, batch), is_merged=True)
 
 
 def _merge_groups(labels: int, many: Sequence[dict[Any, State]]) -> dict[Any, State]:
@@ -56,10 +55,12 @@ def _merge_groups(labels: int, many: Sequence[dict[Any, State]]) -> dict[Any, St
     return {key: merge([states[key] for states in many if key in states]) for key in keys}
 
 
-def _measure_here(batch: Batch, plan: Plan, groups: Groups) -> dict[Any, State]:
+def _measure_here(batch: Batch, plan: Plan, groups: Groups, *, is_merged: bool) -> dict[Any, State]:
     count, layout, signs = len(groups.keys), Layout.of(batch), NO_SIGNS
     check_group_count(count, sum(statistic.least_size(batch) for statistic in plan))
-    offers = [(statistic, statistic.by_group(batch, count)) for statistic in plan]
+    offers = [
+        (statistic, statistic.by_group(batch, count, is_merged=is_merged)) for statistic in plan
+    ]
     accumulators = [accumulator for _, accumulator in offers if accumulator]
     if others := Plan(*(statistic for statistic, accumulator in offers if not accumulator)):
         accumulators.append(_OfCopies(batch, others, count))

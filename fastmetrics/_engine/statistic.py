@@ -74,6 +74,11 @@ class Statistic(Protocol):
         """Whether a small sparse batch may be cut down to the labels that it uses."""
         return False
 
+    @property
+    def takes_all_rows(self) -> bool:
+        """Whether arrays in memory should come as one block. It must then let Ctrl-C be heard."""
+        return False
+
     def joined(self, other: "Statistic") -> "Statistic | None":
         """One statistic that does the work of both, if there is one."""
         return self if self == other else None
@@ -110,8 +115,11 @@ class Statistic(Protocol):
         """What formulas need beyond the merged totals. A total given as None is dropped."""
         return {}
 
-    def by_group(self, batch: Batch, groups: int) -> GroupAccumulator | None:
-        """A faster way than measuring a copy of each group's rows."""
+    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
+        """A faster way than measuring a copy of each group's rows.
+
+        Unless they are yet to be merged, it may give totals that are finished already.
+        """
         return None
 
     def resampler(self, batch: Batch, whole: State) -> Resampler | None:

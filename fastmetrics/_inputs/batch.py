@@ -86,8 +86,15 @@ class Batch:
             step = min(step, PIECE_CELLS)  # weights, and ids from matrices, are copied
         return step
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, *, as_one: bool = False) -> Iterator[Block]:
+        """`as_one` holds only where that copies nothing."""
         truth, scores, weights, step = self.truth, self.scores, self.weights, self.block_rows()
+        if (
+            as_one
+            and weights is None
+            and all(side.in_memory and side.mask is None for side in (truth, scores))
+        ):
+            step = truth.rows
         for start in range(0, truth.rows, step):
             stop = min(truth.rows, start + step)
             true, given = (self._read(side, start, stop) for side in (truth, scores))

@@ -43,6 +43,7 @@ class Matrix:
     names: tuple[str, ...] | None = None
     index: Index | None = None
     lazy: Lazy | None = None
+    in_memory: bool = False  # `read` gives views of one array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -58,7 +59,9 @@ class Matrix:
     def reading(self, change: Callable[[Any], Rows], **fields: Any) -> "Matrix":
         """With every block changed as it is read."""
         read = self.read
-        return replace(self, read=lambda start, stop: change(read(start, stop)), **fields)
+        return replace(
+            self, read=lambda start, stop: change(read(start, stop)), in_memory=False, **fields
+        )
 
     def mapped(self, function: Callable[[Array], Array]) -> "Matrix":
         """With a function of each stored cell."""
@@ -134,7 +137,7 @@ def from_memmap(array: Any, argument: str) -> Matrix:
     if array.nbytes <= MAPPED_BYTES:
         return matrix
     block_rows = min(matrix.block_rows, max(1, MAPPED_BYTES * matrix.rows // array.nbytes))
-    return replace(matrix, read=read_afresh, block_rows=block_rows)
+    return replace(matrix, read=read_afresh, block_rows=block_rows, in_memory=False)
 
 
 def from_array(array: Array, argument: str) -> Matrix:
@@ -144,7 +147,15 @@ def from_array(array: Array, argument: str) -> Matrix:
     rows, columns = array.shape
     if is_ready(array):
         block_rows = max(1, BLOCK_BYTES // max(1, columns * array.itemsize))
-        return Matrix(argument, rows, columns, lambda a, b: array[a:b], block_rows, array.nbytes)
+        return Matrix(
+            argument,
+            rows,
+            columns,
+            lambda a, b: array[a:b],
+            block_rows,
+            array.nbytes,
+            in_memory=True,
+        )
 
     def read(start: int, stop: int) -> Array:
         return as_numbers(array[start:stop], argument, start)

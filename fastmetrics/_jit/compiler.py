@@ -7,7 +7,8 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -24,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _LEAN = {"error_model": "numpy", **known_options(_nrt=False, no_cfunc_wrapper=True)}
 _INLINED = known_options(forceinline=True)
 _PARALLEL = {"parallel": True, **known_options(no_cfunc_wrapper=True)}
+_PATIENCE = 1.0  # seconds
 
 compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -60,6 +62,27 @@ def _target() -> str:
     return repr((settings, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()))
 
 
+@functools.cache
+def _say_why() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print(
+            "fastmetrics: compiling kernels for these types. Later runs load them from disk.",
+            file=sys.stderr,
+        )
+
+
+@contextmanager
+def _saying_why() -> Iterator[None]:
+    """Loading from the cache is quick, so a wait means a compilation."""
+    timer = threading.Timer(_PATIENCE, _say_why)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
 def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: bool) -> Any:
     """A dispatcher for `function`, which returns an int64, and takes only these types.
 
@@ -81,6 +104,7 @@ def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: boo
         variant.__qualname__ = name
         dispatcher: Any = numba.njit(nogil=True, **(_PARALLEL if parallel else _LEAN))(variant)
         keep_on_disk(dispatcher)
-        dispatcher.compile(numba.int64(*arguments))
+        with _saying_why():
+            dispatcher.compile(numba.int64(*arguments))
         dispatcher.disable_compile()
         return dispatcher

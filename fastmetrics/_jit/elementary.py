@@ -18,7 +18,7 @@ _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
 @inlined
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     total = multiply_add(x, coefficients[0], coefficients[1])
     for coefficient in coefficients[2:]:
         total = multiply_add(total, x, coefficient)
@@ -31,7 +31,7 @@ def exp(x: Vector) -> Vector:
     rounded = multiply_add(x, _LOG2_E, _ROUNDER)
     twos = rounded - _ROUNDER
     rest = multiply_add(twos, -_LN2_REST, multiply_add(twos, -_LN2, x))
-    bits = reinterpret(_polynomial(rest, _EXP_SERIES), np.int64)
+    bits = reinterpret(polynomial(rest, _EXP_SERIES), np.int64)
     scaled = reinterpret(bits + (reinterpret(rounded, np.int64) << 52), np.float64)
     return where(x >= _UNDERFLOW, scaled, 0)
 
@@ -44,4 +44,4 @@ def log(x: Vector) -> Vector:
     near_one = reinterpret(bits - (twos << 52), np.float64)
     ratio = (near_one - 1) / (near_one + 1)
     whole = reinterpret(twos + _ROUNDER_BITS, np.float64) - _ROUNDER
-    return multiply_add(whole, _LN2, ratio * _polynomial(ratio * ratio, _LOG_SERIES))
+    return multiply_add(whole, _LN2, ratio * polynomial(ratio * ratio, _LOG_SERIES))

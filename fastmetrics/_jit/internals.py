@@ -11,10 +11,15 @@ import pickle
 from contextlib import suppress
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 FAILED = -1  # in place of fault flags; only NUMBA_BOUNDSCHECK makes a kernel raise
+CALL_WORDS = 256
+
+_INT64 = ir.IntType(64)
+_RELAY = ir.FunctionType(_INT64, [_INT64] * 3)
 
 
 def _private(module: str, name: str) -> Any:
@@ -83,26 +88,56 @@ def keep_on_disk(dispatcher: Any) -> None:
 
 def address_of(dispatcher: Any) -> int:
     """Where the machine code of a dispatcher's one signature starts. Raises if that is hidden."""
+    if not known_options(_nrt=False):
+        raise RuntimeError("The kernel would count references that a stored call does not hold.")
     (compiled,) = dispatcher.overloads.values()
     with _private("compiler_lock", "global_compiler_lock"):
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 @intrinsic
-def call_at(typing: Any, address: Any, thread: Any, threads: Any, args: Any) -> Any:
-    """Call a compiled kernel by its address. Linking it in would optimize it three more times."""
+def store_call(typing: Any, address: Any, args: Any, memory: Any) -> Any:
+    """Write a kernel's address and arguments to `memory`. Returns an address for `make_call`.
+
+    One parallel loop then serves every kernel, and is compiled once.
+    """
     kinds = (types.int64, types.int64, *args)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        convention = context.call_conv
-        pointer = convention.get_function_type(types.int64, kinds).as_pointer()
-        arguments = [*values[1:3], *(builder.extract_value(values[3], n) for n in range(len(args)))]
-        status, faults = convention.call_function(
-            builder, builder.inttoptr(values[0], pointer), types.int64, kinds, arguments
+        record = ir.LiteralStructType([_INT64, values[1].type])
+        data = context.make_array(memory)(context, builder, values[2]).data
+        size = context.get_abi_sizeof(record)
+        assert size <= 8 * CALL_WORDS
+        builder.store(
+            context.make_tuple(builder, types.Tuple([address, args]), values[:2]),
+            builder.bitcast(data, record.as_pointer()),
+            align=8,
         )
-        return builder.select(status.is_error, faults.type(FAILED), faults)
 
-    return types.int64(types.int64, types.int64, types.int64, args), generate
+        relay = ir.Function(builder.module, _RELAY, builder.module.get_unique_name("relay"))
+        relay.linkage, inner = "internal", ir.IRBuilder(relay.append_basic_block())
+        stored = inner.load(inner.inttoptr(relay.args[0], record.as_pointer()), align=8)
+        pointer = context.call_conv.get_function_type(types.int64, kinds).as_pointer()
+        arguments = [inner.extract_value(stored, [1, n]) for n in range(len(args))]
+        status, faults = context.call_conv.call_function(
+            inner,
+            inner.inttoptr(inner.extract_value(stored, 0), pointer),
+            types.int64,
+            kinds,
+            [*relay.args[1:], *arguments],
+        )
+        inner.ret(inner.select(status.is_error, _INT64(FAILED), faults))
+        return builder.ptrtoint(relay, _INT64)
+
+    return types.int64(address, args, memory), generate
+
+
+@intrinsic
+def make_call(typing: Any, relay: Any, memory: Any, thread: Any, threads: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.call(builder.inttoptr(values[0], _RELAY.as_pointer()), values[1:])
+
+    return types.int64(*[types.int64] * 4), generate
 
 
 def check_index(context: Any, builder: Any, index: Any, size: Any) -> None:

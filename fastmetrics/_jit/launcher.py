@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, get_args
 
 import numba
@@ -11,16 +12,43 @@ import numpy as np
 from numba import prange, types
 
 from fastmetrics._jit.compiler import compile_function, compiling, inlined
-from fastmetrics._jit.internals import FAILED, address_of, call_at
+from fastmetrics._jit.internals import CALL_WORDS, FAILED, address_of, make_call, store_call
 from fastmetrics._jit.threads import layer_is_free
 from fastmetrics._support.types import Array
 
 
-def _in_parallel(address: int, faults: Array, args: Any) -> int:
+def _store(address: int, args: Any, memory: Array) -> int:
+    return store_call(address, args, memory)
+
+
+def _in_parallel(calls: Array, tiles: int, faults: Array) -> int:
+    """Each thread makes every call for one of its tiles, and then goes on to the next."""
     threads = len(faults)
     for thread in prange(threads):
-        faults[thread] = call_at(address, thread, threads, args)
+        for tile in range(thread * tiles, (thread + 1) * tiles):
+            for call in range(len(calls)):
+                memory = calls[call, 1:].ctypes.data
+                faults[thread, call] |= make_call(calls[call, 0], memory, tile, threads * tiles)
     return 0
+
+
+@functools.cache
+def _parallel_loop() -> Any:
+    table = types.int64[:, ::1]
+    return compile_function(_in_parallel, (table, types.int64, table), parallel=True)
+
+
+def _launch(calls: Array, threads: int, tiles: int) -> list[int]:
+    """Each call's fault flags."""
+    faults, callers_count = np.zeros((threads, len(calls)), np.int64), numba.get_num_threads()
+    try:
+        if threads != callers_count:
+            numba.set_num_threads(threads)
+        _parallel_loop()(calls, tiles, faults)
+    finally:
+        if threads != callers_count:
+            numba.set_num_threads(callers_count)
+    return [functools.reduce(operator.or_, of_call) for of_call in faults.T.tolist()]
 
 
 @inlined
@@ -45,7 +73,7 @@ class Kernel:
             at for at, name in enumerate(names) if _is_group(function.__annotations__[name])
         ]
         self._serial: dict[Hashable, Any] = {}
-        self._parallel: dict[Hashable, tuple[Any, int] | None] = {}
+        self._parallel: dict[Hashable, Callable[..., int] | None] = {}
 
     def __call__(self, threads: int, *args: Any) -> int:
         variant = _kinds(args)
@@ -60,26 +88,29 @@ class Kernel:
             serial = self._serial.setdefault(variant, serial)  # another thread may hold its address
         if threads == 1:
             return serial(0, 1, *args)
-        if layer_is_free() and (driver := self._driver(variant, args)):
-            faults = _launch(*driver, threads, args)
+        if layer_is_free() and (store := self._storer(variant, args)):
+            call = np.empty((1, 1 + CALL_WORDS), np.int64)
+            call[0, 0] = store(args, call[0, 1:])
+            (faults,) = _launch(call, threads, 1)
         else:
             with ThreadPoolExecutor(threads) as pool:
-                faults = list(pool.map(lambda n: serial(n, threads, *args), range(threads)))
-        if FAILED in faults:
+                of_each = pool.map(lambda thread: serial(thread, threads, *args), range(threads))
+                faults = functools.reduce(operator.or_, of_each)
+        if faults == FAILED:
             raise IndexError(f"The kernel {self._function.__name__} went out of bounds.")
-        return functools.reduce(operator.or_, faults)
+        return faults
 
-    def _driver(self, variant: Hashable, args: tuple[Any, ...]) -> tuple[Any, int] | None:
+    def _storer(self, variant: Hashable, args: tuple[Any, ...]) -> Callable[..., int] | None:
         """None if this Numba cannot call a kernel by its address."""
         if variant not in self._parallel:
-            signature = (types.int64, types.int64[::1], types.Tuple(self._types(args)))
+            signature = (types.int64, types.Tuple(self._types(args)), types.int64[::1])
             with compiling:
                 try:
                     address = address_of(self._serial[variant])
-                    driver = compile_function(_in_parallel, signature, parallel=True)
-                    self._parallel[variant] = driver, address
+                    store = partial(compile_function(_store, signature, parallel=False), address)
                 except Exception:
-                    self._parallel[variant] = None
+                    store = None
+                self._parallel.setdefault(variant, store)  # the first may be in use
         return self._parallel[variant]
 
     def _types(self, args: tuple[Any, ...]) -> list[Any]:
@@ -104,18 +135,6 @@ def _type_of(value: Any, writable: bool) -> Any:
         return numba.typeof(value)
     layout = "C" if writable or value.ndim == 1 else "A"
     return types.Array(numba.from_dtype(value.dtype), value.ndim, layout, readonly=not writable)
-
-
-def _launch(driver: Any, address: int, threads: int, args: tuple[Any, ...]) -> list[int]:
-    faults, callers_count = np.zeros(threads, np.int64), numba.get_num_threads()
-    try:
-        if threads != callers_count:
-            numba.set_num_threads(threads)
-        driver(address, faults, args)
-    finally:
-        if threads != callers_count:
-            numba.set_num_threads(callers_count)
-    return faults.tolist()
 
 
 def kernel(*writes: str) -> Callable[[Callable[..., int]], Kernel]:

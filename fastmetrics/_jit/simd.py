@@ -241,13 +241,22 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
 
 @intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
-    """Widen boolean, unsigned or float lanes to another type."""
+    """Lanes in another type. A float is not made an integer; `truncate` does that."""
     result = _VectorType(dtype.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        widen = builder.uitofp if isinstance(result.dtype, types.Float) else builder.zext
-        widen = builder.fpext if isinstance(vector.dtype, types.Float) else widen
-        return widen(args[0], context.get_value_type(result))
+        old, new = vector.dtype, result.dtype
+        is_signed = isinstance(old, types.Integer) and old.signed
+        if old == new:
+            return args[0]
+        if isinstance(old, types.Float):
+            change = builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc
+        elif isinstance(new, types.Float):
+            change = builder.sitofp if is_signed else builder.uitofp
+        else:
+            change = builder.sext if is_signed else builder.zext
+            change = builder.trunc if getattr(old, "bitwidth", 1) > new.bitwidth else change
+        return change(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
 

@@ -21,3 +21,10 @@ def check_finite(totals: Array) -> Array:
 def divide(numerator: Array, denominator: Array) -> Array:
     with np.errstate(invalid="ignore", under="ignore"):
         return numerator / denominator
+
+
+def unit_for(weights: Array) -> float:
+    """A power of two, which ratios ignore, that keeps the products of these sums finite."""
+    if weights.dtype.kind != "f":
+        return 1.0
+    return 2.0 ** -max(-1000, int(np.frexp(check_finite(weights).max(initial=0))[1]))

@@ -33,7 +33,8 @@ def _points(
     scores = as_vector(read_scores(y_score, len(ids)))
     weights = read_weights(sample_weight, len(ids))
     values = as_floats(scores if weights is None else scores[weights > 0])
-    swept = sweep(indicator_batch(truth, scores, weights), POOLED, Positives([(ids[:0], values)]))
+    batch, true = indicator_batch(truth, scores, weights), as_floats(scores[truth.view(bool)])
+    swept = sweep(batch, POOLED, Positives([(ids[:0], true)]), Positives([(ids[:0], values)]))
     return swept.pivots.values[-2::-1].astype(scores.dtype), swept.tp[-2::-1], swept.fp[-2::-1]
 
 

@@ -13,8 +13,8 @@ from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.ranking import formulas
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, RankSums
+from fastmetrics._families.ranking.short import rank_each_series
 from fastmetrics._families.ranking.statistic import ranking_plan
-from fastmetrics._families.row_order.statistic import rank_rows
 from fastmetrics._families.top_k.kernels import rank_true_class
 from fastmetrics._inputs.batch import make_batch, read_sides
 from fastmetrics._inputs.block import dense
@@ -68,7 +68,7 @@ def _averaged(
     if average == "samples":
         sums = each_row(
             indicator_batch(truth, scores, None),
-            lambda piece: rank_rows(piece.checked_cells(), None),
+            lambda piece: rank_each_series(piece.cells, True, None, piece.checked_cells),
         )
         values = getattr(formulas, family)(RankSums(*sums))
         shares = weights

@@ -23,7 +23,7 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-DRAWS = 32
+DRAWS = 64  # their counts of a row fill a cache line
 _TILE, _LANES = 256, 64
 
 

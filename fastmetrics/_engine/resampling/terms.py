@@ -5,20 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastmetrics._engine.kernels import group
+from fastmetrics._engine.grouping import by_owner, share_lists
 from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.resampling.kernels import DRAWS, RowLists, count_lists, weigh_lists
-from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
-
-
-def share_lists(starts: Array, most: int | None) -> Array:
-    """The first list of each thread, and the end, so that threads get about as many entries."""
-    threads = min(max(1, len(starts) - 1), threads_for(most, DRAWS * int(starts[-1])))
-    return np.append(
-        np.searchsorted(starts, np.arange(threads) * starts[-1] // threads), len(starts) - 1
-    )
 
 
 class Terms:
@@ -38,14 +29,13 @@ class Terms:
         used = None
         if self._size > 4 * len(places):
             used, places = np.unique(places, return_inverse=True)
-        counts = np.bincount(places)
-
-        def grouped(values: Array) -> Array:
-            group(1, places, values, offsets(counts), placed := np.empty_like(values))
-            return placed
-
-        amounts = None if amounts is None else grouped(amounts.astype(np.float64, copy=False))
-        self.add_lists(counts, grouped(rows.astype(np.uint32)), amounts, used)
+        owners = int(places.max()) + 1
+        starts, rows = by_owner([(places, rows.astype(np.uint32))], owners, self._threads)
+        if amounts is not None:
+            _, amounts = by_owner(
+                [(places, amounts.astype(np.float64, copy=False))], owners, self._threads
+            )
+        self.add_lists(np.diff(starts), rows, amounts, used)
 
     def add_lists(
         self, counts: Array, rows: Array, amounts: Array | None = None, places: Array | None = None

@@ -57,7 +57,7 @@ class Counting(Statistic):
         means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.layout.task)}
         return {**means, COUNTS: stored.label_sums(COUNTS, 4)}
 
-    def by_group(self, batch: Batch, groups: int) -> GroupAccumulator | None:
+    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
         is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
         if is_special or batch.weights is not None or batch.truth.sparse or batch.scores.sparse:
             return None

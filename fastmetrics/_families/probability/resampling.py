@@ -11,7 +11,7 @@ from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.resampling.outcomes import Outcomes
 from fastmetrics._engine.resampling.terms import Terms
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
-from fastmetrics._families.probability.kernels import (
+from fastmetrics._families.probability.kernels.cells import (
     CALIBRATION_BINS,
     calibrate_each_row,
     log_loss_of_each,

@@ -11,11 +11,20 @@ import numpy as np
 from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
-from fastmetrics._families.probability import kernels
-from fastmetrics._families.probability.kernels import CALIBRATION_BINS, CLIP, CLIPPED_LOGITS, LANES
+from fastmetrics._families.probability.kernels.cells import (
+    CALIBRATION_BINS,
+    CLIP,
+    CLIPPED_LOGITS,
+    LANES,
+    bin_probabilities,
+    multiply_likelihoods,
+    sum_losses,
+)
+from fastmetrics._families.probability.kernels.classes import describe_rows
 from fastmetrics._families.top_k.selection import top_is_true
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import MULTICLASS, Array
 
@@ -45,8 +54,7 @@ class LossAccumulator:
     def add(self, piece: Piece) -> None:
         cells = piece.cells
         if self._multiclass:
-            piece.checked_cells()
-            faults = self._add_classes(cells)
+            faults = self._add_classes(piece)
         else:
             faults = 0
             for wanted, add_quickly, add_rest in (
@@ -79,7 +87,7 @@ class LossAccumulator:
             return cells
         shape = (threads_for(self._threads, cells.scores.nbytes, 20 * pitch), pitch + SPARE)
         products, losses, trues = np.ones(shape), np.zeros(shape), np.zeros(shape, np.uint32)
-        if kernels.multiply_likelihoods(
+        if multiply_likelihoods(
             shape[0], cells.truth, cells.scores, strips, pitch, products, losses, trues
         ):
             return cells
@@ -97,7 +105,7 @@ class LossAccumulator:
         table = np.zeros(
             (threads_for(self._threads, cells.scores.nbytes), 8 * CALIBRATION_BINS + SPARE)
         )
-        if kernels.bin_probabilities(len(table), cells.truth, cells.scores, table):
+        if bin_probabilities(len(table), cells.truth, cells.scores, table):
             return cells
         self._bins += _paired_sums(table, CALIBRATION_BINS)
         rest = slice(len(cells.scores) // LANES * LANES, None)
@@ -108,7 +116,7 @@ class LossAccumulator:
         size = CALIBRATION_BINS if by_bin else cells.labels
         threads = threads_for(self._threads, 32 * len(cells.scores), 64 * size)
         tables = np.zeros((threads, 8 * size + SPARE)), np.zeros((threads, 0))
-        faults = kernels.sum_losses(
+        faults = sum_losses(
             threads,
             *(cells.truth, cells.scores, cells.indptr, cells.indices, cells.weights),
             *(int(from_logits), *(tables[::-1] if by_bin else tables)),
@@ -134,8 +142,9 @@ class LossAccumulator:
         self._bins += sums
         return faults
 
-    def _add_classes(self, cells: Cells) -> int:
-        rows = ClassRows(cells, self._from_logits, self._threads)
+    def _add_classes(self, piece: Piece) -> int:
+        rows = ClassRows(cells := piece.cells, self._from_logits, self._threads)
+        piece.after_kernel(rows.faults & SUSPECT)
         weights = np.ones(len(cells)) if cells.weights is None else cells.weights
         for name, table in self._tables.items():
             table[0] += np.bincount(rows.classes, rows.losses(name) * weights, cells.labels)
@@ -145,7 +154,7 @@ class LossAccumulator:
             by_bin[2] = 0
             by_bin[2, 0] = (rows.squared_errors * weights).sum()  # only its total is used
             self._bins += by_bin
-        return rows.faults
+        return rows.faults & NOT_PROBABILITY
 
 
 def _paired_sums(table: Array, size: int) -> Array:
@@ -158,15 +167,16 @@ class ClassRows:
 
     def __init__(self, cells: Cells, from_logits: bool, threads: int | None) -> None:
         self._cells, self._from_logits, found = cells, from_logits, np.empty((6, len(cells)))
-        self.faults = kernels.describe_rows(
+        true = cells.true_entries()
+        self.faults = describe_rows(
             threads_for(threads, 8 * len(cells.scores)),
-            *(cells.truth, cells.scores, cells.indptr, max(cells.width, cells.labels)),
+            *(true, cells.scores, cells.indptr, max(cells.width, cells.labels)),
             *(int(from_logits), found),
         )
         self._chosen, self._total, self._highest, self.squared_errors, self._right, self._loss = (
             found
         )
-        self.classes = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+        self.classes = cells.labels_of(true)
 
     def losses(self, name: str) -> Array:
         if self._from_logits and name != PAC:

@@ -1,155 +1,241 @@
-"""The two passes of an exact ranking: find the pivots, then count every cell among them."""
+"""The second pass of an exact ranking: count every cell among the pivots."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.kernels import group
-from fastmetrics._families.ranking.formulas import Pivots, Positives, Ranking, RankSums
-from fastmetrics._families.ranking.kernels import search
-from fastmetrics._families.ranking.kernels.sorting import sort_series
-from fastmetrics._families.ranking.kernels.transposing import TILE_LABELS
+from fastmetrics._engine.grouping import by_owner
+from fastmetrics._families.ranking.formulas import Pivots, Ranking, RankSums
+from fastmetrics._families.ranking.kernels.buckets import bucket_workspace, count_series
+from fastmetrics._families.ranking.kernels.pivots import sum_ranks
+from fastmetrics._families.ranking.kernels.search import rank_series
+from fastmetrics._families.ranking.kernels.transposing import TILE_LABELS, Spans
+from fastmetrics._families.ranking.outlines import lazy_outlines
+from fastmetrics._families.ranking.pivots import CACHED_PIVOTS, bucket_count, partitioned
+from fastmetrics._families.ranking.series import (
+    BYTES_PER_CELL,
+    end_to_end,
+    series_of,
+    shares_of,
+    tiles_of,
+)
 from fastmetrics._jit.threads import threads_for
-from fastmetrics._support.arrays import check_finite, offsets
+from fastmetrics._support.arrays import unit_for
 from fastmetrics._support.types import Array
 
-_BYTES_PER_CELL = 64  # ranking a cell costs about what reading this much does
-_RUN_CELLS, _TILE_ROWS = 1 << 21, 1 << 14
-
-
-def find_positives(cells: Cells, most_threads: int | None) -> Positives:
-    """The scores of the true cells."""
-    threads = threads_for(most_threads, cells.scores.nbytes)
-    counts = np.zeros(threads + 1, np.int64)
-    pick = partial(
-        search.pick_cells, threads, cells.truth, cells.scores, cells.indices, cells.labels
-    )
-    pick(counts, np.empty(0, np.int32), np.empty(0, cells.scores.dtype))
-    places = counts.cumsum()
-    found = np.zeros(places[-1], np.int32), np.empty(places[-1], cells.scores.dtype)
-    pick(places, *found)
-    return Positives([found])
-
-
-def pivots_by_label(positives: Positives, labels: int, most_threads: int | None) -> Pivots:
-    """With `labels` 1, one series for all the positives."""
-    chunks = positives.chunks or [(np.empty(0, np.int32), np.empty(0, np.float32))]
-    if labels == 1:
-        values = np.concatenate([scores for _, scores in chunks])
-        return pivots_by_series(values, np.array([0, len(values)]), most_threads)
-    counts = np.zeros(labels, np.int64)
-    for owners, _ in chunks:
-        np.add.at(counts, owners, 1)
-    indptr = offsets(counts)
-    values = np.empty(indptr[-1], np.result_type(*{scores.dtype for _, scores in chunks}))
-    cursors = indptr.copy()
-    for owners, scores in chunks:
-        group(1, owners, scores, cursors, values)
-    return pivots_by_series(values, indptr, most_threads)
-
-
-def _sort(values: Array, indptr: Array, most_threads: int | None) -> None:
-    """Each series, in place."""
-    threads = min(len(indptr) - 1, threads_for(most_threads, _BYTES_PER_CELL * len(values)))
-    bits = values.view(f"i{values.itemsize}")
-    sort_series(threads, bits, indptr, np.empty((threads, np.diff(indptr).max()), bits.dtype))
-
-
-def pivots_by_series(values: Array, indptr: Array, most_threads: int | None) -> Pivots:
-    """Sorts `values` in place."""
-    _sort(values, indptr, most_threads)
-    starts, pivots = np.empty_like(indptr), np.empty(len(values) + len(indptr), values.dtype)
-    search.make_pivots(1, values, indptr, starts, pivots)
-    return Pivots(starts, pivots[: starts[-1]])
+_RUN_CELLS, _MOST_RUN_CELLS = 1 << 21, 1 << 25
+_TILE_ROWS, _MOST_TILE_ROWS = 1 << 14, 1 << 18
+_CELLS_PER_PIVOT = 8  # each run of cells visits all the pivots, so it should have many more
 
 
 class Ranker:
-    """Counts cells among the pivots of each label, or of all labels pooled if there is one series."""
+    """Counts cells among the pivots of each label, or of all labels pooled in one series."""
 
-    def __init__(
-        self, pivots: Pivots, rows: int, *, weighted: bool, most_threads: int | None
-    ) -> None:
-        """`rows` is the most cells that a series will get."""
-        self._pivots, self._most_threads, self._weighted = pivots, most_threads, weighted
-        dtype = np.float64 if weighted else np.uint32 if rows < 2**32 else np.int64
-        self.table = np.zeros((len(pivots.values), 4), dtype)
+    def __init__(self, pivots: Pivots, table: Array, most_threads: int | None) -> None:
+        self._starts, self._pivots, self._table = pivots.starts, pivots.values, table
+        self._most_threads, self._is_pooled = most_threads, len(pivots.starts) == 2
+        self._absent: dict[float, Array] = {}  # by their score: so many cells, or so much weight
 
     def add(self, cells: Cells) -> None:
-        pivots, tallies = self._pivots, self.table.ravel()
-        if cells.scores.itemsize > pivots.values.itemsize:
-            pivots = self._pivots = replace(pivots, values=pivots.values.astype(cells.scores.dtype))
-        threads = threads_for(self._most_threads, _BYTES_PER_CELL * len(cells.scores))
-        if len(pivots.starts) == 2:
-            # Runs are copied, so they are short; but each visits the pivots, so not much shorter.
-            for run in cells.runs(max(_RUN_CELLS, 2 * len(pivots.values))):
-                self._add_pooled(run, threads)
-        elif cells.indices is None:
-            # Each tile visits a label's pivots, so it is taller where there are many.
-            rows = min(
-                len(cells),
-                _TILE_ROWS * int(np.clip(len(pivots.values) / cells.labels / 4096, 1, 8)),
-            )
-            tile = (threads, TILE_LABELS, rows + 80)  # series in different sets
-            search.rank_columns(
-                threads,
-                *(cells.truth, cells.scores, cells.weights, pivots.starts, pivots.values, tallies),
-                *(np.empty(tile, np.uint8), np.empty(tile, cells.scores.dtype), rows),
-            )
-        else:
-            self._add_sparse(cells, cells.indices, threads)
-
-    def add_series(self, truth: Array, scores: Array, weights: Array | None, indptr: Array) -> None:
-        threads = min(
-            len(indptr) - 1, threads_for(self._most_threads, _BYTES_PER_CELL * len(scores))
-        )
-        pivots = (self._pivots.starts, self._pivots.values)
-        search.rank_series(threads, truth, scores, weights, indptr, *pivots, self.table.ravel())
-
-    def add_absent(self, amounts: Array, score: float) -> None:
-        """False cells of one score: so many, or so much weight, in each series."""
-        series = len(amounts)
-        cells = np.zeros(series, np.uint8), np.full(series, score, self._pivots.values.dtype)
-        self.add_series(*cells, amounts.astype(self.table.dtype), np.arange(series + 1))
-
-    def _add_pooled(self, cells: Cells, threads: int) -> None:
-        if cells.weights is None and not self._weighted:
-            # The pivots of one long series outgrow the cache, which sorted scores do not mind.
-            true = find_positives(replace(cells, labels=1), self._most_threads).chunks[0][1]
-            for moved, scores in enumerate((cells.scores.copy(), true)):
-                runs = np.linspace(0, len(scores), threads + 1, dtype=np.int64)
-                _sort(scores, runs, self._most_threads)
-                for run in np.split(scores, runs[1:-1]):
-                    if np.isnan(run[:1]).any() or np.isnan(run[-1:]).any():
-                        run = run[~np.isnan(run)]
-                    search.rank_sorted(threads, run, moved, self._pivots.values, self.table.ravel())
-        else:
-            whole = np.array([0, len(cells.scores)])
-            self.add_series(cells.truth, cells.scores, cells.entry_weights(), whole)
-        if cells.indices is not None:
+        if cells.indices is not None and self._is_pooled:
             absent = cells.absent() * (1 if cells.weights is None else cells.weights)
             self.add_absent(absent.sum(keepdims=True), cells.absent_score)
-
-    def _add_sparse(self, cells: Cells, indices: Array, threads: int) -> None:
-        listed, weights = np.bincount(indices, minlength=cells.labels), cells.entry_weights()
-        indptr, order = offsets(listed), np.empty(len(indices), np.int64)
-        group(1, indices, np.arange(len(indices)), indptr.copy(), order)
-        by_label = cells.truth.take(order), cells.scores.take(order)
-        self.add_series(*by_label, None if weights is None else weights.take(order), indptr)
-        if cells.width:
+        elif cells.indices is not None and cells.width:
+            listed = np.bincount(cells.indices, minlength=cells.labels)
             self.add_absent(cells.absent_by_label(listed), cells.absent_score)
+        self._add_listed(cells)
+
+    def _add_listed(self, cells: Cells) -> None:
+        raise NotImplementedError
+
+    def add_absent(self, amounts: Array, score: float) -> None:
+        """False cells of one score, in each series."""
+        self._absent[score] = self._absent.get(score, 0) + amounts
+
+    def table(self) -> Array:
+        while self._absent:
+            score, amounts = self._absent.popitem()
+            places = self._starts[:-1] + np.add.reduceat(
+                self._pivots < score, self._starts[:-1], dtype=np.int64
+            )
+            tally = (self._pivots[places] == score) * (self._table.shape[1] // 2)
+            self._table[places, tally] += amounts.astype(self._table.dtype)
+        return self._table
+
+    def _alike(self, scores: Array) -> Array:
+        """The scores and the pivots get one type."""
+        self._pivots = self._pivots.astype(np.result_type(self._pivots, scores), copy=False)
+        return scores.astype(self._pivots.dtype, copy=False)
+
+    def _tile_rows(self) -> int:
+        wanted = 3 * _CELLS_PER_PIVOT * len(self._pivots) // (len(self._starts) - 1)
+        return min(max(wanted, _TILE_ROWS), _MOST_TILE_ROWS)
+
+    def _starts_of(self, labels: slice) -> Array:
+        return self._starts[labels.start : labels.stop + 1]
+
+
+class SearchRanker(Ranker):
+    """For cells with weights."""
+
+    def __init__(self, pivots: Pivots, most_threads: int | None) -> None:
+        super().__init__(pivots, np.zeros((len(pivots.values), 4)), most_threads)
+
+    def _add_listed(self, cells: Cells) -> None:
+        cells = replace(cells, scores=self._alike(cells.scores))
+        for labels, spans, weights, sides in series_of(
+            cells, self._is_pooled, self._tile_rows(), self._most_threads
+        ):
+            shares, among = (
+                shares_of(spans, self._most_threads),
+                (self._pivots, self._table.ravel()),
+            )
+            rank_series(
+                len(shares) - 1, shares, *sides, weights, spans, self._starts_of(labels), *among
+            )
+
+
+class BucketRanker(Ranker):
+    """For cells without. Small runs of them wait, until they are worth a visit to the pivots."""
+
+    def __init__(self, pivots: Pivots, cells: int, most_threads: int | None) -> None:
+        """No series gets more than so many `cells`."""
+        super().__init__(
+            pivots,
+            np.zeros((len(pivots.values), 2), np.uint32 if cells < 2**32 else np.int64),
+            most_threads,
+        )
+        self._dense, self._sparse, self._waiting = list[Array](), list[tuple[Array, Array]](), 0
+
+    def _add_listed(self, cells: Cells) -> None:
+        if cells.indices is None:
+            self.add_matrix(cells.scores.reshape(-1, cells.labels))
+        else:
+            self.add_entries(cells.indices, cells.scores)
+
+    def add_entries(self, labels: Array, scores: Array) -> None:
+        if not self._is_pooled:
+            self._sparse.append((labels, scores))
+            self._wait(len(scores))
+        elif len(scores):
+            self.add_matrix(scores[:, np.newaxis])
+
+    def add_matrix(self, scores: Array) -> None:
+        """In C or Fortran order, with NaN for a cell that is left out."""
+        if scores.size >= _CELLS_PER_PIVOT * len(self._pivots) // 4:
+            self._count_matrix(self._alike(scores))
+        else:
+            self._dense.append(scores.reshape(-1, 1) if self._is_pooled else scores)
+            self._wait(scores.size)
+
+    def _wait(self, cells: int) -> None:
+        self._waiting += cells
+        if self._waiting >= _CELLS_PER_PIVOT * len(self._pivots):
+            self._count_waiting()
+
+    def _count_waiting(self) -> None:
+        if self._dense:
+            self._count_matrix(self._alike(np.concatenate(self._dense)))
+        if self._sparse:
+            self.add_series(*by_owner(self._sparse, len(self._starts) - 1, self._most_threads))
+        self._dense, self._sparse, self._waiting = [], [], 0
+
+    def table(self) -> Array:
+        self._count_waiting()
+        return super().table()
+
+    def add_series(self, indptr: Array, scores: Array) -> None:
+        scores = self._alike(scores)
+        self._count_series(end_to_end(indptr), scores, self._starts, self._pivots, self._table)
+
+    def _count_series(
+        self, spans: Spans, scores: Array, starts: Array, pivots: Array, table: Array
+    ) -> Array:
+        """Returns how many cells are above all the pivots of each series."""
+        counts, above = np.diff(starts), np.empty(len(starts) - 1, np.int64)
+        shares = shares_of(spans, self._most_threads, 4 * counts)
+        workspace = bucket_workspace(
+            len(shares) - 1, counts.max(), (spans.stops - spans.starts).max()
+        )
+        count_series(
+            len(workspace), shares, scores, spans, starts, pivots, table.ravel(), above, workspace
+        )
+        return above
+
+    def _count_matrix(self, scores: Array) -> None:
+        rows, labels = scores.shape
+        if self._is_pooled:
+            self._count_long(scores.ravel("K"), self._pivots, self._table)
+        elif len(self._pivots) > 2 * CACHED_PIVOTS * labels or rows >= 2**31:
+            for label, span in enumerate(map(slice, self._starts, self._starts[1:])):
+                self._count_long(scores[:, label], self._pivots[span], self._table[span])
+        elif scores.flags.f_contiguous:
+            step = max(_MOST_RUN_CELLS // rows, TILE_LABELS)  # Ctrl-C is heard between steps
+            for left in range(0, labels, step):
+                columns = scores[:, left : left + step].ravel("F")
+                spans, starts = (
+                    end_to_end(np.arange(0, len(columns) + 1, rows)),
+                    self._starts_of(slice(left, left + step)),
+                )
+                self._count_series(spans, columns, starts, self._pivots, self._table)
+        else:
+            for some, spans, _, (tile,) in tiles_of(
+                [scores], None, self._tile_rows(), self._most_threads
+            ):
+                self._count_series(spans, tile, self._starts_of(some), self._pivots, self._table)
+
+    def _count_long(self, scores: Array, pivots: Array, table: Array) -> None:
+        """One series, on all threads."""
+        step = min(max(_RUN_CELLS, 20 * len(pivots)), _MOST_RUN_CELLS)
+        runs = (np.ascontiguousarray(scores[at : at + step]) for at in range(0, len(scores), step))
+        if len(pivots) <= CACHED_PIVOTS:  # each thread has a copy of them
+            threads = threads_for(self._most_threads, BYTES_PER_CELL * min(step, len(scores)))
+            copies, tables = (
+                np.tile(pivots, threads),
+                np.zeros((threads, *table.shape), table.dtype),
+            )
+            for run in runs:
+                spans = end_to_end(np.arange(threads + 1) * len(run) // threads)
+                self._count_series(spans, run, np.arange(threads + 1) * len(pivots), copies, tables)
+            table += tables.sum(axis=0, dtype=table.dtype)
+            return
+        scale = (
+            pivots[:: len(pivots) // 4096 + 1].copy(),
+            bucket_count(len(pivots)),
+            self._most_threads,
+        )
+        moved = np.empty(min(step, len(scores)), scores.dtype)
+        starts, _ = partitioned(pivots, *scale, moved[:0])
+        for run in runs:
+            indptr, by_bucket = partitioned(run, *scale, moved)
+            above = self._count_series(end_to_end(indptr), by_bucket, starts, pivots, table)
+            np.add.at(
+                table[:, 0], np.minimum(starts[1:], len(table) - 1), above.astype(table.dtype)
+            )
+
+
+def new_ranker(pivots: Pivots, cells: int, weighted: bool, most_threads: int | None) -> Ranker:
+    return (
+        SearchRanker(pivots, most_threads)
+        if weighted
+        else BucketRanker(pivots, cells, most_threads)
+    )
+
+
+def known_positives(pivots: Pivots, table: Array) -> Array | None:
+    """The kernels' `true`."""
+    return pivots.true if table.shape[1] == 2 else None
 
 
 def rank_sums(pivots: Pivots, table: Array, most_threads: int | None) -> tuple[RankSums, float]:
     """The sums, and the unit of weight that they are in."""
-    unit = 1.0
-    if table.dtype.kind == "f":
-        unit = 2.0 ** -max(-1000, int(np.frexp(check_finite(table).max())[1]))
-    sums = np.empty((len(RankSums._fields), len(pivots.starts) - 1))
-    if search.sum_ranks(
-        threads_for(most_threads, 4 * table.nbytes), pivots.starts, table, unit, sums
-    ):
+    unit = unit_for(table)
+    sums, threads = (
+        np.empty((len(RankSums._fields), len(pivots.starts) - 1)),
+        threads_for(most_threads, 8 * table.nbytes),
+    )
+    if sum_ranks(threads, pivots.starts, table, known_positives(pivots, table), unit, sums):
         raise ValueError(
             "The data changed between the two passes of an exact ranking. A Dask array must give "
             "the same values each time: seed it, or persist() it."
@@ -158,4 +244,8 @@ def rank_sums(pivots: Pivots, table: Array, most_threads: int | None) -> tuple[R
 
 
 def summarize(pivots: Pivots, table: Array, most_threads: int | None) -> Ranking:
-    return Ranking.of(*rank_sums(pivots, table, most_threads), pivots.starts, table)
+    ranking = Ranking.of(*rank_sums(pivots, table, most_threads))
+    ranking.outlines = lazy_outlines(
+        ranking.metrics["roc_auc"][0], pivots.starts, table, known_positives(pivots, table)
+    )
+    return ranking

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics._families.ranking.outlines import Outlines, lazy_outlines
+from fastmetrics._families.ranking.outlines import Outlines
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.types import Array
 
@@ -27,15 +27,16 @@ class Positives:
 
 @dataclass(slots=True)
 class Pivots:
-    """Each series's distinct pivots, ascending and ending in +inf."""
+    """Each series' distinct pivots, ascending and ending in +inf."""
 
     starts: Array
     values: Array
+    true: Array  # how often each was given
 
 
 @dataclass(slots=True)
 class Tallies:
-    """The second pass: `[pivot, tally]`, as the ranking kernels lay it out."""
+    """The second pass: `[pivot, tally]`, with two tallies, or four if there are weights."""
 
     table: Array
 
@@ -66,7 +67,10 @@ def average_precision(sums: RankSums) -> Array:
 
 @dataclass(slots=True)
 class Ranking:
-    """What a report needs of one scope: each metric's `[value, low, high]` for each series."""
+    """What a report needs of one scope: each metric's `[value, low, high]` for each series.
+
+    An exact one needs only the values.
+    """
 
     support: Array
     metrics: dict[str, Array]
@@ -74,8 +78,8 @@ class Ranking:
     outlines: Callable[[], Outlines]
 
     @classmethod
-    def of(cls, sums: RankSums, unit: float, starts: Array, table: Array) -> Self:
+    def of(cls, sums: RankSums, unit: float = 1.0) -> Self:
+        """Without outlines."""
         formulas = (roc_auc, average_precision)
-        values = {formula.__name__: np.tile(formula(sums), (3, 1)) for formula in formulas}
-        outlines = lazy_outlines(values["roc_auc"][0], starts, table)
-        return cls(sums.positives / unit, values, True, outlines)
+        values = {formula.__name__: formula(sums)[np.newaxis] for formula in formulas}
+        return cls(sums.positives / unit, values, True, dict)

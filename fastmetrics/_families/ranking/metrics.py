@@ -17,8 +17,13 @@ _STEMS = ("roc_auc", "average_precision")
 def _ranked(stem: str, average: str | None, state: State, zero_division: float) -> Score:
     ranking: Ranking = state.totals[POOLED if average == "micro" else BY_LABEL]
     weights = check_finite(ranking.support) if average == "weighted" else None
-    value, low, high = (mean(values, np.nan, weights) for values in ranking.metrics[stem])
-    return value._replace(left_out=True, bounds=None if ranking.exact else (low.value, high.value))
+    if ranking.exact and len(ranking.support) == 1 and weights is None:  # NumPy is slow for one
+        only = ranking.metrics[stem].item(0)
+        return Score(only, int(only != only), left_out=True, defined=int(only == only))
+    value, *ends = (mean(values, np.nan, weights) for values in ranking.metrics[stem])
+    return value._replace(
+        left_out=True, bounds=None if ranking.exact else (ends[0].value, ends[1].value)
+    )
 
 
 def ranked_per_label(stem: str, state: State, zero_division: float) -> Array:
@@ -41,13 +46,13 @@ def names() -> list[str]:
 
 def find(name: str) -> Metric | None:
     if name == "auc_metric":
-        return Metric(ranking_plan(BY_LABEL), _auc_metric, is_ratio=False)
+        return Metric(ranking_plan(BY_LABEL, False), _auc_metric, is_ratio=False)
     stem, average = split_suffix(name)
     if stem not in _STEMS or average == "samples":  # which ranks each row
         return None
     pooled = average == "micro"
     return Metric(
-        ranking_plan(POOLED if pooled else BY_LABEL),
+        ranking_plan(POOLED if pooled else BY_LABEL, stem != "roc_auc"),
         partial(_ranked, stem, average),
         per_label=None if pooled else (stem, partial(ranked_per_label, stem)),
         is_ratio=False,

@@ -21,26 +21,29 @@ def series_to_draw(auc: Array) -> list[int]:
     return defined[np.argsort(auc[defined])[ranks]].tolist()
 
 
-def lazy_outlines(auc: Array, starts: Array, tallies: Array) -> Callable[[], Outlines]:
+def lazy_outlines(
+    auc: Array, starts: Array, tallies: Array, true: Array | None
+) -> Callable[[], Outlines]:
     """A small table costs less to keep than to outline."""
-    outline = partial(_outlines, auc, starts, tallies)
+    outline = partial(_outlines, auc, starts, tallies, true)
     return outline if len(tallies) <= _PIVOTS_KEPT else outline().copy
 
 
-def _outlines(auc: Array, starts: Array, tallies: Array) -> Outlines:
+def _outlines(auc: Array, starts: Array, tallies: Array, true: Array | None = None) -> Outlines:
+    spans = {series: slice(starts[series], starts[series + 1]) for series in series_to_draw(auc)}
     return {
-        series: _outline(tallies[starts[series] : starts[series + 1]])
-        for series in series_to_draw(auc)
+        series: _outline(tallies[span], None if true is None else true[span])
+        for series, span in spans.items()
     }
 
 
-def _outline(tallies: Array) -> Array:
-    if len(tallies) <= _POINTS:
-        steps = tallies.reshape(-1, 2).T
-    else:
+def _outline(tallies: Array, true: Array | None) -> Array:
+    columns = [*tallies.T] if true is None else [*tallies.T, true]
+    if is_long := len(tallies) > _POINTS:
         edges = np.arange(_POINTS) * len(tallies) // _POINTS
-        runs = np.array(
-            [np.add.reduceat(column, edges, dtype=column.dtype) for column in tallies.T]
-        )
-        steps = runs[:2] + runs[2:]
+        columns = [np.add.reduceat(column, edges, dtype=column.dtype) for column in columns]
+    if true is not None:
+        columns = [columns[0], 0 * columns[0], columns[1] - columns[2], columns[2]]
+    table = np.array(columns)
+    steps = table[:2] + table[2:] if is_long else table.T.reshape(-1, 2).T
     return steps[:, ::-1].cumsum(axis=1, dtype=np.float64)

@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.grouping import share_lists
 from fastmetrics._engine.kernels import group
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.resampling.kernels import DRAWS
 from fastmetrics._engine.resampling.outcomes import Outcomes
-from fastmetrics._engine.resampling.terms import Terms, share_lists
+from fastmetrics._engine.resampling.terms import Terms
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.ranking.bins import upper_edges
@@ -21,8 +24,6 @@ from fastmetrics._families.ranking.formulas import (
     POOLED,
     Ranking,
     RankSums,
-    average_precision,
-    roc_auc,
 )
 from fastmetrics._families.ranking.kernels.runs import IS_TRUE, ROW, mark_runs, sweep_ranks
 from fastmetrics._inputs.batch import Batch
@@ -30,10 +31,12 @@ from fastmetrics._jit.codes import LEFT_OUT, TN
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
 
+_SORTED_CELLS, _WORTH_PACKING = 1 << 20, 2048
+
 
 class RankResampler:
-    def __init__(self, batch: Batch, scopes: frozenset[str]) -> None:
-        self._layout = Layout.of(batch)
+    def __init__(self, batch: Batch, scopes: frozenset[str], needs_precision: bool) -> None:
+        self._layout, self._needs_precision = Layout.of(batch), needs_precision
         self._ranks = {scope: _SortedCells(batch, pooled=scope == POOLED) for scope in scopes}
 
     def add(self, piece: Piece) -> None:
@@ -42,7 +45,9 @@ class RankResampler:
                 ranks.add(in_scope(cells, scope, self._layout), piece.rows.numbers[which])
 
     def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
-        streams = [ranks.rankings(draws, weights) for ranks in self._ranks.values()]
+        streams = [
+            ranks.rankings(draws, weights, self._needs_precision) for ranks in self._ranks.values()
+        ]
         return (
             dict(zip(self._ranks, of_one, strict=True)) for of_one in zip(*streams, strict=True)
         )
@@ -79,7 +84,7 @@ class _SortedCells:
             places = cells.rows_of(np.arange(len(cells.indices)))
             absent.add(rows, (places, cells.indices, np.full(len(places), LEFT_OUT)))
 
-    def _by_line(self, stand_in: int) -> tuple[Array, Array, Array]:
+    def _by_series(self, stand_in: int) -> tuple[Array, Array, Array]:
         """Where each series starts, and its scores and cells in any order."""
         counts = np.full(self._series_count, len(self._absent))
         for cells, _ in self._pieces:
@@ -96,8 +101,8 @@ class _SortedCells:
             kept, series = self._entries(cells)
             marked = (ROW * rows).astype(np.uint32).repeat(np.diff(cells.indptr))
             marked += cells.truth * np.uint8(IS_TRUE)
-            group(1, series, cells.scores[kept], cursors.copy(), scores)
-            group(1, series, marked[kept], cursors, flagged)
+            group(1, series, cells.scores[kept], cursors[np.newaxis].copy(), scores)
+            group(1, series, marked[kept], cursors[np.newaxis], flagged)
         return starts, scores, flagged
 
     def _entries(self, cells: Cells) -> tuple[Array | slice, Array]:
@@ -110,15 +115,41 @@ class _SortedCells:
         return kept, cells.indices[kept]
 
     def _sort(self, stand_in: int) -> tuple[Array, Array]:
-        starts, scores, cells = self._by_line(stand_in)
-        for start, stop in itertools.pairwise(starts.tolist()):
-            order = scores[start:stop].argsort()[::-1]
-            scores[start:stop], cells[start:stop] = scores[start:][order], cells[start:][order]
-        shares = share_lists(starts, self._options.threads)
-        mark_runs(len(shares) - 1, shares, starts, scores, cells)
+        is_whole = all(c.indices is None and not np.isnan(c.scores.min()) for c, _ in self._pieces)
+        if is_whole and self._pieces and not self._pooled:
+            rows = np.concatenate([ROW * rows for _, rows in self._pieces]).astype(np.uint32)
+            starts = np.arange(self._series_count + 1) * len(rows)
+            cells = np.empty(starts[-1], np.uint32)
+            work = partial(self._sort_columns, rows, cells.reshape(-1, len(rows)))
+        else:
+            starts, scores, cells = self._by_series(stand_in)
+            work = partial(_sort_some, starts, scores, cells)
+        shares = share_lists(starts, self._options.threads).tolist()
+        with ThreadPoolExecutor(len(shares) - 1) as pool:  # NumPy's sort lets go of the GIL
+            list(pool.map(work, shares, shares[1:]))
+        self._pieces = []
         return starts, cells
 
-    def rankings(self, draws: Draws, weights: Array | None) -> Iterator[Ranking]:
+    def _sort_columns(self, rows: Array, cells: Array, first: int, last: int) -> None:
+        step = max(16, _SORTED_CELLS // len(rows))
+        for left in range(first, last, step):
+            columns = slice(left, min(last, left + step))
+            truth, scores = (
+                np.hstack(
+                    [
+                        getattr(c, side).reshape(len(c), -1)[:, columns].copy().T
+                        for c, _ in self._pieces
+                    ]
+                ).ravel()
+                for side in ("truth", "scores")
+            )
+            cells[columns] = truth.reshape(-1, len(rows)) * np.uint8(IS_TRUE) + rows
+            starts = np.arange(0, len(scores) + 1, len(rows))
+            _sort_some(starts, scores, cells[columns].ravel(), 0, len(starts) - 1)
+
+    def rankings(
+        self, draws: Draws, weights: Array | None, needs_precision: bool
+    ) -> Iterator[Ranking]:
         starts, cells = self._sorted = self._sorted or self._sort(draws.rows)
         if weights is not None:  # ratios ignore a power of two, and products then cannot overflow
             weights = np.ldexp(weights, -np.frexp(weights.max())[1])
@@ -131,12 +162,33 @@ class _SortedCells:
             np.empty((self._series_count, 4 * DRAWS)),
         )
         sweep_ranks(
-            len(shares) - 1, shares, starts, cells, absent.ravel(), weights, draws.times, sums
+            len(shares) - 1,
+            shares,
+            starts,
+            cells,
+            absent.ravel(),
+            weights,
+            draws.times,
+            int(needs_precision),
+            sums,
         )
         none = np.zeros(self._series_count)
         for resample in range(len(draws)):
             positives, negatives, wrong, precisions = sums[:, resample::DRAWS].T
-            of_one = RankSums(positives, negatives, wrong, none, precisions, none)
-            formulas = roc_auc, average_precision
-            metrics = {formula.__name__: np.tile(formula(of_one), (3, 1)) for formula in formulas}
-            yield Ranking(positives, metrics, True, dict)
+            yield Ranking.of(RankSums(positives, negatives, wrong, none, precisions, none))
+
+
+def _sort_some(starts: Array, scores: Array, cells: Array, first: int, last: int) -> None:
+    """These series from the best score down, with their runs marked."""
+    for start, stop in itertools.pairwise(starts[first : last + 1].tolist()):
+        given, marked = scores[start:stop], cells[start:stop]
+        if scores.dtype == np.float32 and len(given) > _WORTH_PACKING:  # far quicker than argsort
+            bits = given.view(np.int32)
+            packed = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | marked
+            packed.sort()
+            bits = (packed[::-1] >> 32).astype(np.int32)
+            given[:], marked[:] = (bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32), packed[::-1]
+        else:
+            order = given.argsort()[::-1]
+            given[:], marked[:] = given[order], marked[order]
+    mark_runs(1, np.array([first, last]), starts, scores, cells)

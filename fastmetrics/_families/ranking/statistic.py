@@ -5,30 +5,42 @@ neither: one pass finds the positives' scores, and a second counts every cell am
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.state import Layout, State
-from fastmetrics._engine.statistic import Accumulator, Plan, Reread, Resampler, Statistic
+from fastmetrics._engine.statistic import (
+    Accumulator,
+    GroupAccumulator,
+    Plan,
+    Reread,
+    Resampler,
+    Statistic,
+)
 from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.ranking.bins import count_bins, rank_histograms
 from fastmetrics._families.ranking.comparable import comparable, in_scope
-from fastmetrics._families.ranking.exact import Ranker, find_positives, pivots_by_label, summarize
+from fastmetrics._families.ranking.exact import BucketRanker, new_ranker, summarize
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Pivots, Positives, Tallies
+from fastmetrics._families.ranking.groups import SMALL_GROUP, SmallGroups
 from fastmetrics._families.ranking.kept import Kept, join
+from fastmetrics._families.ranking.pivots import find_positives, pivots_by_label
 from fastmetrics._families.ranking.resampling import RankResampler
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Signs, of_sparse_ranking
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.meaning import needs_softmax
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import MAX_BINS
+from fastmetrics._support.types import Array
 
 KEPT, BINS, POSITIVES = "kept", "bins", "positives"
 
@@ -38,9 +50,12 @@ class Ranks(Statistic):
     """Finishes with a `Ranking` for each scope."""
 
     scopes: frozenset[str]
+    needs_precision: bool = True  # which costs resampling a division for each positive
 
     def joined(self, other: Statistic) -> Statistic | None:
-        return type(self)(self.scopes | other.scopes) if isinstance(other, Ranks) else None
+        if not isinstance(other, Ranks):
+            return None
+        return Ranks(self.scopes | other.scopes, self.needs_precision or other.needs_precision)
 
     def check(self, layout: Layout, options: Options) -> None:
         if (options.bins or 0) * (layout.labels or 0) > MAX_BINS:
@@ -67,11 +82,18 @@ class Ranks(Statistic):
 
     def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
         layout = state.layout
+        if KEPT not in state.totals:  # of a small group, which is finished already
+            return {}
         if options.bins:
             table = state.updated(into_bins(state, options)).totals[BINS].table
-            counted = np.arange(table.shape[1]) != layout.ignored_class()
-            tables = {BY_LABEL: table, POOLED: table.sum(axis=1, keepdims=True, where=counted)}
-            return {KEPT: None, **{scope: rank_histograms(tables[scope]) for scope in self.scopes}}
+            tables = {BY_LABEL: table}
+            if POOLED in self.scopes:
+                counted = np.arange(table.shape[1]) != layout.ignored_class()
+                tables[POOLED] = table.sum(axis=1, keepdims=True, where=counted)
+            return {
+                KEPT: None,
+                **{scope: rank_histograms(tables[scope], options.threads) for scope in self.scopes},
+            }
         chunks = state.totals[KEPT].chunks
         finding = _Finding(layout, options)
         for chunk in chunks:
@@ -83,8 +105,14 @@ class Ranks(Statistic):
             ranking.add_cells(chunk)
         return {KEPT: None, **among.rankings(ranking.totals(), options)}
 
+    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
+        is_simple = not (is_merged or batch.options.bins or batch.scores.sparse or batch.weights)
+        if is_simple and batch.truth.rows < SMALL_GROUP * groups:
+            return SmallGroups(batch, groups, self.scopes)
+        return None
+
     def resampler(self, batch: Batch, whole: State) -> Resampler:
-        return RankResampler(batch, self.scopes)
+        return RankResampler(batch, self.scopes, self.needs_precision)
 
     def restore(self, stored: Stored) -> Totals:
         kept, bins = Kept.from_arrays(stored.arrays(KEPT, Kept)), stored.options.bins
@@ -119,6 +147,9 @@ class CountAmong(Statistic):
 
     pivots: dict[str, Pivots]  # by scope
 
+    reads_scores = False  # seldom as cells
+    takes_all_rows = True
+
     @classmethod
     def of(cls, found: Positives, scopes: Iterable[str], layout: Layout, options: Options) -> Self:
         labels = {BY_LABEL: layout.labels or 1, POOLED: 1}
@@ -130,7 +161,7 @@ class CountAmong(Statistic):
         return sys.maxsize
 
     def least_size(self, batch: Batch) -> int:
-        return 4 * sum(len(pivots.values) for pivots in self.pivots.values())
+        return 2 * sum(len(pivots.values) for pivots in self.pivots.values())
 
     def start(self, batch: Batch) -> Accumulator:
         return _Ranking(
@@ -155,19 +186,22 @@ class _Keeping:
         self._state, self._held = State(Layout.of(batch), {KEPT: Kept([])}), 0
 
     def add(self, piece: Piece) -> None:
-        cells, options = piece.checked_cells(), piece.batch.options
+        cells, options = piece.cells, piece.batch.options
         self._held += len(cells.scores)
         if options.bins and self._held > 2 * options.bins * cells.labels:
+            if needs_softmax(piece.batch.task, options.threshold.from_logits):
+                piece.checked_cells()
             self._state.totals[KEPT].chunks.append(cells)
-            self._state, self._held = self._state.updated(into_bins(self._state, options)), 0
+            self._state = self._state.updated(into_bins(self._state, options, piece.after_kernel))
+            self._held = 0
         else:
-            self._state.totals[KEPT].chunks.append(join([cells]))
+            self._state.totals[KEPT].chunks.append(join([piece.checked_cells()]))
 
     def totals(self) -> Totals:
         return self._state.totals
 
 
-def into_bins(state: State, options: Options) -> Totals:
+def into_bins(state: State, options: Options, on_faults: Callable[[int], Any] = bool) -> Totals:
     """Move the kept cells into the histograms, if there are to be any."""
     (task, labels, *_), chunks, binned = (
         state.layout,
@@ -181,9 +215,8 @@ def into_bins(state: State, options: Options) -> Totals:
         table = binned.table.T.astype(np.result_type(dtype, binned.table), order="C")
     else:
         table = np.zeros((labels or 0, 2 * options.bins), dtype)
-    count_bins(
-        (cells for chunk in chunks for cells, _ in comparable(chunk, task, options)), table, options
-    )
+    ranked = (cells for chunk in chunks for cells, _ in comparable(chunk, task, options))
+    on_faults(count_bins(ranked, table, options))
     return {KEPT: Kept([]), BINS: LabelSums(table.T)}
 
 
@@ -192,11 +225,16 @@ class _Finding:
         self._task, self._options, self._found = layout.task, options, list[Positives]()
 
     def add(self, piece: Piece) -> None:
-        self.add_cells(piece.checked_cells())
+        softens = needs_softmax(self._task, self._options.threshold.from_logits)
+        piece.after_kernel(self.add_cells(piece.checked_cells() if softens else piece.cells))
 
-    def add_cells(self, given: Cells) -> None:
+    def add_cells(self, given: Cells) -> int:
+        faults = 0
         for cells, _ in comparable(given, self._task, self._options):
-            self._found.append(find_positives(cells, self._options.threads))
+            found, flags = find_positives(cells, self._options.threads)
+            self._found.append(found)
+            faults |= flags
+        return faults
 
     def totals(self) -> Totals:
         return {POSITIVES: Positives.merge(self._found)}
@@ -209,14 +247,19 @@ class _Ranking:
         self._layout, self._options = layout, options
         cells = {BY_LABEL: rows, POOLED: rows * (layout.labels or 1)}
         self._rankers = {
-            scope: Ranker(
-                pivots[scope], cells[scope], weighted=weighted, most_threads=options.threads
-            )
+            scope: new_ranker(pivots[scope], cells[scope], weighted, options.threads)
             for scope in pivots
         }
 
     def add(self, piece: Piece) -> None:
-        self.add_cells(piece.cells)
+        if (scores := _all_counted(piece)) is None:
+            for run in pieces_of(piece.batch, piece.block, len(piece.block)):
+                if len(run.cells):
+                    self.add_cells(run.cells)
+            return
+        for ranker in self._rankers.values():
+            assert isinstance(ranker, BucketRanker)
+            ranker.add_matrix(scores)
 
     def add_cells(self, given: Cells) -> None:
         for cells, _ in comparable(given, self._layout.task, self._options):
@@ -224,8 +267,19 @@ class _Ranking:
                 ranker.add(in_scope(cells, scope, self._layout))
 
     def totals(self) -> Totals:
-        return {scope: Tallies(ranker.table) for scope, ranker in self._rankers.items()}
+        return {scope: Tallies(ranker.table()) for scope, ranker in self._rankers.items()}
 
 
-def ranking_plan(scope: str) -> Plan:
-    return Plan(Ranks(frozenset([scope])))
+def _all_counted(piece: Piece) -> Array | None:
+    """The scores, if they can be ranked where they lie, whatever the truth is."""
+    block, options, scores = piece.block, piece.batch.options, piece.block.scores
+    if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
+        return None
+    leaves_out = block.omit_nan or options.ignore_index is not None or block.weights is not None
+    if leaves_out or needs_softmax(piece.batch.task, options.threshold.from_logits):
+        return None
+    return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
+
+
+def ranking_plan(scope: str, needs_precision: bool = True) -> Plan:
+    return Plan(Ranks(frozenset([scope]), needs_precision))

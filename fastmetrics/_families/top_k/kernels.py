@@ -137,7 +137,7 @@ def _select_few(
 def select_top(
     thread: int,
     threads: int,
-    truth: Array,
+    truth: Array | None,
     scores: Array,
     indptr: Array,
     stops: Array,
@@ -155,16 +155,18 @@ def select_top(
         begin, end, heap = indptr[row], indptr[row + 1], top[row]
         bound, nans = _lower_bound(scores, begin, stops[row], len(heap))
         true_count = 0
-        for start in range(begin, end, LANES):
-            prefetch(truth, start + READ_AHEAD, LANES)
-            cells = load_padded(truth, start, LANES)
-            true_count += count_bits(bitmask(cells != 0) & first_bits(end - start))
-            nans |= bitmask(cells > 1)
+        if truth is not None:
+            for start in range(begin, end, LANES):
+                prefetch(truth, start + READ_AHEAD, LANES)
+                cells = load_padded(truth, start, LANES)
+                true_count += count_bits(bitmask(cells != 0) & first_bits(end - start))
+                nans |= bitmask(cells > 1)
         size = _select_few(scores, begin, stops[row], bound, entries, values, heap)
         if size < 0:
             size = _select(scores, begin, stops[row], bound, heap)
-        for rank in range(size):
-            hits[rank, row] = truth[np.uint64(heap[rank])] != 0
+        if truth is not None:
+            for rank in range(size):
+                hits[rank, row] = truth[np.uint64(heap[rank])] != 0
         for rank in range(size, len(heap)):
             heap[rank], hits[rank, row] = -1, False
         true_counts[row], suspects = true_count, suspects | nans

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._families.top_k.formulas import COVERAGE, PROPENSITY_SCORED, Top
 from fastmetrics._families.top_k.kernels import select_top
@@ -25,9 +25,12 @@ def _select(cells: Cells, k: int, most_threads: int | None) -> tuple[Array, Arra
     top, hits = np.empty((rows, ranks), np.int64), np.empty((ranks, rows), np.uint8)
     true_counts = np.empty(rows, np.int32)
     threads = threads_for(most_threads, cells.scores.nbytes + 1000 * rows)
+    truth = None if isinstance(cells, ClassCells) else cells.truth
     faults = select_top(
-        threads, cells.truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
+        threads, truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
     )
+    if truth is None:
+        return top.T, top.T == cells.true_entries(), np.ones(rows, np.int32), faults
     return top.T, hits.view(bool), true_counts, faults
 
 
@@ -85,7 +88,7 @@ def describe_top(piece: Piece, wanted: Collection[tuple[str, int]]) -> tuple[Top
     top = Top(hits, true_counts, hits, hits)
     if not stems & {COVERAGE, *PROPENSITY_SCORED}:
         return top, np.empty(0), np.empty(0)
-    true_labels = cells.labels_of(np.flatnonzero(cells.truth.view(bool)))
+    true_labels = cells.labels_of(cells.true_entries())
     hit_labels = np.zeros(hits.shape, np.int64)
     hit_labels[hits] = cells.labels_of(entries[hits])
     if stems & {*PROPENSITY_SCORED}:

@@ -14,7 +14,6 @@ from fastmetrics._families.counts.kernels.tallying import is_weight
 from fastmetrics._jit.codes import BAD_CLASS, BAD_INDEX, BAD_WEIGHT, FN, FP, NAN_SCORE, NO_CLASS
 from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
-from fastmetrics._jit.scatter import add_row
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,
@@ -30,6 +29,7 @@ from fastmetrics._jit.simd import (
     splat,
     where,
 )
+from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector

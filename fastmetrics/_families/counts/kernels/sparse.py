@@ -24,8 +24,8 @@ from fastmetrics._jit.codes import (
 )
 from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
-from fastmetrics._jit.scatter import add_row
 from fastmetrics._jit.simd import bitmask, first_bits, load, lowest_bit, prefetch, scratch
+from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 Cuts = tuple[Array, float]  # the lowest positive scores, and the score of an absent cell

@@ -1,81 +1,136 @@
-"""Count cells into bins whose edges all labels share.
+"""Count cells into bins that are equally wide in log-odds, and read metrics from the counts.
 
-`edges` are the bins' upper ends, the last being +inf. `guide` maps the top bits of a float32 to
-a bin at or below that of any score that rounds to those bits. `counts` is flat, by label, bin and
-truth. NaN is not counted.
+`edges` are the bins' upper ends, the last being +inf. A label's counts are by bin, then by truth.
 """
+
+import math
 
 import numpy as np
 
 from fastmetrics._families.ranking.kernels.search import first_not_below
+from fastmetrics._families.ranking.kernels.transposing import Spans
+from fastmetrics._jit.codes import SUSPECT
 from fastmetrics._jit.compiler import inlined
+from fastmetrics._jit.elementary import polynomial
 from fastmetrics._jit.launcher import kernel, share
-from fastmetrics._jit.simd import prefetch, scratch
+from fastmetrics._jit.simd import (
+    Vector,
+    bitmask,
+    convert,
+    first_bits,
+    load_padded,
+    lowest_bit,
+    multiply_add,
+    reinterpret,
+    scratch,
+    store,
+    truncate,
+    where,
+)
 from fastmetrics._support.types import Array
 
-GUIDE_SHIFT = 14  # leaves at most one edge to an entry, for the usual bins and scores
-_TILE_LABELS, _ROWS_AHEAD = 64, 8
-_FETCHED_SCORES, _FETCHED_TRUTH = 80, 128  # every cache line that a row of a tile can touch
+REACH = 16.0  # in log-odds; float32 cannot tell a probability much nearer to 1 from 1
+_LANES, _RUN = 32, 256
+_DOUBT = 1e-6  # of the whole range: an estimate this near to an edge is checked
+# log2(1 + x) for x from 0 to 1, within 3e-6.
+_LOG2 = (
+    -0.0245685347,
+    0.117613084,
+    -0.272697565,
+    0.454508492,
+    -0.71731278,
+    1.44245353,
+    2.44343872e-06,
+)
 
 
 @inlined
-def _near_bin(score: float, edges: Array, guide: Array) -> int:
-    """The score's bin, or seldom a lower one."""
-    found = np.int64(guide[np.uint64(np.float32(score).view(np.uint32) >> GUIDE_SHIFT)])
-    return found + (edges[np.uint64(found)] < score)
+def _log2(values: Vector) -> Vector:
+    bits = reinterpret(convert(where(values > 1e-30, values, 1e-30), np.float32), np.int32)
+    fraction = reinterpret(bits & 0x7FFFFF | 0x3F800000, np.float32) - 1
+    return polynomial(fraction, _LOG2) + convert((bits >> 23) - 127, np.float32)
 
 
 @kernel("counts")
-def bin_columns(
+def bin_series(
     thread: int,
     threads: int,
+    shares: Array,
     truth: Array,
     scores: Array,
     weights: Array | None,
-    labels: int,
+    spans: Spans,
     edges: Array,
-    guide: Array,
+    from_logits: int,
     counts: Array,
 ) -> int:
-    """For flattened rows. A few labels at a time, so that their histograms stay in the cache."""
-    first, last = share(labels, thread, threads)
-    found = scratch(_TILE_LABELS, np.int64)
-    for left in range(first, last, _TILE_LABELS):
-        width = np.uint64(min(_TILE_LABELS, last - left))
-        for row in range(len(scores) // labels):
-            start, amount = row * labels + left, 1 if weights is None else weights[np.uint64(row)]
-            prefetch(scores, start + _ROWS_AHEAD * labels, _FETCHED_SCORES)
-            prefetch(truth, start + _ROWS_AHEAD * labels, _FETCHED_TRUTH)
-            given, true, short = scores[start:], truth[start:], False
-            for column in range(width):
-                found[column] = near = _near_bin(given[column], edges, guide)
-                short |= edges[np.uint64(near)] < given[column]
-            if short:
-                for column in range(width):
-                    found[column] = first_not_below(edges, found[column], given[column])
-            for column in range(width):
-                place = 2 * ((left + np.int64(column)) * len(edges) + found[column])
-                counted = given[column] == given[column]
-                counts[np.uint64(place + (true[column] != 0))] += amount * counted
-    return 0
+    """Add to `counts[series]`. NaN is flagged, and not counted."""
+    places, bins, suspects = scratch(_RUN, np.int32), len(edges), 0
+    doubt, per_unit = _DOUBT * bins, bins / (2 * REACH) * (1.0 if from_logits else math.log(2))
+    for series in range(shares[thread], shares[thread + 1]):
+        histogram, begin, end = counts[series], spans[0][series], spans[1][series]
+        for start in range(begin, end, _RUN):
+            length, left_out = min(_RUN, end - start), False
+            for at in range(0, length, _LANES):
+                cells, true = (
+                    load_padded(scores, start + at, _LANES),
+                    load_padded(truth, start + at, _LANES),
+                )
+                odds = (
+                    convert(cells, np.float32)
+                    if from_logits
+                    else _log2(cells) - _log2(cells * -1 + 1)
+                )
+                place = multiply_add(odds, per_unit, bins / 2)
+                place = where(place > 0.5, where(place < bins - 0.5, place, bins - 0.5), 0.5)
+                found, inside = truncate(place), first_bits(length - at)
+                store(places, at, found + found + convert(true != 0, np.int32))
+                fraction, nans = (
+                    place - convert(found, np.float32),
+                    bitmask(cells != cells) & inside,
+                )
+                suspects, left_out = (
+                    suspects | nans | bitmask(true > 1) & inside,
+                    left_out | (nans != 0),
+                )
+                unsure = bitmask((fraction < doubt) | (fraction > 1 - doubt)) & inside
+                while unsure:
+                    cell, unsure = at + lowest_bit(unsure), unsure & (unsure - 1)
+                    below = max(0, (places[cell] >> 1) - 1 - np.int64(2 * doubt))
+                    places[cell] = 2 * first_not_below(edges, below, scores[start + cell]) + (
+                        places[cell] & 1
+                    )
+            given = scores[start:]
+            for cell in range(np.uint64(length)):
+                if not left_out or given[cell] == given[cell]:
+                    row = spans[2][series] + start - begin + np.int64(cell)
+                    histogram[np.uint32(places[cell])] += (
+                        1 if weights is None else weights[np.uint64(row)]
+                    )
+    return SUSPECT if suspects else 0
 
 
-@kernel("counts")
-def bin_entries(
-    thread: int,
-    threads: int,
-    truth: Array,
-    scores: Array,
-    weights: Array | None,
-    indices: Array,
-    edges: Array,
-    guide: Array,
-    counts: Array,
-) -> int:
-    """For cells that each have a label and a weight, on one thread."""
-    for cell in range(np.uint64(len(scores))):
-        score, amount = scores[cell], 1 if weights is None else weights[cell]
-        found = first_not_below(edges, _near_bin(score, edges, guide), score)
-        found += np.int64(indices[cell]) * len(edges)
-        counts[np.uint64(2 * found + (truth[cell] != 0))] += amount * (score == score)
+@kernel("sums")
+def sum_histograms(thread: int, threads: int, counts: Array, unit: float, sums: Array) -> int:
+    """`sums[:, label]`, with weights multiplied by `unit`.
+
+    They are the positives, the negatives, the pairs that are wrong or in one bin, those in one bin,
+    and the summed precisions: if a bin's cells tie, if its positives trickle in after its
+    negatives, and if they tie ahead of them.
+    """
+    first, last = share(len(counts), thread, threads)
+    for label in range(first, last):
+        tp = fp = wrong = open_pairs = tied = worst = best = 0.0
+        for place in range(counts.shape[1] - 2, -1, -2):
+            false, true = unit * counts[label, place], unit * counts[label, place + 1]
+            if true > 0:
+                best += true * (tp + true) / (tp + true + fp)
+                tied += true * (tp + true) / (tp + true + fp + false)
+                worst += true - (
+                    (fp + false) * math.log1p(true / (tp + fp + false)) if fp + false > 0 else 0.0
+                )
+            tp, fp = tp + true, fp + false
+            wrong, open_pairs = wrong + true * fp, open_pairs + true * false
+        for place, value in enumerate((tp, fp, wrong, open_pairs, tied, worst, best)):
+            sums[place, label] = value
     return 0

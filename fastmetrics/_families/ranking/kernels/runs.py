@@ -3,13 +3,14 @@
 import numpy as np
 
 from fastmetrics._engine.resampling.kernels import DRAWS, times_drawn
+from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel
-from fastmetrics._jit.simd import load, prefetch, splat, store, where
+from fastmetrics._jit.simd import Vector, convert, load, prefetch, splat, store, where
 from fastmetrics._support.types import Array
 
 # A ranked cell is its row's number times ROW, plus these flags.
 ENDS_RUN, IS_TRUE, ROW = 1, 2, 4
-_AHEAD = 24
+_AHEAD = 32
 
 
 @kernel("cells")
@@ -35,6 +36,23 @@ def mark_runs(
     return 0
 
 
+@inlined
+def _fetching(ranked: Array, entry: int, times: Array) -> int:
+    ahead = ranked[np.uint64(min(entry + _AHEAD, len(ranked) - 1))]
+    prefetch(times, np.int64(ahead) // ROW * DRAWS, 1)
+    return np.int64(ranked[np.uint64(entry)])
+
+
+@inlined
+def _sum_negatives(ranked: Array, entry: int, times: Array) -> tuple[int, Vector]:
+    """In 16 bits, from `entry` up to the next cell that has a flag. Returns where it stopped."""
+    total, stop = splat(np.uint16(0), DRAWS), min(entry + 256, len(ranked) - 1)
+    while entry < stop and not ranked[np.uint64(entry)] & (ROW - 1):
+        drawn = load(times, _fetching(ranked, entry, times) * (DRAWS // ROW), DRAWS)
+        total, entry = total + convert(drawn, np.uint16), entry + 1
+    return entry, total
+
+
 @kernel("sums")
 def sweep_ranks(
     thread: int,
@@ -45,6 +63,7 @@ def sweep_ranks(
     absent: Array,
     weights: Array | None,
     times: Array,
+    needs_precision: int,
     sums: Array,
 ) -> int:
     """`sums[series]`: positives, negatives, wrongly ordered pairs and summed precisions.
@@ -56,10 +75,13 @@ def sweep_ranks(
     for series in range(shares[thread], shares[thread + 1]):
         true = false = wrong = precisions = found = level = zero
         ranked = cells[starts[series] : starts[series + 1]]
-        for entry in range(len(ranked)):
-            cell = np.int64(ranked[np.uint64(entry)])
-            ahead = ranked[np.uint64(min(entry + _AHEAD, len(ranked) - 1))]
-            prefetch(times, np.int64(ahead) // ROW * DRAWS, 1)
+        entry = -1
+        while entry + 1 < len(ranked):
+            entry += 1
+            if weights is None and times.itemsize == 1 and not len(absent):
+                entry, drawn = _sum_negatives(ranked, entry, times)
+                level += convert(convert(drawn, np.int32), np.float64)
+            cell = _fetching(ranked, entry, times)
             if cell // ROW >= stand_in:
                 level += load(
                     absent, ((cell // ROW - stand_in) * len(sums) + series) * DRAWS, DRAWS
@@ -71,7 +93,7 @@ def sweep_ranks(
             if cell & ENDS_RUN:
                 wrong += found * (false + level * 0.5)
                 true, false = true + found, false + level
-                if cell & IS_TRUE:
+                if cell & IS_TRUE and needs_precision:
                     precisions += found * (true / where(found > 0, true + false, 1))
                 found = level = zero
         store(sums[series], 0, true)

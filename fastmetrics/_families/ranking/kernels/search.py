@@ -1,22 +1,17 @@
-"""Rank cells among a few sorted pivots, usually the scores of their label's positives.
+"""Count cells with weights among pivots, by a search for each.
 
-A series (a label, or a row) has the distinct pivots `pivots[starts[series]:starts[series + 1]]`, ascending
-and ending in +inf. Each pivot has four tallies: the cells between it and the pivot before, false then
-true, and the cells equal to it, false then true. NaN is not counted.
+A pivot has four tallies: the cells between it and the pivot before, false then true, and the cells
+equal to it, false then true. NaN is not counted.
 """
 
 import numpy as np
 
-from fastmetrics._families.ranking.kernels.transposing import TILE_LABELS, transpose
-from fastmetrics._jit.codes import SUSPECT
+from fastmetrics._families.ranking.kernels.transposing import Spans
 from fastmetrics._jit.compiler import helper, inlined
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel
 from fastmetrics._jit.simd import (
-    READ_AHEAD,
     Vector,
     bitmask,
-    count_bits,
-    first_bits,
     load,
     load_padded,
     lowest_bit,
@@ -25,8 +20,7 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-# A pivot's tallies of the false cells below it and equal to it. The true cells' come next to each.
-BELOW, EQUAL = 0, 2
+_EQUAL = 2
 _FAN, _LEAF, _BATCH = 16, 32, 64
 _SAMPLES = _FAN * _FAN
 
@@ -43,7 +37,7 @@ def _rank_one_series(
 ) -> None:
     """Count cells among the first `count` pivots, by a search that never branches on a score.
 
-    Two vectors of samples narrow the pivots down, halving goes on if need be, and a vector of pivots
+    Two vectors of samples narrow the pivots down, halving goes on if need be, and one more vector
     settles it. Each step runs for a batch of cells, so that their cache misses overlap.
     """
     samples, roots = scratch(_SAMPLES, pivots.dtype), scratch(_FAN, pivots.dtype)
@@ -76,7 +70,7 @@ def _rank_one_series(
             score = batch[cell]
             pivot = found[cell] + _first_not_less(load_padded(pivots, found[cell], _LEAF), score)
             found[cell] = (
-                4 * pivot + EQUAL * (pivots[np.uint64(pivot)] == score) + (true[cell] != 0)
+                4 * pivot + _EQUAL * (pivots[np.uint64(pivot)] == score) + (true[cell] != 0)
             )
         # Apart from the search: a store to an address not yet known holds up the loads after it.
         for cell in range(np.uint64(len(batch))):
@@ -88,60 +82,23 @@ def _rank_one_series(
 def rank_series(
     thread: int,
     threads: int,
+    shares: Array,
     truth: Array,
     scores: Array,
     weights: Array | None,
-    indptr: Array,
+    spans: Spans,
     starts: Array,
     pivots: Array,
     tallies: Array,
 ) -> int:
-    """For cells that lie series after series, with a weight each."""
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        cells = slice(indptr[series], indptr[series + 1])
+    for series in range(shares[thread], shares[thread + 1]):
+        cells = slice(spans[0][series], spans[1][series])
         begin, count = starts[series], starts[series + 1] - starts[series]
-        its_pivots, its_tallies = pivots[begin:], tallies[4 * begin :]
+        among = pivots[begin:], count, tallies[4 * begin :]
         if weights is None:
-            _rank_one_series(truth[cells], scores[cells], None, its_pivots, count, its_tallies)
+            _rank_one_series(truth[cells], scores[cells], None, *among)
         if weights is not None:
-            _rank_one_series(
-                truth[cells], scores[cells], weights[cells], its_pivots, count, its_tallies
-            )
-    return 0
-
-
-@kernel("tallies", "truth_tiles", "score_tiles")
-def rank_columns(
-    thread: int,
-    threads: int,
-    truth: Array,
-    scores: Array,
-    weights: Array | None,
-    starts: Array,
-    pivots: Array,
-    tallies: Array,
-    truth_tiles: Array,
-    score_tiles: Array,
-    tile_rows: int,
-) -> int:
-    """For flattened rows. Tiles are transposed, so that one label's pivots stay in the cache."""
-    labels, true, tile = len(starts) - 1, truth_tiles[thread], score_tiles[thread]
-    first, last = share(labels, thread, threads)
-    for left in range(first, last, TILE_LABELS):
-        width = min(TILE_LABELS, last - left)
-        for top in range(0, len(scores) // labels, tile_rows):
-            rows = min(tile_rows, len(scores) // labels - top)
-            transpose(truth, scores, top * labels + left, labels, rows, width, true, tile)
-            for column in range(width):
-                begin, end = starts[left + column], starts[left + column + 1]
-                cells, own = tile[column, :rows], tallies[4 * begin :]
-                if weights is None:
-                    _rank_one_series(true[column], cells, None, pivots[begin:], end - begin, own)
-                if weights is not None:
-                    _rank_one_series(
-                        true[column], cells, weights[top:], pivots[begin:], end - begin, own
-                    )
+            _rank_one_series(truth[cells], scores[cells], weights[spans[2][series] :], *among)
     return 0
 
 
@@ -155,126 +112,3 @@ def first_not_below(pivots: Array, pivot: int, score: float) -> int:
         step >>= 1
         pivot += step * (pivots[np.uint64(min(pivot + step - 1, last))] < score)
     return pivot
-
-
-@kernel("tallies")
-def rank_sorted(
-    thread: int, threads: int, scores: Array, true: int, pivots: Array, tallies: Array
-) -> int:
-    """Count ascending scores, none NaN, as false; if `true`, move them from false to true."""
-    first_pivot, last_pivot = share(len(pivots), thread, threads)
-    pivot = first_pivot
-    begin = 0
-    if first_pivot:  # the first score above the pivots of earlier threads
-        span = len(scores)
-        while span:
-            lower = scores[begin + (span >> 1)] <= pivots[first_pivot - 1]
-            begin, span = (
-                (begin + (span >> 1) + 1, span - (span >> 1) - 1) if lower else (begin, span >> 1)
-            )
-    for cell in range(np.uint64(begin), np.uint64(len(scores))):
-        score = scores[cell]
-        pivot = first_not_below(pivots, pivot, score)
-        if pivot >= last_pivot:
-            break
-        place = 4 * pivot + EQUAL * (pivots[np.uint64(pivot)] == score)
-        tallies[np.uint64(place + true)] += 1
-        if true:
-            tallies[np.uint64(place)] -= 1
-    return 0
-
-
-@kernel("places", "owners", "picked")
-def pick_cells(
-    thread: int,
-    threads: int,
-    wanted: Array,
-    scores: Array,
-    indices: Array | None,
-    labels: int,
-    places: Array,
-    owners: Array,
-    picked: Array,
-) -> int:
-    """Copy the label and the score of each wanted cell, from `places[thread]` on.
-
-    With an empty `picked` it only counts them, into `places[thread + 1]`.
-    """
-    first, last = share(len(wanted), thread, threads)
-    place = places[thread] if len(picked) else 0
-    row_start = first - first % labels
-    for start in range(first, last, _BATCH):
-        cells = bitmask(load_padded(wanted, start, _BATCH) != 0) & first_bits(last - start)
-        if not len(picked):
-            place += count_bits(cells)
-            continue
-        prefetch(scores, start + READ_AHEAD, _BATCH)
-        while cells:
-            cell, cells = start + lowest_bit(cells), cells & (cells - 1)
-            picked[np.uint64(place)] = scores[np.uint64(cell)]
-            if indices is not None:
-                owners[np.uint64(place)] = indices[np.uint64(cell)]
-            elif labels > 1:
-                row_start = cell - cell % labels if cell - row_start >= labels else row_start
-                owners[np.uint64(place)] = cell - row_start
-            place += 1
-    if not len(picked):
-        places[thread + 1] = place
-    return 0
-
-
-@kernel("starts", "pivots")
-def make_pivots(
-    thread: int, threads: int, values: Array, indptr: Array, starts: Array, pivots: Array
-) -> int:
-    """Pivots from sorted series without NaN, on one thread."""
-    made = np.uint64(0)
-    for series in range(len(indptr) - 1):
-        own = values[indptr[series] : indptr[series + 1]]
-        starts[series], previous = made, np.nan
-        for position in range(np.uint64(len(own))):
-            pivots[made] = value = own[position]
-            made, previous = made + np.uint64((value != previous) & (value < np.inf)), value
-        pivots[made] = np.inf
-        made += np.uint64(1)
-    starts[-1] = made
-    return 0
-
-
-@kernel("tp", "fp")
-def accumulate(
-    thread: int, threads: int, starts: Array, tallies: Array, tp: Array, fp: Array
-) -> int:
-    """The true and the false cells at or above each pivot."""
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        true = false = 0.0
-        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            own = tallies[np.uint64(pivot)]
-            true, false = true + own[EQUAL + 1], false + own[EQUAL]
-            tp[np.uint64(pivot)], fp[np.uint64(pivot)] = true, false
-            true, false = true + own[BELOW + 1], false + own[BELOW]
-    return 0
-
-
-@kernel("sums")
-def sum_ranks(
-    thread: int, threads: int, starts: Array, tallies: Array, unit: float, sums: Array
-) -> int:
-    """`RankSums` for pivots that include every positive, with weights multiplied by `unit`."""
-    faults = 0
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        true = false = beaten = tied = precisions = depth = 0.0
-        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            own = tallies[np.uint64(pivot)]
-            found, level = unit * own[EQUAL + 1], unit * own[EQUAL]
-            beaten, tied = beaten + found * false, tied + found * level
-            true, false = true + found, false + level
-            if found:
-                precisions, depth = precisions + found * (true / (true + false)), true + false
-            false += unit * own[BELOW]
-            faults |= SUSPECT if own[BELOW + 1] else 0
-        sums[0, series], sums[1, series], sums[2, series] = true, false, beaten
-        sums[3, series], sums[4, series], sums[5, series] = tied, precisions, depth
-    return faults

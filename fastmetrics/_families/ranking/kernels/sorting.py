@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmetrics._jit.compiler import helper, inlined
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel
 from fastmetrics._jit.simd import scratch
 from fastmetrics._support.types import Array
 
@@ -45,22 +45,23 @@ def _radix_sort(bits: Array, spare: Array) -> None:
         for bucket in range(1 << digit):
             cursors[bucket], total = total, total + cursors[bucket]
         for position in range(np.uint64(len(bits))):
-            own = _ordered(source[position], width) >> shift & mask
-            target[np.uint64(cursors[own])] = source[position]
-            cursors[own] += 1
+            pile = _ordered(source[position], width) >> shift & mask
+            target[np.uint64(cursors[pile])] = source[position]
+            cursors[pile] += 1
         source, target, moves = target, source, moves + 1
     for position in range(np.uint64(len(bits) * (moves & 1))):
         bits[position] = spare[position]
 
 
 @kernel("bits", "spare")
-def sort_series(thread: int, threads: int, bits: Array, indptr: Array, spare: Array) -> int:
+def sort_series(
+    thread: int, threads: int, shares: Array, bits: Array, indptr: Array, spare: Array
+) -> int:
     """Sort each series of floats, viewed as integers. `spare` has a row as long as any series."""
-    first, last = share(len(indptr) - 1, thread, threads)
-    for series in range(first, last):
-        own = bits[indptr[series] : indptr[series + 1]]
-        if len(own) <= _SHORT:
-            _insertion_sort(own)
+    for series in range(shares[thread], shares[thread + 1]):
+        run = bits[indptr[series] : indptr[series + 1]]
+        if len(run) <= _SHORT:
+            _insertion_sort(run)
         else:
-            _radix_sort(own, spare[thread, : len(own)])
+            _radix_sort(run, spare[thread, : len(run)])
     return 0

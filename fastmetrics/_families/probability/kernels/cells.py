@@ -1,4 +1,4 @@
-"""Sums of losses over probabilities, in float64."""
+"""The losses of cells that are each true or false."""
 
 import math
 
@@ -7,7 +7,6 @@ import numpy as np
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
-from fastmetrics._jit.scatter import two_sum
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     Vector,
@@ -24,6 +23,7 @@ from fastmetrics._jit.simd import (
     truncate,
     where,
 )
+from fastmetrics._jit.weighing import two_sum
 from fastmetrics._support.types import Array
 
 LANES = 32
@@ -240,51 +240,6 @@ def sum_losses(
                 _add(binned, at + 1, weight * chance)
                 _add(binned, at + 2, weight * (chance - true) * (chance - true))
                 _add(binned, at + 3, weight)
-    return faults
-
-
-@kernel("found")
-def describe_rows(
-    thread: int,
-    threads: int,
-    truth: Array,
-    scores: Array,
-    indptr: Array,
-    classes: int,
-    from_logits: int,
-    found: Array,
-) -> int:
-    """Six figures `found[:, row]` of a multiclass row's probabilities, after softmax for logits.
-
-    They are the true class's, the sum, the highest, the squared error, whether the first highest
-    entry is the true one, and for logits the loss. A class without an entry has probability 0.
-    """
-    faults = 0
-    first, last = share(len(indptr) - 1, thread, threads)
-    for row in range(first, last):
-        cells = slice(indptr[row], indptr[row + 1])
-        true, given = truth[cells], scores[cells]
-        best = np.uint64(0)
-        for entry in range(np.uint64(len(given))):
-            best = entry if given[entry] > given[best] else best
-        top, gap, chosen = np.float64(given[best]), 0.0, 0.0
-        others = squares = float(classes - len(given)) if top == -np.inf else 0.0
-        for entry in range(np.uint64(len(given))):
-            chance = np.float64(given[entry])
-            if from_logits:
-                gap = top - chance if true[entry] and chance != top else gap
-                chance = 1.0 if chance == top else math.exp(chance - top)
-            elif not 0 <= chance <= 1:
-                faults = NOT_PROBABILITY
-            others += 0.0 if entry == best else chance
-            chosen = chance if true[entry] else chosen
-            squares += 0.0 if true[entry] else chance * chance
-        total = others + (1.0 if from_logits else top)
-        scale = 1 / total if from_logits else 1.0
-        found[0, row], found[1, row] = chosen * scale, total * scale
-        found[2, row] = scale if from_logits else top
-        found[3, row] = squares * scale * scale + (1 - chosen * scale) ** 2
-        found[4, row], found[5, row] = true[best] != 0, gap + math.log1p(others)
     return faults
 
 

@@ -1,0 +1,1 @@
+"""Sums of losses, in float64."""
