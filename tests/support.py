@@ -84,7 +84,20 @@ def small_blocks(enabled=True):
         mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
         mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
         mock.patch("fastmetrics._inputs.matrix.BLOCK_ENTRIES", 700),
-        mock.patch("fastmetrics._families.ranking.exact._RUN_CELLS", 500),
+        mock.patch.multiple(
+            "fastmetrics._families.ranking.exact",
+            _RUN_CELLS=500,
+            _MOST_RUN_CELLS=900,
+            _MOST_TILE_ROWS=1100,
+            CACHED_PIVOTS=150,
+        ),
+        mock.patch.multiple(
+            "fastmetrics._families.ranking.pivots",
+            CACHED_PIVOTS=150,
+            _PIVOTS_PER_BUCKET=20,
+            _SAMPLED=40,
+        ),
+        mock.patch("fastmetrics._families.ranking.series._TILE_CELLS", 1),
         mock.patch("fastmetrics._engine.pieces._COPIED_CELLS", 2_000),
         mock.patch("fastmetrics._jit.threads.BYTES_PER_THREAD", 64),
     ):

@@ -88,8 +88,8 @@ def rewrite(path, header=None, **changes):
 
 
 def test_a_newer_file(saved):
-    rewrite(saved, {"version": 2})
-    with pytest.raises(ValueError, match=r"version 2, newer .* Upgrade"):
+    rewrite(saved, {"version": 3})
+    with pytest.raises(ValueError, match=r"version 3, newer .* Upgrade"):
         fm.Evaluator.load(saved)
 
 
@@ -103,7 +103,7 @@ def test_a_table_that_makes_no_sense(saved, table):
 def test_kept_indices_out_of_range(saved):
     name, indices = next((k, v) for k, v in np.load(saved).items() if k.endswith("/indices"))
     rewrite(saved, **{name: indices + 1})
-    with pytest.raises(ValueError, match="do not form a matrix"):
+    with pytest.raises(ValueError, match="kept scores cannot be right"):
         fm.Evaluator.load(saved)
 
 

@@ -1,5 +1,6 @@
 """Running metrics."""
 
+import itertools
 import json
 import sys
 import tracemalloc
@@ -211,3 +212,17 @@ before = megabytes("VmRSS")
 print(fm.confusion(cells, cells).tp[0], megabytes("VmHWM") - before < 300)
 """
     assert run_python("-c", program) == "2 True\n"
+
+
+@pytest.mark.parametrize("names", [["f1", "mcc"], ["f1", "log_loss", "roc_auc", "hit@2"]])
+def test_a_stream_of_like_batches_takes_a_short_cut_to_the_same_result(names):
+    random = np.random.default_rng(0)
+    truth, scores = random.random((400, 5)) < 0.3, random.random((400, 5))
+    evaluator, edges = fm.Evaluator(names), [0, 40, 80, 119, 150, 151, 190, 230, 300, 370, 400]
+    for start, stop in itertools.pairwise(edges):
+        given = truth[start:stop], scores[start:stop]
+        evaluator.update(*given)
+        with pytest.raises(ValueError, match="NaN at row 0, column 3"):
+            evaluator.update(given[0], np.where(np.arange(5) == 3, np.nan, given[1]))
+        assert_values(evaluator.last_batch(), fm.evaluate(*given, names))
+    assert_values(evaluator.result(), fm.evaluate(truth, scores, names))

@@ -159,7 +159,7 @@ FROM_ONE = pd.DataFrame(np.eye(3)[:2], columns=["Class_1", "Class_2", "Class_3"]
     ("truth", "scores", "words"),
     [
         ([0, 1, 1, 1], [0, 2, 2, 3], 'from_logits=True.*task="multiclass"'),
-        ([0, 1, 1], [-2, 0.3, 4], r"from_logits=True\. If"),
+        ([0, 1, 1], [-2.5, 0.3, 4], r"from_logits=True\. If"),
         ([[0, 1], [1, 1]], fm.sparse_scores([[0], [1]], [[-2.5], [3]], 2), "from_logits"),
         ([1, 2], FROM_ONE, "by position"),
         ([0, 2], FROM_ONE.set_axis([0, 2, 5], axis=1), "by position"),

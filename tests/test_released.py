@@ -79,7 +79,9 @@ def test_metric_names():
 
 
 def test_flags():
-    assert released("flags").items() <= flags().items()
+    today = {flag: default.replace("None", "False") for flag, default in flags().items()}
+    for flag, default in released("flags").items():
+        assert today[flag] == default.replace("None", "False"), flag
 
 
 @pytest.fixture(scope="module")

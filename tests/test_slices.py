@@ -125,3 +125,23 @@ def test_ecg_by_sex(data):
     assert list(found) == ["F", "M"]
     for key, report in found.items():
         assert_values(report, fm.evaluate(truth[sex == key], scores[sex == key], names))
+
+
+@pytest.mark.parametrize("small_group", [0, 10**6])
+def test_rankings_of_groups_by_either_route(small_group, monkeypatch):
+    monkeypatch.setattr("fastmetrics._families.ranking.statistic.SMALL_GROUP", small_group)
+    random = np.random.default_rng(0)
+    truth, scores = random.random((1500, 3)) < 0.4, tied_scores(random, (1500, 3))
+    groups, names = (
+        random.choice(3, 1500, p=[0.9, 0.09, 0.01]),
+        ["roc_auc", "average_precision_micro"],
+    )
+    found = fm.evaluate_by(groups, truth, scores, names)
+    for group in range(3):
+        alone = fm.evaluate(truth[groups == group], scores[groups == group], names)
+        assert_values(found[group], alone)
+        curves = [
+            report.plot(panels="roc").axes[0].lines[-1].get_xydata()
+            for report in (found[group], alone)
+        ]
+        np.testing.assert_allclose(*curves)

@@ -33,7 +33,9 @@ def taken(weights, rows):
 def ends(values, confidence=0.95):
     if np.isnan(values).all():
         return [np.nan, np.nan]
-    return np.nanquantile(values, [(1 - confidence) / 2, (1 + confidence) / 2])
+    finite = np.minimum(values, 1e300)  # any step towards an infinite loss is infinite
+    found = np.nanquantile(finite, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return np.where(found > 1e290, np.inf, found)
 
 
 def assert_like_loop(truth, scores, names, drawn, weights=None, **options):

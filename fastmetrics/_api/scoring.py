@@ -16,6 +16,10 @@ from fastmetrics._inputs.caveats import caveats
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
 
+_USUAL_COLUMNS = [
+    column for name in ("precision", "recall", "f1") if (column := lookup(name).per_label)
+]
+
 
 def make_report(
     state: State | None, wanted: Metrics | None, zero_division: float, options: Options
@@ -27,15 +31,22 @@ def make_report(
         values = {key: zero_division if m.is_ratio else math.nan for key, m in metrics.items()}
         return Report(values, notes=["No rows have been scored."], task=task)
 
-    scores = {key: metric.reported(state, zero_division) for key, metric in metrics.items()}
-    counted = COUNTS in state.totals
-    usual = [lookup(name) for name in ("precision", "recall", "f1") if counted]
-    columns = dict(metric.per_label for metric in [*usual, *metrics.values()] if metric.per_label)
+    values, undefined, bounds, notes = {}, {}, {}, [caveat.text for caveat in caveats(state.signs)]
+    columns = dict(_USUAL_COLUMNS) if COUNTS in state.totals else {}
+    for key, metric in metrics.items():
+        score = metric.reported(state, zero_division)
+        values[key] = score.value
+        if score.undefined:
+            undefined[key] = score.undefined
+            notes.append(_note(key, score, zero_division))
+        if score.bounds:
+            bounds[key] = score.bounds
+        if metric.per_label:
+            columns[metric.per_label[0]] = metric.per_label[1]
     per_label: dict[str, Callable[[], Array]] = {
         name: partial(column, state, zero_division) for name, column in columns.items()
     }
-    notes = [_note(key, score, zero_division) for key, score in scores.items() if score.undefined]
-    if counted:
+    if COUNTS in state.totals:
         per_label["support"] = partial(support_of, state)
         labels, covered = state.totals[COUNTS].width, scored_counts(state)
         if task == MULTICLASS and (absent := labels - len(covered._covered.tp)):
@@ -44,11 +55,11 @@ def make_report(
     elif BY_LABEL in state.totals:
         per_label["support"] = partial(np.copy, state.totals[BY_LABEL].support)
     return Report(
-        {key: score.value for key, score in scores.items()},
+        values,
         per_label=per_label,
-        undefined={key: score.undefined for key, score in scores.items() if score.undefined},
-        bounds={key: score.bounds for key, score in scores.items() if score.bounds},
-        notes=[*(caveat.text for caveat in caveats(state.signs)), *notes],
+        undefined=undefined,
+        bounds=bounds,
+        notes=notes,
         task=task,
         label_names=state.layout.label_names,
         origin=(state, options),

@@ -15,6 +15,7 @@ from fastmetrics._inputs.groups import (
 )
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._support.memory import without_collecting
 from fastmetrics._support.types import Data
 
 
@@ -55,7 +56,8 @@ def evaluate_by(
         groups = read_groups(groups, batch)
     states = measure_groups(batch, plan_for(wanted, batch.options), groups)
     warn_of(next(iter(states.values())).signs, in_report=True)
-    return {
-        key: make_report(state, wanted, zero_division, batch.options)
-        for key, state in states.items()
-    }
+    with without_collecting():
+        return {
+            key: make_report(state, wanted, zero_division, batch.options)
+            for key, state in states.items()
+        }

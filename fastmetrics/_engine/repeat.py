@@ -1,4 +1,4 @@
-"""A short cut for the usual stream: batch after batch of arrays or tensors of one shape.
+"""A short cut for the usual stream: batch after batch of arrays or tensors of one width.
 
 Settling the task and the options costs more than counting a small batch, and comes out the same.
 """
@@ -33,7 +33,7 @@ class Repeater:
         no_data: Any = None
         truth, scores = (replace(side, read=no_data) for side in (batch.truth, batch.scores))
         self._batch = replace(checked_for(batch, plan), truth=truth, scores=scores)
-        self._shapes = (truth.rows, truth.columns), (scores.rows, scores.columns)
+        self._short_cut = plan.statistics[0].repeated(self._batch) if len(plan) == 1 else None
         self._plan, self._layout, self._seen = plan, layout, 0
 
     @staticmethod
@@ -47,14 +47,21 @@ class Repeater:
         )
 
     def measure(self, y_true: Data, y_score: Data) -> State | None:
-        """None unless the arguments have the shapes of the batch that this was made from."""
+        """None unless the arguments have the columns of the first batch, and no more rows."""
         truth, scores = _as_array(y_true), _as_array(y_score)
-        if truth is None or scores is None or (truth.shape, scores.shape) != self._shapes:
+        if truth is None or scores is None or truth.ndim != 2 or scores.ndim != 2:
+            return None
+        batch, rows = self._batch, len(truth)
+        if (truth.shape[1], scores.shape[1]) != batch.widths or not 0 < rows == len(
+            scores
+        ) <= batch.truth.rows:
             return None
         if not (is_ready(truth) and is_ready(scores)):
             return None
         self._seen += 1
         # Looking for signs costs a fifth of a small update, so it is done ever more rarely.
         looks = self._seen & (self._seen - 1) == 0
-        block = Block(truth, scores, None, 0, self._batch.options.omit_nan)
-        return State(self._layout, *measure_blocks(self._batch, self._plan, [block], looks=looks))
+        if not looks and self._short_cut and (totals := self._short_cut(truth, scores)):
+            return State(self._layout, totals)
+        block = Block(truth, scores, None, 0, batch.options.omit_nan)
+        return State(self._layout, *measure_blocks(batch, self._plan, [block], looks=looks))

@@ -24,6 +24,7 @@ from fastmetrics._inputs.groups import (
     split_by_group,
 )
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._support.memory import without_collecting
 from fastmetrics._support.types import Array, Data
 
 
@@ -39,9 +40,10 @@ def measure_groups(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[An
     else:
         states = _measure_here(batch, plan, groups, is_merged=False)
     signs = NO_SIGNS.union(*{state.signs for state in states.values()})  # they hold for all groups
-    for key, state in states.items():  # any scores that were kept are let go in turn
-        state.signs = signs
-        states[key] = finish(state, plan, batch.options)
+    with without_collecting():
+        for key, state in states.items():  # any scores that were kept are let go in turn
+            state.signs = signs
+            states[key] = finish(state, plan, batch.options)
     return states
 
 
@@ -69,11 +71,14 @@ def _measure_here(batch: Batch, plan: Plan, groups: Groups, *, is_merged: bool) 
         for accumulator in accumulators:
             accumulator.add(Piece(batch, block), codes)
         signs |= signs_of(batch, block, plan)
-    of_each = zip(groups.keys, *(accumulator.totals() for accumulator in accumulators), strict=True)
-    return {
-        key: State(layout, functools.reduce(operator.or_, totals), signs)
-        for key, *totals in of_each
-    }
+    with without_collecting():
+        of_each = zip(
+            groups.keys, *(accumulator.totals() for accumulator in accumulators), strict=True
+        )
+        return {
+            key: State(layout, functools.reduce(operator.or_, totals), signs)
+            for key, *totals in of_each
+        }
 
 
 class _OfCopies:

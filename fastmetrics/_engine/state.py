@@ -81,8 +81,10 @@ class State:
 
     def updated(self, changes: Totals) -> "State":
         """With these totals added or replaced, or where None dropped."""
+        if not changes:
+            return self
         totals = {name: t for name, t in (self.totals | changes).items() if t is not None}
-        return State(self.layout, totals, self.signs) if changes else self
+        return State(self.layout, totals, self.signs)
 
     def derived(self, function: Callable[["State"], Derived]) -> Derived:
         """`function(self)`, computed once for all the formulas that share it."""

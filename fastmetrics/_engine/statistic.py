@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from fastmetrics._engine.stored import Stored
 
 Reread: TypeAlias = Callable[["Statistic"], Totals]
+# From truth and scores; None leaves them to the usual route.
+ShortCut: TypeAlias = Callable[[Array, Array], Totals | None]
 
 
 class Accumulator(Protocol):
@@ -114,6 +116,10 @@ class Statistic(Protocol):
     def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
         """What formulas need beyond the merged totals. A total given as None is dropped."""
         return {}
+
+    def repeated(self, batch: Batch) -> ShortCut | None:
+        """A faster way for batch after batch of arrays like this one, with no more rows."""
+        return None
 
     def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
         """A faster way than measuring a copy of each group's rows.

@@ -33,7 +33,8 @@ def read_groups(groups: Data, batch: Batch) -> Groups:
     values = _as_vector(groups)
     check_groups(values.shape, _index_of(groups), batch)
     keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
-    if missing := [code for code, key in enumerate(keys) if _is_missing(key)]:
+    suspects = () if values.dtype.kind in "biu" else keys
+    if missing := [code for code, key in enumerate(suspects) if _is_missing(key)]:
         row = batch.first_row + np.isin(codes, missing).argmax()
         raise ValueError(
             f"groups has no value at row {row}. Give such rows a group of their own, such as "

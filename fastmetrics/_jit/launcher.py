@@ -21,34 +21,29 @@ def _store(address: int, args: Any, memory: Array) -> int:
     return store_call(address, args, memory)
 
 
-def _in_parallel(calls: Array, tiles: int, faults: Array) -> int:
-    """Each thread makes every call for one of its tiles, and then goes on to the next."""
+def _in_parallel(relay: int, call: Array, faults: Array) -> int:
     threads = len(faults)
     for thread in prange(threads):
-        for tile in range(thread * tiles, (thread + 1) * tiles):
-            for call in range(len(calls)):
-                memory = calls[call, 1:].ctypes.data
-                faults[thread, call] |= make_call(calls[call, 0], memory, tile, threads * tiles)
+        faults[thread] = make_call(relay, call.ctypes.data, thread, threads)
     return 0
 
 
 @functools.cache
 def _parallel_loop() -> Any:
-    table = types.int64[:, ::1]
-    return compile_function(_in_parallel, (table, types.int64, table), parallel=True)
+    words = types.int64[::1]
+    return compile_function(_in_parallel, (types.int64, words, words), parallel=True)
 
 
-def _launch(calls: Array, threads: int, tiles: int) -> list[int]:
-    """Each call's fault flags."""
-    faults, callers_count = np.zeros((threads, len(calls)), np.int64), numba.get_num_threads()
+def _launch(relay: int, call: Array, threads: int) -> list[int]:
+    faults, callers_count = np.zeros(threads, np.int64), numba.get_num_threads()
     try:
         if threads != callers_count:
             numba.set_num_threads(threads)
-        _parallel_loop()(calls, tiles, faults)
+        _parallel_loop()(relay, call, faults)
     finally:
         if threads != callers_count:
             numba.set_num_threads(callers_count)
-    return [functools.reduce(operator.or_, of_call) for of_call in faults.T.tolist()]
+    return faults.tolist()
 
 
 @inlined
@@ -75,7 +70,11 @@ class Kernel:
         self._serial: dict[Hashable, Any] = {}
         self._parallel: dict[Hashable, Callable[..., int] | None] = {}
 
-    def __call__(self, threads: int, *args: Any) -> int:
+    def for_types_of(self, *args: Any) -> Callable[..., int]:
+        """The function itself, for many small calls. It takes named tuples as bare ones."""
+        return self._compiled(args)[0]
+
+    def _compiled(self, args: tuple[Any, ...]) -> tuple[Any, Hashable, tuple[Any, ...]]:
         variant = _kinds(args)
         for at in self._grouped:  # Numba converts the members of bare tuples only
             if args[at] is not None:
@@ -86,19 +85,21 @@ class Kernel:
             signature = (types.int64, types.int64, *self._types(args))
             serial = compile_function(self._function, signature, parallel=False)
             serial = self._serial.setdefault(variant, serial)  # another thread may hold its address
+        return serial, variant, args
+
+    def __call__(self, threads: int, *args: Any) -> int:
+        serial, variant, args = self._compiled(args)
         if threads == 1:
             return serial(0, 1, *args)
         if layer_is_free() and (store := self._storer(variant, args)):
-            call = np.empty((1, 1 + CALL_WORDS), np.int64)
-            call[0, 0] = store(args, call[0, 1:])
-            (faults,) = _launch(call, threads, 1)
+            call = np.empty(CALL_WORDS, np.int64)
+            faults = _launch(store(args, call), call, threads)
         else:
             with ThreadPoolExecutor(threads) as pool:
-                of_each = pool.map(lambda thread: serial(thread, threads, *args), range(threads))
-                faults = functools.reduce(operator.or_, of_each)
-        if faults == FAILED:
+                faults = list(pool.map(lambda n: serial(n, threads, *args), range(threads)))
+        if FAILED in faults:
             raise IndexError(f"The kernel {self._function.__name__} went out of bounds.")
-        return faults
+        return functools.reduce(operator.or_, faults)
 
     def _storer(self, variant: Hashable, args: tuple[Any, ...]) -> Callable[..., int] | None:
         """None if this Numba cannot call a kernel by its address."""

@@ -6,17 +6,26 @@ from dataclasses import dataclass, field
 
 from fastmetrics._engine.row_sums import MEAN, Summed
 from fastmetrics._engine.state import State
-from fastmetrics._engine.statistic import Accumulator, GroupAccumulator, Plan, Resampler, Statistic
+from fastmetrics._engine.statistic import (
+    Accumulator,
+    GroupAccumulator,
+    Plan,
+    Resampler,
+    ShortCut,
+    Statistic,
+)
 from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.by_group import GroupCounts
 from fastmetrics._families.counts.formulas import Ratio
+from fastmetrics._families.counts.repeated import RepeatedCounts
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs, of_range
+from fastmetrics._jit.threads import BYTES_PER_THREAD
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Task
 
 
@@ -57,11 +66,16 @@ class Counting(Statistic):
         means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.layout.task)}
         return {**means, COUNTS: stored.label_sums(COUNTS, 4)}
 
-    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
+    def _is_simple(self, batch: Batch) -> bool:
         is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
-        if is_special or batch.weights is not None or batch.truth.sparse or batch.scores.sparse:
-            return None
-        return GroupCounts(batch, groups)
+        return not (is_special or batch.weights or batch.truth.sparse or batch.scores.sparse)
+
+    def repeated(self, batch: Batch) -> ShortCut | None:
+        is_small = batch.truth.nbytes + batch.scores.nbytes < 2 * BYTES_PER_THREAD
+        return RepeatedCounts(batch) if is_small and self._is_simple(batch) else None
+
+    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
+        return GroupCounts(batch, groups) if self._is_simple(batch) else None
 
     def resampler(self, batch: Batch, whole: State) -> Resampler:
         if batch.task == MULTICLASS and batch.options.top_k is None:

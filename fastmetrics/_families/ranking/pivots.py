@@ -15,7 +15,7 @@ from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 
 CACHED_PIVOTS = 1 << 16  # one series with more is partitioned
-_PIVOTS_PER_BUCKET, _MOST_BUCKETS, _SAMPLED = 4096, 1024, 4096
+_PIVOTS_PER_BUCKET, _MOST_BUCKETS, _SAMPLED = 2048, 1024, 4096
 
 
 def find_positives(cells: Cells, most_threads: int | None) -> tuple[Positives, int]:

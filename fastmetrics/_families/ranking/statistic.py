@@ -252,13 +252,13 @@ class _Ranking:
         }
 
     def add(self, piece: Piece) -> None:
-        if (scores := _all_counted(piece)) is None:
+        rankers = [r for r in self._rankers.values() if isinstance(r, BucketRanker)]
+        if not rankers or (scores := _all_counted(piece)) is None:
             for run in pieces_of(piece.batch, piece.block, len(piece.block)):
                 if len(run.cells):
                     self.add_cells(run.cells)
             return
-        for ranker in self._rankers.values():
-            assert isinstance(ranker, BucketRanker)
+        for ranker in rankers:
             ranker.add_matrix(scores)
 
     def add_cells(self, given: Cells) -> None:
@@ -275,7 +275,7 @@ def _all_counted(piece: Piece) -> Array | None:
     block, options, scores = piece.block, piece.batch.options, piece.block.scores
     if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
         return None
-    leaves_out = block.omit_nan or options.ignore_index is not None or block.weights is not None
+    leaves_out = block.omit_nan or options.ignore_index is not None
     if leaves_out or needs_softmax(piece.batch.task, options.threshold.from_logits):
         return None
     return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None

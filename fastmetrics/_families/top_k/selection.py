@@ -30,7 +30,7 @@ def _select(cells: Cells, k: int, most_threads: int | None) -> tuple[Array, Arra
         threads, truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
     )
     if truth is None:
-        return top.T, top.T == cells.true_entries(), np.ones(rows, np.int32), faults
+        return top.T, np.equal(top.T, cells.true_entries()), np.ones(rows, np.int32), faults
     return top.T, hits.view(bool), true_counts, faults
 
 

@@ -24,17 +24,27 @@ from fastmetrics._jit.codes import (
 )
 from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
-from fastmetrics._jit.simd import bitmask, first_bits, load, lowest_bit, prefetch, scratch
+from fastmetrics._jit.simd import (
+    bitmask,
+    count_bits,
+    first_bits,
+    load,
+    load_padded,
+    lowest_bit,
+    prefetch,
+    scratch,
+)
 from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 Cuts = tuple[Array, float]  # the lowest positive scores, and the score of an absent cell
 
 _SCORED, _NAN, _TOUCHED = 8, 16, 32  # more bits of a cell's code
-_QUEUE = 2048
+_QUEUE, _WORTH_COUNTING = 4096, 1024
 _QUEUE_AND_ROWS = 2 * _QUEUE
+_MOST_UNSORTED = 128  # entries of a row, which are checked pair by pair
 _LANES, _READ_AHEAD = 32, 512
-_SHORT_TRUE, _SHORT_SCORED = 63, 512  # the most entries of a row that vectors compare
+_SHORT_TRUE, _SHORT_SCORED = 63, 3000  # the most entries of a row that vectors compare
 
 
 @inlined
@@ -112,6 +122,19 @@ def _drain(
     return queued, nan * NAN_SCORE
 
 
+@helper
+def _are_distinct_labels(indices: Array, begin: int, end: int, labels: int) -> bool:
+    if end - begin > _MOST_UNSORTED:
+        return False
+    equal = outside = 0
+    for start in range(begin, end, _LANES):
+        given, inside = load_padded(indices, start, _LANES), first_bits(min(_LANES, end - start))
+        outside |= bitmask((given < 0) | (given >= labels)) & inside
+        for entry in range(np.uint64(begin), np.uint64(end)):
+            equal += count_bits(bitmask(given == indices[entry]) & inside)
+    return equal == end - begin and not outside
+
+
 @inlined
 def _queue_short_row(
     true: Array,
@@ -127,17 +150,20 @@ def _queue_short_row(
 ) -> int:
     """Queue a row by comparing vectors of labels, which spares the workspace's cache misses.
 
-    Returns the queue's length, or -1 unless both sides are sorted, unique, in range and valid.
+    Returns the queue's length, or -1 unless both sides are unique, in range and valid.
     """
     begin, end = entries
-    found = irregular = 0
+    found = irregular = unsorted = 0
     for start in range(begin, end, _LANES):
         prefetch(indices, start + _READ_AHEAD, _LANES)
         prefetch(scores, start + _READ_AHEAD, _LANES)
         scored, values = load(indices, start, _LANES), load(scores, start, _LANES)
         inside = first_bits(min(_LANES, end - start))
         falling = bitmask(scored >= load(indices, start + 1, _LANES)) & first_bits(end - start - 1)
-        irregular |= (falling | bitmask(values != values)) & inside
+        irregular, unsorted = (
+            irregular | bitmask(values != values) & inside,
+            unsorted | falling & inside,
+        )
         predicted = wrong = bitmask(values >= cut) & inside
         for position in range(np.uint64(len(true))):
             hit = bitmask(scored == true[position]) & predicted
@@ -147,15 +173,22 @@ def _queue_short_row(
             queue[np.uint64(queued)] = 4 * indices[np.uint64(start + lowest_bit(wrong))] + FP
             queue[np.uint64(_QUEUE + queued)] = row
             queued, wrong = queued + 1, wrong & (wrong - 1)
-    if begin < end:
+    if unsorted:
+        irregular |= not _are_distinct_labels(indices, begin, end, labels)
+    elif begin < end:
         irregular |= (indices[np.uint64(begin)] < 0) | (indices[np.uint64(end - 1)] >= labels)
-    previous = -1
+    previous, unsorted = -1, 0
     for position in range(np.uint64(len(true))):
-        irregular |= (true[position] <= previous) | (marks[position] != TRUE)
+        irregular, unsorted = (
+            irregular | (marks[position] != TRUE),
+            unsorted | (true[position] <= previous),
+        )
         previous = true[position]
         queue[np.uint64(queued)] = 4 * previous + FN + (found & 1)
         queue[np.uint64(_QUEUE + queued)] = row
         queued, found = queued + 1, found >> 1
+    if unsorted:
+        irregular |= not _are_distinct_labels(true, 0, len(true), labels)
     return -1 if irregular or previous >= labels else queued
 
 
@@ -206,7 +239,7 @@ def count_sparse(
         begin, end = np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])
         short = (true.stop - true.start <= _SHORT_TRUE) & (end - begin <= _SHORT_SCORED)
         if short & (len(common_cut) > 0) & (end + _LANES < len(indices)):
-            if queued + _SHORT_TRUE + _SHORT_SCORED >= _QUEUE:
+            if queued >= _WORTH_COUNTING:
                 _scatter(queue, queued, cuts, weights, table, row_counts)
                 queued = 0
             longer = _queue_short_row(

@@ -5,6 +5,8 @@ from there on. Truth is not read: the positives are known.
 A pivot has two tallies: the cells between it and the pivot before, and the cells equal to it.
 """
 
+import math
+
 import numpy as np
 
 from fastmetrics._families.ranking.kernels.comparing import count_reaching, padded_tail
@@ -34,12 +36,16 @@ _FEW_PIVOTS, _NEAR = 6, 8
 _HOLDS_A_PIVOT = -(1 << 31)  # added to its count
 _RUN, _COMPARED_RUN = 512, 4096
 _SCRATCH = _RUN + 64
-_BUCKETS_PER_PIVOT, _MOST_BUCKETS = 3, 1 << 17
+_BUCKETS_PER_PIVOT, _CACHED_BUCKETS, _MOST_BUCKETS = 3, 1 << 13, 1 << 17
 
 
 @inlined
 def _bucket_count(pivots: int, cells: int) -> int:
-    return min(max(min(_BUCKETS_PER_PIVOT * pivots + 512, cells // 3), 8), _MOST_BUCKETS)
+    """More spare searches, but each costs a visit, and many outgrow the cache."""
+    wanted = max(
+        _BUCKETS_PER_PIVOT * pivots, min(int(2 * math.sqrt(pivots * cells)), _CACHED_BUCKETS)
+    )
+    return min(max(min(wanted, cells // 2), 8), _MOST_BUCKETS)
 
 
 def bucket_workspace(threads: int, pivots: int, cells: int) -> Array:
