@@ -84,16 +84,14 @@ class SearchRanker(Ranker):
 
     def _add_listed(self, cells: Cells) -> None:
         cells = replace(cells, scores=self._alike(cells.scores))
-        for labels, spans, weights, sides in series_of(
-            cells, self._is_pooled, self._tile_rows(), self._most_threads
-        ):
-            shares, among = (
-                shares_of(spans, self._most_threads),
-                (self._pivots, self._table.ravel()),
-            )
-            rank_series(
-                len(shares) - 1, shares, *sides, weights, spans, self._starts_of(labels), *among
-            )
+        among, threads = (self._pivots, self._table.ravel()), self._most_threads
+        # Pooled cells need a weight each, which is a copy.
+        for run in cells.runs(_RUN_CELLS) if self._is_pooled else [cells]:
+            for labels, spans, weights, sides in series_of(
+                run, self._is_pooled, self._tile_rows(), threads
+            ):
+                shares, starts = shares_of(spans, threads), self._starts_of(labels)
+                rank_series(len(shares) - 1, shares, *sides, weights, spans, starts, *among)
 
 
 class BucketRanker(Ranker):
