@@ -1,4 +1,4 @@
-"""`fastmetrics score` on files in the page cache. Times leave out start-up."""
+"""`fastmetrics score` on files in the page cache. Each is also timed as a new process."""
 
 import contextlib
 import io
@@ -29,6 +29,12 @@ print([line for line in open("/proc/self/status") if "VmHWM" in line][0].split()
 Row = tuple[str, str, str]
 
 
+def _command(paths: list[str]) -> None:
+    subprocess.check_output(
+        [sys.executable, "-m", "fastmetrics", "score", *paths, "--metrics=f1_macro"]
+    )
+
+
 def _score(paths: list[str]) -> float:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         main(["score", *paths, "--metrics=f1_macro", "--json"])
@@ -51,6 +57,7 @@ def _text(folder: Path, labels: int) -> Row:
     seconds = best_seconds(
         {
             "ours": partial(_score, paths),
+            "command": partial(_command, paths),
             "arrow": lambda: [csv.read_csv(path, *options) for path in paths],
             "numpy": lambda: [np.genfromtxt(path) for path in paths],
         }
@@ -59,7 +66,7 @@ def _text(folder: Path, labels: int) -> Row:
     return (
         f"text, {_TEXT_CELLS // labels:,} × {labels:,}",
         f"{ours * 1e3:.0f} ms, {seconds['numpy'] / ours:.1f}× `genfromtxt`, "
-        f"{ours / seconds['arrow']:.2f} of Arrow's time",
+        f"{ours / seconds['arrow']:.2f} of Arrow's time; {seconds['command']:.2f} s with start-up",
         "10×, 1.5",
     )
 
@@ -74,11 +81,41 @@ def _save_arrays(folder: Path, rows: int) -> list[str]:
 def _npy(folder: Path) -> Row:
     paths = _save_arrays(folder, data.ROWS)
     assert _score(paths) == fm.confusion(*data.main()).f1()
-    seconds = best_seconds({"ours": partial(_score, paths), "R": read_all(data.main())})
+    seconds = best_seconds(
+        {
+            "ours": partial(_score, paths),
+            "command": partial(_command, paths),
+            "R": read_all(data.main()),
+        }
+    )
     return (
         "Main as `.npy`",
-        f"{seconds['ours'] * 1e3:.0f} ms, {seconds['ours'] / seconds['R']:.2f} R",
+        f"{seconds['ours'] * 1e3:.0f} ms, {seconds['ours'] / seconds['R']:.2f} R; "
+        f"{seconds['command']:.2f} s with start-up",
         "2 R",
+    )
+
+
+def _long(folder: Path) -> Row:
+    """200,000 queries, each with 5 true and 95 scored of 500,000 documents."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    paths, sides = (
+        [str(folder / name) for name in ("truth.csv", "run.csv")],
+        data.extreme(200_000, scored=95),
+    )
+    for path, side in zip(paths, sides, strict=True):
+        cells = side.tocoo()
+        csv.write_csv(pa.table({"query": cells.row, "doc": cells.col, "score": cells.data}), path)
+    ours = partial(_score, [*paths, "--long"])
+    assert np.isclose(ours(), fm.confusion(*sides).f1(), atol=1e-4)  # of the labels in use
+    seconds = best_seconds({"ours": ours, "arrow": lambda: [*map(csv.read_csv, paths)]}, budget=10)
+    ratio = seconds["ours"] / seconds["arrow"]
+    return (
+        "a long table of 20 M lines",
+        f"{seconds['ours']:.1f} s, {ratio:.1f} of Arrow's time",
+        "2",
     )
 
 
@@ -101,6 +138,8 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for labels in (10, 1_000, 10_000) if find_spec("pyarrow") else ():
             yield _text(Path(name), labels)
+        if find_spec("pyarrow"):
+            yield _long(Path(name))
         yield _npy(Path(name))
         if sys.platform == "linux":
             yield from _peaks(Path(name))

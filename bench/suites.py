@@ -1,11 +1,12 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, drop_in, ranking, streaming, uncertainty
+from bench import counting, drop_in, held, ranking, streaming, uncertainty
 
 SUITES = {
     "counting": counting.CASES,
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
+    "held": held.CASES,
     "drop_in": drop_in.CASES,
     "uncertainty": uncertainty.CASES,
 }

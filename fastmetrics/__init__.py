@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from fastmetrics._api.curves import Curve, curves
     from fastmetrics._api.evaluator import Evaluator, create_metrics
     from fastmetrics._api.extreme import inverse_propensity, sparse_scores
+    from fastmetrics._api.files import read
     from fastmetrics._api.intervals import Comparison, Interval
+    from fastmetrics._api.lists import label_lists, ranked
     from fastmetrics._api.one_shot import confusion, evaluate
     from fastmetrics._api.report import Report
     from fastmetrics._api.scorer import scorer
@@ -52,6 +54,9 @@ __all__ = [
     "evaluate_by",
     "f1_metric",
     "inverse_propensity",
+    "label_lists",
+    "ranked",
+    "read",
     "scorer",
     "sparse_scores",
     "tune_thresholds",
@@ -74,6 +79,9 @@ _HOMES = {
     "sparse_scores": "_api.extreme",
     "tune_thresholds": "_api.thresholds",
     "scorer": "_api.scorer",
+    "label_lists": "_api.lists",
+    "ranked": "_api.lists",
+    "read": "_api.files",
     "Report": "_api.report",
     "Confusion": "_families.counts.confusion",
     "count_metric": "_families.counts.custom",

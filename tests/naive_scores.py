@@ -6,7 +6,9 @@ import numpy as np
 import scipy.special
 
 NAN, EPSILON = float("nan"), 1e-15
-OWN_NAMES = "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|brier|ece|pac_|auc_|.*@"
+OWN_NAMES = (
+    "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@"
+)
 
 
 def covers(name):
@@ -164,6 +166,9 @@ def of_probabilities(name, true, chances, kept, weights):
 
 
 def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
+    if name == "perplexity":
+        with np.errstate(over="ignore"):
+            return np.exp(metric("log_loss", truth, scores, multiclass, **options))
     true, scores, kept, stored, weights = cells(truth, scores, multiclass, **options)
     if "@" in name:
         propensity = options.get("inverse_propensity")

@@ -120,3 +120,11 @@ fm.Evaluator().save(sys.argv[1])
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="nowhere/state"):
         example().save(tmp_path / "nowhere/state")
+
+
+def test_version_2_opens_and_goes_on():
+    recall = fm.count_metric(lambda tp, fp, fn, tn: tp / (tp + fn))
+    evaluator = fm.Evaluator.load(ROOT / "tests/cases/evaluator_v2.npz", metrics={"g": recall})
+    assert evaluator.result() == {"g": 0.5, "f1": 2 / 3}
+    evaluator.update(fm.label_lists([["b", "0"]]), fm.ranked([["b"]]))
+    assert (evaluator.result()["g"], evaluator.result().label_names) == (0.75, ("0", "a", "b", "c"))

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastmetrics._api.sweep import sweep, true_scores
 from fastmetrics._families.ranking.formulas import BY_LABEL
-from fastmetrics._inputs.batch import read_batch
 from fastmetrics._inputs.options import OptionValues, parse_options
+from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.arrays import divide, offsets
 from fastmetrics._support.types import Array, Data
 
@@ -37,7 +37,12 @@ class Curve(NamedTuple):
 
 
 def curves(
-    y_true: Data, y_score: Data, *, sample_weight: Data = None, **options: Unpack[OptionValues]
+    y_true: Data,
+    y_score: Data,
+    *,
+    sample_weight: Data = None,
+    exclude: Data = None,
+    **options: Unpack[OptionValues],
 ) -> list[Curve]:
     """A `Curve` for each label; multiclass: for each class against the rest.
 
@@ -50,7 +55,7 @@ def curves(
     >>> curve.fpr.tolist(), curve.tpr.tolist()
     ([0.0, 0.0, 0.5, 0.5, 1.0], [0.0, 0.5, 0.5, 1.0, 1.0])
     """
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     swept = sweep(batch, BY_LABEL, true_scores(batch))
     starts, pivots = swept.pivots.starts, swept.pivots.values.astype(np.float64)
     with np.errstate(all="ignore"):

@@ -16,15 +16,14 @@ from fastmetrics._engine.measure import finish, settle
 from fastmetrics._engine.repeat import Repeater
 from fastmetrics._engine.state import RunningTotal, State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
-from fastmetrics._inputs.batch import make_batch, read_sides
 from fastmetrics._inputs.caveats import OTHER_NUMBERS, warn_of
-from fastmetrics._inputs.containers import together
 from fastmetrics._inputs.options import (
     OptionValues,
     check_alike,
     parse_options,
     parse_zero_division,
 )
+from fastmetrics._inputs.settling import make_batch, read_arguments
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import Data
 
@@ -59,8 +58,8 @@ class Evaluator:
         zero_division: float = 0.0,
         **options: Unpack[OptionValues],
     ) -> None:
-        if "sample_weight" in options:
-            raise TypeError("sample_weight belongs to a batch: pass it to update().")
+        for name in {"sample_weight", "exclude"} & options.keys():
+            raise TypeError(f"{name} belongs to a batch: pass it to update().")
         if writer is not None and not hasattr(writer, "add_scalar"):
             raise TypeError(f"writer needs an add_scalar method; got {writer!r:.60}.")
         self.writer = writer
@@ -78,7 +77,9 @@ class Evaluator:
         self._warned: set[str] = set()
         self.reset()
 
-    def update(self, y_true: Data, y_score: Data, sample_weight: Data = None) -> None:
+    def update(
+        self, y_true: Data, y_score: Data, sample_weight: Data = None, *, exclude: Data = None
+    ) -> None:
         """Add a batch. One that is empty, or is refused, changes nothing.
 
         Examples
@@ -90,9 +91,9 @@ class Evaluator:
         Report({'accuracy': 0.75})
         """
         repeater, state = self._repeater, None
-        if repeater is not None and sample_weight is None:
+        if repeater is not None and sample_weight is None and exclude is None:
             state = repeater.measure(y_true, y_score)
-        state = state or self._measure(y_true, y_score, sample_weight)
+        state = state or self._measure(y_true, y_score, sample_weight, exclude)
         if state is None:
             return
         if state.signs:  # later batches can still show that class ids are positions
@@ -108,16 +109,22 @@ class Evaluator:
         self._total.add(state)
         self._weight: float = weight
 
-    def _measure(self, y_true: Data, y_score: Data, sample_weight: Data) -> State | None:
-        given = {"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
-        y_true, y_score, sample_weight = together(given)
-        truth, scores = read_sides(y_true, y_score)
+    def _measure(
+        self, y_true: Data, y_score: Data, sample_weight: Data, exclude: Data
+    ) -> State | None:
+        truth, scores, weights, rows = read_arguments(y_true, y_score, sample_weight, self._options)
         if truth.rows == scores.rows == 0:
             return None
         layout = self._total.layout
         batch = make_batch(
-            truth, scores, sample_weight, self._options, layout and layout.column_names
+            truth, scores, weights, self._options, exclude, layout and layout.column_names
         )
+        batch.row_shape = rows
+        if batch.is_open and not all(statistic.reads_only_choices for statistic in self._plan):
+            raise ValueError(
+                "Some of these metrics depend on how many labels there are, which one batch of "
+                "lists or names does not show. Pass label_names, or for ids num_classes."
+            )
         if self._options.progress and truth.rows <= batch.block_rows():
             batch.options = batch.options.quiet()
         state = measure_anywhere(batch, self._plan)

@@ -12,9 +12,10 @@ from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._inputs.batch import Batch, read_batch
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.settling import read_batch
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._support.types import Data, NanPolicy, Task
 
@@ -30,7 +31,10 @@ def confusion(
     from_logits: bool = False,
     num_classes: int | None = None,
     sample_weight: Data = None,
-    ignore_index: int | None = None,
+    exclude: Data = None,
+    ignore_index: int | Iterable[int] | None = None,
+    labels: Iterable[int | str] | None = None,
+    label_axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
@@ -41,9 +45,9 @@ def confusion(
     Parameters
     ----------
     y_true
-        0 or 1 in each cell, or a class id for each row.
+        0 or 1 in each cell, a class id or name for each row, or `label_lists`.
     y_score
-        Scores, logits, 0/1 decisions or predicted class ids.
+        Scores, logits, 0/1 decisions, predicted classes, `label_lists` or `ranked`.
     task
         "binary", "multiclass" or "multilabel". By default it follows from the shapes.
     threshold
@@ -58,12 +62,18 @@ def confusion(
         For class ids. By default, one more than the largest id.
     sample_weight
         A finite weight of at least 0 for each row.
+    exclude
+        A sparse matrix or `label_lists` of cells that do not exist.
     ignore_index
-        Truth with this value is left out.
+        Truth with this value, or with any of these, is left out.
+    labels
+        The ids or names of the labels that averages cover.
+    label_axis
+        The axis of the scores that holds the labels. All the others are rows.
     nan_policy
         "raise", or "omit" to leave out cells (multiclass: rows) that hold NaN.
     label_names
-        Names for reports. By default, a frame's column names.
+        Names for reports, and for matching names in the data. By default, a frame's column names.
     threads
         The most threads to use. By default, Numba's count.
     progress
@@ -83,12 +93,16 @@ def confusion(
         from_logits=from_logits,
         num_classes=num_classes,
         ignore_index=ignore_index,
+        labels=labels,
+        label_axis=label_axis,
         nan_policy=nan_policy,
         label_names=label_names,
         threads=threads,
         progress=progress,
     )
-    state = measure_whole(read_batch(y_true, y_score, sample_weight, options), COUNTING)
+    state = measure_whole(
+        read_batch(y_true, y_score, sample_weight, options, exclude=exclude), COUNTING
+    )
     warn_of(state.signs)
     return all_counts(state)
 
@@ -99,6 +113,7 @@ def evaluate(
     metrics: MetricNames = None,
     *,
     sample_weight: Data = None,
+    exclude: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> Report:
@@ -110,7 +125,7 @@ def evaluate(
         Names, or a mapping from your keys to names. By default, the usual ones for the task.
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
-    y_true, y_score, sample_weight, **options
+    y_true, y_score, sample_weight, exclude, **options
         As in `confusion`. Two more options are `inverse_propensity`, for `psp@k` and `psndcg@k`,
         and `bins`, which keeps AUC and average precision in fixed memory, with `Report.bounds`.
 
@@ -121,7 +136,7 @@ def evaluate(
     Report({'accuracy': 0.75, 'recall': 0.5})
     """
     wanted, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     return make_report(measure_for(batch, wanted), wanted, zero_division, batch.options)
 
 

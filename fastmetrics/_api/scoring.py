@@ -49,7 +49,11 @@ def make_report(
     if COUNTS in state.totals:
         per_label["support"] = partial(support_of, state)
         labels, covered = state.totals[COUNTS].width, scored_counts(state)
-        if task == MULTICLASS and (absent := labels - len(covered._covered.tp)):
+        if (
+            task == MULTICLASS
+            and state.layout.covered is None
+            and (absent := labels - len(covered._covered.tp))
+        ):
             classes = "classes" if absent > 1 else "class"
             notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
     elif BY_LABEL in state.totals:

@@ -6,7 +6,7 @@ from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
 from fastmetrics._engine.slices import measure_groups
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
-from fastmetrics._inputs.batch import read_batch
+from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
 from fastmetrics._inputs.groups import (
@@ -15,6 +15,7 @@ from fastmetrics._inputs.groups import (
 )
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.memory import without_collecting
 from fastmetrics._support.types import Data
 
@@ -26,6 +27,7 @@ def evaluate_by(
     metrics: MetricNames = None,
     *,
     sample_weight: Data = None,
+    exclude: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[Any, Report]:
@@ -35,7 +37,7 @@ def evaluate_by(
     ----------
     groups
         A number or a string for each row, in any order. The result's keys are sorted.
-    y_true, y_score, metrics, sample_weight, zero_division, **options
+    y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
         As in `evaluate`.
 
     Examples
@@ -47,13 +49,14 @@ def evaluate_by(
     wanted, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
     given = {"groups": groups, "y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
     groups, y_true, y_score, sample_weight = together(given)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
-    if is_instance(groups, "dask.array", "Array"):
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    groups, repeats = for_each_row(groups, batch.row_shape, "groups")
+    if is_instance(groups, "dask.array", "Array") and repeats == 1:
         groups = as_matrix(groups, "groups")
     if isinstance(groups, Matrix):
         check_groups(groups.shape, groups.index, batch)
     else:
-        groups = read_groups(groups, batch)
+        groups = read_groups(groups, batch, repeats)
     states = measure_groups(batch, plan_for(wanted, batch.options), groups)
     warn_of(next(iter(states.values())).signs, in_report=True)
     with without_collecting():

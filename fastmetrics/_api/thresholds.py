@@ -9,15 +9,17 @@ import numpy as np
 
 from fastmetrics._api.sweep import Sweep, sweep, true_scores
 from fastmetrics._engine.passes import measure_whole
+from fastmetrics._families.catalog import usual_name
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.metrics import find_ratio
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives
-from fastmetrics._inputs.batch import Batch, read_batch
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import OptionValues, parse_options
+from fastmetrics._inputs.settling import read_batch
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.errors import InputError, Message, option, say, warn
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
@@ -41,6 +43,7 @@ def tune_thresholds(
     min_support: float = 1,
     min_precision: float | None = None,
     sample_weight: Data = None,
+    exclude: Data = None,
     **options: Unpack[OptionValues],
 ) -> Any:
     """The exact best thresholds, to be passed as `threshold=` along with the same options.
@@ -58,7 +61,7 @@ def tune_thresholds(
     min_precision
         In place of `metric`: the most recall at this precision or more. For the common threshold
         both are pooled over labels.
-    y_true, y_score, sample_weight, **options
+    y_true, y_score, sample_weight, exclude, **options
         As in `confusion`.
 
     Examples
@@ -67,12 +70,13 @@ def tune_thresholds(
     >>> fm.tune_thresholds([[1, 0], [0, 1], [1, 0]], [[0.3, 0.7], [0.2, 0.9], [0.4, 0.6]])
     array([0.3, 0.9])
     """
+    metric = usual_name(metric) if isinstance(metric, str) else metric
     objective, pooled = _objective(metric, min_precision)
     if not (isinstance(min_support, numbers.Real) and min_support >= 0):
         raise ValueError(f"min_support must be a number of at least 0; got {min_support!r:.60}.")
     if "threshold" in options or options.get("top_k") is not None:
         raise ValueError("tune_thresholds finds the threshold: pass neither threshold nor top_k.")
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options))
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     if batch.task == MULTICLASS:
         raise InputError(
             "The multiclass task decides by arg-max and has no threshold. Pass one-hot truth as a "
@@ -85,6 +89,12 @@ def tune_thresholds(
         raise InputError(f"{metric} pools the labels, so it needs ", common, ".")
     if batch.task == BINARY and metric.endswith("_macro"):
         objective = partial(_of_both_classes, objective, batch.options.ignore_index)
+    if batch.options.labels is not None:
+        raise InputError(
+            "Thresholds are tuned on every label. In place of ",
+            option("labels"),
+            ", pass only those columns.",
+        )
     tuner = _Tuner(batch, objective, pooled, min_support if per_label else None)
     pivots = tuner.tune()
     if batch.threshold.from_logits and not tuner.reaches(pivots):

@@ -1,6 +1,7 @@
 """Bootstrap intervals, and the paired comparison of two models."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from fastmetrics._api.intervals import Comparison, Interval, Spread, parse_confidence
@@ -9,11 +10,14 @@ from fastmetrics._engine.resampling.draws import Resamples
 from fastmetrics._families.catalog import MetricNames, or_defaults, parse_metrics
 from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.alignment import check_row_order, column_order, real_names
-from fastmetrics._inputs.batch import Batch, read_batch, read_sides, whole_batch
+from fastmetrics._inputs.axes import flattened
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
-from fastmetrics._inputs.containers import as_matrix, together
+from fastmetrics._inputs.containers import as_side, together
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.settling import read_batch, read_sides, weights_for, whole_batch
+from fastmetrics._inputs.vocabulary import sorted_names
 from fastmetrics._support.errors import InputError, option, warn
 from fastmetrics._support.types import BINARY, Data
 
@@ -27,6 +31,7 @@ def bootstrap(
     confidence: float = 0.95,
     seed: Any = None,
     sample_weight: Data = None,
+    exclude: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Interval]:
@@ -40,7 +45,7 @@ def bootstrap(
         The share of the resamples' values that lies within the interval.
     seed
         Anything that `np.random.default_rng` takes.
-    y_true, y_score, metrics, sample_weight, zero_division, **options
+    y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
         As in `evaluate`.
 
     Examples
@@ -52,7 +57,9 @@ def bootstrap(
     (0.75, 0.7, 0.8)
     """
     confidence = parse_confidence(confidence)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), hold=True)
+    batch = read_batch(
+        y_true, y_score, sample_weight, parse_options(**options), exclude=exclude, hold=True
+    )
     (spreads,) = _resample([batch], metrics, resamples, seed, zero_division)
     return {key: spread.interval(confidence) for key, spread in spreads.items()}
 
@@ -67,6 +74,7 @@ def compare(
     confidence: float = 0.95,
     seed: Any = None,
     sample_weight: Data = None,
+    exclude: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Comparison]:
@@ -84,16 +92,27 @@ def compare(
     (0.25, 0.002)
     """
     confidence, parsed = parse_confidence(confidence), parse_options(**options)
+    score_b = flattened(y_true, score_b, parsed)[1]
+    y_true, score_a, rows = flattened(y_true, score_a, parsed)
     given = {
         "y_true": y_true,
         "score_a": score_a,
         "score_b": score_b,
-        "sample_weight": sample_weight,
+        "sample_weight": weights_for(sample_weight, rows),
     }
     y_true, score_a, score_b, sample_weight = together(given, hold=True)
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
-    second = aligned_with(first, as_matrix(score_b, "score_b"), truth)
-    batches = [whole_batch(truth, scores, sample_weight, parsed) for scores in (first, second)]
+    second = aligned_with(first, as_side(score_b, "score_b"), truth)
+    batches = [
+        whole_batch(truth, scores, sample_weight, parsed, exclude) for scores in (first, second)
+    ]
+    if any(batch.is_open for batch in batches):  # both are scored over the same labels
+        names = sorted_names(name for batch in batches for name in batch.label_names or ()) or None
+        width = None if names else max(batch.labels or 0 for batch in batches)
+        parsed = replace(parsed, label_names=names, num_classes=width, task=batches[0].task)
+        batches = [
+            whole_batch(truth, scores, sample_weight, parsed, exclude) for scores in (first, second)
+        ]
     a, b = _resample(batches, metrics, resamples, seed, zero_division)
     return {key: b[key].against(a[key], confidence) for key in a}
 

@@ -14,9 +14,9 @@ from fastmetrics._cli.output import Picture, as_json, write_all
 from fastmetrics._cli.uncertainty import Bootstrap
 from fastmetrics._families.catalog import lookup, parse_metrics
 from fastmetrics._families.counts.views import classes_of_only_some
-from fastmetrics._inputs.batch import Batch, whole_batch
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
-from fastmetrics._inputs.options import parse_options, parse_zero_division
+from fastmetrics._inputs.options import parse_zero_division
 from fastmetrics._plots.standings import Standing, plot_standings
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
@@ -32,8 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     bootstrap, batches, models = Bootstrap(arguments, loader), list[Batch](), []
     with loader.placing_errors():
         for job in loader.load():
-            options = parse_options(**job.options)
-            batches.append(whole_batch(job.truth, job.scores, job.weights, options))
+            batches.append(job.batch())
             check_comparable(batches)
             drawn = bootstrap.resamples(job.truth.rows)
             models.append(read_model(batches[-1], names))
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         tell(
             f"Averages cover the same classes for all models, {count:,} of which only some predict."
         )
-    spreads = spreads_of(models, names, drawn, zero_division, options.progress)
+    spreads = spreads_of(models, names, drawn, zero_division, batches[0].options.progress)
     tables = {
         key: list(
             _ranked(files, [of_model[key] for of_model in spreads], key, bootstrap.confidence)

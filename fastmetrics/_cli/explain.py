@@ -8,8 +8,6 @@ from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import as_json
 from fastmetrics._files.reading import OVERRIDES
-from fastmetrics._inputs.batch import whole_batch
-from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.text import printable
 
 _LISTED = 8
@@ -20,7 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     reading = loader.reader.reading
     try:
         for job in loader.load():
-            batch = whole_batch(job.truth, job.scores, job.weights, parse_options(**job.options))
+            batch = job.batch()
             reading.task, reading.labels = batch.task, batch.labels
         if by := vars(arguments).get("by"):
             loader.reader.column(by, arguments.truth)

@@ -26,6 +26,13 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _integers(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one or more whole numbers") from None
+
+
 def _count(text: str) -> int:
     return 0 if text == "0" else _positive(text)
 
@@ -80,8 +87,11 @@ def _files(command: argparse.ArgumentParser) -> None:
     add("--match-labels", choices=["name", "number", "position"], help="how ids find their columns")
     by_position: Any = {"action": "store_const", "dest": "match_labels", "const": "position"}
     add("--by-position", **by_position, help="match columns whatever their names")
+    add("--long", action="store_true", help="each line is a key, a label and perhaps a value")
+    add("--label-axis", type=int, metavar="N", help="of .npy scores with more than two axes")
+    add("--exclude", metavar="FILE", help="cells that do not exist, such as items seen in training")
     add("--explain", action="store_true", help="print how the files are read, and exit")
-    add("--label-names", type=_names, metavar="A,B", help="for columns that have none")
+    add("--label-names", type=_names, metavar="A,B|FILE", help="for columns that have none")
     add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
 
 
@@ -93,7 +103,7 @@ def _options(command: argparse.ArgumentParser) -> Any:
     add("--strict", action=switch, help="a score must be above the threshold, not just reach it")
     add("--from-logits", action=switch, help="scores are logits; thresholds stay probabilities")
     add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
-    add("--ignore-index", type=int, metavar="N", help="leave out truth with this value")
+    add("--ignore-index", type=_integers, metavar="N[,N]", help="leave out truth with such a value")
     add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
     add("--threads", type=_positive, metavar="N", help="the most to count with")
     add("--progress", action=switch, help="default: if standard error is a terminal")
@@ -105,6 +115,7 @@ def _metrics(add: Any, default: str) -> None:
     add(
         "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
     )
+    add("--labels", type=_names, metavar="A,B|FILE", help="the ids or names that averages cover")
     add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
     add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
     add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")

@@ -14,23 +14,28 @@ import numpy as np
 from fastmetrics._api.extreme import inverse_propensity
 from fastmetrics._cli.messages import tell
 from fastmetrics._files.flags import Flags
-from fastmetrics._files.formats import split_spec
+from fastmetrics._files.formats import read_names, split_spec
 from fastmetrics._files.keys import reordered
 from fastmetrics._files.label_values import LabelValues, read_label_values, read_thresholds
 from fastmetrics._files.matching import respelt
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.words import MISSING, number
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.settling import whole_batch
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
 
-_SAME_NAME = ("num_classes", "ignore_index", "nan_policy", "threads", "top_k", "bins")
+_SAME_NAME = ("nan_policy", "threads", "top_k", "bins")
 _INPUTS = (
     "truth",
     "scores",
     "sample_weight",
     "threshold",
     "train",
+    "exclude",
+    "label_names",
     "inverse_propensity",
     "by",
     "bootstrap",
@@ -45,6 +50,12 @@ class Job:
     options: dict[str, Any]
     names: tuple[str, ...] | None
     labels: int
+    exclude: Matrix | None
+
+    def batch(self) -> Batch:
+        return whole_batch(
+            self.truth, self.scores, self.weights, parse_options(**self.options), self.exclude
+        )
 
 
 class Loader:
@@ -62,7 +73,17 @@ class Loader:
         extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by")]
         ignored = [*arguments.ignore_columns, *(c for path, c in extras if c and specs.count(path))]
         said: Any = {field.name: flags[field.name] for field in fields(Flags)}
-        self.reader = Reader(Flags(**said | {"ignore_columns": ignored}), tell)
+        self.reader = Reader(
+            Flags(
+                **said
+                | {
+                    "ignore_columns": ignored,
+                    "label_names": read_names(arguments.label_names),
+                    "ignore_index": tuple(arguments.ignore_index or ()),
+                }
+            ),
+            tell,
+        )
 
     def check_outputs(self, *paths: str | None) -> None:
         named = [path for path in paths if path]
@@ -83,6 +104,9 @@ class Loader:
     def _placed(self, error: CellError) -> str:
         name = self._flags["sample_weight"] if error.argument == "sample_weight" else error.argument
         side = self.reader.reading.sides[name]
+        if (keys := self.reader.row_keys) and side.cells == "long":
+            key = keys.text(0)(error.row, error.row + 1)[0]
+            return f"{name} has {error.found} for the key {key!r:.60}. {for_command(error.remedy)}"
         place = side.place(error.row, error.column)
         ids = self._flags["task"] == MULTICLASS and error.argument != "sample_weight"
         if isinstance(error, MissingValueError) and side.file.is_table and side.width == 1:
@@ -99,24 +123,19 @@ class Loader:
     def load(self) -> list[Job]:
         """A job for each file of scores."""
         flags = self._flags
-        matched = self.reader.read(flags["truth"], flags["scores"], flags.get("train"))
-        labels = 1 if matched.task == BINARY else matched.width
-        names = matched.label_names or tuple(flags["label_names"] or ()) or None
-        if (
-            flags["label_names"]
-            and names
-            and {*names} != {*flags["label_names"]}
-            and len(flags["label_names"]) in (1, len(names))
-        ):
-            names = tuple(flags["label_names"])
-        options = {name: flags[name] for name in _SAME_NAME if name in flags}
-        options |= {name: bool(flags[name]) for name in ("strict", "from_logits")}
-        options["task"], options["label_names"] = (
-            matched.task,
-            names[-1:] if names and matched.task == BINARY else names,
+        matched = self.reader.read(
+            flags["truth"], flags["scores"], flags.get("train"), flags["exclude"]
         )
-        if matched.ignored_class is not None:
-            options["ignore_index"] = matched.ignored_class
+        labels = 1 if matched.task == BINARY else matched.width
+        options = matched.options(self.reader.flags)
+        options |= {name: flags[name] for name in _SAME_NAME if name in flags}
+        options |= {name: bool(flags[name]) for name in ("strict", "from_logits")}
+        names = matched.names or options["label_names"]
+        if chosen := read_names(flags.get("labels")):
+            known = {*(options["label_names"] or names or ())}
+            options["labels"] = [
+                int(word) if word.isdecimal() and word not in known else word for word in chosen
+            ]
         options["progress"] = (
             sys.stderr.isatty() if flags["progress"] is None else flags["progress"]
         )
@@ -125,8 +144,9 @@ class Loader:
             matched.models[0],
             self._weights(),
             options,
-            matched.names or names,
+            names,
             labels,
+            matched.exclude,
         )
         if flags.get("threshold"):
             self._add_threshold(job, flags["threshold"])

@@ -16,7 +16,6 @@ from fastmetrics._cli.messages import tell
 from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
 from fastmetrics._cli.uncertainty import Bootstrap, Result, read_group_column, score_groups
 from fastmetrics._families.catalog import lookup, or_defaults, parse_metrics
-from fastmetrics._inputs.batch import whole_batch
 from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._plots.report import plot_report
 from fastmetrics._support.types import MULTILABEL
@@ -34,8 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
         measured = names | {"f1": lookup("f1")}
     with loader.placing_errors():
         (job,) = loader.load()
+        batch = job.batch()
         options = parse_options(**job.options)
-        batch = whole_batch(job.truth, job.scores, job.weights, options)
         groups = read_group_column(loader, arguments, batch) if arguments.by else None
         state, names = measure_for(batch, measured), or_defaults(names, batch.task)
         report = make_report(state, names, zero_division, options)

@@ -25,7 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     shown = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
     with loader.placing_errors():
         (job,) = loader.load()
-        options: dict[str, Any] = job.options | {"sample_weight": job.weights}
+        options: dict[str, Any] = job.options | {
+            "sample_weight": job.weights,
+            "exclude": job.exclude,
+        }
         thresholds = np.full(job.labels, tune_thresholds(job.truth, job.scores, **goal, **options))
         before, after = (
             evaluate(job.truth, job.scores, shown, threshold=threshold, **options)

@@ -18,7 +18,7 @@ from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.atomic import replacing
 from fastmetrics._support.types import Array
 
-# Version 2 adds metrics that are not in the catalog. A file without any is written as version 1.
+# Version 2 only adds fields, so one reader serves both.
 FORMAT, VERSION = "fastmetrics.Evaluator", 2
 
 
@@ -41,10 +41,9 @@ def pack(settings: dict[str, Any], states: dict[str, State | None]) -> dict[str,
             }
             for name, total in state.totals.items():
                 arrays |= {f"{label}/{name}/{k}": v for k, v in total.to_arrays().items()}
-    names = (settings["metrics"] or {}).values()
     header = {
         "format": FORMAT,
-        "version": 1 if all(isinstance(name, str) for name in names) else VERSION,
+        "version": VERSION,
         "settings": {k: v for k, v in settings.items() if not isinstance(v, np.ndarray)},
         "threshold": {"weak": threshold.weak, "names": threshold.names},
         "default_threshold": threshold.is_default,

@@ -9,7 +9,7 @@ from fastmetrics._engine.kernels import SparseRows, locate_truth, unite
 from fastmetrics._engine.marks import sparse_one_hot, truth_marks
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.csr import Csr, as_csr
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._jit.codes import NO_CLASS, TRUE
 from fastmetrics._jit.threads import threads_for
@@ -85,7 +85,7 @@ def _sparse(
 ) -> tuple[Cells, bool]:
     scores = scores.canonical()
     values = as_floats(scores.data)
-    truth, marks, faults = truth_marks(_as_csr(truth).canonical(), ignored, omit_nan)
+    truth, marks, faults = truth_marks(as_csr(truth).canonical(), ignored, omit_nan)
     if faults:
         complain()
     indptr, indices = truth.indptr, truth.indices
@@ -108,15 +108,6 @@ def _sparse(
     return cells, not np.isnan(values.min(initial=0))
 
 
-def _as_csr(truth: Array | Csr) -> Csr:
-    if isinstance(truth, Csr):
-        return truth
-    values, labels = widen(truth).ravel(), truth.shape[1]
-    cells = np.flatnonzero(values != 0)
-    indptr = np.searchsorted(cells, np.arange(len(truth) + 1) * labels)
-    return Csr(indptr, cells % labels, values[cells], labels, True, "truth")
-
-
 def _one_hot(batch: Batch, raw: Block, complain: Callable[[], None]) -> Csr:
     """Multiclass truth with one entry in each row that counts."""
     ids, kept = _true_classes(batch, raw, complain)
@@ -137,7 +128,7 @@ def _true_classes(batch: Batch, raw: Block, complain: Callable[[], None]) -> tup
     """The class of each row that has one, and which rows those are."""
     classes = batch.scores.columns
     if isinstance(raw.truth, Csr) or raw.truth.shape[1] > 1:
-        ids = sparse_one_hot(_as_csr(raw.truth), batch.options.ignore_index, raw.omit_nan)
+        ids = sparse_one_hot(as_csr(raw.truth), batch.options.ignore_index, raw.omit_nan)
         excused = ids == NO_CLASS
     else:
         ids = widen(raw.truth)[:, 0].astype(np.float64)

@@ -74,15 +74,15 @@ def _fetched(batch: Batch) -> Iterator[Block]:
 
 
 def _lazy_sides(batch: Batch, *extras: Matrix) -> list[Lazy]:
-    sides = (batch.truth, batch.scores, batch.weights, *extras)
+    sides = (batch.truth, batch.scores, batch.weights, batch.exclude, *extras)
     return [side.lazy for side in sides if side is not None and side.lazy is not None]
 
 
 def _all_blocks(
     batch: Batch, edges: list[int], delayed: Any, *extras: Matrix
 ) -> Iterator[tuple[Any, ...]]:
-    """Each block's first row, truth, scores, weights and extras."""
-    sides = (batch.truth, batch.scores, batch.weights, *extras)
+    """Each block's first row, truth, scores, weights, exclusions and extras."""
+    sides = (batch.truth, batch.scores, batch.weights, batch.exclude, *extras)
     return zip(edges, *(_blocks(side, edges, delayed) for side in sides), strict=False)
 
 
@@ -92,19 +92,28 @@ class _Job:
     def __init__(self, batch: Batch, work: Any = None, merge: Any = None) -> None:
         self.work, self.merge = work, merge
         self._steps = [side.lazy.steps if side.lazy else () for side in (batch.truth, batch.scores)]
+        self._exclude_steps = (
+            batch.exclude.lazy.steps if batch.exclude and batch.exclude.lazy else ()
+        )
         no_side: Any = None
         options = replace(batch.options, threads=1, progress=False)
-        self._batch = replace(batch, truth=no_side, scores=no_side, weights=None, options=options)
+        self._batch = replace(
+            batch, truth=no_side, scores=no_side, weights=None, exclude=None, options=options
+        )
 
     def batch_of(self, first_row: int, blocks: Sequence[Any]) -> Batch:
-        truth, scores, weights = map(_unwrapped, blocks)
-        batch = self._batch.with_rows(truth, scores, weights, first_row)
+        truth, scores, weights, exclude = map(_unwrapped, blocks)
+        batch = self._batch.with_rows(truth, scores, weights, first_row, exclude)
         for step in self._steps[0]:
             batch.truth = step(batch.truth)
         for step in self._steps[1]:
             batch.scores = step(batch.scores)
+        for step in self._exclude_steps:
+            batch.exclude = batch.exclude and step(batch.exclude)
         # Kernels trust shapes, and Dask does not check that a block has the one declared.
-        rows = {side.rows for side in (batch.truth, batch.scores, batch.weights) if side}
+        rows = {
+            side.rows for side in (batch.truth, batch.scores, batch.weights, batch.exclude) if side
+        }
         if len(rows) > 1 or (batch.truth.columns, batch.scores.columns) != batch.widths:
             raise ValueError(f"The Dask blocks at row {first_row} lack the shape they declare.")
         return batch
@@ -147,7 +156,7 @@ def _unwrapped(block: Any) -> Any:
 def _work(job: _Job, first_row: int, *blocks: Any) -> Any:
     """An error travels as a value, so that the one from the first bad row always wins."""
     try:
-        return job.work(job.batch_of(first_row, blocks[:3]), *map(_unwrapped, blocks[3:]))
+        return job.work(job.batch_of(first_row, blocks[:4]), *map(_unwrapped, blocks[4:]))
     except ValueError as error:
         return error.with_traceback(None)
 

@@ -90,6 +90,15 @@ def checked_for(batch: Batch, plan: Plan) -> Batch:
             f"{batch.scores.argument} holds class ids, but top_k and the metrics of ranks and "
             "probabilities need a score for each class."
         )
+    if (
+        batch.exclude is not None
+        and batch.task == MULTICLASS
+        and not all(s.reads_only_choices for s in plan)
+    ):
+        raise ValueError(
+            "On the multiclass task, exclude works with the count and @k metrics. For others, "
+            "give the truth as label_lists."
+        )
     if plan.needs_probabilities and not batch.threshold.from_logits:
         return replace(batch, rules=replace(batch.rules, probabilities=True))
     return batch

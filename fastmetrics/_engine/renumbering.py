@@ -27,6 +27,7 @@ def renumber(batch: Batch) -> tuple[Batch, Array, int] | None:
     if (
         (batch.labels or MAX_LABELS) < max(_FEWEST_LABELS, nbytes // _BYTES_PER_LABEL)
         or not all(side.sparse or (side.columns == 1 and side.mask is None) for side in sides)
+        or batch.options.labels is not None
         or batch.truth.rows > batch.block_rows()
         or batch.threshold.predicts_absent.any() != batch.threshold.predicts_absent.all()
     ):
@@ -62,6 +63,7 @@ def renumber(batch: Batch) -> tuple[Batch, Array, int] | None:
         truth=renumbered[0],
         scores=renumbered[1],
         options=options.only(columns),
+        exclude=None,
         labels=len(columns),
         widths=(renumbered[0].columns, renumbered[1].columns),
         unlisted_labels=labels - len(columns),
@@ -73,7 +75,7 @@ def renumber(batch: Batch) -> tuple[Batch, Array, int] | None:
 
 def _with_numbers(side: Array | Csr, numbers: Array, labels: int) -> Matrix:
     if isinstance(side, Csr):
-        return from_csr(replace(side, indices=numbers, columns=labels))
+        return from_csr(replace(side, indices=numbers, columns=labels, is_canonical=False))
     side[~np.isnan(side)] = numbers
     return from_array(side, "ids")
 

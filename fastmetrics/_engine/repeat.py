@@ -40,7 +40,13 @@ class Repeater:
     def suits(batch: Batch, y_true: Data, y_score: Data) -> bool:
         return (
             batch.labels == batch.scores.columns
-            and batch.weights is None
+            and not (batch.weights or batch.exclude or batch.row_shape)
+            and not (batch.options.also_ignored or batch.is_open)
+            and all(
+                getattr(side.dtype, "kind", "f") in "biuf"
+                for side in (y_true, y_score)
+                if isinstance(side, np.ndarray)
+            )
             and batch.truth.rows <= batch.block_rows()
             and all(type(side).__name__ in ("ndarray", "Tensor") for side in (y_true, y_score))
             and batch.rules.score_columns is None

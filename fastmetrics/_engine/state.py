@@ -1,16 +1,20 @@
 """Everything that has been measured on some rows."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fastmetrics._engine.totals import Total, Totals
+from fastmetrics._engine.totals import LabelSums, Total, Totals
 from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
-from fastmetrics._support.types import MULTICLASS, Task
+from fastmetrics._inputs.leaving_out import EXCLUDED
+from fastmetrics._inputs.vocabulary import positions_of, sorted_names
+from fastmetrics._support.limits import MAX_LABELS
+from fastmetrics._support.types import MULTICLASS, Array, Task
 
 Derived = TypeVar("Derived")
 
@@ -23,23 +27,59 @@ class Layout(NamedTuple):
     label_names: tuple[str, ...] | None
     column_names: tuple[str, ...] | None
     ignore_index: int | None
+    also_ignored: tuple[int, ...] = ()
+    covered: tuple[int | str, ...] | None = None  # the labels of averages, if not all
+    is_open: bool = False  # its labels are those in use, so merging may add to them
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        ignored = batch.options.ignore_index
-        return cls(batch.task, batch.labels, batch.label_names, batch.column_names, ignored)
-
-    def ignored_class(self, classes: int | None = None) -> int | None:
-        """`ignore_index` if it is one of the classes, by default of all that are declared."""
-        ignored = self.ignore_index if self.task == MULTICLASS else None
-        return (
-            ignored
-            if ignored is not None and 0 <= ignored < (classes or self.labels or 0)
-            else None
+        options = batch.options
+        ignored = None if options.ignore_index == EXCLUDED else options.ignore_index
+        names = batch.label_names, batch.column_names
+        return cls(
+            batch.task,
+            batch.labels,
+            *names,
+            ignored,
+            options.also_ignored,
+            options.labels,
+            batch.is_open,
         )
+
+    def ignored_classes(self) -> list[int]:
+        ignored = (self.ignore_index, *self.also_ignored) if self.task == MULTICLASS else ()
+        return [
+            id_ for id_ in ignored if id_ is not None and 0 <= id_ < (self.labels or MAX_LABELS)
+        ]
+
+    def covered_ids(self) -> Array | None:
+        return (
+            None
+            if self.covered is None
+            else positions_of(self.covered, self.label_names, self.labels)
+        )
+
+    def counted_labels(self) -> Array | None:
+        """Whether each label is in averages; None if all are."""
+        if self.covered is None and not self.ignored_classes():
+            return None
+        counted = np.full(self.labels or 0, self.covered is None)
+        counted[[] if self.covered is None else self.covered_ids()] = True
+        counted[self.ignored_classes()] = False
+        return counted
 
     def joined(self, other: "Layout") -> "Layout":
         if other is self:
+            return self
+        if self.is_open or other.is_open:
+            kinds = [
+                (layout.task, layout.is_open, not layout.label_names) for layout in (self, other)
+            ]
+            if kinds[0] != kinds[1]:
+                raise ValueError(
+                    "The batches differ in their task, or in whether they give labels by name, by "
+                    "id or as columns. Give them all alike, or pass label_names."
+                )
             return self
         for what, ours, theirs in (
             ("task", self.task, other.task),
@@ -93,9 +133,32 @@ class State:
         return vars(self)[function.__name__]
 
 
+def _over_same_labels(states: Sequence[State]) -> Sequence[State]:
+    layout = states[0].layout
+    if all(state.layout[:3] == layout[:3] for state in states):
+        return states
+    names = sorted_names(itertools.chain(*(state.layout.label_names or () for state in states)))
+    labels = len(names) or max(state.layout.labels or 0 for state in states)
+    positions, moved = {name: at for at, name in enumerate(names)}, []
+    layout = layout._replace(labels=labels, label_names=names or None)
+    for state in states:
+        layout.joined(state.layout)
+        ids = np.fromiter(map(positions.__getitem__, state.layout.label_names or ()), np.int64)
+        totals = {
+            name: total.among(ids if names else np.arange(total.width), labels)
+            if isinstance(total, LabelSums)
+            else total
+            for name, total in state.totals.items()
+        }
+        moved.append(State(layout, totals, state.signs))
+    return moved
+
+
 def merge(states: Sequence[State]) -> State:
     if len(states) == 1:
         return states[0]
+    if states[0].layout.is_open and all(state.layout.is_open for state in states):
+        states = _over_same_labels(states)
     layout, by_name = states[0].layout, dict[str, list[Total]]()
     for state in states:
         layout = layout.joined(state.layout)

@@ -81,6 +81,14 @@ class Statistic(Protocol):
         """Whether arrays in memory should come as one block. It must then let Ctrl-C be heard."""
         return False
 
+    @property
+    def reads_only_choices(self) -> bool:
+        """Whether a label that a row neither has nor chooses adds only to its own `LabelSums`.
+
+        If so, labels may join a stream later, and a class may be excluded from a row.
+        """
+        return False
+
     def joined(self, other: "Statistic") -> "Statistic | None":
         """One statistic that does the work of both, if there is one."""
         return self if self == other else None
@@ -165,8 +173,7 @@ class Plan:
         for name, tasks in self.tasks.items():
             if layout.task not in tasks:
                 raise ValueError(
-                    f"{name} looks along the rows of a {' or '.join(tasks)} task, but this task is "
-                    f"{layout.task}."
+                    f"{name} is for the {' or '.join(tasks)} task, but this task is {layout.task}."
                 )
         weights = options.inverse_propensity
         if weights is not None and len(weights) != (layout.labels or 1):

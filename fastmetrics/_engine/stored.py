@@ -43,14 +43,20 @@ class Stored:
     is_first_release: bool  # which read logits differently; see docs/streaming.md
 
     def __post_init__(self) -> None:
-        task, labels, label_names, column_names, ignored = self.layout
+        task, labels, label_names, column_names, ignored, *others = self.layout
         expect_sound(task in TASKS and self.options.task in (None, task), "task")
         most = 1 if task == BINARY else MAX_LABELS
-        is_open = labels is None and task == MULTICLASS
-        expect_sound(is_open or (type(labels) is int and 1 <= labels <= most), "number of labels")
+        may_grow = labels is None and task == MULTICLASS
+        expect_sound(may_grow or (type(labels) is int and 1 <= labels <= most), "number of labels")
         expect_sound(
             are_names(label_names, labels) and are_names(column_names, labels), "label names"
         )
+        is_open = others.pop()
+        expect_sound(
+            others == [self.options.also_ignored, self.options.labels] and type(is_open) is bool,
+            "layout",
+        )
+        self.layout.covered_ids()
         given = self.options.ignore_index
         expect_sound(type(ignored) is type(given) and ignored == given, "ignore_index")
 

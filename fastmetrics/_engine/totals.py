@@ -83,6 +83,11 @@ class LabelSums:
     def width(self) -> int:
         return self.table.shape[1] if self.ids is None else self.labels
 
+    def among(self, ids: Array, labels: int) -> "LabelSums":
+        """With its labels at these places among more."""
+        rest = np.zeros(len(self.table), self.table.dtype) if self.rest is None else self.rest
+        return LabelSums(self.table, rest, ids if self.ids is None else ids[self.ids], labels)
+
     def whole(self) -> Array:
         return self.table if self.ids is None else self.merge([self]).table
 

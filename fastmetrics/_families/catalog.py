@@ -3,11 +3,12 @@
 import difflib
 import functools
 import operator
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from fastmetrics._engine.metric import Metric, Metrics
+from fastmetrics._engine.metric import Metric, Metrics, split_suffix
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts import metrics as counts
 from fastmetrics._families.counts.custom import CountMetric
@@ -24,6 +25,14 @@ FAMILIES = (counts, ranking, probability, row_order, top_k)
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
 
+_OTHER_NAMES = {
+    "iou": "jaccard",
+    "dice": "f1",
+    "auroc": "roc_auc",
+    "auprc": "average_precision",
+    "exact_match": "subset_accuracy",
+}
+
 DEFAULTS = {
     BINARY: ("accuracy", "precision", "recall", "f1", "specificity", "balanced_accuracy", "mcc"),
     MULTICLASS: (
@@ -37,6 +46,13 @@ DEFAULTS = {
 }
 
 
+def usual_name(name: str) -> str:
+    stem, suffix = split_suffix(name)
+    if stem in _OTHER_NAMES:
+        return _OTHER_NAMES[stem] + (f"_{suffix}" if suffix else "")
+    return re.sub("^accuracy@", "hit@", name)
+
+
 def all_names() -> list[str]:
     return [name for family in FAMILIES for name in family.names()]
 
@@ -44,9 +60,13 @@ def all_names() -> list[str]:
 @functools.lru_cache(maxsize=256)
 def lookup(name: str) -> Metric:
     for family in FAMILIES:
-        if metric := family.find(name):
-            return replace(metric, identity=name)
-    nearest = difflib.get_close_matches(name.lower()[:100], all_names(), n=3, cutoff=0.4)
+        if metric := family.find(usual_name(name)):
+            stem = split_suffix(name)[0]
+            column = (stem, metric.per_label[1]) if metric.per_label else None
+            return replace(metric, identity=name, per_label=column)
+    nearest = difflib.get_close_matches(
+        name.lower()[:100], [*all_names(), *_OTHER_NAMES], n=3, cutoff=0.4
+    )
     hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
         f"Unknown metric {name!r:.60}. {hint or 'Choose from ' + ', '.join(all_names())}"

@@ -4,22 +4,29 @@ import io
 import math
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 
 from fastmetrics._files.file import File, Read, dense_matrix, sparse_matrix
+from fastmetrics._files.flags import Flags
+from fastmetrics._files.held import Entries
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import listed
-from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.axes import flattened
+from fastmetrics._inputs.containers import as_dense, as_matrix
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions
+from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.sparse import top_rows
 from fastmetrics._support.extras import require
-from fastmetrics._support.limits import check_rows_held, check_width
+from fastmetrics._support.limits import MAX_LABELS, check_rows_held, check_width
 from fastmetrics._support.types import Array
 
 _NPY, _NPZ = "a .npy file of plain numbers", "a .npz file of plain numbers"
+_TOP_K = ("indices", "values", "scores", "num_labels")
 _MOST_DEFLATION = 1100  # deflate cannot shrink anything more than 1,032 times
 
 
@@ -40,7 +47,17 @@ class ArrayFile(File):
         return lambda start, stop: words[start:stop, column].astype(str).astype(object)
 
 
-def open_npy(source: Source) -> File:
+class TensorFile(File):
+    """An array that is yet to be made a matrix, together with the other side's."""
+
+    def __init__(self, path: str, array: Array) -> None:
+        self.path, self.array = path, array
+
+    def numbers(self, columns: Sequence[int]) -> Matrix:
+        return as_matrix(self.array, self.path)
+
+
+def open_npy(source: Source, *, as_tensor: bool = False) -> File:
     if source.in_place:
         with decoding(source.path, _NPY):
             array: Array = np.lib.format.open_memmap(source.path, mode="r")
@@ -49,7 +66,11 @@ def open_npy(source: Source) -> File:
             data = file.read()
         with decoding(source.path, _NPY):
             array = _Member(source.path, io.BytesIO(data), len(data)).whole()
-    return ArrayFile(as_matrix(array, source.path), array)
+    return (
+        TensorFile(source.path, array)
+        if as_tensor
+        else ArrayFile(as_matrix(array, source.path), array)
+    )
 
 
 class _Member:
@@ -91,16 +112,26 @@ def open_npz(source: Source, name: str | None, *, is_truth: bool) -> File:
             if member.filename.endswith(".npy"):
                 entries[member.filename[:-4]] = member
         is_sparse = {"format", "shape"} <= {*entries}
+        is_top = (
+            name is None and "indices" in entries and len({"values", "scores"} & {*entries}) == 1
+        )
         members = {  # others may hold anything
             key: _Member(path, archive.open(entry), entry.file_size)
             for key, entry in entries.items()
-            if is_sparse or key == name or len(entries) == 1
+            if is_sparse or key == name or len(entries) == 1 or (is_top and key in _TOP_K)
         }
         form = members["format"].whole().astype(str).item() if is_sparse else None
     if not entries:
         raise ValueError(f"{path} is a workbook or an archive without arrays. Save it as CSV.")
     if form is not None:
         return ArrayFile(_sparse(path, place, form, members, is_truth))
+    if is_top:
+        with decoding(path, _NPZ):
+            arrays = {key: member.whole() for key, member in members.items()}
+        width = int(arrays.pop("num_labels", MAX_LABELS))
+        check_width(width, f"The number of labels of {path}")
+        labels, values = arrays.pop("indices"), as_dense(arrays.popitem()[1], path)
+        return Entries(top_rows(labels, values, width, path), declared=width < MAX_LABELS)
     if name not in members and (name or len(entries) > 1):
         raise ValueError(f"{path} holds {listed(list(entries))}. Choose one with {path}:NAME.")
     return _dense(path, members[name or next(iter(members))])
@@ -154,3 +185,28 @@ def _sparse(
         return Csr(starts, *entries, columns, is_truth, path, start)
 
     return sparse_matrix(path, rows, columns, read, int(indptr[-1]))
+
+
+def as_matrices(truth: File, scores: File, flags: Flags) -> tuple[File, File]:
+    """Tensors are flattened as they are in Python."""
+    sides: Any = [getattr(file, "array", None) for file in (truth, scores)]
+    if all(side is not None for side in sides):
+        options = parse_options(
+            task=flags.task,
+            label_axis=flags.label_axis,
+            ignore_index=flags.ignore_index,
+            num_classes=flags.num_classes,
+        )
+        sides = flattened(sides[0], sides[1], options)[:2]
+    elif flags.label_axis not in (None, 1, -1):
+        raise ValueError("With this --label-axis, both files must be .npy.")
+    first, second = (
+        file
+        if side is None
+        else ArrayFile(
+            replace(as_matrix(side, file.path), argument=file.path),
+            side if isinstance(side, np.ndarray) else None,
+        )
+        for file, side in zip((truth, scores), sides, strict=True)
+    )
+    return first, second

@@ -1,4 +1,4 @@
-"""Arrow's CSV parser on one chunk. Each function gives None for text that needs more care."""
+"""Arrow's CSV parser on one chunk. Most functions give None for text that needs more care."""
 
 import functools
 import importlib
@@ -92,6 +92,17 @@ def parse_table(
         (batch,) = table.combine_chunks().to_batches()
         return np.asarray(batch.to_tensor(null_to_nan=not as_bytes, row_major=False))
     return None
+
+
+def parse_columns(
+    delimiter: str, fields: int, texts: Sequence[int], values: Sequence[int], data: bytes
+) -> Any:
+    """A table of these fields. Raises Arrow's error for text that needs more care."""
+    pa = arrow()
+    types = dict.fromkeys(texts, pa.string()) | dict.fromkeys(values, pa.float64())
+    if delimiter == " " and (b"\t" in data or b"  " in data or b" \n" in data or b"\n " in data):
+        data = single_spaced(data)
+    return _parse(data, delimiter, fields, types, null_values=_MISSING[delimiter == " " :])
 
 
 def _parse_wide(

@@ -34,6 +34,7 @@ class File(ABC):
     rows: int
     width: int
     names: tuple[str, ...] | None = None
+    declared = True  # whether it says how many labels there are
     is_table = False  # if so, columns can differ in kind, and some may not be labels
     index: Sequence[int] = ()  # the columns of a pandas index
     numbering: tuple[str, range] | None = None  # an index that only metadata holds, with its name
@@ -49,6 +50,17 @@ class File(ABC):
         return lambda start, stop: (
             widen(dense(matrix.read(start, stop)))[:, 0].astype(str).astype("O")
         )
+
+    def whole_columns(self, texts: Sequence[int], values: Sequence[int]) -> list[Any]:
+        """Whole columns: of text, as Arrow's if that is quicker, and then of numbers."""
+        numbers = (
+            widen(dense(self.numbers([column]).read(0, self.rows)))[:, 0] for column in values
+        )
+        return [*(self.text(column)(0, self.rows) for column in texts), *numbers]
+
+    def labels_named(self) -> int:
+        """One more than the highest label, of a file that has not `declared` how many there are."""
+        return self.width
 
     def sample(self, column: int) -> Sequence[str]:
         return self.text(column)(0, min(self.rows, SAMPLE_ROWS)).tolist()

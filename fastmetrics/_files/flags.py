@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from fastmetrics._support.types import Task
+
 Role: TypeAlias = Literal["truth", "scores"]
 CellKind: TypeAlias = Literal["numbers", "classes", "lists"]
 Match: TypeAlias = Literal["name", "number", "position"]
@@ -27,6 +29,8 @@ class Flags:
     not_missing: Sequence[str] = ()
     match_labels: Match | None = None
     label_names: Sequence[str] | None = None
-    task: str | None = None
+    long: bool = False
+    task: Task | None = None
     num_classes: int | None = None
-    ignore_index: int | None = None
+    ignore_index: tuple[int, ...] = ()
+    label_axis: int | None = None

@@ -109,16 +109,16 @@ class LabelColumn:
         return word.lower() in MISSING and fold(word) not in map(fold, self._flags.not_missing)
 
     def ids_in_use(self) -> set[int]:
-        """The whole numbers among its words, without the one that is ignored."""
+        """The whole numbers among its words, without those that are ignored."""
         ids = {int(number(word) or 0) for word in self.words if _is_id(word)}
-        return ids - {self._flags.ignore_index}
+        return ids - {*self._flags.ignore_index}
 
     def columns(
         self, names: Sequence[str] | None, width: int, of_ids: Mapping[int, int] | range
     ) -> dict[str, float]:
         """Each word's column, by its name or else as an id. NaN is missing, and -1 is ignored."""
         known, columns = Names(names or ()), dict[str, float]()
-        ignored = self._flags.ignore_index if self.side.cells == "classes" else None
+        ignored = self._flags.ignore_index if self.side.cells == "classes" else ()
         for word in self.words:
             value = int(number(word) or 0) if _is_id(word) else None
             if value is not None and value in of_ids:
@@ -127,7 +127,7 @@ class LabelColumn:
                 columns[word] = found
             elif self.is_missing(word):
                 columns[word] = math.nan
-            elif value is not None and value == ignored:
+            elif value is not None and value in ignored:
                 columns[word] = -1
             else:
                 raise ValueError(self._unknown(word, names, width, of_ids))

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,20 +22,24 @@ from fastmetrics._inputs.alignment import (
     real_names,
     unlike_classes,
 )
+from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.matrix import Matrix, Rows
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
+from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 
 @dataclass
 class Matched:
     truth: Matrix
     models: list[Matrix]
-    task: str | None
+    task: Task | None
     label_names: tuple[str, ...] | None = None  # where no column carries them
     train: Matrix | None = None
-    ignored_class: int | None = None  # in place of --ignore-index, where classes are renumbered
+    exclude: Matrix | None = None
+    ignored_classes: tuple[int, ...] | None = (
+        None  # in place of --ignore-index, where classes are renumbered
+    )
 
     @property
     def width(self) -> int:
@@ -46,15 +51,32 @@ class Matched:
         sides = (side for side in (self.truth, *self.models) if side.columns == self.width)
         return self.label_names or next(filter(None, (real_names(s.names) for s in sides)), None)
 
+    def options(self, flags: Flags) -> dict[str, Any]:
+        """Those that the reading settles."""
+        given = tuple(flags.label_names or ())
+        names = self.label_names or given or None
+        if given and names and {*names} != {*given} and len(given) in (1, len(names)):
+            names = given
+        return {
+            "task": self.task,
+            "label_names": names[-1:] if names and self.task == BINARY else names,
+            "num_classes": flags.num_classes,
+            "ignore_index": flags.ignore_index
+            if self.ignored_classes is None
+            else self.ignored_classes,
+        }
+
 
 class Matcher:
     def __init__(self, flags: Flags, reading: Reading, note: Note) -> None:
         self._flags, self._reading, self._note = flags, reading, note
         self._single = flags.task in (MULTICLASS, BINARY)  # one class a row
         self._of_ids: Mapping[int, int] | range | None = None  # each label id's column
-        self._ignored_class: int | None = None
+        self._ignored_classes: tuple[int, ...] | None = None
 
-    def match(self, truth: Side, models: Sequence[Side], train: Side | None) -> Matched:
+    def match(
+        self, truth: Side, models: Sequence[Side], train: Side | None, exclude: Side | None = None
+    ) -> Matched:
         found = [hold_labels(truth, scores, self._flags) for scores in models]
         worded = [truth] * any(has_words for has_words, _ in found)
         for scores, (_, has_words) in zip(models, found, strict=True):
@@ -72,9 +94,11 @@ class Matcher:
             matrix if side.order is None else reordered(matrix, side.order)
             for side, matrix in zip(models, matched.models, strict=True)
         ]
-        matched.ignored_class = self._ignored_class
+        matched.ignored_classes = self._ignored_classes
         if train is not None:
-            matched.train = self._train(train, matched)
+            matched.train = self._more_truth(train, matched)
+        if exclude is not None:
+            matched.exclude = self._exclusions(exclude, matched)
         if words := list(dict.fromkeys(self._reading.not_labels)):
             self._reading.not_labels = words
             self._note(f"{listed(words)} is not read as a label; see --not-missing.")
@@ -210,8 +234,12 @@ class Matcher:
         side, places = column.side, column.columns(names, width, self._of_ids or {})
         self._reading.not_labels += [word for word, place in places.items() if place != place]
         if side.cells == "classes":
-            if side is truth and (ignored := self._flags.ignore_index) is not None:
-                self._ignored_class = self._column_of(ignored, names, -1 in places.values())
+            if side is truth and (ignored := self._flags.ignore_index):
+                self._ignored_classes = tuple(
+                    self._column_of(id_, names, -1 in places.values()) for id_ in ignored
+                )
+                if -1 in places.values() and -1 not in self._ignored_classes:
+                    self._ignored_classes += (-1,)
             return column.as_classes(places)
         side.label_separator = column.separator
         return column.as_lists(places, width, is_truth=side is truth)
@@ -264,7 +292,7 @@ class Matcher:
         true, *models = (self._matrix(column, names, len(names), truth) for column in columns)
         return Matched(true, models, task, names)
 
-    def _task_of(self, columns: list[LabelColumn]) -> str:
+    def _task_of(self, columns: list[LabelColumn]) -> Task:
         flags = self._flags
         if flags.task or flags.no_label or flags.label_separator or "lists" in flags.cells:
             return MULTILABEL
@@ -296,7 +324,36 @@ class Matcher:
                 matrices.append(side.numbers())
         return Matched(matrices[0], matrices[1:], self._flags.task)
 
-    def _train(self, side: Side, matched: Matched) -> Matrix:
+    def _exclusions(self, side: Side, matched: Matched) -> Matrix:
+        """Two columns without names are a row and a label, as in filter files."""
+        shape, file = (matched.truth.rows, matched.width), side.file
+        if (
+            side.width == 2
+            and not side.names
+            and file.is_table
+            and (side.width, file.rows) != shape[::-1]
+        ):
+            pairs = dense(side.numbers().read(0, file.rows))
+            for row, column in np.argwhere(~((pairs >= 0) & (pairs < shape) & (pairs % 1 == 0)))[
+                :1
+            ].tolist():
+                raise ValueError(
+                    f"{side.name} has {pairs[row, column]:g} at {side.place(row, column)}, but "
+                    f"there are {shape[0]:,} rows and {shape[1]:,} labels, counted from 0."
+                )
+            rows, labels = pairs[pairs[:, 0].argsort()].astype(np.int64).T
+            indptr = rows.searchsorted(np.arange(shape[0] + 1))
+            return from_csr(
+                Csr(indptr, labels, np.ones(len(rows), np.uint8), shape[1], True, side.name)
+            )
+        if side.order is None:
+            file.fit(shape[0])
+        matrix = self._more_truth(side, matched)
+        if side.width > 1 and matrix.names and matched.label_names:  # the others have lost theirs
+            matrix = self._in_order(side, matrix.names, matched.names)
+        return matrix if side.order is None else reordered(matrix, side.order)
+
+    def _more_truth(self, side: Side, matched: Matched) -> Matrix:
         if side.width > 1:
             return side.numbers()
         side.cells, names = "lists", matched.names

@@ -1,56 +1,63 @@
-"""Parquet, a batch of rows at a time."""
+"""Parquet, and other tables of Arrow's, a batch of rows at a time."""
 
 import functools
+import glob
 import json
+import os
+import re
+import sys
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._files.file import SAMPLE_ROWS, TEXT_ROWS, File, Forward, Read, dense_matrix
 from fastmetrics._files.source import Source, decoding
-from fastmetrics._files.words import number
+from fastmetrics._files.words import listed, number
+from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.frames import from_columns
 from fastmetrics._inputs.index import INDEX_NAME, stored_by_pandas
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._support.extras import require
-from fastmetrics._support.limits import check_width
+from fastmetrics._support.limits import PIECE_CELLS, check_width
 from fastmetrics._support.types import Array
 
 _FORM = "a Parquet file"
 _FEWEST_ROWS = 256  # each column costs a call, however few rows are taken from it
 
 
-class ParquetTable(File):
+class ArrowTable(File):
     is_table = True
 
-    def __init__(self, source: Source) -> None:
-        self.path, self._pa = source.path, require("pyarrow", f"Reading {source.path}")
-        parquet, place = require("pyarrow.parquet", f"Reading {source.path}"), source.path
-        if not source.in_place:
-            with source.open() as file:
-                place = self._pa.BufferReader(file.read())
-        with decoding(self.path, _FORM):
-            self._file = parquet.ParquetFile(place, buffer_size=1 << 15, pre_buffer=False)
-            self.rows, self._schema = self._file.metadata.num_rows, self._file.schema_arrow
-            index, self.numbering = stored_by_pandas(self._schema, self.rows)
-        stored = self._schema.names
+    def __init__(self, path: str, schema: Any, rows: int) -> None:
+        self.path, self.rows, self._pa = path, rows, sys.modules["pyarrow"]
+        with decoding(path, _FORM):
+            index, self.numbering = stored_by_pandas(schema, rows)
+        stored = schema.names
         index += [name for name in stored if INDEX_NAME.fullmatch(name) and name not in index]
         if len(set(stored)) < len(stored):
-            raise ValueError(f"{self.path} has repeated column names. Give each its own.")
-        if not (self.rows and stored):
-            raise ValueError(f"{self.path} is empty: it has no rows.")
+            raise ValueError(f"{path} has repeated column names. Give each its own.")
+        if not (rows and stored):
+            raise ValueError(f"{path} is empty: it has no rows.")
         # pandas stores its index last. Text tables have it first.
         self._stored = sorted(stored, key=lambda name: name not in index)
         self.names = tuple("" if INDEX_NAME.fullmatch(n) else n for n in self._stored)
         self.width, self.index = len(stored), range(len(index))
 
-    def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Any]:
-        names = [self._stored[column] for column in columns]
-        with decoding(self.path, _FORM):
-            for group in range(self._file.num_row_groups):  # or Arrow would hold on to them all
-                for batch in self._file.iter_batches(rows, [group], names):
-                    yield _without_extensions(self._pa, batch.select(names))
+    @abstractmethod
+    def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Any]: ...
+
+    def whole_columns(self, texts: Sequence[int], values: Sequence[int]) -> list[Any]:
+        batches = list(self._batches([*texts, *values], PIECE_CELLS))
+        found = [
+            self._pa.chunked_array([b.column(at) for b in batches]) for at in range(len(texts))
+        ]
+        return [
+            *found,
+            *(dense(self.numbers([column]).read(0, self.rows))[:, 0] for column in values),
+        ]
 
     @functools.cached_property
     def _head(self) -> Any:
@@ -134,6 +141,77 @@ class ParquetTable(File):
             )
         values = from_columns([cells.flatten()], len(cells) * length, self.path)
         return np.asarray(values.read(0, values.rows)).reshape(-1, length)
+
+
+class ParquetTable(ArrowTable):
+    """One file, or the parts of one table in their order."""
+
+    def __init__(self, path: str, sources: Sequence[Source]) -> None:
+        self._open, self._sources = (
+            require("pyarrow.parquet", f"Reading {path}").ParquetFile,
+            sources,
+        )
+        schemas, rows = [], 0
+        for source in sources:
+            with self._opened(source) as file:
+                schemas += [file.schema_arrow] * (file.metadata.num_rows > 0 or len(sources) == 1)
+                rows += file.metadata.num_rows
+            if schemas and sorted(schemas[-1].names) != sorted(schemas[0].names):
+                raise ValueError(
+                    f"{source.path} has the columns {listed(schemas[-1].names)}, but the parts "
+                    f"before it {listed(schemas[0].names)}."
+                )
+        super().__init__(path, schemas[0] if schemas else sys.modules["pyarrow"].schema([]), rows)
+        self.numbering = self.numbering if len(schemas) == 1 else None  # each part has its own
+
+    @contextmanager
+    def _opened(self, source: Source) -> Iterator[Any]:
+        place = (
+            source.path if source.in_place else sys.modules["pyarrow"].BufferReader(source.head(-1))
+        )
+        with (
+            decoding(source.path, _FORM),
+            self._open(place, buffer_size=1 << 15, pre_buffer=False) as file,
+        ):
+            yield file
+
+    def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Any]:
+        names = [self._stored[column] for column in columns]
+        for source in self._sources:
+            with self._opened(source) as file:
+                for group in range(file.num_row_groups):  # or Arrow would hold on to them all
+                    for batch in file.iter_batches(rows, [group], names):
+                        yield _without_extensions(self._pa, batch.select(names))
+
+
+class HeldTable(ArrowTable):
+    def __init__(self, path: str, table: Any) -> None:
+        super().__init__(path, table.schema, table.num_rows)
+        self._table = table
+
+    def _batches(self, columns: Sequence[int], rows: int) -> Iterator[Any]:
+        chosen = self._table.select([self._stored[column] for column in columns])
+        return (batch for batch in chosen.to_batches(rows) if len(batch))
+
+
+def parquet_parts(path: str) -> list[str]:
+    """Of a folder or a glob, with part 2 before part 10. Writers hide their other files."""
+    if os.path.isfile(path) or not (os.path.isdir(path) or re.search(r"[*?[]", path)):
+        return []
+    pattern = os.path.join(glob.escape(path), "**") if os.path.isdir(path) else path
+    found = [part for part in glob.glob(pattern, recursive=True) if os.path.isfile(part)]
+    shown = [
+        p
+        for p in found
+        if not os.path.basename(p).startswith("_")
+        and f"{os.sep}_" not in p[len(os.path.commonpath(found)) :]
+    ]
+    return sorted(
+        shown,
+        key=lambda part: [
+            int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", part))
+        ],
+    )
 
 
 def _without_extensions(pa: Any, batch: Any) -> Any:

@@ -15,7 +15,7 @@ OVERRIDES = {
     "key": "--id, --ignore-columns",
     "columns": "FILE:A,B",
     "left_out": "--ignore-columns, FILE:A,B",
-    "cells": "--cells",
+    "cells": "--cells, --long",
     "label_separator": "--label-separator",
     "task": "--task",
     "labels": "--label-names, --num-classes",

@@ -8,7 +8,7 @@ from fastmetrics._files.side import Note
 from fastmetrics._files.table import TextTable
 from fastmetrics._files.words import Names, fold, is_number, is_whole
 
-_HEADER_FLAG = "Say which files have a header with --header truth, scores, both or none."
+HEADER_FLAG = "Say which files have a header with --header truth, scores, both or none."
 
 
 def as_lists_if_needed(
@@ -102,7 +102,7 @@ def settle_rows(
         if unknown or scores.doubt == Doubt.ODD_NUMBERING:
             raise ValueError(
                 f"The first rows of {truth.path} and {scores.path} could be headers or data. "
-                + _HEADER_FLAG
+                + HEADER_FLAG
             )
         if scores.doubt == Doubt.NUMBERING:
             note(
@@ -133,5 +133,5 @@ def check_rows(first: File, second: File) -> None:
         is_text = any(isinstance(file, TextTable) for file in (first, second))
         raise ValueError(
             f"{first.describe_rows()}, but {second.describe_rows()}. They must have the same "
-            "number of rows." + f" {_HEADER_FLAG}" * (by_one and is_text)
+            "number of rows." + f" {HEADER_FLAG}" * (by_one and is_text)
         )

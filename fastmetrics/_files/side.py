@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fastmetrics._files.file import File, Read
 from fastmetrics._files.flags import CellKind
-from fastmetrics._files.parquet import ParquetTable
+from fastmetrics._files.held import Entries
+from fastmetrics._files.parquet import ArrowTable
 from fastmetrics._files.words import (
     KEY_NAME,
     REMARK_NAME,
@@ -61,14 +62,14 @@ class Side:
     key: Key | None = None
     index: Key | None = None  # beside another key
     left_out: dict[int, str] = field(default_factory=dict)  # and why
-    cells: CellKind = "numbers"
+    cells: CellKind | Literal["long"] = "numbers"
     label_separator: str | None = None
     order: Array | None = None  # the file's row for each row of the truth
     moved: Sequence[int] | None = None  # its own column for each label
 
     @property
     def width(self) -> int:
-        is_parquet = isinstance(file := self.file, ParquetTable)
+        is_parquet = isinstance(file := self.file, ArrowTable)
         return (is_parquet and file.vector_width(self.columns)) or len(self.columns)  # type: ignore[attr-defined]
 
     @property
@@ -117,7 +118,7 @@ def _missing_column(file: File, name: str) -> ValueError:
 def _index(file: File) -> Key | None:
     if file.index and len(file.index) < file.width:
         # A frame that was saved twice has two indexes. Parquet's are the levels of one.
-        return Key(file, file.index if isinstance(file, ParquetTable) else file.index[:1])
+        return Key(file, file.index if isinstance(file, ArrowTable) else file.index[:1])
     return Key(file, ()) if file.numbering else None
 
 
@@ -153,6 +154,28 @@ def _own_key(file: File) -> Key | None:
     return None
 
 
+def long_columns(name: str, file: File, chosen: str | None, ignored: Sequence[str]) -> Side:
+    """A long table's keys repeat, so nothing is guessed of its columns."""
+    wanted = chosen.split(",") if chosen else []
+    for missing in (column for column in wanted if find_column(file, column) is None):
+        raise _missing_column(file, missing)
+    left_out = {
+        column: "ignored" for name in ignored if (column := find_column(file, name)) is not None
+    }
+    left_out |= {
+        column: "index"
+        for column in file.index
+        if not (file.names and file.names[column]) or file.names[column].startswith("Unnamed")
+    }
+    columns = [find_column(file, column) or 0 for column in wanted]
+    return Side(
+        name,
+        file,
+        columns or [c for c in range(file.width) if c not in left_out],
+        left_out=left_out,
+    )
+
+
 def choose_columns(
     name: str,
     file: File,
@@ -161,6 +184,10 @@ def choose_columns(
     ignored: Sequence[str],
     note: Note,
 ) -> Side:
+    if isinstance(file, Entries) and file.keys:
+        if joined is not None and find_key(file.keys, joined) is None:
+            raise _missing_column(file.keys, joined)
+        return Side(name, file, range(file.width), Key(file.keys, [0]))
     index, own_key = _index(file), _own_key(file)
     wanted = (
         []

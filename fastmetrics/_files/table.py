@@ -89,6 +89,16 @@ class TextTable(File):
         read = Forward(self.path, partial(self._lines.parsed, parse))
         return dense_matrix(self.path, self.rows, len(columns), read)
 
+    def whole_columns(self, texts: Sequence[int], values: Sequence[int]) -> list[Any]:
+        if self._lines.size > _WORTH_ARROW and (pa := arrow_text.arrow()):
+            fields, delimiter = self.layout.fields, self.layout.delimiter
+            wanted = [fields[column] for column in texts], [fields[column] for column in values]
+            parse = partial(arrow_text.parse_columns, delimiter, fields[-1] + 1, *wanted)
+            with suppress(pa.ArrowException):  # the careful reader then says why
+                table = pa.concat_tables(self._lines.parsed(lambda chunk: parse(chunk.data())))
+                return [*table.columns[: len(texts)], *map(np.asarray, table.columns[len(texts) :])]
+        return super().whole_columns(texts, values)
+
     def _parse(
         self,
         columns: Sequence[int],

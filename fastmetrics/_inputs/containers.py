@@ -18,6 +18,7 @@ from fastmetrics._inputs.matrix import (
     from_memmap,
 )
 from fastmetrics._inputs.sparse import from_scipy
+from fastmetrics._inputs.text import factorize, holds_text, number_text
 from fastmetrics._support.types import Array, Data
 
 
@@ -59,8 +60,8 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
         return from_csr(replace(data, argument=argument))
     if is_instance(data, "dask.array", "Array"):
         return from_dask_array(data, argument)
-    if _is_dask_frame(data):
-        return from_dask_frames({argument: data}, as_matrix, hold=False)[0]
+    if is_dask_frame(data):
+        return from_dask_frames({argument: data}, as_side, hold=False)[0]
     if is_instance(data, "torch.return_types", "topk"):
         raise ValueError(
             f"{argument} is the result of torch.topk. Pass "
@@ -72,16 +73,16 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     return matrix
 
 
-def _is_dask_frame(data: Data) -> bool:
+def is_dask_frame(data: Data) -> bool:
     return is_instance(data, "dask.dataframe", "DataFrame", "Series")
 
 
 def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
     """The arguments, with the Dask frames among them read in one graph."""
     if "dask.dataframe" in sys.modules and (
-        lazy := {name: data for name, data in arguments.items() if _is_dask_frame(data)}
+        lazy := {name: data for name, data in arguments.items() if is_dask_frame(data)}
     ):
-        matrices = from_dask_frames(lazy, as_matrix, hold=hold)
+        matrices = from_dask_frames(lazy, as_side, hold=hold)
         arguments = arguments | dict(zip(lazy, matrices, strict=True))
     return list(arguments.values())
 
@@ -132,3 +133,49 @@ def _from_torch(tensor: Any, argument: str) -> Matrix:
             f"{argument} is a sparse PyTorch tensor. Pass a SciPy sparse matrix, or .to_dense()."
         )
     return from_array(tensor_to_array(tensor), argument)
+
+
+def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
+    """`as_matrix` for truth or predictions, which may also name their labels."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return from_array(data, argument)
+    if hasattr(data, "_unsettled"):
+        return data._unsettled(argument)
+    if is_instance(data, "dask.array", "Array") and data.ndim == 1 and data.dtype.kind in "OUS":
+        found = data.map_blocks(
+            lambda block: number_text(block)[1].astype(object), dtype=object
+        ).compute()
+        words = factorize(found, argument)[1] if holds_text(found) else None
+        return replace(from_dask_array(data, argument), words=words)
+    if (vector := _only_column(data)) is None or not holds_text(vector):
+        return as_matrix(data, argument, is_truth=is_truth)
+    codes, words = factorize(vector, argument)
+    matrix = from_array(codes if codes.min() >= 0 else np.where(codes < 0, np.nan, codes), argument)
+    labelled = is_instance(data, "pandas", "Series", "DataFrame")
+    return replace(matrix, words=words, index=index.of_pandas(data.index) if labelled else None)
+
+
+def _only_column(data: Data) -> Any:
+    """None unless it is a vector of a kind that can hold text, or a table of one column."""
+    if isinstance(data, list | tuple) or is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+        return data
+    is_frame = is_instance(data, "pandas", "DataFrame")
+    if (
+        is_frame
+        or is_instance(data, "polars", "DataFrame")
+        or is_instance(data, "pyarrow", "Table", "RecordBatch")
+    ):
+        return (
+            None
+            if data.shape[1] != 1
+            else data.iloc[:, 0]
+            if is_frame
+            else data[data.schema.names[0] if hasattr(data, "num_columns") else data.columns[0]]
+        )
+    if isinstance(data, np.ndarray) and data.shape[1:] in ((), (1,)) and data.ndim:
+        is_masked_text = np.ma.is_masked(data) and data.dtype.kind in "OUS"
+        return np.array(data.ravel().tolist(), object) if is_masked_text else data.ravel()
+    is_vector = is_instance(data, "pandas", "Series", "Index", "Categorical") or is_instance(
+        data, "pandas.api.extensions", "ExtensionArray"
+    )
+    return data if is_vector or is_instance(data, "polars", "Series") else None

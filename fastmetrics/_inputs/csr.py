@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastmetrics._inputs.dtypes import widen
 from fastmetrics._support.types import Array
 
 
@@ -21,6 +22,7 @@ class Csr:
     first_row: int = 0
     absent: float = 0.0  # the value of a cell that has no entry
     ranks: Array | None = None  # in label lists that are rankings: each entry's place, from 0
+    is_canonical: bool = False  # if it is known to be
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -46,7 +48,7 @@ class Csr:
         places[list(columns)] = np.arange(len(columns))
         kept = places[self.indices] >= 0
         rows = self._with_entries(np.append(0, kept.cumsum())[self.indptr], kept)
-        return replace(rows, indices=places[rows.indices], columns=len(columns))
+        return replace(rows, indices=places[rows.indices], columns=len(columns), is_canonical=False)
 
     def take(self, rows: Array) -> "Csr":
         lengths = self.indptr[rows + 1] - self.indptr[rows]
@@ -69,6 +71,8 @@ class Csr:
 
     def canonical(self) -> "Csr":
         """The same rows with sorted indices, each once."""
+        if self.is_canonical:
+            return self
         self.check_indices()
         rising = np.ones(len(self.indices) + 1, bool)
         np.greater(self.indices[1:], self.indices[:-1], out=rising[1:-1])
@@ -99,3 +103,12 @@ class Csr:
             dense = np.zeros((len(self), self.columns), self.data.dtype)
         dense[rows.entry_rows(), rows.indices] = rows.data
         return dense
+
+
+def as_csr(rows: Array | Csr) -> Csr:
+    if isinstance(rows, Csr):
+        return rows
+    values, labels = widen(rows).ravel(), rows.shape[1]
+    cells = np.flatnonzero(values != 0)
+    indptr = np.searchsorted(cells, np.arange(len(rows) + 1) * labels)
+    return Csr(indptr, cells % labels, values[cells], labels, True, "truth")

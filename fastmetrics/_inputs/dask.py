@@ -47,6 +47,7 @@ class _Outline(NamedTuple):
     columns: int
     names: tuple[str, ...] | None
     index_token: str | None  # None for the default numbering
+    words: tuple[str, ...] | None
 
 
 def from_dask_frames(frames: dict[str, Any], as_matrix: AsMatrix, *, hold: bool) -> list[Matrix]:
@@ -70,7 +71,7 @@ def _outline(as_matrix: AsMatrix, partition: Any, argument: str) -> _Outline:
     matrix, token = as_matrix(partition, argument), None
     if matrix.index and not is_default(keys := matrix.index.keys()):
         token = sys.modules["dask"].base.tokenize(keys)
-    return _Outline(matrix.rows, matrix.columns, matrix.names, token)
+    return _Outline(matrix.rows, matrix.columns, matrix.names, token, matrix.words)
 
 
 def _from_partitions(
@@ -78,7 +79,7 @@ def _from_partitions(
 ) -> Matrix:
     dask, lengths = sys.modules["dask"], tuple(outline.rows for outline in outlines)
     starts = [0, *itertools.accumulate(lengths)]
-    _, columns, names, _ = max(outlines, key=lambda outline: outline.rows)
+    _, columns, names, *_ = max(outlines, key=lambda outline: outline.rows)
 
     def block(start: int, stop: int) -> Any:
         first, last = bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)
@@ -98,6 +99,7 @@ def _from_partitions(
     return Matrix(
         *(argument, starts[-1], columns, read, piece_rows(columns), 8 * starts[-1] * columns),
         names=names,
+        words=tuple({word for outline in outlines for word in outline.words or ()}) or None,
         index=Index(tokens, keys) if has_index else None,
         lazy=Lazy(
             (lengths, (columns,)),

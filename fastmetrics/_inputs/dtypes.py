@@ -79,5 +79,6 @@ def _as_float(item: object, argument: str, row: int, column: int) -> float:
     shown = item.item() if isinstance(item, np.generic) else item
     raise ValueError(
         f"{argument} has {shown!r:.60} at row {row}, column {column}, which is not a number. "
-        "Convert text to numbers, and class names to ids from 0."
+        "Convert text to numbers. Class names must be one column, and lists of labels go through "
+        "fastmetrics.label_lists."
     )

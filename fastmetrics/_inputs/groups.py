@@ -29,9 +29,11 @@ def split_by_group(block: Block, codes: Array) -> Iterator[tuple[int, Block]]:
         yield int(codes[rows[0]]), block.take(rows)
 
 
-def read_groups(groups: Data, batch: Batch) -> Groups:
+def read_groups(groups: Data, batch: Batch, repeats: int = 1) -> Groups:
+    """Each group holds for so many rows in turn."""
     values = _as_vector(groups)
-    check_groups(values.shape, _index_of(groups), batch)
+    if repeats == 1:
+        check_groups(values.shape, _index_of(groups), batch)
     keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
     suspects = () if values.dtype.kind in "biu" else keys
     if missing := [code for code, key in enumerate(suspects) if _is_missing(key)]:
@@ -41,7 +43,7 @@ def read_groups(groups: Data, batch: Batch) -> Groups:
             '"unknown" or -1.'
         )
     check_group_count(len(keys), batch.labels or 1)
-    return Groups(keys, codes.astype(np.int32, copy=False))
+    return Groups(keys, codes.astype(np.int32, copy=False).repeat(repeats))
 
 
 def check_groups(shape: tuple[int, ...], index: Index | None, batch: Batch) -> None:

@@ -1,9 +1,9 @@
-"""Number the distinct strings of a fixed-width array."""
+"""Number strings, and put lists of labels in order."""
 
 import numpy as np
 
-from fastmetrics._jit.codes import BAD_INDEX
-from fastmetrics._jit.launcher import kernel
+from fastmetrics._jit.codes import BAD_INDEX, SUSPECT
+from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._support.types import Array
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
@@ -41,3 +41,36 @@ def number_strings(
             return BAD_INDEX
         codes[row] = code
     return 0
+
+
+@kernel("packed")
+def sort_lists(thread: int, threads: int, indptr: Array, labels: Array, packed: Array) -> int:
+    """Each row's labels, ascending, with each one's place in its row in the low 32 bits.
+
+    Padding and repeats leave -1s at the row's end. A repeat keeps its place, and gives SUSPECT.
+    """
+    faults = 0
+    first, last = share(len(indptr) - 1, thread, threads)
+    for row in range(first, last):
+        found, count = packed[indptr[row] : indptr[row + 1]], 0
+        for label in labels[indptr[row] : indptr[row + 1]]:
+            found[np.uint64(count)] = np.int64(label) << 32 | count
+            count += label >= 0
+        gap = 1
+        while 9 * gap < count:
+            gap = 3 * gap + 1
+        while gap:  # Shell's sort
+            for unsorted in range(gap, count):
+                value, place = found[np.uint64(unsorted)], unsorted
+                while place >= gap and found[np.uint64(place - gap)] > value:
+                    found[np.uint64(place)], place = found[np.uint64(place - gap)], place - gap
+                found[np.uint64(place)] = value
+            gap //= 3
+        kept, previous = 0, -1
+        for value in found[:count]:
+            found[np.uint64(kept)] = value
+            kept, previous = kept + (value >> 32 != previous), value >> 32
+        faults |= SUSPECT if kept < count else 0
+        for place in range(kept, len(found)):
+            found[place] = -1
+    return faults

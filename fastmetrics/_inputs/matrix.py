@@ -1,7 +1,7 @@
 """One argument of a call, in whatever container it came, as rows that are read on demand."""
 
 import mmap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
 from fastmetrics._inputs.index import Index
+from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
 from fastmetrics._support.types import Array
 
@@ -43,11 +44,18 @@ class Matrix:
     names: tuple[str, ...] | None = None
     index: Index | None = None
     lazy: Lazy | None = None
+    words: tuple[str, ...] | None = None  # if its one column holds class names, as their numbers
+    lists: Any = None  # `LabelLists`, whose columns are not settled until `vocabulary` does so
+    settled: Mapping[str, Any] | None = None  # the options that reading a file has settled
+    stretch: int | None = None  # so many rows at a time lie together, and are read without a copy
     in_memory: bool = False  # `read` gives views of one array
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.rows,) if self.columns == 1 else (self.rows, self.columns)
+
+    def __repr__(self) -> str:
+        return f"<{self.argument}: {self.rows:,} × {self.columns:,}, read on demand>"
 
     def then(self, step: Callable[["Matrix"], "Matrix"]) -> "Matrix":
         """`step(self)`. Dask's workers repeat it on their blocks, so it must pickle."""
@@ -98,9 +106,11 @@ def piece_rows(columns: int) -> int:
 
 def check_dimensions(shape: tuple[int, ...], argument: str) -> None:
     if len(shape) not in (1, 2):
-        raise ValueError(
+        raise InputError(
             f"{argument} has shape {tuple(shape)}, but must be a vector (rows,) or a matrix "
-            "(rows, labels). Reshape it so that labels or classes are on the last axis."
+            "(rows, labels). For more axes, say which holds the labels with ",
+            option("label_axis"),
+            ".",
         )
 
 

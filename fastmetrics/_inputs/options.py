@@ -18,7 +18,7 @@ from fastmetrics._support.types import TASKS, Array, Data, NanPolicy, Task
 _LOCAL_OPTIONS = ("threads", "progress")  # they do not change results
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Options:
     task: Task | None
     threshold: Threshold
@@ -31,10 +31,24 @@ class Options:
     top_k: int | None
     bins: int | None
     inverse_propensity: Array | None
+    also_ignored: tuple[int, ...] = ()  # further values of `ignore_index`
+    labels: tuple[int | str, ...] | None = None
+    label_axis: int | None = None
+
+    def __setstate__(self, state: dict[str, Any] | list[Any]) -> None:
+        """The first release pickled a list."""
+        names = (field.name for field in fields(self))
+        vars(self).update(state if isinstance(state, dict) else zip(names, state, strict=False))
+
+    @property
+    def ignored(self) -> tuple[int, ...]:
+        return () if self.ignore_index is None else (self.ignore_index, *self.also_ignored)
 
     def values(self) -> dict[str, Any]:
         """The keywords that give these options."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
+        if values.pop("also_ignored"):
+            values["ignore_index"] = self.ignored
         values["nan_policy"] = "omit" if values.pop("omit_nan") else "raise"
         return values | {"strict": self.threshold.strict, "from_logits": self.threshold.from_logits}
 
@@ -44,7 +58,7 @@ class Options:
     def only(self, labels: Array) -> "Options":
         """For a batch that has only these labels."""
         weights = None if self.inverse_propensity is None else self.inverse_propensity[labels]
-        return replace(self, label_names=None, inverse_propensity=weights)
+        return replace(self, label_names=None, labels=None, inverse_propensity=weights)
 
 
 class OptionValues(TypedDict, total=False):
@@ -55,7 +69,9 @@ class OptionValues(TypedDict, total=False):
     strict: bool
     from_logits: bool
     num_classes: int | None
-    ignore_index: int | None
+    ignore_index: int | Iterable[int] | None
+    labels: Iterable[int | str] | None
+    label_axis: int | None
     nan_policy: NanPolicy
     label_names: Iterable[object] | None
     threads: int | None
@@ -72,7 +88,9 @@ def parse_options(
     strict: bool = False,
     from_logits: bool = False,
     num_classes: int | None = None,
-    ignore_index: int | None = None,
+    ignore_index: int | Iterable[int] | None = None,
+    labels: Iterable[int | str] | None = None,
+    label_axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     label_names: Iterable[object] | None = None,
     threads: int | None = None,
@@ -94,11 +112,12 @@ def parse_options(
     check_choice("from_logits", from_logits, (False, True))
     num_classes = whole_number("num_classes", num_classes, lowest=1)
     check_width(num_classes or 0, "num_classes")
+    ignored = _parse_ignored(ignore_index)
     return Options(
         task,
         parse_threshold(threshold, strict=bool(strict), from_logits=bool(from_logits)),
         num_classes,
-        whole_number("ignore_index", ignore_index, lowest=-(2**53)),
+        ignored[0] if ignored else None,
         nan_policy == "omit",
         parse_names(label_names),
         whole_number("threads", threads, lowest=1),
@@ -106,6 +125,33 @@ def parse_options(
         whole_number("top_k", top_k, lowest=1),
         whole_number("bins", bins, lowest=2),
         None if inverse_propensity is None else _parse_propensity(inverse_propensity),
+        ignored[1:],
+        None if labels is None else _parse_labels(labels),
+        whole_number("label_axis", label_axis, lowest=-(2**53)),
+    )
+
+
+def _as_list(given: Any) -> list[Any]:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _parse_ignored(given: Any) -> tuple[int, ...]:
+    """The first stands for them all, so it is not 0 or 1 if it need not be."""
+    values = {whole_number("ignore_index", value, lowest=-(2**53)) for value in _as_list(given)}
+    return tuple(sorted((v for v in values if v is not None), key=lambda v: (v in (0, 1), v)))
+
+
+def _parse_labels(given: Any) -> tuple[int | str, ...]:
+    if not (labels := _as_list(given)):
+        raise ValueError("labels is empty. List the ids or names that averages are to cover.")
+    return tuple(
+        dict.fromkeys(
+            str(label)
+            if isinstance(label, str)
+            else whole_number("Each of labels", label, lowest=0) or 0
+            for label in labels
+        )
     )
 
 

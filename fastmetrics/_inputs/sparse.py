@@ -10,6 +10,7 @@ import numpy as np
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions, from_csr
+from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import check_rows_held, check_width
 from fastmetrics._support.types import Array
 
@@ -71,3 +72,35 @@ def _check_rows(indices: Array, rows: int, argument: str) -> None:
             f"{argument} has row index {index}, out of range for its {rows} rows. Build it with a "
             "shape that holds every index, counting from 0."
         )
+
+
+def top_rows(labels: Array, values: Array, columns: int, argument: str) -> Csr:
+    """From `[row, k]` of each. A label of -1 or NaN is padding."""
+    if labels.ndim != 2 or labels.shape != values.shape:
+        raise ValueError(
+            f"{argument} and scores must be matrices of one shape (rows, k); got {labels.shape} "
+            f"and {values.shape}."
+        )
+    if labels.dtype.kind == "f" and np.isnan(labels).any() and not (labels % 1 > 0).any():
+        labels = np.nan_to_num(labels, nan=-1).astype(np.int64)
+    if labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"{argument} must be integers, not {labels.dtype}. torch.topk returns the scores first."
+        )
+    order = labels.argsort(axis=1)
+    labels, values = (np.take_along_axis(side, order, axis=1) for side in (labels, values))
+    kept = labels != -1
+    matrix = Csr(
+        offsets(kept.sum(axis=1)),
+        labels[kept].astype(np.int64),
+        values[kept],
+        columns,
+        False,
+        argument,
+    )
+    matrix.check_indices()
+    for row, column in np.argwhere((labels[:, 1:] == labels[:, :-1]) & kept[:, 1:])[:1]:
+        raise ValueError(
+            f"{argument} has {labels[row, column]} twice in row {row}. List a label once."
+        )
+    return matrix

@@ -17,8 +17,9 @@ from fastmetrics._families.counts.views import COUNTS, all_counts, scored_counts
 from fastmetrics._families.probability.sums import CALIBRATION
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.statistic import ranking_plan
-from fastmetrics._inputs.batch import Batch, read_batch
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.options import Options, check_choice
+from fastmetrics._inputs.settling import read_batch
 from fastmetrics._plots import panels
 from fastmetrics._support.errors import NotProbabilityError
 from fastmetrics._support.types import MULTICLASS, Array, Data

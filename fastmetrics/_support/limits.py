@@ -2,6 +2,8 @@
 
 # Labels, or classes. Their tallies take 32 bytes each: 1.6 GB at the limit.
 MAX_LABELS = 50_000_000
+# Distinct names in the data, at about 150 bytes each.
+MAX_NAMES = 20_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
 # Bytes in a line of text, and the rows of a sparse matrix that is not in CSR form.
@@ -36,6 +38,14 @@ def check_resampled_labels(labels: int) -> None:
     if labels > MAX_RESAMPLED_LABELS:
         raise ValueError(
             f"{labels:,} labels is above the limit of {MAX_RESAMPLED_LABELS:,} for resampling."
+        )
+
+
+def check_names(names: int, argument: str) -> None:
+    if names > MAX_NAMES:
+        raise ValueError(
+            f"{argument} has {names:,} different names, above the limit of {MAX_NAMES:,}. Pass ids "
+            "in their place."
         )
 
 

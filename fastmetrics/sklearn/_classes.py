@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics._families.counts.by_class import PairCounts
 from fastmetrics._families.counts.kernels.multiclass import find_extremes
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._inputs.kernels import number_strings
+from fastmetrics._inputs.text import number_text
 from fastmetrics._jit.codes import TP
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array, Data
@@ -15,7 +15,6 @@ from fastmetrics.sklearn._arguments import as_array, as_vector, expect_numbers, 
 from fastmetrics.sklearn._handover import expect
 
 _NARROW = 1024  # numbers that span no more than this, or than the rows, are their own ids
-_HASHED = 1 << 16  # distinct strings; more are sorted
 _WORTH_FACTORIZING = 256  # rows
 
 
@@ -48,7 +47,8 @@ def read_target(data: Data) -> Any:
             return Coded(codes, _checked_values(np.asarray(values)))
     array = as_array(data)
     if array.dtype.kind in "OU":
-        return _code_text(as_vector(array))
+        codes, values = number_text(as_vector(array))
+        return Coded(codes, _checked_values(values))
     expect_numbers(array)
     return array if is_matrix(array) else as_vector(array)
 
@@ -59,21 +59,6 @@ def _checked_values(values: Array) -> Array:
         return np.array(list(map(str.__str__, values)), object)
     expect(values.dtype.kind in "biuU" or np.array_equal(values, _whole(values)), "class labels")
     return values
-
-
-def _code_text(text: Array) -> Coded:
-    if text.dtype.kind == "O":
-        items = text.tolist()
-        code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
-        codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
-        return Coded(codes, _checked_values(np.fromiter(code_of, object)))
-    capacity = min(_HASHED, 1 << len(text).bit_length())
-    table, firsts = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
-    characters, codes = np.ascontiguousarray(text).view(np.uint32), np.empty(len(text), np.int32)
-    if number_strings(1, characters, table, firsts, codes):
-        values, inverse = np.unique(text, return_inverse=True)
-        return Coded(inverse, values)
-    return Coded(codes, text[firsts[: codes.max() + 1]])
 
 
 def _whole(vector: Array) -> Array:

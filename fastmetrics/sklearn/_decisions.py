@@ -10,8 +10,9 @@ from fastmetrics._families.counts.accumulator import label_counts
 from fastmetrics._families.counts.by_class import count_table
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import COUNTS
-from fastmetrics._inputs.batch import Batch, make_batch, read_sides
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.settling import make_batch, read_sides
 from fastmetrics._jit.codes import FN, FP, TN, TP
 from fastmetrics._support.types import MULTILABEL, Array, Data
 from fastmetrics.sklearn._arguments import is_sparse, read_weights

@@ -16,9 +16,9 @@ from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, RankSums
 from fastmetrics._families.ranking.short import rank_each_series
 from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._families.top_k.kernels import rank_true_class
-from fastmetrics._inputs.batch import make_batch, read_sides
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.settling import make_batch, read_sides
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import MULTICLASS, Array, Data
 from fastmetrics.sklearn import _warnings

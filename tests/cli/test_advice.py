@@ -114,9 +114,9 @@ def test_no_advice_is_left_untried():
         *("--nan-policy", "--from-logits", "--task", "--ignore-index", "--num-classes", "--train"),
         *("--inverse-propensity", "--ignore-columns", "--by-position", "--id", "--header"),
         *("--separator", "--skip-lines", "--match-labels", "--label-names", "--no-label"),
-        *("--not-missing", "--cells", "--quotes", "--no-quotes", "--common"),
+        *("--not-missing", "--cells", "--quotes", "--no-quotes", "--common", "--label-axis"),
     }
-    only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain"}
+    only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     advised = set()
     for path in Path(fastmetrics.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.name != "flags.py" else ():

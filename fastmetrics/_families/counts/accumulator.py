@@ -7,6 +7,7 @@ import numpy as np
 
 from fastmetrics._engine.pieces import Piece, RowSet, pieces_of
 from fastmetrics._engine.row_sums import Listed, Summed
+from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.by_class import ClassCounts
 from fastmetrics._families.counts.by_label import DenseCounts, SparseCounts
@@ -15,6 +16,7 @@ from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import decide_top
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.threshold import parse_threshold
 from fastmetrics._jit.codes import FN, FP, TN
@@ -44,14 +46,36 @@ def top_pieces(batch: Batch, block: Block, k: int) -> Iterator[Piece]:
     return (piece for piece in pieces_of(batch, block, rows) if len(piece.cells))
 
 
+def _of_some_labels(batch: Batch, block: Block, labels: Array) -> Array | None:
+    """`[outcome, row]` of a valid block."""
+    truth, scores = (
+        side.select(labels.tolist()) if isinstance(side, Csr) else side[:, labels]
+        for side in (block.truth, block.scores)
+    )
+    fewer = replace(
+        batch.with_rows(truth, scores, block.weights), threshold=batch.threshold.only(labels)
+    )
+    fewer.options = replace(batch.options, omit_nan=block.omit_nan)
+    counts = label_counts(fewer)
+    return np.hstack([counts.add(run, by_row=True) for run in fewer.blocks()])  # type: ignore[misc]
+
+
 class CountAccumulator:
     def __init__(self, batch: Batch, ratios: Mapping[str, Ratio], sink: Summed | Listed) -> None:
         """The means of `ratios` over rows go to `sink`."""
+        self._is_multiclass = batch.task == MULTICLASS
         self._ratios, self._sink, self._k = ratios, sink, batch.options.top_k
+        self._covered, self._weight = (
+            Layout.of(batch).covered_ids() if ratios and batch.options.labels else None,
+            0.0,
+        )
         self._batch = batch = _for_decisions(batch) if self._k else batch
         self._counts = ClassCounts(batch) if batch.task == MULTICLASS else label_counts(batch)
 
     def add(self, piece: Piece) -> None:
+        if self._batch.is_open:
+            weights = piece.block.weights
+            self._weight += len(piece.block) if weights is None else weights.sum()
         if self._k:
             for ranked in top_pieces(piece.batch, piece.block, self._k):
                 self._count(decide_top(ranked, self._k), ranked.rows.numbers)
@@ -66,6 +90,8 @@ class CountAccumulator:
         assert not isinstance(self._counts, ClassCounts)
         for span in block.split(_ROWS_AT_ONCE):
             row_counts, batch = self._counts.add(span, by_row=True), self._batch
+            if self._covered is not None:
+                row_counts = _of_some_labels(batch, span, self._covered)
             assert row_counts is not None
             if batch.unlisted_labels and batch.options.ignore_index != 0:
                 row_counts[FP if batch.threshold.predicts_absent[0] else TN] += (
@@ -85,5 +111,11 @@ class CountAccumulator:
             rest = np.zeros(4, table.dtype)
             with np.errstate(over="ignore"):
                 rest[TN] = table[FN:].sum()
+        elif self._batch.is_open:
+            rest = np.zeros(4, table.dtype)
+            is_predicted = not self._is_multiclass and self._batch.threshold.predicts_absent[0]
+            rest[FP if is_predicted else TN] = (
+                table[FN:].sum() if self._is_multiclass else self._weight
+            )
         assert isinstance(self._sink, Summed)
         return {**self._sink.totals(), COUNTS: LabelSums(table, rest)}

@@ -5,6 +5,7 @@ import numpy as np
 from fastmetrics._engine.marks import sparse_one_hot
 from fastmetrics._families.counts.kernels.multiclass import (
     arg_max,
+    arg_max_by_columns,
     count_pairs,
     read_one_hot,
     tabulate_pairs,
@@ -54,7 +55,9 @@ class ClassCounts(PairCounts):
         self._batch, self._special = batch, (no_truth, no_guess, batch.ignored_id)
 
     def add(self, block: Block) -> None:
-        in_place = all(map(_is_read_in_place, (block.truth, block.scores)))
+        in_place = _is_read_in_place(block.truth) and (
+            _is_read_in_place(block.scores) or _lies_by_columns(block.scores)
+        )
         for run in [block] if in_place else block.runs():
             truth, predicted = _true_ids(self._batch, run), _predicted_ids(self._batch, run)
             faults = self.count(truth, predicted, run.weights)
@@ -103,6 +106,10 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
         sums = np.zeros((threads, classes + SPARE), values.dtype)
         if sparse_arg_max(threads, scores.indptr, scores.indices, values, classes, sums, ids):
             scores.check_indices()
+    elif _lies_by_columns(scores):
+        arg_max_by_columns(
+            threads_for(batch.options.threads, scores.nbytes), *score_values(scores.T), ids
+        )
     else:
         values, half = score_values(scores)
         arg_max(
@@ -129,6 +136,16 @@ def _is_read_in_place(side: Array | Csr) -> bool:
     if isinstance(side, Csr):
         return True
     return side.flags.c_contiguous and not (side.shape[1] == 1 and is_half(side.dtype))
+
+
+def _lies_by_columns(side: Array | Csr) -> bool:
+    """As an image's channels do."""
+    return (
+        not isinstance(side, Csr)
+        and side.shape[1] > 1
+        and len(side) >= 64
+        and side.strides[0] == side.itemsize
+    )
 
 
 def _id_vector(column: Array) -> Array:

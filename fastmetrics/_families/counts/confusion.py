@@ -1,7 +1,7 @@
 """Confusion counts for each label, and the metrics that follow from them."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -57,6 +57,8 @@ class Confusion:
     _label_names: tuple[str, ...] | None
     _ignored_class: int | None
     _ignored_truth: int | None = None  # of the binary task
+    _also_ignored: Sequence[int] = ()  # more classes
+    _chosen: Sequence[int] | None = None  # the labels of averages, if they were chosen
     _keeps_scale = False  # for formulas that may not be ratios
     _unlisted: int | None = None  # if only the classes in use are listed: how many others there are
 
@@ -164,6 +166,13 @@ class Confusion:
         order = column_order(self._label_names, other._label_names, ("the first", "the second"))
         if order is not None:
             right = right[:, order]
+        chosen = (
+            self._chosen
+            if order is None or self._chosen is None
+            else sorted(order[at] for at in self._chosen)
+        )
+        if (chosen, self._also_ignored) != (other._chosen, other._also_ignored):
+            raise ValueError("Cannot add counts whose labels or ignore_index differ.")
         labels = max(left.shape[1], right.shape[1])
         if left.shape != right.shape:
             if self._task != MULTICLASS or (names and len(names) != labels):
@@ -173,6 +182,7 @@ class Confusion:
             left, right = with_classes(left, labels), with_classes(right, labels)
         with np.errstate(over="ignore"):
             total = self._of(left + right, self._task, names, self._ignored_class)
+        total._also_ignored, total._chosen = self._also_ignored, self._chosen
         if self._ignored_truth == other._ignored_truth:
             total._ignored_truth = self._ignored_truth
         return total
@@ -192,16 +202,26 @@ class Confusion:
     def _without_ignored_class(self, covered: Array) -> Array:
         if self._ignored_class is not None and self._ignored_class < len(covered):
             covered[self._ignored_class] = False
+        covered[[at for at in self._also_ignored if at < len(covered)]] = False
         return covered
 
     @cached_property
     def _covered(self) -> Counts:
         """The labels that enter averages."""
         counts = self._cells
+        if self._chosen is not None:
+            return counts.only(
+                self._without_ignored_class(np.isin(np.arange(len(counts.tp)), self._chosen))
+            )
         if self._task != MULTICLASS:
             return counts
         in_use = (counts.tp + counts.fp + counts.fn > 0) | (self._unlisted is not None)
         return counts.only(self._without_ignored_class(in_use))
+
+    @property
+    def _whole(self) -> Counts:
+        """Of the metrics that take no `average`. A multiclass row counts whatever its class."""
+        return self._cells if self._task == MULTICLASS else self._covered
 
     def _average(self, ratio: Ratio, average: Average | None, zero_division: float) -> Score:
         """An `average` of None is that of a bare name: the mean over labels."""
@@ -396,19 +416,19 @@ def with_classes(table: Array, classes: int) -> Array:
 
 def accuracy(confusion: Confusion, zero_division: float) -> Score:
     ratio = formulas.recall if confusion.task == MULTICLASS else formulas.accuracy
-    return mean(ratio(confusion._cells.pooled()), zero_division)
+    return mean(ratio(confusion._whole.pooled()), zero_division)
 
 
 def hamming_loss(confusion: Confusion, zero_division: float) -> Score:
     ratio = formulas.miss_rate if confusion.task == MULTICLASS else formulas.error_rate
-    return mean(ratio(confusion._cells.pooled()), zero_division)
+    return mean(ratio(confusion._whole.pooled()), zero_division)
 
 
 def balanced_accuracy(confusion: Confusion, zero_division: float) -> Score:
-    recall = formulas.recall(confusion._cells)
+    recall = formulas.recall(confusion._covered)
     if confusion.task == MULTICLASS:
         return mean(recall[~np.isnan(recall)], zero_division)
-    halves = np.array([recall, formulas.specificity(confusion._cells)])
+    halves = np.array([recall, formulas.specificity(confusion._whole)])
     undefined = int(np.isnan(halves).any(axis=0).sum())
     halves = fill(halves, zero_division)
     per_label = divide(np.nansum(halves, axis=0), (~np.isnan(halves)).sum(axis=0))
@@ -416,13 +436,15 @@ def balanced_accuracy(confusion: Confusion, zero_division: float) -> Score:
 
 
 def agreement(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
-    return mean(formula(confusion._cells, multiclass=confusion.task == MULTICLASS), zero_division)
+    return mean(formula(confusion._whole, multiclass=confusion.task == MULTICLASS), zero_division)
 
 
 def chalearn(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
     table, unlisted = confusion._counts, confusion._unlisted or 0
     multiclass = confusion.task == MULTICLASS and table.shape[1] + unlisted > 1
-    if confusion._ignored_class is not None:
+    if confusion._chosen is not None and confusion.task != MULTICLASS:
+        table = table[:, confusion._chosen]
+    if confusion._ignored_class is not None or confusion._also_ignored:
         table = table[:, confusion._without_ignored_class(np.ones(table.shape[1], bool))]
     if not (table[:, :1].any() or table.any()):
         return Score(zero_division, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._engine.metric import SUFFIXES, Metric, Score
 from fastmetrics._engine.state import State
 from fastmetrics._families.counts.confusion import BY_DEFAULT, Confusion
-from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._families.counts.formulas import PROBE, Counts
 from fastmetrics._families.counts.metrics import mean_over_rows
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts, scored_counts
@@ -17,7 +17,6 @@ from fastmetrics._inputs.options import check_choice
 from fastmetrics._support.types import BINARY, Array, Average
 
 Formula: TypeAlias = Callable[[Array, Array, Array, Array], Any]
-_PROBE = Counts(*np.array([[40.0, 7, 0], [3, 11, 1], [5, 2, 0], [13, 1, 6]]))
 
 
 def count_metric(
@@ -66,7 +65,7 @@ class CountMetric:
         identity = {"average": self._average}
         if self._average == "samples":
             # Its sums hold the formula's values, so they go on only with a formula that agrees.
-            identity["values"] = [f"{value:.9g}" for value in self._ratio(_PROBE)]
+            identity["values"] = [f"{value:.9g}" for value in self._ratio(PROBE)]
             metric = mean_over_rows(f"count_metric {key!a}", self._ratio)
         else:
             metric = Metric(COUNTING, self._score, per_label=(key, self._per_label))
@@ -93,5 +92,9 @@ class CountMetric:
 def _unscaled(counts: Confusion) -> Confusion:
     ignored = counts._ignored_truth if counts.task == BINARY else counts._ignored_class
     unscaled = Confusion._of(counts._counts, counts.task, None, ignored, counts._unlisted)
-    unscaled._keeps_scale = True
+    unscaled._keeps_scale, unscaled._chosen, unscaled._also_ignored = (
+        True,
+        counts._chosen,
+        counts._also_ignored,
+    )
     return unscaled

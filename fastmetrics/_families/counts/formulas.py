@@ -87,3 +87,7 @@ def kappa(counts: Counts, *, multiclass: bool = False) -> Array:
 
 def all_right(counts: Counts) -> Array:
     return (counts.fp + counts.fn == 0).astype(np.float64)
+
+
+# Counts on which to tell formulas apart.
+PROBE = Counts(*np.array([[40.0, 7, 0], [3, 11, 1], [5, 2, 0], [13, 1, 6]]))

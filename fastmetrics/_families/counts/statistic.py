@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from fastmetrics._engine.row_sums import MEAN, Summed
 from fastmetrics._engine.state import State
@@ -18,7 +21,7 @@ from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.by_group import GroupCounts
-from fastmetrics._families.counts.formulas import Ratio
+from fastmetrics._families.counts.formulas import PROBE, Ratio
 from fastmetrics._families.counts.repeated import RepeatedCounts
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
 from fastmetrics._families.counts.views import COUNTS
@@ -36,6 +39,14 @@ class Counting(Statistic):
     reads_scores = False
     checks_cells = True
     allows_renumbering = True
+
+    @cached_property
+    def reads_only_choices(self) -> bool:
+        more = PROBE._replace(tn=PROBE.tn + 1)
+        return all(
+            np.array_equal(ratio(PROBE), ratio(more), equal_nan=True)
+            for ratio in self.row_ratios.values()
+        )
 
     def joined(self, other: Statistic) -> Statistic | None:
         return (
@@ -68,7 +79,13 @@ class Counting(Statistic):
 
     def _is_simple(self, batch: Batch) -> bool:
         is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
-        return not (is_special or batch.weights or batch.truth.sparse or batch.scores.sparse)
+        return not (
+            is_special
+            or batch.is_open
+            or batch.weights
+            or batch.truth.sparse
+            or batch.scores.sparse
+        )
 
     def repeated(self, batch: Batch) -> ShortCut | None:
         is_small = batch.truth.nbytes + batch.scores.nbytes < 2 * BYTES_PER_THREAD

@@ -17,8 +17,15 @@ def all_counts(state: State) -> Confusion:
 
 
 def _all_counts(state: State) -> Confusion:
-    task, _, label_names, _, ignore_index = state.layout
-    return Confusion._of(state.totals[COUNTS].whole(), task, label_names, ignore_index)
+    layout, table, chosen = state.layout, state.totals[COUNTS].whole(), state.layout.covered_ids()
+    if chosen is not None and chosen[-1] >= table.shape[1]:
+        table = with_classes(table, chosen[-1] + 1)
+    counts = Confusion._of(table, layout.task, layout.label_names, layout.ignore_index)
+    counts._also_ignored = tuple(
+        id_ for id_ in layout.ignored_classes() if id_ != layout.ignore_index
+    )
+    counts._chosen = None if chosen is None else chosen.tolist()
+    return counts
 
 
 def seen_classes(state: State) -> Array:
@@ -34,16 +41,20 @@ def scored_counts(state: State) -> Confusion:
 
 
 def _classes_in_use(state: State) -> Confusion:
-    sums, ids, ignored = state.totals[COUNTS], seen_classes(state), state.layout.ignore_index
+    sums, ids, chosen = state.totals[COUNTS], seen_classes(state), state.layout.covered_ids()
     table = sums.table[:, sums.table[1:].any(axis=0)]
-    if _RIVALS in state.totals and len(more := np.setdiff1d(state.totals[_RIVALS], ids)):
-        table, ids = with_classes(table, len(ids) + len(more)), np.append(ids, more)
+    for wanted in state.totals.get(_RIVALS), chosen:
+        if wanted is not None and len(more := np.setdiff1d(wanted, ids)):
+            table, ids = with_classes(table, len(ids) + len(more)), np.append(ids, more)
     classes = max(sums.width, ids.max(initial=-1) + 1)
-    place = int(np.argmax(ids == ignored)) if ignored in ids else None
-    unlisted = (
-        classes - len(ids) - (place is None and state.layout.ignored_class(classes) is not None)
+    ignored = [id_ for id_ in state.layout.ignored_classes() if id_ < classes]
+    places = tuple(np.flatnonzero(np.isin(ids, ignored)).tolist()) if ignored else ()
+    counts = Confusion._of(
+        table, MULTICLASS, None, None, classes - len(ids) - len(ignored) + len(places)
     )
-    return Confusion._of(table, MULTICLASS, None, place, unlisted)
+    counts._also_ignored = places
+    counts._chosen = None if chosen is None else np.flatnonzero(np.isin(ids, chosen)).tolist()
+    return counts
 
 
 def support_of(state: State) -> Array:

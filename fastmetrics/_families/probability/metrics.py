@@ -24,6 +24,11 @@ def _log_loss(state: State, zero_division: float) -> Score:
     return _mean(table[0], table[2])
 
 
+def _perplexity(state: State, zero_division: float) -> Score:
+    with np.errstate(over="ignore"):
+        return Score(float(np.exp(_log_loss(state, zero_division).value)))
+
+
 def _brier(state: State, zero_division: float) -> Score:
     return _mean(*check_finite(state.totals[CALIBRATION].values)[2:])
 
@@ -64,6 +69,12 @@ def _metric(
 _METRICS = {
     "pac_metric": _metric(PAC, _pac, higher_is_better=True),
     "log_loss": _metric(LOG_LOSS, _log_loss),
+    "perplexity": Metric(
+        Plan(Losses(frozenset([LOG_LOSS])), tasks={"perplexity": (MULTICLASS,)}),
+        _perplexity,
+        False,
+        is_ratio=False,
+    ),
     "brier": _metric(CALIBRATION, _brier),
     "ece": _metric(CALIBRATION, _ece),
 }

@@ -43,19 +43,15 @@ def comparable(cells: Cells, task: Task, options: Options) -> Iterator[tuple[Cel
         yield replace(rows, absent_score=float(rows.scores[0])), even
 
 
-def _without_label(cells: Cells, label: int) -> Cells:
+def in_scope(cells: Cells, scope: str, layout: Layout) -> Cells:
+    """Pooled, only the labels that averages cover count."""
+    if scope != POOLED or (counted := layout.counted_labels()) is None:
+        return cells
     if cells.indices is None:
-        scores = cells.scores.copy()
-        scores[label :: cells.labels] = np.nan
-        return replace(cells, scores=scores)
-    kept = cells.indices != label
+        kept = np.tile(counted, len(cells))
+        return replace(cells, truth=cells.truth & kept, scores=np.where(kept, cells.scores, np.nan))
+    kept = counted[cells.indices]
     entries = cells.indices[kept], offsets(kept)[cells.indptr]
-    widths = cells.labels, cells.width - 1
+    widths = cells.labels, cells.width and int(counted.sum())
     fewer = Cells(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
     return replace(fewer, absent_score=cells.absent_score)
-
-
-def in_scope(cells: Cells, scope: str, layout: Layout) -> Cells:
-    """An ignored class has no positives, so only pooling would let its cells count."""
-    ignored = layout.ignored_class() if scope == POOLED else None
-    return cells if ignored is None else _without_label(cells, ignored)

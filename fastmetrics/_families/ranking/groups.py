@@ -51,8 +51,9 @@ class SmallGroups:
         scores = [(np.empty(0, np.int32), np.empty(0, np.float32))]
         for cells, groups in self._chunks:
             series = (groups[:, np.newaxis] * width + columns).ravel()
-            truth.append((series, cells.truth))
-            scores.append((series, in_scope(cells, scope, layout).scores))
+            counted = in_scope(cells, scope, layout)
+            truth.append((series, counted.truth))
+            scores.append((series, counted.scores))
         (indptr, true), (_, values) = (
             by_owner(side, self._groups * width, threads) for side in (truth, scores)
         )

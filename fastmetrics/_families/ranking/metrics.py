@@ -20,7 +20,10 @@ def _ranked(stem: str, average: str | None, state: State, zero_division: float) 
     if ranking.exact and len(ranking.support) == 1 and weights is None:  # NumPy is slow for one
         only = ranking.metrics[stem].item(0)
         return Score(only, int(only != only), left_out=True, defined=int(only == only))
-    value, *ends = (mean(values, np.nan, weights) for values in ranking.metrics[stem])
+    found = ranking.metrics[stem]
+    if average != "micro" and (chosen := state.layout.covered_ids()) is not None:
+        found, weights = found[:, chosen], None if weights is None else weights[chosen]
+    value, *ends = (mean(values, np.nan, weights) for values in found)
     return value._replace(
         left_out=True, bounds=None if ranking.exact else (ends[0].value, ends[1].value)
     )
@@ -32,7 +35,8 @@ def ranked_per_label(stem: str, state: State, zero_division: float) -> Array:
 
 def _auc_metric(state: State, zero_division: float) -> Score:
     score = _ranked("roc_auc", "macro", state, zero_division)
-    undefined = score.undefined - (state.layout.ignored_class() is not None)
+    ignored, chosen = state.layout.ignored_classes(), state.layout.covered_ids()
+    undefined = score.undefined - sum(chosen is None or id_ in chosen for id_ in ignored)
     if undefined:
         message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."
         return Score(np.nan, undefined, left_out=True, warning=message)

@@ -5,7 +5,7 @@ neither: one pass finds the positives' scores, and a second counts every cell am
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -88,7 +88,7 @@ class Ranks(Statistic):
             table = state.updated(into_bins(state, options)).totals[BINS].table
             tables = {BY_LABEL: table}
             if POOLED in self.scopes:
-                counted = np.arange(table.shape[1]) != layout.ignored_class()
+                counted = True if (chosen := layout.counted_labels()) is None else chosen
                 tables[POOLED] = table.sum(axis=1, keepdims=True, where=counted)
             return {
                 KEPT: None,
@@ -151,11 +151,18 @@ class CountAmong(Statistic):
     takes_all_rows = True
 
     @classmethod
-    def of(cls, found: Positives, scopes: Iterable[str], layout: Layout, options: Options) -> Self:
-        labels = {BY_LABEL: layout.labels or 1, POOLED: 1}
-        return cls(
-            {scope: pivots_by_label(found, labels[scope], options.threads) for scope in scopes}
-        )
+    def of(
+        cls, found: Positives, scopes: Collection[str], layout: Layout, options: Options
+    ) -> Self:
+        given = {BY_LABEL: (found, layout.labels or 1), POOLED: (found, 1)}
+        if POOLED in scopes and (counted := layout.counted_labels()) is not None:
+            chunks = [
+                (owners[kept], scores[kept])
+                for owners, scores in found.chunks
+                for kept in [counted[owners]]
+            ]
+            given[POOLED] = Positives(chunks), 1
+        return cls({scope: pivots_by_label(*given[scope], options.threads) for scope in scopes})
 
     def most_rows(self, batch: Batch) -> int:
         return sys.maxsize
@@ -275,7 +282,7 @@ def _all_counted(piece: Piece) -> Array | None:
     block, options, scores = piece.block, piece.batch.options, piece.block.scores
     if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
         return None
-    leaves_out = block.omit_nan or options.ignore_index is not None
+    leaves_out = block.omit_nan or options.ignore_index is not None or options.labels
     if leaves_out or needs_softmax(piece.batch.task, options.threshold.from_logits):
         return None
     return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None

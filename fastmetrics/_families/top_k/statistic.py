@@ -21,6 +21,7 @@ class TopK(RowSums):
 
     checks_cells = True
     allows_renumbering = True
+    reads_only_choices = True
 
     def joined(self, other: Statistic) -> Statistic | None:
         return TopK({**self.wanted, **other.wanted}) if isinstance(other, TopK) else None

@@ -27,13 +27,14 @@ from fastmetrics._jit.simd import (
     prefetch,
     scratch,
     splat,
+    store,
     where,
 )
 from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector
-_WIDE, _PAIRS = 32, 64
+_WIDE, _PAIRS, _TILE = 32, 64, 1024
 
 
 @inlined
@@ -84,6 +85,36 @@ def arg_max(
             ids[np.uint64(row)] = _narrow_arg_max(scores, half_infinity, row * classes, classes)
         else:
             ids[np.uint64(row)] = _wide_arg_max(scores, half_infinity, row * classes, classes)
+    return 0
+
+
+@kernel("ids")
+def arg_max_by_columns(
+    thread: int, threads: int, scores: Array, half_infinity: int | None, ids: Array
+) -> int:
+    """`arg_max` of `scores[class, row]`, for at least _WIDE rows. A tile stays in the cache."""
+    best, found = scratch(_TILE, scores.dtype), scratch(_TILE, np.int32)
+    first, last = share(len(ids) // _WIDE, thread, threads)
+    for begin in range(
+        first * _WIDE, len(ids) if last == len(ids) // _WIDE > first else last * _WIDE, _TILE
+    ):
+        end = min(begin + _TILE, len(ids) if last == len(ids) // _WIDE else last * _WIDE)
+        begin = min(begin, end - _WIDE)
+        for label in range(len(scores)):
+            column, upcoming = scores[label], scores[(label + 1) % len(scores)]
+            for next_start in range(begin, end, _WIDE):
+                start, at = min(next_start, end - _WIDE), next_start - begin  # the last overlaps
+                prefetch(upcoming, start + _TILE * (label + 1 == len(scores)), _WIDE)
+                values, nan = comparable(load(column, start, _WIDE), half_infinity)
+                chosen = splat(np.int32(0), _WIDE)
+                if label:
+                    top, chosen = load(best, at, _WIDE), load(found, at, _WIDE)
+                    chosen = where((values > top) & (chosen >= 0), label, chosen)
+                    values = where(values > top, values, top)
+                store(best, at, values)
+                store(found, at, where(nan, NO_CLASS, chosen))
+        for next_start in range(begin, end, _WIDE):
+            store(ids, min(next_start, end - _WIDE), load(found, next_start - begin, _WIDE))
     return 0
 
 
