@@ -11,7 +11,7 @@ import scipy.sparse
 from distributed import Client, LocalCluster
 
 import fastmetrics as fm
-from fastmetrics._families.catalog import all_names
+from tests.problems import names_for
 from tests.support import assert_values
 
 RANDOM = np.random.default_rng(0)
@@ -43,9 +43,12 @@ def client():
     ],
 )
 def test_the_whole_catalog(sides):
-    expected = fm.evaluate(TRUTH, SCORES, all_names(), **PROPENSITY, sample_weight=WEIGHTS)
+    expected = fm.evaluate(
+        TRUTH, SCORES, names_for("multilabel"), **PROPENSITY, sample_weight=WEIGHTS
+    )
     assert_values(
-        fm.evaluate(*sides[:2], all_names(), **PROPENSITY, sample_weight=sides[2]), expected
+        fm.evaluate(*sides[:2], names_for("multilabel"), **PROPENSITY, sample_weight=sides[2]),
+        expected,
     )
 
 
@@ -97,8 +100,10 @@ def test_a_worker_killed_in_mid_run(client, tmp_path, capsys):
         return block
 
     scores = lazy(SCORES, 50, 12).map_blocks(die_once, meta=SCORES[:0])
-    report = fm.evaluate(lazy(TRUTH, 70, 5), scores, all_names(), **PROPENSITY, progress=True)
-    assert_values(report, fm.evaluate(TRUTH, SCORES, all_names(), **PROPENSITY))
+    report = fm.evaluate(
+        lazy(TRUTH, 70, 5), scores, names_for("multilabel"), **PROPENSITY, progress=True
+    )
+    assert_values(report, fm.evaluate(TRUTH, SCORES, names_for("multilabel"), **PROPENSITY))
     assert int((tmp_path / "died").read_text()) != os.getpid()
     assert "100%" in capsys.readouterr().err
 

@@ -18,7 +18,8 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fastmetrics as fm
-from fastmetrics._families.catalog import all_names, lookup
+from fastmetrics._families.catalog import lookup
+from tests.problems import names_for
 
 FOREST = RandomForestClassifier(5, max_depth=3, random_state=0)
 X, Y = make_multilabel_classification(90, 8, n_classes=4, allow_unlabeled=False, random_state=0)
@@ -61,7 +62,7 @@ def test_named_classes():
     assert_like_theirs(LogisticRegression(), *classes(3), losses | several)
 
 
-@pytest.mark.parametrize("name", all_names())
+@pytest.mark.parametrize("name", names_for("multilabel"))
 def test_every_metric_has_its_sign_and_response(name):
     model, options = FOREST.fit(X[:60], Y[:60]), {"inverse_propensity": np.arange(1, 5)}
     chances = np.column_stack([label[:, 1] for label in model.predict_proba(X[60:])])

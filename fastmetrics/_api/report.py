@@ -140,6 +140,7 @@ class Report(Mapping[str, float]):
         y_score: Data = None,
         *,
         sample_weight: Data = None,
+        exclude: Data = None,
         panels: Sequence[str] | None = None,
     ) -> Any:
         """A matplotlib figure, with `panels` or else every panel that can be drawn.
@@ -158,7 +159,11 @@ class Report(Mapping[str, float]):
         pyplot = require("matplotlib.pyplot", "Report.plot")
         if self._origin is None:
             raise ValueError("No rows have been scored, so there is nothing to plot.")
-        data = None if y_true is None and y_score is None else (y_true, y_score, sample_weight)
+        data = (
+            None
+            if y_true is None and y_score is None
+            else (y_true, y_score, sample_weight, exclude)
+        )
         return plot_report(pyplot.figure, *self._origin, self._per_label, data, panels)
 
     def __repr__(self) -> str:

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
         if groups:
             slices = score_groups(batch, names, zero_division, groups, bootstrap)
         if picture:
-            data = job.truth, job.scores, job.weights
+            data = job.truth, job.scores, job.weights, job.exclude
             figure = plot_report(
                 picture.new_figure, state, options, report.per_label, data, arguments.panels
             )

@@ -1,6 +1,5 @@
 """Everything that has been measured on some rows."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
@@ -12,7 +11,7 @@ from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
 from fastmetrics._inputs.leaving_out import EXCLUDED
-from fastmetrics._inputs.vocabulary import positions_of, sorted_names
+from fastmetrics._inputs.vocabulary import STAND_IN, positions_of, sorted_names
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import MULTICLASS, Array, Task
 
@@ -75,12 +74,13 @@ class Layout(NamedTuple):
             kinds = [
                 (layout.task, layout.is_open, not layout.label_names) for layout in (self, other)
             ]
-            if kinds[0] != kinds[1]:
+            is_empty = (STAND_IN,) in (self.label_names, other.label_names)
+            if kinds[0][: 3 - is_empty] != kinds[1][: 3 - is_empty]:
                 raise ValueError(
                     "The batches differ in their task, or in whether they give labels by name, by "
                     "id or as columns. Give them all alike, or pass label_names."
                 )
-            return self
+            return other if self.label_names == (STAND_IN,) else self
         for what, ours, theirs in (
             ("task", self.task, other.task),
             ("number of labels (num_classes)", self.labels, other.labels),
@@ -137,17 +137,19 @@ def _over_same_labels(states: Sequence[State]) -> Sequence[State]:
     layout = states[0].layout
     if all(state.layout[:3] == layout[:3] for state in states):
         return states
-    names = sorted_names(itertools.chain(*(state.layout.label_names or () for state in states)))
+    words = (word for state in states for word in state.layout.label_names or ())
+    names = sorted_names(word for word in words if word != STAND_IN)
     labels = len(names) or max(state.layout.labels or 0 for state in states)
     positions, moved = {name: at for at, name in enumerate(names)}, []
     layout = layout._replace(labels=labels, label_names=names or None)
     for state in states:
         layout.joined(state.layout)
-        ids = np.fromiter(map(positions.__getitem__, state.layout.label_names or ()), np.int64)
+        ids = np.array(
+            [positions.get(word, -1) for word in state.layout.label_names or ()], np.int64
+        )
+        ids = ids if len(ids) else np.arange(state.layout.labels or 0)
         totals = {
-            name: total.among(ids if names else np.arange(total.width), labels)
-            if isinstance(total, LabelSums)
-            else total
+            name: total.among(ids, labels) if isinstance(total, LabelSums) else total
             for name, total in state.totals.items()
         }
         moved.append(State(layout, totals, state.signs))

@@ -43,7 +43,9 @@ class Stored:
     is_first_release: bool  # which read logits differently; see docs/streaming.md
 
     def __post_init__(self) -> None:
-        task, labels, label_names, column_names, ignored, *others = self.layout
+        task, labels, label_names, column_names, ignored, also_ignored, covered, is_open = (
+            self.layout
+        )
         expect_sound(task in TASKS and self.options.task in (None, task), "task")
         most = 1 if task == BINARY else MAX_LABELS
         may_grow = labels is None and task == MULTICLASS
@@ -51,14 +53,14 @@ class Stored:
         expect_sound(
             are_names(label_names, labels) and are_names(column_names, labels), "label names"
         )
-        is_open = others.pop()
-        expect_sound(
-            others == [self.options.also_ignored, self.options.labels] and type(is_open) is bool,
-            "layout",
-        )
+        expect_sound(covered == self.options.labels and type(is_open) is bool, "layout")
         self.layout.covered_ids()
-        given = self.options.ignore_index
-        expect_sound(type(ignored) is type(given) and ignored == given, "ignore_index")
+        # Without the option, `fastmetrics.read` may have settled it.
+        values = () if ignored is None else (ignored, *also_ignored)
+        is_given = self.options.ignored in (values, ()) and (
+            ignored is not None or also_ignored == ()
+        )
+        expect_sound(is_given and all(type(value) is int for value in values), "ignore_index")
 
     def arrays(self, name: str, kind: type[Total]) -> dict[str, Array]:
         """What `to_arrays` gave, not yet checked."""

@@ -84,9 +84,10 @@ class LabelSums:
         return self.table.shape[1] if self.ids is None else self.labels
 
     def among(self, ids: Array, labels: int) -> "LabelSums":
-        """With its labels at these places among more."""
+        """With its labels at these places among more. One at -1 is dropped."""
         rest = np.zeros(len(self.table), self.table.dtype) if self.rest is None else self.rest
-        return LabelSums(self.table, rest, ids if self.ids is None else ids[self.ids], labels)
+        ids = ids if self.ids is None else ids[self.ids]
+        return LabelSums(self.table[:, ids >= 0], rest, ids[ids >= 0], labels)
 
     def whole(self) -> Array:
         return self.table if self.ids is None else self.merge([self]).table

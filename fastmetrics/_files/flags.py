@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from fastmetrics._support.types import Task
+if TYPE_CHECKING:  # `--help` imports this module, and need not wait for NumPy
+    from fastmetrics._support.types import Task
 
 Role: TypeAlias = Literal["truth", "scores"]
 CellKind: TypeAlias = Literal["numbers", "classes", "lists"]
@@ -30,7 +31,7 @@ class Flags:
     match_labels: Match | None = None
     label_names: Sequence[str] | None = None
     long: bool = False
-    task: Task | None = None
+    task: "Task | None" = None
     num_classes: int | None = None
     ignore_index: tuple[int, ...] = ()
     label_axis: int | None = None

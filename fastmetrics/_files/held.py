@@ -25,11 +25,10 @@ class Column(File):
 
     def __init__(self, path: str, cells: Sequence[str], lines: Sequence[int] | None = None) -> None:
         self.path, self._cells, self._lines = path, np.array(cells, object), lines
-        self.rows = len(cells)
+        self.rows = self.least_rows = len(cells)  # any beyond the least are blank lines
 
     def fit(self, rows: int) -> None:
-        """Rows without a label at the end may be just blank lines."""
-        if rows <= len(self._cells) and {*self._cells[rows:]} <= {"", "[]"}:
+        if self.least_rows <= rows <= len(self._cells):
             self.rows = rows
 
     def line(self, row: int) -> int | None:
@@ -49,17 +48,15 @@ class Column(File):
         return from_array(np.array(values), self.path)
 
 
-def column_of_lists(path: str, lists: Sequence[Sequence[str]], lines: Sequence[int]) -> Column:
-    """If every row has one label, they are classes."""
-    filled = max((row + 1 for row, labels in enumerate(lists) if labels), default=0)
-    if not filled:
+def column_of_lists(
+    path: str, lists: Sequence[Sequence[str]], lines: Sequence[int], filled: int
+) -> Column:
+    """If every row has one label, they are classes. The rows after `filled` are blank lines."""
+    if not any(lists):
         raise ValueError(f"{path} is empty: no row has a label.")
     if all(len(labels) == 1 and not re.search(r"[|;,]", labels[0]) for labels in lists[:filled]):
-        column = Column(path, [labels[0] if labels else "" for labels in lists], lines)
-    else:
-        column = Column(path, [json.dumps(labels, ensure_ascii=False) for labels in lists], lines)
-    column.rows = filled
-    return column
+        return Column(path, [labels[0] if labels else "" for labels in lists], lines)
+    return Column(path, [json.dumps(labels, ensure_ascii=False) for labels in lists], lines)
 
 
 class Entries(File):
@@ -72,12 +69,13 @@ class Entries(File):
         self.path, self.rows, self.width = matrix.argument, len(matrix), matrix.columns
         self._matrix, self.words, self.declared = matrix, words, declared
         self.keys: Column | None = None
+        self.least_rows = self.rows
 
     def labels_named(self) -> int:
         return 1 + int(self._matrix.indices.max(initial=0))
 
     def fit(self, rows: int) -> None:
-        if rows <= len(self._matrix) and self._matrix.indptr[rows] == self._matrix.indptr[-1]:
+        if self.least_rows <= rows <= len(self._matrix):
             self.rows = rows
 
     def name_columns(self, names: Sequence[str]) -> None:

@@ -75,9 +75,16 @@ def read_libsvm(source: Source, *, is_truth: bool) -> File:
         return _of_repository(path, lists, lines, (rows, int(sizes[2])), is_truth)
     if all(labels in (["1"], ["-1"]) for labels in lists):  # LibSVM's two classes
         lists = [["1" if labels == ["1"] else "0"] for labels in lists]
-    column = column_of_lists(path, lists, lines)
-    column.rows = len(lists)
-    return column
+    if (
+        not is_truth
+        and len(lists) > 2
+        and lists in ([[str(n + by)] for n in range(len(lists))] for by in (0, 1))
+    ):
+        raise ValueError(
+            f"Each line of {path} starts with its own number. Remove those, and leave the "
+            "label:score pairs."
+        )
+    return column_of_lists(path, lists, lines, len(lists))
 
 
 def _of_repository(
@@ -113,19 +120,22 @@ def is_fasttext(head: list[str], suffix: str) -> bool:
 
 def read_fasttext(source: Source, *, is_truth: bool) -> File:
     """Every line is a row, since fastText predicts for each."""
-    lists, chances, lines = list[list[str]](), list[Any](), list[int]()
+    lists, chances, lines, filled = list[list[str]](), list[Any](), list[int](), 0
     for line, text in numbered_lines(source):
         words = text.split()
         if words[:1] in (["#"], ["```"]) and _PREFIX not in text:
             continue
         lists.append([word.removeprefix(_PREFIX) for word in words if word.startswith(_PREFIX)])
         lines.append(line)
+        filled = len(lines) if words else filled
         is_paired = (
             not is_truth and len(words) == 2 * len(lists[-1]) and all(map(is_number, words[1::2]))
         )
         chances.append([number(word) for word in words[1::2]] if is_paired else None)
     if not any(chances):
-        return column_of_lists(source.path, lists, lines)
+        column = column_of_lists(source.path, lists, lines, filled)
+        column.rows = column.least_rows = filled
+        return column
     if None in chances:
         raise ValueError(
             f"{source.path} lacks a probability for each label on line "
@@ -136,5 +146,5 @@ def read_fasttext(source: Source, *, is_truth: bool) -> File:
         for row in zip(lists, chances, strict=True)
     ]
     entries = entries_of(source.path, rows, lines, is_truth=False)
-    entries.rows = max(row + 1 for row, pairs in enumerate(rows) if pairs)
+    entries.rows = entries.least_rows = filled
     return entries

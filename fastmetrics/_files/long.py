@@ -30,6 +30,9 @@ from fastmetrics._support.types import MULTILABEL, Array
 _QRELS = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
 _RUN = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
 _TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
+_COLUMN_NAME = re.compile(
+    r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
+)
 _RANK_NAME = re.compile(r"(?i)rank(ing)?|position")
 
 
@@ -120,19 +123,18 @@ class LongTable:
             words = [word for word in words if word]
         return _Coded(codes, words)
 
+    def _has_as_data(self, column: str, word: str) -> bool:
+        codes, words = getattr(self, column)
+        return word in words and words.index(word) in codes[int(bool(self.side.file.doubt)) :]
+
     def check_header(self, others: Sequence["LongTable"]) -> None:
         """A first line of words that no other line has could be a header."""
         if self.side.file.doubt != Doubt.WORDS:
             return
-        for coded, theirs in (
-            (self.keys, [o.keys for o in others]),
-            (self.labels, [o.labels for o in others]),
-        ):
-            first = coded.codes[0]
-            if (
-                first < 0
-                or np.count_nonzero(coded.codes == first) > 1
-                or any(coded.words[first] in other.words for other in theirs)
+        for name in "keys", "labels":
+            codes, words = getattr(self, name)
+            if codes[0] < 0 or any(
+                table._has_as_data(name, words[codes[0]]) for table in (self, *others)
             ):
                 return
         raise ValueError(
@@ -164,6 +166,7 @@ class LongTable:
             width,
             is_truth,
             name,
+            is_lists=True,
             is_canonical=True,
         )
         if self.values is None:
@@ -228,12 +231,10 @@ def read_long(
 
     def table(spec: str) -> LongTable:
         file = files[spec]
-        if (
-            isinstance(file, TextTable)
-            and file.doubt
-            and {*map(fold, file.layout.sample[0])} <= headings
-        ):
-            file = file.reread(header=True)  # its first row is in another file's header
+        if isinstance(file, TextTable) and file.doubt:
+            first = [*map(fold, file.layout.sample[0])]
+            if {*first} <= headings or all(map(_COLUMN_NAME.fullmatch, first)):
+                file = file.reread(header=True)
         if not file.is_table:
             raise ValueError(f"{spec} is not a table with a line for each cell, as the others are.")
         side = reading.sides[spec] = long_columns(

@@ -147,6 +147,7 @@ class ParquetTable(ArrowTable):
     """One file, or the parts of one table in their order."""
 
     def __init__(self, path: str, sources: Sequence[Source]) -> None:
+        require("pyarrow", f"Reading {path}")
         self._open, self._sources = (
             require("pyarrow.parquet", f"Reading {path}").ParquetFile,
             sources,
@@ -206,6 +207,8 @@ def parquet_parts(path: str) -> list[str]:
         if not os.path.basename(p).startswith("_")
         and f"{os.sep}_" not in p[len(os.path.commonpath(found)) :]
     ]
+    if os.path.isdir(path):
+        shown = [p for p in shown if ".parq" in os.path.basename(p) or Source(p).head(4) == b"PAR1"]
     return sorted(
         shown,
         key=lambda part: [

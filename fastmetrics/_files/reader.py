@@ -125,7 +125,7 @@ class Reader:
     def _more(self, spec: str) -> File:
         """Truth of other rows, or of other cells."""
         file = self.open(spec, "truth")
-        return ArrayFile(file.numbers(())) if isinstance(file, TensorFile) else file
+        return ArrayFile(file.numbers(()), file.array) if isinstance(file, TensorFile) else file
 
     def _excluded(self, spec: str, truth: Side) -> Side:
         file, key = self.open(spec), self.flags.id

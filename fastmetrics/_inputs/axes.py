@@ -74,6 +74,8 @@ def flattened(
 
 def _are_vectors(y_true: Data, y_score: Data, options: Options) -> bool:
     """Two matrices of the multiclass task may be one-hot truth and scores, or ids."""
+    if hasattr(y_true, "columns") or hasattr(y_score, "columns"):  # which have names to match
+        return False
     if options.task == BINARY or len(shape_of(y_true)) > 2:
         return True
     if not all(

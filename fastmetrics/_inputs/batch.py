@@ -107,8 +107,8 @@ class Batch:
         ):
             true, given = (self._read(side, start, stop) for side in (truth, scores))
             block = Block(
-                dense(true) if truth.columns == 1 else true,
-                dense(given) if scores.columns == 1 else given,
+                dense(true) if truth.columns == 1 and not truth.sparse else true,
+                dense(given) if scores.columns == 1 and not scores.sparse else given,
                 None if weights is None else _read_weights(weights, start, stop),
                 self.first_row + start,
                 self.options.omit_nan,

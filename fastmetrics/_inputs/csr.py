@@ -22,6 +22,7 @@ class Csr:
     first_row: int = 0
     absent: float = 0.0  # the value of a cell that has no entry
     ranks: Array | None = None  # in label lists that are rankings: each entry's place, from 0
+    is_lists: bool = False  # and so stays sparse, even with one column
     is_canonical: bool = False  # if it is known to be
 
     def __len__(self) -> int:

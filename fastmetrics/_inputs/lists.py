@@ -100,6 +100,7 @@ class LabelLists:
             width,
             is_truth,
             side.argument,
+            is_lists=True,
             is_canonical=True,
         )
         if order == "ranked":

@@ -39,7 +39,7 @@ class Matrix:
     read: Callable[[int, int], Rows]
     block_rows: int  # the most rows to read at once
     nbytes: int
-    sparse: bool = False  # one column never is: a batch makes its blocks dense
+    sparse: bool = False  # if not, a batch makes the blocks of one column dense
     mask: Array | None = None
     names: tuple[str, ...] | None = None
     index: Index | None = None
@@ -125,7 +125,7 @@ def from_csr(csr: Csr) -> Matrix:
     rows, entries = len(csr), max(1, len(csr.data))
     block_rows = max(1, min(BLOCK_ENTRIES, rows * BLOCK_ENTRIES // entries))
     nbytes = csr.indptr.nbytes + csr.indices.nbytes + csr.data.nbytes
-    sparse = csr.columns > 1
+    sparse = csr.columns > 1 or csr.is_lists
     return Matrix(
         csr.argument, rows, csr.columns, lambda a, b: csr[a:b], block_rows, nbytes, sparse
     )

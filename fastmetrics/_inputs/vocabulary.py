@@ -19,6 +19,8 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS, check_names
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
+STAND_IN = "(no label)"  # fills out too few labels, until others join them
+
 
 class Vocabulary(NamedTuple):
     names: tuple[str, ...] | None
@@ -55,7 +57,10 @@ def shared_vocabulary(sides: Sequence[Matrix], options: Options) -> Vocabulary:
             options.inverse_propensity is not None
             or options.threshold.given.ndim
             or options.num_classes
-            or any(id_ >= 0 for id_ in options.ignored)
+            or any(
+                isinstance(id_, int) and id_ >= 0
+                for id_ in (*options.ignored, *(options.labels or ()))
+            )
         ):
             raise InputError(
                 "Options that count or number the labels need their names in order. Pass ",
@@ -102,8 +107,12 @@ def settle_labels(
     else:
         listed = [exclude] if exclude is not None and exclude.lists is not None else []
         vocabulary = shared_vocabulary([*sides, *listed], options)
-        vocabulary = vocabulary._replace(width=max(1, vocabulary.width))
         task = options.task or (MULTILABEL if truth.lists is not None else MULTICLASS)
+        # There must be a column, and one column of the multiclass task would be read as ids.
+        if vocabulary.width < 1 + (has_lists and task == MULTICLASS):
+            by_name = vocabulary.names or not vocabulary.width
+            names = (*(vocabulary.names or ()), STAND_IN) if by_name else None
+            vocabulary = vocabulary._replace(names=names, width=vocabulary.width + 1)
         options = replace(options, task=task, label_names=vocabulary.names)
     truth, scores = (with_columns(side, vocabulary, is_truth=side is sides[0]) for side in sides)
     return truth, scores, options, vocabulary

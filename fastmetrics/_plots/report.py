@@ -40,7 +40,7 @@ def plot_report(
     state: State,
     options: Options,
     per_label: Mapping[str, Array],
-    data: tuple[Data, Data, Data] | None,
+    data: tuple[Data, Data, Data, Data] | None,
     wanted: Sequence[str] | None,
 ) -> Any:
     wanted = [wanted] if isinstance(wanted, str) else wanted
@@ -48,9 +48,10 @@ def plot_report(
         check_choice("A panel", name, tuple(_NEEDS))
     batch = None
     if data is not None:
-        batch = read_batch(*data, options)
+        batch = read_batch(*data[:3], options, exclude=data[3])
         state.layout.joined(state.layout._replace(task=batch.task, labels=batch.labels))
-        state = _measure_missing(state, batch, wanted or list(_NEEDS))
+        is_ranked = batch.exclude is None or batch.task != MULTICLASS
+        state = _measure_missing(state, batch, (wanted or list(_NEEDS)) if is_ranked else ())
     drawable = _drawable(state, per_label, batch)
     for name in wanted or ():
         if name not in drawable:

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import fastmetrics as fm
-from fastmetrics._families.catalog import all_names
 from tests.cli.conftest import save
+from tests.problems import names_for
 from tests.support import ROOT, run_python
 
 RANDOM = np.random.default_rng(0)
@@ -22,10 +22,12 @@ FILES = TRUTH.to_csv(), SCORES.to_csv()
 
 def test_every_metric(score):
     weights = fm.inverse_propensity(TRUTH[:30], a=0.6)
-    right = fm.evaluate(TRUTH, SCORES, all_names(), inverse_propensity=weights).to_dict()
+    right = fm.evaluate(
+        TRUTH, SCORES, names_for("multilabel"), inverse_propensity=weights
+    ).to_dict()
     train, stored = save("train", TRUTH[:30].iloc[:, ::-1].to_csv()), save("weights", weights)
     for flags in ["--train", train, "--propensity-a=0.6"], ["--inverse-propensity", stored]:
-        result = score(*FILES, "--metrics", ",".join(all_names()), *flags)
+        result = score(*FILES, "--metrics", ",".join(names_for("multilabel")), *flags)
         assert result.metrics == pytest.approx(right, abs=1e-12)
     score(*FILES, "--metrics=psp@1").refused("--train FILE")
 

@@ -127,7 +127,8 @@ def test_long_tables(score):
         "higher value must be better"
     )
     score(LONG_TRUTH, LONG_SCORES + "u0,cat,nan\n", "--long").refused("NaN for the key 'u0'")
-    score("query,doc\nq,a\nq,b\n", "q,a,0.5\n", "--long").refused("header or data", "--header")
+    for scores in "q,a,0.5\n", "who,what\nq,a\nq,c\n":
+        score("who,what\nq,a\nq,b\n", scores, "--long").refused("header or data", "--header")
     ranking = lines(
         [
             "user,item",
@@ -179,12 +180,18 @@ def test_one_class_a_row(score):
         ("s.txt", "1 9 4\n4 1:1\n", "on line 2, but there are 4"),
         ("s.txt", "1 1:1\ncat 1:1\n", "on line 2, which is not whole numbers"),
         ("s.jsonl", '{"scores": {"a": 1}}\n{"scores": {"a"\n', "not JSON on line 2"),
+        ("s.txt", "0 1:0.5\n1 0:0.2\n2 1:1\n", "starts with its own number"),
         ("s.jsonl", '{"scores": {"a": 1, "a": 0}}\n', "'a' twice"),
         ("s.jsonl", '{"labels": [1], "scores": [1]}\n', "s.jsonl:FIELD"),
     ],
 )
 def test_faults_are_named(score, name, text, words):
     score(np.eye(2), save(name, text)).refused(words)
+
+
+def test_a_last_row_without_labels_is_no_blank_line(score):
+    for text in "__label__0 x\n__label__1 y\nz\n", "3 9 2\n0 1:1\n1 1:1\n 1:1\n":
+        score(save("t.txt", text), np.eye(2)).refused("has 3 rows")
 
 
 def test_score_vectors_in_json_lines(score):

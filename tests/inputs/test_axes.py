@@ -5,6 +5,7 @@ from unittest import mock
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -98,6 +99,12 @@ def test_each_image_and_streams():
         fm.confusion(masks > 0, logits[:, 0] > 0, task="binary").tp
         == ((masks > 0) & (logits[:, 0] > 0)).sum()
     )
+
+
+def test_frames_are_not_read_as_vectors():
+    frame = pd.DataFrame({"a": [1, 0], "b": [0, 1], "c": [0, 0]})
+    with pytest.raises(ValueError, match="binary task needs"):
+        fm.evaluate(frame, frame[["b", "a", "c"]], task="binary")
 
 
 def test_channels_first_are_not_copied():

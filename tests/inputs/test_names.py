@@ -339,3 +339,18 @@ def test_a_scorers_positive_class(name, positive):
     assert fm.scorer(name, pos_label=positive)(model, CHANCES, classes) == pytest.approx(
         theirs(model, CHANCES, classes)
     )
+
+
+@pytest.mark.parametrize("label", [0, "a"])
+def test_batches_with_one_label_or_none(label):
+    other, names = label + label if label else 1, ["accuracy", "f1_macro", "hit@1", "coverage@1"]
+    truth, found = [[], [label], [label], [], [other]], [[], [], [label], [], [label]]
+    evaluator = fm.Evaluator(names)
+    for rows in zip(truth, found, strict=True):
+        evaluator.update(*(fm.label_lists([row]) for row in rows))
+    assert_values(evaluator.result(), fm.evaluate(fm.label_lists(truth), fm.ranked(found), names))
+    evaluator = fm.Evaluator(names)
+    for true in label, other:
+        evaluator.update([true], fm.ranked([[label]]))
+    assert_values(evaluator.result(), fm.evaluate([label, other], fm.ranked([[label]] * 2), names))
+    assert evaluator.result()["accuracy"] == 0.5

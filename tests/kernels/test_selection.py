@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -61,6 +60,7 @@ def test_top_k_accuracy_and_row_averages():
 
 
 def test_the_pair_from_torch():
+    torch = pytest.importorskip("torch")
     logits = torch.randn((50, 40), generator=torch.manual_seed(0), requires_grad=True)
     truth, top, names = logits.T.reshape(50, 40) > 1, logits.topk(5), ["precision@3", "ndcg@5"]
     scores = fm.sparse_scores(top.indices, top.values, 40)
