@@ -7,14 +7,17 @@ from fastmetrics._support.moved import keep_old_modules
 
 if TYPE_CHECKING:
     from fastmetrics import chalearn
+    from fastmetrics._api.confusion_matrix import ConfusionMatrix, confusion_matrix
     from fastmetrics._api.curves import Curve, curves
     from fastmetrics._api.evaluator import Evaluator, create_metrics
     from fastmetrics._api.extreme import inverse_propensity, sparse_scores
     from fastmetrics._api.files import read
     from fastmetrics._api.intervals import Comparison, Interval
+    from fastmetrics._api.label_kinds import evaluate_by_label
     from fastmetrics._api.lists import label_lists, ranked
     from fastmetrics._api.one_shot import confusion, evaluate
     from fastmetrics._api.report import Report
+    from fastmetrics._api.rows import evaluate_rows
     from fastmetrics._api.scorer import scorer
     from fastmetrics._api.slices import evaluate_by
     from fastmetrics._api.thresholds import tune_thresholds
@@ -39,6 +42,7 @@ __all__ = [
     "REGRESSION",
     "Comparison",
     "Confusion",
+    "ConfusionMatrix",
     "Curve",
     "Evaluator",
     "Interval",
@@ -47,11 +51,14 @@ __all__ = [
     "chalearn",
     "compare",
     "confusion",
+    "confusion_matrix",
     "count_metric",
     "create_metrics",
     "curves",
     "evaluate",
     "evaluate_by",
+    "evaluate_by_label",
+    "evaluate_rows",
     "f1_metric",
     "inverse_propensity",
     "label_lists",
@@ -65,8 +72,12 @@ __all__ = [
 # Names load on first use, so that `fastmetrics --help` need not wait for Numba.
 _HOMES = {
     "confusion": "_api.one_shot",
+    "confusion_matrix": "_api.confusion_matrix",
+    "ConfusionMatrix": "_api.confusion_matrix",
     "evaluate": "_api.one_shot",
     "evaluate_by": "_api.slices",
+    "evaluate_by_label": "_api.label_kinds",
+    "evaluate_rows": "_api.rows",
     "bootstrap": "_api.uncertainty",
     "compare": "_api.uncertainty",
     "Interval": "_api.intervals",

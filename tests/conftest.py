@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+os.environ.setdefault("KERAS_BACKEND", "torch")
+
 # Seeded, and with no deadline: an example may have to wait for a compilation.
 settings.register_profile(
     "seeded",

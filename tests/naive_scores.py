@@ -1,13 +1,15 @@
 """Slow, obvious references for the metrics that read scores and not only decisions."""
 
 import re
+from functools import partial
 
 import numpy as np
 import scipy.special
 
 NAN, EPSILON = float("nan"), 1e-15
 OWN_NAMES = (
-    "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@"
+    "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@|"
+    "r_precision|ks|fmax|smin"
 )
 
 
@@ -76,6 +78,48 @@ def average_precision(true, scores, weights):
     return average(precisions, weights[true])
 
 
+def operating_point(name, true, scores, weights):
+    name, _, bound = name.partition("=")
+    positives, negatives, bound = weights[true].sum(), weights[~true].sum(), float(bound or 0)
+    if not positives or (not negatives and name in ("ks", "recall@fpr", "roc_auc@fpr")):
+        return NAN
+    passing = scores >= np.unique(scores)[::-1, None]
+    tp, fp = (passing & true) @ weights, (passing & ~true) @ weights
+    tpr, fpr, precision = tp / positives, fp / (negatives or 1), tp / (tp + fp)
+    if name == "roc_auc@fpr":
+        fpr, tpr = np.append(0, fpr), np.append(0, tpr)
+        inside = np.count_nonzero(fpr <= bound)
+        last = np.interp(bound, fpr[inside - 1 : inside + 1], tpr[inside - 1 : inside + 1])
+        area = np.trapezoid([*tpr[:inside], last], [*fpr[:inside], bound])
+        return (1 + (area - bound**2 / 2) / (bound - bound**2 / 2)) / 2
+    return {
+        "ks": abs(tpr - fpr),
+        "recall@fpr": tpr[fpr <= bound + 1e-13],
+        "recall@precision": tpr[precision >= bound - 1e-13],
+        "precision@recall": precision[tpr >= bound - 1e-13],
+    }[name].max(initial=0)
+
+
+def of_thresholds(name, true, scores, kept, weights, zero_division, options):
+    rows = true.any(axis=1)
+    if not rows.any():
+        return zero_division if name == "fmax" else NAN
+    true, scores, kept, weights = true[rows], scores[rows], kept[rows], weights[rows]
+    worth = options.get("label_weight", np.ones(true.shape[1]))
+    values = []
+    for threshold in np.arange(1, 100) / 100:
+        cut = np.log(threshold / (1 - threshold))
+        cut = cut if options.get("from_logits") else float(options["score_type"](threshold))
+        predicted = kept & (scores > cut if options.get("strict") else scores >= cut)
+        tp, fp, fn = (c @ worth for c in (predicted & true, predicted & ~true, ~predicted & true))
+        with np.errstate(invalid="ignore"):
+            precision = average(tp / (tp + fp), weights, empty=0)
+            recall = average(np.nan_to_num(tp / (tp + fn)), weights)
+        f = 2 * precision * recall / (precision + recall or 1)
+        values.append(f if name == "fmax" else np.hypot(average(fn, weights), average(fp, weights)))
+    return max(values) if name == "fmax" else min(values)
+
+
 def lrap(true, scores, weights):
     return average_precision(true, scores, weights) if true.any() else 1.0
 
@@ -95,7 +139,8 @@ def top_labels(scores, stored, k):
 
 
 def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity):
-    family, k = name.split("@")[0], int(name.split("@")[1])
+    family, _, k = name.partition("@")
+    k = int(k or true.shape[1])
     tops = top_labels(scores, stored, k)
     if family == "coverage":
         found = {label for own, top in zip(true, tops, strict=True) for label in top if own[label]}
@@ -109,7 +154,14 @@ def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity)
         hits, ideal = own[top], dcg([1] * min(k, own.sum())) or 1
         gains = own * (inverse_propensity if family.startswith("ps") else 1)
         best = np.sort(gains)[::-1][:k]
+        ranks, count = np.flatnonzero(hits) + 1, max(1, own.sum())
+        precisions = sum(hits[:rank].mean() for rank in ranks)
         term, limit = {
+            "map": (precisions / min(k, count), 1),
+            "map_trec": (precisions / count, 1),
+            "mrr": (1 / ranks[0] if len(ranks) else 0, 1),
+            "r_precision": (hits[:count].sum() / count, 1),
+            "psrecall": (gains[top].sum() / count, best.sum() / count),
             "precision": (hits.sum(), k),
             "recall": (hits.sum() / max(1, own.sum()), 1),
             "hit": (hits.any(), 1),
@@ -169,8 +221,11 @@ def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
     if name == "perplexity":
         with np.errstate(over="ignore"):
             return np.exp(metric("log_loss", truth, scores, multiclass, **options))
+    options["score_type"] = scores.dtype.type if hasattr(scores, "dtype") else float
     true, scores, kept, stored, weights = cells(truth, scores, multiclass, **options)
-    if "@" in name:
+    if name in ("fmax", "smin"):
+        return of_thresholds(name, true, scores, kept, weights, zero_division, options)
+    if name == "r_precision" or ("@" in name and "=" not in name):
         propensity = options.get("inverse_propensity")
         return at_k(name, true, scores, stored, weights, zero_division, propensity)
     if name in ("log_loss", "brier", "ece", "pac_metric"):
@@ -187,8 +242,11 @@ def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
             return of_class_probabilities(name, true, scores, best, weights)
         return of_probabilities(name, true, scores, kept, weights)
 
-    family, mean = re.fullmatch("(.*?)(?:_(macro|micro|weighted|samples))?", name).groups()
+    pattern = "(.*?)(?:_(macro|micro|weighted|samples))?(@.*)?"
+    family, mean, condition = re.fullmatch(pattern, name).groups("")
     formula = globals().get(family, roc_auc)
+    if condition or family == "ks":
+        formula = partial(operating_point, family + condition)
     if mean == "samples" or family in ("lrap", "ranking_loss", "coverage_error"):
         rows = zip(true, scores, kept, strict=True)
         return average([formula(t[k], s[k], np.ones(k.sum())) for t, s, k in rows], weights)

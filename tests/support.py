@@ -1,5 +1,7 @@
 """Seeded inputs in awkward forms, and comparisons."""
 
+import os
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
@@ -144,3 +146,13 @@ def run_python(*arguments, env=None, timeout=240):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def run_ranks(*arguments):
+    """`run_python` as two ranks of torch.distributed, which meet on the loopback address."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    flags = ["--master-addr=127.0.0.1", f"--master-port={port}", "--nproc-per-node=2"]
+    env = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
+    return run_python("-m", "torch.distributed.run", *flags, *arguments, env=env)

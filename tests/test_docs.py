@@ -3,12 +3,9 @@
 import doctest
 import importlib
 import inspect
-import os
 import pkgutil
 import re
 import shlex
-import socket
-import sys
 
 import numpy as np
 import pandas as pd
@@ -16,7 +13,7 @@ import pytest
 
 import fastmetrics
 from fastmetrics._cli.main import main
-from tests.support import ROOT, run_python
+from tests.support import ROOT, run_python, run_ranks
 
 MODULES = [
     module.name
@@ -41,7 +38,7 @@ def test_every_public_function_class_and_method_has_an_example(module):
         method
         for owner in filter(inspect.isclass, public)
         for name in vars(owner)
-        if not name.startswith("_") and callable(method := getattr(owner, name))
+        if not name.startswith(("_", "on_")) and callable(method := getattr(owner, name))
     ]
     assert public
     assert [value for value in public if ">>>" not in (value.__doc__ or "")] == []
@@ -75,18 +72,12 @@ def test_the_commands_in_the_pages(tmp_path, monkeypatch, capsys):
         assert ("cells" if "--explain" in command else "f1") in capsys.readouterr().out
 
 
-def test_two_ranks_merge(tmp_path):
+def test_two_ranks_sync(tmp_path):
     (script,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/streaming.md").read_text("utf-8"), re.DOTALL
+        r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text("utf-8"), re.DOTALL
     )
     (tmp_path / "script.py").write_text(script)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = ["--master-addr=127.0.0.1", f"--master-port={port}", "--nproc-per-node=2"]
-    env = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    printed = run_python("-m", "torch.distributed.run", *flags, tmp_path / "script.py", env=env)
-    assert printed == "0.8\n"
+    assert run_ranks(tmp_path / "script.py") == "0.8\n"
 
 
 def test_the_torchmetrics_equivalents():

@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from fastmetrics._api.sweep import sweep, true_scores
+from fastmetrics._api.sweep import Sweep, sweep, true_scores
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._inputs.settling import read_batch
@@ -57,6 +57,10 @@ def curves(
     """
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     swept = sweep(batch, BY_LABEL, true_scores(batch))
+    return curves_of(swept, batch.label_names, batch.threshold.from_logits)
+
+
+def curves_of(swept: Sweep, label_names: Sequence[str] | None, from_logits: bool) -> list[Curve]:
     starts, pivots = swept.pivots.starts, swept.pivots.values.astype(np.float64)
     with np.errstate(all="ignore"):
         just_above = np.nextafter(np.roll(pivots, 1), np.inf)
@@ -74,11 +78,11 @@ def curves(
     recall = divide(tp, swept.positives.repeat(np.diff(edges)))
     fpr = divide(fp, swept.negatives.repeat(np.diff(edges)))
     precision = np.nan_to_num(divide(tp, tp + fp), nan=1.0)
-    if batch.threshold.from_logits:
+    if from_logits:
         with np.errstate(all="ignore"):
             thresholds = 1 / (1 + np.exp(-thresholds))
     columns = (thresholds, fpr, recall, precision, recall.copy())
-    names: Sequence[str | int] = batch.label_names or range(len(edges) - 1)
+    names: Sequence[str | int] = label_names or range(len(edges) - 1)
     return [
         Curve(name, *(column[start:stop][::-1] for column in columns))
         for name, (start, stop) in zip(names, itertools.pairwise(edges.tolist()), strict=True)

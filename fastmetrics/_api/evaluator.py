@@ -8,14 +8,29 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
+from fastmetrics._api.confusion_matrix import ConfusionMatrix
+from fastmetrics._api.curves import Curve, curves_of
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
+from fastmetrics._api.sweep import sweep, sweep_bins, true_scores
+from fastmetrics._api.tuning.binned import tune_bins
+from fastmetrics._api.tuning.exact import tune_exactly
+from fastmetrics._api.tuning.goal import Goal
 from fastmetrics._engine import checkpoint
 from fastmetrics._engine.dask import measure_anywhere
+from fastmetrics._engine.distributed import from_each_rank, rank_count
 from fastmetrics._engine.measure import finish, settle
 from fastmetrics._engine.repeat import Repeater
 from fastmetrics._engine.state import RunningTotal, State
-from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._engine.statistic import Statistic
+from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, usual_name
+from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._families.counts.pairs import PAIRS
+from fastmetrics._families.counts.statistic import PAIRING, Counting
+from fastmetrics._families.counts.views import all_counts
+from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._families.ranking.replay import batch_of
+from fastmetrics._families.ranking.statistic import BINS, KEPT, Ranks
 from fastmetrics._inputs.caveats import OTHER_NUMBERS, warn_of
 from fastmetrics._inputs.options import (
     OptionValues,
@@ -25,7 +40,9 @@ from fastmetrics._inputs.options import (
 )
 from fastmetrics._inputs.settling import make_batch, read_arguments
 from fastmetrics._support.arrays import check_finite
-from fastmetrics._support.types import Data
+from fastmetrics._support.types import MULTICLASS, Data
+
+_RANKING_METRIC = "roc_auc or average_precision"
 
 
 class Evaluator:
@@ -132,8 +149,11 @@ class Evaluator:
             self._repeater = Repeater(batch, self._plan, state.layout)
         return state
 
-    def result(self) -> Report:
+    def result(self, *, sync: Any = False) -> Report:
         """The metrics over everything since `reset`.
+
+        With `sync`, which is True or a process group, they cover all ranks of `torch.distributed`.
+        Every rank must then make the call. It changes no evaluator.
 
         Examples
         --------
@@ -143,9 +163,104 @@ class Evaluator:
         >>> evaluator.result()["accuracy"]
         0.5
         """
-        if (total := self._sum()) is not None:
+        if (total := self._sum(sync)) is not None:
             warn_of(total.signs, in_report=True, said=self._warned)
-        return self._report(total)
+        report = self._report(total)
+        if not sync and (ranks := rank_count()) > 1:
+            report._notes += (f"This covers one rank of {ranks}. For all, pass sync=True on each.",)
+        return report
+
+    def confusion(self, *, sync: Any = False) -> Confusion:
+        """What `fastmetrics.confusion` gives for all the batches. It needs a count metric.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["f1"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.confusion()
+        Confusion(tp=[1], fp=[1], fn=[0], tn=[0], task='binary')
+        """
+        return all_counts(
+            self._kept_for("confusion", Counting, "a count metric, such as f1,", sync)
+        )
+
+    def confusion_matrix(self, *, sync: Any = False) -> ConfusionMatrix:
+        """Likewise. For the multiclass task, "confusion_matrix" must be among the metrics.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["confusion_matrix"], task="multiclass")
+        >>> evaluator.update([1, 0], [1, 2])
+        >>> evaluator.confusion_matrix().most_confused()
+        [(0, 2, 1)]
+        """
+        state = self._kept_for("confusion_matrix", Counting, '"confusion_matrix"', sync)
+        PAIRING.check(state.layout, self._options)
+        if state.layout.task == MULTICLASS and PAIRS not in state.totals:
+            raise _not_kept("confusion_matrix", '"confusion_matrix"')
+        return ConfusionMatrix(state)
+
+    def curves(self, *, sync: Any = False) -> list[Curve]:
+        """Likewise. It needs a ranking metric. With `bins`, the points are the bins' edges.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["roc_auc"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.curves()[0].tpr.tolist()
+        [0.0, 1.0, 1.0]
+        """
+        state, options = self._kept_for("curves", Ranks, _RANKING_METRIC, sync), self._options
+        if options.bins:
+            table = state.totals[BINS].table
+            swept = sweep_bins(table, options.threshold.from_logits, skips_empty=True)
+        else:
+            batch = batch_of(state.totals[KEPT], state.layout, options)
+            swept = sweep(batch, BY_LABEL, true_scores(batch))
+        return curves_of(swept, state.layout.label_names, options.threshold.from_logits)
+
+    def tune_thresholds(
+        self,
+        metric: str = "f1",
+        *,
+        per_label: bool = True,
+        min_support: float = 1,
+        min_precision: float | None = None,
+        sync: Any = False,
+    ) -> Any:
+        """Likewise. It needs a ranking metric. With `bins`, it gives the best of the bins' edges.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> evaluator = fm.Evaluator(["roc_auc"])
+        >>> evaluator.update([1, 0], [0.9, 0.8])
+        >>> evaluator.tune_thresholds("f1")
+        array([0.9])
+        """
+        metric = usual_name(metric) if isinstance(metric, str) else metric
+        goal = Goal.of(metric, per_label, min_support, min_precision)
+        state, options = (
+            self._kept_for("tune_thresholds", Ranks, _RANKING_METRIC, sync),
+            self._options,
+        )
+        goal = goal.on(state.layout, metric)
+        if options.bins:
+            return tune_bins(state.totals[BINS].table, options.threshold, goal)
+        return tune_exactly(batch_of(state.totals[KEPT], state.layout, options), goal)
+
+    def _kept_for(self, method: str, needed: type[Statistic], remedy: str, sync: Any) -> State:
+        if not any(isinstance(statistic, needed) for statistic in self._plan):
+            raise _not_kept(method, remedy)
+        state = self._sum(sync)
+        if state is None or (
+            needed is Ranks and not (self._options.bins or state.totals[KEPT].chunks)
+        ):
+            raise ValueError(f"No rows have been scored, so {method}() has nothing to give.")
+        return state
 
     def last_batch(self) -> Report:
         """The metrics over the last `update` alone.
@@ -197,8 +312,10 @@ class Evaluator:
             with self._lock:
                 self._add(theirs)
 
-    def log(self, step: int) -> None:
+    def log(self, step: int, *, sync: Any = False) -> None:
         """Write each value of `result` to the writer, under its key.
+
+        With `sync`, every rank must make the call, and those without a writer write nothing.
 
         Examples
         --------
@@ -209,10 +326,11 @@ class Evaluator:
         >>> evaluator.log(step=7)
         accuracy 0.5 7
         """
-        if self.writer is None:
+        if self.writer is None and not (sync and rank_count() > 1):
             raise ValueError("This evaluator has no writer. Pass writer=, or set .writer.")
-        for key, value in self.result().items():
-            self.writer.add_scalar(key, value, step)
+        report = self.result(sync=sync)
+        for key in report if self.writer is not None else ():
+            self.writer.add_scalar(key, report[key], step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state to one file, which is replaced whole or not at all.
@@ -279,13 +397,28 @@ class Evaluator:
         names = {key: metric.identity for key, metric in (self._metrics or {}).items()} or None
         return {"metrics": names, "zero_division": self._zero_division, **options}
 
-    def _sum(self) -> State | None:
+    def _sum(self, sync: Any = False) -> State | None:
         with self._lock:
-            return self._total.value()
+            mine = self._total.value()
+        if not sync:
+            return mine
+        total = RunningTotal(partial(settle, self._plan, self._options))
+        everyone = from_each_rank((self._settings(), mine), None if isinstance(sync, int) else sync)
+        for settings, state in everyone:  # in one order, so that all ranks get the same
+            check_alike(everyone[0][0], settings)
+            if state is not None:
+                total.add(state)
+        return total.value()
 
     def _report(self, state: State | None) -> Report:
         state = state and finish(state, self._plan, self._options)
         return make_report(state, self._metrics, self._zero_division, self._options)
+
+
+def _not_kept(method: str, remedy: str) -> ValueError:
+    return ValueError(
+        f"An evaluator keeps only what its metrics need. For {method}(), list {remedy} among them."
+    )
 
 
 def _with_formulas(saved: dict[str, Any] | None, given: Mapping[str, Any]) -> MetricNames:

@@ -39,6 +39,14 @@ def inverse_propensity(
         or not b
     ):
         raise ValueError(f"a must be at least 0, and b above 0; got {a!r:.30} and {b!r:.30}.")
+    support, rows = times_true(y_train, label_names, num_labels)
+    return 1 + (math.log(rows) - 1) * ((b + 1) / (support + b)) ** a
+
+
+def times_true(
+    y_train: Data, label_names: Iterable[object] | None = None, num_labels: int | None = None
+) -> tuple[Array, int]:
+    """In how many rows each label is true, and how many rows there are."""
     truth, same = read_sides(y_train, y_train, ("y_train", "y_train"))
     options = parse_options(
         task=MULTILABEL, threshold=0.5, label_names=label_names, num_classes=num_labels
@@ -46,8 +54,7 @@ def inverse_propensity(
     if truth.words is not None and label_names is None:
         raise ValueError("y_train has names, so the weights need an order. Pass label_names.")
     batch = whole_batch(truth, same, None, options)
-    support = all_counts(measure_whole(batch, COUNTING)).tp
-    return 1 + (math.log(truth.rows) - 1) * ((b + 1) / (support + b)) ** a
+    return all_counts(measure_whole(batch, COUNTING)).tp, truth.rows
 
 
 def sparse_scores(indices: Data, scores: Data, num_labels: int) -> Data:

@@ -8,16 +8,17 @@ import numpy as np
 
 from fastmetrics._support.types import Array
 
-_TIE = 1e-12  # float sums agree to this, so a smaller relative difference is none
+TIE = 1e-12  # float sums agree to this, so a smaller relative difference is none
 
 
 class _Counted:
-    """Adds `undefined` to a named tuple, and leaves what it unpacks to as it is."""
+    """Adds `undefined` and `samples` to a named tuple, and leaves what it unpacks to as it is."""
 
     undefined: int = 0
+    samples: Array = np.empty(0)
 
-    def _counting(self, lost: Array) -> Self:
-        self.undefined = int(np.count_nonzero(lost))
+    def _counting(self, lost: Array, samples: Array) -> Self:
+        self.undefined, self.samples = int(np.count_nonzero(lost)), samples
         return self
 
     def __repr__(self) -> str:
@@ -44,7 +45,7 @@ class Interval(_Counted, _Interval):
     """A metric's `value` on all the rows, and the `low` and `high` ends of its interval.
 
     `undefined` is the number of resamples in which the metric lost a label that it has on all the
-    rows, or had no value at all.
+    rows, or had no value at all. `samples` has the value of each resample, NaN included.
 
     Examples
     --------
@@ -59,7 +60,7 @@ class Interval(_Counted, _Interval):
 class Comparison(_Counted, _Comparison):
     """Two models' values, the `difference` b - a, its interval, and a two-sided `p_value`.
 
-    `undefined` is as in `Interval`, for either model.
+    `undefined` is as in `Interval`, for either model. `samples` has each resample's difference.
 
     Examples
     --------
@@ -78,18 +79,20 @@ class Spread:
     lost: Array  # whether each resample lost a label
 
     def interval(self, confidence: float) -> Interval:
-        return Interval(self.value, *_percentiles(self.values, confidence))._counting(self.lost)
+        return Interval(self.value, *_percentiles(self.values, confidence))._counting(
+            self.lost, self.values
+        )
 
     def against(self, a: "Spread", confidence: float) -> Comparison:
         with np.errstate(invalid="ignore"):  # two infinite losses have no difference
             differences = self.values - a.values
-        differences[np.isfinite(differences) & (abs(differences) <= _TIE * abs(a.values))] = 0
+        differences[np.isfinite(differences) & (abs(differences) <= TIE * abs(a.values))] = 0
         defined = np.count_nonzero(differences == differences)
         rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
         p_value = float(min(1, 2 * (rarer + 1) / (defined + 1))) if defined else np.nan
         ends = _percentiles(differences, confidence)
         result = Comparison(a.value, self.value, self.value - a.value, *ends, p_value)
-        return result._counting(self.lost | a.lost)
+        return result._counting(self.lost | a.lost, differences)
 
 
 def _percentiles(values: Array, confidence: float) -> tuple[float, float]:

@@ -126,8 +126,9 @@ def evaluate(
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, exclude, **options
-        As in `confusion`. Two more options are `inverse_propensity`, for `psp@k` and `psndcg@k`,
-        and `bins`, which keeps AUC and average precision in fixed memory, with `Report.bounds`.
+        As in `confusion`, with three more. `inverse_propensity`, for the `ps` metrics, and
+        `label_weight`, for `fmax` and `smin`, have a weight a label, in order or by name. `bins`
+        keeps AUC and average precision in fixed memory, with `Report.bounds`.
 
     Examples
     --------

@@ -1,13 +1,19 @@
 """The results of an evaluation, and the ways to show them."""
 
 import html
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
+from fastmetrics._api.intervals import Interval
 from fastmetrics._engine.state import State
 from fastmetrics._inputs.options import Options
-from fastmetrics._plots.report import plot_report
+from fastmetrics._pages.page import Labels, Page, Table
+from fastmetrics._plots.report import panels_of, plot_report
+from fastmetrics._support.atomic import replacing
 from fastmetrics._support.extras import require
 from fastmetrics._support.text import aligned, printable, short_number
 from fastmetrics._support.types import Array, Data
@@ -49,6 +55,8 @@ class Report(Mapping[str, float]):
     (0.5, [1.0, 0.0], {'f1_macro': 1})
     """
 
+    _thresholds: Mapping[str, Any] = MappingProxyType({})  # for pickles that lack it
+
     def __init__(
         self,
         values: dict[str, float],
@@ -59,12 +67,13 @@ class Report(Mapping[str, float]):
         notes: Sequence[str] = (),
         task: str | None = None,
         label_names: tuple[str, ...] | None = None,
+        thresholds: dict[str, Any] | None = None,
         origin: tuple[State, Options] | None = None,
     ) -> None:
         self._origin = origin
         self._values, self._per_label = values, _PerLabel(per_label or {})
         self._undefined, self._notes = undefined or {}, tuple(notes)
-        self._bounds = bounds or {}
+        self._bounds, self._thresholds = bounds or {}, thresholds or {}
         self._task, self._label_names = task, label_names
 
     def __getitem__(self, key: str) -> float:
@@ -85,6 +94,14 @@ class Report(Mapping[str, float]):
     def bounds(self) -> Mapping[str, tuple[float, float]]:
         """`(low, high)` for each value that is approximate. Exact values have no entry."""
         return MappingProxyType(self._bounds)
+
+    @property
+    def thresholds(self) -> Mapping[str, Any]:
+        """For `fmax`, `smin` and operating points: the `threshold=` at which the value is reached.
+
+        That is one number, or for a mean over labels an array with one a label.
+        """
+        return MappingProxyType(self._thresholds)
 
     @property
     def undefined(self) -> Mapping[str, int]:
@@ -158,13 +175,54 @@ class Report(Mapping[str, float]):
         """
         pyplot = require("matplotlib.pyplot", "Report.plot")
         if self._origin is None:
-            raise ValueError("No rows have been scored, so there is nothing to plot.")
+            raise ValueError(
+                "This report has no rows, or only some labels, so it cannot be plotted."
+            )
         data = (
             None
             if y_true is None and y_score is None
             else (y_true, y_score, sample_weight, exclude)
         )
         return plot_report(pyplot.figure, *self._origin, self._per_label, data, panels)
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str],
+        y_true: Data = None,
+        y_score: Data = None,
+        *,
+        sample_weight: Data = None,
+        exclude: Data = None,
+        intervals: Mapping[str, Interval] | None = None,
+    ) -> None:
+        """Write one self-contained page with the values, the plots and a table of labels.
+
+        The data is as in `plot`, and `intervals` is from `bootstrap`. It needs the `html` extra.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.evaluate([[1, 0], [0, 1]], [[0.9, 0.2], [0.6, 0.7]]).to_html("report.html")
+        """
+        page = Page("Report.to_html")
+        if self._origin is not None:
+            data = (
+                None
+                if y_true is None and y_score is None
+                else (y_true, y_score, sample_weight, exclude)
+            )
+            page.add_panels(panels_of(*self._origin, self._per_label, data, None))
+        rows = self._tables()[0]
+        if intervals:
+            ends = {key: f"{low:.6f} to {high:.6f}" for key, (_, low, high) in intervals.items()}
+            rows = [[*rows[0], "interval"], *([*row, ends.get(row[0], "")] for row in rows[1:])]
+        summary = f"{self._label_count():,} labels, " * (self._label_count() > 1) + (
+            self._task or ""
+        )
+        labels = Labels(self._label_names, self._per_label)
+        text = page.render("Evaluation", summary, [Table("Metrics", rows)], self._remarks(), labels)
+        with replacing(path) as file:
+            file.write(text)
 
     def __repr__(self) -> str:
         return f"Report({self._values})"
@@ -202,10 +260,18 @@ class Report(Mapping[str, float]):
 
     def _footnotes(self) -> list[str]:
         hidden = self._label_count() - _LABELS_SHOWN
-        bounds = [
-            f"{k}: from bins; within {a:.6f} to {b:.6f}." for k, (a, b) in self._bounds.items()
-        ]
-        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + [
-            *bounds,
+        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + self._remarks()
+
+    def _remarks(self) -> list[str]:
+        return [
+            *(
+                f"{key}: from bins; within {a:.6f} to {b:.6f}."
+                for key, (a, b) in self._bounds.items()
+            ),
+            *(
+                f"{key}: at the threshold {at}."
+                for key, at in self._thresholds.items()
+                if not np.ndim(at)
+            ),
             *self._notes,
         ]

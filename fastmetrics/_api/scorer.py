@@ -9,7 +9,7 @@ import numpy as np
 
 from fastmetrics._api.one_shot import evaluate
 from fastmetrics._engine.metric import Metric
-from fastmetrics._families.catalog import lookup, parse_metrics, plan_for
+from fastmetrics._families.catalog import lookup, parse_metrics, plan_for, with_values
 from fastmetrics._families.counts.custom import CountMetric
 from fastmetrics._families.probability.statistic import Losses
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
@@ -43,7 +43,7 @@ def scorer(
     """
     if "sample_weight" in options:
         raise TypeError("sample_weight belongs to the data: pass it when the scorer is called.")
-    plan_for(parse_metrics({"score": name}), parse_options(**options))
+    plan_for(with_values(parse_metrics({"score": name}), BINARY), parse_options(**options))
     return Scorer(name, parse_zero_division(zero_division), dict(options), pos_label)
 
 

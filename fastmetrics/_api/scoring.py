@@ -32,6 +32,7 @@ def make_report(
         return Report(values, notes=["No rows have been scored."], task=task)
 
     values, undefined, bounds, notes = {}, {}, {}, [caveat.text for caveat in caveats(state.signs)]
+    thresholds = {}
     columns = dict(_USUAL_COLUMNS) if COUNTS in state.totals else {}
     for key, metric in metrics.items():
         score = metric.reported(state, zero_division)
@@ -41,6 +42,8 @@ def make_report(
             notes.append(_note(key, score, zero_division))
         if score.bounds:
             bounds[key] = score.bounds
+        if score.threshold is not None:
+            thresholds[key] = score.threshold
         if metric.per_label:
             columns[metric.per_label[0]] = metric.per_label[1]
     per_label: dict[str, Callable[[], Array]] = {
@@ -63,6 +66,7 @@ def make_report(
         per_label=per_label,
         undefined=undefined,
         bounds=bounds,
+        thresholds=thresholds,
         notes=notes,
         task=task,
         label_names=state.layout.label_names,

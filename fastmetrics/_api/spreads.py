@@ -1,6 +1,7 @@
 """Each metric's values on the resamples, for one model or several."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from fastmetrics._families.counts.views import over_same_classes
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._support.progress import with_bar
 
+# Gives the states of all models on one set of rows the same labels.
+Together: TypeAlias = Callable[[Sequence[State]], Sequence[State]]
+
 
 def read_model(batch: Batch, wanted: Metrics, whole: State | None = None) -> Resampled:
     plan = plan_for(wanted, batch.options)
@@ -28,18 +32,20 @@ def read_model(batch: Batch, wanted: Metrics, whole: State | None = None) -> Res
 def spreads_of(
     models: Sequence[Resampled],
     wanted: Metrics,
-    drawn: Resamples,
+    drawn: Resamples | None,
     zero_division: float,
     progress: bool = False,
+    together: Together = over_same_classes,
 ) -> list[dict[str, Spread]]:
-    metrics, states = list(wanted.values()), over_same_classes([model.whole for model in models])
+    """Without resamples, they have only their values."""
+    metrics, states = list(wanted.values()), together([model.whole for model in models])
     wholes = [[metric.reported(whole, zero_division) for metric in metrics] for whole in states]
-    shape = len(models), len(metrics), len(drawn)
+    shape = len(models), len(metrics), len(drawn or ())
     values, lost, done = np.empty(shape), np.empty(shape, bool), 0
-    for draws in with_bar(drawn, len(drawn), "resamples") if progress else drawn:
+    for draws in with_bar(drawn, len(drawn), "resamples") if progress and drawn else drawn or ():
         streams = zip(*(model.states(draws) for model in models), strict=True)
         for resample, of_each in enumerate(streams, done):
-            for model, state in enumerate(over_same_classes(of_each)):
+            for model, state in enumerate(together(of_each)):
                 scores = [metric.score(state, zero_division) for metric in metrics]
                 values[model, :, resample] = [score.value for score in scores]
                 lost[model, :, resample] = list(map(_lost_a_label, scores, wholes[model]))

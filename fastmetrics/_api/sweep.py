@@ -11,14 +11,16 @@ from fastmetrics._engine.passes import totals_of
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts.formulas import Counts
+from fastmetrics._families.ranking.bins import upper_edges
 from fastmetrics._families.ranking.exact import BucketRanker, known_positives
 from fastmetrics._families.ranking.formulas import Pivots, Positives
 from fastmetrics._families.ranking.kernels.pivots import accumulate
 from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.threshold import just_above
 from fastmetrics._jit.threads import threads_for
-from fastmetrics._support.arrays import check_finite
+from fastmetrics._support.arrays import check_finite, offsets
 from fastmetrics._support.types import Array
 
 _CACHED_PIVOTS = 1 << 14
@@ -94,3 +96,15 @@ def sweep(batch: Batch, scope: str, positives: Positives, at: Positives | None =
         table[:, 1] if known is None else np.zeros(len(table), np.uint8),
         table[:, 0],
     )
+
+
+def sweep_bins(table: Array, from_logits: bool, *, skips_empty: bool = False) -> Sweep:
+    """From histograms `table[2 * bin + true, label]`, with a pivot at the foot of each bin."""
+    edges = upper_edges(len(table) // 2, from_logits)[:-1]
+    pivots = np.concatenate([[-np.inf], just_above(edges, from_logits), [np.inf]])
+    cells = np.pad(table.T.reshape(table.shape[1], -1, 2), [(0, 0), (0, 1), (0, 0)])
+    kept = cells.any(axis=2) | (pivots == np.inf) | (not skips_empty)
+    fp, tp = cells[:, ::-1].cumsum(axis=1, dtype=np.float64)[:, ::-1][kept].T
+    none = np.zeros(len(tp), np.uint8)
+    starts, values = offsets(kept.sum(axis=1)), np.broadcast_to(pivots, kept.shape)[kept]
+    return Sweep(Pivots(starts, values, none), tp, fp, none, none)

@@ -2,24 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, TypeAlias, Unpack, get_args
 
-from fastmetrics._api.intervals import Comparison, Interval, Spread, parse_confidence
+from fastmetrics._api.delong import delong_metrics, normal_spreads
+from fastmetrics._api.intervals import Comparison, Interval, parse_confidence
 from fastmetrics._api.spreads import read_model, spreads_of
-from fastmetrics._engine.resampling.draws import Resamples
-from fastmetrics._families.catalog import MetricNames, or_defaults, parse_metrics
+from fastmetrics._engine.resampling.draws import Resamples, Units
+from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
 from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.alignment import check_row_order, column_order, real_names
-from fastmetrics._inputs.axes import flattened
+from fastmetrics._inputs.axes import flattened, for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
 from fastmetrics._inputs.containers import as_side, together
+from fastmetrics._inputs.groups import read_groups
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.options import (
+    OptionValues,
+    check_choice,
+    parse_options,
+    parse_zero_division,
+)
 from fastmetrics._inputs.settling import read_batch, read_sides, weights_for, whole_batch
 from fastmetrics._inputs.vocabulary import sorted_names
 from fastmetrics._support.errors import InputError, option, warn
-from fastmetrics._support.types import BINARY, Data
+from fastmetrics._support.types import BINARY, Array, Data
+
+Method: TypeAlias = Literal["percentile", "delong"]
 
 
 def bootstrap(
@@ -30,6 +39,9 @@ def bootstrap(
     resamples: Data = 1000,
     confidence: float = 0.95,
     seed: Any = None,
+    groups: Data = None,
+    stratify: Data = None,
+    method: Method = "percentile",
     sample_weight: Data = None,
     exclude: Data = None,
     zero_division: float = 0.0,
@@ -45,6 +57,12 @@ def bootstrap(
         The share of the resamples' values that lies within the interval.
     seed
         Anything that `np.random.default_rng` takes.
+    groups
+        A number or a string for each row, such as its patient. Whole groups are drawn.
+    stratify
+        Likewise, such as its class. Each stratum keeps its number of rows, or of groups.
+    method
+        "delong" gives the normal interval of `roc_auc`, without resampling.
     y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
         As in `evaluate`.
 
@@ -57,10 +75,12 @@ def bootstrap(
     (0.75, 0.7, 0.8)
     """
     confidence = parse_confidence(confidence)
-    batch = read_batch(
-        y_true, y_score, sample_weight, parse_options(**options), exclude=exclude, hold=True
+    given = {"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
+    y_true, y_score, sample_weight, *design = together(
+        given | {"groups": groups, "stratify": stratify}, hold=True
     )
-    (spreads,) = _resample([batch], metrics, resamples, seed, zero_division)
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    (spreads,) = _spreads([batch], metrics, method, (resamples, seed), design, zero_division)
     return {key: spread.interval(confidence) for key, spread in spreads.items()}
 
 
@@ -73,6 +93,9 @@ def compare(
     resamples: Data = 1000,
     confidence: float = 0.95,
     seed: Any = None,
+    groups: Data = None,
+    stratify: Data = None,
+    method: Method = "percentile",
     sample_weight: Data = None,
     exclude: Data = None,
     zero_division: float = 0.0,
@@ -99,8 +122,10 @@ def compare(
         "score_a": score_a,
         "score_b": score_b,
         "sample_weight": weights_for(sample_weight, rows),
+        "groups": groups,
+        "stratify": stratify,
     }
-    y_true, score_a, score_b, sample_weight = together(given, hold=True)
+    y_true, score_a, score_b, sample_weight, *design = together(given, hold=True)
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
     second = aligned_with(first, as_side(score_b, "score_b"), truth)
     batches = [
@@ -113,7 +138,8 @@ def compare(
         batches = [
             whole_batch(truth, scores, sample_weight, parsed, exclude) for scores in (first, second)
         ]
-    a, b = _resample(batches, metrics, resamples, seed, zero_division)
+    batches[0].row_shape = rows
+    a, b = _spreads(batches, metrics, method, (resamples, seed), design, zero_division)
     return {key: b[key].against(a[key], confidence) for key in a}
 
 
@@ -126,13 +152,37 @@ def aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:
     return other if order is None else other.select(order)
 
 
-def _resample(
-    batches: list[Batch], metrics: MetricNames, resamples: Data, seed: Any, zero_division: float
-) -> list[dict[str, Spread]]:
+def _codes(values: Data, batch: Batch, argument: str) -> Array | None:
+    if values is None:
+        return None
+    values, repeats = for_each_row(values, batch.row_shape, argument)
+    return read_groups(values, batch, repeats, argument).codes
+
+
+def _spreads(
+    batches: list[Batch],
+    metrics: MetricNames,
+    method: Method,
+    drawing: tuple[Data, Any],
+    design: Sequence[Data],
+    zero_division: float,
+) -> list[dict[str, Any]]:
+    """`drawing` is the resamples and their seed, and `design` the groups and the strata."""
+    check_choice("method", method, get_args(Method))
     check_comparable(batches)
-    wanted = or_defaults(parse_metrics(metrics), batches[0].task)
-    zero_division = parse_zero_division(zero_division)
-    drawn = Resamples(resamples, seed, batches[0].truth.rows, batches[0].options.threads)
+    first, given, zero_division = (
+        batches[0],
+        parse_metrics(metrics),
+        parse_zero_division(zero_division),
+    )
+    groups, strata = _codes(design[0], first, "groups"), _codes(design[1], first, "stratify")
+    if units := Units.of(groups, strata):
+        units.check()
+    if method == "delong":
+        wanted = delong_metrics(given, first.options, is_stratified=strata is not None)
+        return [normal_spreads(batch, wanted, groups) for batch in batches]
+    wanted = with_values(given, first.task)
+    drawn = Resamples(*drawing, first.truth.rows, first.options.threads, units)
     models = [read_model(batch, wanted) for batch in batches]
     states = [model.whole for model in models]
     warn_of(NO_SIGNS.union(*(state.signs for state in states)))

@@ -2,67 +2,112 @@
 
 import argparse
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from fastmetrics._api.intervals import Spread
-from fastmetrics._api.spreads import read_model, spreads_of
-from fastmetrics._api.uncertainty import check_comparable
+import numpy as np
+
 from fastmetrics._cli import summary
+from fastmetrics._cli.explain import reading_tables
 from fastmetrics._cli.job import Loader
-from fastmetrics._cli.messages import tell
+from fastmetrics._cli.leaderboard import Leaderboard
 from fastmetrics._cli.output import Picture, as_json, write_all
-from fastmetrics._cli.uncertainty import Bootstrap
-from fastmetrics._families.catalog import lookup, parse_metrics
-from fastmetrics._families.counts.views import classes_of_only_some
-from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
-from fastmetrics._inputs.options import parse_zero_division
+from fastmetrics._cli.uncertainty import Uncertainty
+from fastmetrics._families.catalog import lookup, parse_metrics, with_values
+from fastmetrics._pages.page import Page, Table
 from fastmetrics._plots.standings import Standing, plot_standings
+from fastmetrics._support.text import printable
+from fastmetrics._support.types import BINARY
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
 
 def run(arguments: argparse.Namespace) -> None:
-    names = parse_metrics(arguments.metrics) or {"f1_macro": lookup("f1_macro")}
-    zero_division = parse_zero_division(arguments.zero_division)
+    given = parse_metrics(arguments.metrics)
     picture = Picture(arguments.plot) if arguments.plot else None
-    loader = Loader(arguments)
-    files = arguments.scores
-    loader.check_outputs(arguments.plot)
-    bootstrap, batches, models = Bootstrap(arguments, loader), list[Batch](), []
-    with loader.placing_errors():
-        for job in loader.load():
-            batches.append(job.batch())
-            check_comparable(batches)
-            drawn = bootstrap.resamples(job.truth.rows)
-            models.append(read_model(batches[-1], names))
-    states = [model.whole for model in models]
-    warn_of(NO_SIGNS.union(*(state.signs for state in states)))
-    if count := len(classes_of_only_some(states)):
-        tell(
-            f"Averages cover the same classes for all models, {count:,} of which only some predict."
-        )
-    spreads = spreads_of(models, names, drawn, zero_division, batches[0].options.progress)
-    tables = {
-        key: list(
-            _ranked(files, [of_model[key] for of_model in spreads], key, bootstrap.confidence)
-        )
-        for key in names
-    }
+    page = Page("--html") if arguments.html else None
+    loader, files = Loader(arguments), {}
+    loader.check_outputs(arguments.plot, arguments.html)
+    uncertainty = Uncertainty(arguments, loader)
+    names = with_values(uncertainty.metrics(given) or {"f1_macro": lookup("f1_macro")}, BINARY)
+    board = Leaderboard(arguments, loader, uncertainty, names)
+    board.score()
+
+    models = [file for file in arguments.scores if file not in board.failures]
+    whole, *of_groups = (
+        {
+            key: list(
+                _ranked(
+                    models, [spreads[key] for spreads in of_models], key, uncertainty.confidence
+                )
+            )
+            for key in names
+        }
+        for of_models in zip(*(board.entries[file].spreads for file in models), strict=True)
+    )
+    by = board.groups
+    groups = (
+        list(zip(by.keys, np.bincount(by.codes).tolist(), of_groups, strict=True)) if by else []
+    )
+    heading = f"{board.rows:,} rows, {board.task}; {uncertainty}"
+    tables = [
+        Table(key, *_table(key, standings, bool(uncertainty))) for key, standings in whole.items()
+    ]
+    for group, rows, ranked in groups:
+        title = f"{group or '(blank)'}, {rows:,} rows"
+        tables += [
+            Table(f"{key}: {title}", *_table(key, ranked[key], bool(uncertainty))) for key in names
+        ]
+    failures = [f"{file} was not scored: {reason}" for file, reason in board.failures.items()]
+    notes = [_LEGEND] * bool(uncertainty) + failures
+
     if picture:
-        figure = plot_standings(picture.new_figure, tables, str(bootstrap))
-        write_all({arguments.plot: picture.encode(figure)})
-    shape = {"task": batches[0].task, "rows": drawn.rows}
+        files[arguments.plot] = picture.encode(
+            plot_standings(picture.new_figure, whole, str(uncertainty))
+        )
+    if page:
+        page.add_figure(
+            plot_standings(page.new_figure, whole, str(uncertainty)), "The models' values"
+        )
+        reading = reading_tables(board.readings)
+        files[arguments.html] = page.render(
+            f"{len(models):,} models against {arguments.truth}",
+            heading,
+            tables,
+            notes + loader.remarks,
+            None,
+            reading,
+        )
+    write_all(files)
     if arguments.json:
-        ranked = {key: [standing._asdict() for standing in table] for key, table in tables.items()}
-        print(as_json({"metrics": ranked, **shape, **bootstrap.as_json()}))
+        found = {
+            "metrics": _as_json(whole),
+            "task": board.task,
+            "rows": board.rows,
+            **uncertainty.as_json(),
+        }
+        if groups:
+            found["groups"] = {
+                key: {"metrics": _as_json(ranked), "rows": rows} for key, rows, ranked in groups
+            }
+        if arguments.keep_going:
+            found["failed"] = [
+                {"model": file, "reason": why} for file, why in board.failures.items()
+            ]
+        print(as_json(found))
     else:
-        heading = f"{drawn.rows:,} rows, {shape['task']}; {bootstrap}"
-        print(summary.paragraphs(heading, *map(_table, tables, tables.values()), _LEGEND))
+        texts = (
+            summary.as_text(table, with_title=at >= len(whole)) for at, table in enumerate(tables)
+        )
+        print(summary.paragraphs(heading, *texts, "\n".join(map(printable, notes))))
+
+
+def _as_json(ranked: Mapping[str, list[Standing]]) -> dict[str, Any]:
+    return {key: [standing._asdict() for standing in table] for key, table in ranked.items()}
 
 
 def _ranked(
-    files: list[str], spreads: list[Spread], metric: str, confidence: float
+    files: list[str], spreads: list[Any], metric: str, confidence: float
 ) -> Iterator[Standing]:
     sign = -1 if lookup(metric).higher_is_better else 1
     keys = [math.inf if math.isnan(spread.value) else sign * spread.value for spread in spreads]
@@ -74,10 +119,12 @@ def _ranked(
         )
         rank = 1 + sum(key < keys[model] for key in keys)
         like_best = gap.low <= 0 <= gap.high
-        yield Standing(files[model], rank, *interval, *gap[2:], like_best, gap.undefined)
+        yield Standing._make([files[model], rank, *interval, *gap[2:], like_best, gap.undefined])
 
 
-def _table(metric: str, standings: list[Standing]) -> str:
+def _table(
+    metric: str, standings: list[Standing], has_intervals: bool
+) -> tuple[list[list[str]], str]:
     rows = [["model", "rank", metric, "interval", "less the best", "interval", "p", ""]]
     for standing in standings:
         gap = [
@@ -97,4 +144,6 @@ def _table(metric: str, standings: list[Standing]) -> str:
             ]
         )
     lost = max(standing.undefined for standing in standings)
-    return summary.table(rows) + f"\n{summary.lost_label(metric, lost)}" * bool(lost)
+    return rows if has_intervals else [row[:3] for row in rows], summary.lost_label(
+        metric, lost
+    ) * bool(lost)

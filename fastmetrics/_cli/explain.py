@@ -1,13 +1,13 @@
 """`--explain`: how the files are read, and the flag that overrides each decision."""
 
 import argparse
-from collections.abc import Mapping
 from typing import Any
 
 from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import as_json
 from fastmetrics._files.reading import OVERRIDES
+from fastmetrics._pages.page import Table
 from fastmetrics._support.text import printable
 
 _LISTED = 8
@@ -20,26 +20,38 @@ def run(arguments: argparse.Namespace) -> None:
         for job in loader.load():
             batch = job.batch()
             reading.task, reading.labels = batch.task, batch.labels
-        if by := vars(arguments).get("by"):
-            loader.reader.column(by, arguments.truth)
+        for spec in filter(None, map(vars(arguments).get, ("by", "groups", "stratify"))):
+            loader.reader.column(spec, arguments.truth)
     finally:  # what led to an error is the most useful of all
         if reading.sides:
             decisions = reading.decisions()
             print(as_json(decisions) if vars(arguments).get("json") else _as_text(decisions))
 
 
-def _as_text(decisions: dict[str, Any]) -> str:
+def reading_tables(decisions: dict[str, Any]) -> list[Table]:
     sections = [*decisions.pop("files").items(), ("All files", decisions)]
-    return summary.paragraphs(
-        *(f"{printable(name)}\n{_lines(section)}" for name, section in sections)
-    )
+    return [
+        Table(
+            name,
+            [
+                ["decision", "value", "flag"],
+                *(
+                    [what.replace("_", " "), _shown(value), OVERRIDES.get(what, "")]
+                    for what, value in section.items()
+                ),
+            ],
+        )
+        for name, section in sections
+    ]
 
 
-def _lines(decisions: Mapping[str, Any]) -> str:
+def _as_text(decisions: dict[str, Any]) -> str:
     line = "  {:<19}{:<34} {}".format
-    return "\n".join(
-        line(name.replace("_", " "), printable(_shown(value)), OVERRIDES.get(name, "")).rstrip()
-        for name, value in decisions.items()
+    return summary.paragraphs(
+        *(
+            "\n".join([printable(name), *(line(*map(printable, row)).rstrip() for row in rows[1:])])
+            for name, rows, _ in reading_tables(decisions)
+        )
     )
 
 

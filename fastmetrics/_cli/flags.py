@@ -122,33 +122,44 @@ def _metrics(add: Any, default: str) -> None:
     add("--propensity-a", type=float, default=0.55, metavar="A", help="default: %(default)s")
     add("--propensity-b", type=float, default=1.5, metavar="B", help="default: %(default)s")
     add("--inverse-propensity", metavar="FILE", help="one weight a label, in place of --train")
+    add("--label-weight", metavar="FILE", help="one weight a label, for fmax and smin")
 
 
 def _outputs(command: argparse.ArgumentParser) -> Any:
     add = command.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object")
     add("--plot", metavar="FILE", help="draw to a .png, .svg or .pdf")
+    add("--html", metavar="FILE", help="write everything to one self-contained page")
     return add
 
 
 def _resamples(text: str) -> int | str:
-    return _positive(text) if re.fullmatch(r"[-+]?[\d.,e]+", text) else text
+    return _count(text) if re.fullmatch(r"[-+]?[\d.,e]+", text) else text
 
 
-def _bootstrap(command: argparse.ArgumentParser, default: int | None) -> Any:
+def _bootstrap(command: argparse.ArgumentParser, default: int | None) -> None:
     add = command.add_argument_group("uncertainty").add_argument
     purpose = "intervals from N resamples" + f" ({default})" * bool(default)
     purpose += ", or from a file of row indices"
     add("--bootstrap", "--resamples", type=_resamples, default=default, metavar="N", help=purpose)
     add("--confidence", type=float, default=0.95, metavar="C", help="default: %(default)s")
     add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
-    return add
+    add("--groups", metavar="FILE:COLUMN", help="resample whole groups of rows, such as patients")
+    add("--stratify", metavar="FILE:COLUMN", help="keep the size of each stratum, such as a class")
+    methods = ["percentile", "delong"]
+    add("--method", choices=methods, default=methods[0], help="delong: roc_auc without resampling")
+    add("--by", metavar="FILE:COLUMN", help="also score each group of rows")
 
 
 def _compare(command: argparse.ArgumentParser) -> None:
     _files(command)
-    command.add_argument("first", metavar="A", help="one model's scores, in any of those formats")
-    command.add_argument("others", metavar="B", nargs="+", help="those of other models")
+    command.add_argument("first", metavar="A", help="one model's scores, or a folder of such files")
+    command.add_argument("others", metavar="B", nargs="*", help="those of other models")
+    command.add_argument(
+        "--keep-going",
+        action="store_true",
+        help="list those that cannot be scored, and rank the rest",
+    )
     _metrics(_options(command), "f1_macro")
     _bootstrap(command, 1000)
     _outputs(command)
@@ -161,10 +172,16 @@ def _score(command: argparse.ArgumentParser) -> None:
     add(
         "--bins", type=_positive, metavar="N", help="AUC from one pass in fixed memory, with bounds"
     )
-    _bootstrap(command, None)("--by", metavar="FILE:COLUMN", help="also score each group of rows")
+    _bootstrap(command, None)
     add = _outputs(command)
     add("--panels", type=_names, metavar="A,B", help="of support, roc, pr, calibration, confusion")
     add("--per-label", metavar="FILE.csv", help="write every label's values")
+    add("--per-row", metavar="FILE.csv", help="write every row's values")
+    add(
+        "--label-groups",
+        metavar="FILE|none",
+        help="score each group of labels; --train makes three",
+    )
     add("--worst", type=int, default=10, metavar="N", help="labels to list (%(default)s)")
 
 

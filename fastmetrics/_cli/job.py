@@ -4,7 +4,7 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -18,6 +18,7 @@ from fastmetrics._files.formats import read_names, split_spec
 from fastmetrics._files.keys import reordered
 from fastmetrics._files.label_values import LabelValues, read_label_values, read_thresholds
 from fastmetrics._files.matching import respelt
+from fastmetrics._files.parquet import parquet_parts
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.words import MISSING, number
 from fastmetrics._inputs.batch import Batch
@@ -37,6 +38,10 @@ _INPUTS = (
     "exclude",
     "label_names",
     "inverse_propensity",
+    "label_weight",
+    "label_groups",
+    "groups",
+    "stratify",
     "by",
     "bootstrap",
 )
@@ -51,26 +56,53 @@ class Job:
     names: tuple[str, ...] | None
     labels: int
     exclude: Matrix | None
+    train: Matrix | None
 
     def batch(self) -> Batch:
         return whole_batch(
             self.truth, self.scores, self.weights, parse_options(**self.options), self.exclude
         )
 
+    def in_label_order(self, values: Array) -> Array:
+        """From one value for each column of the training truth."""
+        assert self.train is not None
+        names = self.train.names and respelt(self.train.names, self.names or ())
+        return LabelValues(self.train.argument, values, names).for_labels(self.names, self.labels)
+
+
+def submissions(arguments: argparse.Namespace) -> list[str]:
+    """With each folder's files in its place. Beside other models, Parquet parts are one model."""
+    given, found = [arguments.first, *arguments.others], []
+    truth = os.path.realpath(split_spec(arguments.truth)[0])
+    for spec in given:
+        names = sorted(os.listdir(spec)) if os.path.isdir(spec) else None
+        paths = [
+            os.path.join(spec, name) for name in names or () if not name.startswith((".", "_"))
+        ]
+        paths = [path for path in paths if os.path.realpath(path) != truth]
+        is_one_model = names is None or (
+            len(given) > 1 and len(parquet_parts(spec)) >= len(paths) > 0
+        )
+        if not (is_one_model or paths):
+            raise ValueError(f"{spec} is a folder without submissions.")
+        found += [spec] if is_one_model else paths
+    if found == [arguments.first]:
+        raise ValueError("compare needs the scores of two models or more, or a folder of them.")
+    return found
+
 
 class Loader:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._flags = flags = vars(arguments)
-        flags["scores"] = (
-            [flags["first"], *flags["others"]] if "first" in flags else [flags["scores"]]
-        )
+        flags["scores"] = submissions(arguments) if "first" in flags else [flags["scores"]]
+        self.remarks: list[str] = []
         given = [flags.get(name) or [] for name in _INPUTS]
         specs = [
             str(spec) for value in given for spec in (value if isinstance(value, list) else [value])
         ]
         self._paths = [path for path, _ in map(split_spec, specs) if os.path.exists(path)]
         # A column that gives weights or groups is not a label.
-        extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by")]
+        extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by", "groups")]
         ignored = [*arguments.ignore_columns, *(c for path, c in extras if c and specs.count(path))]
         said: Any = {field.name: flags[field.name] for field in fields(Flags)}
         self.reader = Reader(
@@ -82,8 +114,14 @@ class Loader:
                     "ignore_index": tuple(arguments.ignore_index or ()),
                 }
             ),
-            tell,
+            self.remark,
         )
+
+    def remark(self, text: str) -> None:
+        """Once, however many files it holds for."""
+        if text not in self.remarks:
+            self.remarks.append(text)
+            tell(text)
 
     def check_outputs(self, *paths: str | None) -> None:
         named = [path for path in paths if path]
@@ -120,11 +158,11 @@ class Loader:
                 )
         return f"{name} has {error.found} at {place}. {for_command(error.remedy)}"
 
-    def load(self) -> list[Job]:
-        """A job for each file of scores."""
+    def load(self, files: Sequence[str] = ()) -> list[Job]:
+        """A job for each file of scores, or for these."""
         flags = self._flags
         matched = self.reader.read(
-            flags["truth"], flags["scores"], flags.get("train"), flags["exclude"]
+            flags["truth"], files or flags["scores"], flags.get("train"), flags["exclude"]
         )
         labels = 1 if matched.task == BINARY else matched.width
         options = matched.options(self.reader.flags)
@@ -147,9 +185,13 @@ class Loader:
             names,
             labels,
             matched.exclude,
+            matched.train,
         )
         if flags.get("threshold"):
             self._add_threshold(job, flags["threshold"])
+        if flags.get("label_weight"):
+            stored = read_label_values(self.reader, flags["label_weight"])
+            options["label_weight"] = stored.for_labels(job.names, labels)
         if flags.get("inverse_propensity"):
             stored = read_label_values(self.reader, flags["inverse_propensity"])
             options["inverse_propensity"] = stored.for_labels(job.names, labels)
@@ -175,12 +217,11 @@ class Loader:
         for option in "strict", "from_logits":
             if self._flags[option] is None and getattr(stored, option):
                 job.options[option] = True
-                tell(f"using --{option.replace('_', '-')}, as {text} was tuned with it.")
+                self.remark(f"using --{option.replace('_', '-')}, as {text} was tuned with it.")
         if job.names is None and job.labels > 1:
             job.options["label_names"] = stored.names
 
     def _propensities(self, train: Matrix, job: Job) -> Array:
         shape = self._flags["propensity_a"], self._flags["propensity_b"]
         weights = np.asarray(inverse_propensity(train, *shape))
-        names = train.names and respelt(train.names, job.names or ())
-        return LabelValues(train.argument, weights, names).for_labels(job.names, job.labels)
+        return job.in_label_order(weights)

@@ -11,6 +11,7 @@ from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import write_all
 from fastmetrics._files.label_values import LabelValues, format_thresholds
+from fastmetrics._support.text import aligned
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     rows = [[name, f"{before[name]:.6f}", f"{after[name]:.6f}"] for name in shown]
     print(
         summary.paragraphs(
-            summary.table([["metric", "at 0.5", "tuned"], *rows]),
+            "\n".join(aligned([["metric", "at 0.5", "tuned"], *rows])),
             "The tuned value is on the rows it was tuned on: expect less on others.",
         )
     )

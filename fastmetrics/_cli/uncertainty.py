@@ -1,27 +1,38 @@
-"""`--bootstrap` and `--by`."""
+"""`--bootstrap`, `--method` and `--by`."""
 
 import argparse
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastmetrics._api.intervals import Interval, parse_confidence
+from fastmetrics._api.delong import NormalSpread, delong_metrics, normal_spreads
+from fastmetrics._api.intervals import Interval, Spread, parse_confidence
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
-from fastmetrics._api.spreads import spreads_of
+from fastmetrics._api.spreads import Together, read_model, spreads_of
 from fastmetrics._cli.job import Loader
 from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.passes import measure_whole
 from fastmetrics._engine.resampled import Resampled
-from fastmetrics._engine.resampling.draws import Resamples
+from fastmetrics._engine.resampling.draws import Resamples, Units
 from fastmetrics._engine.slices import measure_groups
+from fastmetrics._engine.state import State
 from fastmetrics._families.catalog import plan_for
+from fastmetrics._families.counts.views import over_same_classes
 from fastmetrics._files.words import number
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
+from fastmetrics._inputs.matrix import from_array
+from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._support.errors import for_command
+from fastmetrics._support.types import Array
+
+_USUAL_RESAMPLES = 1000
 
 
 @dataclass
@@ -37,6 +48,16 @@ class Result:
         remarks = {
             "undefined": report.undefined,
             "bounds": report.bounds,
+            **(
+                {
+                    "thresholds": {
+                        key: at.tolist() if np.ndim(at) else float(at)
+                        for key, at in report.thresholds.items()
+                    }
+                }
+                if report.thresholds
+                else {}
+            ),
             "notes": list(map(for_command, report.notes)),
         }
         found = {"metrics": report, "rows": self.rows, **remarks}
@@ -51,11 +72,20 @@ def named(result: Any) -> dict[str, Any]:
     return result._asdict() | {"undefined": result.undefined}
 
 
-class Bootstrap:
+Spreads: TypeAlias = Mapping[str, Spread | NormalSpread]
+
+
+class Uncertainty:
+    """What the flags say of intervals. It is false if they ask for none."""
+
     def __init__(self, arguments: argparse.Namespace, loader: Loader) -> None:
         self.confidence, self.seed = parse_confidence(arguments.confidence), arguments.seed
-        self._given = self.count = arguments.bootstrap
-        self._threads = arguments.threads
+        self._arguments, self._loader = arguments, loader
+        self.warned: set[str] = set()
+        self._zero_division = parse_zero_division(arguments.zero_division)
+        self.is_delong, self._codes = arguments.method == "delong", dict[str, Array]()
+        is_implied = arguments.bootstrap is None and (arguments.groups or arguments.stratify)
+        self._given = self._count = _USUAL_RESAMPLES if is_implied else arguments.bootstrap
         if isinstance(spec := arguments.bootstrap, str):
             if vars(arguments).get("by"):
                 raise ValueError("With --by, --bootstrap takes a number of resamples, not a file.")
@@ -64,28 +94,120 @@ class Bootstrap:
             if not (whole := (abs(indices) < 2**53) & (indices == np.floor(indices))).all():
                 place = side.place(*np.argwhere(~whole)[0].tolist())
                 raise ValueError(f"{spec} must hold row indices, but has none at {place}.")
-            self._given, self.count, self.seed = indices.astype(np.int64), len(indices), None
+            self._given, self._count, self.seed = indices.astype(np.int64), len(indices), None
 
-    def resamples(self, rows: int) -> Resamples:
-        return Resamples(self._given, self.seed, rows, self._threads)
+    def __bool__(self) -> bool:
+        return bool(self._count or self.is_delong)
 
-    def intervals(
-        self, model: Resampled, names: Metrics, zero_division: float
-    ) -> dict[str, Interval]:
-        (spreads,) = spreads_of([model], names, self.resamples(model.rows), zero_division)
+    def metrics(self, names: Metrics | None) -> Metrics | None:
+        """With DeLong's method, only those that it covers."""
+        if not self.is_delong:
+            return names
+        options = parse_options(bins=vars(self._arguments).get("bins"))
+        return delong_metrics(names, options, is_stratified=bool(self._arguments.stratify))
+
+    def _design(self, batch: Batch, rows: Array | slice) -> tuple[Array | None, Units | None]:
+        """The groups of some rows, and what is drawn from them."""
+        for flag in {"groups", "stratify"} - self._codes.keys():
+            if spec := vars(self._arguments)[flag]:
+                found = read_group_column(self._loader, spec, self._arguments.truth, batch)
+                if "" in found.keys and flag == "groups":
+                    raise ValueError(
+                        f"{spec} has blank cells. Give each such row a group of its own."
+                    )
+                self._codes[flag] = found.codes
+        groups, strata = (
+            self._codes[flag][rows] if flag in self._codes else None
+            for flag in ("groups", "stratify")
+        )
+        return None if groups is None else np.unique(groups, return_inverse=True)[1], Units.of(
+            groups, strata
+        )
+
+    def spreads(
+        self,
+        batch: Batch,
+        names: Metrics,
+        whole: State | None = None,
+        together: Together = over_same_classes,
+    ) -> Spreads:
+        groups, units = self._design(batch, slice(None))
+        if units:
+            units.check()
+        if self.is_delong:
+            return normal_spreads(batch, names, groups)
+        plan = plan_for(names, batch.options)
+        whole = whole or measure_whole(batch, plan)
+        warn_of(whole.signs, said=self.warned)
+        model = read_model(batch, names, whole) if self else Resampled(batch, plan, whole)
+        return self._resample(model, names, units, together, batch.options.progress)
+
+    def spreads_by_group(
+        self,
+        batch: Batch,
+        names: Metrics,
+        by: Groups,
+        states: Sequence[State],
+        together: Together = over_same_classes,
+    ) -> Iterator[Spreads]:
+        """Each group is resampled by itself."""
+        members = np.split(np.argsort(by.codes, kind="stable"), np.bincount(by.codes).cumsum()[:-1])
+        if self.is_delong:
+            weights = batch.read_weights(0, batch.truth.rows)
+            for group, rows in enumerate(members):
+                inside = from_array(
+                    (by.codes == group) * (1 if weights is None else weights), "sample_weight"
+                )
+                groups = self._design(batch, rows)[0]
+                if groups is not None:  # the other rows add nothing to the first
+                    groups = np.bincount(rows, groups, batch.truth.rows).astype(np.int64)
+                yield normal_spreads(replace(batch, weights=inside), names, groups)
+            return
+        models = [Resampled(batch, plan_for(names, batch.options), state) for state in states]
+        for block in blocks_here(batch) if self else ():
+            for group, some in split_by_group(block, by.codes[block.first_row :][: len(block)]):
+                models[group].add(some)
+        for model, rows in zip(models, members, strict=True):
+            yield self._resample(model, names, self._design(batch, rows)[1], together, False)
+
+    def _resample(
+        self,
+        model: Resampled,
+        names: Metrics,
+        units: Units | None,
+        together: Together,
+        progress: bool,
+    ) -> Spreads:
+        is_drawn = self and (units is None or units.can_vary)
+        drawn = (
+            Resamples(self._given, self.seed, model.rows, self._arguments.threads, units)
+            if is_drawn
+            else None
+        )
+        return spreads_of([model], names, drawn, self._zero_division, progress, together)[0]
+
+    def intervals(self, spreads: Spreads) -> dict[str, Interval]:
         return {key: spread.interval(self.confidence) for key, spread in spreads.items()}
 
     def as_json(self) -> dict[str, Any]:
-        return {"resamples": self.count, "confidence": self.confidence, "seed": self.seed}
+        if self.is_delong:
+            return {"method": "delong", "confidence": self.confidence}
+        return {"resamples": self._count, "confidence": self.confidence, "seed": self.seed}
 
     def __str__(self) -> str:
+        if not self:
+            return "no intervals"
         seed = "" if self.seed is None else f", seed {self.seed}"
-        return f"{100 * self.confidence:g}% intervals from {self.count:,} resamples{seed}"
+        method = "by DeLong's method" if self.is_delong else f"from {self._count:,} resamples"
+        method += " of whole groups" * bool(self._arguments.groups) + " within strata" * bool(
+            self._arguments.stratify
+        )
+        return f"{100 * self.confidence:g}% intervals {method}{seed * (not self.is_delong)}"
 
 
-def read_group_column(loader: Loader, arguments: argparse.Namespace, batch: Batch) -> Groups:
+def read_group_column(loader: Loader, spec: str, truth: str, batch: Batch) -> Groups:
     """Groups are text, so 01 is not 1. If all are numbers they are ordered as such."""
-    side = loader.reader.column(arguments.by, arguments.truth)
+    side = loader.reader.column(spec, truth)
     cells = side.text()(0, side.file.rows)
     keys, codes = read_groups(cells if side.order is None else cells[side.order], batch)
     if None in (numbers := [number(key) for key in keys]):
@@ -95,26 +217,14 @@ def read_group_column(loader: Loader, arguments: argparse.Namespace, batch: Batc
 
 
 def score_groups(
-    batch: Batch,
-    names: Metrics,
-    zero_division: float,
-    groups: Groups,
-    bootstrap: Bootstrap | None,
+    batch: Batch, names: Metrics, zero_division: float, groups: Groups, uncertainty: Uncertainty
 ) -> dict[str, Result]:
-    plan = plan_for(names, batch.options)
-    states, sizes = (
-        list(measure_groups(batch, plan, groups).values()),
-        np.bincount(groups.codes).tolist(),
-    )
+    states = list(measure_groups(batch, plan_for(names, batch.options), groups).values())
     results = [
         Result(rows, make_report(state, names, zero_division, batch.options))
-        for rows, state in zip(sizes, states, strict=True)
+        for rows, state in zip(np.bincount(groups.codes).tolist(), states, strict=True)
     ]
-    if bootstrap:
-        models = [Resampled(batch, plan, state) for state in states]
-        for block in blocks_here(batch):
-            for group, rows in split_by_group(block, groups.codes[block.first_row :][: len(block)]):
-                models[group].add(rows)
-        for result, model in zip(results, models, strict=True):
-            result.intervals = bootstrap.intervals(model, names, zero_division)
+    spreads = uncertainty.spreads_by_group(batch, names, groups, states) if uncertainty else ()
+    for result, of_group in zip(results, spreads, strict=False):
+        result.intervals = uncertainty.intervals(of_group)
     return dict(zip(groups.keys, results, strict=True))

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -111,20 +111,23 @@ def write(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
 
 @contextmanager
 def read(path: str | os.PathLike[str]) -> Iterator[dict[str, Array]]:
+    with open(path, "rb") as file, opened(file, os.fspath(path)) as arrays:
+        yield arrays
+
+
+@contextmanager
+def opened(file: IO[bytes], name: str) -> Iterator[dict[str, Array]]:
     """The file's arrays. An error in making sense of them is reported as damage too."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                size = os.fstat(file.fileno()).st_size  # the path may name a newer file by now
-                if sum(member.file_size for member in archive.infolist()) > size:
-                    raise ValueError("its members are larger than the file")
-                if damaged := archive.testzip():
-                    raise ValueError(f"the checksum of {damaged} is wrong")
-            file.seek(0)
-            yield dict(np.load(file, allow_pickle=False))
-        except UnusableError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from None
-        except Exception as error:
-            raise ValueError(
-                f"{os.fspath(path)} is damaged, or is not a saved Evaluator: {error}"
-            ) from error
+    try:
+        size = file.seek(0, os.SEEK_END)
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > size:
+                raise ValueError("its members are larger than the file")
+            if damaged := archive.testzip():
+                raise ValueError(f"the checksum of {damaged} is wrong")
+        file.seek(0)
+        yield dict(np.load(file, allow_pickle=False))
+    except UnusableError as error:
+        raise ValueError(f"{name}: {error}") from None
+    except Exception as error:
+        raise ValueError(f"{name} is damaged, or is not a saved Evaluator: {error}") from error

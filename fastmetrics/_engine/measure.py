@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from fastmetrics._engine.device import DeviceRows, suits_device
 from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.renumbering import renumber, with_all_labels
-from fastmetrics._engine.state import Layout, State
+from fastmetrics._engine.state import Layout, RunningTotal, State
 from fastmetrics._engine.statistic import Plan, Reread
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch
@@ -54,6 +56,11 @@ def measure_blocks(
 def measure(batch: Batch, plan: Plan) -> State:
     """One pass over data that is in this process."""
     batch, layout = checked_for(batch, plan), Layout.of(batch)
+    if suits_device(batch) and all(statistic.runs_on_device for statistic in plan):
+        running = RunningTotal(partial(settle, plan, batch.options))
+        for state in _on_device(batch, plan):
+            running.add(state)
+        return running.value() or State(layout, *measure_blocks(batch, plan, ()))
     allowed = [statistic for statistic in plan if statistic.allows_renumbering]
     if not (allowed and (renumbered := renumber(batch))):
         blocks = batch.blocks(as_one=all(statistic.takes_all_rows for statistic in plan))
@@ -65,6 +72,21 @@ def measure(batch: Batch, plan: Plan) -> State:
         more, more_signs = measure_blocks(batch, others, batch.blocks())
         totals, signs = totals | more, signs | more_signs
     return State(layout, totals, signs)
+
+
+def _on_device(batch: Batch, plan: Plan) -> Iterator[State]:
+    layout, step = Layout.of(batch), min(batch.truth.block_rows, batch.scores.block_rows)
+    for start in range(0, batch.truth.rows, step):
+        stop = min(start + step, batch.truth.rows)
+        rows = DeviceRows(batch, start, stop)
+        if not rows.are_sound:
+            sides = (side.read(start, stop) for side in (batch.truth, batch.scores))
+            here = batch.with_rows(next(sides), next(sides), batch.read_weights(start, stop), start)
+            yield State(layout, *measure_blocks(here, plan, here.blocks()))
+        elif len(rows):
+            found = [statistic.on_device(rows) for statistic in plan]
+            totals = {name: total for totals, _ in found for name, total in totals.items()}
+            yield State(layout, totals, batch.column_signs.union(*(signs for _, signs in found)))
 
 
 def shown(batch: Batch, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._support.errors import warn
@@ -24,6 +25,7 @@ class Score(NamedTuple):
     bounds: tuple[float, float] | None = None  # of a value that is approximate
     defined: int = 0  # how many ratios were not 0/0, in a mean over labels
     warning: str = ""  # for whoever shows the value
+    threshold: Any = None  # at which it was reached: a number, or one a label
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Metric:
     is_ratio: bool = True  # if so it is `zero_division` before any row, and otherwise NaN
     # For a checkpoint: its name in the catalog, or else what `load` must be given again.
     identity: str | dict[str, Any] = field(default_factory=dict)
+    # Of a valid piece and `zero_division`: the numbers of the rows that count, and their values.
+    per_row: Callable[[Piece, float], tuple[Array, Array]] | None = None
+    has_value: bool = True  # if not, it is listed only so that its statistic is kept
 
     def reported(self, state: State, zero_division: float) -> Score:
         score = self.score(state, zero_division)
@@ -47,13 +52,19 @@ Metrics: TypeAlias = dict[str, Metric]  # by the caller's keys
 
 
 def with_suffixes(*stems: str) -> list[str]:
-    return [name for stem in stems for name in (stem, *(f"{stem}_{end}" for end in SUFFIXES))]
+    return [with_suffix(stem, average) for stem in stems for average in (None, *SUFFIXES)]
+
+
+def with_suffix(stem: str, average: str | None) -> str:
+    head, at, condition = stem.partition("@")
+    return f"{head}_{average}{at}{condition}" if average else stem
 
 
 def split_suffix(name: str) -> tuple[str, Any]:
-    """The stem, and the average that the name ends in, or None."""
-    stem, _, average = name.rpartition("_")
-    return (stem, average) if average in SUFFIXES else (name, None)
+    """The name without its average, which comes last or before an `@`; and that, or None."""
+    head, at, condition = name.partition("@")
+    stem, _, average = head.rpartition("_")
+    return (stem + at + condition, average) if average in SUFFIXES else (name, None)
 
 
 def fill(values: Array, zero_division: float) -> Array:

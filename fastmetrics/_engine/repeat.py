@@ -14,8 +14,8 @@ from fastmetrics._engine.state import Layout, State
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.dtypes import is_ready
+from fastmetrics._inputs.tensors import is_on_device, tensor_to_array
 from fastmetrics._support.types import Array, Data
 
 
@@ -23,6 +23,8 @@ def _as_array(data: Data) -> Array | None:
     if type(data) is not np.ndarray:
         torch = sys.modules.get("torch")
         if torch is None or type(data) is not torch.Tensor or data.layout is not torch.strided:
+            return None
+        if is_on_device(data):
             return None
         data = tensor_to_array(data)
     return data[:, np.newaxis] if data.ndim == 1 else data
@@ -49,6 +51,7 @@ class Repeater:
             )
             and batch.truth.rows <= batch.block_rows()
             and all(type(side).__name__ in ("ndarray", "Tensor") for side in (y_true, y_score))
+            and not is_on_device(y_score)
             and batch.rules.score_columns is None
         )
 

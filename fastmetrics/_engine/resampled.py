@@ -12,7 +12,7 @@ from fastmetrics._engine.measure import feed, finish, measure_blocks
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.state import Layout, State
-from fastmetrics._engine.statistic import Plan, Statistic
+from fastmetrics._engine.statistic import Plan, Resampler, Statistic
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
@@ -27,13 +27,17 @@ class Resampled:
     def __init__(self, batch: Batch, plan: Plan, whole: State) -> None:
         """`whole` was measured on the rows that will be added, which shows that they are valid."""
         self._batch, self._plan, self.whole = batch, plan, whole
-        check_resampled_labels(batch.scores.columns if plan.reads_scores else 1)
-        self._resamplers = {
-            place: statistic.resampler(batch, whole) or _Redrawing(batch, statistic)
-            for place, statistic in enumerate(plan)
-        }
         self._given_weights: list[Array] = []
         self.rows = 0
+
+    @cached_property
+    def _resamplers(self) -> dict[int, Resampler]:
+        batch = self._batch
+        check_resampled_labels(batch.scores.columns if self._plan.reads_scores else 1)
+        return {
+            place: statistic.resampler(batch, self.whole) or _Redrawing(batch, statistic)
+            for place, statistic in enumerate(self._plan)
+        }
 
     def add(self, block: Block) -> None:
         """Rows are numbered in the order of their arrival."""

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from fastmetrics._engine.measure import measure
-from fastmetrics._engine.metric import Score
+from fastmetrics._engine.metric import Score, fill
 from fastmetrics._engine.pieces import Piece, RowSet
 from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.resampling.terms import Terms
@@ -16,7 +16,7 @@ from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import LabelSums, Sums, Total, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.matrix import piece_rows
-from fastmetrics._support.arrays import check_finite
+from fastmetrics._support.arrays import check_finite, divide
 from fastmetrics._support.types import Array
 
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
@@ -95,6 +95,28 @@ class Listed:
             yield {name: _as_total(next(of_each)) for name, of_each in tables.items()}
 
 
+class Recorded:
+    """For one mean or ratio: the value of each row."""
+
+    def __init__(self) -> None:
+        self._rows, self._values = [np.empty(0, np.int64)], [np.empty(0)]
+
+    def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
+        self.add_mean(
+            name, rows, divide(np.asarray(amounts[0], np.float64), np.asarray(amounts[1]))
+        )
+
+    def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
+        self._rows.append(rows.numbers)
+        self._values.append(values)
+
+    def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
+        raise TypeError(f"{name} has no value a row")
+
+    def found(self, zero_division: float) -> tuple[Array, Array]:
+        return np.concatenate(self._rows), fill(np.concatenate(self._values), zero_division)
+
+
 class RowSums(Statistic, Protocol):
     """A subclass needs only `shapes` and `add_rows`. Amounts must be finite and at least 0."""
 
@@ -129,6 +151,12 @@ def row_mean(name: str, state: State, zero_division: float) -> Score:
     if not np.isnan(zero_division):
         total, weight = total + zero_division * undefined_weight, weight + undefined_weight
     return Score(float(total / weight) if weight else zero_division, int(undefined), "row")
+
+
+def row_values(statistic: RowSums, piece: Piece, zero_division: float) -> tuple[Array, Array]:
+    """A `Metric.per_row`, for a statistic of one total."""
+    statistic.add_rows(piece, sink := Recorded())
+    return sink.found(zero_division)
 
 
 def each_row(batch: Batch, describe: Callable[[Piece], Any]) -> Array:

@@ -35,6 +35,7 @@ def measure_groups(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[An
     if isinstance(groups, Matrix):
         states = on_workers(batch, work, merged, groups)
     elif is_lazy(batch):
+        check_group_count(len(groups.keys), batch.labels or 1)
         by_code = on_workers(batch, work, merged, as_matrix(groups.codes, "groups"))
         states = {groups.keys[code]: state for code, state in by_code.items()}
     else:
@@ -59,7 +60,9 @@ def _merge_groups(labels: int, many: Sequence[dict[Any, State]]) -> dict[Any, St
 
 def _measure_here(batch: Batch, plan: Plan, groups: Groups, *, is_merged: bool) -> dict[Any, State]:
     count, layout, signs = len(groups.keys), Layout.of(batch), NO_SIGNS
-    check_group_count(count, sum(statistic.least_size(batch) for statistic in plan))
+    check_group_count(
+        count, max(batch.labels or 1, sum(statistic.least_size(batch) for statistic in plan))
+    )
     offers = [
         (statistic, statistic.by_group(batch, count, is_merged=is_merged)) for statistic in plan
     ]

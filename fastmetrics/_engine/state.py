@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fastmetrics._engine.totals import LabelSums, Total, Totals
+from fastmetrics._engine.totals import Total, Totals
 from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
@@ -149,7 +149,7 @@ def _over_same_labels(states: Sequence[State]) -> Sequence[State]:
         )
         ids = ids if len(ids) else np.arange(state.layout.labels or 0)
         totals = {
-            name: total.among(ids, labels) if isinstance(total, LabelSums) else total
+            name: total.among(ids, labels) if hasattr(total, "among") else total
             for name, total in state.totals.items()
         }
         moved.append(State(layout, totals, state.signs))

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+import numpy as np
+
+from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece
 from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.state import Layout, State
@@ -10,7 +13,9 @@ from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._inputs.label_values import WEIGHT_OPTIONS
 from fastmetrics._inputs.options import Options
+from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.types import Array, Task
 
 if TYPE_CHECKING:
@@ -88,6 +93,15 @@ class Statistic(Protocol):
         If so, labels may join a stream later, and a class may be excluded from a row.
         """
         return False
+
+    @property
+    def runs_on_device(self) -> bool:
+        """Whether it has `on_device`. If not, scores on a GPU are copied here."""
+        return False
+
+    def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
+        """Of at least one sound row."""
+        raise TypeError(f"{type(self).__name__} does not run on a device")
 
     def joined(self, other: "Statistic") -> "Statistic | None":
         """One statistic that does the work of both, if there is one."""
@@ -175,10 +189,9 @@ class Plan:
                 raise ValueError(
                     f"{name} is for the {' or '.join(tasks)} task, but this task is {layout.task}."
                 )
-        weights = options.inverse_propensity
-        if weights is not None and len(weights) != (layout.labels or 1):
-            raise ValueError(
-                f"inverse_propensity has {len(weights)} values for {layout.labels or 1} labels."
-            )
+        for name in WEIGHT_OPTIONS:
+            weights, labels = getattr(options, name), layout.labels or 1
+            if isinstance(weights, np.ndarray) and len(weights) != labels:
+                raise InputError(option(name), f" has {len(weights)} values for {labels} labels.")
         for statistic in self:
             statistic.check(layout, options)

@@ -3,25 +3,27 @@
 import difflib
 import functools
 import operator
-import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from fastmetrics._engine.metric import Metric, Metrics, split_suffix
+from fastmetrics._engine.metric import Metric, Metrics, split_suffix, with_suffix
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.cafa import metrics as cafa
 from fastmetrics._families.counts import metrics as counts
 from fastmetrics._families.counts.custom import CountMetric
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
 from fastmetrics._families.row_order import metrics as row_order
+from fastmetrics._families.spellings import respellings
 from fastmetrics._families.top_k import metrics as top_k
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 # Each has `names()`, and `find(name)`, which gives a `Metric` or None.
-FAMILIES = (counts, ranking, probability, row_order, top_k)
+FAMILIES = (counts, ranking, probability, row_order, top_k, cafa)
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
 
@@ -47,25 +49,30 @@ DEFAULTS = {
 
 
 def usual_name(name: str) -> str:
-    stem, suffix = split_suffix(name)
-    if stem in _OTHER_NAMES:
-        return _OTHER_NAMES[stem] + (f"_{suffix}" if suffix else "")
-    return re.sub("^accuracy@", "hit@", name)
+    whole, average = split_suffix(name)
+    stem, at, condition = whole.partition("@")
+    usual = "hit" if stem == "accuracy" and at else _OTHER_NAMES.get(stem, stem)
+    return with_suffix(usual + at + condition, average)
 
 
 def all_names() -> list[str]:
     return [name for family in FAMILIES for name in family.names()]
 
 
+def _find(name: str) -> Metric | None:
+    return next(filter(None, (family.find(usual_name(name)) for family in FAMILIES)), None)
+
+
 @functools.lru_cache(maxsize=256)
 def lookup(name: str) -> Metric:
-    for family in FAMILIES:
-        if metric := family.find(usual_name(name)):
-            stem = split_suffix(name)[0]
-            column = (stem, metric.per_label[1]) if metric.per_label else None
-            return replace(metric, identity=name, per_label=column)
-    nearest = difflib.get_close_matches(
-        name.lower()[:100], [*all_names(), *_OTHER_NAMES], n=3, cutoff=0.4
+    if metric := _find(name):
+        column = (split_suffix(name)[0], metric.per_label[1]) if metric.per_label else None
+        return replace(metric, identity=name, per_label=column)
+    spelt, nearest = respellings(name[:100]), []
+    with suppress(ValueError):
+        nearest = [other for other in spelt if _find(other)]
+    nearest = nearest or difflib.get_close_matches(
+        spelt[0], [*all_names(), *_OTHER_NAMES], n=3, cutoff=0.4
     )
     hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     raise ValueError(
@@ -101,7 +108,16 @@ def _parse_one(key: Any, given: Any) -> Metric:
 
 
 def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:
-    return metrics or {name: lookup(name) for name in DEFAULTS[task]}
+    """Those that have a value."""
+    metrics = metrics or {name: lookup(name) for name in DEFAULTS[task]}
+    return {key: metric for key, metric in metrics.items() if metric.has_value}
+
+
+def with_values(metrics: Metrics | None, task: Task) -> Metrics:
+    """For functions that give nothing but values."""
+    if not (valued := or_defaults(metrics, task)):
+        raise ValueError("confusion_matrix is not a number. Ask for a metric such as accuracy.")
+    return valued
 
 
 def plan_for(metrics: Metrics | None, options: Options) -> Plan:

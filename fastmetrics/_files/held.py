@@ -84,7 +84,9 @@ class Entries(File):
         if None in columns:
             word = (self.words or ())[columns.index(None)]
             raise ValueError(f"{self.path} has {word!r:.60}, {unknown_label(word, names)}")
-        self._matrix.indices = np.array(columns, np.int64)[self._matrix.indices]
+        self._matrix = replace(
+            self._matrix, indices=np.array(columns, np.int64)[self._matrix.indices]
+        )
         self.names, self.width, self.words, self.declared = tuple(names), len(names), None, True
         if len(replace(self._matrix, columns=self.width).canonical().indices) < len(
             self._matrix.indices

@@ -1,21 +1,26 @@
-"""Files with a number for each label: thresholds, and inverse propensities."""
+"""Files with a value for each label: thresholds, weights, and kinds."""
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fastmetrics._files.formats import split_spec
 from fastmetrics._files.reader import Reader
+from fastmetrics._files.side import long_columns
 from fastmetrics._files.source import Source, decoding
+from fastmetrics._files.table import TextTable
 from fastmetrics._files.words import Names, is_text, listed
 from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._support.types import Array
 
 FORMAT, VERSION = "fastmetrics.thresholds", 1
+_KIND_HEADING = re.compile(r"(?i)(label[_ ]?)?(group|kind|category|type|namespace|aspect|bucket)s?")
 
 
 @dataclass
@@ -25,10 +30,15 @@ class LabelValues:
     names: tuple[str, ...] | None
     strict: bool = False
     from_logits: bool = False
+    is_keyed: bool = False  # its names may be ids, in any order
 
     def for_labels(self, names: Sequence[str] | None, labels: int) -> Array:
         """By name where both have names, and otherwise by position."""
-        if names and real_names(self.names) and labels > 1:
+        if self.is_keyed and (
+            not names or all(map(str.isdecimal, self.names or ())) > all(map(str.isdecimal, names))
+        ):
+            names = [*map(str, range(labels))]
+        if names and (self.is_keyed or real_names(self.names)) and labels > 1:
             known = Names(self.names or ())
             found = [known.find(name) for name in names]
             if missing := [name for name, at in zip(names, found, strict=True) if at is None]:
@@ -54,6 +64,27 @@ def read_label_values(reader: Reader, spec: str) -> LabelValues:
         keys = side.key.reader()(0, file.rows).tolist()
         names = tuple(keys) if is_text(keys) or real_names(tuple(keys)) else None
     return LabelValues(spec, as_dense(side.numbers(), spec).ravel(), names)
+
+
+def read_label_kinds(reader: Reader, spec: str) -> LabelValues:
+    """A column of words: beside one of the labels' names or ids, or alone in the labels' order."""
+    path, chosen = split_spec(spec)
+    file = reader.open(spec)
+    if (
+        isinstance(file, TextTable)
+        and file.doubt
+        and _KIND_HEADING.fullmatch(file.sample(file.width - 1)[0])
+    ):
+        file = file.reread(header=True)
+    columns = long_columns(spec, file, chosen, ()).columns
+    if len(columns) > 2:
+        raise ValueError(f"{spec} has {len(columns)} columns. Choose two with {path}:LABEL,GROUP.")
+    if chosen and len(columns) == 1 and columns[0] and file.width > 1:
+        columns = [0, columns[0]]
+    *names, kinds = (file.text(column)(0, file.rows) for column in columns)
+    return LabelValues(
+        spec, kinds, tuple(names[0].tolist()) if names else None, is_keyed=bool(names)
+    )
 
 
 def read_thresholds(reader: Reader, spec: str) -> LabelValues:

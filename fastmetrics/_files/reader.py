@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from fastmetrics._files import keys, rows
 from fastmetrics._files.arrays import ArrayFile, TensorFile, as_matrices
@@ -16,6 +17,7 @@ from fastmetrics._files.long import is_trec, read_long
 from fastmetrics._files.matching import Matched, Matcher
 from fastmetrics._files.parquet import ArrowTable, ParquetTable, parquet_parts
 from fastmetrics._files.reading import Reading
+from fastmetrics._files.shelf import Shelf
 from fastmetrics._files.side import Key, Note, Side, choose_columns, find_key
 from fastmetrics._files.source import Source
 from fastmetrics._files.table import TextTable
@@ -27,12 +29,18 @@ from fastmetrics._support.types import BINARY, MULTICLASS
 
 class Reader:
     def __init__(self, flags: Flags, note: Note) -> None:
+        self.shelf: Shelf | None = None
         self.flags, self.note, self.reading = flags, note, Reading()
         self._sources: dict[str, Source] = {}
         self._is_trec = False
         self.row_keys: Column | None = None
 
     def open(self, spec: str, role: Role | None = None) -> File:
+        if self.shelf is None or role == "scores":
+            return self._open(spec, role)
+        return self.shelf.get((spec, role, self._is_trec), partial(self._open, spec, role))
+
+    def _open(self, spec: str, role: Role | None) -> File:
         flags, (path, member) = self.flags, split_spec(spec)
         if parts := parquet_parts(path):
             return ParquetTable(path, [*map(Source, parts)])
@@ -84,6 +92,7 @@ class Reader:
         train_spec: str | None = None,
         exclude_spec: str | None = None,
     ) -> Matched:
+        self.reading.not_labels, self.row_keys = [], None
         self._is_trec = any(map(self._looks_like_trec, [truth_spec, *specs]))
         if self._is_trec or self.flags.long:
             given_specs = [truth_spec, *specs], [train_spec, exclude_spec]
@@ -178,6 +187,7 @@ class Reader:
     def column(self, spec: str, truth_spec: str) -> Side:
         """One value for each row of the truth, such as a weight or a group."""
         file, truth, key = self.open(spec), self.reading.sides[truth_spec], self.flags.id
+        given = truth
         if self.row_keys:  # those of a long table
             truth = Side(truth_spec, self.row_keys, [0], Key(self.row_keys, [0]))
             key = key if key and find_key(file, key) else "0"
@@ -186,6 +196,7 @@ class Reader:
         if not joins:
             file = rows.fitted(file, truth.file, None, self.note)
         side = self.side(spec, file, key if joins else None)
+        self.reading.sides[truth_spec] = given  # which the same name may have stood for
         if side.width != 1:
             has = f": {listed(side.names)}" if side.names else ""
             raise ValueError(f"{spec} has {side.width} columns{has}. Choose one with FILE:COLUMN.")

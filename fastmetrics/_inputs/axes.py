@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_dask_frame, is_instance, tensor_to_array
+from fastmetrics._inputs.containers import is_dask_frame, is_instance
 from fastmetrics._inputs.dtypes import is_ready
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.tensors import from_device, is_on_device, tensor_to_array
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
@@ -83,12 +84,14 @@ def _are_vectors(y_true: Data, y_score: Data, options: Options) -> bool:
         for side in (y_true, y_score)
     ):
         return False
-    truth, scores = _array(y_true), _array(y_score)
+    head = piece_rows(shape_of(y_true)[1])
+    if is_on_device(y_score) and y_score.is_floating_point():
+        return False
+    truth, scores = _array(y_true[:head]), _array(y_score[:head])
     if truth.dtype.kind not in "iu" or scores.dtype.kind not in "iu" or not truth.size:
         return False
     if options.num_classes not in (None, truth.shape[1]):
         return True
-    truth, scores = (side[: piece_rows(side.shape[1])] for side in (truth, scores))
     counted = ~np.isin(truth, [id_ for id_ in options.ignored if id_ not in (0, 1)])
     is_one_hot = ((truth == 1).sum(axis=1) == 1)[counted.all(axis=1)].all()
     return bool((truth[counted] > 1).any() or (not is_one_hot and scores.max() > 1))
@@ -111,6 +114,8 @@ def _matrix(data: Data, axis: int | None, argument: str) -> Data:
         return data.reshape(-1, 1) if axis is None else data.T
     if is_instance(data, "pandas", "DataFrame") and axis is not None:
         return data.T
+    if is_on_device(data):
+        return from_device(data[..., None] if axis is None else data.movedim(axis, -1), argument)
     array = _array(data)
     moved = array[..., np.newaxis] if axis is None else np.moveaxis(array, axis, -1)
     labels, rows = moved.shape[-1], math.prod(moved.shape[:-1])

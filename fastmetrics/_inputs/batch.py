@@ -109,7 +109,7 @@ class Batch:
             block = Block(
                 dense(true) if truth.columns == 1 and not truth.sparse else true,
                 dense(given) if scores.columns == 1 and not scores.sparse else given,
-                None if weights is None else _read_weights(weights, start, stop),
+                self.read_weights(start, stop),
                 self.first_row + start,
                 self.options.omit_nan,
                 given,
@@ -119,6 +119,14 @@ class Batch:
             if truth.mask is not None or scores.mask is not None:
                 block = self._unmask(block, slice(start, stop))
             yield block
+
+    def read_weights(self, start: int, stop: int) -> Array | None:
+        if (weights := self.weights) is None:
+            return None
+        values = widen(dense(weights.read(start, stop)))[:, 0]
+        if weights.mask is not None:
+            values = np.where(weights.mask[start:stop, 0], 0, values)
+        return np.ascontiguousarray(values, np.float64)
 
     def _read(self, side: Matrix, start: int, stop: int) -> Array | Csr:
         rows = side.read(start, stop)
@@ -142,10 +150,3 @@ class Batch:
         self.rules.check(replace(block, truth=truth, scores=dense(block.scores)), hidden)
         block.truth, block.omit_nan = np.where(hidden, np.float32(np.nan), widen(truth)), True
         return block
-
-
-def _read_weights(weights: Matrix, start: int, stop: int) -> Array:
-    values = widen(dense(weights.read(start, stop)))[:, 0]
-    if weights.mask is not None:
-        values = np.where(weights.mask[start:stop, 0], 0, values)
-    return np.ascontiguousarray(values, np.float64)

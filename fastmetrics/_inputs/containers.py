@@ -9,15 +9,15 @@ import numpy as np
 from fastmetrics._inputs import frames, index
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
-from fastmetrics._inputs.dtypes import BFLOAT16, widen
+from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import (
     Matrix,
-    check_dimensions,
     from_array,
     from_csr,
     from_memmap,
 )
 from fastmetrics._inputs.sparse import from_scipy
+from fastmetrics._inputs.tensors import from_torch, tensor_to_array
 from fastmetrics._inputs.text import factorize, holds_text, number_text
 from fastmetrics._support.types import Array, Data
 
@@ -34,7 +34,7 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     if type(data) is np.ndarray and data.dtype.kind != "O":
         return from_array(data, argument)
     if is_instance(data, "torch", "Tensor"):
-        return _from_torch(data, argument)
+        return from_torch(data, argument)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return from_scipy(data, argument, is_truth=is_truth)
     if is_instance(data, "pandas", "DataFrame"):
@@ -115,24 +115,6 @@ def _to_array(data: Data, argument: str) -> Array:
             "(rows, labels), such as a list or an array."
         )
     return array
-
-
-def tensor_to_array(tensor: Any) -> Array:
-    torch = sys.modules["torch"]
-    if tensor.dtype is torch.bfloat16:
-        return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
-    if tensor.itemsize == 1 and tensor.is_floating_point():  # float32 holds every float8
-        tensor = tensor.float()
-    return tensor.numpy(force=True)
-
-
-def _from_torch(tensor: Any, argument: str) -> Matrix:
-    check_dimensions(tensor.shape, argument)
-    if tensor.layout is not sys.modules["torch"].strided:
-        raise ValueError(
-            f"{argument} is a sparse PyTorch tensor. Pass a SciPy sparse matrix, or .to_dense()."
-        )
-    return from_array(tensor_to_array(tensor), argument)
 
 
 def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:

@@ -12,6 +12,7 @@ from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.frames import as_array
 from fastmetrics._inputs.index import Index, of_pandas
+from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._support.limits import MAX_GROUPED_LABELS, MAX_GROUPS
 from fastmetrics._support.types import Array, Data
 
@@ -29,31 +30,36 @@ def split_by_group(block: Block, codes: Array) -> Iterator[tuple[int, Block]]:
         yield int(codes[rows[0]]), block.take(rows)
 
 
-def read_groups(groups: Data, batch: Batch, repeats: int = 1) -> Groups:
+def read_groups(groups: Data, batch: Batch, repeats: int = 1, argument: str = "groups") -> Groups:
     """Each group holds for so many rows in turn."""
-    values = _as_vector(groups)
+    values = as_group_vector(groups)
     if repeats == 1:
-        check_groups(values.shape, _index_of(groups), batch)
+        check_groups(values.shape, _index_of(groups), batch, argument)
+    keys, codes = number_groups(values, argument, "row", batch.first_row)
+    return Groups(keys, codes.repeat(repeats))
+
+
+def number_groups(values: Array, argument: str, unit: str, first: int = 0) -> Groups:
     keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
     suspects = () if values.dtype.kind in "biu" else keys
     if missing := [code for code, key in enumerate(suspects) if _is_missing(key)]:
-        row = batch.first_row + np.isin(codes, missing).argmax()
         raise ValueError(
-            f"groups has no value at row {row}. Give such rows a group of their own, such as "
-            '"unknown" or -1.'
+            f"{argument} has no value at {unit} {first + np.isin(codes, missing).argmax()}. Give "
+            f'such {unit}s a group of their own, such as "unknown" or -1.'
         )
-    check_group_count(len(keys), batch.labels or 1)
-    return Groups(keys, codes.astype(np.int32, copy=False).repeat(repeats))
+    return Groups(keys, codes.astype(np.int32, copy=False))
 
 
-def check_groups(shape: tuple[int, ...], index: Index | None, batch: Batch) -> None:
+def check_groups(
+    shape: tuple[int, ...], index: Index | None, batch: Batch, argument: str = "groups"
+) -> None:
     if shape != (batch.truth.rows,):
         raise ValueError(
-            f"groups has shape {shape}, but needs one number or string for each of the "
+            f"{argument} has shape {shape}, but needs one number or string for each of the "
             f"{batch.truth.rows} rows."
         )
     for side in batch.truth, batch.scores:
-        check_row_order(side, replace(side, argument="groups", index=index))
+        check_row_order(side, replace(side, argument=argument, index=index))
 
 
 def _index_of(groups: Data) -> Index | None:
@@ -69,10 +75,13 @@ def check_group_count(groups: int, labels: int) -> None:
         )
 
 
-def _as_vector(groups: Data) -> Array:
+def as_group_vector(groups: Data) -> Array:
     if isinstance(groups, list | tuple):  # NumPy would turn [1, "1"] and NaN into like strings
         is_nested = bool(groups) and not isinstance(groups[0], tuple) and np.ndim(groups[0]) > 0
         values = np.array(groups, object) if is_nested else np.fromiter(groups, object, len(groups))
+    elif isinstance(groups, Matrix):  # a column of a Dask frame
+        assert groups.lazy is not None
+        values = as_array(groups.lazy.blocks([0, groups.rows])[0].compute())
     elif is_instance(groups, "torch", "Tensor"):
         values = as_dense(groups, "groups")
     elif is_instance(groups, "numpy.ma", "MaskedArray") and groups.mask.any():

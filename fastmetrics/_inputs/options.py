@@ -9,8 +9,8 @@ from typing import Any, Never, TypedDict
 
 import numpy as np
 
-from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.frames import name_tuple
+from fastmetrics._inputs.label_values import WEIGHT_OPTIONS, in_label_order, parse_label_weights
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD, Threshold, parse_threshold
 from fastmetrics._support.limits import check_width
 from fastmetrics._support.types import TASKS, Array, Data, NanPolicy, Task
@@ -30,10 +30,11 @@ class Options:
     progress: bool
     top_k: int | None
     bins: int | None
-    inverse_propensity: Array | None
+    inverse_propensity: Any  # None or an array; or a dict by name, until there is a batch
     also_ignored: tuple[int, ...] = ()  # further values of `ignore_index`
     labels: tuple[int | str, ...] | None = None
     label_axis: int | None = None
+    label_weight: Any = None  # as `inverse_propensity`
 
     def __setstate__(self, state: dict[str, Any] | list[Any]) -> None:
         """The first release pickled a list."""
@@ -57,8 +58,18 @@ class Options:
 
     def only(self, labels: Array) -> "Options":
         """For a batch that has only these labels."""
-        weights = None if self.inverse_propensity is None else self.inverse_propensity[labels]
-        return replace(self, label_names=None, labels=None, inverse_propensity=weights)
+        given = {name: getattr(self, name) for name in WEIGHT_OPTIONS}
+        weights = {name: values[labels] for name, values in given.items() if values is not None}
+        return replace(self, label_names=None, labels=None, **weights)
+
+    def for_names(self, names: tuple[str, ...] | None, labels: int) -> "Options":
+        """With any weights that were given by name in the labels' order."""
+        ordered: Any = {
+            option: np.array(in_label_order(given, names, labels, option))
+            for option in WEIGHT_OPTIONS
+            if isinstance(given := getattr(self, option), dict)
+        }
+        return replace(self, **ordered) if ordered else self
 
 
 class OptionValues(TypedDict, total=False):
@@ -79,6 +90,7 @@ class OptionValues(TypedDict, total=False):
     top_k: int | None
     bins: int | None
     inverse_propensity: Data
+    label_weight: Data
 
 
 def parse_options(
@@ -98,6 +110,7 @@ def parse_options(
     top_k: int | None = None,
     bins: int | None = None,
     inverse_propensity: Data = None,
+    label_weight: Data = None,
     **unknown: Never,
 ) -> Options:
     for name in unknown:
@@ -124,10 +137,11 @@ def parse_options(
         bool(progress),
         whole_number("top_k", top_k, lowest=1),
         whole_number("bins", bins, lowest=2),
-        None if inverse_propensity is None else _parse_propensity(inverse_propensity),
+        parse_label_weights(inverse_propensity, "inverse_propensity"),
         ignored[1:],
         None if labels is None else _parse_labels(labels),
         whole_number("label_axis", label_axis, lowest=-(2**53)),
+        parse_label_weights(label_weight, "label_weight"),
     )
 
 
@@ -167,13 +181,6 @@ def check_alike(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
         if not alike and option not in _LOCAL_OPTIONS:
             both = f"{value!r:.200} and {other!r:.200}"
             raise ValueError(f"Cannot merge evaluators whose {option} differs: {both}.")
-
-
-def _parse_propensity(given: Data) -> Array:
-    weights = as_dense(given, "inverse_propensity").astype(np.float64)
-    if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
-        raise ValueError("inverse_propensity must have one finite weight of at least 0 a label.")
-    return weights
 
 
 def parse_names(label_names: Iterable[object] | None) -> tuple[str, ...] | None:

@@ -22,6 +22,7 @@ from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.leaving_out import EXCLUDED, exclusions, ignoring_several
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.tensors import DeviceReader
 from fastmetrics._inputs.vocabulary import Vocabulary, names_its_labels, positions_of, settle_labels
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import check_width
@@ -135,6 +136,7 @@ def make_batch(
             )
         truth, scores, names = truth.select(truth_order), scores.select(truth_order), earlier_names
         order = truth_order if order is None else [order[column] for column in truth_order]
+    options = options.for_names(real_names(names) or options.label_names, labels or 1)
     threshold = options.threshold
     if task != MULTICLASS and options.top_k is None:
         threshold = threshold.for_labels(width, real_names(names) or options.label_names)
@@ -194,7 +196,8 @@ def _check_labels(
 
 
 def _is_dense(side: Matrix) -> bool:
-    return not side.sparse and side.columns > 1 and side.lazy is None
+    is_array = not side.sparse and side.columns > 1 and side.lazy is None
+    return is_array or isinstance(side.read, DeviceReader)
 
 
 def _with_names_moved(options: Options, names: Sequence[str], order: list[int]) -> Options:

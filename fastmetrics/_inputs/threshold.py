@@ -12,6 +12,7 @@ from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._support.types import Array, Data
 
 _EXACT_INTEGERS = 2.0**53
+_LOWEST_LOGIT = -700.0  # whose probability is a normal float64
 
 
 class _Default(float):
@@ -78,6 +79,29 @@ class Threshold:
         moved = Threshold(cuts, weak=False, strict=strict, from_logits=False)
         moved.from_logits = self.from_logits
         return moved
+
+    def passing(self, lowest: Array) -> Array:
+        """The thresholds, as users give them, whose lowest positive scores are these."""
+        lowest = lowest.astype(np.float64)
+        with np.errstate(all="ignore"):
+            if not self.from_logits:
+                return np.where(
+                    self.strict & (lowest < np.inf), np.nextafter(lowest, -np.inf), lowest
+                )
+            chances = 1 / (1 + np.exp(-lowest))
+            # Settle on the highest probability whose cut is not above the score.
+            for _ in range(4):
+                chances = np.nextafter(chances, 1)
+            high = np.flatnonzero(chances == chances)
+            while len(high):
+                high = high[(self.cuts_of(chances[high]) > lowest[high]) & (chances[high] > 0)]
+                chances[high] = np.nextafter(chances[high], 0)
+        return chances
+
+    def cuts_of(self, thresholds: Array) -> Array:
+        """The lowest positive scores of other thresholds, which are read as this one is."""
+        given = Threshold(thresholds, weak=False, strict=self.strict, from_logits=self.from_logits)
+        return np.nan_to_num(given.float64_cuts(thresholds.dtype), False, np.inf, np.inf, -np.inf)
 
     def only(self, labels: Array) -> "Threshold":
         return self if self.given.size == 1 else self.at(self._values[labels], strict=self.strict)
@@ -162,3 +186,13 @@ def parse_threshold(threshold: Data, *, strict: bool, from_logits: bool) -> Thre
     named = is_instance(threshold, "pandas", "Series") and threshold.index.dtype.kind not in "iu"
     names = name_tuple(threshold.index) if named else None
     return Threshold(given, weak=False, strict=strict, from_logits=from_logits, names=names)
+
+
+def just_above(scores: Array, from_logits: bool) -> Array:
+    """By as little as a threshold can tell. One on logits is a probability, which is coarser."""
+    scores = scores.astype(np.float64)
+    with np.errstate(all="ignore"):
+        if not from_logits:
+            return np.nextafter(scores, np.inf)
+        scores = np.maximum(scores, _LOWEST_LOGIT)
+        return scores + 2.0**-49 * (2 + np.exp(scores) + abs(scores))

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._engine.state import State
 from fastmetrics._families.catalog import lookup
-from fastmetrics._families.counts.by_class import class_pairs, count_table
-from fastmetrics._families.counts.statistic import COUNTING
-from fastmetrics._families.counts.views import COUNTS, all_counts, scored_counts, support_of
+from fastmetrics._families.counts.pairs import PAIRS, PairSums
+from fastmetrics._families.counts.statistic import COUNTING, PAIRING
+from fastmetrics._families.counts.views import COUNTS, all_counts, support_of
 from fastmetrics._families.probability.sums import CALIBRATION
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.statistic import ranking_plan
@@ -29,7 +29,7 @@ _NEEDS = {
     "roc": "a label with positives and negatives, and roc_auc or average_precision or the data",
     "pr": "a label with positives and negatives, and roc_auc or average_precision or the data",
     "calibration": "probabilities, and ece or brier or the data",
-    "confusion": "the multiclass task, and the data",
+    "confusion": "the multiclass task, and confusion_matrix or the data",
 }
 _MOST_CLASSES = 20
 _INCHES = 5.6, 4.6
@@ -43,36 +43,52 @@ def plot_report(
     data: tuple[Data, Data, Data, Data] | None,
     wanted: Sequence[str] | None,
 ) -> Any:
+    drawable = panels_of(state, options, per_label, data, wanted)
+    if not drawable:
+        raise ValueError(
+            "These metrics leave nothing to plot. Add roc_auc or ece, or pass the data to plot()."
+        )
+    across = len(drawable) if len(drawable) < 4 else (len(drawable) + 1) // 2
+    down = -(-len(drawable) // across)
+    figure = new_figure(figsize=(_INCHES[0] * across, _INCHES[1] * down), layout="constrained")
+    for place, draw in enumerate(drawable.values(), 1):
+        draw(figure.add_subplot(down, across, place))
+    return figure
+
+
+def panels_of(
+    state: State,
+    options: Options,
+    per_label: Mapping[str, Array],
+    data: tuple[Data, Data, Data, Data] | None,
+    wanted: Sequence[str] | None,
+) -> dict[str, Callable[[Any], None]]:
+    """By name, functions that draw on a pair of axes."""
     wanted = [wanted] if isinstance(wanted, str) else wanted
     for name in wanted or ():
         check_choice("A panel", name, tuple(_NEEDS))
-    batch = None
     if data is not None:
         batch = read_batch(*data[:3], options, exclude=data[3])
         state.layout.joined(state.layout._replace(task=batch.task, labels=batch.labels))
         is_ranked = batch.exclude is None or batch.task != MULTICLASS
-        state = _measure_missing(state, batch, (wanted or list(_NEEDS)) if is_ranked else ())
-    drawable = _drawable(state, per_label, batch)
+        state = _measure_missing(
+            state, batch, (wanted or list(_NEEDS)) if is_ranked else ["confusion"]
+        )
+    drawable = _drawable(state, per_label)
     for name in wanted or ():
         if name not in drawable:
             raise ValueError(f"The {name} panel needs {_NEEDS[name]}.")
-    if not (names := wanted or list(drawable)):
-        raise ValueError(
-            "These metrics leave nothing to plot. Add roc_auc or ece, or pass the data to plot()."
-        )
-    across = len(names) if len(names) < 4 else (len(names) + 1) // 2
-    down = -(-len(names) // across)
-    figure = new_figure(figsize=(_INCHES[0] * across, _INCHES[1] * down), layout="constrained")
-    for place, name in enumerate(names, 1):
-        drawable[name](figure.add_subplot(down, across, place))
-    return figure
+    return {name: drawable[name] for name in wanted or drawable}
 
 
 def _measure_missing(state: State, batch: Batch, wanted: Sequence[str]) -> State:
     totals = dict(state.totals)
     has_scores = batch.task != MULTICLASS or batch.scores.columns > 1
-    if batch.task == MULTICLASS or COUNTS not in totals:
-        totals[COUNTS] = measure_whole(batch, COUNTING).totals[COUNTS]
+    if batch.task == MULTICLASS and PAIRS not in totals and "confusion" in wanted:
+        by_best = replace(batch, options=replace(batch.options, top_k=None))
+        totals = measure_whole(by_best, PAIRING).totals | totals
+    if COUNTS not in totals:
+        totals |= measure_whole(batch, COUNTING).totals
     if has_scores and BY_LABEL not in totals and {"roc", "pr"} & {*wanted}:
         totals |= measure_whole(batch, ranking_plan(BY_LABEL)).totals
     if has_scores and CALIBRATION not in totals and "calibration" in wanted:
@@ -81,9 +97,7 @@ def _measure_missing(state: State, batch: Batch, wanted: Sequence[str]) -> State
     return state.updated(totals)
 
 
-def _drawable(
-    state: State, per_label: Mapping[str, Array], batch: Batch | None
-) -> dict[str, Callable[[Any], None]]:
+def _drawable(state: State, per_label: Mapping[str, Array]) -> dict[str, Callable[[Any], None]]:
     drawable: dict[str, Callable[[Any], None]] = {}
     name_of = partial(_name, state.layout.label_names)
     if not per_label and COUNTS in state.totals:
@@ -103,8 +117,8 @@ def _drawable(
         drawable["calibration"] = partial(
             panels.calibration, state.totals[CALIBRATION].values, of_top
         )
-    if batch is not None and batch.task == MULTICLASS and scored_counts(state)._covered.tp.size:
-        drawable["confusion"] = partial(_confusion, state, batch, name_of)
+    if PAIRS in state.totals and state.totals[PAIRS].size:
+        drawable["confusion"] = partial(_confusion, state.totals[PAIRS], name_of)
     return drawable
 
 
@@ -117,16 +131,14 @@ def _name(names: Sequence[str] | None, label: int) -> str:
     return names[label] if names else str(label)
 
 
-def _confusion(state: State, batch: Batch, name_of: Callable[[int], str], axes: Any) -> None:
-    counts = all_counts(state)
-    seen = np.flatnonzero(counts.tp + counts.fp + counts.fn > 0)
-    shown = np.sort(seen[np.argsort(-(counts.fp + counts.fn)[seen], kind="stable")[:_MOST_CLASSES]])
+def _confusion(pairs: PairSums, name_of: Callable[[int], str], axes: Any) -> None:
+    seen, places = np.unique([pairs.true, pairs.predicted], return_inverse=True)
+    wrong = np.tile(pairs.amounts * (pairs.true != pairs.predicted), 2)
+    shown = np.sort(np.argsort(-np.bincount(places.ravel(), wrong), kind="stable")[:_MOST_CLASSES])
     size = len(shown) + (len(seen) > len(shown))
-    positions = np.full(len(counts.tp), size - 1)
+    positions = np.full(len(seen), size - 1)
     positions[shown] = np.arange(len(shown))
-    names = [*map(name_of, shown.tolist()), f"{len(seen) - len(shown):,} others"][:size]
+    names = [*map(name_of, seen[shown].tolist()), f"{len(seen) - len(shown):,} others"][:size]
     table = np.zeros((size, size))
-    for block in (rows for whole in blocks_here(batch) for rows in whole.runs()):
-        true, predicted = class_pairs(batch, block) + 1  # a row that is left out becomes 0
-        table += count_table(true, predicted, block.weights, np.append(-1, positions), size)
+    np.add.at(table, tuple(positions[places.reshape(2, -1)]), pairs.amounts)
     panels.confusion(table, names, len(seen), axes)

@@ -24,6 +24,7 @@ MAPPED_BYTES = 1 << 25  # of a memory map, whose pages count as used until they 
 BLOCK_ENTRIES = 1 << 22
 # Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
 PIECE_CELLS = 1 << 20
+DEVICE_CELLS = 1 << 22  # of a tensor on a GPU, where each step makes a temporary of this size
 
 
 def check_rows_held(rows: int, argument: str) -> None:

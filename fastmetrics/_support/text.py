@@ -10,6 +10,8 @@ def short_number(value: Any) -> str:
 
 def printable(text: str) -> str:
     """Text that cannot start a line or steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

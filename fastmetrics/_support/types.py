@@ -15,3 +15,4 @@ Average: TypeAlias = Literal["macro", "micro", "weighted"]
 TASKS: tuple[Task, ...] = get_args(Task)
 BINARY, MULTICLASS, MULTILABEL = TASKS
 AVERAGES: tuple[Average, ...] = get_args(Average)
+Tensor: TypeAlias = Any  # of PyTorch, which the package does not need

@@ -13,7 +13,8 @@ from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.ranking import formulas
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, RankSums
-from fastmetrics._families.ranking.short import rank_each_series
+from fastmetrics._families.ranking.points import parse_point
+from fastmetrics._families.ranking.short import points_of_each_series, rank_each_series
 from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._families.top_k.kernels import rank_true_class
 from fastmetrics._inputs.block import dense
@@ -65,7 +66,16 @@ def _averaged(
     """Unlike the engine, scikit-learn keeps undefined labels: as NaN in AUC, and 0 in precision."""
     expect(truth.shape == scores.shape, "truth and scores of one shape")
     weights = read_weights(sample_weight, len(truth))
-    if average == "samples":
+    point = parse_point(family)
+    if average == "samples" and point:
+        values, shares = (
+            each_row(
+                indicator_batch(truth, scores, None),
+                lambda piece: next(points_of_each_series(piece.checked_cells(), [point], None)),
+            ),
+            weights,
+        )
+    elif average == "samples":
         sums = each_row(
             indicator_batch(truth, scores, None),
             lambda piece: rank_each_series(piece.cells, True, None, piece.checked_cells),
@@ -75,13 +85,16 @@ def _averaged(
     else:
         scope = POOLED if average == "micro" else BY_LABEL
         ranking = measure_whole(
-            indicator_batch(truth, scores, weights), ranking_plan(scope)
+            indicator_batch(truth, scores, weights), ranking_plan(scope, point=point)
         ).totals[scope]
         values = ranking.metrics[family][0].copy()
         shares = ranking.support if average == "weighted" else None
         if shares is not None and shares.sum() <= 1e-8:
             return 0
     undefined = np.flatnonzero(np.isnan(values))
+    expect(
+        not point or weights is None or not len(undefined), "weight in both classes, with max_fpr"
+    )
     if family == "average_precision":
         values[undefined] = 0
         for _ in undefined:
@@ -124,7 +137,9 @@ def roc_auc_score(
     """
     expect_choice("average", average, *_AVERAGES)
     expect_choice("multi_class", multi_class, "raise", "ovr", "ovo")
-    expect(max_fpr is None or (isinstance(max_fpr, numbers.Real) and max_fpr == 1), "no max_fpr")
+    is_share = isinstance(max_fpr, numbers.Real) and 0 < max_fpr <= 1
+    expect(max_fpr is None or is_share, "a max_fpr above 0 and at most 1")
+    family = "roc_auc" if max_fpr in (None, 1) else f"roc_auc@fpr={float(max_fpr or 0)}"
     expect(labels is None or np.ndim(labels) == 1, "labels to be a list")
     target = _dense_target(y_true)
     scores = read_scores(y_score, target.shape[0])
@@ -133,6 +148,7 @@ def roc_auc_score(
     elif is_matrix(scores):
         classes = scores.shape[1]
         expect(classes > 2, "one column of scores for two classes")
+        expect(family == "roc_auc", "no max_fpr for more than two classes")
         expect(multi_class == "ovr" and average != "samples", 'multi_class="ovr"')
         expect(np.allclose(1, scores.sum(axis=1)), "rows of probabilities that add up to 1")
         truth = one_hot(ids_of_columns(target, labels, classes), classes)
@@ -140,7 +156,7 @@ def roc_auc_score(
         ids, values = encode_truth(target)
         expect(len(values) <= 2, "a column of scores for each of more than two classes")
         truth, scores, average = ids == 1, as_vector(scores), "macro"
-    return _averaged("roc_auc", truth, scores, sample_weight, average)
+    return _averaged(family, truth, scores, sample_weight, average)
 
 
 @drop_in

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastmetrics._engine.resampling.kernels import DRAWS, draw_rows, lay_out
 from fastmetrics._inputs.options import whole_number
 from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_RESAMPLED_ROWS, MAX_RESAMPLES
 from fastmetrics._support.types import Array, Data
 
@@ -33,6 +35,46 @@ class Draws:
         return self.times[resample:-DRAWS:DRAWS]
 
 
+class Units(NamedTuple):
+    """What is drawn: rows, or whole groups of them. Those of a stratum are numbered together."""
+
+    of_rows: Array
+    strata: Array  # where each starts, and where the last one stops
+
+    @classmethod
+    def of(cls, groups: Array | None, strata: Array | None) -> Self | None:
+        """From a number for each row. None if rows are simply drawn."""
+        if groups is not None:
+            _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        if strata is None:
+            return None if groups is None else cls(groups, np.array([0, len(firsts)]))
+        if groups is not None:
+            for row in np.flatnonzero(strata != strata[firsts][groups])[:1]:
+                raise InputError(
+                    f"Rows {firsts[groups[row]]} and {row} are in one group, but differ in ",
+                    option("stratify"),
+                    ". Whole groups are drawn, so each needs one stratum.",
+                )
+            strata = strata[firsts]
+        places, sizes = np.empty(len(strata), np.int64), np.bincount(strata)
+        places[np.argsort(strata, kind="stable")] = np.arange(len(strata))
+        return cls(places if groups is None else places[groups], offsets(sizes[sizes > 0]))
+
+    @property
+    def can_vary(self) -> bool:
+        return bool(np.diff(self.strata).max() > 1)
+
+    def check(self) -> None:
+        if not self.can_vary:
+            raise InputError(
+                "Every resample would be the same: ",
+                option("groups"),
+                " needs several groups, and ",
+                option("stratify"),
+                " strata of several rows or groups. Put a measured quantity into bands.",
+            )
+
+
 @dataclass
 class Resamples:
     """A number to draw with a seed, or the caller's drawn row indices."""
@@ -41,8 +83,17 @@ class Resamples:
     seed: Any
     rows: int
     threads: int | None
+    units: Units | None = None
 
     def __post_init__(self) -> None:
+        if self.units and self._indices is not None:
+            raise InputError(
+                "Resamples that are given as row indices cannot go with ",
+                option("groups"),
+                " or ",
+                option("stratify"),
+                ".",
+            )
         if self.rows > MAX_RESAMPLED_ROWS:
             raise ValueError(
                 f"{self.rows:,} rows is above the limit of {MAX_RESAMPLED_ROWS:,} for resampling."
@@ -87,17 +138,22 @@ class Resamples:
 
     def __iter__(self) -> Iterator[Draws]:
         for done in range(0, len(self), DRAWS):
-            tallies: Array = np.zeros((min(DRAWS, len(self) - done), self.rows), np.uint8)
+            strata = self.units.strata if self.units else np.array([0, self.rows])
+            tallies: Array = np.zeros((min(DRAWS, len(self) - done), strata[-1]), np.uint8)
             threads = threads_for(self.threads, 4 * tallies.size)
             if self._indices is None:
                 seeds = self._random.integers(2**64, size=len(tallies), dtype=np.uint64)
-                draw_rows(threads, seeds, tallies)
+                draw_rows(threads, seeds, strata, tallies)
             else:
                 for resample, drawn in enumerate(self._indices[done : done + DRAWS]):
                     counts = np.bincount(drawn.astype(np.intp), minlength=self.rows)
                     if counts.max() > np.iinfo(tallies.dtype).max:  # never, by chance
                         tallies = tallies.astype(np.uint32)
                     tallies[resample] = counts
-            times = np.zeros((self.rows + 1) * DRAWS, tallies.dtype)
+            times = np.zeros((strata[-1] + 1) * DRAWS, tallies.dtype)
             lay_out(threads, tallies, times)
+            if self.units:
+                times = (
+                    times.reshape(-1, DRAWS).take(np.append(self.units.of_rows, -1), axis=0).ravel()
+                )
             yield Draws(times, len(tallies))

@@ -44,18 +44,24 @@ def _split_mix(state: int) -> int:
 
 
 @kernel("tallies")
-def draw_rows(thread: int, threads: int, seeds: Array, tallies: Array) -> int:
-    """For each seed, draw as many rows as there are, and count them in `tallies[resample]`."""
-    rows, half = np.uint64(tallies.shape[1]), np.uint64(32)
+def draw_rows(thread: int, threads: int, seeds: Array, strata: Array, tallies: Array) -> int:
+    """For each seed, draw as many rows as each stratum has, and count them in `tallies[resample]`.
+
+    `strata` has where each starts, and where the last one stops.
+    """
+    half = np.uint64(32)
     first, last = share(len(seeds), thread, threads)
     for resample in range(first, last):
-        state, tally = seeds[resample], tallies[resample]
-        for _ in range(rows):
-            state += np.uint64(0x9E3779B97F4A7C15)
-            bits = _split_mix(state)
-            # bits * rows / 2**64. With only 32 bits, some of many rows would be favoured.
-            low = (bits & np.uint64(0xFFFFFFFF)) * rows >> half
-            tally[(bits >> half) * rows + low >> half] += 1
+        state = seeds[resample]
+        for stratum in range(len(strata) - 1):
+            tally = tallies[resample, strata[stratum] : strata[stratum + 1]]
+            rows = np.uint64(len(tally))
+            for _ in range(rows):
+                state += np.uint64(0x9E3779B97F4A7C15)
+                bits = _split_mix(state)
+                # bits * rows / 2**64. With only 32 bits, some of many rows would be favoured.
+                low = (bits & np.uint64(0xFFFFFFFF)) * rows >> half
+                tally[(bits >> half) * rows + low >> half] += 1
     return 0
 
 

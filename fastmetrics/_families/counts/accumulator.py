@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fastmetrics._engine.pieces import Piece, RowSet, pieces_of
-from fastmetrics._engine.row_sums import Listed, Summed
+from fastmetrics._engine.row_sums import RowSink, Summed
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.by_class import ClassCounts
 from fastmetrics._families.counts.by_label import DenseCounts, SparseCounts
 from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import decide_top
 from fastmetrics._inputs.batch import Batch
@@ -61,7 +62,9 @@ def _of_some_labels(batch: Batch, block: Block, labels: Array) -> Array | None:
 
 
 class CountAccumulator:
-    def __init__(self, batch: Batch, ratios: Mapping[str, Ratio], sink: Summed | Listed) -> None:
+    def __init__(
+        self, batch: Batch, ratios: Mapping[str, Ratio], sink: RowSink, *, keeps_pairs: bool = False
+    ) -> None:
         """The means of `ratios` over rows go to `sink`."""
         self._is_multiclass = batch.task == MULTICLASS
         self._ratios, self._sink, self._k = ratios, sink, batch.options.top_k
@@ -71,6 +74,17 @@ class CountAccumulator:
         )
         self._batch = batch = _for_decisions(batch) if self._k else batch
         self._counts = ClassCounts(batch) if batch.task == MULTICLASS else label_counts(batch)
+        self._pairs: list[PairSums] = []
+        if keeps_pairs and isinstance(self._counts, ClassCounts):
+            self._counts.on_pairs, no_ids = self._add_pairs, np.empty(0, np.int64)
+            self._pairs = [
+                PairSums(no_ids, no_ids, no_ids if batch.weights is None else np.empty(0))
+            ]
+
+    def _add_pairs(self, true: Array, predicted: Array, weights: Array | None) -> None:
+        self._pairs.append(PairSums.of_rows(true, predicted, weights))
+        if sum(pairs.size for pairs in self._pairs) > 2 * self._pairs[0].size:
+            self._pairs = [PairSums.merge(self._pairs)]
 
     def add(self, piece: Piece) -> None:
         if self._batch.is_open:
@@ -118,4 +132,5 @@ class CountAccumulator:
                 table[FN:].sum() if self._is_multiclass else self._weight
             )
         assert isinstance(self._sink, Summed)
-        return {**self._sink.totals(), COUNTS: LabelSums(table, rest)}
+        pairs = {PAIRS: PairSums.merge(self._pairs)} if self._pairs else {}
+        return {**self._sink.totals(), **pairs, COUNTS: LabelSums(table, rest)}

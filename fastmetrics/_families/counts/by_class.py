@@ -1,5 +1,7 @@
 """Confusion counts of the multiclass task."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastmetrics._engine.marks import sparse_one_hot
@@ -53,6 +55,7 @@ class ClassCounts(PairCounts):
         super().__init__(classes, batch.truth.rows, weighted, batch.options.threads)
         no_truth, no_guess = (float(NO_CLASS) if width > 1 else np.nan for width in batch.widths)
         self._batch, self._special = batch, (no_truth, no_guess, batch.ignored_id)
+        self.on_pairs: Callable[[Array, Array, Array | None], None] | None = None
 
     def add(self, block: Block) -> None:
         in_place = _is_read_in_place(block.truth) and (
@@ -64,6 +67,12 @@ class ClassCounts(PairCounts):
             check_faults(self._batch, run, faults)
             if faults & BAD_INDEX and self._batch.labels is None:
                 self._count_beyond_tables(truth, predicted, run.weights)
+            for start in range(0, len(truth), PIECE_CELLS) if self.on_pairs else ():
+                rows = slice(start, start + PIECE_CELLS)
+                true, guess = _counted_pairs(self._batch, truth[rows], predicted[rows])
+                kept, weights = true >= 0, None if run.weights is None else run.weights[rows]
+                assert self.on_pairs is not None
+                self.on_pairs(true[kept], guess[kept], None if weights is None else weights[kept])
 
     def counts(self) -> Array:
         return self.table(self._batch.labels)
@@ -120,7 +129,11 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
 
 def class_pairs(batch: Batch, block: Block) -> Array:
     """`[true or predicted, row]` of a block that is known to be valid; -1 for a row left out."""
-    pairs = np.array([_true_ids(batch, block), _predicted_ids(batch, block)], np.float64)
+    return _counted_pairs(batch, _true_ids(batch, block), _predicted_ids(batch, block))
+
+
+def _counted_pairs(batch: Batch, truth: Array, predicted: Array) -> Array:
+    pairs = np.array([truth, predicted], np.float64)
     kept = (pairs >= 0).all(axis=0) & (pairs[0] != batch.options.ignore_index)
     return np.where(kept, pairs, -1).astype(np.int32)
 

@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastmetrics._engine.metric import Metric, Score, split_suffix, with_suffixes
-from fastmetrics._engine.row_sums import row_mean
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.row_sums import Recorded, row_mean
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts import confusion, formulas, normalized
+from fastmetrics._families.counts.accumulator import CountAccumulator
+from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.confusion import Confusion
-from fastmetrics._families.counts.formulas import Ratio
-from fastmetrics._families.counts.statistic import COUNTING, Counting
+from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts, scored_counts
-from fastmetrics._support.types import MULTILABEL, Array
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
 
 
 def _of_counts(formula: Callable[..., Score], *settings: Any) -> Callable[[State, float], Score]:
@@ -31,6 +37,27 @@ def _subset_accuracy(state: State, zero_division: float) -> Score:
     return confusion.accuracy(scored_counts(state), zero_division)
 
 
+def _ratio_per_row(ratio: Ratio, piece: Piece, zero_division: float) -> tuple[Array, Array]:
+    CountAccumulator(piece.batch, {"": ratio}, sink := Recorded()).add(piece)
+    return sink.found(zero_division)
+
+
+def _share_per_row(
+    of_labels: Ratio, of_classes: Ratio, piece: Piece, zero_division: float
+) -> tuple[Array, Array]:
+    batch = piece.batch
+    if batch.task != MULTICLASS or batch.options.top_k:
+        if batch.task == MULTICLASS:  # a row counts whatever its class
+            piece = Piece(replace(batch, options=replace(batch.options, labels=None)), piece.block)
+        return _ratio_per_row(
+            of_classes if batch.task == MULTICLASS else of_labels, piece, zero_division
+        )
+    true, predicted = np.hstack([class_pairs(batch, run) for run in piece.block.runs()])
+    rows = np.flatnonzero(true >= 0)
+    right, none = (true == predicted)[rows].astype(np.float64), np.zeros(len(rows))
+    return piece.block.first_row + rows, of_classes(Counts(none, none, 1 - right, right))
+
+
 # A label, then averaged: each goes by its bare name and with every suffix.
 RATIOS: dict[str, Ratio] = {
     "precision": formulas.precision,
@@ -41,11 +68,22 @@ RATIOS: dict[str, Ratio] = {
 }
 
 _WHOLE = {
-    "accuracy": Metric(COUNTING, _of_counts(confusion.accuracy)),
-    "subset_accuracy": Metric(
-        Plan(Counting({"subset_accuracy": formulas.all_right})), _subset_accuracy
+    "accuracy": Metric(
+        COUNTING,
+        _of_counts(confusion.accuracy),
+        per_row=partial(_share_per_row, formulas.accuracy, formulas.recall),
     ),
-    "hamming_loss": Metric(COUNTING, _of_counts(confusion.hamming_loss), higher_is_better=False),
+    "subset_accuracy": Metric(
+        Plan(Counting({"subset_accuracy": formulas.all_right})),
+        _subset_accuracy,
+        per_row=partial(_share_per_row, formulas.all_right, formulas.recall),
+    ),
+    "hamming_loss": Metric(
+        COUNTING,
+        _of_counts(confusion.hamming_loss),
+        higher_is_better=False,
+        per_row=partial(_share_per_row, formulas.error_rate, formulas.miss_rate),
+    ),
     "balanced_accuracy": Metric(COUNTING, _of_counts(confusion.balanced_accuracy)),
     "mcc": Metric(COUNTING, _of_counts(confusion.agreement, formulas.mcc)),
     "kappa": Metric(COUNTING, _of_counts(confusion.agreement, formulas.kappa)),
@@ -61,6 +99,8 @@ def names() -> list[str]:
 
 
 def find(name: str) -> Metric | None:
+    if name == "confusion_matrix":
+        return replace(_WHOLE["accuracy"], plan=PAIRING, has_value=False)
     stem, average = split_suffix(name)
     if not (ratio := find_ratio(stem)):
         return _WHOLE.get(name)
@@ -72,7 +112,9 @@ def find(name: str) -> Metric | None:
 
 def mean_over_rows(name: str, ratio: Ratio) -> Metric:
     return Metric(
-        Plan(Counting({name: ratio}), tasks={name: (MULTILABEL,)}), partial(row_mean, name)
+        Plan(Counting({name: ratio}), tasks={name: (MULTILABEL,)}),
+        partial(row_mean, name),
+        per_row=partial(_ratio_per_row, ratio),
     )
 
 

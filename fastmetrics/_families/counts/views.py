@@ -1,5 +1,6 @@
 """The counts of a state, in the forms that formulas read."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -73,3 +74,34 @@ def over_same_classes(states: Sequence[State]) -> Sequence[State]:
     if not len(classes := classes_of_only_some(states)):
         return states
     return [state.updated({_RIVALS: classes}) for state in states]
+
+
+class ClassesSoFar:
+    """`over_same_classes` for models that come one at a time, each on the same sets of rows.
+
+    A model must be scored again if its `sizes` are not those of the last one.
+    """
+
+    def __init__(self) -> None:
+        self._unions: list[Array] = []
+        self.sizes: list[int] = []
+        self.fewest = sys.maxsize  # classes that one model has on all the rows
+
+    def next_model(self) -> None:
+        self.sizes = []
+
+    def __call__(self, states: Sequence[State]) -> Sequence[State]:
+        (state,), place = states, len(self.sizes)
+        if state.layout.task != MULTICLASS or COUNTS not in state.totals:
+            return states
+        seen = seen_classes(state)
+        self.fewest = self.fewest if place else min(self.fewest, len(seen))
+        self._unions[place : place + 1] = [
+            np.union1d(self._unions[place], seen) if place < len(self._unions) else seen
+        ]
+        self.sizes.append(len(self._unions[place]))
+        return (
+            [state.updated({_RIVALS: self._unions[place]})]
+            if self.sizes[-1] > len(seen)
+            else states
+        )

@@ -1,16 +1,18 @@
 """The names and formulas of the probability metrics."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from fastmetrics._engine.metric import EPSILON, Metric, Score, normalize
+from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.probability.resampling import Calibration, LogLoss
 from fastmetrics._families.probability.statistic import Losses
 from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC
 from fastmetrics._support.arrays import check_finite, divide
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.types import MULTICLASS, Array, Task
 
 
 def _mean(total: Array, weight: Array) -> Score:
@@ -60,22 +62,33 @@ def _pac(state: State, zero_division: float) -> Score:
     return Score(normalize(np.exp(-loss / kept).mean(), np.exp(-entropy).mean()))
 
 
-def _metric(
-    total: str, score: Callable[[State, float], Score], higher_is_better: bool = False
-) -> Metric:
-    return Metric(Plan(Losses(frozenset([total]))), score, higher_is_better, is_ratio=False)
+def _log_loss_per_row(piece: Piece, zero_division: float) -> tuple[Array, Array]:
+    return piece.rows.numbers, np.divide(*LogLoss(piece.batch).of_rows(piece.cells))
 
 
+def _perplexity_per_row(piece: Piece, zero_division: float) -> tuple[Array, Array]:
+    rows, losses = _log_loss_per_row(piece, zero_division)
+    with np.errstate(over="ignore"):
+        return rows, np.exp(losses)
+
+
+def _brier_per_row(piece: Piece, zero_division: float) -> tuple[Array, Array]:
+    errors, cells = Calibration(piece.batch).of_rows(piece.cells)[-2:]
+    return piece.rows.numbers, errors / cells
+
+
+def _plan(total: str, **tasks: tuple[Task, ...]) -> Plan:
+    return Plan(Losses(frozenset([total])), tasks=tasks)
+
+
+_loss = partial(Metric, higher_is_better=False, is_ratio=False)
 _METRICS = {
-    "pac_metric": _metric(PAC, _pac, higher_is_better=True),
-    "log_loss": _metric(LOG_LOSS, _log_loss),
-    "perplexity": Metric(
-        Plan(Losses(frozenset([LOG_LOSS])), tasks={"perplexity": (MULTICLASS,)}),
-        _perplexity,
-        False,
-        is_ratio=False,
+    "pac_metric": Metric(_plan(PAC), _pac, is_ratio=False),
+    "log_loss": _loss(_plan(LOG_LOSS), _log_loss, per_row=_log_loss_per_row),
+    "perplexity": _loss(
+        _plan(LOG_LOSS, perplexity=(MULTICLASS,)), _perplexity, per_row=_perplexity_per_row
     ),
-    "brier": _metric(CALIBRATION, _brier),
-    "ece": _metric(CALIBRATION, _ece),
+    "brier": _loss(_plan(CALIBRATION), _brier, per_row=_brier_per_row),
+    "ece": _loss(_plan(CALIBRATION), _ece),
 }
 names, find = _METRICS.keys, _METRICS.get

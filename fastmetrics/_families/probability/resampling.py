@@ -36,7 +36,7 @@ class _Losses:
         self._from_logits, self._threads = batch.threshold.from_logits, batch.options.threads
         self._absent = absent_cell(self._from_logits)
 
-    def _of_rows(self, cells: Cells) -> ClassRows:
+    def _class_rows(self, cells: Cells) -> ClassRows:
         return ClassRows(cells, self._from_logits, self._threads)
 
     def _of_cells(self, cells: Cells, name: str) -> Array:
@@ -55,14 +55,17 @@ class LogLoss(_Losses):
         # a row that is not drawn adds 0 times its loss.
         self._terms = Terms((3, 1), self._threads)
 
-    def add(self, cells: Cells, rows: Array) -> None:
+    def of_rows(self, cells: Cells) -> tuple[Array, Array]:
+        """Each row's sum, and how many losses are in it."""
         if self._multiclass:
-            losses, kept = self._of_rows(cells).losses(LOG_LOSS), np.ones(len(rows))
-        else:
-            places, absent = np.arange(len(rows)).repeat(np.diff(cells.indptr)), cells.absent()
-            losses = np.bincount(places, self._of_cells(cells, LOG_LOSS), len(rows))
-            losses += absent * self._of_cells(self._absent, LOG_LOSS)
-            kept = absent + np.bincount(places[~np.isnan(cells.scores)], None, len(rows))
+            return self._class_rows(cells).losses(LOG_LOSS), np.ones(len(cells))
+        places, absent = np.arange(len(cells)).repeat(np.diff(cells.indptr)), cells.absent()
+        losses = absent * self._of_cells(self._absent, LOG_LOSS)
+        losses += np.bincount(places, self._of_cells(cells, LOG_LOSS), len(cells))
+        return losses, absent + np.bincount(places[~np.isnan(cells.scores)], None, len(cells))
+
+    def add(self, cells: Cells, rows: Array) -> None:
+        losses, kept = self.of_rows(cells)
         self._terms.add_rows(rows, np.where(np.isinf(losses), 0, losses), np.isinf(losses), kept)
 
     def totals(self, draws: Draws, weights: Array | None) -> Iterator[LabelSums]:
@@ -83,7 +86,7 @@ class Pac(_Losses):
 
     def add(self, cells: Cells, rows: Array) -> None:
         if self._multiclass:
-            found = self._of_rows(cells)
+            found = self._class_rows(cells)
             self._terms.add(found.classes, rows, found.losses(PAC))
             self._terms.add(found.classes + self._labels, rows)
             return
@@ -114,15 +117,19 @@ class Calibration(_Losses):
         calibrate_each_row(threads, cells.truth, cells.scores, cells.indptr, int(from_logits), sums)
         return sums.T
 
-    def add(self, cells: Cells, rows: Array) -> None:
+    def of_rows(self, cells: Cells) -> Array:
+        """`[quantity, row]`: the gap in each bin, the squared error, and how many cells count."""
         if self._multiclass:
-            found = self._of_rows(cells)
+            found = self._class_rows(cells)
             sums = self._by_row(found.tops(), from_logits=False)
             sums[CALIBRATION_BINS] = found.squared_errors
         else:
             sums = self._by_row(cells, self._from_logits)
             sums += self._by_row(self._absent, self._from_logits) * cells.absent()
-        self._terms.add_rows(rows, *sums)
+        return sums
+
+    def add(self, cells: Cells, rows: Array) -> None:
+        self._terms.add_rows(rows, *self.of_rows(cells))
 
     def totals(self, draws: Draws, weights: Array | None) -> Iterator[Sums]:
         for sums in self._terms.tables(draws, weights):

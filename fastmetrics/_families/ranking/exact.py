@@ -6,12 +6,11 @@ import numpy as np
 
 from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner
-from fastmetrics._families.ranking.formulas import Pivots, Ranking, RankSums
+from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.buckets import bucket_workspace, count_series
 from fastmetrics._families.ranking.kernels.pivots import sum_ranks
 from fastmetrics._families.ranking.kernels.search import rank_series
 from fastmetrics._families.ranking.kernels.transposing import TILE_LABELS, Spans
-from fastmetrics._families.ranking.outlines import lazy_outlines
 from fastmetrics._families.ranking.pivots import CACHED_PIVOTS, bucket_count, partitioned
 from fastmetrics._families.ranking.series import (
     BYTES_PER_CELL,
@@ -239,11 +238,3 @@ def rank_sums(pivots: Pivots, table: Array, most_threads: int | None) -> tuple[R
             "the same values each time: seed it, or persist() it."
         )
     return RankSums(*sums), unit
-
-
-def summarize(pivots: Pivots, table: Array, most_threads: int | None) -> Ranking:
-    ranking = Ranking.of(*rank_sums(pivots, table, most_threads))
-    ranking.outlines = lazy_outlines(
-        ranking.metrics["roc_auc"][0], pivots.starts, table, known_positives(pivots, table)
-    )
-    return ranking

@@ -12,6 +12,7 @@ from fastmetrics._support.arrays import divide
 from fastmetrics._support.types import Array
 
 BY_LABEL, POOLED = "ranks_by_label", "ranks_pooled"  # the scopes of a ranking
+THRESHOLDS_OF = "thresholds of "
 
 
 @dataclass(slots=True)
@@ -69,7 +70,7 @@ def average_precision(sums: RankSums) -> Array:
 class Ranking:
     """What a report needs of one scope: each metric's `[value, low, high]` for each series.
 
-    An exact one needs only the values.
+    An exact one needs only the values. An operating point also has its `THRESHOLDS_OF`.
     """
 
     support: Array

@@ -11,12 +11,13 @@ from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.ranking.comparable import comparable, in_scope
-from fastmetrics._families.ranking.exact import summarize
 from fastmetrics._families.ranking.formulas import POOLED, Ranking
 from fastmetrics._families.ranking.kept import join
 from fastmetrics._families.ranking.outlines import Outlines
 from fastmetrics._families.ranking.short import count_each_series, rank_each_series
+from fastmetrics._families.ranking.summary import summarize
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.types import Array
 
 SMALL_GROUP = 2048  # rows, on average
@@ -74,4 +75,4 @@ class SmallGroups:
 
 def _outlines(truth: Array, scores: Array, indptr: Array) -> Outlines:
     cells = Cells(truth, scores, None, 1, 0, None, indptr - indptr[0])
-    return summarize(*count_each_series(cells, 1), 1).outlines()
+    return summarize(*count_each_series(cells, 1), parse_options(threads=1)).outlines()

@@ -6,10 +6,11 @@ import numpy as np
 
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.state import State
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Ranking
+from fastmetrics._families.ranking.points import EXAMPLES, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._support.arrays import check_finite
-from fastmetrics._support.types import Array
+from fastmetrics._support.types import BINARY, Array
 
 _STEMS = ("roc_auc", "average_precision")
 
@@ -29,6 +30,16 @@ def _ranked(stem: str, average: str | None, state: State, zero_division: float) 
     )
 
 
+def _at_point(stem: str, average: str | None, state: State, zero_division: float) -> Score:
+    thresholds = state.totals[POOLED if average == "micro" else BY_LABEL].metrics[
+        THRESHOLDS_OF + stem
+    ]
+    is_one = average == "micro" or state.layout.task == BINARY
+    return _ranked(stem, average, state, zero_division)._replace(
+        threshold=thresholds[0] if is_one else thresholds
+    )
+
+
 def ranked_per_label(stem: str, state: State, zero_division: float) -> Array:
     return state.totals[BY_LABEL].metrics[stem][0]
 
@@ -45,19 +56,20 @@ def _auc_metric(state: State, zero_division: float) -> Score:
 
 
 def names() -> list[str]:
-    return [name for name in (*with_suffixes(*_STEMS), "auc_metric") if find(name)]
+    return [name for name in (*with_suffixes(*_STEMS, *EXAMPLES), "auc_metric") if find(name)]
 
 
 def find(name: str) -> Metric | None:
     if name == "auc_metric":
         return Metric(ranking_plan(BY_LABEL, False), _auc_metric, is_ratio=False)
     stem, average = split_suffix(name)
-    if stem not in _STEMS or average == "samples":  # which ranks each row
+    point = parse_point(stem)
+    if not (point or stem in _STEMS) or average == "samples":  # which ranks each row
         return None
     pooled = average == "micro"
     return Metric(
-        ranking_plan(POOLED if pooled else BY_LABEL, stem != "roc_auc"),
-        partial(_ranked, stem, average),
+        ranking_plan(POOLED if pooled else BY_LABEL, stem != "roc_auc", point),
+        partial(_at_point if point else _ranked, stem, average),
         per_label=None if pooled else (stem, partial(ranked_per_label, stem)),
         is_ratio=False,
     )

@@ -1,6 +1,6 @@
 """Rank many short series that are at hand, such as rows or small groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastmetrics._families.ranking.exact import BucketRanker, rank_sums
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.comparing import TOO_MANY, rank_short_series
 from fastmetrics._families.ranking.pivots import pivots_by_series
+from fastmetrics._families.ranking.points import Point, at_point
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
@@ -44,3 +45,12 @@ def count_each_series(cells: Cells, most_threads: int | None) -> tuple[Pivots, A
     if cells.indices is not None:
         ranker.add_absent(cells.absent(), cells.absent_score)
     return pivots, ranker.table()
+
+
+def points_of_each_series(
+    cells: Cells, points: Iterable[Point], most_threads: int | None
+) -> Iterator[Array]:
+    """Of valid rows."""
+    pivots, table = count_each_series(cells, most_threads)
+    sums, unit = rank_sums(pivots, table, most_threads)
+    return (at_point(point, pivots, table, sums, unit, most_threads)[0] for point in points)

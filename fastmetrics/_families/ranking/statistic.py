@@ -26,19 +26,21 @@ from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.ranking.bins import count_bins, rank_histograms
 from fastmetrics._families.ranking.comparable import comparable, in_scope
-from fastmetrics._families.ranking.exact import BucketRanker, new_ranker, summarize
+from fastmetrics._families.ranking.exact import BucketRanker, new_ranker
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Pivots, Positives, Tallies
 from fastmetrics._families.ranking.groups import SMALL_GROUP, SmallGroups
 from fastmetrics._families.ranking.kept import Kept, join
 from fastmetrics._families.ranking.pivots import find_positives, pivots_by_label
+from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.resampling import RankResampler
+from fastmetrics._families.ranking.summary import summarize
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Signs, of_sparse_ranking
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.meaning import needs_softmax
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.errors import InputError, Message
+from fastmetrics._support.errors import InputError, Message, option
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array
 
@@ -51,11 +53,22 @@ class Ranks(Statistic):
 
     scopes: frozenset[str]
     needs_precision: bool = True  # which costs resampling a division for each positive
+    points: frozenset[Point] = frozenset()
 
     def joined(self, other: Statistic) -> Statistic | None:
         if not isinstance(other, Ranks):
             return None
-        return Ranks(self.scopes | other.scopes, self.needs_precision or other.needs_precision)
+        return Ranks(
+            self.scopes | other.scopes,
+            self.needs_precision or other.needs_precision,
+            self.points | other.points,
+        )
+
+    def check_options(self, options: Options) -> None:
+        for point in self.points if options.bins else ():
+            raise InputError(
+                f"{point.name} needs the exact ranking, so it cannot go with ", option("bins"), "."
+            )
 
     def check(self, layout: Layout, options: Options) -> None:
         if (options.bins or 0) * (layout.labels or 0) > MAX_BINS:
@@ -78,7 +91,7 @@ class Ranks(Statistic):
         return into_bins(state, options)
 
     def first_pass(self, options: Options) -> Statistic:
-        return self if options.bins else FindPositives(self.scopes)
+        return self if options.bins else FindPositives(self.scopes, points=self.points)
 
     def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
         layout = state.layout
@@ -103,16 +116,16 @@ class Ranks(Statistic):
         ranking = _Ranking(among.pivots, layout, options, sum(map(len, chunks)), weighted)
         for chunk in chunks:
             ranking.add_cells(chunk)
-        return {KEPT: None, **among.rankings(ranking.totals(), options)}
+        return {KEPT: None, **among.rankings(ranking.totals(), options, self.points)}
 
     def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
         is_simple = not (is_merged or batch.options.bins or batch.scores.sparse or batch.weights)
-        if is_simple and batch.truth.rows < SMALL_GROUP * groups:
+        if is_simple and not self.points and batch.truth.rows < SMALL_GROUP * groups:
             return SmallGroups(batch, groups, self.scopes)
         return None
 
-    def resampler(self, batch: Batch, whole: State) -> Resampler:
-        return RankResampler(batch, self.scopes, self.needs_precision)
+    def resampler(self, batch: Batch, whole: State) -> Resampler | None:
+        return None if self.points else RankResampler(batch, self.scopes, self.needs_precision)
 
     def restore(self, stored: Stored) -> Totals:
         kept, bins = Kept.from_arrays(stored.arrays(KEPT, Kept)), stored.options.bins
@@ -138,7 +151,7 @@ class FindPositives(Ranks):
     def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
         assert reread is not None
         among = CountAmong.of(state.totals.pop(POSITIVES), self.scopes, state.layout, options)
-        return among.rankings(reread(among), options)
+        return among.rankings(reread(among), options, self.points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +192,9 @@ class CountAmong(Statistic):
             batch.weights is not None,
         )
 
-    def rankings(self, tallies: Totals, options: Options) -> Totals:
+    def rankings(self, tallies: Totals, options: Options, points: Collection[Point]) -> Totals:
         return {
-            scope: summarize(pivots, tallies[scope].table, options.threads)
+            scope: summarize(pivots, tallies[scope].table, options, points)
             for scope, pivots in self.pivots.items()
         }
 
@@ -288,5 +301,5 @@ def _all_counted(piece: Piece) -> Array | None:
     return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
 
 
-def ranking_plan(scope: str, needs_precision: bool = True) -> Plan:
-    return Plan(Ranks(frozenset([scope]), needs_precision))
+def ranking_plan(scope: str, needs_precision: bool = True, point: Point | None = None) -> Plan:
+    return Plan(Ranks(frozenset([scope]), needs_precision, frozenset([point] if point else [])))

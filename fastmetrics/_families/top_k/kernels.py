@@ -8,6 +8,7 @@ from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,
+    convert,
     count_bits,
     first_bits,
     lane_max,
@@ -19,11 +20,12 @@ from fastmetrics._jit.simd import (
     prefetch,
     scratch,
     splat,
+    store,
     where,
 )
 from fastmetrics._support.types import Array
 
-LANES = 64
+LANES, _CACHED_ROWS = 64, 1024
 _FEW, _HALF = 16, LANES // 2
 _RANKED, _ENTRIES = _FEW + 2, 2 * _FEW + 2  # a row's candidates as found, and then in order
 
@@ -184,4 +186,26 @@ def rank_true_class(thread: int, threads: int, ids: Array, scores: Array, ranks:
         for column in range(np.uint64(classes)):
             ahead += (given[column] > score) | ((given[column] == score) & (column > true))
         ranks[row] = ahead
+    return 0
+
+
+@kernel("found", "sums")
+def add_precisions(thread: int, threads: int, hits: Array, found: Array, sums: Array) -> int:
+    """Add each row's precisions at its `hits[rank, row]`. `found` is a workspace of zeros."""
+    first, last = share(len(sums), thread, threads)
+    for start in range(first, last, _CACHED_ROWS):
+        rows = slice(start, min(last, start + _CACHED_ROWS))
+        so_far, summed = found[rows], sums[rows]
+        for rank in range(len(hits)):
+            hit, step = hits[rank, rows], 1 / (rank + 1)
+            for row in range(0, len(summed) - _FEW + 1, _FEW):
+                here = convert(load(hit, row, _FEW), np.int32)
+                count = load(so_far, row, _FEW) + here
+                store(so_far, row, count)
+                store(
+                    summed, row, load(summed, row, _FEW) + convert(count * here, np.float64) * step
+                )
+            for row in range(len(summed) // _FEW * _FEW, len(summed)):
+                so_far[row] += hit[row]
+                summed[row] += so_far[row] * hit[row] * step
     return 0

@@ -1,4 +1,4 @@
-"""The names that end in `@k`."""
+"""The names that end in `@k`, and `r_precision`."""
 
 import re
 from functools import partial
@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
+from fastmetrics._engine.row_sums import row_values
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._families.top_k.formulas import COVERAGE, FORMULAS
+from fastmetrics._families.top_k.formulas import COVERAGE, FORMULAS, R_PRECISION
 from fastmetrics._families.top_k.statistic import TopK
 from fastmetrics._support.arrays import check_finite
 
@@ -17,17 +18,22 @@ _STEMS = (*FORMULAS, COVERAGE)
 
 def names() -> list[str]:
     """With 1 and 5 standing for any k."""
-    return [f"{stem}@{k}" for stem in _STEMS for k in (1, 5)]
+    return [*(f"{stem}@{k}" for stem in _STEMS for k in (1, 5)), R_PRECISION]
 
 
 def find(name: str) -> Metric | None:
     stem, at, k = name.partition("@")
-    if not at or stem not in _STEMS:
+    if name == R_PRECISION:
+        k = "1"  # its rows say how much deeper to go
+    elif not at or stem not in _STEMS:
         return None
     if not re.fullmatch(r"[1-9][0-9]{0,8}", k):
         raise ValueError(f"In {name!r:.60}, k must be a whole number from 1, as in {stem}@5.")
-    plan = Plan(TopK({name: (stem, int(k))}), tasks={name: WITH_COLUMNS})
-    return Metric(plan, partial(_coverage if stem == COVERAGE else _at_k, name))
+    statistic = TopK({name: (stem, int(k))})
+    plan = Plan(statistic, tasks={name: WITH_COLUMNS})
+    if stem == COVERAGE:
+        return Metric(plan, partial(_coverage, name))
+    return Metric(plan, partial(_at_k, name), per_row=partial(row_values, statistic))
 
 
 def _at_k(name: str, state: State, zero_division: float) -> Score:

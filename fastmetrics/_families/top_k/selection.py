@@ -1,13 +1,12 @@
 """Everything that needs the top of each row, from one selection."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._families.top_k.formulas import COVERAGE, PROPENSITY_SCORED, Top
+from fastmetrics._families.top_k.formulas import Selection, Top
 from fastmetrics._families.top_k.kernels import select_top
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.csr import Csr
@@ -78,24 +77,40 @@ def decide_top(piece: Piece, k: int) -> Block:
     return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
 
 
-def describe_top(piece: Piece, wanted: Collection[tuple[str, int]]) -> tuple[Top, Array, Array]:
-    """The top, and if a stem needs them the labels of its hits and of the true cells."""
-    cells, options = piece.cells, piece.batch.options
-    stems = {stem for stem, _ in wanted}
-    deepest = max(k for _, k in wanted)
-    entries, hits, true_counts, faults = _select(cells, deepest, options.threads)
+def select_rows(piece: Piece, k: int, *, with_labels: bool) -> Selection:
+    cells = piece.cells
+    entries, hits, true_counts, faults = _select(cells, k, piece.batch.options.threads)
     piece.after_kernel(faults)
-    top = Top(hits, true_counts, hits, hits)
-    if not stems & {COVERAGE, *PROPENSITY_SCORED}:
-        return top, np.empty(0), np.empty(0)
-    true_labels = cells.labels_of(cells.true_entries())
+    if not with_labels:
+        return Selection(hits, true_counts)
     hit_labels = np.zeros(hits.shape, np.int64)
     hit_labels[hits] = cells.labels_of(entries[hits])
-    if stems & {*PROPENSITY_SCORED}:
-        weights = options.inverse_propensity
-        assert weights is not None
-        gains, indptr = weights[true_labels], offsets(true_counts)
-        ideal = Cells(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
-        best = np.append(gains, 0)[_select(ideal, deepest, options.threads)[0]]
-        top = top._replace(gains=weights[hit_labels] * hits, best_gains=best)
-    return top, hit_labels, true_labels
+    return Selection(hits, true_counts, hit_labels, cells.labels_of(cells.true_entries()))
+
+
+def with_gains(selection: Selection, weights: Array, k: int, most_threads: int | None) -> Top:
+    hits, true_counts, hit_labels, true_labels = selection
+    gains, indptr = weights[true_labels], offsets(true_counts)
+    ideal = Cells(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
+    best = np.append(gains, 0)[_select(ideal, k, most_threads)[0]]
+    return Top(hits, true_counts, weights[hit_labels] * hits, best)
+
+
+def hits_to_r(piece: Piece, selection: Selection, labels: Array | None) -> Array:
+    """Each row's hits among as many ranks as it has true labels, of those in the mask `labels`."""
+    depths, cells = selection.true_counts, piece.cells
+    found = _within(selection.hits, depths)
+    # Deeper rows are selected again in bands, so that one very deep row costs the others nothing.
+    bands = np.where(depths > len(selection.hits), np.frexp(depths)[1] // 3 + 1, 0)
+    for band in np.unique(bands[bands > 0]):
+        rows = bands == band
+        some = cells if rows.all() else cells.only_rows(rows)
+        entries, hits, *_ = _select(some, int(depths[rows].max()), piece.batch.options.threads)
+        if labels is not None:
+            hits[hits] = labels[some.labels_of(entries[hits])]
+        found[rows] = _within(hits, depths[rows])
+    return found
+
+
+def _within(hits: Array, depths: Array) -> Array:
+    return (hits & (np.arange(len(hits))[:, np.newaxis] < depths)).sum(axis=0)

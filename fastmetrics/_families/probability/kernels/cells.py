@@ -36,8 +36,8 @@ _TILE, _UNFLUSHED = 256, 1 << 15
 _TABLES, _TABLE = 8, 64
 _ALL_TABLES = _TABLES * _TABLE
 _TINY = 1e-180  # times a group of clipped probabilities, still a normal float64
-_MOST_LOSS = -math.log(CLIP), -math.log(1 - (1 - CLIP))  # of a true cell, and of a false one
-_LEAST_LOSS = -math.log(1 - CLIP)
+MOST_LOSS = -math.log(CLIP), -math.log(1 - (1 - CLIP))  # of a true cell, and of a false one
+LEAST_LOSS = -math.log(1 - CLIP)
 
 
 @inlined
@@ -103,7 +103,7 @@ def _log_loss(score: float, true: bool, from_logits: int) -> float:
         loss = max(against, 0.0) + math.log1p(math.exp(-abs(against)))
         if from_logits != CLIPPED_LOGITS:
             return loss
-        return min(max(loss, _LEAST_LOSS), _MOST_LOSS[0] if true else _MOST_LOSS[1])
+        return min(max(loss, LEAST_LOSS), MOST_LOSS[0] if true else MOST_LOSS[1])
     chance = min(max(score, CLIP), 1 - CLIP)
     return -math.log(chance if true else 1 - chance)
 

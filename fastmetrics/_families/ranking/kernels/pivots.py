@@ -99,7 +99,7 @@ def make_pivots(
 
 
 @inlined
-def _tallies_at(tallies: Array, true: Array | None, pivot: int) -> tuple[float, ...]:
+def tallies_at(tallies: Array, true: Array | None, pivot: int) -> tuple[float, ...]:
     """False and true below the pivot, and false and true at it."""
     row = tallies[np.uint64(pivot)]
     if true is None:
@@ -123,7 +123,7 @@ def accumulate(
     for series in range(first, last):
         trues = falses = 0.0
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, level, found = _tallies_at(tallies, true, pivot)
+            false_below, true_below, level, found = tallies_at(tallies, true, pivot)
             tp[np.uint64(pivot)], fp[np.uint64(pivot)] = trues + found, falses + level
             trues, falses = trues + found + true_below, falses + level + false_below
     return 0
@@ -145,7 +145,7 @@ def sum_ranks(
     for series in range(first, last):
         trues = falses = beaten = tied = precisions = depth = 0.0
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, level, found = _tallies_at(tallies, true, pivot)
+            false_below, true_below, level, found = tallies_at(tallies, true, pivot)
             found, level = unit * found, unit * level
             beaten, tied = beaten + found * falses, tied + found * level
             trues, falses = trues + found, falses + level

@@ -1,0 +1,1 @@
+"""CAFA's metrics, which take the best of 99 thresholds."""

@@ -1,0 +1,113 @@
+"""What each row adds to the error of an AUC. Their squares add up to DeLong's variance."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.dask import blocks_here, measure_anywhere
+from fastmetrics._engine.passes import totals_of
+from fastmetrics._engine.pieces import PIECE_ROWS, pieces_of
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.ranking.comparable import comparable, in_scope
+from fastmetrics._families.ranking.exact import known_positives, rank_sums
+from fastmetrics._families.ranking.formulas import POOLED, Pivots, Ranking, roc_auc
+from fastmetrics._families.ranking.kernels.influence import (
+    BUCKETS_PER_PIVOT,
+    Guide,
+    sum_terms,
+    tabulate_terms,
+)
+from fastmetrics._families.ranking.series import BYTES_PER_CELL
+from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._jit.threads import threads_for
+from fastmetrics._support.types import Array
+
+
+class Influence(NamedTuple):
+    state: State  # with the `Ranking`
+    of_rows: Array
+
+
+def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> Influence:
+    """Of the mean over the labels that averages cover, or of the pooled cells."""
+    options, first = batch.options, measure_anywhere(batch, Plan(FindPositives(frozenset())))
+    among = CountAmong.of(first.totals[POSITIVES], [scope], first.layout, options)
+    pivots, table = among.pivots[scope], totals_of(batch, among)[scope].table
+    sums, unit = rank_sums(pivots, table, options.threads)
+    auc, cells = roc_auc(sums), np.array(sums[:2])
+    state = State(first.layout, {scope: Ranking.of(sums, unit)}, first.signs)
+    if scope != POOLED and (counted := first.layout.counted_labels()) is not None:
+        auc[~counted] = np.nan
+    with np.errstate(all="ignore"):
+        factors = unit / cells / np.count_nonzero(auc == auc)
+    if rows_are_independent:
+        if batch.weights is not None:
+            counting = replace(batch, weights=batch.weights.mapped(_one_if_positive))
+            counts, size = rank_sums(
+                pivots, totals_of(counting, among)[scope].table, options.threads
+            )
+            cells = np.array(counts[:2]) / size
+        factors *= np.sqrt(cells / np.maximum(1, cells - 1))  # which makes the variance unbiased
+        if len(auc) == 1 and cells.min() < 2:
+            factors[:] = np.nan
+
+    series, count = len(auc), len(pivots.values)
+    guide = Guide(np.empty((series, 2)), np.zeros(BUCKETS_PER_PIVOT * count + series, np.int32))
+    terms, figures = np.zeros((count, 3)), np.array([*sums[:2], auc, *factors])
+    threads, true = threads_for(options.threads, 8 * table.nbytes), known_positives(pivots, table)
+    tabulate_terms(
+        min(threads, series), pivots.starts, pivots.values, table, true, unit, figures, terms, guide
+    )
+    summing = _Summing(pivots, guide, terms, options.threads)
+    of_rows = np.zeros(batch.truth.rows)
+    for block in blocks_here(batch):
+        for piece in pieces_of(batch, block, PIECE_ROWS):
+            for ranked, which in (
+                comparable(piece.cells, batch.task, options) if len(piece.cells) else ()
+            ):
+                found = summing.of_rows(in_scope(ranked, scope, first.layout))
+                if ranked.weights is not None:
+                    found *= ranked.weights
+                is_whole = len(found) == len(piece.block)
+                of_rows[
+                    slice(piece.block.first_row, piece.block.first_row + len(found))
+                    if is_whole
+                    else piece.rows.numbers[which]
+                ] = found
+    return Influence(state, of_rows)
+
+
+def _one_if_positive(weights: Array) -> Array:
+    return widen(weights) > 0
+
+
+class _Summing(NamedTuple):
+    pivots: Pivots
+    guide: Guide
+    terms: Array
+    most_threads: int | None
+
+    def of_rows(self, cells: Cells) -> Array:
+        sums = self._sum(cells.truth, cells.scores, len(cells), cells.sparse_indptr, cells.indices)
+        if cells.indices is None or not cells.width:
+            return sums
+        series = np.arange(len(self.pivots.starts) - 1)
+        false, absent = np.zeros(len(series), np.uint8), np.full(len(series), cells.absent_score)
+        if_absent = self._sum(false, absent, len(series), None, series)
+        if len(series) == 1:
+            return sums + if_absent * cells.absent()
+        rows = cells.rows_of(np.arange(len(cells.indices)))
+        return sums + if_absent.sum() - np.bincount(rows, if_absent[cells.indices], len(cells))
+
+    def _sum(
+        self, truth: Array, scores: Array, rows: int, indptr: Array | None, indices: Array | None
+    ) -> Array:
+        sums, threads = np.empty(rows), threads_for(self.most_threads, BYTES_PER_CELL * len(scores))
+        among = self.pivots.starts, self.pivots.values, self.guide, self.terms
+        sum_terms(threads, truth, scores, indptr, indices, *among, sums)
+        return sums

@@ -1,0 +1,50 @@
+"""Run by two processes. Each asserts what it gets, and prints that it has finished."""
+
+import pytest
+import torch.distributed as dist
+from torchmetrics import MetricCollection
+
+import fastmetrics as fm
+from fastmetrics.torch import Metrics
+from tests.adapters.models import NAMES, Passing, batches_of, problem, quiet_trainer
+from tests.support import assert_values
+
+dist.init_process_group("gloo")
+rank, (truth, scores) = dist.get_rank(), problem()
+whole = fm.evaluate(truth, scores, NAMES)
+
+for mine in [slice(0, 13), slice(13, None)][rank], [slice(0, 0), slice(None)][rank]:
+    evaluator = fm.Evaluator(
+        {**dict(zip(NAMES, NAMES, strict=True)), "tp": fm.count_metric(lambda *counts: counts[0])}
+    )
+    evaluator.update(truth[mine], scores[mine])
+    before = evaluator.result()
+    assert "one rank of 2" in before.notes[-1]
+    for _ in range(2):
+        report = evaluator.result(sync=True)
+        assert_values({name: report[name] for name in NAMES}, whole)
+        assert not report.notes
+    assert_values(evaluator.result(), before)
+    assert evaluator.confusion(sync=True) == fm.confusion(truth, scores)
+    assert (
+        evaluator.tune_thresholds(sync=True).tolist() == fm.tune_thresholds(truth, scores).tolist()
+    )
+
+    collection = MetricCollection(
+        {"all": Metrics(NAMES), "own": Metrics("f1", sync_on_compute=False)}
+    )
+    collection(scores[mine], truth[mine])
+    for _ in range(2):
+        values = {key: value.item() for key, value in collection.compute().items()}
+        assert values.pop("own") == before["f1"]
+        assert_values(values, whole)
+
+with pytest.raises(ValueError, match="threshold differs"):
+    fm.Evaluator(threshold=0.5 + rank / 10).result(sync=True)
+
+trainer = quiet_trainer(devices=2, strategy="ddp", use_distributed_sampler=False)
+mine = [slice(0, 24), slice(24, None)][rank]
+(logged,) = trainer.validate(Passing(), batches_of(truth[mine], scores[mine]), verbose=False)
+assert_values({name: logged[f"val_{name}"] for name in NAMES}, whole, 1e-6)
+assert logged["single"] == pytest.approx(whole["roc_auc"])
+print("finished")

@@ -1,0 +1,142 @@
+"""The reductions for tensors on a GPU, with CPU tensors made to take their path."""
+
+from contextlib import contextmanager, nullcontext
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastmetrics as fm
+from fastmetrics._families.catalog import lookup
+from fastmetrics._inputs.tensors import DeviceReader
+from tests.problems import names_for, problems
+from tests.support import assert_counts, assert_values, table, tied_scores
+
+
+@contextmanager
+def on_device(*, has_float64=True, cells=60):
+    """Yields a list of how many rows of scores or truth each copy to the host had."""
+    copied, read = [], DeviceReader.__call__
+
+    def copy(reader, start, stop):
+        copied.extend([stop - start] * (stop > start))
+        return read(reader, start, stop)
+
+    with (
+        mock.patch("fastmetrics._inputs.tensors._IN_MEMORY", ()),
+        mock.patch("fastmetrics._inputs.tensors.DEVICE_CELLS", cells),
+        mock.patch("fastmetrics._engine.device.has_float64", return_value=has_float64),
+        mock.patch.object(DeviceReader, "__call__", copy),
+    ):
+        yield copied
+
+
+def reduced_there(task):
+    return [name for name in names_for(task) if all(s.runs_on_device for s in lookup(name).plan)]
+
+
+@given(problems(), st.booleans(), st.sampled_from([None, None, 1, 3]), st.booleans())
+def test_the_whole_catalog_equals_the_kernels(problem, has_float64, top_k, truth_is_there):
+    truth, scores, weights, options = problem
+    names = reduced_there(options["task"])
+    assert {"f1", "log_loss", "ece"} <= {*names}
+    options |= {"sample_weight": weights if has_float64 else None}
+    options |= {"top_k": None if options["task"] == "binary" else top_k}
+    tensors = torch.tensor(truth) if truth_is_there else truth, torch.tensor(scores)
+    expected = fm.evaluate(truth, scores, names, **options)
+    with on_device(has_float64=has_float64) as copied:
+        assert_values(
+            fm.evaluate(*tensors, names, **options), expected, 1e-12 if has_float64 else 2e-5
+        )
+        del options["inverse_propensity"]
+        counts = fm.confusion(*tensors, **options)
+    assert copied == []
+    assert_counts(counts, table(fm.confusion(truth, scores, **options)))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float16", "bfloat16", "float64", "float8_e4m3fn", "int64", "bool"]
+)
+@pytest.mark.parametrize("threshold", [0.3, np.float64(0.3), [0.7, 1.0, np.inf, -np.inf]])
+@pytest.mark.parametrize("strict", [False, True])
+def test_thresholds_in_every_type(dtype, threshold, strict):
+    random = np.random.default_rng(0)
+    truth = torch.tensor(random.random((50, 4)) < 0.4)
+    scores = torch.tensor(tied_scores(random, (50, 4)).clip(-9, 9)).to(getattr(torch, dtype))
+    expected = fm.confusion(truth, scores, threshold=threshold, strict=strict)
+    with on_device() as copied:
+        assert fm.confusion(truth, scores, threshold=threshold, strict=strict) == expected
+    assert copied == []
+
+
+@pytest.mark.parametrize("cells", [7, 100, 10_000])
+def test_images_tokens_ids_and_one_hot_truth(cells):
+    generator = torch.manual_seed(0)
+    logits = torch.randn(3, 5, 4, 6, generator=generator, requires_grad=True)
+    masks = torch.randint(-1, 5, (3, 4, 6), generator=generator)
+    tokens, one_hot = logits.permute(0, 2, 3, 1)[:, :, :-1], torch.eye(5)[masks[0, 0].abs()]
+    names, usual = (
+        ["iou", "perplexity", "hit@2", "confusion_matrix"],
+        {"from_logits": True, "ignore_index": -1},
+    )
+    for truth, scores, metrics, options in [
+        (masks, logits, names, usual | {"label_axis": 1, "sample_weight": [1, 0, 2.5]}),
+        (masks[:, :, 1:], tokens, names, usual | {"label_axis": -1}),
+        (masks, logits.argmax(1), ["iou", "confusion_matrix"], usual | {"task": "multiclass"}),
+        (one_hot, logits[0, :, 0].T, names, {"task": "multiclass", "from_logits": True}),
+        (masks * 0 - 1, logits, names, usual | {"label_axis": 1}),
+    ]:
+        weights, found = options.pop("sample_weight", None), []
+        for context in nullcontext([]), on_device(cells=cells):
+            with context as copied:
+                evaluator = fm.Evaluator(metrics, **options)
+                for _ in range(3):
+                    evaluator.update(truth, scores, weights)
+            found.append((evaluator.result(), evaluator.confusion_matrix().to_numpy()))
+        assert copied == []
+        assert_values(found[1][0], found[0][0])
+        np.testing.assert_array_equal(found[1][1], found[0][1], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("is_multiclass", "side", "value", "name"),
+    [
+        *((False, 0, value, "f1") for value in (2, -1, 0.5, np.nan)),
+        *((True, 0, value, "f1") for value in (4, -1, 0.5, np.nan, np.inf)),
+        *((kind, 1, np.nan, name) for kind in (False, True) for name in ("f1", "hit@1", "brier")),
+        *((kind, 1, 1.5, "log_loss") for kind in (False, True)),
+        *((kind, 2, -1, "f1") for kind in (False, True)),
+    ],
+)
+def test_bad_cells_get_the_same_error(is_multiclass, side, value, name):
+    given = [
+        torch.zeros(40) if is_multiclass else torch.zeros(40, 4),
+        torch.full((40, 4), 0.25),
+        torch.ones(40),
+    ]
+    given[side].view(40, -1)[33, -1] = value
+    messages = []
+    for context in nullcontext(), on_device():
+        with context, pytest.raises(ValueError, match="at row 33") as caught:
+            fm.evaluate(*given[:2], name, sample_weight=given[2])
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
+def test_logits_at_the_default_threshold_warn():
+    with on_device() as copied, pytest.warns(UserWarning, match="from_logits"):
+        fm.evaluate(torch.eye(3), torch.eye(3) * 5.5 - 2)
+    assert copied == []
+
+
+def test_other_jobs_copy_the_scores_in_blocks():
+    scores = torch.rand(100, 6, generator=torch.manual_seed(0))
+    truth, names = scores.flip(0) > 0.6, ["f1", "roc_auc", "lrap", "fmax"]
+    expected = fm.evaluate(truth, scores, names), fm.bootstrap(truth, scores, "f1", seed=0)
+    with on_device() as copied:
+        assert_values(fm.evaluate(truth, scores, names), expected[0])
+        assert fm.bootstrap(truth, scores, "f1", seed=0) == expected[1]
+    assert max(copied) == 10

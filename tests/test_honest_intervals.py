@@ -1,0 +1,156 @@
+"""Groups, strata and DeLong's method."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+
+import fastmetrics as fm
+from tests import naive_scores
+from tests.problems import FORMS, in_form, problems
+from tests.support import randoms, small_blocks
+
+Z = norm.ppf(0.975)
+
+
+def placements(true, scores):
+    wins = (scores[true][:, None] > scores[~true]) + (scores[true][:, None] == scores[~true]) / 2
+    return wins.mean(axis=1), wins.mean(axis=0)
+
+
+@given(randoms, st.sampled_from([1, 3, 9]), st.sampled_from([1, 30]))
+def test_delongs_interval_and_test_are_the_textbooks(random, digits, power):
+    true = np.arange(700) % random.integers(2, 30) == 0
+    a = random.normal(true)
+    b = a + random.normal(0.2 * true)
+    a, b = (np.exp(scores.round(digits)) ** power for scores in (a, b))
+    a[:3] = np.inf, -np.inf, np.inf
+    by_class = list(zip(placements(true, a), placements(true, b), strict=True))
+    covariance = sum(np.cov(*pair) / len(pair[0]) for pair in by_class)
+    auc_a, auc_b = (values.mean() for values in by_class[0])
+    deviation = np.sqrt(covariance.trace() - 2 * covariance[0, 1])
+    gap = auc_b - auc_a
+    with small_blocks():
+        interval = fm.bootstrap(true, a, ["roc_auc"], method="delong")["roc_auc"]
+        result = fm.compare(true, a, b, method="delong", sample_weight=np.full(700, 3.0))["roc_auc"]
+    np.testing.assert_allclose(
+        interval, np.minimum(1, auc_a + Z * np.sqrt(covariance[0, 0]) * np.array([0, -1, 1]))
+    )
+    expected = (
+        auc_a,
+        auc_b,
+        gap,
+        gap - Z * deviation,
+        gap + Z * deviation,
+        2 * norm.sf(abs(gap) / deviation),
+    )
+    np.testing.assert_allclose(result, expected, 1e-7, 1e-12)
+    assert fm.compare(true, a, a, method="delong")["roc_auc"][2:] == (0, 0, 0, 1)
+
+
+@given(problems(), st.sampled_from(FORMS), randoms, st.sampled_from(["roc_auc", "roc_auc_micro"]))
+def test_a_groups_error_is_the_derivative_by_its_weight(problem, form, random, name):
+    truth, scores, weights, options = problem
+    truth, scores = in_form(truth, scores, form, random)
+    groups, weights = (
+        np.arange(truth.shape[0]) % 2,
+        np.ones(truth.shape[0]) if weights is None else weights,
+    )
+
+    def auc(step):
+        moved = weights * (1 + step * groups)
+        return naive_scores.metric(
+            name, truth, scores, options["task"] == "multiclass", sample_weight=moved, **options
+        )
+
+    # The two groups' errors are opposite.
+    reach = Z * 2 * abs(auc(1e-4) - auc(-1e-4)) / 2e-4
+    given = None if (weights == 1).all() else weights
+    found = fm.bootstrap(
+        truth, scores, name, method="delong", groups=groups, sample_weight=given, **options
+    )
+    np.testing.assert_allclose(
+        found[name], np.clip(auc(0) + reach * np.array([0, -1, 1]), 0, 1), atol=1e-6
+    )
+
+
+def test_intervals_cover_95_percent_when_rows_come_in_groups():
+    """100 patients with 12 rows each, whose rows share their truth and most of their noise."""
+    random, patients, runs = np.random.default_rng(0), np.arange(1200) // 12, 400
+    true_auc, covered = (
+        norm.cdf(1 / np.sqrt(2)),
+        dict.fromkeys(["rows", "groups", "strata", "delong"], 0),
+    )
+    for run in range(runs):
+        truth = (random.random(100) < 0.4)[patients]
+        scores = truth + 0.8 * random.normal(size=100)[patients] + 0.6 * random.normal(size=1200)
+        for way, options in {
+            "rows": {"method": "delong"},
+            "groups": {"groups": patients},
+            "strata": {"groups": patients, "stratify": truth},
+            "delong": {"groups": patients, "method": "delong"},
+        }.items():
+            _, low, high = fm.bootstrap(
+                truth, scores, "roc_auc", resamples=256, seed=run, **options
+            )["roc_auc"]
+            covered[way] += (low <= true_auc <= high) / runs
+    print(covered)
+    assert covered.pop("rows") < 0.65
+    assert all(0.91 < share < 0.98 for share in covered.values()), covered
+
+
+def test_whole_groups_are_drawn_and_strata_keep_their_sizes():
+    truth, guesses = np.arange(60) % 3 == 0, np.arange(60) < 20
+    groups, true = (
+        ["a"] * 20 + ["b"] * 20 + ["c"] * 20,
+        fm.count_metric(lambda tp, fp, fn, tn: tp + fn),
+    )
+    metrics = {"true": true, "chosen": fm.count_metric(lambda tp, fp, fn, tn: tp + fp)}
+    by_group = fm.bootstrap(truth, guesses, metrics, groups=groups, seed=0)["chosen"]
+    shares = np.bincount(by_group.samples.astype(int))[::20] / 1000
+    np.testing.assert_allclose(shares, np.array([8, 12, 6, 1]) / 27, atol=0.04)
+    assert {*by_group.samples} == {0, 20, 40, 60}
+    by_stratum = fm.bootstrap(truth, guesses, metrics, stratify=truth, seed=0)
+    assert {*by_stratum["true"].samples} == {20}
+    assert by_stratum["chosen"].samples.mean() == pytest.approx(20, abs=0.5)
+    result = fm.compare(truth, ~guesses & guesses, guesses, metrics, groups=groups, seed=0)[
+        "chosen"
+    ]
+    np.testing.assert_array_equal(result.samples, by_group.samples)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).samples, result.samples)
+
+
+def test_groups_of_images_and_of_dask_frames():
+    random = np.random.default_rng(0)
+    masks, logits = random.integers(0, 3, (6, 4)), random.normal(size=(6, 3, 4))
+    rows = masks.ravel(), logits.transpose(0, 2, 1).reshape(-1, 3)
+    expected = fm.bootstrap(*rows, "iou", groups=np.arange(24) // 4, seed=0)
+    assert fm.bootstrap(masks, logits, "iou", label_axis=1, groups=range(6), seed=0) == expected
+    frame = pd.DataFrame(rows[1]).assign(true=rows[0], image=[f"n{row // 4}" for row in range(24)])
+    lazy = dd.from_pandas(frame, 3)
+    assert fm.bootstrap(lazy.true, lazy[[0, 1, 2]], "iou", groups=lazy.image, seed=0) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": "f1", "method": "delong"}, "is for roc_auc.*not for f1"),
+        ({"method": "delong", "bins": 8}, "bins"),
+        ({"method": "delong", "stratify": [0, 1, 0, 1]}, "takes no stratify"),
+        ({"method": "bca"}, "method must be one of"),
+        ({"groups": [1, 2]}, "groups has shape"),
+        ({"stratify": [1, None, 1, 2]}, "stratify has no value at row 1"),
+        ({"groups": [7] * 4}, "needs several groups"),
+        ({"stratify": [0.1, 0.2, 0.3, 0.4]}, "into bands"),
+        ({"groups": [0, 0, 1, 1], "stratify": [0, 1, 0, 1]}, "Rows 0 and 1 are in one group"),
+        ({"groups": [0, 0, 1, 1], "resamples": [[0, 1]]}, "row indices cannot go with"),
+    ],
+)
+def test_what_cannot_be_done_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        fm.bootstrap([0, 1, 0, 1], [0.1, 0.9, 0.4, 0.3], **options)

@@ -1,0 +1,115 @@
+"""Values for each row, and for each kind of label."""
+
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fastmetrics as fm
+from fastmetrics._families.catalog import lookup
+from fastmetrics._families.top_k.statistic import TopK
+from tests import naive
+from tests.problems import FORMS, in_form, names_for, problems
+from tests.support import assert_values, randoms
+
+pytestmark = pytest.mark.filterwarnings("ignore:auc_metric is NaN")
+
+
+@given(problems(), st.sampled_from(FORMS), randoms, st.sampled_from([None, None, 2]))
+def test_a_rows_value_is_that_of_the_row_alone(problem, form, random, top_k):
+    truth, scores, weights, options = problem
+    names = [name for name in names_for(options["task"]) if lookup(name).per_row]
+    assert {"accuracy", "log_loss", "brier"} <= {*names}
+    options |= {"zero_division": np.nan, "top_k": None if options["task"] == "binary" else top_k}
+    truth, scores = in_form(truth, scores, form, random)
+    found = fm.evaluate_rows(truth, scores, names, sample_weight=weights, **options)
+    for row in random.integers(0, truth.shape[0], 3):
+        alone = truth[row : row + 1], scores[row : row + 1]
+        weight = None if weights is None else weights[row : row + 1]
+        expected = fm.evaluate(*alone, names, sample_weight=weight, **options)
+        assert_values({name: float(values[row]) for name, values in found.items()}, expected)
+
+
+def test_rows_of_tokens_and_of_dask_and_metrics_that_have_none():
+    random = np.random.default_rng(0)
+    tokens, logits = random.integers(-1, 5, (3, 8)), random.normal(size=(3, 8, 5))
+    options = {"from_logits": True, "ignore_index": -1}
+    losses = fm.evaluate_rows(tokens, logits, "log_loss", label_axis=-1, **options)["log_loss"]
+    assert (np.isnan(losses) == (tokens == -1)).all()
+    lazy = da.from_array(tokens.ravel(), 7), da.from_array(logits.reshape(-1, 5), (5, 5))
+    np.testing.assert_allclose(
+        fm.evaluate_rows(*lazy, "log_loss", **options)["log_loss"], losses.ravel()
+    )
+    with pytest.raises(ValueError, match=r"f1_macro is no mean over rows.*f1_samples"):
+        fm.evaluate_rows(np.eye(2), np.eye(2), ["f1_macro"])
+    with pytest.raises(ValueError, match="NaN at row 1"):
+        fm.evaluate_rows([0, 1], [0.1, np.nan])
+
+
+@given(
+    problems().filter(lambda problem: problem[3]["task"] == "multilabel"),
+    st.sampled_from(FORMS),
+    randoms,
+)
+def test_a_kind_is_its_columns_except_at_the_top_of_a_row(problem, form, random):
+    truth, scores, weights, options = problem
+    kinds, names = random.choice(["head", "tail"], truth.shape[1]), names_for("multilabel")
+    names = random.choice(names, 25, replace=False).tolist()
+    given = in_form(truth, scores, form, random)
+    scores = given[1]
+    reports = fm.evaluate_by_label(kinds, *given, names, sample_weight=weights, **options)
+    assert list(reports) == sorted({*kinds})
+    for kind, report in reports.items():
+        ids = np.flatnonzero(kinds == kind)
+        assert report.label_names == tuple(map(str, ids))
+        assert all(len(column) == len(ids) for column in report.per_label.values())
+        for name in names:
+            if isinstance(lookup(name).plan.statistics[0], TopK):
+                # A false cell that is ignored differs from a true one of another kind.
+                if options["ignore_index"] != 0:
+                    fewer = np.where((kinds != kind) & (truth == 1), 0, truth)
+                    expected = naive.metric(name, fewer, scores, sample_weight=weights, **options)
+                    np.testing.assert_allclose(report[name], expected, 1e-9, 1e-12, err_msg=name)
+                continue
+            chosen = options | {"inverse_propensity": None, "sample_weight": weights}
+            expected = fm.evaluate(truth[:, ids], scores[:, ids], name, **chosen)
+            assert_values({name: report[name]}, expected, 1e-9)
+
+
+def test_kinds_of_classes():
+    truth, guesses = ["cat", "cat", "dog", "eel", "eel"], ["cat", "eel", "dog", "cat", "eel"]
+    kinds = pd.Series({"eel": "tail", "cat": "head", "dog": "head", "yak": "tail"})
+    head, tail = fm.evaluate_by_label(
+        kinds, truth, guesses, ["accuracy", "precision_macro"]
+    ).values()
+    assert_values(head, {"accuracy": 2 / 3, "precision_macro": 0.75})
+    assert_values(tail, {"accuracy": 0.5, "precision_macro": 0.5})
+    assert (head.label_names, head.per_label["support"].tolist()) == (("cat", "dog"), [2, 1])
+    by_id = fm.evaluate_by_label(
+        [0, 0, 1, 2], [0, 1, 2], [0, 2, 2], "accuracy", task="multiclass", zero_division=np.nan
+    )
+    np.testing.assert_array_equal(
+        [report["accuracy"] for report in by_id.values()], [0.5, 1, np.nan]
+    )
+    with pytest.raises(ValueError, match="mapping"):
+        fm.evaluate_by_label(["a", "b", "c"], truth, guesses)
+    with pytest.raises(ValueError, match="each of the 2 labels"):
+        fm.evaluate_by_label(["a"], np.eye(2), np.eye(2))
+
+
+def test_kinds_on_dask():
+    scores = np.random.default_rng(0).random((60, 4))
+    truth, names = (
+        scores[::-1] > 0.6,
+        ["f1", "f1_samples", "roc_auc_micro", "psp@2", "fmax", "brier"],
+    )
+    score = partial(
+        fm.evaluate_by_label, [1, 0, 1, 2], metrics=names, inverse_propensity=[1, 2, 3, 4]
+    )
+    lazy = score(da.from_array(truth, (25, 4)), da.from_array(scores, (20, 2)))
+    for kind, report in score(truth, scores).items():
+        assert_values(lazy[kind], report)
