@@ -1,10 +1,15 @@
 """Print docs/reference.md, from the docstrings of the public names."""
 
+import importlib
 import inspect
+import os
 import re
 
 import fastmetrics
 from fastmetrics import chalearn
+
+os.environ.setdefault("KERAS_BACKEND", "torch")
+MODULES = "chalearn", "torch", "huggingface", "keras"
 
 
 def call(value):
@@ -26,12 +31,14 @@ def entries(module, prefix):
         value = getattr(module, name)
         if not callable(value) or (module is fastmetrics and name in chalearn.__all__):
             continue
-        is_result = name == "Report"  # never made by users
+        is_result = name in ("Report", "ConfusionMatrix")  # never made by users
         yield (
             f"## {prefix}{name}\n\n" + f"`{name}{call(value)}`\n\n" * (not is_result) + text(value)
         )
         for member, held in vars(value).items() if inspect.isclass(value) else ():
-            if not member.startswith("_") and member not in getattr(value, "_fields", ()):
+            if not member.startswith(("_", "on_", "is_")) and member not in getattr(
+                value, "_fields", ()
+            ):
                 shape = "" if isinstance(held, property) else call(getattr(value, member))
                 yield f"**`{name}.{member}{shape}`** {text(getattr(value, member))}"
 
@@ -40,4 +47,7 @@ HEAD = """# Reference
 
 Made from the docstrings by `python .ci/reference.py > docs/reference.md`. `help()` also shows an
 example of each. `fastmetrics.sklearn` has [scikit-learn's signatures](moving.md)."""
-print(HEAD, *entries(fastmetrics, ""), *entries(chalearn, "chalearn."), sep="\n\n")
+print(HEAD, *entries(fastmetrics, ""), sep="\n\n")
+for name in MODULES:
+    for entry in entries(importlib.import_module(f"fastmetrics.{name}"), f"{name}."):
+        print(f"\n{entry}")

@@ -23,7 +23,7 @@ _TEXT_CELLS = 5_000_000
 _PEAK = """
 import sys
 from fastmetrics._cli.main import main
-main(["score", *sys.argv[1:]])
+main(sys.argv[1:])
 print([line for line in open("/proc/self/status") if "VmHWM" in line][0].split()[1])
 """
 Row = tuple[str, str, str]
@@ -119,8 +119,45 @@ def _long(folder: Path) -> Row:
     )
 
 
-def _peak(paths: list[str]) -> str:
-    printed = subprocess.check_output([sys.executable, "-c", _PEAK, *paths])
+def _leaderboard(folder: Path) -> Iterator[Row]:
+    """Submissions of 20,000 × 20 as CSV, with their rows shuffled."""
+    import pandas
+
+    random, entries = np.random.default_rng(0), folder / "entries"
+    truth, scores = (
+        pandas.DataFrame(side[:20_000, :20]).add_prefix("tag_").rename(index="row{}".format)
+        for side in data.main()
+    )
+    truth.to_csv(truth_path := str(folder / "board.csv"), index_label="id")
+    entries.mkdir()
+    for number in range(50):
+        shuffled = (scores ** random.uniform(0.5, 2)).round(5).sample(frac=1, random_state=number)
+        shuffled.to_csv(entries / f"{number}.csv", index_label="id")
+    paths, flags = sorted(map(str, entries.iterdir())), ["--id=id", "--bootstrap=0"]
+
+    def compare() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main(["compare", truth_path, str(entries), "--keep-going", *flags]) == 0
+
+    seconds = best_seconds(
+        {"ours": compare, "each": lambda: [_score([truth_path, path, *flags]) for path in paths]},
+        budget=10,
+    )
+    yield (
+        "50 submissions",
+        f"{seconds['ours']:.1f} s, {seconds['ours'] / seconds['each']:.2f} of the time of 50 "
+        "scorings",
+        "1.2",
+    )
+    if sys.platform == "linux":
+        few, many = (
+            _peak([truth_path, *some, "--id=id"], "compare") for some in (paths[:2], paths)
+        )
+        yield "peak memory, 2 and 50 submissions with intervals", f"{few} and {many} MB", "flat"
+
+
+def _peak(paths: list[str], command: str = "score") -> str:
+    printed = subprocess.check_output([sys.executable, "-c", _PEAK, command, *paths])
     return f"{int(printed.split()[-1]) / 1e3:.0f}"
 
 
@@ -140,6 +177,8 @@ def rows() -> Iterator[Row]:
             yield _text(Path(name), labels)
         if find_spec("pyarrow"):
             yield _long(Path(name))
+        if find_spec("pandas"):
+            yield from _leaderboard(Path(name))
         yield _npy(Path(name))
         if sys.platform == "linux":
             yield from _peaks(Path(name))

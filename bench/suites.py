@@ -1,14 +1,15 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, drop_in, held, ranking, streaming, uncertainty
+from bench import counting, drop_in, held, published, ranking, streaming, uncertainty
 
 SUITES = {
     "counting": counting.CASES,
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
     "held": held.CASES,
+    "published": published.CASES,
     "drop_in": drop_in.CASES,
     "uncertainty": uncertainty.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["drop_in_sizes", "files", "scaling", "avx2", "footprint", "cluster"]
+TABLES = ["training", "drop_in_sizes", "files", "scaling", "avx2", "footprint", "cluster"]

@@ -74,7 +74,10 @@ def test_every_metric_in_every_form(problem, form, random):
             expected = dict(expected) | {
                 name: naive.metric(name, truth, scores, sample_weight=weights, **options)
                 for name in names
-                if "@" in name or options["from_logits"] or options["task"] == "multiclass"
+                if "@" in name
+                or name == "r_precision"
+                or options["from_logits"]
+                or options["task"] == "multiclass"
             }
     with always_renumbering(form == "renumbered"):
         found = fm.evaluate(truth, scores, names, sample_weight=weights, **options)

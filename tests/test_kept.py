@@ -73,7 +73,7 @@ def test_bins_give_points_of_the_exact_curves_and_the_best_of_them(from_logits, 
         return fm.evaluate(truth, scores, name, threshold=threshold, **options)
 
     np.testing.assert_allclose(scored("f1", evaluator.tune_thresholds()).per_label["f1"], best)
-    edges = 1 / (1 + np.exp(-np.arange(-8, 8, 0.5) - 0.1))
+    edges = 1 / (1 + np.exp(-np.arange(-8, 8, 0.5) - 1e-11))
     for name in "f1_macro", "f1_micro":
         common = evaluator.tune_thresholds(name, per_label=False)
         assert scored(name, common)[name] == pytest.approx(

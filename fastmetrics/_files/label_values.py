@@ -13,8 +13,7 @@ from fastmetrics._files.formats import split_spec
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.side import long_columns
 from fastmetrics._files.source import Source, decoding
-from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import Names, is_text, listed
+from fastmetrics._files.words import Names, is_number, is_text, listed
 from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._support.types import Array
@@ -34,8 +33,8 @@ class LabelValues:
 
     def for_labels(self, names: Sequence[str] | None, labels: int) -> Array:
         """By name where both have names, and otherwise by position."""
-        if self.is_keyed and (
-            not names or all(map(str.isdecimal, self.names or ())) > all(map(str.isdecimal, names))
+        if self.is_keyed and not (
+            names and (any(map(is_number, names)) or is_text([*(self.names or ())][1:]))
         ):
             names = [*map(str, range(labels))]
         if names and (self.is_keyed or real_names(self.names)) and labels > 1:
@@ -69,19 +68,15 @@ def read_label_values(reader: Reader, spec: str) -> LabelValues:
 def read_label_kinds(reader: Reader, spec: str) -> LabelValues:
     """A column of words: beside one of the labels' names or ids, or alone in the labels' order."""
     path, chosen = split_spec(spec)
-    file = reader.open(spec)
-    if (
-        isinstance(file, TextTable)
-        and file.doubt
-        and _KIND_HEADING.fullmatch(file.sample(file.width - 1)[0])
-    ):
-        file = file.reread(header=True)
+    file = reader.open(spec) if chosen else reader.open_without_header(spec)
     columns = long_columns(spec, file, chosen, ()).columns
     if len(columns) > 2:
         raise ValueError(f"{spec} has {len(columns)} columns. Choose two with {path}:LABEL,GROUP.")
     if chosen and len(columns) == 1 and columns[0] and file.width > 1:
         columns = [0, columns[0]]
     *names, kinds = (file.text(column)(0, file.rows) for column in columns)
+    if not file.names and _KIND_HEADING.fullmatch(kinds[0]):  # any other header is an unused label
+        names, kinds = [column[1:] for column in names], kinds[1:]
     return LabelValues(
         spec, kinds, tuple(names[0].tolist()) if names else None, is_keyed=bool(names)
     )

@@ -40,6 +40,12 @@ class Reader:
             return self._open(spec, role)
         return self.shelf.get((spec, role, self._is_trec), partial(self._open, spec, role))
 
+    def open_without_header(self, spec: str) -> File:
+        """Unless it is of a format that always has one."""
+        if parquet_parts(spec):
+            return self.open(spec)
+        return open_file(self._source(spec), None, Hints(header=False))
+
     def _open(self, spec: str, role: Role | None) -> File:
         flags, (path, member) = self.flags, split_spec(spec)
         if parts := parquet_parts(path):

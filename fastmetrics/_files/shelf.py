@@ -26,7 +26,8 @@ class Shelf:
         file, fields = self._files[key]
         vars(file).clear()
         vars(file).update(fields)
-        file.fit(file.rows)
+        if file.open_lines:
+            file.fit(file.rows)
         return file
 
     def _hold_contents(self, key: Hashable, file: Any) -> None:

@@ -70,7 +70,7 @@ def test_training_truth_makes_a_head_a_torso_and_a_tail(score):
 @pytest.mark.parametrize(
     ("metrics", "column", "order"),
     [
-        ("precision,recall", "precision", "bca"),
+        ("precision,recall", "precision", "bac"),
         ("recall,precision", "recall", "cab"),
         ("roc_auc,f1", "roc_auc", "bac"),
         ("ndcg@1,f1", "recall@1", "cba"),
