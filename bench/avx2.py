@@ -12,7 +12,8 @@ HASWELL = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in _FEATURES.split()),
 }
-_CASES = "^(Main, `f1|float|bfloat|Fortran|arg-max|weights|`precision@|`log_loss|`hit@|`lrap|`average_p|`roc_auc(`$|_micro|`, `bins))"
+_CASES = "^(Main, `f1|float|bfloat|Fortran|arg-max|weights|`precision@|`log_loss|"
+_CASES += "`hit@|`lrap|`average_p|`roc_auc(`$|_micro|`, `bins))"
 
 
 def runs_here() -> bool:

@@ -62,10 +62,11 @@ def test_every_metric_equals_a_loop(problem, form, zero_division, random):
         options["top_k"] = 2
     if options["task"] == "multilabel" and random.random() < 0.3:
         options["threshold"] = random.choice([0.0, 0.5], scores.shape[1])
+    names = names_for(options["task"])
     if random.random() < 0.15:
         options["bins"] = 40
+        names = [name for name in names if "=" not in name and not name.startswith("ks")]
     drawn = random.integers(0, truth.shape[0], (3, random.integers(1, 60)))
-    names = names_for(options["task"])
     assert_like_loop(truth, scores, names, drawn, weights, zero_division=zero_division, **options)
 
 

@@ -93,13 +93,17 @@ def _of_mappings(source: Source, field: str, key: list[str], is_truth: bool) -> 
     rows, lines, keys = [], [], []
     for line, record in _records(source):
         pairs = record.get(field)
-        if not (
-            isinstance(pairs, tuple) and all(isinstance(value, int | float) for _, value in pairs)
-        ):
+        if not isinstance(pairs, tuple):
             raise ValueError(
                 f"{source.path} has {pairs!r:.60} as {field!r:.60} on line {line}, which must map "
                 "each label to a number."
             )
+        for label, value in pairs:
+            if not isinstance(value, int | float):
+                raise ValueError(
+                    f"{source.path} has {'null' if value is None else repr(value):.60} for "
+                    f"{label!r:.60} on line {line}, which is not a number."
+                )
         rows.append(pairs)
         lines.append(line)
         keys += ["" if record.get(name) is None else str(record[name]).strip() for name in key]

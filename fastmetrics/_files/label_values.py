@@ -41,7 +41,10 @@ class LabelValues:
             known = Names(self.names or ())
             found = [known.find(name) for name in names]
             if missing := [name for name, at in zip(names, found, strict=True) if at is None]:
-                raise ValueError(f"{self.source} has no value, or several, for {listed(missing)}.")
+                raise ValueError(
+                    f"{self.source} has no value, or several, for {listed(missing)}. "
+                    f"The labels that it names are {listed(self.names or (), 4)}."
+                )
             return self.values[np.array(found)]
         if len(self.values) != labels:
             raise ValueError(
@@ -56,7 +59,8 @@ def read_label_values(reader: Reader, spec: str) -> LabelValues:
     file = side.file
     if 1 not in (file.rows, side.width):
         raise ValueError(
-            f"{spec} has {file.rows:,} rows of {side.width:,} numbers, not one a label."
+            f"{spec} has {file.rows:,} rows of {side.width:,} numbers, not one a label. It "
+            "needs one row under the labels' names, or lines of a label and then its number."
         )
     names = side.names if side.width > 1 else None
     if side.width == 1 and side.key is not None:

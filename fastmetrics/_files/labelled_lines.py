@@ -110,12 +110,13 @@ def _of_repository(
 
 
 def is_fasttext(head: list[str], suffix: str) -> bool:
-    first = next((line for line in head if line and not line.startswith("#")), "")
+    lines = [line for line in head if line and not line.startswith("#")]
+    if suffix in (".csv", ".tsv"):
+        lines = [line for line in lines[:1] if line.lstrip().startswith(_PREFIX)]
+    first = next((line for line in lines if _PREFIX in line), "")  # earlier rows may have no label
     if f",{_PREFIX}" in first or f";{_PREFIX}" in first:  # the columns of a table
         return False
-    return first.lstrip().startswith(_PREFIX) or (
-        f" {_PREFIX}" in first and suffix not in (".csv", ".tsv")
-    )
+    return f" {_PREFIX}" in f" {first.lstrip()}"
 
 
 def read_fasttext(source: Source, *, is_truth: bool) -> File:

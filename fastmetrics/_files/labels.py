@@ -17,6 +17,7 @@ from fastmetrics._files.words import (
     BOOLEANS,
     MISSING,
     Names,
+    composed,
     fold,
     is_number,
     is_whole,
@@ -227,11 +228,11 @@ def shared_names(columns: Sequence[LabelColumn]) -> tuple[str, ...]:
     names = list[str]()
     for column in columns:
         known = Names(names)
-        names += [
-            word
+        names += {
+            composed(word): word
             for word in column.words
             if known.find(word) is None
             and (not column.is_missing(word) or word.lower() in _ORDINARY_WORDS)
-        ]
+        }.values()
     numeric = all(map(is_number, names))
     return tuple(sorted(names, key=(lambda name: number(name) or 0.0) if numeric else None))

@@ -174,7 +174,10 @@ class _Table:
         )
 
     def _ends_titles(self, at: int) -> bool:
-        fields = self._records[at].fields
+        line, fields = self._records[at]
+        stands_apart = any(below.line > line + 1 for below in self._records[at + 1 : at + 2])
+        if stands_apart and not (self._is_value(fields[0]) or any(fields[1:])):
+            return False  # a spreadsheet pads a title with empty fields
         return bool(self._numeric) and self._is_row(fields) and not self._is_title(fields)
 
     def _is_title(self, fields: list[str]) -> bool:

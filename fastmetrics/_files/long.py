@@ -13,13 +13,14 @@ from fastmetrics._files.file import Doubt, File
 from fastmetrics._files.flags import Flags, Role
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.held import Column
+from fastmetrics._files.long_columns import order_columns
 from fastmetrics._files.matching import Matched
 from fastmetrics._files.quotes import shown
 from fastmetrics._files.reading import Reading
 from fastmetrics._files.rows import HEADER_FLAG
-from fastmetrics._files.side import Note, Side, find_key, long_columns
+from fastmetrics._files.side import Note, Side, long_columns
 from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import fold, is_number, listed
+from fastmetrics._files.words import composed, fold, is_number, listed
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.lists import sorted_lists
 from fastmetrics._inputs.matrix import Matrix, from_csr
@@ -29,11 +30,9 @@ from fastmetrics._support.types import MULTILABEL, Array
 
 _QRELS = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
 _RUN = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
-_TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
 _COLUMN_NAME = re.compile(
     r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
 )
-_RANK_NAME = re.compile(r"(?i)rank(ing)?|position")
 
 
 def is_trec(head: list[str]) -> bool:
@@ -70,34 +69,14 @@ def _of_small_numbers(cells: Any) -> _Coded | None:
 
 
 class LongTable:
-    def __init__(self, side: Side, key: str | None, *, is_trec: bool) -> None:
-        file, self.side = side.file, side
-        columns = list(side.columns)
-        if is_trec and file.width not in _TREC_COLUMNS:
-            raise ValueError(f"{side.name} has {file.width} columns, but qrels have 4 and runs 6.")
-        columns = list(_TREC_COLUMNS[file.width]) if is_trec else columns
-        if key and (found := find_key(file, key)) and found.columns:
-            columns = [
-                found.columns[0],
-                *(column for column in columns if column != found.columns[0]),
-            ]
-        if len(columns) not in (2, 3):
-            has = listed([file.names[column] for column in columns]) if file.names else len(columns)
-            raise ValueError(
-                f"{side.name} has the columns {has}, but a long table has a key, a label and "
-                f"perhaps a value. Choose them with {file.path}:KEY,LABEL,VALUE."
-            )
-        if len(columns) == 3 and file.names and _RANK_NAME.fullmatch(file.names[columns[2]]):
-            raise ValueError(
-                f"{side.name} has {file.names[columns[2]]!r}, but a higher value must be better. "
-                f"Choose a score with {file.path}:KEY,LABEL,SCORE; or without a value, each key's "
-                "lines are taken as best first."
-            )
-        side.columns, side.cells = columns, "long"
+    def __init__(self, side: Side) -> None:
+        file, columns, self.side = side.file, side.columns, side
         keys, labels, *values = file.whole_columns(columns[:2], columns[2:])
         with ThreadPoolExecutor(2) as pool:
             self.keys, self.labels = pool.map(self._coded, (keys, labels), columns[:2])
         self.values: Array | None = values[0] if values else None
+        if not self.labels.words:
+            raise ValueError(f"{side.name} is empty: no line has a label.")
 
     def _coded(self, cells: Any, column: int) -> _Coded:
         if hasattr(cells, "cast") and (coded := _of_small_numbers(cells)):
@@ -106,6 +85,8 @@ class LongTable:
             cells = cells.cast("string")
         codes, found = factorize(cells, self.side.name)
         words = [shown(word.strip()) for word in found]
+        if column != self.side.columns[0]:
+            words = list(map(composed, words))
         if words != list(found):
             recoded, words = (array.tolist() for array in number_text(np.array(words, object)))
             codes = np.array([*recoded, -1], np.int32)[codes]
@@ -201,6 +182,7 @@ def long_vocabulary(
 ) -> tuple[str, ...]:
     """Ties go to the earlier label, so TREC's documents descend, as they do in trec_eval."""
     if names:
+        names = tuple(map(composed, names))
         known = set(names)
         for table, word in (
             (t, word) for t in tables for word in t.labels.words if word not in known
@@ -229,7 +211,7 @@ def read_long(
     files = {spec: open_file(spec, roles.get(spec, "truth")) for spec in [*specs, *others] if spec}
     headings = {fold(name) for file in files.values() for name in file.names or ()}
 
-    def table(spec: str) -> LongTable:
+    def side_of(spec: str) -> Side:
         file = files[spec]
         if isinstance(file, TextTable) and file.doubt:
             first = [*map(fold, file.layout.sample[0])]
@@ -240,9 +222,11 @@ def read_long(
         side = reading.sides[spec] = long_columns(
             spec, file, split_spec(spec)[1], flags.ignore_columns
         )
-        return LongTable(side, flags.id, is_trec=is_trec)
+        return side
 
-    tables = [*map(table, specs)]
+    sides = {spec: side_of(spec) for spec in files}
+    order_columns([*sides.values()], flags.id, is_trec=is_trec)
+    tables = [LongTable(sides[spec]) for spec in specs]
     truth, *models = tables
     for each in tables:
         each.check_header([other for other in tables if other is not each])
@@ -253,7 +237,8 @@ def read_long(
     )
     for model in models:
         _remark_on_keys(note, model.side.name, model.keys.words, rows)
-    train, exclude = (spec and table(spec) for spec in others)
+        _remark_on_spelling(note, truth, model)
+    train, exclude = (spec and LongTable(sides[spec]) for spec in others)
     matched = Matched(
         truth.matrix(rows, columns, is_truth=True),
         [model.matrix(rows, columns, is_truth=False) for model in models],
@@ -289,3 +274,14 @@ def _remark_on_keys(note: Note, name: str, found: Sequence[str], rows: Mapping[s
         note(f"{name}: left out {len(others):,} keys that the truth lacks: {listed(others, 3)}.")
     if lacking := len(rows) - len(found) + len(others):
         note(f"{name} has no line for {lacking:,} of the truth's keys, which so predict nothing.")
+
+
+def _remark_on_spelling(note: Note, truth: LongTable, model: LongTable) -> None:
+    """Ids of documents and videos do differ just by case, so such labels are not merged."""
+    unscored = {word.casefold(): word for word in {*truth.labels.words} - {*model.labels.words}}
+    for word in model.labels.words if unscored else ():
+        if true := unscored.get(word.casefold()):
+            return note(
+                f"{true!r:.60} in {truth.side.name} and {word!r:.60} in {model.side.name} differ "
+                "only by case, and are scored as two labels."
+            )

@@ -167,7 +167,11 @@ def long_columns(name: str, file: File, chosen: str | None, ignored: Sequence[st
         for column in file.index
         if not (file.names and file.names[column]) or file.names[column].startswith("Unnamed")
     }
+    if file.width - len(left_out) > 2:
+        names = enumerate(file.names or ())
+        left_out |= {at: "text" for at, name in names if at > 1 and REMARK_NAME.fullmatch(name)}
     columns = [find_column(file, column) or 0 for column in wanted]
+    left_out = {column: why for column, why in left_out.items() if column not in columns}
     return Side(
         name,
         file,

@@ -58,9 +58,14 @@ def are_keys(cells: Sequence[str]) -> bool:
     return len(set(cells)) == len(cells) < 2 * plausible
 
 
+def composed(name: str) -> str:
+    """An accent may be saved as a character of its own, which looks no different."""
+    return unicodedata.normalize("NFC", name)
+
+
 def fold(name: str) -> str:
     """The same for spellings that differ only in case, outer spaces, or a final `.0`."""
-    name = unicodedata.normalize("NFC", name).strip().casefold()
+    name = composed(name).strip().casefold()
     return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0*", name) else name
 
 

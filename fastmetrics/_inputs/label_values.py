@@ -21,8 +21,11 @@ def parse_label_weights(given: Data, option: str) -> Array | dict[str, float] | 
     elif is_instance(given, "pandas", "Series") and given.index.dtype.kind not in "iu":
         names = name_tuple(given.index) if given.index.is_unique else None
     weights = as_dense(given, option).astype(np.float64)
-    if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
-        raise ValueError(f"{option} must have one finite weight of at least 0 a label.")
+    rule = f"{option} must have one finite weight of at least 0 a label"
+    if weights.ndim != 1:
+        raise ValueError(f"{rule}, but its shape is {weights.shape}.")
+    for at in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1].tolist():
+        raise ValueError(f"{rule}, but has {weights[at]} for label {names[at] if names else at!r}.")
     return weights if names is None else dict(zip(names, weights.tolist(), strict=True))
 
 

@@ -144,6 +144,36 @@ def test_long_tables(score):
     assert found.metrics == right(sample_weight=np.arange(12))
 
 
+@pytest.mark.parametrize(
+    ("truth", "scores", "flags"),
+    [
+        ("id,item\n1,2\n2,1\n1,3\n", "score,item,id\n0.9,3,1\n0.8,3,2\n", ""),
+        ("item,id\n2,1\n1,2\n3,1\n", "id,item,score\n1,3,0.9\n2,3,0.8\n", ""),
+        ("user,item\n1,2\n2,1\n1,3\n", "item,user\n3,1\n3,2\n", "--id user"),
+        ("id,item,Remarks\na,x,seen\nb,y,\n", "A run,,\n,,\nid,item,score\na,x,0.5\nb,x,0.5\n", ""),
+        ("id,item\na,caf\xe9\nb,tea\n", "id,item\na,cafe\u0301\nb,caf\xe9\n", ""),
+    ],
+)
+def test_long_tables_as_people_save_them(score, truth, scores, flags):
+    found = score(truth, scores, "--long", "--metrics=hit@1", *flags.split())
+    assert found.metrics == {"hit@1": 0.5}
+
+
+def test_long_tables_that_have_two_readings(score):
+    truth, scores = "user,item\n1,2\n2,1\n1,3\n", "item,user\n3,1\n3,2\n"
+    score(truth, scores, "--long").refused("which are the key and the label", ":KEY,LABEL")
+    chosen = Path("truth.csv:user,item"), Path("scores.csv:user,item")
+    assert score(*chosen, "--long", "--metrics=hit@1").metrics == {"hit@1": 0.5}
+    assert "only by case" in score("id,item\na,Cat\n", "id,item\na,cat\na,dog\n", "--long").error
+    score(truth, "user,item,score\n1,,0.5\n", "--long").refused("no line has a label")
+
+
+def test_a_first_line_without_labels_is_a_row_of_fasttext(score):
+    truth = save("t.txt", "nothing, really\n__label__caf\xe9 x\n__label__cafe\u0301 __label__b y\n")
+    found = score(truth, save("s.txt", "__label__caf\xe9\n" * 3), "--metrics=precision@1")
+    assert (found.metrics, found.json["labels"]) == ({"precision@1": 2 / 3}, 2)
+
+
 def test_the_keys_of_a_long_table_are_text(score, any_parser):
     truth, scores = "id,label\n1,3\n01,2\n0,3\n", "id,label,score\n01,2,1\n1,3,1\n0,03,1\n"
     assert score(truth, scores, "--long", "--metrics=hit@1").metrics == {"hit@1": 2 / 3}
@@ -182,6 +212,7 @@ def test_one_class_a_row(score):
         ("s.jsonl", '{"scores": {"a": 1}}\n{"scores": {"a"\n', "not JSON on line 2"),
         ("s.txt", "0 1:0.5\n1 0:0.2\n2 1:1\n", "starts with its own number"),
         ("s.jsonl", '{"scores": {"a": 1, "a": 0}}\n', "'a' twice"),
+        ("s.jsonl", '{"scores": {"a": 1, "b": null}}\n', "null for 'b' on line 1"),
         ("s.jsonl", '{"labels": [1], "scores": [1]}\n', "s.jsonl:FIELD"),
     ],
 )

@@ -85,8 +85,9 @@ def test_the_truth_is_parsed_once_and_submissions_are_let_go(board):
 
     def counted(lines):
         reads.append(lines._source.path)
-        alive.add(lines)
-        gc.collect()
+        if lines not in alive:
+            alive.add(lines)
+            gc.collect()
         most.append(sum("entries" in other._source.path for other in alive))
         return chunks(lines)
 

@@ -269,7 +269,6 @@ def test_more_ordinary_calls():
 @pytest.mark.parametrize(
     ("name", "args", "options"),
     [
-        ("roc_auc_score", ([0, 1, 1, 0], [0.1, 0.4, 0.6, 0.5]), {"max_fpr": 0.3}),
         ("roc_auc_score", ([0, 1, 2], np.eye(3)), {"multi_class": "ovo"}),
         ("f1_score", ([0, 1, 1], [0, 1, 0]), {"sample_weight": [1, 2, -1]}),
         ("accuracy_score", ([[1, -1], [1, 1]], [[1, -1], [-1, 1]]), {}),

@@ -1,6 +1,6 @@
 """Each row's precision and recall at every threshold, from one histogram of its scores."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.simd import (
     READ_AHEAD,
+    Vector,
     bitmask,
     convert,
     first_bits,
@@ -16,6 +17,7 @@ from fastmetrics._jit.simd import (
     load,
     load_padded,
     prefetch,
+    reinterpret,
     scratch,
     splat,
     store,
@@ -43,6 +45,16 @@ class Grid(NamedTuple):
 
 
 @inlined
+def _levels(given: Vector, dtype: Any, strict: int) -> Vector:
+    """How many hundredths below 1 each probability reaches. Only the nearest is in doubt."""
+    chances = where(given > 0, where(given < 1, given, 1), 0)
+    nearest = truncate(chances * 100 + 0.5)
+    cuts = convert(nearest, dtype) / 100
+    levels = where(chances > cuts if strict else chances >= cuts, nearest, nearest - 1)
+    return where(levels < 0, 0, where(levels > THRESHOLDS, THRESHOLDS, levels))
+
+
+@inlined
 def _add_row(false: Array, true: Array, weight: float, sums: Array) -> None:
     """From the cells of each level. Nothing is subtracted, so an empty sum is exactly 0."""
     missed = found = wrong = 0.0
@@ -63,6 +75,18 @@ def _add_row(false: Array, true: Array, weight: float, sums: Array) -> None:
     sums[ROWS, 0] += weight
 
 
+@inlined
+def _count(places: Array, size: int, tables: Array) -> None:
+    """Eight places are read ahead, since some CPUs hold a load until earlier stores are placed."""
+    for at in range(0, size - 7, 8):
+        run = places[at : at + 8]
+        eight = run[0], run[1], run[2], run[3], run[4], run[5], run[6], run[7]
+        for place in eight:
+            tables[place] += 1
+    for at in range(size // 8 * 8, size):
+        tables[places[at]] += 1
+
+
 @kernel("sums")
 def sweep_rows(
     thread: int,
@@ -73,21 +97,24 @@ def sweep_rows(
     indices: Array | None,
     weights: Array | None,
     label_weights: Array | None,
-    grid: Grid,
+    grid: Grid | None,
+    strict: int,
     zero: Array,
     sums: Array,
 ) -> int:
-    """Adds to `sums[thread, quantity, threshold]`, and flags what is no probability.
+    """Adds to `sums[run of rows, quantity, threshold]`, and flags what is no probability.
 
-    `zero` has the type to count in. A label of negative weight does not exist.
+    Without a grid, the cuts are the hundredths in the scores' type. `zero` has the type to count
+    in. A label of negative weight does not exist.
     """
-    start, steps_per_unit, below, cuts = grid
-    tables, places = scratch(_HISTOGRAMS, zero.dtype), scratch(_TILE, np.int32)
-    reached = scratch(_TABLE, np.float64)
+    tables, places = scratch(_HISTOGRAMS, zero.dtype), scratch(_TILE, np.uint32)
+    reached, faults = scratch(_TABLE, np.float64), 0
     copy = (lane_numbers(splat(np.int32(0), _LANES)) & (_COPIES - 1)) * _TABLE
-    tables[:], mine, faults = 0, sums[thread], 0
-    first, last = share(len(indptr) - 1, thread, threads)
-    for row in range(first, last):
+    tables[:] = 0
+    rows = len(indptr) - 1
+    run = (rows + len(sums) - 1) // len(sums)
+    first, last = share(len(sums), thread, threads)
+    for row in range(first * run, min(rows, last * run)):
         begin, end, has_true = indptr[row], indptr[row + 1], 0
         for tile in range(begin, end, _TILE):
             size, suspects, outside = min(_TILE, end - tile), 0, 0
@@ -98,32 +125,43 @@ def sweep_rows(
                     load_padded(scores, tile + at, _LANES),
                     load_padded(truth, tile + at, _LANES),
                 )
-                inside = first_bits(size - at)
+                inside, trues = first_bits(size - at), bitmask(true != 0)
                 suspects |= bitmask((given != given) | (true > 1)) & inside
                 outside |= bitmask((given < 0) | (given > 1)) & inside
-                has_true |= bitmask(true != 0) & inside
-                step = (convert(given, np.float32) - np.float32(start)) * np.float32(steps_per_unit)
-                step = where(step > 0, step, 0)
+                has_true |= trues & inside
                 table = where(true != 0, copy + _LEVELS, copy)
-                store(places, at, truncate(where(step < GRID - 1, step, GRID - 1)) + table * GRID)
-            faults |= (SUSPECT if suspects else 0) | (NOT_PROBABILITY if outside else 0)
-            for at in range(np.uint64(size)):
-                place, score = np.uint32(places[at]), scores[np.uint64(tile) + at]
-                step = place & np.uint32(GRID - 1)
-                level = np.uint64(place // np.uint32(GRID) + below[step] + (score >= cuts[step]))
-                if label_weights is None:
-                    tables[level] += 1
+                if grid is None:
+                    place = table + _levels(given, scores.dtype, strict)
                 else:
+                    step = (convert(given, np.float32) - np.float32(grid[0])) * np.float32(grid[1])
+                    step = where(step > 0, step, 0)
+                    place = table * GRID + truncate(where(step < GRID - 1, step, GRID - 1))
+                store(places, at, reinterpret(place, np.uint32))
+            faults |= (SUSPECT if suspects else 0) | (NOT_PROBABILITY if outside else 0)
+            if grid is not None:
+                for at in range(np.uint64(size)):
+                    coded, score = np.uint64(places[at]), scores[np.uint64(tile) + at]
+                    in_grid = coded % np.uint64(GRID)
+                    places[at] = (
+                        coded // np.uint64(GRID)
+                        + grid[2][in_grid]
+                        + np.uint64(score >= grid[3][in_grid])
+                    )
+            if label_weights is None:
+                _count(places, size, tables)
+            else:
+                for at in range(np.uint64(size)):
                     cell = np.uint64(tile) + at
-                    label = cell - np.uint64(begin) if indices is None else np.uint64(indices[cell])
-                    weight = label_weights[label]
-                    tables[level] += weight if weight > 0 and score == score else 0
+                    weight = label_weights[
+                        cell - np.uint64(begin) if indices is None else np.uint64(indices[cell])
+                    ]
+                    tables[places[at]] += max(weight, 0.0)
         if label_weights is not None and has_true:
             has_true = 0
-            for cell in range(begin, end):
+            for entry in range(begin, end):
                 if (
-                    truth[cell]
-                    and label_weights[cell - begin if indices is None else indices[cell]] >= 0
+                    truth[entry]
+                    and label_weights[entry - begin if indices is None else indices[entry]] >= 0
                 ):
                     has_true = 1
                     break
@@ -134,7 +172,6 @@ def sweep_rows(
             store(reached, at, convert(total, np.float64))
         tables[:] = 0
         if has_true:
-            _add_row(
-                reached[:_LEVELS], reached[_LEVELS:], 1.0 if weights is None else weights[row], mine
-            )
+            weight = 1.0 if weights is None else weights[row]
+            _add_row(reached[:_LEVELS], reached[_LEVELS:], weight, sums[row // run])
     return faults

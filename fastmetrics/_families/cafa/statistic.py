@@ -14,7 +14,7 @@ from fastmetrics._engine.totals import Sums, Totals
 from fastmetrics._families.cafa.kernels import GRID, ROWS, THRESHOLDS, Grid, sweep_rows
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import is_float
+from fastmetrics._inputs.dtypes import is_float, is_half
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for
@@ -23,6 +23,7 @@ SWEEP = "threshold_sweep"
 HUNDREDTHS = np.arange(1, THRESHOLDS + 1) / 100
 _SHAPE = ROWS + 1, THRESHOLDS
 _ROWS_AT_ONCE = 1 << 16  # longer sums would drift
+_MOST_RUNS, _WORK_OF_A_RUN = 64, 1 << 18  # of rows, summed apart so that threads change no digit
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,13 @@ class _Sweeping:
                 np.dtype(np.float64),
                 replace(cells, scores=cells.scores.astype(np.float64)),
             )
-        grid = _grid(given_type, cells.scores.dtype, threshold.strict, threshold.from_logits)
-        threads = threads_for(
-            piece.batch.options.threads, 16 * len(cells.scores) + 1000 * len(cells)
-        )
-        sums = np.zeros((threads, _SHAPE[0], THRESHOLDS + SPARE))
+        grid = None
+        if threshold.from_logits or is_half(given_type):
+            grid = _grid(given_type, cells.scores.dtype, threshold.strict, threshold.from_logits)
+        work = 16 * len(cells.scores) + 1000 * len(cells)
+        runs = min(_MOST_RUNS, 1 + work // _WORK_OF_A_RUN)
+        threads = min(runs, threads_for(piece.batch.options.threads, work))
+        sums = np.zeros((runs, _SHAPE[0], THRESHOLDS + SPARE))
         zero = np.zeros(1, np.int32 if self._weights is None else np.float64)
         faults = sweep_rows(
             threads,
@@ -88,6 +91,7 @@ class _Sweeping:
             cells.weights,
             self._weights,
             grid,
+            int(threshold.strict),
             zero,
             sums,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.dask import blocks_here, measure_anywhere
 from fastmetrics._engine.passes import totals_of
-from fastmetrics._engine.pieces import PIECE_ROWS, pieces_of
+from fastmetrics._engine.pieces import pieces_of
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.ranking.comparable import comparable, in_scope
@@ -17,13 +17,14 @@ from fastmetrics._families.ranking.formulas import POOLED, Pivots, Ranking, roc_
 from fastmetrics._families.ranking.kernels.influence import (
     BUCKETS_PER_PIVOT,
     Guide,
-    sum_terms,
+    look_up_terms,
     tabulate_terms,
 )
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 
@@ -65,20 +66,17 @@ def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> In
     )
     summing = _Summing(pivots, guide, terms, options.threads)
     of_rows = np.zeros(batch.truth.rows)
-    for block in blocks_here(batch):
-        for piece in pieces_of(batch, block, PIECE_ROWS):
-            for ranked, which in (
-                comparable(piece.cells, batch.task, options) if len(piece.cells) else ()
-            ):
-                found = summing.of_rows(in_scope(ranked, scope, first.layout))
-                if ranked.weights is not None:
-                    found *= ranked.weights
-                is_whole = len(found) == len(piece.block)
-                of_rows[
-                    slice(piece.block.first_row, piece.block.first_row + len(found))
-                    if is_whole
-                    else piece.rows.numbers[which]
-                ] = found
+    most_rows = piece_rows(8 if batch.scores.sparse else batch.scores.columns)
+    pieces = (piece for block in blocks_here(batch) for piece in pieces_of(batch, block, most_rows))
+    for piece in (piece for piece in pieces if len(piece.cells)):
+        for ranked, which in comparable(piece.cells, batch.task, options):
+            found, start = (
+                summing.of_rows(in_scope(ranked, scope, first.layout)),
+                piece.block.first_row,
+            )
+            is_whole = len(found) == len(piece.block)
+            rows = slice(start, start + len(found)) if is_whole else piece.rows.numbers[which]
+            of_rows[rows] = found if ranked.weights is None else found * ranked.weights
     return Influence(state, of_rows)
 
 
@@ -93,21 +91,27 @@ class _Summing(NamedTuple):
     most_threads: int | None
 
     def of_rows(self, cells: Cells) -> Array:
-        sums = self._sum(cells.truth, cells.scores, len(cells), cells.sparse_indptr, cells.indices)
-        if cells.indices is None or not cells.width:
-            return sums
-        series = np.arange(len(self.pivots.starts) - 1)
+        series = np.arange(len(self.pivots.starts) - 1, dtype=np.int32)
+        if cells.indices is None:
+            owners = np.tile(series, len(cells)) if len(series) > 1 else None
+            found = self._of_cells(cells.truth, cells.scores, owners)
+            return found if cells.labels == 1 else found.reshape(len(cells), -1).sum(axis=1)
+        owners = cells.indices if len(series) > 1 else None
+        found, rows = (
+            self._of_cells(cells.truth, cells.scores, owners),
+            cells.rows_of(np.arange(len(cells.scores))),
+        )
         false, absent = np.zeros(len(series), np.uint8), np.full(len(series), cells.absent_score)
-        if_absent = self._sum(false, absent, len(series), None, series)
-        if len(series) == 1:
-            return sums + if_absent * cells.absent()
-        rows = cells.rows_of(np.arange(len(cells.indices)))
-        return sums + if_absent.sum() - np.bincount(rows, if_absent[cells.indices], len(cells))
+        if_absent = self._of_cells(false, absent, series) * bool(cells.width)
+        if owners is None:
+            return np.bincount(rows, found, len(cells)) + if_absent * cells.absent()
+        return np.bincount(rows, found - if_absent[owners], len(cells)) + if_absent.sum()
 
-    def _sum(
-        self, truth: Array, scores: Array, rows: int, indptr: Array | None, indices: Array | None
-    ) -> Array:
-        sums, threads = np.empty(rows), threads_for(self.most_threads, BYTES_PER_CELL * len(scores))
-        among = self.pivots.starts, self.pivots.values, self.guide, self.terms
-        sum_terms(threads, truth, scores, indptr, indices, *among, sums)
-        return sums
+    def _of_cells(self, truth: Array, scores: Array, owners: Array | None) -> Array:
+        found, threads = (
+            np.empty(len(scores)),
+            threads_for(self.most_threads, BYTES_PER_CELL * len(scores)),
+        )
+        among = self.pivots.starts, self.pivots.values, self.guide, self.terms.ravel()
+        look_up_terms(threads, truth, scores, owners, *among, found)
+        return found

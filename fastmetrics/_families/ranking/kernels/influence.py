@@ -7,9 +7,10 @@ import numpy as np
 from fastmetrics._families.ranking.kernels.pivots import tallies_at
 from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.simd import scratch
 from fastmetrics._support.types import Array
 
-BUCKETS_PER_PIVOT = 2
+BUCKETS_PER_PIVOT, _TILE = 2, 256
 
 
 class Guide(NamedTuple):
@@ -56,12 +57,13 @@ def tabulate_terms(
             term[1] = if_false * ((trues + found / 2) * per_true - auc)
             term[2] = if_true * (1 - (falses + level / 2) * per_false - auc)
             trues, falses = trues + found, falses + level + below
-        # The scale leaves out the ends, which may be infinite or far from the rest.
+        # The scale leaves out ends that are infinite, or far from the rest.
         margin, buckets = (end - begin) // 256, BUCKETS_PER_PIVOT * (end - begin)
-        lowest, highest = (
-            np.float64(pivots[min(end - 1, begin + 1 + margin)]),
-            np.float64(pivots[max(begin, end - 2 - margin)]),
-        )
+        lowest = np.float64(pivots[min(end - 1, begin + 1 + margin)])
+        highest = np.float64(pivots[max(begin, end - 2 - margin)])
+        width = highest - lowest
+        lowest = max(lowest - width, np.float64(pivots[begin]))
+        highest = min(highest + width, np.float64(pivots[max(begin, end - 2)]))
         is_spread = -1e300 < lowest < highest - 1e-290 < 1e300
         lowest, scale = (lowest, buckets / (highest - lowest)) if is_spread else (0.0, 1.0)
         scales[series, 0], scales[series, 1] = lowest, scale
@@ -74,49 +76,54 @@ def tabulate_terms(
     return 0
 
 
-@kernel("sums")
-def sum_terms(
+@kernel("found")
+def look_up_terms(
     thread: int,
     threads: int,
     truth: Array,
     scores: Array,
-    indptr: Array | None,
-    indices: Array | None,
+    owners: Array | None,
     starts: Array,
     pivots: Array,
     guide: Guide,
     terms: Array,
-    sums: Array,
+    found: Array,
 ) -> int:
-    """Each row's sum over its cells that are not NaN. Without `indptr`, rows have one length."""
+    """Each cell's term, or 0 for NaN. Without `owners`, all are of one series.
+
+    A tile goes through each step in turn, so that its misses of the cache overlap.
+    """
     scales, firsts = guide
-    width, step = len(scores) // len(sums), np.int64(len(starts) > 2)
-    first, last = share(len(sums), thread, threads)
-    for row in range(first, last):
-        begin = row * width if indptr is None else indptr[row]
-        end, total = begin + width if indptr is None else indptr[row + 1], 0.0
-        for cell in range(begin, end):
-            score = scores[np.uint64(cell)]
-            if score != score:
-                continue
-            series = np.uint64(
-                step * (cell - begin if indices is None else indices[np.uint64(cell)])
+    places, stops = scratch(_TILE, np.uint64), scratch(_TILE, np.uint64)
+    first, last = share(len(scores), thread, threads)
+    for tile in range(first, last, _TILE):
+        given, size = scores[tile:], np.uint64(min(_TILE, last - tile))
+        for at in range(size):
+            series = 0 if owners is None else owners[tile + np.int64(at)]
+            start, score = starts[series], given[at]
+            buckets = BUCKETS_PER_PIVOT * (starts[series + 1] - start)
+            bucket = _bucket(
+                score if score == score else 0, scales[series, 0], scales[series, 1], buckets
             )
-            start = starts[series]
-            buckets = BUCKETS_PER_PIVOT * (starts[series + np.uint64(1)] - start)
-            bucket = _bucket(score, scales[series, 0], scales[series, 1], buckets)
-            bucket += BUCKETS_PER_PIVOT * start + np.int64(series)
-            at = start + firsts[np.uint64(bucket)]
-            at += pivots[np.uint64(at)] < score
-            at += pivots[np.uint64(at)] < score
-            if pivots[np.uint64(at)] < score:
-                stop = start + firsts[np.uint64(bucket + 1)]
-                while at < stop:
-                    middle = (at + stop) >> 1
-                    is_below = pivots[np.uint64(middle)] < score
-                    at, stop = (middle + 1, stop) if is_below else (at, middle)
-            total += terms[
-                np.uint64(at), np.uint64((pivots[np.uint64(at)] == score) + truth[np.uint64(cell)])
-            ]
-        sums[row] = total
+            bucket += BUCKETS_PER_PIVOT * start + series
+            places[at], stops[at] = (
+                start + firsts[np.uint64(bucket)],
+                start + firsts[np.uint64(bucket + 1)],
+            )
+        for at in range(size):
+            place, score = places[at], given[at]
+            place += np.uint64(pivots[place] < score)
+            places[at] = place + np.uint64(pivots[place] < score)
+        for at in range(size):
+            place, stop, score = places[at], stops[at], given[at]
+            if pivots[place] < score:
+                while place < stop:
+                    middle = (place + stop) >> np.uint64(1)
+                    is_below = pivots[middle] < score
+                    place, stop = (middle + np.uint64(1), stop) if is_below else (place, middle)
+            places[at] = np.uint64(3) * place + np.uint64(pivots[place] == score)
+        true, out = truth[tile:], found[tile:]
+        for at in range(size):
+            term = terms[places[at] + true[at]]
+            out[at] = term if given[at] == given[at] else 0.0
     return 0
