@@ -15,7 +15,7 @@ STEPS = {
     "test": [
         [*INSTALL, "torch==2.13.0"],
         [*INSTALL, "-e", ".[test]"],
-        ["python", "-m", "pytest", "-n", "2"],
+        ["python", "-m", "pytest", "-n", "2", "--dist", "worksteal"],
     ],
 }
 

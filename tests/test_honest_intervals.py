@@ -154,3 +154,9 @@ def test_groups_of_images_and_of_dask_frames():
 def test_what_cannot_be_done_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         fm.bootstrap([0, 1, 0, 1], [0.1, 0.9, 0.4, 0.3], **options)
+
+
+@pytest.mark.parametrize("truth", [[0, 0, 0], [1, 1, 1]])
+def test_one_class_has_no_interval(truth):
+    found = fm.bootstrap(truth, [0.1, 0.2, 0.3], ["roc_auc"], method="delong")["roc_auc"]
+    assert np.isnan(found).all()

@@ -53,7 +53,7 @@ def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> In
                 pivots, totals_of(counting, among)[scope].table, options.threads
             )
             cells = np.array(counts[:2]) / size
-        factors *= np.sqrt(cells / np.maximum(1, cells - 1))  # which makes the variance unbiased
+        factors *= np.sqrt(np.maximum(1, cells) / np.maximum(1, cells - 1))  # to be unbiased
         if len(auc) == 1 and cells.min() < 2:
             factors[:] = np.nan
 
