@@ -1,6 +1,7 @@
 """Seeded calls give scikit-learn's values, types, warnings and errors, and are not handed over."""
 
 import inspect
+import re
 import warnings
 
 import numpy as np
@@ -78,6 +79,8 @@ def assert_same(found, expected, tolerance):
             assert_same(*pair, tolerance)
     elif isinstance(expected, float | np.ndarray):
         np.testing.assert_allclose(found, expected, tolerance, tolerance, strict=True)
+    elif isinstance(expected, Exception) and " among {" in str(expected):  # a set has no order
+        assert sorted(re.findall(r"\w+", str(found))) == sorted(re.findall(r"\w+", str(expected)))
     else:
         assert str(found) == str(expected)
 
