@@ -25,7 +25,8 @@ def draw_report(rows: int = 20_000, labels: int = 3_000) -> None:
 
 def draw_speed() -> None:
     """From the published table, so that the two cannot differ."""
-    table = (DOCS / "performance.md").read_text(encoding="utf-8").replace("`", "")
+    table = (DOCS / "performance.md").read_text(encoding="utf-8")
+    table = re.sub(r"[`*]", "", table)
     (row,) = re.findall(r"^\| Main, f1_metric \| (.*?) \|", table, re.MULTILINE)
     time, in_r, *peers = (figure.rsplit(" ", 1) for figure in row.split(", "))
     ours = float(time[0])

@@ -13,7 +13,7 @@ from tests.support import FLOATS, around, assert_values, randoms, small_blocks, 
 
 @given(randoms, around(2, 8, 70, 1100), around(2, 32, 512), st.sampled_from(FLOATS), st.data())
 def test_products_and_sums(random, rows, labels, dtype, data):
-    truth = random.random((rows if labels < 99 else rows % 100, labels)) < 0.4
+    truth = random.random((rows if labels < 99 else 1 + rows % 100, labels)) < 0.4
     truth = np.vstack([truth, ~truth])
     choices = [tied_scores(random, truth.shape).clip(0, 1), random.random(truth.shape), ~truth]
     scores = choices[data.draw(st.integers(0, 2))].astype(dtype)
