@@ -48,6 +48,11 @@ class _Coded(NamedTuple):
     codes: Array
     words: list[str]
 
+    def places_in(self, places: Mapping[str, int]) -> Array:
+        """Of each line's word, or -1."""
+        found = map(places.get, self.words, itertools.repeat(-1))
+        return np.fromiter(itertools.chain(found, [-1]), np.int32)[self.codes]
+
 
 def _of_small_numbers(cells: Any) -> _Coded | None:
     """A table over such numbers is several times as quick as hashing them. `007` is not one."""
@@ -126,15 +131,13 @@ class LongTable:
         self, rows: Mapping[str, int], columns: Mapping[str, int], *, is_truth: bool
     ) -> Matrix:
         """Lines whose key or label is not among these are left out."""
-        row, column = (
-            np.array([*(places.get(word, -1) for word in coded.words), -1], np.int32)[coded.codes]
-            for places, coded in ((rows, self.keys), (columns, self.labels))
-        )
+        row, column = self.keys.places_in(rows), self.labels.places_in(columns)
         lines = None
         if min(row.min(), column.min()) < 0:
             lines = np.flatnonzero((row >= 0) & (column >= 0))
-        if (np.diff(row if lines is None else row[lines]) < 0).any():
-            order = np.argsort(row if lines is None else row[lines], kind="stable")
+        kept = row if lines is None else row[lines]
+        if (kept[1:] < kept[:-1]).any():
+            order = np.argsort(kept, kind="stable")
             lines = order if lines is None else lines[order]
         row, column = (row, column) if lines is None else (row[lines], column[lines])
         indptr = row.searchsorted(np.arange(len(rows) + 1, dtype=np.int32))
@@ -232,9 +235,7 @@ def read_long(
         each.check_header([other for other in tables if other is not each])
     truth.keys = _as_they_come(truth.keys)
     names = long_vocabulary(tables, flags.label_names, is_trec=is_trec)
-    rows, columns = (
-        {word: at for at, word in enumerate(words)} for words in (truth.keys.words, names)
-    )
+    rows, columns = _numbered(truth.keys.words), _numbered(names)
     for model in models:
         _remark_on_keys(note, model.side.name, model.keys.words, rows)
         _remark_on_spelling(note, truth, model)
@@ -246,13 +247,15 @@ def read_long(
         names,
     )
     if isinstance(train, LongTable):
-        matched.train = train.matrix(
-            {word: at for at, word in enumerate(train.keys.words)}, columns, is_truth=True
-        )
+        matched.train = train.matrix(_numbered(train.keys.words), columns, is_truth=True)
     if isinstance(exclude, LongTable):
         matched.exclude = exclude.matrix(rows, columns, is_truth=True)
     reading.rows_matched_by, reading.labels_matched_by = "key", "name"
     return matched, Column(specs[0], truth.keys.words)
+
+
+def _numbered(words: Sequence[str]) -> dict[str, int]:
+    return dict(zip(words, itertools.count()))
 
 
 def _as_they_come(coded: _Coded) -> _Coded:
@@ -278,7 +281,8 @@ def _remark_on_keys(note: Note, name: str, found: Sequence[str], rows: Mapping[s
 
 def _remark_on_spelling(note: Note, truth: LongTable, model: LongTable) -> None:
     """Ids of documents and videos do differ just by case, so such labels are not merged."""
-    unscored = {word.casefold(): word for word in {*truth.labels.words} - {*model.labels.words}}
+    worded = set(itertools.filterfalse(str.isdecimal, truth.labels.words))
+    unscored = {word.casefold(): word for word in worded and worded.difference(model.labels.words)}
     for word in model.labels.words if unscored else ():
         if true := unscored.get(word.casefold()):
             return note(

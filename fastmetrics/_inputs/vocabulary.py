@@ -33,7 +33,7 @@ def names_its_labels(side: Matrix) -> bool:
 
 
 def sorted_names(words: Iterable[str]) -> tuple[str, ...]:
-    found = set(words)
+    found = dict.fromkeys(words)  # a set would undo the order that they have, and slow the sort
     check_names(len(found), "The data")
     return tuple(sorted(found))
 
