@@ -8,6 +8,7 @@ import numpy as np
 import fastmetrics as fm
 from bench import compiled, data
 from bench.case import Case
+from bench.reading import plain_sum
 
 
 def _normalized_f1(tp: Any, predicted: Any, true: Any, chance: float = 0.5) -> float:
@@ -97,25 +98,26 @@ _ids = partial(with_options, task="multiclass")
 _ignoring = partial(with_options, ignore_index=-1)
 
 CASES = [
+    Case("a plain parallel sum of Main's bytes, for scale", data.main, plain_sum),
     Case("Main, `f1_metric`", data.main, multilabel, "1.15 R", NUMPY | SLOWER),
     *(
         Case(name, inputs, multilabel, target, NUMPY)
         for name, inputs, target in [
-            ("float64 both sides", partial(data.main_as, float, float), "1.5 R"),
-            ("int64 truth", partial(data.main_as, np.int64, np.float32), "1.5 R"),
-            ("Fortran order", partial(data.main_as, np.uint8, np.float32, "F"), "1.5 R"),
-            ("1 label", partial(data.main_with_labels, 1), "1.5 R"),
-            ("10 labels", partial(data.main_with_labels, 10), "1.5 R"),
-            ("100,000 labels", partial(data.main_with_labels, 100_000), "2 R"),
-            ("float16", partial(data.main_as, np.uint8, np.float16), "2 R"),
-            ("bfloat16", data.bfloat16, "2 R"),
+            ("float64 both sides", partial(data.main_as, float, float), "2 R"),
+            ("int64 truth", partial(data.main_as, np.int64, np.float32), "2 R"),
+            ("Fortran order", partial(data.main_as, np.uint8, np.float32, "F"), "2 R"),
+            ("1 label", partial(data.main_with_labels, 1), "2 R"),
+            ("10 labels", partial(data.main_with_labels, 10), "2 R"),
+            ("100,000 labels", partial(data.main_with_labels, 100_000), "2.6 R"),
+            ("float16", partial(data.main_as, np.uint8, np.float16), "2.6 R"),
+            ("bfloat16", data.bfloat16, "2.6 R"),
         ]
     ),
-    Case("arg-max", data.classes, _ids, "1.5 R", {"lean NumPy": bincount}),
-    Case("CSR truth", data.csr_truth, multilabel, "2 R", {"SciPy": scipy_with_dense}),
-    Case("weights", data.weighted, with_options, "2 R", {"lean NumPy": weighted_numpy}),
-    Case("`ignore_index` in 10% of cells", data.ignored, _ignoring, "2 R", NUMPY),
-    Case("20 M class-id pairs", data.id_pairs, _ids, "3 R", {"lean NumPy": bincount}),
+    Case("arg-max", data.classes, _ids, "2 R", {"lean NumPy": bincount}),
+    Case("CSR truth", data.csr_truth, multilabel, "2.6 R", {"SciPy": scipy_with_dense}),
+    Case("weights", data.weighted, with_options, "2.6 R", {"lean NumPy": weighted_numpy}),
+    Case("`ignore_index` in 10% of cells", data.ignored, _ignoring, "2.6 R", NUMPY),
+    Case("20 M class-id pairs", data.id_pairs, _ids, "3.9 R", {"lean NumPy": bincount}),
     *(
         Case(f"CSR × CSR, {name}", inputs, multilabel, "5×", {"SciPy": scipy_by_hand})
         for name, inputs in {

@@ -92,7 +92,7 @@ def _npy(folder: Path) -> Row:
         "Main as `.npy`",
         f"{seconds['ours'] * 1e3:.0f} ms, {seconds['ours'] / seconds['R']:.2f} R; "
         f"{seconds['command']:.2f} s with start-up",
-        "2 R",
+        "2.6 R",
     )
 
 

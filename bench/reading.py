@@ -13,26 +13,37 @@ from fastmetrics._jit.simd import lane_sum, load, prefetch, splat
 from fastmetrics._jit.threads import threads_for
 
 _LANES = 32
+_STRETCH = 1001 * _LANES  # no multiple of a page, so that streams use different sets of the cache
 
 
 @kernel("totals")
 def _sum_words(thread, threads, words: np.ndarray, streams: int, ahead: int, totals: np.ndarray):
     """Reads so many stretches side by side, which keeps more of the memory busy."""
-    first, last = share(len(words) // (_LANES * streams), thread, threads)
-    stride, total = len(words) // (_LANES * streams) * _LANES, splat(np.uint64(0), _LANES)
-    for start in range(first * _LANES, last * _LANES, _LANES):
-        for at in range(start, streams * stride, stride):
-            if ahead:
-                prefetch(words, at + ahead, _LANES)
-            total += load(words, at, _LANES)
+    first, last = share(len(words) // _LANES, thread, threads)
+    total = splat(np.uint64(0), _LANES)
+    for block in range(first * _LANES, last * _LANES, streams * _STRETCH):
+        stop = min(block + streams * _STRETCH, last * _LANES)
+        for start in range(block, block + _STRETCH, _LANES):
+            at = start
+            while at < stop:
+                if ahead:
+                    prefetch(words, at + ahead, _LANES)
+                total, at = total + load(words, at, _LANES), at + _STRETCH
     totals[thread] = lane_sum(total)
     return 0
+
+
+def plain_sum(*values: Any) -> None:
+    """One stream a thread, and no prefetching."""
+    _read([words for value in values for words in _as_words(value)], 1, 0)
 
 
 def read_all(values: Iterable[Any]) -> Callable[[], None]:
     arrays = [words for value in values for words in _as_words(value)]
     ways = [
-        partial(_read, arrays, streams, ahead) for streams in (1, 2, 4) for ahead in (0, 256, 1024)
+        partial(_read, arrays, streams, ahead)
+        for streams in (1, 4, 8, 16)
+        for ahead in (0, 128, 1024)
     ]
     return min(ways, key=lambda read: min(timeit.repeat(read, number=1, repeat=3)))
 

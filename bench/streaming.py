@@ -104,8 +104,10 @@ CASES = [
         peers={"torchmetrics, from tensors": metric_collection},
         against_read=False,
     ),
-    Case("Main in batches of 1,000 rows", data.main, in_batches, "2 R", {"one call": one_call}),
-    Case("`f1_samples` with `f1_macro`", data.main, both_f1, "2 R", {"lean NumPy": numpy_both_f1}),
+    Case("Main in batches of 1,000 rows", data.main, in_batches, "2.6 R", {"one call": one_call}),
+    Case(
+        "`f1_samples` with `f1_macro`", data.main, both_f1, "2.6 R", {"lean NumPy": numpy_both_f1}
+    ),
     *(
         Case(
             f"{UPDATES} sparse updates of 256 rows × {labels:,} labels",

@@ -67,7 +67,7 @@ CASES = [
     Case("1,000 resamples of `f1_macro`", data.main, _f1, "200 R"),
     Case("the same for uniformly random scores", coin_flips, _f1),
     Case("1,000 resamples of `roc_auc`", data.main, partial(_f1, metrics="roc_auc"), "300 R"),
-    Case("100 interleaved slices", data.main, slices, "3 R", {"separate calls": separate_calls}),
+    Case("100 interleaved slices", data.main, slices, "3.9 R", {"separate calls": separate_calls}),
     Case(
         "`roc_auc` of 1 M rows in 20,000 groups",
         _queries,

@@ -8,6 +8,8 @@ from fastmetrics._jit.codes import BAD_INDEX, BAD_TRUTH, FN, FP, LEFT_OUT, NAN_S
 from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
+    STREAM_AHEAD,
+    STREAMS,
     Vector,
     bitmask,
     convert,
@@ -24,6 +26,7 @@ from fastmetrics._support.types import Array
 
 LANES = 64
 _CLEAN_LANES = 32  # with more, the loops do not fit in the registers of AVX2
+_SHORTEST_STREAM = 8192
 
 
 @inlined
@@ -162,23 +165,31 @@ def count_clean_strips(
     """`classify` and `tally_across` in one loop, for the usual cells: zeros, ones and no NaN.
 
     `lanes` must be clear. Returns whether all cells were such; if not, `lanes` is spoilt. Reads
-    LANES cells past the last strip, and in strict order, which hardware prefetchers reward.
+    LANES cells past the last strip, and each stream in order, which hardware prefetchers reward.
     """
     predicted, trues, tp = lanes[FP], lanes[FN], lanes[TP]
     watch, odd = splat(scores.dtype.type(0), _CLEAN_LANES), splat(truth.dtype.type(0), _CLEAN_LANES)
     period = len(cuts) - LANES
-    for strip in range(strips):
+    stretch = (strips + STREAMS - 1) // STREAMS * pitch
+    for first in range(0, stretch, pitch):
         for start in range(0, pitch, _CLEAN_LANES):
-            at = strip * pitch + start
-            prefetch(scores, at + READ_AHEAD, _CLEAN_LANES)
-            prefetch(truth, at + READ_AHEAD, _CLEAN_LANES)
-            given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
             cut = load(cuts, start if start < period else 0, _CLEAN_LANES)
-            positive, true = comparable(given, half_infinity)[0] >= cut, bits == one
-            watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
-            _count(predicted, start, positive)
-            _count(trues, start, true)
-            _count(tp, start, positive & true)
+            positives = load(predicted, start, _CLEAN_LANES)
+            ones, hits = load(trues, start, _CLEAN_LANES), load(tp, start, _CLEAN_LANES)
+            at = first + start
+            while at - start < strips * pitch:
+                prefetch(scores, at + STREAM_AHEAD, _CLEAN_LANES)
+                prefetch(truth, at + STREAM_AHEAD, _CLEAN_LANES)
+                given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
+                positive, true = comparable(given, half_infinity)[0] >= cut, bits == one
+                watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+                positives += convert(positive, np.uint8)
+                ones += convert(true, np.uint8)
+                hits += convert(positive & true, np.uint8)
+                at += stretch
+            store(predicted, start, positives)
+            store(trues, start, ones)
+            store(tp, start, hits)
     for start in range(0, pitch, LANES):
         both = load(tp, start, LANES)
         fp, fn = load(predicted, start, LANES) - both, load(trues, start, LANES) - both
@@ -186,11 +197,6 @@ def count_clean_strips(
         store(trues, start, fn)
         store(lanes[TN], start, splat(np.uint8(strips), LANES) - both - fp - fn)
     return not any_nan(watch, half_infinity) | bitmask(odd != 0)
-
-
-@inlined
-def _count(tallies: Array, start: int, mask: Vector) -> None:
-    store(tallies, start, load(tallies, start, _CLEAN_LANES) + convert(mask, np.uint8))
 
 
 @helper
@@ -209,15 +215,20 @@ def count_clean_run(
     """
     watch, odd = splat(scores.dtype.type(0), _CLEAN_LANES), splat(truth.dtype.type(0), _CLEAN_LANES)
     cut, predicted, trues, tp = splat(cuts[0], _CLEAN_LANES), 0, 0, 0
-    for at in range(0, len(scores), _CLEAN_LANES):
-        beyond = at + READ_AHEAD >= len(scores)
-        prefetch(truth, at + READ_AHEAD + beyond * gaps[0], _CLEAN_LANES)
-        prefetch(scores, at + READ_AHEAD + beyond * gaps[1], _CLEAN_LANES)
-        given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
-        positive, true = bitmask(comparable(given, half_infinity)[0] >= cut), bits == one
-        watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
-        predicted, trues = predicted + count_bits(positive), trues + count_bits(bitmask(true))
-        tp += count_bits(positive & bitmask(true))
+    streams = min(STREAMS, 1 + len(scores) // _SHORTEST_STREAM)
+    stretch = (len(scores) // _CLEAN_LANES + streams - 1) // streams * _CLEAN_LANES
+    ahead = STREAM_AHEAD if streams > 1 else READ_AHEAD
+    for first in range(0, stretch, _CLEAN_LANES):
+        at = first
+        while at < len(scores):
+            beyond = at + ahead >= len(scores)
+            prefetch(truth, at + ahead + beyond * gaps[0], _CLEAN_LANES)
+            prefetch(scores, at + ahead + beyond * gaps[1], _CLEAN_LANES)
+            given, bits = load(scores, at, _CLEAN_LANES), load(truth, at, _CLEAN_LANES)
+            positive, true = bitmask(comparable(given, half_infinity)[0] >= cut), bits == one
+            watch, odd = watch_for_nan(watch, given, half_infinity), odd | where(true, 0, bits)
+            predicted, trues = predicted + count_bits(positive), trues + count_bits(bitmask(true))
+            tp, at = tp + count_bits(positive & bitmask(true)), at + stretch
     if any_nan(watch, half_infinity) | bitmask(odd != 0):
         return False
     counts[TN] += len(scores) - predicted - trues + tp

@@ -9,6 +9,7 @@ from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.simd import (
     READ_AHEAD,
+    STREAM_AHEAD,
     Vector,
     bitmask,
     convert,
@@ -64,21 +65,21 @@ def multiply_likelihoods(
     """
     product_of, loss_of, true_of, suspects = products[thread], losses[thread], trues[thread], 0
     first, last = share(strips, thread, threads)
-    for top in range(first, last, _GROUP):
-        ahead = (top + _GROUP) * pitch
+    stretch = (last - first + _GROUP - 1) // _GROUP  # a group's strips are in streams of their own
+    for top in range(first, first + stretch):
         for start in range(0, pitch, LANES):
             product, true = load(product_of, start, LANES), splat(np.uint8(0), LANES)
-            for at in range(top * pitch + start, min(last, top + _GROUP) * pitch + start, pitch):
-                prefetch(scores, ahead, LANES)
-                prefetch(truth, ahead, LANES)
-                ahead += LANES
+            at = top * pitch + start
+            while at < last * pitch:
+                prefetch(scores, at + STREAM_AHEAD, LANES)
+                prefetch(truth, at + STREAM_AHEAD, LANES)
                 bits, given = load(truth, at, LANES), load(scores, at, LANES)
                 suspects |= ~_are_probabilities(bits, given)
                 chance = convert(given, np.float64)
                 chance = where(chance > CLIP, chance, CLIP)
                 chance = where(chance < 1 - CLIP, chance, 1 - CLIP)
                 product *= where(bits != 0, chance, splat(1.0, LANES) - chance)
-                true += bits
+                true, at = true + bits, at + stretch * pitch
             store(product_of, start, product)
             store(true_of, start, load(true_of, start, LANES) + convert(true, np.uint32))
             if bitmask(product < _TINY):
