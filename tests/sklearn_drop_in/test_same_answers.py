@@ -236,7 +236,7 @@ def test_a_score_for_each_class(name, random):
         options["pos_label"] = alphabet.tolist()[1]
     tolerance = 1e-5 if dtype == np.float32 and name.endswith("loss") else 1e-11
     given = pick(random, VECTORS)(truth)
-    if name == "roc_auc_score" and truth.dtype == object and np.ndim(given) == 2:
+    if name == "roc_auc_score" and truth.dtype.kind in "OU" and np.ndim(given) == 2:
         given = truth  # scikit-learn itself fails on such a column, when it has `labels`
     check(name, given, scores, tolerance=tolerance, **options)
 
