@@ -238,6 +238,8 @@ def test_a_score_for_each_class(name, random):
     given = pick(random, VECTORS)(truth)
     if name == "roc_auc_score" and truth.dtype.kind in "OU" and np.ndim(given) == 2:
         given = truth  # scikit-learn itself fails on such a column, when it has `labels`
+    may_hand_over = name == "roc_auc_score" and scores.ndim == 2 and len(set(truth)) == 1
+    options["ordinary"] = None if may_hand_over else True
     check(name, given, scores, tolerance=tolerance, **options)
 
 
