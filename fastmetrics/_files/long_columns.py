@@ -37,7 +37,8 @@ def order_columns(sides: Sequence[Side], key: str | None, *, is_trec: bool) -> N
         truth.columns, keys = truth.columns[::-1], keys[::-1]
     for side in others:
         _follow(side, truth, is_settled or keys == [True, False])
-        for name in filter(_RANK_NAME.fullmatch, _names(side)[2:]):
+    for side in sides:
+        for name in filter(_RANK_NAME.fullmatch, (side.names or ())[2:]):
             raise ValueError(
                 f"{side.name} has {name!r}, but a higher value must be better. Choose a score with "
                 f"{side.file.path}:KEY,LABEL,SCORE; or without a value, each key's lines are taken "

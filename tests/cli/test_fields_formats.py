@@ -165,6 +165,7 @@ def test_long_tables_that_have_two_readings(score):
     chosen = Path("truth.csv:user,item"), Path("scores.csv:user,item")
     assert score(*chosen, "--long", "--metrics=hit@1").metrics == {"hit@1": 0.5}
     assert "only by case" in score("id,item\na,Cat\n", "id,item\na,cat\na,dog\n", "--long").error
+    score("user,item,Rank\n1,3,0\n", "user,item\n1,3\n", "--long").refused("'Rank'", "higher value")
     score(truth, "user,item,score\n1,,0.5\n", "--long").refused("no line has a label")
 
 
