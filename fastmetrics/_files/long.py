@@ -135,11 +135,11 @@ class LongTable:
         lines = None
         if min(row.min(), column.min()) < 0:
             lines = np.flatnonzero((row >= 0) & (column >= 0))
-        kept = row if lines is None else row[lines]
-        if (kept[1:] < kept[:-1]).any():
-            order = np.argsort(kept, kind="stable")
+            row, column = row[lines], column[lines]
+        if (row[1:] < row[:-1]).any():
+            order = np.argsort(row, kind="stable")
+            row, column = row[order], column[order]
             lines = order if lines is None else lines[order]
-        row, column = (row, column) if lines is None else (row[lines], column[lines])
         indptr = row.searchsorted(np.arange(len(rows) + 1, dtype=np.int32))
         starts, indices, ranks, repeats = sorted_lists(indptr, column)
         width, name = max(1, len(columns)), self.side.name

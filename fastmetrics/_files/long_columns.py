@@ -47,8 +47,7 @@ def order_columns(sides: Sequence[Side], key: str | None, *, is_trec: bool) -> N
 
 
 def _names(side: Side) -> list[str]:
-    names = side.file.names
-    return [fold(names[column]) for column in side.columns] if names else []
+    return [fold(name) for name in side.names or ()]
 
 
 def _is_chosen(side: Side) -> bool:

@@ -68,12 +68,12 @@ def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> In
     of_rows = np.zeros(batch.truth.rows)
     most_rows = piece_rows(8 if batch.scores.sparse else batch.scores.columns)
     pieces = (piece for block in blocks_here(batch) for piece in pieces_of(batch, block, most_rows))
-    for piece in (piece for piece in pieces if len(piece.cells)):
+    for piece in pieces:
+        if not len(piece.cells):
+            continue
+        start = piece.block.first_row
         for ranked, which in comparable(piece.cells, batch.task, options):
-            found, start = (
-                summing.of_rows(in_scope(ranked, scope, first.layout)),
-                piece.block.first_row,
-            )
+            found = summing.of_rows(in_scope(ranked, scope, first.layout))
             is_whole = len(found) == len(piece.block)
             rows = slice(start, start + len(found)) if is_whole else piece.rows.numbers[which]
             of_rows[rows] = found if ranked.weights is None else found * ranked.weights
@@ -97,10 +97,8 @@ class _Summing(NamedTuple):
             found = self._of_cells(cells.truth, cells.scores, owners)
             return found if cells.labels == 1 else found.reshape(len(cells), -1).sum(axis=1)
         owners = cells.indices if len(series) > 1 else None
-        found, rows = (
-            self._of_cells(cells.truth, cells.scores, owners),
-            cells.rows_of(np.arange(len(cells.scores))),
-        )
+        found = self._of_cells(cells.truth, cells.scores, owners)
+        rows = cells.rows_of(np.arange(len(cells.scores)))
         false, absent = np.zeros(len(series), np.uint8), np.full(len(series), cells.absent_score)
         if_absent = self._of_cells(false, absent, series) * bool(cells.width)
         if owners is None:
@@ -108,10 +106,8 @@ class _Summing(NamedTuple):
         return np.bincount(rows, found - if_absent[owners], len(cells)) + if_absent.sum()
 
     def _of_cells(self, truth: Array, scores: Array, owners: Array | None) -> Array:
-        found, threads = (
-            np.empty(len(scores)),
-            threads_for(self.most_threads, BYTES_PER_CELL * len(scores)),
-        )
+        found = np.empty(len(scores))
+        threads = threads_for(self.most_threads, BYTES_PER_CELL * len(scores))
         among = self.pivots.starts, self.pivots.values, self.guide, self.terms.ravel()
         look_up_terms(threads, truth, scores, owners, *among, found)
         return found
