@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._api.evaluator import Evaluator
 from fastmetrics._families.catalog import MetricNames
 from fastmetrics._inputs.options import OptionValues, whole_number
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 
 __all__ = ["MetricsCallback"]
 

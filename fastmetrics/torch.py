@@ -11,7 +11,7 @@ from fastmetrics._engine import checkpoint
 from fastmetrics._engine.device import has_float64
 from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
 from fastmetrics._inputs.options import OptionValues, check_alike
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 from fastmetrics._support.types import BINARY, Data
 
 __all__ = ["Metrics"]

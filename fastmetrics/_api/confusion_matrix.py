@@ -17,9 +17,9 @@ from fastmetrics._inputs.options import Options, OptionValues, parse_options, wh
 from fastmetrics._inputs.settling import read_arguments, read_batch
 from fastmetrics._inputs.vocabulary import positions_of
 from fastmetrics._support.arrays import check_finite
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 from fastmetrics._support.limits import PIECE_CELLS
-from fastmetrics._support.text import aligned, short_number
+from fastmetrics._support.output import aligned, short_number
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
 
 _SHOWN, _MOST_DENSE_CLASSES = 20, 50_000

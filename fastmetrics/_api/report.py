@@ -13,9 +13,8 @@ from fastmetrics._engine.state import State
 from fastmetrics._inputs.options import Options
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._plots.report import panels_of, plot_report
-from fastmetrics._support.atomic import replacing
-from fastmetrics._support.extras import require
-from fastmetrics._support.text import aligned, printable, short_number
+from fastmetrics._support.errors import require
+from fastmetrics._support.output import aligned, printable, replacing, short_number
 from fastmetrics._support.types import Array, Data
 
 _LABELS_SHOWN = 30

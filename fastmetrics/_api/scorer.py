@@ -13,7 +13,7 @@ from fastmetrics._families.catalog import lookup, parse_metrics, plan_for, with_
 from fastmetrics._families.counts.custom import CountMetric
 from fastmetrics._families.probability.statistic import Losses
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
 
 _PROBABILITIES, _MARGINS = "predict_proba", "decision_function"

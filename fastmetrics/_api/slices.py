@@ -16,7 +16,7 @@ from fastmetrics._inputs.groups import (
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.settling import read_batch
-from fastmetrics._support.memory import without_collecting
+from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import Data
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from fastmetrics._api.intervals import Spread
 from fastmetrics._engine.dask import blocks_here
+from fastmetrics._engine.draws import Resamples
 from fastmetrics._engine.metric import Metrics, Score
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._engine.resampled import Resampled
-from fastmetrics._engine.resampling.draws import Resamples
 from fastmetrics._engine.state import State
 from fastmetrics._families.catalog import plan_for
 from fastmetrics._families.counts.views import over_same_classes
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._support.progress import with_bar
+from fastmetrics._support.output import with_bar
 
 # Gives the states of all models on one set of rows the same labels.
 Together: TypeAlias = Callable[[Sequence[State]], Sequence[State]]

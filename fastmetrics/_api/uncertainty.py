@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, Unpack, get_args
 from fastmetrics._api.delong import delong_metrics, normal_spreads
 from fastmetrics._api.intervals import Comparison, Interval, parse_confidence
 from fastmetrics._api.spreads import read_model, spreads_of
-from fastmetrics._engine.resampling.draws import Resamples, Units
+from fastmetrics._engine.draws import Resamples, Units
 from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
 from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.alignment import check_row_order, column_order, real_names

@@ -18,7 +18,7 @@ from fastmetrics._files.challenge import (
     read_info,
     read_matrix,
 )
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 
 _FAILED = -0.999999
 _METRICS = [name for name in chalearn.__all__ if name.endswith("_metric")]

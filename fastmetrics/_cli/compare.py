@@ -16,7 +16,7 @@ from fastmetrics._cli.uncertainty import Uncertainty
 from fastmetrics._families.catalog import lookup, parse_metrics, with_values
 from fastmetrics._pages.page import Page, Table
 from fastmetrics._plots.standings import Standing, plot_standings
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 from fastmetrics._support.types import BINARY
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."

@@ -8,7 +8,7 @@ from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import as_json
 from fastmetrics._files.reading import OVERRIDES
 from fastmetrics._pages.page import Table
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 
 _LISTED = 8
 

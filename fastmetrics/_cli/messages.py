@@ -3,7 +3,7 @@
 import sys
 
 from fastmetrics._support.errors import for_command
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 
 
 def tell(message: str) -> None:

@@ -11,9 +11,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fastmetrics._support.atomic import replacing
-from fastmetrics._support.extras import require
-from fastmetrics._support.text import printable
+from fastmetrics._support.errors import require
+from fastmetrics._support.output import printable, replacing
 
 # Control characters, and those that turn the direction of text.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -29,7 +29,7 @@ from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import parse_options, parse_zero_division
 from fastmetrics._pages.page import Labels, Page
 from fastmetrics._plots.report import panels_of, plot_report
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 from fastmetrics._support.types import MULTICLASS, MULTILABEL
 
 

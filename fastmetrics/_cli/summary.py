@@ -10,7 +10,7 @@ from fastmetrics._cli.label_table import LabelTable
 from fastmetrics._cli.uncertainty import Result
 from fastmetrics._pages.page import Table
 from fastmetrics._support.errors import for_command
-from fastmetrics._support.text import aligned, printable, short_number
+from fastmetrics._support.output import aligned, printable, short_number
 
 
 def label_name(report: Report, label: int) -> str:

@@ -11,7 +11,7 @@ from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import write_all
 from fastmetrics._files.label_values import LabelValues, format_thresholds
-from fastmetrics._support.text import aligned
+from fastmetrics._support.output import aligned
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -14,10 +14,10 @@ from fastmetrics._api.scoring import make_report
 from fastmetrics._api.spreads import Together, read_model, spreads_of
 from fastmetrics._cli.job import Loader
 from fastmetrics._engine.dask import blocks_here
+from fastmetrics._engine.draws import Resamples, Units
 from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._engine.resampled import Resampled
-from fastmetrics._engine.resampling.draws import Resamples, Units
 from fastmetrics._engine.slices import measure_groups
 from fastmetrics._engine.state import State
 from fastmetrics._families.catalog import plan_for

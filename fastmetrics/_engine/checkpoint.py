@@ -15,7 +15,7 @@ from fastmetrics._engine.stored import Stored, are_names, expect_sound, members_
 from fastmetrics._inputs.caveats import CLIPPED_SUMS
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.threshold import Threshold
-from fastmetrics._support.atomic import replacing
+from fastmetrics._support.output import replacing
 from fastmetrics._support.types import Array
 
 # Version 2 only adds fields, so one reader serves both.

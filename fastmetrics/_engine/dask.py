@@ -16,7 +16,7 @@ from fastmetrics._engine.statistic import Plan
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import Lazy, Matrix
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 from fastmetrics._support.limits import BLOCK_BYTES
 
 Result = TypeVar("Result")

@@ -17,7 +17,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.progress import with_bar
+from fastmetrics._support.output import with_bar
 from fastmetrics._support.types import BINARY, MULTICLASS
 
 

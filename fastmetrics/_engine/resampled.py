@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fastmetrics._engine.draws import Draws
 from fastmetrics._engine.measure import feed, finish, measure_blocks
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.state import Layout, State
 from fastmetrics._engine.statistic import Plan, Resampler, Statistic
 from fastmetrics._engine.totals import Totals

@@ -5,11 +5,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.measure import measure
 from fastmetrics._engine.metric import Score, fill
 from fastmetrics._engine.pieces import Piece, RowSet
-from fastmetrics._engine.resampling.draws import Draws
-from fastmetrics._engine.resampling.terms import Terms
 from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Accumulator, Plan, Resampler, Statistic
 from fastmetrics._engine.stored import Stored

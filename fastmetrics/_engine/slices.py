@@ -24,7 +24,7 @@ from fastmetrics._inputs.groups import (
     split_by_group,
 )
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._support.memory import without_collecting
+from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import Array, Data
 
 

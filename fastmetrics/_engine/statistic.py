@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
+from fastmetrics._engine.draws import Draws
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece
-from fastmetrics._engine.resampling.draws import Draws
 from fastmetrics._engine.state import Layout, State
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch

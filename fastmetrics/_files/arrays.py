@@ -21,7 +21,7 @@ from fastmetrics._inputs.dtypes import as_numbers, widen
 from fastmetrics._inputs.matrix import Matrix, check_dimensions
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._inputs.sparse import top_rows
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 from fastmetrics._support.limits import MAX_LABELS, check_rows_held, check_width
 from fastmetrics._support.types import Array
 

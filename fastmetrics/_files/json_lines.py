@@ -13,7 +13,7 @@ from fastmetrics._files.labelled_lines import numbered_lines
 from fastmetrics._files.parquet import HeldTable
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import COLUMN_NAME, KEY_NAME, listed
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 
 _SAMPLED, _BLOCK_BYTES = 200, 1 << 24
 _SCORES_NAME = re.compile(r"(?i)(y_?)?(scores?|prob(a|s|ability|abilities)?|logits?)")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._support.extras import require
-from fastmetrics._support.text import printable
+from fastmetrics._support.errors import require
+from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array
 
 _MOST_LABELS = 500_000

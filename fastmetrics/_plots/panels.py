@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._families.probability.metrics import ece
 from fastmetrics._families.ranking.outlines import Outlines
 from fastmetrics._support.arrays import divide
-from fastmetrics._support.text import printable
+from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array
 
 _NAMED, _MOST_DOTS = 8, 5000

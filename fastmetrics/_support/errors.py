@@ -1,5 +1,6 @@
 """Errors and warnings as data, which Python and the command each word in their own way."""
 
+import importlib
 import sys
 import warnings
 from typing import Any, Self
@@ -68,3 +69,15 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastmetrics."):
         frame, level = frame.f_back, level + 1
     warnings.warn(UserWarning(message), stacklevel=level)
+
+
+# Optional dependencies, imported by the feature that needs them.
+
+
+def require(module: str, feature: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        package = {"sklearn": "scikit-learn"}.get(package, package)
+        raise ImportError(f"{feature} needs {package}: pip install {package}") from error

@@ -1,5 +1,9 @@
 """Stated limits, and the block sizes that keep memory flat."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 # Labels, or classes. Their tallies take 32 bytes each: 1.6 GB at the limit.
 MAX_LABELS = 50_000_000
 # Distinct names in the data, at about 150 bytes each.
@@ -57,3 +61,18 @@ def check_width(labels: int, what: str) -> None:
             f"{what} is {labels:,}, above the limit of {MAX_LABELS:,} labels or classes. "
             "Number the ones in use from 0, for example with np.unique(..., return_inverse=True)."
         )
+
+
+# Python's collector of cycles.
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Making many small objects would set it off again and again, which doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

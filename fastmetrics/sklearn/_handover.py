@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._support.extras import require
+from fastmetrics._support.errors import require
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import each_row
-from fastmetrics._families.probability.kernels.cells import sum_each_row
+from fastmetrics._families.probability.kernels import sum_each_row
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn import _warnings

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastmetrics._families.ranking.kernels.softmax import LANES, log_odds
+from fastmetrics._families.ranking.kernels.scores import LANES, log_odds
 from tests import naive_scores
 from tests.support import around, randoms, tied_scores
 

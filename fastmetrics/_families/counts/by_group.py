@@ -5,9 +5,8 @@ import numpy as np
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.by_label import drop_ignored
-from fastmetrics._families.counts.kernels.classifying import LANES
 from fastmetrics._families.counts.kernels.dense import TILE_CELLS, GroupWorkspace, count_by_groups
-from fastmetrics._families.counts.kernels.tallying import PADDING
+from fastmetrics._families.counts.kernels.tiles import LANES, PADDING
 from fastmetrics._families.counts.operands import (
     as_cycle,
     check_faults,

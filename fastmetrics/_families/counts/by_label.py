@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.kernels import SparseRows
 from fastmetrics._engine.marks import truth_marks
 from fastmetrics._families.counts.kernels.dense import (
     RowWorkspace,
@@ -26,6 +25,7 @@ from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._jit.codes import FN, FP, TN, TP
 from fastmetrics._jit.threads import SPARE, threads_for

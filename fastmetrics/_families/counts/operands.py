@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._families.counts.kernels.classifying import LANES
+from fastmetrics._families.counts.kernels.tiles import LANES
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.dtypes import BFLOAT16, SIGNED, is_float, is_half, round_to, widen

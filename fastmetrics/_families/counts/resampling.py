@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.draws import Draws, Outcomes
 from fastmetrics._engine.pieces import Piece, pieces_of
-from fastmetrics._engine.resampling.draws import Draws
-from fastmetrics._engine.resampling.outcomes import Outcomes
 from fastmetrics._engine.row_sums import MEAN, Listed
 from fastmetrics._engine.state import State
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator, top_pieces
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.formulas import Ratio
-from fastmetrics._families.counts.kernels.classifying import LANES
 from fastmetrics._families.counts.kernels.dense import classify_all
+from fastmetrics._families.counts.kernels.tiles import LANES
 from fastmetrics._families.counts.operands import as_cycle, truth_bits, truth_rule
 from fastmetrics._families.counts.views import COUNTS, seen_classes
 from fastmetrics._families.top_k.selection import top_decisions

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
+from fastmetrics._jit.arithmetic import two_sum
 from fastmetrics._jit.threads import SPARE
-from fastmetrics._jit.weighing import two_sum
 from fastmetrics._support.types import Array
 
 # Of the total: below what the paired sums can resolve, so a remainder this small is exactly 0.

@@ -4,12 +4,7 @@ import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
-from fastmetrics._families.probability.kernels.cells import (
-    CALIBRATION_BINS,
-    CLIP,
-    LEAST_LOSS,
-    MOST_LOSS,
-)
+from fastmetrics._families.probability.kernels import CALIBRATION_BINS, CLIP, LEAST_LOSS, MOST_LOSS
 from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC
 from fastmetrics._support.types import MULTICLASS, Array, Tensor
 

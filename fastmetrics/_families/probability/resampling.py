@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.draws import Draws, Outcomes, Terms
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.resampling.draws import Draws
-from fastmetrics._engine.resampling.outcomes import Outcomes
-from fastmetrics._engine.resampling.terms import Terms
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
-from fastmetrics._families.probability.kernels.cells import (
+from fastmetrics._families.probability.kernels import (
     CALIBRATION_BINS,
     calibrate_each_row,
     log_loss_of_each,

@@ -8,7 +8,7 @@ from fastmetrics._engine.statistic import Accumulator, Resampler, Statistic
 from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.probability.device import losses_on_device
-from fastmetrics._families.probability.kernels.cells import CALIBRATION_BINS
+from fastmetrics._families.probability.kernels import CALIBRATION_BINS
 from fastmetrics._families.probability.resampling import LossResampler
 from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC, LossAccumulator
 from fastmetrics._inputs.batch import Batch

@@ -11,16 +11,16 @@ import numpy as np
 from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
-from fastmetrics._families.probability.kernels.cells import (
+from fastmetrics._families.probability.kernels import (
     CALIBRATION_BINS,
     CLIP,
     CLIPPED_LOGITS,
     LANES,
     bin_probabilities,
+    describe_rows,
     multiply_likelihoods,
     sum_losses,
 )
-from fastmetrics._families.probability.kernels.classes import describe_rows
 from fastmetrics._families.top_k.selection import top_is_true
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.meaning import absent_score

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmetrics._engine.cells import Cells
 from fastmetrics._families.ranking.formulas import Ranking
-from fastmetrics._families.ranking.kernels.histograms import REACH, bin_series, sum_histograms
+from fastmetrics._families.ranking.kernels.scores import REACH, bin_series, sum_histograms
 from fastmetrics._families.ranking.outlines import series_to_draw
 from fastmetrics._families.ranking.series import series_of, shares_of
 from fastmetrics._inputs.options import Options

@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.state import Layout
 from fastmetrics._families.ranking.formulas import POOLED
-from fastmetrics._families.ranking.kernels.softmax import LANES, log_odds
+from fastmetrics._families.ranking.kernels.scores import LANES, log_odds
 from fastmetrics._inputs.meaning import absent_score, needs_softmax
 from fastmetrics._inputs.options import Options
 from fastmetrics._jit.threads import threads_for

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.grouping import by_owner
+from fastmetrics._engine.draws import by_owner
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.buckets import bucket_workspace, count_series
 from fastmetrics._families.ranking.kernels.pivots import sum_ranks
-from fastmetrics._families.ranking.kernels.search import rank_series
-from fastmetrics._families.ranking.kernels.transposing import TILE_LABELS, Spans
+from fastmetrics._families.ranking.kernels.series import TILE_LABELS, Spans, rank_series
 from fastmetrics._families.ranking.pivots import CACHED_PIVOTS, bucket_count, partitioned
 from fastmetrics._families.ranking.series import (
     BYTES_PER_CELL,

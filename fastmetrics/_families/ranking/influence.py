@@ -14,7 +14,7 @@ from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.exact import known_positives, rank_sums
 from fastmetrics._families.ranking.formulas import POOLED, Pivots, Ranking, roc_auc
-from fastmetrics._families.ranking.kernels.influence import (
+from fastmetrics._families.ranking.kernels.uncertainty import (
     BUCKETS_PER_PIVOT,
     Guide,
     look_up_terms,

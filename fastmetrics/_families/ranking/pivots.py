@@ -5,17 +5,16 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.grouping import by_owner, share_lists, start_places
+from fastmetrics._engine.draws import by_owner, share_lists, start_places
 from fastmetrics._families.ranking.formulas import Pivots, Positives
-from fastmetrics._families.ranking.kernels.pivots import make_pivots, pick_cells
-from fastmetrics._families.ranking.kernels.scale import EXTRA_BUCKETS, partition
-from fastmetrics._families.ranking.kernels.sorting import sort_series
+from fastmetrics._families.ranking.kernels.buckets import EXTRA_BUCKETS, partition
+from fastmetrics._families.ranking.kernels.pivots import make_pivots, pick_cells, sort_series
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 
 CACHED_PIVOTS = 1 << 16  # one series with more is partitioned
-_PIVOTS_PER_BUCKET, _MOST_BUCKETS, _SAMPLED = 2048, 1024, 4096
+_PIVOTS_PER_BUCKET, _MOST_BUCKETS, _SAMPLED_PIVOTS = 2048, 1024, 4096
 
 
 def find_positives(cells: Cells, most_threads: int | None) -> tuple[Positives, int]:
@@ -43,7 +42,7 @@ def pivots_by_series(indptr: Array, values: Array, most_threads: int | None) -> 
     """May sort `values` in place."""
     runs = indptr
     if len(indptr) == 2 and len(values) > CACHED_PIVOTS:
-        sample = np.unique(values[:: max(1, len(values) // _SAMPLED)])
+        sample = np.unique(values[:: max(1, len(values) // _SAMPLED_PIVOTS)])
         runs, values = partitioned(values, sample, bucket_count(len(values)), most_threads)
     bits, shares = values.view(f"i{values.itemsize}"), share_lists(runs, most_threads)
     spare = np.empty((len(shares) - 1, np.diff(runs).max()), bits.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmetrics._families.ranking.exact import known_positives
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
-from fastmetrics._families.ranking.kernels.points import (
+from fastmetrics._families.ranking.kernels.pivots import (
     AREA_TO_FPR,
     KS,
     PRECISION_AT_RECALL,

@@ -9,13 +9,9 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.grouping import share_lists
-from fastmetrics._engine.kernels import group
+from fastmetrics._engine.draws import Draws, Outcomes, Terms, share_lists
+from fastmetrics._engine.kernels import DRAWS, group
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.resampling.draws import Draws
-from fastmetrics._engine.resampling.kernels import DRAWS
-from fastmetrics._engine.resampling.outcomes import Outcomes
-from fastmetrics._engine.resampling.terms import Terms
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import Totals
 from fastmetrics._families.ranking.bins import upper_edges
@@ -25,7 +21,7 @@ from fastmetrics._families.ranking.formulas import (
     Ranking,
     RankSums,
 )
-from fastmetrics._families.ranking.kernels.runs import IS_TRUE, ROW, mark_runs, sweep_ranks
+from fastmetrics._families.ranking.kernels.uncertainty import IS_TRUE, ROW, mark_runs, sweep_ranks
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._jit.codes import LEFT_OUT, TN
 from fastmetrics._support.arrays import offsets

@@ -8,27 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.kernels import SparseRows
-from fastmetrics._families.counts.kernels.classifying import (
-    LANES,
-    classify,
-    count_clean_run,
-    count_clean_strips,
-    mark_sparse_truth,
-)
-from fastmetrics._families.counts.kernels.tallying import (
+from fastmetrics._families.counts.kernels.tiles import (
     BYTE_CAPACITY,
+    LANES,
     PADDING,
     WEIGHED_ROWS,
     WIDTH,
+    classify,
     clear_lanes,
+    count_clean_run,
+    count_clean_strips,
     flush_lanes,
+    mark_sparse_truth,
     tally_across,
     tally_along,
     tally_each,
     weigh_across,
     weigh_along,
 )
+from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._jit.codes import LEFT_OUT, TP
 from fastmetrics._jit.compiler import helper
 from fastmetrics._jit.launcher import kernel, share

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from fastmetrics._families.counts.kernels.classifying import (
+from fastmetrics._families.counts.kernels.tiles import (
     LANES,
     any_nan,
     comparable,
     in_registers,
     is_excused,
+    is_weight,
     read_truth,
 )
-from fastmetrics._families.counts.kernels.tallying import is_weight
+from fastmetrics._jit.arithmetic import add_row
 from fastmetrics._jit.codes import BAD_CLASS, BAD_INDEX, BAD_WEIGHT, FN, FP, NAN_SCORE, NO_CLASS
 from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
@@ -30,7 +31,6 @@ from fastmetrics._jit.simd import (
     store,
     where,
 )
-from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 _SHORT = 16  # lanes; a row of ten classes fits in one vector

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.kernels import SparseRows
-from fastmetrics._families.counts.kernels.tallying import is_weight
+from fastmetrics._families.counts.kernels.tiles import is_weight
+from fastmetrics._inputs.kernels import SparseRows
+from fastmetrics._jit.arithmetic import add_row
 from fastmetrics._jit.codes import (
     BAD_INDEX,
     BAD_WEIGHT,
@@ -34,7 +35,6 @@ from fastmetrics._jit.simd import (
     prefetch,
     scratch,
 )
-from fastmetrics._jit.weighing import add_row
 from fastmetrics._support.types import Array
 
 Cuts = tuple[Array, float]  # the lowest positive scores, and the score of an absent cell

@@ -8,7 +8,7 @@ those of `buckets`.
 import numpy as np
 
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.compiler import inlined
+from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.simd import (
     READ_AHEAD,
@@ -19,6 +19,7 @@ from fastmetrics._jit.simd import (
     lowest_bit,
     nan_bits,
     prefetch,
+    scratch,
 )
 from fastmetrics._support.types import Array
 
@@ -156,3 +157,128 @@ def sum_ranks(
         sums[0, series], sums[1, series], sums[2, series] = trues, falses, beaten
         sums[3, series], sums[4, series], sums[5, series] = tied, precisions, depth
     return SUSPECT if suspects else 0
+
+
+# A radix sort of floats. NumPy's holds one core, and is slow on AMD's first AVX-512 chips.
+
+_SHORT, _LONG = 40, 1 << 11
+
+
+@inlined
+def _ordered(bits: int, width: int) -> int:
+    """An unsigned number that sorts as the float with these bits does."""
+    signed = np.int64(bits)
+    return np.uint64((signed ^ (signed >> 63 | 1 << (width - 1))) & ((2 << (width - 1)) - 1))
+
+
+@helper
+def _insertion_sort(bits: Array) -> None:
+    width = 8 * bits.itemsize
+    for unsorted in range(1, len(bits)):
+        value, place = bits[unsorted], unsorted
+        while place and _ordered(bits[np.uint64(place - 1)], width) > _ordered(value, width):
+            bits[np.uint64(place)] = bits[np.uint64(place - 1)]
+            place -= 1
+        bits[np.uint64(place)] = value
+
+
+@helper
+def _radix_sort(bits: Array, spare: Array) -> None:
+    width, digit = 8 * bits.itemsize, 8 if len(bits) < _LONG else 11
+    cursors, mask = scratch(_LONG, np.int64), np.uint64((1 << digit) - 1)
+    source, target, moves = bits, spare, 0
+    for low in range(0, width, digit):
+        shift = np.uint64(low)
+        for bucket in range(1 << digit):
+            cursors[bucket] = 0
+        for position in range(np.uint64(len(bits))):
+            cursors[_ordered(source[position], width) >> shift & mask] += 1
+        if cursors[_ordered(source[0], width) >> shift & mask] == len(bits):
+            continue
+        total = 0
+        for bucket in range(1 << digit):
+            cursors[bucket], total = total, total + cursors[bucket]
+        for position in range(np.uint64(len(bits))):
+            pile = _ordered(source[position], width) >> shift & mask
+            target[np.uint64(cursors[pile])] = source[position]
+            cursors[pile] += 1
+        source, target, moves = target, source, moves + 1
+    for position in range(np.uint64(len(bits) * (moves & 1))):
+        bits[position] = spare[position]
+
+
+@kernel("bits", "spare")
+def sort_series(
+    thread: int, threads: int, shares: Array, bits: Array, indptr: Array, spare: Array
+) -> int:
+    """Sort each series of floats, viewed as integers. `spare` has a row as long as any series."""
+    for series in range(shares[thread], shares[thread + 1]):
+        run = bits[indptr[series] : indptr[series + 1]]
+        if len(run) <= _SHORT:
+            _insertion_sort(run)
+        else:
+            _radix_sort(run, spare[thread, : len(run)])
+    return 0
+
+
+# Operating points, from a walk along each series' curve.
+
+RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, AREA_TO_FPR, KS = range(5)
+_SLACK = 1e-12  # for the rounding of a condition, and of sums of weights
+
+
+@kernel("values", "places")
+def find_points(
+    thread: int,
+    threads: int,
+    starts: Array,
+    tallies: Array,
+    true: Array | None,
+    unit: float,
+    totals: Array,
+    kind: int,
+    bound: float,
+    values: Array,
+    places: Array,
+) -> int:
+    """Each series' best value, and the highest place that has it.
+
+    `totals` has the positives and the negatives. A place is twice a pivot, plus 1 for just above
+    it. Values are left as sums of weights, and of their products, for the caller to divide.
+    """
+    first, last = share(len(starts) - 1, thread, threads)
+    for series in range(first, last):
+        positives, negatives = totals[0, series], totals[1, series]
+        is_limited = (kind == RECALL_AT_FPR) | (kind == AREA_TO_FPR)
+        most_false = bound * negatives if is_limited else np.inf
+        trues = falses = best = area = 0.0
+        place = 2 * (starts[series + 1] - 1)
+        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
+            below, _, level, found = tallies_at(tallies, true, pivot)
+            below, level, found = unit * below, unit * level, unit * found
+            gap = falses * positives - trues * negatives
+            if kind == KS and gap > best * (1 + _SLACK):
+                best, place = gap, 2 * pivot + 1
+            if kind == AREA_TO_FPR:
+                sloped = max(0.0, min(level, most_false - falses))
+                area += sloped * (trues + found * sloped / level / 2) if sloped else 0.0
+                area += max(0.0, min(below, most_false - falses - level)) * (trues + found)
+            trues, falses = trues + found, falses + level
+            if falses > most_false * (1 + _SLACK):
+                break
+            value = trues
+            if kind == RECALL_AT_PRECISION:
+                value = trues if trues >= bound * (1 - _SLACK) * (trues + falses) else 0.0
+            elif kind == PRECISION_AT_RECALL:
+                value = (
+                    trues / (trues + falses)
+                    if trues and trues >= bound * (1 - _SLACK) * positives
+                    else 0.0
+                )
+            elif kind == KS:
+                value = trues * negatives - falses * positives
+            if value > best * (1 + _SLACK):
+                best, place = value, 2 * pivot
+            falses += below
+        values[series], places[series] = area if kind == AREA_TO_FPR else best, place
+    return 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.simd import Vector, multiply_add, reinterpret, where
+from fastmetrics._support.types import Array
 
 _LOG2_E, _LN2 = 1 / math.log(2), math.log(2)
 _LN2_REST = 2.3190468138462996e-17  # what float64 drops of ln 2
@@ -45,3 +46,29 @@ def log(x: Vector) -> Vector:
     ratio = (near_one - 1) / (near_one + 1)
     whole = reinterpret(twos + _ROUNDER_BITS, np.float64) - _ROUNDER
     return multiply_add(whole, _LN2, ratio * polynomial(ratio * ratio, _LOG_SERIES))
+
+
+# Add one cell at a time to a flat table of tallies.
+
+
+@inlined
+def two_sum(left: Array, right: Array) -> tuple[Array, Array]:
+    """A rounded sum, and exactly what the rounding lost (Knuth). Runs on NumPy arrays too."""
+    total = left + right
+    absorbed = total - left
+    return total, (left - (total - absorbed)) + (right - absorbed)
+
+
+@inlined
+def add_row(table: Array, place: int, weights: Array | None, row: int) -> None:
+    """Add 1 to a tally, or the row's weight to a (sum, lost) pair of floats.
+
+    Cells that no entry names are found as the total less all the others. Carrying what rounding
+    loses keeps that difference accurate however small it is.
+    """
+    if weights is None:
+        table[np.uint64(place)] += 1
+    if weights is not None:
+        high, low = np.uint64(2 * place), np.uint64(2 * place + 1)
+        total, lost = two_sum(table[high], weights[row])
+        table[high], table[low] = two_sum(total, lost + table[low])

@@ -2,10 +2,12 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 
 def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
@@ -43,3 +45,46 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+# A progress bar on standard error.
+
+Rows = TypeVar("Rows", bound=Sized)
+
+_WIDTH, _SECONDS_BETWEEN = 30, 0.2
+
+
+def with_bar(blocks: Iterable[Rows], rows: int, unit: str = "rows") -> Iterator[Rows]:
+    done, start, drawn = 0, time.monotonic(), None
+    try:
+        for block in blocks:
+            yield block
+            done, now = done + len(block), time.monotonic()
+            if drawn is None or now - drawn > _SECONDS_BETWEEN or done == rows:
+                bar, drawn = "#" * (_WIDTH * done // rows), now
+                text = f"[{bar:<{_WIDTH}}] {100 * done // rows:3}% of {rows:,} {unit}"
+                print(f"\r{text}, {now - start:.1f} s", end="", file=sys.stderr, flush=True)
+    finally:
+        if drawn is not None:
+            print(file=sys.stderr)
+
+
+# Tables for a terminal.
+
+
+def short_number(value: Any) -> str:
+    return f"{value:.4f}" if value.dtype.kind == "f" else str(value)
+
+
+def printable(text: str) -> str:
+    """Text that cannot start a line or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def aligned(table: list[list[str]]) -> Iterator[str]:
+    table = [[printable(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *values in table:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip()

@@ -1,1 +1,0 @@
-"""What each row adds to each statistic, found once and then reweighted for every resample."""
