@@ -1,10 +1,14 @@
 """Seeded inputs in awkward forms, and comparisons."""
 
+import functools
+import importlib
 import os
+import pkgutil
+import re
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -12,6 +16,8 @@ import ml_dtypes
 import numpy as np
 import scipy.sparse
 from hypothesis import strategies as st
+
+import fastmetrics
 
 ROOT = Path(__file__).parents[1]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -76,44 +82,51 @@ def scrambled_csr(random, dense, *, split):
     return scipy.sparse.csr_array((values[order], columns[order], indptr), shape=dense.shape)
 
 
+@functools.cache
+def _modules():
+    """Every private module of the package."""
+    found = pkgutil.walk_packages(fastmetrics.__path__, "fastmetrics.")
+    names = [module.name for module in found if re.match(r"fastmetrics\._[a-z]", module.name)]
+    return [importlib.import_module(name) for name in names]
+
+
 @contextmanager
+def constants(**values):
+    """Give constants other values, in every module that defines or imports them."""
+    with ExitStack() as patches:
+        for name, value in values.items():
+            holders = [module for module in _modules() if name in vars(module)]
+            assert holders, f"No module has the constant {name}."
+            for module in holders:
+                patches.enter_context(mock.patch.object(module, name, value))
+        yield
+
+
 def small_blocks(enabled=True):
     """Make small inputs cross the boundaries of blocks, pieces and threads."""
     if not enabled:
-        yield
-        return
-    with (
-        mock.patch("fastmetrics._inputs.matrix.BLOCK_BYTES", 20_000),
-        mock.patch("fastmetrics._inputs.matrix.PIECE_CELLS", 3_000),
-        mock.patch("fastmetrics._inputs.matrix.BLOCK_ENTRIES", 700),
-        mock.patch.multiple(
-            "fastmetrics._families.ranking.exact",
-            _RUN_CELLS=500,
-            _MOST_RUN_CELLS=900,
-            _MOST_TILE_ROWS=1100,
-            CACHED_PIVOTS=150,
-        ),
-        mock.patch.multiple(
-            "fastmetrics._families.ranking.pivots",
-            CACHED_PIVOTS=150,
-            _PIVOTS_PER_BUCKET=20,
-            _SAMPLED=40,
-        ),
-        mock.patch("fastmetrics._families.ranking.series._TILE_CELLS", 1),
-        mock.patch("fastmetrics._engine.pieces._COPIED_CELLS", 2_000),
-        mock.patch("fastmetrics._jit.threads.BYTES_PER_THREAD", 64),
-    ):
-        yield
+        return nullcontext()
+    return constants(
+        BLOCK_BYTES=20_000,
+        PIECE_CELLS=3_000,
+        BLOCK_ENTRIES=700,
+        BYTES_PER_THREAD=64,
+        CACHED_PIVOTS=150,
+        _COPIED_CELLS=2_000,
+        _RUN_CELLS=500,
+        _MOST_RUN_CELLS=900,
+        _MOST_TILE_ROWS=1100,
+        _PIVOTS_PER_BUCKET=20,
+        _SAMPLED_PIVOTS=40,
+        _TILE_CELLS=1,
+    )
 
 
 def always_renumbering(enabled=True):
     """Make small sparse batches take the path of those with very many labels."""
-    limits = {"_FEWEST_LABELS": 2, "_BYTES_PER_LABEL": 10**9}
-    return (
-        mock.patch.multiple("fastmetrics._engine.renumbering", **limits)
-        if enabled
-        else nullcontext()
-    )
+    if not enabled:
+        return nullcontext()
+    return constants(_FEWEST_LABELS=2, _BYTES_PER_LABEL=10**9)
 
 
 def table(counts):
