@@ -1,4 +1,8 @@
-"""Stated limits, and the block sizes that keep memory flat."""
+"""The stated limits on a job's size, and the block sizes that keep memory flat.
+
+A tiny input can ask for a huge table: one id of a billion means a billion labels. Such a job is
+refused before the table is allocated. docs/inputs.md lists the limits for users.
+"""
 
 import gc
 from collections.abc import Iterator
@@ -10,8 +14,9 @@ MAX_LABELS = 50_000_000
 MAX_NAMES = 20_000_000
 # Histogram bins over all labels, at 16 bytes each.
 MAX_BINS = 100_000_000
-# Bytes in a line of text, and the rows of a sparse matrix that is not in CSR form.
+# Bytes in a line of text.
 MAX_LINE = 1 << 28
+# Rows of a sparse matrix that is not in CSR form.
 MAX_HELD_ROWS = 250_000_000
 # Groups of `evaluate_by`, and their labels all together, at 64 bytes each.
 MAX_GROUPS = 1_000_000
@@ -24,14 +29,18 @@ MAX_RESAMPLED_LABELS = 5_000_000
 
 # Input read in place goes to a kernel this much at a time, so that Ctrl-C is heard in between.
 BLOCK_BYTES = 1 << 27
-MAPPED_BYTES = 1 << 25  # of a memory map, whose pages count as used until they are given back
+# A memory map has smaller blocks, because its pages count as used until they are given back.
+MAPPED_BYTES = 1 << 25
+# A block of a sparse matrix is measured in stored entries.
 BLOCK_ENTRIES = 1 << 22
 # Input that needs a copy (another layout or byte order, a mask, a frame) is copied in pieces.
 PIECE_CELLS = 1 << 20
-DEVICE_CELLS = 1 << 22  # of a tensor on a GPU, where each step makes a temporary of this size
+# On a GPU, each step makes a temporary as large as the block.
+DEVICE_CELLS = 1 << 22
 
 
 def check_rows_held(rows: int, argument: str) -> None:
+    """Refuse a sparse matrix, named by `argument`, that has too many rows to convert to CSR."""
     if rows > MAX_HELD_ROWS:
         raise ValueError(
             f"{argument} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix "
@@ -40,6 +49,7 @@ def check_rows_held(rows: int, argument: str) -> None:
 
 
 def check_resampled_labels(labels: int) -> None:
+    """Refuse to score this many labels on every resample, if they are above the limit."""
     if labels > MAX_RESAMPLED_LABELS:
         raise ValueError(
             f"{labels:,} labels is above the limit of {MAX_RESAMPLED_LABELS:,} for resampling."
@@ -47,6 +57,7 @@ def check_resampled_labels(labels: int) -> None:
 
 
 def check_names(names: int, argument: str) -> None:
+    """Refuse an argument that has more distinct names than could be held."""
     if names > MAX_NAMES:
         raise ValueError(
             f"{argument} has {names:,} different names, above the limit of {MAX_NAMES:,}. Pass ids "
@@ -55,7 +66,7 @@ def check_names(names: int, argument: str) -> None:
 
 
 def check_width(labels: int, what: str) -> None:
-    """Refuse a job whose tallies could not be held."""
+    """Refuse a job whose tallies could not be held. `what` says where the number came from."""
     if labels > MAX_LABELS:
         raise ValueError(
             f"{what} is {labels:,}, above the limit of {MAX_LABELS:,} labels or classes. "
@@ -63,12 +74,12 @@ def check_width(labels: int, what: str) -> None:
         )
 
 
-# Python's collector of cycles.
-
-
 @contextmanager
 def without_collecting() -> Iterator[None]:
-    """Making many small objects would set it off again and again, which doubles the time."""
+    """Pause Python's collector of cycles while a `with` block runs.
+
+    Making many small objects would set it off again and again, which doubles the time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

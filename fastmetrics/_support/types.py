@@ -1,4 +1,4 @@
-"""Type aliases shared by the whole package."""
+"""The type aliases that the whole package shares, and the values that its literal types allow."""
 
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # Anything in docs/inputs.md. Naming the optional libraries' types would mean importing them.
 Data: TypeAlias = Any
+# A tensor of PyTorch, which is optional too.
+Tensor: TypeAlias = Any
 
 Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 NanPolicy: TypeAlias = Literal["raise", "omit"]
@@ -15,4 +17,3 @@ Average: TypeAlias = Literal["macro", "micro", "weighted"]
 TASKS: tuple[Task, ...] = get_args(Task)
 BINARY, MULTICLASS, MULTILABEL = TASKS
 AVERAGES: tuple[Average, ...] = get_args(Average)
-Tensor: TypeAlias = Any  # of PyTorch, which the package does not need
