@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from fastmetrics._api.extreme import inverse_propensity
 from fastmetrics._cli.messages import tell
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import read_names, split_spec
-from fastmetrics._files.keys import reordered
-from fastmetrics._files.label_values import LabelValues, read_label_values, read_thresholds
+from fastmetrics._files.keys import check_same_order, reordered
+from fastmetrics._files.label_values import (
+    LabelValues,
+    format_thresholds,
+    read_label_kinds,
+    read_label_values,
+    read_thresholds,
+)
 from fastmetrics._files.matching import respelt
 from fastmetrics._files.parquet import parquet_parts
 from fastmetrics._files.reader import Reader
+from fastmetrics._files.shelf import Shelf
+from fastmetrics._files.side import Key, Side
 from fastmetrics._files.words import MISSING, number
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._inputs.settling import whole_batch
@@ -47,6 +56,13 @@ _INPUTS = (
 )
 
 
+class GroupColumn(NamedTuple):
+    """A column that gives each row of the truth a group."""
+
+    keys: list[str]
+    codes: Array  # each row's position in `keys`
+
+
 @dataclass
 class Job:
     truth: Matrix
@@ -68,6 +84,14 @@ class Job:
         assert self.train is not None
         names = self.train.names and respelt(self.train.names, self.names or ())
         return LabelValues(self.train.argument, values, names).for_labels(self.names, self.labels)
+
+    def thresholds_file(self, thresholds: Array, tuned_for: dict[str, Any]) -> bytes:
+        """Return the contents of the file from which `--threshold` reads these thresholds."""
+        names = self.names if self.names and len(self.names) == self.labels else None
+        stored = LabelValues(
+            "", thresholds, names, self.options["strict"], self.options["from_logits"]
+        )
+        return format_thresholds(stored, tuned_for).encode()
 
 
 def submissions(arguments: argparse.Namespace) -> list[str]:
@@ -96,6 +120,7 @@ class Loader:
         self._flags = flags = vars(arguments)
         flags["scores"] = submissions(arguments) if "first" in flags else [flags["scores"]]
         self.remarks: list[str] = []
+        self._first_with_keys: Side | None = None
         given = [flags.get(name) or [] for name in _INPUTS]
         specs = [
             str(spec) for value in given for spec in (value if isinstance(value, list) else [value])
@@ -198,6 +223,77 @@ class Loader:
         elif matched.train is not None:
             options["inverse_propensity"] = self._propensities(matched.train, job)
         return [replace(job, scores=scores) for scores in matched.models]
+
+    def keep_truth_open(self) -> None:
+        """Parse every file but the scores only once, however often `load` is called."""
+        self.reader.shelf = Shelf()
+
+    def check_row_order(self, file: str) -> None:
+        """Refuse the submission just loaded if its keys contradict an earlier submission's.
+
+        That can go unnoticed only where the truth has no keys to hold each of them to.
+        """
+        sides = self.reader.reading.sides
+        if self._flags["id"] or sides[self._flags["truth"]].key or not sides[file].key:
+            return
+        if self._first_with_keys is None:
+            self._first_with_keys = sides[file]
+        check_same_order(self._first_with_keys, sides[file])
+
+    def forget(self, file: str) -> None:
+        """Free the memory of a submission that has been scored."""
+        if file != self._flags["truth"]:
+            self.reader.reading.sides.pop(file, None)
+
+    def decisions(self, task: str, labels: int | None) -> dict[str, Any]:
+        """Return the reading as plain data, with the task and labels that were scored."""
+        reading = self.reader.reading
+        reading.task = task
+        reading.labels = labels
+        return reading.decisions()
+
+    def group_column(self, spec: str) -> GroupColumn:
+        """Return the group of each row, in the truth's order. Call `load` first.
+
+        Groups are text, so 01 is not 1. They are sorted as numbers if all are numbers. Seeded
+        resamples of groups depend on that order.
+        """
+        side = self.reader.column(spec, self._flags["truth"])
+        cells = side.text()(0, side.file.rows)
+        if side.order is not None:
+            cells = cells[side.order]
+        texts = cells.tolist()
+        keys = sorted(set(texts))
+        numbers = [number(key) for key in keys]
+        if None not in numbers:
+            keys = [keys[index] for index in np.argsort(np.array(numbers), kind="stable")]
+        code_of = {key: code for code, key in enumerate(keys)}
+        return GroupColumn(keys, np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts)))
+
+    def row_indices(self, spec: str) -> Array:
+        """Return a file's resamples, with one on each row, as whole numbers."""
+        side = self.reader.side(spec, self.reader.open(spec), None)
+        indices = as_dense(side.numbers(), spec).reshape(side.file.rows, -1)
+        is_whole = (abs(indices) < 2**53) & (indices == np.floor(indices))
+        if not is_whole.all():
+            location = side.place(*np.argwhere(~is_whole)[0].tolist())
+            raise ValueError(f"{spec} must hold row indices, but has none at {location}.")
+        return indices.astype(np.int64)
+
+    def row_keys(self, rows: int) -> tuple[str, Sequence[Any]]:
+        """Return a heading and a key for each of the truth's rows, or else the rows' numbers."""
+        if self.reader.row_keys:
+            key: Key | None = Key(self.reader.row_keys, [0])
+        else:
+            key = self.reader.reading.sides[self._flags["truth"]].key
+        if not key:
+            return "row", range(rows)
+        return key.name or "row", key.reader()(0, rows).tolist()
+
+    def label_kinds(self, spec: str, job: Job, labels: int | None) -> Array:
+        """Return the kind of each label. If `labels` is None, the file says how many there are."""
+        stored = read_label_kinds(self.reader, spec)
+        return stored.for_labels(job.names, len(stored.values) if labels is None else labels)
 
     def _weights(self) -> Matrix | None:
         if not (spec := self._flags["sample_weight"]):

@@ -8,8 +8,8 @@ from fastmetrics._api.extreme import times_true
 from fastmetrics._api.label_kinds import reports_by_kind
 from fastmetrics._api.report import Report
 from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.uncertainty import batch_of
 from fastmetrics._engine.metric import Metrics
-from fastmetrics._files.label_values import read_label_kinds
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
 
@@ -21,14 +21,12 @@ def score_label_groups(
 ) -> dict[str, Report]:
     if spec == "none" or not (spec or (job.train and job.labels > 1)):
         return {}
-    batch = job.batch()
+    batch = batch_of(job)
     if spec:
-        stored = read_label_kinds(loader.reader, spec)
+        kinds = loader.label_kinds(spec, job, batch.labels)
         if batch.labels is None:  # class ids
-            batch = replace(job, options=job.options | {"num_classes": len(stored.values)}).batch()
-        return reports_by_kind(
-            batch, stored.for_labels(job.names, batch.labels or 0), names, zero_division
-        )
+            batch = batch_of(replace(job, options=job.options | {"num_classes": len(kinds)}))
+        return reports_by_kind(batch, kinds, names, zero_division)
     assert job.train is not None
     kinds = _thirds(job.in_label_order(times_true(job.train)[0]))
     return {

@@ -9,14 +9,11 @@ from typing import Any
 from fastmetrics._api.uncertainty import check_comparable
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.messages import explain
-from fastmetrics._cli.uncertainty import Spreads, Uncertainty, read_group_column
+from fastmetrics._cli.uncertainty import Spreads, Uncertainty, batch_of, read_group_column
 from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.slices import measure_groups
 from fastmetrics._families.catalog import plan_for
 from fastmetrics._families.counts.views import ClassesSoFar
-from fastmetrics._files.keys import check_same_order
-from fastmetrics._files.shelf import Shelf
-from fastmetrics._files.side import Side
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.groups import Groups
 
@@ -42,13 +39,13 @@ class Leaderboard:
             uncertainty,
             names,
         )
-        self._classes, self._first = ClassesSoFar(), list[Side]()
+        self._classes = ClassesSoFar()
         self.entries: dict[str, Entry] = {}
         self.failures: dict[str, str] = {}
         self.readings: dict[str, Any] = {"files": {}}
         self.groups: Groups | None = None
         self.task, self.rows = "", 0
-        loader.reader.shelf = Shelf()
+        loader.keep_truth_open()
 
     def score(self) -> None:
         files = list(dict.fromkeys(self._arguments.scores))
@@ -57,7 +54,7 @@ class Leaderboard:
             files = self._that_fit_together() if self._arguments.keep_going else files
             self._classes = ClassesSoFar()
             with self._loader.placing_errors():
-                batches = [job.batch() for job in self._loader.load(files)]
+                batches = [batch_of(job) for job in self._loader.load(files)]
             check_comparable(batches)
             jointly = dict(zip(files, batches, strict=True))
             self.entries = {file: self._entry(batch) for file, batch in jointly.items()}
@@ -87,8 +84,7 @@ class Leaderboard:
                 if not keeps_going:
                     return False  # it may yet be read beside the others
                 self.failures[file] = explain(error)
-            if file != self._arguments.truth:
-                self._loader.reader.reading.sides.pop(file, None)
+            self._loader.forget(file)
         if not self.entries:
             raise ValueError(f"No submission can be scored. {next(iter(self.failures.values()))}")
         return len({entry.layout for entry in self.entries.values()}) == 1
@@ -96,10 +92,8 @@ class Leaderboard:
     def _batch(self, file: str) -> Batch:
         with self._loader.placing_errors():
             (job,) = self._loader.load([file])
-            batch, sides = job.batch(), self._loader.reader.reading.sides
-        if not (self._arguments.id or sides[self._arguments.truth].key) and sides[file].key:
-            self._first = self._first or [sides[file]]
-            check_same_order(self._first[0], sides[file])
+            batch = batch_of(job)
+        self._loader.check_row_order(file)
         return batch
 
     def _layout(self, batch: Batch) -> tuple[Any, ...]:
@@ -118,17 +112,14 @@ class Leaderboard:
         with self._loader.placing_errors():
             spreads = [uncertainty.spreads(batch, names, together=self._classes)]
             if arguments.by:
-                self.groups = self.groups or read_group_column(
-                    self._loader, arguments.by, arguments.truth, batch
-                )
+                self.groups = self.groups or read_group_column(self._loader, arguments.by, batch)
                 states = measure_groups(batch, plan_for(names, batch.options), self.groups)
                 spreads += uncertainty.spreads_by_group(
                     batch, names, self.groups, [*states.values()], self._classes
                 )
-        self.task, self.rows, reading = batch.task, batch.truth.rows, self._loader.reader.reading
-        reading.task, reading.labels = batch.task, batch.labels
+        self.task, self.rows = batch.task, batch.truth.rows
         if arguments.html:
-            found = reading.decisions()
+            found = self._loader.decisions(batch.task, batch.labels)
             self.readings = found | {"files": self.readings["files"] | found["files"]}
         return Entry(self._layout(batch), spreads, self._classes.sizes)
 
@@ -138,7 +129,7 @@ class Leaderboard:
         example = next(file for file, entry in self.entries.items() if entry.layout == usual)
         for file in [file for file, entry in self.entries.items() if entry.layout != usual]:
             try:
-                check_comparable([job.batch() for job in self._loader.load([example, file])])
+                check_comparable([batch_of(job) for job in self._loader.load([example, file])])
             except ValueError as error:
                 self.failures[file] = explain(error)
         return [file for file in self.entries if file not in self.failures]

@@ -16,14 +16,19 @@ from fastmetrics._cli.job import Loader
 from fastmetrics._cli.label_groups import score_label_groups
 from fastmetrics._cli.label_table import LabelTable, label_table, more_to_measure
 from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
-from fastmetrics._cli.uncertainty import Result, Uncertainty, read_group_column, score_groups
+from fastmetrics._cli.uncertainty import (
+    Result,
+    Uncertainty,
+    batch_of,
+    read_group_column,
+    score_groups,
+)
 from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.catalog import or_defaults, parse_metrics, plan_for
 from fastmetrics._families.counts.pairs import PAIRS
 from fastmetrics._families.counts.statistic import PAIRING, Counting
-from fastmetrics._files.side import Key
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import parse_options, parse_zero_division
@@ -44,8 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
     given = uncertainty.metrics(given)
     with loader.placing_errors():
         (job,) = loader.load()
-        batch, options = job.batch(), parse_options(**job.options)
-        groups = arguments.by and read_group_column(loader, arguments.by, arguments.truth, batch)
+        batch, options = batch_of(job), parse_options(**job.options)
+        groups = arguments.by and read_group_column(loader, arguments.by, batch)
         state, names = (
             measure_whole(batch, _plan(arguments, batch, given)),
             or_defaults(given, batch.task),
@@ -89,8 +94,6 @@ def run(arguments: argparse.Namespace) -> None:
     untitled, notes = [summary.values(whole), *summary.groups(slices)], summary.notes(whole, slices)
     titled = [*summary.label_groups(kinds), *summary.confused(pairs)]
     if page:
-        reading = loader.reader.reading
-        reading.task, reading.labels = batch.task, batch.labels
         files[arguments.html] = page.render(
             f"{arguments.scores[0]} against {arguments.truth}",
             heading,
@@ -99,7 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
             Labels(
                 report.label_names, labels.columns, labels.worst_first() if labels.leading else None
             ),
-            reading_tables(reading.decisions()),
+            reading_tables(loader.decisions(batch.task, batch.labels)),
         )
     write_all(files)
 
@@ -160,10 +163,6 @@ def _row_rows(
             f"{arguments.per_row} leaves out {', '.join(others)}, of which a row has no value."
         )
     values = values_of_rows(batch, wanted or row_defaults(batch.task), zero_division)
-    reader, rows = loader.reader, batch.truth.rows
-    key = (
-        Key(reader.row_keys, [0]) if reader.row_keys else reader.reading.sides[arguments.truth].key
-    )
-    yield [(key and key.name) or "row", *values]
-    keys = key.reader()(0, rows).tolist() if key else range(rows)
+    heading, keys = loader.row_keys(batch.truth.rows)
+    yield [heading, *values]
     yield from zip(keys, *(column.ravel().tolist() for column in values.values()), strict=True)

@@ -10,7 +10,6 @@ from fastmetrics._api.thresholds import tune_thresholds
 from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import write_all
-from fastmetrics._files.label_values import LabelValues, format_thresholds
 from fastmetrics._support.output import aligned
 
 
@@ -35,9 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
             evaluate(job.truth, job.scores, shown, threshold=threshold, **options)
             for threshold in (0.5, thresholds)
         )
-    names = job.names if job.names and len(job.names) == job.labels else None
-    found = LabelValues("", thresholds, names, options["strict"], options["from_logits"])
-    write_all({arguments.output: format_thresholds(found, goal).encode()})
+    write_all({arguments.output: job.thresholds_file(thresholds, goal)})
     rows = [[name, f"{before[name]:.6f}", f"{after[name]:.6f}"] for name in shown]
     print(
         summary.paragraphs(

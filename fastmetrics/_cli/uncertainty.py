@@ -12,7 +12,7 @@ from fastmetrics._api.intervals import Interval, Spread, parse_confidence
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
 from fastmetrics._api.spreads import Together, read_model, spreads_of
-from fastmetrics._cli.job import Loader
+from fastmetrics._cli.job import Job, Loader
 from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.draws import Resamples, Units
 from fastmetrics._engine.metric import Metrics
@@ -22,13 +22,12 @@ from fastmetrics._engine.slices import measure_groups
 from fastmetrics._engine.state import State
 from fastmetrics._families.catalog import plan_for
 from fastmetrics._families.counts.views import over_same_classes
-from fastmetrics._files.words import number
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
-from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import parse_options, parse_zero_division
+from fastmetrics._inputs.settling import whole_batch
 from fastmetrics._support.errors import for_command
 from fastmetrics._support.types import Array
 
@@ -89,12 +88,8 @@ class Uncertainty:
         if isinstance(spec := arguments.bootstrap, str):
             if vars(arguments).get("by"):
                 raise ValueError("With --by, --bootstrap takes a number of resamples, not a file.")
-            side = loader.reader.side(spec, loader.reader.open(spec), None)
-            indices = as_dense(side.numbers(), spec).reshape(side.file.rows, -1)
-            if not (whole := (abs(indices) < 2**53) & (indices == np.floor(indices))).all():
-                place = side.place(*np.argwhere(~whole)[0].tolist())
-                raise ValueError(f"{spec} must hold row indices, but has none at {place}.")
-            self._given, self._count, self.seed = indices.astype(np.int64), len(indices), None
+            indices = loader.row_indices(spec)
+            self._given, self._count, self.seed = indices, len(indices), None
 
     def __bool__(self) -> bool:
         return bool(self._count or self.is_delong)
@@ -110,7 +105,7 @@ class Uncertainty:
         """The groups of some rows, and what is drawn from them."""
         for flag in {"groups", "stratify"} - self._codes.keys():
             if spec := vars(self._arguments)[flag]:
-                found = read_group_column(self._loader, spec, self._arguments.truth, batch)
+                found = read_group_column(self._loader, spec, batch)
                 if "" in found.keys and flag == "groups":
                     raise ValueError(
                         f"{spec} has blank cells. Give each such row a group of its own."
@@ -205,15 +200,14 @@ class Uncertainty:
         return f"{100 * self.confidence:g}% intervals {method}{seed * (not self.is_delong)}"
 
 
-def read_group_column(loader: Loader, spec: str, truth: str, batch: Batch) -> Groups:
-    """Groups are text, so 01 is not 1. If all are numbers they are ordered as such."""
-    side = loader.reader.column(spec, truth)
-    cells = side.text()(0, side.file.rows)
-    keys, codes = read_groups(cells if side.order is None else cells[side.order], batch)
-    if None in (numbers := [number(key) for key in keys]):
-        return Groups(keys, codes)
-    order = np.argsort(np.array(numbers), kind="stable")
-    return Groups([keys[at] for at in order], order.argsort().astype(np.int32)[codes])
+def batch_of(job: Job) -> Batch:
+    options = parse_options(**job.options)
+    return whole_batch(job.truth, job.scores, job.weights, options, job.exclude)
+
+
+def read_group_column(loader: Loader, spec: str, batch: Batch) -> Groups:
+    column = loader.group_column(spec)
+    return Groups(column.keys, read_groups(column.codes, batch).codes)
 
 
 def score_groups(
