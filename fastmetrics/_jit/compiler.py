@@ -3,19 +3,18 @@
 import functools
 import hashlib
 import os
-import re
 import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
 from numba.extending import register_jitable
 
+from fastmetrics._jit.fingerprint import fingerprint, source_digest
 from fastmetrics._jit.internals import keep_on_disk, known_options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,14 +44,6 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A `helper` for inner loops, which always melts into its caller."""
     return cast(Function, register_jitable(**_INLINED, **_LEAN)(function))
-
-
-@functools.cache
-def _source_id(module: str) -> bytes:
-    """A digest of a module and of all that it imports from this package."""
-    source = Path(sys.modules[module].__file__ or "").read_bytes()
-    imported = re.findall(rb"(?m)^from (fastmetrics\.\S+) import", source)
-    return hashlib.sha256(source + b"".join(_source_id(m.decode()) for m in imported)).digest()
 
 
 @functools.cache
@@ -96,9 +87,9 @@ def compile_function(function: Any, arguments: tuple[Any, ...], *, parallel: boo
             "Unset NUMBA_DISABLE_JIT."
         )
     with compiling:
-        digest = hashlib.sha256(
-            _source_id(function.__module__) + f"{_target()}{arguments}".encode()
-        )
+        # This file says how helpers and kernels are compiled.
+        settings = f"{source_digest(__name__)}{_LEAN}{_INLINED}{_target()}{arguments}"
+        digest = hashlib.sha256(fingerprint(function) + settings.encode())
         name = f"{function.__name__}_{digest.hexdigest()[:16]}"
         variant = types.FunctionType(function.__code__, function.__globals__, name)
         variant.__qualname__ = name
