@@ -63,6 +63,7 @@ class Kernel:
     def __init__(self, function: Any, writes: tuple[str, ...]) -> None:
         self._function = function
         names = function.__code__.co_varnames[2 : function.__code__.co_argcount]
+        self._names = names
         self._writable = [name in writes for name in names]
         self._grouped = [
             at for at, name in enumerate(names) if _is_group(function.__annotations__[name])
@@ -70,9 +71,24 @@ class Kernel:
         self._serial: dict[Hashable, Any] = {}
         self._parallel: dict[Hashable, Callable[..., int] | None] = {}
 
-    def for_types_of(self, *args: Any) -> Callable[..., int]:
+    def for_types_of(self, *args: Any, **named: Any) -> Callable[..., int]:
         """The function itself, for many small calls. It takes named tuples as bare ones."""
+        if named:
+            args = self._in_order(args, named)
         return self._compiled(args)[0]
+
+    def _in_order(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        """Return `args`, followed by the values of `named` in the order of the parameters."""
+        expected = self._names[len(args) :]
+        if len(named) == len(expected):
+            try:
+                return args + tuple([named[name] for name in expected])
+            except KeyError:
+                pass
+        raise TypeError(
+            f"The kernel {self._function.__name__} needs the keywords {list(expected)}, "
+            f"but got {list(named)}."
+        )
 
     def _compiled(self, args: tuple[Any, ...]) -> tuple[Any, Hashable, tuple[Any, ...]]:
         variant = _kinds(args)
@@ -87,7 +103,9 @@ class Kernel:
             serial = self._serial.setdefault(variant, serial)  # another thread may hold its address
         return serial, variant, args
 
-    def __call__(self, threads: int, *args: Any) -> int:
+    def __call__(self, threads: int, *args: Any, **named: Any) -> int:
+        if named:
+            args = self._in_order(args, named)
         serial, variant, args = self._compiled(args)
         if threads == 1:
             return serial(0, 1, *args)
