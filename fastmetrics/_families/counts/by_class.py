@@ -39,7 +39,9 @@ class PairCounts:
 
     def count(self, truth: Array, predicted: Array, weights: Array | None) -> int:
         tables = self._tables.labels, self._tables.tallies, self._highest
-        return count_pairs(len(self._highest), truth, predicted, *self._special, weights, *tables)
+        return count_pairs(
+            len(self._highest), truth, predicted, *self._special, weights, *tables, None
+        )
 
     def table(self, classes: int | None) -> Array:
         """`[outcome, class]`, by default up to the highest id."""
@@ -113,7 +115,7 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
         threads = threads_for(batch.options.threads, 8 * scores.data.nbytes, 8 * classes)
         values = scores.data if scores.ranks is None else -scores.ranks
         sums = np.zeros((threads, classes + SPARE), values.dtype)
-        if sparse_arg_max(threads, scores.indptr, scores.indices, values, classes, sums, ids):
+        if sparse_arg_max(threads, scores.indptr, scores.indices, values, classes, sums, ids, 0):
             scores.check_indices()
     elif _lies_by_columns(scores):
         arg_max_by_columns(

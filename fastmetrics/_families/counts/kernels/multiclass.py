@@ -156,6 +156,11 @@ def _is_kept(true: float, ignored: float | None) -> bool:
     return True if ignored is None else true != ignored
 
 
+@inlined
+def _abstains(guess: float, abstention: int | None) -> bool:
+    return False if abstention is None else guess == abstention
+
+
 @kernel("tables", "highest")
 def count_pairs(
     thread: int,
@@ -169,11 +174,13 @@ def count_pairs(
     classes: int,
     tables: Array,
     highest: Array,
+    abstention: int | None,
 ) -> int:
     """Add pairs of ids to `tables[thread]`: four tallies a class, TN's as a dump, then the total.
 
     A row with anything but two ids below `classes` is left out, and flagged unless it is ignored.
-    `no_truth` and `no_prediction` are values that count as NaN.
+    `no_truth` and `no_prediction` are values that count as NaN. A predicted id of `abstention`
+    is a false negative of the true class, and no false positive.
     """
     table, top, faults = tables[thread], highest[thread], 0
     true_places, predicted_places = scratch(_PAIRS, np.uint32), scratch(_PAIRS, np.uint32)
@@ -186,12 +193,16 @@ def count_pairs(
         trues, guesses = truth[start:], predicted[start:]
         for row in range(rows):  # without branches, so that it is vectorized
             true, guess = trues[row], guesses[row]
-            valid = _is_id(true, classes) & _is_id(guess, classes) & _is_kept(true, ignored)
+            abstains = _abstains(guess, abstention)
+            guess_is_valid = _is_id(guess, classes) | abstains
+            valid = _is_id(true, classes) & guess_is_valid & _is_kept(true, ignored)
             true_id = np.int64(true) if valid else -1
             predicted_id = np.int64(guess) if valid else -1
             right = true_id == predicted_id
             true_places[row] = 4 * true_id + FN + right if valid else dump
-            predicted_places[row] = 4 * predicted_id + FP - right if valid else dump
+            predicted_places[row] = (
+                4 * predicted_id + FP - right if valid & (not abstains) else dump
+            )
             top, counted = max(top, max(true_id, predicted_id)), counted + valid
         for row in range(rows):
             add_row(table, true_places[row], weights, start + np.int64(row))
@@ -207,6 +218,7 @@ def count_pairs(
                 true, guess = trues[row], guesses[row]
                 true_is_fine = _is_id(true, classes) | (true != true) | (true == no_truth)
                 guess_is_fine = _is_id(guess, classes) | (guess != guess) | (guess == no_prediction)
+                guess_is_fine |= _abstains(guess, abstention)
                 suspect = (true_places[row] == dump) & _is_kept(true, ignored)
                 faults |= suspect * (NAN_SCORE if true_is_fine & guess_is_fine else BAD_INDEX)
     highest[thread] = top

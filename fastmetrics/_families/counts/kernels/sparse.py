@@ -292,8 +292,9 @@ def sparse_arg_max(
     classes: int,
     sums: Array,
     ids: Array,
+    if_empty: int,
 ) -> int:
-    """The first highest stored column of each row, or 0 if it has none; NO_CLASS for NaN."""
+    """The first highest stored column of each row, `if_empty` if none; NO_CLASS for NaN."""
     row_sums = sums[thread, :classes]
     first, last = share(len(ids), thread, threads)
     for row in range(first, last):
@@ -301,7 +302,10 @@ def sparse_arg_max(
             if not 0 <= indices[entry] < len(row_sums):
                 return BAD_INDEX
             row_sums[indices[entry]] += scores[entry]
-        best, nan = np.int64(indices[indptr[row]]) if indptr[row] < indptr[row + 1] else 0, False
+        best, nan = (
+            np.int64(indices[indptr[row]]) if indptr[row] < indptr[row + 1] else if_empty,
+            False,
+        )
         for entry in _entries(indptr, row):
             label = np.int64(indices[entry])
             score = row_sums[label]
