@@ -166,9 +166,9 @@ def confusion_matrix(
 
 def _task_of(y_true: Data, y_score: Data, options: Options) -> Task | None:
     truth, scores, *_ = read_arguments(y_true, y_score, None, options)
-    if (truth.settled or {}).get("task"):
+    if truth.from_file and truth.from_file.options.get("task"):
         return None
-    if scores.columns != 1 or scores.words or scores.lists is not None or not scores.rows:
+    if scores.columns != 1 or scores.vocabulary or scores.lists is not None or not scores.rows:
         return MULTICLASS
     if options.threshold.from_logits or not options.threshold.is_default:
         return BINARY

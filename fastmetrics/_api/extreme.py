@@ -51,7 +51,7 @@ def times_true(
     options = parse_options(
         task=MULTILABEL, threshold=0.5, label_names=label_names, num_classes=num_labels
     )
-    if truth.words is not None and label_names is None:
+    if truth.vocabulary is not None and label_names is None:
         raise ValueError("y_train has names, so the weights need an order. Pass label_names.")
     batch = whole_batch(truth, same, None, options)
     return all_counts(measure_whole(batch, COUNTING)).tp, truth.rows

@@ -7,6 +7,7 @@ from typing import Any, get_args
 from fastmetrics._files.flags import SEPARATORS, CellKind, Flags, Match
 from fastmetrics._files.formats import read_names
 from fastmetrics._files.reader import Reader
+from fastmetrics._inputs.matrix import FromFile
 from fastmetrics._inputs.options import check_choice, parse_names, parse_options
 from fastmetrics._support.errors import warn
 from fastmetrics._support.types import Data
@@ -44,12 +45,7 @@ def read(
         raise TypeError("read takes the truth and at least one file of scores.")
     flags = _parse_flags(reading_flags)
     matched = Reader(flags, warn).read(os.fspath(truth), [os.fspath(path) for path in scores])
-    options = parse_options(**matched.options(flags))
-    names = "task", "label_names", "num_classes", "ignore_index"
-    settled = {name: value for name in names if (value := getattr(options, name)) is not None}
-    return replace(
-        matched.truth, settled=settled | {"also_ignored": options.also_ignored}
-    ), *matched.models
+    return replace(matched.truth, from_file=FromFile(matched.options(flags))), *matched.models
 
 
 def _parse_flags(given: dict[str, Any]) -> Flags:

@@ -10,13 +10,13 @@ from fastmetrics._api.spreads import read_model, spreads_of
 from fastmetrics._engine.draws import Resamples, Units
 from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
 from fastmetrics._families.counts.views import classes_of_only_some
-from fastmetrics._inputs.alignment import check_row_order, column_order, real_names
 from fastmetrics._inputs.axes import flattened, for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
 from fastmetrics._inputs.containers import as_side, together
 from fastmetrics._inputs.groups import read_groups
-from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.matrix import Matrix, check_row_order
+from fastmetrics._inputs.names import column_order, real_names, sorted_names
 from fastmetrics._inputs.options import (
     OptionValues,
     check_choice,
@@ -24,7 +24,6 @@ from fastmetrics._inputs.options import (
     parse_zero_division,
 )
 from fastmetrics._inputs.settling import read_batch, read_sides, weights_for, whole_batch
-from fastmetrics._inputs.vocabulary import sorted_names
 from fastmetrics._support.errors import InputError, option, warn
 from fastmetrics._support.types import BINARY, Array, Data
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from fastmetrics._engine.totals import Total, Totals
-from fastmetrics._inputs.alignment import real_names
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
 from fastmetrics._inputs.leaving_out import EXCLUDED
-from fastmetrics._inputs.vocabulary import STAND_IN, positions_of, sorted_names
+from fastmetrics._inputs.names import real_names, sorted_names
+from fastmetrics._inputs.vocabulary import STAND_IN, positions_of
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import MULTICLASS, Array, Task
 

@@ -3,7 +3,7 @@
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.side import Side
 from fastmetrics._files.words import BOOLEANS, are_words, is_text, number
-from fastmetrics._inputs.alignment import column_numbers, real_names
+from fastmetrics._inputs.names import column_numbers, real_names
 from fastmetrics._support.types import MULTICLASS, MULTILABEL
 
 

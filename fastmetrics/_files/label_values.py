@@ -13,9 +13,9 @@ from fastmetrics._files.formats import split_spec
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.side import long_columns
 from fastmetrics._files.source import Source, decoding
-from fastmetrics._files.words import Names, is_number, is_text, listed
-from fastmetrics._inputs.alignment import real_names
+from fastmetrics._files.words import is_number, is_text, listed
 from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.names import Names, real_names
 from fastmetrics._support.types import Array
 
 FORMAT, VERSION = "fastmetrics.thresholds", 1

@@ -15,11 +15,11 @@ from fastmetrics._files.words import (
     COLUMN_NAME,
     KEY_NAME,
     are_keys,
-    fold,
     is_number,
     is_whole,
     number,
 )
+from fastmetrics._inputs.names import fold
 
 _HIGHEST_HEADER = 20  # records; further down, text is a bad cell and not a header
 

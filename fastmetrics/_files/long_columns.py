@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.side import Side, find_key
-from fastmetrics._files.words import KEY_NAME, fold, listed
+from fastmetrics._files.words import KEY_NAME, listed
+from fastmetrics._inputs.names import fold
 
 _TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
 _RANK_NAME = re.compile(r"(?i)rank(ing)?|position")

@@ -14,18 +14,19 @@ from fastmetrics._files.keys import reordered
 from fastmetrics._files.labels import LabelColumn, shared_names, with_one_separator
 from fastmetrics._files.reading import Reading
 from fastmetrics._files.side import Note, Side
-from fastmetrics._files.words import MISSING, Names, is_number, listed
-from fastmetrics._inputs.alignment import (
+from fastmetrics._files.words import MISSING, is_number, listed
+from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
+from fastmetrics._inputs.names import (
+    Names,
     are_class_ids,
     column_numbers,
     column_order,
     real_names,
     unlike_classes,
 )
-from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 

@@ -21,9 +21,8 @@ from fastmetrics._files.shelf import Shelf
 from fastmetrics._files.side import Key, Note, Side, choose_columns, find_key
 from fastmetrics._files.source import Source
 from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import Names, listed
-from fastmetrics._inputs.alignment import real_names
-from fastmetrics._inputs.vocabulary import sorted_names
+from fastmetrics._files.words import listed
+from fastmetrics._inputs.names import Names, real_names, sorted_names
 from fastmetrics._support.types import BINARY, MULTICLASS
 
 

@@ -6,7 +6,8 @@ from fastmetrics._files.dialect import SPACES, WHOLE_LINE, tokens
 from fastmetrics._files.file import Doubt, File, spans
 from fastmetrics._files.side import Note
 from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import Names, fold, is_number, is_whole
+from fastmetrics._files.words import is_number, is_whole
+from fastmetrics._inputs.names import Names, fold
 
 HEADER_FLAG = "Say which files have a header with --header truth, scores, both or none."
 

@@ -11,17 +11,9 @@ from fastmetrics._files.file import File, Read
 from fastmetrics._files.flags import CellKind
 from fastmetrics._files.held import Entries
 from fastmetrics._files.parquet import ArrowTable
-from fastmetrics._files.words import (
-    KEY_NAME,
-    REMARK_NAME,
-    Names,
-    are_keys,
-    fold,
-    is_number,
-    is_text,
-    listed,
-)
+from fastmetrics._files.words import KEY_NAME, REMARK_NAME, are_keys, is_number, is_text, listed
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.names import Names, fold
 from fastmetrics._support.types import Array
 
 Note = Callable[[str], None]

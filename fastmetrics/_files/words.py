@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
@@ -56,31 +55,6 @@ def are_keys(cells: Sequence[str]) -> bool:
     """Distinct, and mostly not fractions: a hexadecimal key can read as `1e3`."""
     plausible = sum(is_whole(cell) or number(cell) is None for cell in cells)
     return len(set(cells)) == len(cells) < 2 * plausible
-
-
-def composed(name: str) -> str:
-    """An accent may be saved as a character of its own, which looks no different."""
-    return unicodedata.normalize("NFC", name)
-
-
-def fold(name: str) -> str:
-    """The same for spellings that differ only in case, outer spaces, or a final `.0`."""
-    name = composed(name).strip().casefold()
-    return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0*", name) else name
-
-
-class Names:
-    """Finds a name as it is spelt, or else the only one that differs from it just by `fold`."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact: dict[str, int | None] = {}
-        self._folded: dict[str, int | None] = {}
-        for position, name in enumerate(names):
-            for table, key in (self._exact, name), (self._folded, fold(name)):
-                table[key] = None if key in table else position
-
-    def find(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._folded.get(fold(name))
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs import frames, index
+from fastmetrics._inputs import frames
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
 from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.index import of_pandas
 from fastmetrics._inputs.matrix import (
     Matrix,
     from_array,
@@ -51,7 +52,7 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
         is_struct = getattr(getattr(data.dtype, "pyarrow_dtype", None), "num_fields", 0) > 1
         values = data.struct.explode() if is_struct else _to_array(data, argument)
         matrix = as_matrix(values if is_struct else from_array(values, argument), argument)
-        return replace(matrix, index=index.of_pandas(data.index))
+        return replace(matrix, index=of_pandas(data.index))
     if isinstance(data, np.memmap):
         return from_memmap(data, argument)
     if isinstance(data, Matrix):
@@ -121,20 +122,20 @@ def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     """`as_matrix` for truth or predictions, which may also name their labels."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return from_array(data, argument)
-    if hasattr(data, "_unsettled"):
-        return data._unsettled(argument)
+    if hasattr(data, "_as_matrix"):
+        return data._as_matrix(argument)
     if is_instance(data, "dask.array", "Array") and data.ndim == 1 and data.dtype.kind in "OUS":
         found = data.map_blocks(
             lambda block: number_text(block)[1].astype(object), dtype=object
         ).compute()
         words = factorize(found, argument)[1] if holds_text(found) else None
-        return replace(from_dask_array(data, argument), words=words)
+        return replace(from_dask_array(data, argument), vocabulary=words)
     if (vector := _only_column(data)) is None or not holds_text(vector):
         return as_matrix(data, argument, is_truth=is_truth)
     codes, words = factorize(vector, argument)
     matrix = from_array(codes if codes.min() >= 0 else np.where(codes < 0, np.nan, codes), argument)
     labelled = is_instance(data, "pandas", "Series", "DataFrame")
-    return replace(matrix, words=words, index=index.of_pandas(data.index) if labelled else None)
+    return replace(matrix, vocabulary=words, index=of_pandas(data.index) if labelled else None)
 
 
 def _only_column(data: Data) -> Any:

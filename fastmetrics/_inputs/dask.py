@@ -47,7 +47,7 @@ class _Outline(NamedTuple):
     columns: int
     names: tuple[str, ...] | None
     index_token: str | None  # None for the default numbering
-    words: tuple[str, ...] | None
+    vocabulary: tuple[str, ...] | None
 
 
 def from_dask_frames(frames: dict[str, Any], as_matrix: AsMatrix, *, hold: bool) -> list[Matrix]:
@@ -71,7 +71,7 @@ def _outline(as_matrix: AsMatrix, partition: Any, argument: str) -> _Outline:
     matrix, token = as_matrix(partition, argument), None
     if matrix.index and not is_default(keys := matrix.index.keys()):
         token = sys.modules["dask"].base.tokenize(keys)
-    return _Outline(matrix.rows, matrix.columns, matrix.names, token, matrix.words)
+    return _Outline(matrix.rows, matrix.columns, matrix.names, token, matrix.vocabulary)
 
 
 def _from_partitions(
@@ -99,7 +99,8 @@ def _from_partitions(
     return Matrix(
         *(argument, starts[-1], columns, read, piece_rows(columns), 8 * starts[-1] * columns),
         names=names,
-        words=tuple({word for outline in outlines for word in outline.words or ()}) or None,
+        vocabulary=tuple({word for outline in outlines for word in outline.vocabulary or ()})
+        or None,
         index=Index(tokens, keys) if has_index else None,
         lazy=Lazy(
             (lengths, (columns,)),

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs import index
 from fastmetrics._inputs.dtypes import as_numbers
+from fastmetrics._inputs.index import INDEX_NAME, Index, of_columns, of_pandas, stored_by_pandas
 from fastmetrics._inputs.matrix import Matrix, from_array, piece_rows
 from fastmetrics._support.types import Array
 
@@ -24,7 +24,7 @@ def from_pandas(frame: Any, argument: str) -> Matrix:
     else:
         matrix = _from_named(names, [column.values for _, column in frame.items()], argument)
         matrix.rows = len(frame)
-    matrix.index = matrix.index or index.of_pandas(frame.index)
+    matrix.index = matrix.index or of_pandas(frame.index)
     return matrix
 
 
@@ -33,13 +33,11 @@ def from_polars(frame: Any, argument: str) -> Matrix:
 
 
 def from_arrow(table: Any, argument: str) -> Matrix:
-    stored, numbered = index.stored_by_pandas(table.schema, table.num_rows)
+    stored, numbered = stored_by_pandas(table.schema, table.num_rows)
     matrix = _from_named(name_tuple(table.schema.names), table.columns, argument, stored)
     if numbered and not matrix.index:
         numbers = numbered[1]
-        matrix.index = index.Index(
-            numbers, lambda: np.arange(numbers.start, numbers.stop, numbers.step)
-        )
+        matrix.index = Index(numbers, lambda: np.arange(numbers.start, numbers.stop, numbers.step))
     return matrix
 
 
@@ -54,9 +52,7 @@ def name_tuple(names: Iterable[object]) -> tuple[str, ...]:
 
 
 def _index_columns(names: Sequence[str], stored: Sequence[str] = ()) -> list[int]:
-    found = [
-        n for n, name in enumerate(names) if name in stored or index.INDEX_NAME.fullmatch(name)
-    ]
+    found = [n for n, name in enumerate(names) if name in stored or INDEX_NAME.fullmatch(name)]
     return found if len(found) < len(names) else []
 
 
@@ -69,7 +65,7 @@ def _from_named(
     matrix = from_columns([columns[number] for number in values], rows, argument)
     if matrix.columns == len(values):
         matrix.names = tuple(names[number] for number in values)
-    matrix.index = index.of_columns([columns[number] for number in keys]) if keys else None
+    matrix.index = of_columns([columns[number] for number in keys]) if keys else None
     return matrix
 
 

@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._inputs.alignment import check_row_order, column_order, real_names
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.matrix import Matrix, Rows
+from fastmetrics._inputs.matrix import Matrix, Rows, check_row_order
+from fastmetrics._inputs.names import column_order, real_names
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.vocabulary import Vocabulary, with_columns
 from fastmetrics._support.arrays import offsets
@@ -124,11 +124,11 @@ def exclusions(
         )
     if task != MULTICLASS and options.ignore_index in (0, 1):
         raise ValueError("exclude cannot go with an ignore_index of 0 or 1.")
-    if exclude.words is not None and (exclude.lists is None or not known.names):
+    if exclude.vocabulary is not None and (exclude.lists is None or not known.names):
         raise ValueError(
             "exclude can have names only in label_lists, beside labels that have names."
         )
-    is_by_name = exclude.words is not None or real_names(exclude.names)
+    is_by_name = exclude.vocabulary is not None or real_names(exclude.names)
     if exclude.lists is not None:
         exclude = with_columns(exclude, known, is_truth=True)
     if (exclude.rows, exclude.columns) != (scores.rows, scores.columns):

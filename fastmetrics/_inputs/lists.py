@@ -66,7 +66,7 @@ class LabelLists:
             )
         return LabelLists(taken.indptr, labels, words, self._order)
 
-    def _unsettled(self, argument: str) -> Matrix:
+    def _as_matrix(self, argument: str) -> Matrix:
         def read(start: int, stop: int) -> Rows:
             raise ValueError(f"{argument} must hold numbers, not lists of labels.")
 
@@ -78,7 +78,7 @@ class LabelLists:
             1,
             0,
             index=self._index,
-            words=self._words,
+            vocabulary=self._words,
             lists=self,
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.dtypes import as_numbers, is_ready
-from fastmetrics._inputs.index import Index
+from fastmetrics._inputs.index import Index, first_misplaced
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
 from fastmetrics._support.types import Array
@@ -29,6 +29,26 @@ class Lazy:
     steps: tuple[Callable[["Matrix"], "Matrix"], ...] = ()  # to be applied to each block
 
 
+@dataclass(frozen=True)
+class FromFile:
+    """What the reader of files has decided. The truth's matrix carries it into a call.
+
+    Attributes
+    ----------
+    options
+        Keywords such as `task` and `label_names`, which hold unless the caller gives others. The
+        values of `ignore_index` that name labels are their columns.
+    follows_rows
+        Whether the labels are just those that the rows name, so that a slice has its own.
+    holds_lists
+        Whether the truth was a list of labels for each row, so that `ignore_index` names labels.
+    """
+
+    options: Mapping[str, Any]
+    follows_rows: bool = False
+    holds_lists: bool = False
+
+
 @dataclass(slots=True)
 class Matrix:
     """A vector is a matrix of one column."""
@@ -44,15 +64,20 @@ class Matrix:
     names: tuple[str, ...] | None = None
     index: Index | None = None
     lazy: Lazy | None = None
-    words: tuple[str, ...] | None = None  # if its one column holds class names, as their numbers
-    lists: Any = None  # `LabelLists`, whose columns are not settled until `vocabulary` does so
-    settled: Mapping[str, Any] | None = None  # the options that reading a file has settled
+    vocabulary: tuple[str, ...] | None = None  # the names that its cells are the numbers of
+    lists: Any = None  # `LabelLists`, which have no columns until a label space gives them some
+    from_file: FromFile | None = None
     stretch: int | None = None  # so many rows at a time lie together, and are read without a copy
     in_memory: bool = False  # `read` gives views of one array
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.rows,) if self.columns == 1 else (self.rows, self.columns)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether it has one value a row. Lists over a single label are a matrix all the same."""
+        return self.columns == 1 and not self.sparse
 
     def __repr__(self) -> str:
         return f"<{self.argument}: {self.rows:,} × {self.columns:,}, read on demand>"
@@ -171,3 +196,15 @@ def from_array(array: Array, argument: str) -> Matrix:
         return as_numbers(array[start:stop], argument, start)
 
     return Matrix(argument, rows, columns, read, piece_rows(columns), array.nbytes)
+
+
+def check_row_order(first: Matrix, second: Matrix) -> None:
+    ours, theirs = first.index, second.index
+    if ours is None or theirs is None or ours.equals(theirs):
+        return
+    if (row := first_misplaced(ours.keys(), theirs.keys())) is not None:
+        raise ValueError(
+            f"The indexes of {first.argument} and {second.argument} hold the same keys in another "
+            f"order, first at row {row}. Align them with {second.argument}.loc[{first.argument}"
+            ".index] (or .reindex), or pass .to_numpy() to match rows by position."
+        )

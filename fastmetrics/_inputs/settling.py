@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs import caveats, meaning
-from fastmetrics._inputs.alignment import (
-    are_class_ids,
-    check_row_order,
-    column_numbers,
-    column_order,
-    real_names,
-    unlike_classes,
-)
 from fastmetrics._inputs.axes import flattened, for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
 from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.leaving_out import EXCLUDED, exclusions, ignoring_several
-from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.matrix import Matrix, check_row_order
+from fastmetrics._inputs.names import (
+    are_class_ids,
+    column_numbers,
+    column_order,
+    real_names,
+    unlike_classes,
+)
+from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.tensors import DeviceReader
 from fastmetrics._inputs.vocabulary import Vocabulary, names_its_labels, positions_of, settle_labels
 from fastmetrics._support.errors import InputError, option
@@ -172,14 +171,14 @@ def make_batch(
 
 def _with_settled(options: Options, truth: Matrix) -> Options:
     """What the caller says goes before what the files did."""
-    unsaid = {
-        name: value
-        for name, value in (truth.settled or {}).items()
-        if getattr(options, name) in (None, ())
-    }
-    if options.ignored:
-        unsaid.pop("also_ignored", None)
-    return replace(options, **unsaid) if unsaid else options
+    if truth.from_file is None:
+        return options
+    found = parse_options(**truth.from_file.options)
+    names = ["task", "label_names", "num_classes"]
+    unsaid = {name: getattr(found, name) for name in names if getattr(options, name) is None}
+    if not options.ignored:
+        unsaid |= {"ignore_index": found.ignore_index, "also_ignored": found.also_ignored}
+    return replace(options, **unsaid)
 
 
 def _check_labels(

@@ -1,22 +1,28 @@
 """Give a column to each label that is known by its name, or that a list gives by its id."""
 
-import difflib
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._inputs.alignment import are_class_ids, column_numbers, column_order, real_names
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.names import (
+    are_class_ids,
+    column_numbers,
+    column_order,
+    real_names,
+    sorted_names,
+    unknown_label,
+)
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.errors import InputError, option
-from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS, check_names
+from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
 STAND_IN = "(no label)"  # fills out too few labels, until others join them
@@ -29,24 +35,18 @@ class Vocabulary(NamedTuple):
 
 
 def names_its_labels(side: Matrix) -> bool:
-    return side.words is not None or side.lists is not None
-
-
-def sorted_names(words: Iterable[str]) -> tuple[str, ...]:
-    found = dict.fromkeys(words)  # a set would undo the order that they have, and slow the sort
-    check_names(len(found), "The data")
-    return tuple(sorted(found))
+    return side.vocabulary is not None or side.lists is not None
 
 
 def shared_vocabulary(sides: Sequence[Matrix], options: Options) -> Vocabulary:
     """For sides of which none has a column for each label."""
     if options.label_names:
         return Vocabulary(options.label_names, len(options.label_names))
-    if worded := [side for side in sides if side.words is not None]:
+    if worded := [side for side in sides if side.vocabulary is not None]:
         for side in sides:
-            if side.words is None and (side.lists is None or side.columns):
+            if side.vocabulary is None and (side.lists is None or side.columns):
                 raise InputError(
-                    f"{worded[0].argument} has the names {worded[0].words!r:.60}, but "
+                    f"{worded[0].argument} has the names {worded[0].vocabulary!r:.60}, but "
                     f"{side.argument} has numbers, "
                     "and sorted order is never assumed. Pass ",
                     option("label_names"),
@@ -68,7 +68,7 @@ def shared_vocabulary(sides: Sequence[Matrix], options: Options) -> Vocabulary:
                 ".",
             )
         chosen = [label for label in options.labels or () if isinstance(label, str)]
-        names = sorted_names(itertools.chain(chosen, *(side.words or () for side in worded)))
+        names = sorted_names(itertools.chain(chosen, *(side.vocabulary or () for side in worded)))
         return Vocabulary(names, len(names), is_open=True)
     weights = options.inverse_propensity
     if width := options.num_classes or (0 if weights is None else len(weights)):
@@ -122,7 +122,7 @@ def _of_columns(
     wide: Matrix, named: Matrix, options: Options, earlier_names: tuple[str, ...] | None
 ) -> tuple[Matrix, Vocabulary]:
     given = options.label_names
-    if named.words is None:  # ids go by the numbers in the columns' names, if those are such
+    if named.vocabulary is None:  # ids go by the numbers in the columns' names, if those are such
         numbers = column_numbers(real_names(wide.names))
         if numbers and are_class_ids(numbers) and numbers != sorted(numbers):
             wide = wide.select(np.argsort(numbers).tolist())
@@ -133,7 +133,7 @@ def _of_columns(
             wide = wide if order is None else wide.select(order)
             break
     is_theirs = wide.names and (
-        {*named.words} <= {*wide.names} or (real_names(wide.names) and not given)
+        {*named.vocabulary} <= {*wide.names} or (real_names(wide.names) and not given)
     )
     if not (names := wide.names if is_theirs else given):
         raise InputError(
@@ -149,7 +149,7 @@ def _of_columns(
 
 def _is_binary(truth: Matrix, scores: Matrix, options: Options) -> bool:
     names = options.label_names or ()
-    by_score = scores.words is None and len(names) in (1, 2)
+    by_score = scores.vocabulary is None and len(names) in (1, 2)
     return options.task == BINARY or (options.task is None and (by_score or len(names) == 1))
 
 
@@ -162,7 +162,7 @@ def _of_two_classes(
             option("label_names"),
             ".",
         )
-    words = {*(truth.words or ()), *(scores.words or ())}
+    words = {*(truth.vocabulary or ()), *(scores.vocabulary or ())}
     others = names[:-1] or tuple(sorted(words - {*names}))
     if len(others) > 1:
         raise ValueError(
@@ -181,19 +181,21 @@ def _of_two_classes(
 
 def with_columns(side: Matrix, vocabulary: Vocabulary, *, is_truth: bool) -> Matrix:
     if side.lists is None:
-        return side if side.words is None else side.then(partial(_as_ids, vocabulary.names or ()))
-    if side.words is None and side.columns > vocabulary.width:
+        return (
+            side if side.vocabulary is None else side.then(partial(_as_ids, vocabulary.names or ()))
+        )
+    if side.vocabulary is None and side.columns > vocabulary.width:
         raise ValueError(
             f"{side.argument} has the id {side.columns - 1} at row "
             f"{side.lists._row_of(side.columns - 1)}, but there are {vocabulary.width:,} labels, "
             "counted from 0."
         )
-    columns = None if side.words is None else _columns_of(side, vocabulary.names or ())
+    columns = None if side.vocabulary is None else _columns_of(side, vocabulary.names or ())
     return side.lists._matrix(side, columns, vocabulary.width, is_truth=is_truth)
 
 
 def _as_ids(names: tuple[str, ...], side: Matrix) -> Matrix:
-    if side.words is None:  # a block of nulls
+    if side.vocabulary is None:  # a block of nulls
         return side
     columns = _columns_of(side, names)
 
@@ -202,7 +204,9 @@ def _as_ids(names: tuple[str, ...], side: Matrix) -> Matrix:
             return columns[codes]
         return np.append(columns, np.nan)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
-    return side.reading(ids, words=None, names=None, block_rows=min(side.block_rows, PIECE_CELLS))
+    return side.reading(
+        ids, vocabulary=None, names=None, block_rows=min(side.block_rows, PIECE_CELLS)
+    )
 
 
 @functools.lru_cache(maxsize=2)
@@ -215,7 +219,7 @@ def _positions(names: tuple[str, ...]) -> dict[str, int]:
 
 
 def _columns_of(side: Matrix, names: tuple[str, ...]) -> Array:
-    words, positions = side.words or (), _positions(names)
+    words, positions = side.vocabulary or (), _positions(names)
     columns = np.array([positions.get(word, -1) for word in words], np.int32)
     for code in np.flatnonzero(columns < 0)[:1].tolist():
         if side.lists is not None:
@@ -230,14 +234,6 @@ def _columns_of(side: Matrix, names: tuple[str, ...]) -> Array:
             f"{side.argument} has {words[code]!r:.60}{place}, {unknown_label(words[code], names)}"
         )
     return columns
-
-
-def unknown_label(word: str, names: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(word[:100], names[:5000], n=1)
-    shown = ", ".join(f"{name!r:.40}" for name in names[:8]) + " …" * (len(names) > 8)
-    hint = f" Did you mean {nearest[0]!r:.60}?" if nearest else ""
-    remedy = "Mend it, or add it to the score columns or label_names."
-    return f"which is not one of the labels: {shown}.{hint} {remedy}"
 
 
 def positions_of(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fastmetrics._engine.metric import Score, fill, mean, normalize
 from fastmetrics._families.counts import formulas, normalized
 from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._inputs.alignment import column_order
+from fastmetrics._inputs.names import column_order
 from fastmetrics._inputs.options import check_choice, parse_names, parse_zero_division
 from fastmetrics._support.arrays import check_finite, divide
 from fastmetrics._support.types import (
