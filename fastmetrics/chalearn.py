@@ -18,8 +18,8 @@ from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_dense, together
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.rows import widen
 from fastmetrics._inputs.settling import read_sides, whole_batch
 from fastmetrics._support import types
 from fastmetrics._support.types import Array, Data

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from fastmetrics._families.catalog import lookup
-from fastmetrics._inputs.tensors import DeviceReader
+from fastmetrics._inputs.containers import DeviceReader
 from tests.problems import names_for, problems
-from tests.support import assert_counts, assert_values, table, tied_scores
+from tests.support import assert_counts, assert_values, constants, table, tied_scores
 
 
 @contextmanager
@@ -26,8 +26,7 @@ def on_device(*, has_float64=True, cells=60):
         return read(reader, start, stop)
 
     with (
-        mock.patch("fastmetrics._inputs.tensors._IN_MEMORY", ()),
-        mock.patch("fastmetrics._inputs.tensors.DEVICE_CELLS", cells),
+        constants(_IN_MEMORY=(), DEVICE_CELLS=cells),
         mock.patch("fastmetrics._engine.device.has_float64", return_value=has_float64),
         mock.patch.object(DeviceReader, "__call__", copy),
     ):

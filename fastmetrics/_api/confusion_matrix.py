@@ -12,8 +12,8 @@ from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import warn_of
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, whole_number
+from fastmetrics._inputs.rows import widen
 from fastmetrics._inputs.settling import read_arguments, read_batch
 from fastmetrics._inputs.vocabulary import positions_of
 from fastmetrics._support.arrays import check_finite

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.containers import as_dense, top_rows
 from fastmetrics._inputs.options import parse_options, whole_number
 from fastmetrics._inputs.settling import read_sides, whole_batch
-from fastmetrics._inputs.sparse import top_rows
 from fastmetrics._support.limits import check_width
 from fastmetrics._support.types import MULTILABEL, Array, Data
 

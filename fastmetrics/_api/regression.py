@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._engine.dask import blocks_here
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.rows import widen
 from fastmetrics._support.types import Array
 
 

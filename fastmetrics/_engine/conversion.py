@@ -8,9 +8,8 @@ from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.marks import sparse_one_hot, truth_marks
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr, as_csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.kernels import SparseRows, locate_truth, unite
+from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS, TRUE
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets

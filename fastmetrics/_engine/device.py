@@ -12,8 +12,8 @@ import numpy as np
 from fastmetrics._engine.pieces import RowSet
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.tensors import DeviceReader, tensor_to_array
+from fastmetrics._inputs.containers import DeviceReader, tensor_to_array
+from fastmetrics._inputs.rows import widen
 from fastmetrics._support.types import MULTICLASS, Array, Tensor
 
 _EXACT_IN_FLOAT32 = 1 << 24

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.codes import BAD_CLASS, BAD_TRUTH, LEFT_OUT, NO_CLASS, TRUE
 from fastmetrics._support.types import Array
 

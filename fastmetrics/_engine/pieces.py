@@ -9,7 +9,7 @@ from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.conversion import class_cells, convert_block
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import MULTICLASS, Array
 

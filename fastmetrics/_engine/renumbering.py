@@ -7,9 +7,8 @@ import numpy as np
 from fastmetrics._engine.totals import LabelSums, Total
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, from_array, from_csr
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import MULTICLASS, Array
 

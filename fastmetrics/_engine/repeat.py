@@ -14,8 +14,8 @@ from fastmetrics._engine.state import Layout, State
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.dtypes import is_ready
-from fastmetrics._inputs.tensors import is_on_device, tensor_to_array
+from fastmetrics._inputs.containers import is_on_device, tensor_to_array
+from fastmetrics._inputs.rows import is_ready
 from fastmetrics._support.types import Array, Data
 
 

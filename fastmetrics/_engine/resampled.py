@@ -16,7 +16,7 @@ from fastmetrics._engine.statistic import Plan, Resampler, Statistic
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.limits import check_resampled_labels
 from fastmetrics._support.types import Array
 

@@ -15,12 +15,10 @@ from fastmetrics._files.held import Entries
 from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import listed
 from fastmetrics._inputs.axes import flattened
-from fastmetrics._inputs.containers import as_dense, as_matrix
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import as_numbers, widen
+from fastmetrics._inputs.containers import as_dense, as_matrix, top_rows
 from fastmetrics._inputs.matrix import Matrix, check_dimensions
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._inputs.sparse import top_rows
+from fastmetrics._inputs.rows import Csr, as_numbers, widen
 from fastmetrics._support.errors import require
 from fastmetrics._support.limits import MAX_LABELS, check_rows_held, check_width
 from fastmetrics._support.types import Array

@@ -9,9 +9,8 @@ import numpy as np
 
 from fastmetrics._files.lines import Lines
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, piece_rows
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import Array

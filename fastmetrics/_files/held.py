@@ -10,10 +10,10 @@ import numpy as np
 
 from fastmetrics._files.file import File, Read
 from fastmetrics._files.words import number
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.frames import number_text
 from fastmetrics._inputs.matrix import Matrix, from_array, from_csr
 from fastmetrics._inputs.names import Names, unknown_label
-from fastmetrics._inputs.text import number_text
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import check_names
 

@@ -12,9 +12,8 @@ from fastmetrics._files.file import Read, spans
 from fastmetrics._files.side import INDEX, Key, Side
 from fastmetrics._files.words import is_whole, listed
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.dtypes import widen
-from fastmetrics._inputs.index import first_misplaced
-from fastmetrics._inputs.matrix import Matrix, piece_rows
+from fastmetrics._inputs.matrix import Matrix, first_misplaced, piece_rows
+from fastmetrics._inputs.rows import widen
 from fastmetrics._support.types import Array
 
 

@@ -11,8 +11,8 @@ from fastmetrics._files.file import File, Forward, sparse_matrix
 from fastmetrics._files.lines import Chunk, Lines
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import number
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LABELS, check_width
 from fastmetrics._support.types import Array

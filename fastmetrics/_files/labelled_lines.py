@@ -12,7 +12,7 @@ from fastmetrics._files.file import File
 from fastmetrics._files.held import Entries, column_of_lists, entries_of
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import is_number, number
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LINE, check_width
 

@@ -14,9 +14,9 @@ from fastmetrics._files.file import TEXT_ROWS, dense_matrix, spans, sparse_matri
 from fastmetrics._files.flags import SEPARATORS, Flags
 from fastmetrics._files.side import Side
 from fastmetrics._files.words import BOOLEANS, MISSING, is_number, is_whole, listed, number
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import Names, composed, fold
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
 

@@ -21,11 +21,11 @@ from fastmetrics._files.rows import HEADER_FLAG
 from fastmetrics._files.side import Note, Side, long_columns
 from fastmetrics._files.table import TextTable
 from fastmetrics._files.words import is_number, listed
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.frames import factorize, holds_text, number_text
 from fastmetrics._inputs.lists import sorted_lists
 from fastmetrics._inputs.matrix import Matrix, from_csr
 from fastmetrics._inputs.names import composed, fold, sorted_names, unknown_label
-from fastmetrics._inputs.text import factorize, holds_text, number_text
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import MULTILABEL, Array
 
 _QRELS = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")

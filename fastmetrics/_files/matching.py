@@ -16,8 +16,6 @@ from fastmetrics._files.reading import Reading
 from fastmetrics._files.side import Note, Side
 from fastmetrics._files.words import MISSING, is_number, listed
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
 from fastmetrics._inputs.names import (
     Names,
@@ -27,6 +25,7 @@ from fastmetrics._inputs.names import (
     real_names,
     unlike_classes,
 )
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 

@@ -18,8 +18,7 @@ from fastmetrics._files.source import Source, decoding
 from fastmetrics._files.words import listed, number
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.frames import from_columns
-from fastmetrics._inputs.index import INDEX_NAME, stored_by_pandas
-from fastmetrics._inputs.matrix import Matrix, piece_rows
+from fastmetrics._inputs.matrix import INDEX_NAME, Matrix, piece_rows, stored_by_pandas
 from fastmetrics._support.errors import require
 from fastmetrics._support.limits import PIECE_CELLS, check_width
 from fastmetrics._support.types import Array

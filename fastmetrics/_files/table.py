@@ -18,8 +18,7 @@ from fastmetrics._files.lines import Chunk, Lines
 from fastmetrics._files.quotes import shown, tabs_in_a_row
 from fastmetrics._files.source import Source
 from fastmetrics._files.words import BOOLEANS, is_number, number
-from fastmetrics._inputs.index import INDEX_NAME
-from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.matrix import INDEX_NAME, Matrix
 from fastmetrics._support.limits import check_width
 from fastmetrics._support.types import Array
 

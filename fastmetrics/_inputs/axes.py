@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_dask_frame, is_instance
-from fastmetrics._inputs.dtypes import is_ready
+from fastmetrics._inputs.containers import (
+    from_device,
+    is_dask_frame,
+    is_instance,
+    is_on_device,
+    tensor_to_array,
+)
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import Options
-from fastmetrics._inputs.tensors import from_device, is_on_device, tensor_to_array
+from fastmetrics._inputs.rows import is_ready
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data

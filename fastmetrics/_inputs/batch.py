@@ -9,13 +9,12 @@ import numpy as np
 from fastmetrics._inputs import caveats
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.containers import as_matrix, as_side
-from fastmetrics._inputs.csr import Csr, as_csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.leaving_out import without_cells, without_classes
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.names import real_names
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import MULTICLASS, Array, Data, Task

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import Array
 
 

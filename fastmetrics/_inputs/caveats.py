@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Rows
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.errors import option, say, warn
 from fastmetrics._support.types import MULTICLASS, Array
 

@@ -14,9 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._inputs.dtypes import as_numbers
-from fastmetrics._inputs.index import Index, is_default
-from fastmetrics._inputs.matrix import Lazy, Matrix, Rows, check_dimensions, piece_rows
+from fastmetrics._inputs.matrix import (
+    Index,
+    Lazy,
+    Matrix,
+    Rows,
+    check_dimensions,
+    is_default,
+    piece_rows,
+)
+from fastmetrics._inputs.rows import as_numbers
 from fastmetrics._support.types import Array
 
 AsMatrix = Callable[[Any, str], Matrix]

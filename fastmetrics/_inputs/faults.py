@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.errors import (
     CellError,
     Message,

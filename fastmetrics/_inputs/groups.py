@@ -10,8 +10,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.frames import as_array
-from fastmetrics._inputs.index import Index, of_pandas
-from fastmetrics._inputs.matrix import Matrix, check_row_order
+from fastmetrics._inputs.matrix import Index, Matrix, check_row_order, of_pandas
 from fastmetrics._support.limits import MAX_GROUPED_LABELS, MAX_GROUPS
 from fastmetrics._support.types import Array, Data
 

@@ -10,11 +10,10 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, Rows, check_row_order
 from fastmetrics._inputs.names import column_order, real_names
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.vocabulary import Vocabulary, with_columns
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import MULTICLASS, Array, Task

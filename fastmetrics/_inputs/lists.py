@@ -10,14 +10,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_instance
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import as_numbers
-from fastmetrics._inputs.index import Index, of_pandas
+from fastmetrics._inputs.containers import is_instance, tensor_to_array
+from fastmetrics._inputs.frames import factorize, holds_text, is_null
 from fastmetrics._inputs.kernels import sort_lists
-from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
-from fastmetrics._inputs.tensors import tensor_to_array
-from fastmetrics._inputs.text import factorize, holds_text, is_null
+from fastmetrics._inputs.matrix import Index, Matrix, Rows, from_csr, of_pandas
+from fastmetrics._inputs.rows import Csr, as_numbers
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LABELS

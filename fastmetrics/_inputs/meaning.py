@@ -10,9 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.types import MULTICLASS, Array
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastmetrics._inputs import caveats, meaning
 from fastmetrics._inputs.axes import flattened, for_each_row
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
+from fastmetrics._inputs.containers import DeviceReader, as_dense, as_matrix, as_side, together
 from fastmetrics._inputs.faults import Rules
 from fastmetrics._inputs.leaving_out import EXCLUDED, exclusions, ignoring_several
 from fastmetrics._inputs.matrix import Matrix, check_row_order
@@ -21,7 +21,6 @@ from fastmetrics._inputs.names import (
     unlike_classes,
 )
 from fastmetrics._inputs.options import Options, parse_options
-from fastmetrics._inputs.tensors import DeviceReader
 from fastmetrics._inputs.vocabulary import Vocabulary, names_its_labels, positions_of, settle_labels
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import check_width

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.containers import as_dense, is_instance
-from fastmetrics._inputs.dtypes import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._inputs.frames import name_tuple
 from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._inputs.rows import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._support.types import Array, Data
 
 _EXACT_INTEGERS = 2.0**53

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import (
     are_class_ids,
@@ -21,6 +20,7 @@ from fastmetrics._inputs.names import (
     unknown_label,
 )
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import widen
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array

@@ -7,7 +7,7 @@ import numpy as np
 from fastmetrics._families.counts.by_class import PairCounts
 from fastmetrics._families.counts.kernels.multiclass import find_extremes
 from fastmetrics._inputs.containers import is_instance
-from fastmetrics._inputs.text import number_text
+from fastmetrics._inputs.frames import number_text
 from fastmetrics._jit.codes import TP
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array, Data

@@ -12,7 +12,7 @@ from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.dtypes import widen
+from fastmetrics._inputs.rows import widen
 from fastmetrics._support.errors import option, say, warn
 from fastmetrics._support.types import Array
 

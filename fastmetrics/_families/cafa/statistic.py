@@ -13,8 +13,7 @@ from fastmetrics._engine.stored import Stored
 from fastmetrics._engine.totals import Sums, Totals
 from fastmetrics._families.cafa.kernels import GRID, ROWS, THRESHOLDS, Grid, sweep_rows
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import is_float, is_half
+from fastmetrics._inputs.rows import Csr, is_float, is_half
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for

@@ -17,8 +17,8 @@ from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import decide_top
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.threshold import parse_threshold
 from fastmetrics._jit.codes import FN, FP, TN
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array

@@ -17,8 +17,7 @@ from fastmetrics._families.counts.operands import check_faults, score_values, tr
 from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import is_half, widen
+from fastmetrics._inputs.rows import Csr, is_half, widen
 from fastmetrics._jit.codes import BAD_INDEX, NO_CLASS, TN
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS

@@ -24,9 +24,9 @@ from fastmetrics._families.counts.operands import (
 from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.codes import FN, FP, TN, TP
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import Array

@@ -16,8 +16,8 @@ from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.device import top_cells
 from fastmetrics._inputs.caveats import FRACTIONS, NO_SIGNS, OUTSIDE_UNIT, Signs
-from fastmetrics._inputs.dtypes import is_float
-from fastmetrics._inputs.tensors import tensor_to_array
+from fastmetrics._inputs.containers import tensor_to_array
+from fastmetrics._inputs.rows import is_float
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import Array
 

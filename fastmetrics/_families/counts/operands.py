@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._families.counts.kernels.tiles import LANES
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.dtypes import BFLOAT16, SIGNED, is_float, is_half, round_to, widen
+from fastmetrics._inputs.rows import BFLOAT16, SIGNED, is_float, is_half, round_to, widen
 from fastmetrics._jit.codes import NAN_SCORE
 from fastmetrics._support.types import Array
 

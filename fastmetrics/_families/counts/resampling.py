@@ -19,9 +19,8 @@ from fastmetrics._families.counts.operands import as_cycle, truth_bits, truth_ru
 from fastmetrics._families.counts.views import COUNTS, seen_classes
 from fastmetrics._families.top_k.selection import top_decisions
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.csr import Csr
-from fastmetrics._inputs.dtypes import is_float
 from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._inputs.rows import Csr, is_float
 from fastmetrics._jit.codes import FN, FP, LEFT_OUT, TN, TP
 from fastmetrics._support.limits import check_resampled_labels
 from fastmetrics._support.types import MULTICLASS, Array

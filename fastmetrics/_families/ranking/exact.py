@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.draws import by_owner
+from fastmetrics._engine.grouping import by_owner
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.buckets import bucket_workspace, count_series
 from fastmetrics._families.ranking.kernels.pivots import sum_ranks

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.draws import by_owner
+from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import Totals

@@ -23,8 +23,8 @@ from fastmetrics._families.ranking.kernels.uncertainty import (
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.dtypes import widen
 from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.rows import widen
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 

@@ -8,9 +8,9 @@ from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.state import Layout
 from fastmetrics._families.ranking.kept import Kept, join
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.matrix import from_array, from_csr
 from fastmetrics._inputs.options import Options, parse_options
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.settling import make_batch
 from fastmetrics._support.types import MULTICLASS
 

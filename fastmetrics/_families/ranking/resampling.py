@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.draws import Draws, Outcomes, Terms, share_lists
+from fastmetrics._engine.draws import Draws, Outcomes, Terms
+from fastmetrics._engine.grouping import share_lists
 from fastmetrics._engine.kernels import DRAWS, group
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.state import Layout

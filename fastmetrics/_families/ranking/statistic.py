@@ -37,9 +37,9 @@ from fastmetrics._families.ranking.summary import summarize
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Signs, of_sparse_ranking
-from fastmetrics._inputs.csr import Csr
 from fastmetrics._inputs.meaning import needs_softmax
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.errors import InputError, Message, option
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._families.top_k.formulas import Selection
-from fastmetrics._inputs.tensors import tensor_to_array
+from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._support.types import Array, Tensor
 
 

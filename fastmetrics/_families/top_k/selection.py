@@ -9,7 +9,7 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._families.top_k.formulas import Selection, Top
 from fastmetrics._families.top_k.kernels import select_top
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.csr import Csr
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
