@@ -1,97 +1,84 @@
-"""What the released version, c5b3b43, offered and stored is still there."""
+"""What the releases c5b3b43 and d4d343f offered and stored is still there.
 
-import argparse
-import inspect
+`tests/cases/record_release.py` says how each stored object of d4d343f was made.
+"""
+
 import json
+import lzma
 import pickle
 
 import pytest
 
 import fastmetrics
-import fastmetrics.sklearn
-from fastmetrics._cli.flags import make_parser
-from tests.support import ROOT, assert_values
+from tests.cases import record_release as recorded
+from tests.support import assert_values
+
+each_release = pytest.mark.parametrize("release", ["c5b3b43", "d4d343f"])
 
 
-def _parameters(function):
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [
-        [p.name, p.kind.name, "required" if p.default is p.empty else repr(p.default)]
-        for p in parameters
-        if p.name not in ("self", "origin")
-    ]
+def offered(release, what):
+    return json.loads((recorded.CASES / f"released_{release}.json").read_text())[what]
 
 
-def public_names():
-    """The parameters of each function, class and method, or the value of a constant."""
-    found = {}
-    for module in fastmetrics, fastmetrics.chalearn, fastmetrics.sklearn:
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            found[path] = value if isinstance(value, int) else _parameters(value)
-            for member in dir(value) if inspect.isclass(value) else ():
-                if not member.startswith("_"):
-                    found[f"{path}.{member}"] = _parameters(getattr(value, member))
-    return found
+def _positional(parameters):
+    return [parameter for parameter in parameters if "POSITIONAL" in parameter[1]]
 
 
-def flags():
-    """The default of each command's flags."""
-    (commands,) = (a for a in make_parser()._actions if isinstance(a, argparse._SubParsersAction))
-    return {
-        f"{command} {flag}": repr(action.default)
-        for command, parser in commands.choices.items()
-        for action in parser._actions
-        for flag in action.option_strings or [action.dest]
-    }
-
-
-def released(what):
-    return json.loads((ROOT / "tests/cases/released.json").read_text())[what]
-
-
-def test_names_and_arguments():
-    today = public_names()
-    for name, then in released("names").items():
+@each_release
+def test_names_and_arguments(release):
+    today = recorded.public_names()
+    for name, then in offered(release, "names").items():
         if isinstance(then, int):
             assert today[name] == then
             continue
+        assert _positional(today[name]) == _positional(then), name
         assert [p for p in today[name] if p in then] == then, name
         for _, kind, default in (p for p in today[name] if p not in then):
             assert (kind, default != "required") == ("KEYWORD_ONLY", True), name
 
 
-def test_options():
-    evaluator = fastmetrics.Evaluator(**released("options"))
+@each_release
+def test_options(release):
+    evaluator = fastmetrics.Evaluator(**offered(release, "options"))
     evaluator.update([1, 0], [0.9, 0.8])
     assert evaluator.result()["accuracy"] == 0.5
 
 
-def test_metric_names():
-    names = released("metrics")
+@each_release
+def test_metric_names(release):
+    names = offered(release, "metrics")
     report = fastmetrics.evaluate(
         [[1, 0], [0, 1]], [[0.9, 0.8], [0.3, 0.4]], names, inverse_propensity=[1, 2]
     )
     assert list(report) == names
 
 
-def test_flags():
-    today = {flag: default.replace("None", "False") for flag, default in flags().items()}
-    for flag, default in released("flags").items():
+@each_release
+def test_flags(release):
+    today = {flag: default.replace("None", "False") for flag, default in recorded.flags().items()}
+    for flag, default in offered(release, "flags").items():
         assert today[flag] == default.replace("None", "False"), flag
+
+
+def test_the_commands_arguments_keep_their_order_and_choices():
+    for command, names in offered("d4d343f", "positional").items():
+        assert recorded.positional_arguments()[command] == names
+    today = recorded.flag_choices()
+    for flag, choices in offered("d4d343f", "choices").items():
+        assert set(choices) <= set(today[flag]), flag
+
+
+# What c5b3b43 stored.
 
 
 @pytest.fixture(scope="module")
 def pickled():
-    return pickle.loads((ROOT / "tests/cases/released.pickle").read_bytes())
+    return pickle.loads((recorded.CASES / "released_c5b3b43.pickle").read_bytes())
 
 
 def _arguments(pickled):
     options = {"sample_weight": pickled["weights"], "inverse_propensity": [1, 2, 3, 4]}
-    return (pickled["truth"], pickled["scores"], released("metrics")), options
+    return (pickled["truth"], pickled["scores"], offered("c5b3b43", "metrics")), options
 
 
 def test_pickled_results_open_whole(pickled):
@@ -115,3 +102,82 @@ def test_seeded_intervals_stay_the_same(pickled):
     assert list(today) == list(pickled["intervals"])
     for name, then in pickled["intervals"].items():
         assert tuple(today[name]) == pytest.approx(tuple(then), abs=1e-12), name
+
+
+# What d4d343f stored.
+
+STORED = pickle.loads(lzma.decompress((recorded.CASES / "released_d4d343f.pickle.xz").read_bytes()))
+allow_the_misread_logits = pytest.mark.filterwarnings("ignore:.*from_logits=True")
+
+
+def assert_same(today, then, path="result"):
+    """Compare nested plain data, and name the path to the first difference."""
+    if isinstance(then, dict):
+        assert isinstance(today, dict), f"{path}: {today!r}"
+        assert list(today) == list(then), path
+        for key, value in then.items():
+            assert_same(today[key], value, f"{path}[{key!r}]")
+    elif isinstance(then, list | tuple):
+        assert isinstance(today, list | tuple), f"{path}: {today!r}"
+        assert len(today) == len(then), f"{path}: {today!r} != {then!r}"
+        for index, value in enumerate(then):
+            assert_same(today[index], value, f"{path}[{index}]")
+    elif isinstance(then, float):
+        assert today == pytest.approx(then, rel=1e-11, abs=1e-12, nan_ok=True), path
+    else:
+        assert today == then, path
+
+
+def test_values_stay_the_same():
+    assert_same(recorded.every_metric(), STORED["values"])
+
+
+@pytest.mark.parametrize("name", STORED["intervals"])
+def test_intervals_and_comparisons_stay_the_same(name):
+    assert_same(recorded.observe(recorded.seeded()[name]()), STORED["intervals"][name])
+
+
+@allow_the_misread_logits
+@pytest.mark.parametrize("name", STORED["checkpoints"])
+def test_a_checkpoint_opens_and_goes_on(name, tmp_path):
+    content, then = STORED["checkpoints"][name]
+    assert_same(recorded.go_on(name, recorded.load_checkpoint(tmp_path, name, content)), then)
+
+
+@allow_the_misread_logits
+@pytest.mark.parametrize("name", STORED["evaluators"])
+def test_a_pickled_evaluator_opens_and_goes_on(name):
+    content, then = STORED["evaluators"][name]
+    assert_same(recorded.go_on(name, pickle.loads(content)), then)
+
+
+@pytest.mark.parametrize("name", STORED["pickles"])
+def test_a_pickle_opens_and_works(name):
+    content, then = STORED["pickles"][name]
+    assert_same(recorded.use(name, pickle.loads(content)), then)
+
+
+@pytest.mark.parametrize("name", STORED["plots"])
+def test_a_pickled_report_draws(name):
+    content, _ = STORED["pickles"][name]
+    assert_same(recorded.drawn(pickle.loads(content)), STORED["plots"][name])
+
+
+def test_a_state_dict_opens_and_goes_on():
+    import torch
+
+    state = {
+        key: torch.frombuffer(bytearray(content), dtype=torch.uint8)
+        for key, content in STORED["state_dict"].items()
+    }
+    metrics = recorded.torch_metrics()
+    metrics.load_state_dict(state)
+    _, then = STORED["pickles"]["torch"]
+    assert_same(recorded.use("torch", metrics), then)
+
+
+@pytest.mark.parametrize("name", STORED["thresholds"])
+def test_a_file_of_thresholds_is_read_and_written_alike(name, tmp_path):
+    text, then = STORED["thresholds"][name]
+    assert_same(recorded.scored_with(tmp_path, text), then)
+    assert_same(json.loads(recorded.tuned(tmp_path, name)), json.loads(text))
