@@ -4,7 +4,7 @@ Change `from sklearn.metrics import ...` to `from fastmetrics.sklearn import ...
 and a few rare options go to scikit-learn itself; docs/moving.md lists them.
 """
 
-from fastmetrics.sklearn._agreement import (
+from fastmetrics.sklearn._decisions import (
     accuracy_score,
     balanced_accuracy_score,
     cohen_kappa_score,
@@ -13,17 +13,19 @@ from fastmetrics.sklearn._agreement import (
     matthews_corrcoef,
     zero_one_loss,
 )
-from fastmetrics.sklearn._curves import precision_recall_curve, roc_curve
 from fastmetrics.sklearn._probability import brier_score_loss, log_loss
 from fastmetrics.sklearn._ranking import (
     average_precision_score,
     coverage_error,
     label_ranking_average_precision_score,
     label_ranking_loss,
+    precision_recall_curve,
     roc_auc_score,
+    roc_curve,
     top_k_accuracy_score,
 )
 from fastmetrics.sklearn._ratios import (
+    classification_report,
     f1_score,
     fbeta_score,
     jaccard_score,
@@ -32,7 +34,6 @@ from fastmetrics.sklearn._ratios import (
     precision_score,
     recall_score,
 )
-from fastmetrics.sklearn._report import classification_report
 
 __all__ = [
     "accuracy_score",
