@@ -1,14 +1,25 @@
-"""From a metric's values on resamples to an interval, or a comparison."""
+"""How far a metric's value is from certain, and the intervals and comparisons that follow.
 
+A *spread* is one metric of one model: its value on all the rows, and how that value varies. It
+holds no scores, so many models' spreads can be kept at once, and any two that were measured on the
+same rows can be compared. `ResampledSpread` has the value on each resample. `NormalSpread` is
+DeLong's form for AUC, which needs no resampling.
+
+Pickles name `Interval` and `Comparison` by this module, so they stay here.
+"""
+
+import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from statistics import NormalDist
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from fastmetrics._support.types import Array
 
-TIE = 1e-12  # float sums agree to this, so a smaller relative difference is none
+# Sums of floats agree to this, so a smaller relative difference is no difference.
+_TIE = 1e-12
 
 
 class _Counted:
@@ -17,13 +28,17 @@ class _Counted:
     undefined: int = 0
     samples: Array = np.empty(0)
 
-    def _counting(self, lost: Array, samples: Array) -> Self:
-        self.undefined, self.samples = int(np.count_nonzero(lost)), samples
+    def _with_samples(self, samples: Array, lost: Array) -> Self:
+        """Record each resample's value and how many resamples `lost` a label, and return self."""
+        self.undefined = int(np.count_nonzero(lost))
+        self.samples = samples
         return self
 
     def __repr__(self) -> str:
         shown = super().__repr__()
-        return f"{shown[:-1]}, undefined={self.undefined})" if self.undefined else shown
+        if not self.undefined:
+            return shown
+        return f"{shown.removesuffix(')')}, undefined={self.undefined})"
 
 
 class _Interval(NamedTuple):
@@ -42,7 +57,7 @@ class _Comparison(NamedTuple):
 
 
 class Interval(_Counted, _Interval):
-    """A metric's `value` on all the rows, and the `low` and `high` ends of its interval.
+    """Holds a metric's `value` on all the rows, and the `low` and `high` ends of its interval.
 
     `undefined` is the number of resamples in which the metric lost a label that it has on all the
     rows, or had no value at all. `samples` has the value of each resample, NaN included.
@@ -58,9 +73,10 @@ class Interval(_Counted, _Interval):
 
 
 class Comparison(_Counted, _Comparison):
-    """Two models' values, the `difference` b - a, its interval, and a two-sided `p_value`.
+    """Holds two models' values, the `difference` b - a, its interval, and a two-sided `p_value`.
 
-    `undefined` is as in `Interval`, for either model. `samples` has each resample's difference.
+    `undefined` is the number of resamples in which either model lost a label that it has on all
+    the rows, or had no value at all. `samples` has each resample's difference.
 
     Examples
     --------
@@ -70,45 +86,146 @@ class Comparison(_Counted, _Comparison):
     """
 
 
-@dataclass
-class Spread:
-    """One metric of one model: on all the rows, and on each resample."""
+class Spread(Protocol):
+    """Describes one metric of one model: its value on all the rows, and how that varies."""
 
     value: float
-    values: Array
+
+    def interval(self, confidence: float) -> Interval:
+        """Return the value with its interval."""
+
+    def against(self, baseline: Self, confidence: float) -> Comparison:
+        """Return this model less `baseline`, which was measured on the same rows and resamples."""
+
+
+@dataclass
+class ResampledSpread:
+    """Holds a metric's value on all the rows, and on each resample of them.
+
+    Without any resamples, the ends of its intervals and its p-values are NaN.
+    """
+
+    value: float
+    samples: Array
     lost: Array  # whether each resample lost a label
 
     def interval(self, confidence: float) -> Interval:
-        return Interval(self.value, *_percentiles(self.values, confidence))._counting(
-            self.lost, self.values
+        """Return the value with its percentile interval."""
+        low, high = _percentiles(self.samples, confidence)
+        return Interval(self.value, low, high)._with_samples(self.samples, self.lost)
+
+    def against(self, baseline: Self, confidence: float) -> Comparison:
+        """Return this model less `baseline`, from their difference on each resample."""
+        with np.errstate(invalid="ignore"):  # Two infinite losses have no difference.
+            differences = self.samples - baseline.samples
+        is_tiny = abs(differences) <= _TIE * abs(baseline.samples)
+        differences[is_tiny & np.isfinite(differences)] = 0
+        low, high = _percentiles(differences, confidence)
+        comparison = Comparison(
+            a=baseline.value,
+            b=self.value,
+            difference=self.value - baseline.value,
+            low=low,
+            high=high,
+            p_value=_resampled_p_value(differences),
         )
-
-    def against(self, a: "Spread", confidence: float) -> Comparison:
-        with np.errstate(invalid="ignore"):  # two infinite losses have no difference
-            differences = self.values - a.values
-        differences[np.isfinite(differences) & (abs(differences) <= TIE * abs(a.values))] = 0
-        defined = np.count_nonzero(differences == differences)
-        rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
-        p_value = float(min(1, 2 * (rarer + 1) / (defined + 1))) if defined else np.nan
-        ends = _percentiles(differences, confidence)
-        result = Comparison(a.value, self.value, self.value - a.value, *ends, p_value)
-        return result._counting(self.lost | a.lost, differences)
+        return comparison._with_samples(differences, self.lost | baseline.lost)
 
 
-def _percentiles(values: Array, confidence: float) -> tuple[float, float]:
-    if not len(defined := values[values == values]):
+def _percentiles(samples: Array, confidence: float) -> tuple[float, float]:
+    """Return the ends of the range that holds the middle `confidence` of the defined samples."""
+    defined = samples[~np.isnan(samples)]
+    if not len(defined):
         return np.nan, np.nan
     shares = [(1 - confidence) / 2, (1 + confidence) / 2]
     with np.errstate(invalid="ignore"):
         ends = np.quantile(defined, shares)
-    if np.isnan(ends).any():  # an infinite value is next to an end, or is the end
-        below, above = (np.quantile(defined, shares, method=side) for side in ("lower", "higher"))
-        ends = np.where(np.isnan(ends), np.where(np.isinf(below), below, above), ends)
+    if np.isnan(ends).any():
+        # Interpolating beside an infinite sample gives NaN, so take that sample itself.
+        below = np.quantile(defined, shares, method="lower")
+        above = np.quantile(defined, shares, method="higher")
+        neighbours = np.where(np.isinf(below), below, above)
+        ends = np.where(np.isnan(ends), neighbours, ends)
     low, high = ends.tolist()
     return low, high
 
 
-def parse_confidence(confidence: Any) -> float:
+def _resampled_p_value(differences: Array) -> float:
+    """Return twice the share of the differences that are at 0, or beyond it in the rarer direction.
+
+    One is added to both counts, since no number of resamples can show that a share is 0.
+    """
+    defined = np.count_nonzero(~np.isnan(differences))
+    if not defined:
+        return np.nan
+    rarer = min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0))
+    return float(min(1, 2 * (rarer + 1) / (defined + 1)))
+
+
+@dataclass
+class NormalSpread:
+    """Holds an AUC, and what each row or group of rows adds to its error.
+
+    The errors are independent, so the sum of their squares is DeLong's variance.
+    """
+
+    value: float
+    errors: Array
+
+    def by_group(self, groups: Array) -> "NormalSpread":
+        """Return the spread of rows that are independent only if their `groups` differ.
+
+        This is Obuchowski's form (1997), which first sums the errors within each group.
+        """
+        errors = np.bincount(groups, self.errors)
+        count = len(errors)
+        unbiasing = math.sqrt(count / (count - 1)) if count > 1 else math.nan
+        return NormalSpread(self.value, errors * unbiasing)
+
+    def interval(self, confidence: float) -> Interval:
+        """Return the value with its normal interval, cut off at 0 and 1."""
+        reach = _z_score(confidence) * _deviation(self.errors)
+        low, high = np.clip([self.value - reach, self.value + reach], 0, 1).tolist()
+        return Interval(self.value, low, high)
+
+    def against(self, baseline: Self, confidence: float) -> Comparison:
+        """Return this model less `baseline`, by DeLong's paired test."""
+        difference = self.value - baseline.value
+        deviation = _deviation(self.errors - baseline.errors)
+        reach = _z_score(confidence) * deviation
+        return Comparison(
+            a=baseline.value,
+            b=self.value,
+            difference=difference,
+            low=difference - reach,
+            high=difference + reach,
+            p_value=_normal_p_value(difference, deviation),
+        )
+
+
+def _deviation(errors: Array) -> float:
+    """Return the standard deviation of a sum of independent errors."""
+    return math.sqrt(np.einsum("i,i", errors, errors))
+
+
+def _z_score(confidence: float) -> float:
+    """Return how many standard deviations a two-sided normal interval reaches each way."""
+    return NormalDist().inv_cdf((1 + confidence) / 2)
+
+
+def _normal_p_value(difference: float, deviation: float) -> float:
+    """Return the two-sided p-value of a difference that has this standard deviation."""
+    if math.isnan(difference) or math.isnan(deviation):
+        return math.nan
+    if abs(difference) <= _TIE:
+        return 1.0
+    if deviation == 0:
+        return 0.0
+    return math.erfc(abs(difference) / deviation / math.sqrt(2))
+
+
+def parse_confidence(confidence: object) -> float:
+    """Return the `confidence` argument as a float, or refuse it if it is not between 0 and 1."""
     if not (isinstance(confidence, numbers.Real) and 0 < float(confidence) < 1):
         raise ValueError(f"confidence must be between 0 and 1, as 0.95 is; got {confidence!r:.60}.")
     return float(confidence)

@@ -1,33 +1,28 @@
-"""Bootstrap intervals, and the paired comparison of two models."""
+"""`bootstrap` and `compare`: intervals for one model, and the paired comparison of two.
+
+These functions only read their arguments into batches. `study.py` does the measuring, as it does
+for the commands.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias, Unpack, get_args
+from typing import Any, Unpack
 
-from fastmetrics._api.delong import delong_metrics, normal_spreads
-from fastmetrics._api.intervals import Comparison, Interval, parse_confidence
-from fastmetrics._api.spreads import read_model, spreads_of
-from fastmetrics._engine.draws import Resamples, Units
-from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
-from fastmetrics._families.counts.views import classes_of_only_some
-from fastmetrics._inputs.axes import flattened, for_each_row
+from fastmetrics._api.intervals import Comparison, Interval
+from fastmetrics._api.study import Design, Method, Study, parse_method
+from fastmetrics._families.catalog import MetricNames
+from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
 from fastmetrics._inputs.containers import as_side, together
-from fastmetrics._inputs.groups import read_groups
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.names import column_order, real_names, sorted_names
 from fastmetrics._inputs.options import (
+    Options,
     OptionValues,
-    check_choice,
     parse_options,
-    parse_zero_division,
 )
 from fastmetrics._inputs.settling import read_batch, read_sides, weights_for, whole_batch
-from fastmetrics._support.errors import InputError, option, warn
-from fastmetrics._support.types import BINARY, Array, Data
-
-Method: TypeAlias = Literal["percentile", "delong"]
+from fastmetrics._support.types import Data
 
 
 def bootstrap(
@@ -46,7 +41,7 @@ def bootstrap(
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Interval]:
-    """A percentile interval for each metric, from resampling the rows with replacement.
+    """Return a percentile interval for each metric, from resampling the rows with replacement.
 
     Parameters
     ----------
@@ -59,7 +54,8 @@ def bootstrap(
     groups
         A number or a string for each row, such as its patient. Whole groups are drawn.
     stratify
-        Likewise, such as its class. Each stratum keeps its number of rows, or of groups.
+        A number or a string for each row, such as its class. Each stratum keeps its number of rows,
+        or of groups.
     method
         "delong" gives the normal interval of `roc_auc`, without resampling.
     y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
@@ -73,14 +69,26 @@ def bootstrap(
     >>> value, round(low, 1), round(high, 1)
     (0.75, 0.7, 0.8)
     """
-    confidence = parse_confidence(confidence)
-    given = {"y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
-    y_true, y_score, sample_weight, *design = together(
-        given | {"groups": groups, "stratify": stratify}, hold=True
+    study = Study(
+        metrics,
+        method=parse_method(method),
+        resamples=resamples,
+        seed=seed,
+        confidence=confidence,
+        zero_division=zero_division,
     )
+    study.check_values()
+    arguments = {
+        "y_true": y_true,
+        "y_score": y_score,
+        "sample_weight": sample_weight,
+        "groups": groups,
+        "stratify": stratify,
+    }
+    y_true, y_score, sample_weight, groups, stratify = together(arguments, hold=True)
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
-    (spreads,) = _spreads([batch], metrics, method, (resamples, seed), design, zero_division)
-    return {key: spread.interval(confidence) for key, spread in spreads.items()}
+    (spreads,) = study.spreads([batch], Design(groups, stratify))
+    return study.intervals(spreads)
 
 
 def compare(
@@ -100,7 +108,7 @@ def compare(
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Comparison]:
-    """Is model b better than model a? Both are scored on the same resamples of the rows.
+    """Return how much model b differs from model a, with both scored on the same resamples.
 
     The arguments are as in `bootstrap`. If k of n resamples have a difference on the rarer side of
     0, or at 0, the p-value is 2 (k + 1) / (n + 1), and at most 1.
@@ -113,94 +121,62 @@ def compare(
     >>> result.difference, result.p_value
     (0.25, 0.002)
     """
-    confidence, parsed = parse_confidence(confidence), parse_options(**options)
-    score_b = flattened(y_true, score_b, parsed)[1]
-    y_true, score_a, rows = flattened(y_true, score_a, parsed)
-    given = {
+    study = Study(
+        metrics,
+        method=parse_method(method),
+        resamples=resamples,
+        seed=seed,
+        confidence=confidence,
+        zero_division=zero_division,
+    )
+    study.check_values()
+    parsed = parse_options(**options)
+    _, score_b, _ = flattened(y_true, score_b, parsed)
+    y_true, score_a, row_shape = flattened(y_true, score_a, parsed)
+    arguments = {
         "y_true": y_true,
         "score_a": score_a,
         "score_b": score_b,
-        "sample_weight": weights_for(sample_weight, rows),
+        "sample_weight": weights_for(sample_weight, row_shape),
         "groups": groups,
         "stratify": stratify,
     }
-    y_true, score_a, score_b, sample_weight, *design = together(given, hold=True)
+    y_true, score_a, score_b, sample_weight, groups, stratify = together(arguments, hold=True)
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
     second = aligned_with(first, as_side(score_b, "score_b"), truth)
-    batches = [
-        whole_batch(truth, scores, sample_weight, parsed, exclude) for scores in (first, second)
-    ]
-    if any(batch.is_open for batch in batches):  # both are scored over the same labels
-        names = sorted_names(name for batch in batches for name in batch.label_names or ()) or None
-        width = None if names else max(batch.labels or 0 for batch in batches)
-        parsed = replace(parsed, label_names=names, num_classes=width, task=batches[0].task)
-        batches = [
-            whole_batch(truth, scores, sample_weight, parsed, exclude) for scores in (first, second)
-        ]
-    batches[0].row_shape = rows
-    a, b = _spreads(batches, metrics, method, (resamples, seed), design, zero_division)
-    return {key: b[key].against(a[key], confidence) for key in a}
+    batches = _over_same_labels(truth, [first, second], sample_weight, exclude, options=parsed)
+    batches[0].row_shape = row_shape
+    a, b = study.spreads(batches, Design(groups, stratify))
+    return {key: b[key].against(a[key], study.confidence) for key in a}
+
+
+def _over_same_labels(
+    truth: Matrix, models: Sequence[Matrix], sample_weight: Data, exclude: Data, *, options: Options
+) -> list[Batch]:
+    """Return a batch for each model's scores, all with one closed label space.
+
+    Where a batch's labels are those in use, every model gets the labels that any of them uses.
+    """
+    batches = [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
+    if not any(batch.is_open for batch in batches):
+        return batches
+    names = sorted_names(name for batch in batches for name in batch.label_names or ())
+    if names:
+        options = replace(options, label_names=names, num_classes=None)
+    else:
+        width = max(batch.labels or 0 for batch in batches)
+        options = replace(options, label_names=None, num_classes=width)
+    options = replace(options, task=batches[0].task)
+    return [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
 
 
 def aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:
-    """Where the truth has no names to match them by, one model's columns follow the other's."""
+    """Return the `other` model's scores with their columns in the order of the `first` model's.
+
+    If the truth names its columns, each model is matched with those, and nothing is done here.
+    """
     check_row_order(first, other)
     if real_names(truth.names) and truth.columns > 1:
         return other
     order = column_order(first.names, other.names, (first.argument, other.argument))
     return other if order is None else other.select(order)
-
-
-def _codes(values: Data, batch: Batch, argument: str) -> Array | None:
-    if values is None:
-        return None
-    values, repeats = for_each_row(values, batch.row_shape, argument)
-    return read_groups(values, batch, repeats, argument).codes
-
-
-def _spreads(
-    batches: list[Batch],
-    metrics: MetricNames,
-    method: Method,
-    drawing: tuple[Data, Any],
-    design: Sequence[Data],
-    zero_division: float,
-) -> list[dict[str, Any]]:
-    """`drawing` is the resamples and their seed, and `design` the groups and the strata."""
-    check_choice("method", method, get_args(Method))
-    check_comparable(batches)
-    first, given, zero_division = (
-        batches[0],
-        parse_metrics(metrics),
-        parse_zero_division(zero_division),
-    )
-    groups, strata = _codes(design[0], first, "groups"), _codes(design[1], first, "stratify")
-    if units := Units.of(groups, strata):
-        units.check()
-    if method == "delong":
-        wanted = delong_metrics(given, first.options, is_stratified=strata is not None)
-        return [normal_spreads(batch, wanted, groups) for batch in batches]
-    wanted = with_values(given, first.task)
-    drawn = Resamples(*drawing, first.truth.rows, first.options.threads, units)
-    models = [read_model(batch, wanted) for batch in batches]
-    states = [model.whole for model in models]
-    warn_of(NO_SIGNS.union(*(state.signs for state in states)))
-    if len(classes := classes_of_only_some(states)):
-        warn(
-            f"Only one of the models predicts the class ids {classes[:8].tolist()}, which are "
-            "never true. Averages cover them for both, so they can differ from those of evaluate()."
-        )
-    return spreads_of(models, wanted, drawn, zero_division, batches[0].options.progress)
-
-
-def check_comparable(batches: Sequence[Batch]) -> None:
-    first = batches[0]
-    for other in batches:
-        if (other.task, other.truth.rows) != (first.task, first.truth.rows):
-            raise InputError(
-                f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
-                f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
-                "one shape, or pass ",
-                option("task", BINARY),
-                " if two columns are the scores of 0 and 1.",
-            )

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics import chalearn
-from fastmetrics._cli.messages import explain, tell
-from fastmetrics._cli.output import write_all
+from fastmetrics._cli.output import explain, tell, write_all
 from fastmetrics._files.challenge import (
     ChallengeSet,
     find_sets,

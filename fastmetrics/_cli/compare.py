@@ -1,149 +1,280 @@
-"""`fastmetrics compare`."""
+"""`fastmetrics compare`, which ranks submissions and says which cannot be told from the best.
+
+A challenge may have hundreds of submissions, so each is read, handed to the leaderboard and let go
+before the next. They are read all at once only if that is needed to give them the same labels.
+"""
 
 import argparse
-import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from fastmetrics._cli import summary
+from fastmetrics._api.study import Leaderboard, Model, Standing, Standings, draw_standings
 from fastmetrics._cli.explain import reading_tables
 from fastmetrics._cli.job import Loader
-from fastmetrics._cli.leaderboard import Leaderboard
-from fastmetrics._cli.output import Picture, as_json, write_all
-from fastmetrics._cli.uncertainty import Uncertainty
-from fastmetrics._families.catalog import lookup, parse_metrics, with_values
+from fastmetrics._cli.output import (
+    Picture,
+    as_json,
+    as_lines,
+    as_text,
+    explain,
+    paragraphs,
+    write_all,
+)
+from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note, model_of
 from fastmetrics._pages.page import Page, Table
-from fastmetrics._plots.standings import Standing, plot_standings
-from fastmetrics._support.output import printable
-from fastmetrics._support.types import BINARY
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
 
+class _RankedSlice(NamedTuple):
+    """Holds the standings within one group's rows."""
+
+    key: str
+    rows: int
+    standings: Standings
+
+
+class _Contest(NamedTuple):
+    """Holds everything that the command shows."""
+
+    task: str
+    rows: int
+    models: list[str]  # those that were scored
+    failures: dict[str, str]  # why each of the others was not
+    standings: Standings
+    slices: list[_RankedSlice]
+
+
 def run(arguments: argparse.Namespace) -> None:
-    given = parse_metrics(arguments.metrics)
+    """Rank the submissions, write the files that were asked for, and print the standings."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
-    loader, files = Loader(arguments), {}
+    loader = Loader(arguments)
     loader.check_outputs(arguments.plot, arguments.html)
-    uncertainty = Uncertainty(arguments, loader)
-    names = with_values(uncertainty.metrics(given) or {"f1_macro": lookup("f1_macro")}, BINARY)
-    board = Leaderboard(arguments, loader, uncertainty, names)
-    board.score()
+    request = Request(arguments, loader, default_metric="f1_macro")
+    submissions = _Submissions(arguments, loader, request)
+    contest = submissions.rank()
 
-    models = [file for file in arguments.scores if file not in board.failures]
-    whole, *of_groups = (
-        {
-            key: list(
-                _ranked(
-                    models, [spreads[key] for spreads in of_models], key, uncertainty.confidence
-                )
-            )
-            for key in names
-        }
-        for of_models in zip(*(board.entries[file].spreads for file in models), strict=True)
-    )
-    by = board.groups
-    groups = (
-        list(zip(by.keys, np.bincount(by.codes).tolist(), of_groups, strict=True)) if by else []
-    )
-    heading = f"{board.rows:,} rows, {board.task}; {uncertainty}"
-    tables = [
-        Table(key, *_table(key, standings, bool(uncertainty))) for key, standings in whole.items()
-    ]
-    for group, rows, ranked in groups:
-        title = f"{group or '(blank)'}, {rows:,} rows"
-        tables += [
-            Table(f"{key}: {title}", *_table(key, ranked[key], bool(uncertainty))) for key in names
-        ]
-    failures = [f"{file} was not scored: {reason}" for file, reason in board.failures.items()]
-    notes = [_LEGEND] * bool(uncertainty) + failures
+    method = request.method_as_text()
+    heading = f"{contest.rows:,} rows, {contest.task}; {method}"
+    whole_tables = _tables(contest.standings, has_intervals=request.has_intervals)
+    slice_tables = _slice_tables(contest.slices, has_intervals=request.has_intervals)
+    notes = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
+    if request.has_intervals:
+        notes.insert(0, _LEGEND)
 
+    files = {}
     if picture:
-        files[arguments.plot] = picture.encode(
-            plot_standings(picture.new_figure, whole, str(uncertainty))
-        )
+        figure = draw_standings(picture.new_figure, contest.standings, method)
+        files[arguments.plot] = picture.encode(figure)
     if page:
-        page.add_figure(
-            plot_standings(page.new_figure, whole, str(uncertainty)), "The models' values"
-        )
-        reading = reading_tables(board.readings)
+        figure = draw_standings(page.new_figure, contest.standings, method)
+        page.add_figure(figure, "The models' values")
         files[arguments.html] = page.render(
-            f"{len(models):,} models against {arguments.truth}",
-            heading,
-            tables,
-            notes + loader.remarks,
-            None,
-            reading,
+            title=f"{len(contest.models):,} models against {arguments.truth}",
+            summary=heading,
+            tables=whole_tables + slice_tables,
+            notes=notes + loader.remarks,
+            reading=reading_tables(submissions.decisions),
         )
     write_all(files)
+
     if arguments.json:
-        found = {
-            "metrics": _as_json(whole),
-            "task": board.task,
-            "rows": board.rows,
-            **uncertainty.as_json(),
-        }
-        if groups:
-            found["groups"] = {
-                key: {"metrics": _as_json(ranked), "rows": rows} for key, rows, ranked in groups
-            }
-        if arguments.keep_going:
-            found["failed"] = [
-                {"model": file, "reason": why} for file, why in board.failures.items()
-            ]
-        print(as_json(found))
+        print(as_json(_contest_as_json(contest, request, lists_failures=arguments.keep_going)))
     else:
-        texts = (
-            summary.as_text(table, with_title=at >= len(whole)) for at, table in enumerate(tables)
+        texts = [as_text(table, with_title=False) for table in whole_tables]
+        texts += [as_text(table) for table in slice_tables]
+        print(paragraphs(heading, *texts, as_lines(notes)))
+
+
+class _Submissions:
+    """Reads the submissions into a leaderboard, and with `--keep-going` notes those that fail."""
+
+    def __init__(self, arguments: argparse.Namespace, loader: Loader, request: Request) -> None:
+        self._arguments = arguments
+        self._loader = loader
+        self._request = request
+        self._board = Leaderboard(request.study)
+        self._signatures: dict[str, Hashable] = {}  # of the labels of each file, when read alone
+        self._failures: dict[str, str] = {}
+        self._task = ""
+        self._rows = 0
+        self.decisions: dict[str, Any] = {"files": {}}  # the reading of all files, for the page
+        loader.keep_truth_open()
+
+    def rank(self) -> _Contest:
+        """Score every submission, and return their standings."""
+        files = list(dict.fromkeys(self._arguments.scores))
+        held = {}
+        if not self._add_each_alone(files):
+            if self._arguments.keep_going:
+                files = self._that_fit_together()
+            held = self._add_together(files)
+
+        extra_classes = self._board.classes_of_only_some()
+        if extra_classes > 0:
+            self._loader.remark(
+                f"Averages cover the same classes for all models, {extra_classes:,} of which only "
+                "some predict."
+            )
+        for file in self._board.outdated():
+            self._add(file, held.get(file) or self._read_alone(file))
+        return self._contest()
+
+    def _add_each_alone(self, files: Sequence[str]) -> bool:
+        """Read and score one file at a time, and return whether all had the same labels."""
+        keep_going = self._arguments.keep_going
+        for file in files:
+            try:
+                model = self._read_alone(file)
+                signature = self._board.label_signature(model)
+                differs = any(other != signature for other in self._signatures.values())
+                if differs and not keep_going:
+                    return False
+                self._add(file, model)
+                self._signatures[file] = signature
+            except (ValueError, OSError, MemoryError) as error:
+                if not keep_going:
+                    return False  # It may yet be read beside the others.
+                self._failures[file] = explain(error)
+            self._loader.forget(file)
+        if not self._signatures:
+            raise ValueError(f"No submission can be scored. {self._failures[files[0]]}")
+        return len(set(self._signatures.values())) == 1
+
+    def _add_together(self, files: Sequence[str]) -> dict[str, Model]:
+        """Read all the files at once, which gives each the labels of any, and score them anew."""
+        self._board.clear()
+        with self._loader.placing_errors():
+            models = dict(zip(files, self._read_together(files), strict=True))
+        for file, model in models.items():
+            self._add(file, model)
+        return models
+
+    def _that_fit_together(self) -> list[str]:
+        """Return the files with the commonest labels, and any that can be read beside those."""
+        signatures = self._signatures
+        ((usual, _),) = Counter(signatures.values()).most_common(1)
+        example = next(file for file, signature in signatures.items() if signature == usual)
+        for file, signature in signatures.items():
+            if signature == usual:
+                continue
+            try:
+                self._read_together([example, file])
+            except ValueError as error:
+                self._failures[file] = explain(error)
+        return [file for file in signatures if file not in self._failures]
+
+    def _read_alone(self, file: str) -> Model:
+        """Read one submission against the truth."""
+        with self._loader.placing_errors():
+            (job,) = self._loader.load([file])
+            model = model_of(job)
+        self._loader.check_row_order(file)
+        return model
+
+    def _read_together(self, files: Sequence[str]) -> list[Model]:
+        """Read several submissions with one label space, or refuse them if they differ in task."""
+        models = [model_of(job) for job in self._loader.load(files)]
+        self._board.check_comparable(models)
+        return models
+
+    def _add(self, file: str, model: Model) -> None:
+        """Score one submission, and note how it was read."""
+        with self._loader.placing_errors():
+            design = self._request.design
+            by = self._request.by
+            self._board.add(file, model, design, by.codes if by else None)
+        self._task = model.task
+        self._rows = model.rows
+        if self._arguments.html:
+            latest = self._loader.decisions(model.task, model.labels)
+            self.decisions = latest | {"files": self.decisions["files"] | latest["files"]}
+
+    def _contest(self) -> _Contest:
+        """Return the standings of the submissions that were scored."""
+        board = self._board
+        models = [file for file in self._arguments.scores if file not in self._failures]
+        by = self._request.by
+        keys = by.keys if by else []
+        slices = zip(keys, board.slice_sizes, board.standings_of_slices(models), strict=True)
+        return _Contest(
+            task=self._task,
+            rows=self._rows,
+            models=models,
+            failures=self._failures,
+            standings=board.standings(models),
+            slices=[_RankedSlice(key, rows, standings) for key, rows, standings in slices],
         )
-        print(summary.paragraphs(heading, *texts, "\n".join(map(printable, notes))))
 
 
-def _as_json(ranked: Mapping[str, list[Standing]]) -> dict[str, Any]:
-    return {key: [standing._asdict() for standing in table] for key, table in ranked.items()}
-
-
-def _ranked(
-    files: list[str], spreads: list[Any], metric: str, confidence: float
-) -> Iterator[Standing]:
-    sign = -1 if lookup(metric).higher_is_better else 1
-    keys = [math.inf if math.isnan(spread.value) else sign * spread.value for spread in spreads]
-    order = sorted(range(len(files)), key=keys.__getitem__)
-    for model in order:
-        interval, gap = (
-            spreads[model].interval(confidence),
-            spreads[model].against(spreads[order[0]], confidence),
-        )
-        rank = 1 + sum(key < keys[model] for key in keys)
-        like_best = gap.low <= 0 <= gap.high
-        yield Standing._make([files[model], rank, *interval, *gap[2:], like_best, gap.undefined])
-
-
-def _table(
-    metric: str, standings: list[Standing], has_intervals: bool
-) -> tuple[list[list[str]], str]:
-    rows = [["model", "rank", metric, "interval", "less the best", "interval", "p", ""]]
-    for standing in standings:
-        gap = [
-            f"{standing.difference:+.6f}",
-            f"{standing.difference_low:+.6f} to {standing.difference_high:+.6f}",
-            f"{standing.p_value:.3g}",
-            "*" * standing.like_best,
+def _contest_as_json(
+    contest: _Contest, request: Request, *, lists_failures: bool
+) -> dict[str, Any]:
+    """Return the object that `--json` prints."""
+    members = {
+        "metrics": _standings_as_json(contest.standings),
+        "task": contest.task,
+        "rows": contest.rows,
+        **request.method_as_json(),
+    }
+    if contest.slices:
+        members["groups"] = {
+            key: {"metrics": _standings_as_json(standings), "rows": rows}
+            for key, rows, standings in contest.slices
+        }
+    if lists_failures:
+        members["failed"] = [
+            {"model": file, "reason": reason} for file, reason in contest.failures.items()
         ]
-        value = [f"{standing.value:.6f}", f"{standing.low:.6f} to {standing.high:.6f}"]
-        is_best = standing is standings[0] and standing.like_best
-        rows.append(
-            [
-                standing.model,
-                str(standing.rank),
-                *value,
-                *(["", "", "", "best"] if is_best else gap),
-            ]
-        )
-    lost = max(standing.undefined for standing in standings)
-    return rows if has_intervals else [row[:3] for row in rows], summary.lost_label(
-        metric, lost
-    ) * bool(lost)
+    return members
+
+
+def _standings_as_json(standings: Standings) -> dict[str, Any]:
+    """Return, for each metric, a list with an object for each model."""
+    return {
+        metric: [standing._asdict() for standing in ranked] for metric, ranked in standings.items()
+    }
+
+
+def _slice_tables(slices: Sequence[_RankedSlice], *, has_intervals: bool) -> list[Table]:
+    """Return a table for each slice and metric, with both in its title."""
+    tables = []
+    for key, rows, standings in slices:
+        for table in _tables(standings, has_intervals=has_intervals):
+            title = f"{table.title}: {group_name(key)}, {rows:,} rows"
+            tables.append(table._replace(title=title))
+    return tables
+
+
+def _tables(standings: Standings, *, has_intervals: bool) -> list[Table]:
+    """Return a table for each metric, with a row for each model."""
+    tables = []
+    for metric, ranked in standings.items():
+        heading = ["model", "rank", metric]
+        if has_intervals:
+            heading += ["interval", "less the best", "interval", "p", ""]
+        rows = [heading]
+        for standing in ranked:
+            row = [standing.model, str(standing.rank), f"{standing.value:.6f}"]
+            if has_intervals:
+                row += _interval_cells(standing, is_first=standing is ranked[0])
+            rows.append(row)
+        lost = max(standing.undefined for standing in ranked)
+        tables.append(Table(metric, rows, lost_label_note(metric, lost) if lost else ""))
+    return tables
+
+
+def _interval_cells(standing: Standing, *, is_first: bool) -> list[str]:
+    """Return the cells that give a model's interval, and its difference from the best."""
+    interval = ends_as_text(standing.low, standing.high)
+    if is_first and standing.like_best:
+        return [interval, "", "", "", "best"]
+    return [
+        interval,
+        f"{standing.difference:+.6f}",
+        f"{standing.difference_low:+.6f} to {standing.difference_high:+.6f}",
+        f"{standing.p_value:.3g}",
+        "*" if standing.like_best else "",
+    ]

@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
-from fastmetrics._cli import summary
 from fastmetrics._cli.job import Loader
-from fastmetrics._cli.output import as_json
+from fastmetrics._cli.output import as_json, paragraphs
 from fastmetrics._files.reading import OVERRIDES
 from fastmetrics._pages.page import Table
 from fastmetrics._support.output import printable
@@ -47,7 +46,7 @@ def reading_tables(decisions: dict[str, Any]) -> list[Table]:
 
 def _as_text(decisions: dict[str, Any]) -> str:
     line = "  {:<19}{:<34} {}".format
-    return summary.paragraphs(
+    return paragraphs(
         *(
             "\n".join([printable(name), *(line(*map(printable, row)).rstrip() for row in rows[1:])])
             for name, rows, _ in reading_tables(decisions)

@@ -1,179 +1,63 @@
-"""The commands and their flags."""
+"""The commands and their flags.
+
+Flags appear in `--help` in the order in which they are added here. A value is checked here only as
+far as its text allows; the API checks the rest. This module must not import NumPy or Numba, which
+`--help` would have to wait for.
+"""
 
 import argparse
 import re
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, get_args
+from typing import TypeAlias, TypeVar, get_args
 
 from fastmetrics import __version__
 from fastmetrics._files.flags import SEPARATORS, CellKind
 
+Value = TypeVar("Value")
+_Command: TypeAlias = argparse.ArgumentParser
+_Section: TypeAlias = argparse._ArgumentGroup
+
 _FORMATS = ".npy, .npz, Parquet, CSV, TSV, whitespace or label:score text"
+_SEPARATOR_NAMES = "comma, semicolon, tab, bar, space or none"
+_SCORES_HELP = "the same rows, in any of those formats"
+_DEFAULT_HELP = "default: %(default)s"
+# A flag with this action also has a form that starts with "no".
+_SWITCH = argparse.BooleanOptionalAction
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _task(text: str) -> str:
-    return text.removesuffix(".classification")
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
-    return int(text)
-
-
-def _integers(text: str) -> list[int]:
-    try:
-        return [int(word) for word in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one or more whole numbers") from None
-
-
-def _count(text: str) -> int:
-    return 0 if text == "0" else _positive(text)
-
-
-def _one_of(choices: Collection[str], text: str) -> str:
-    if text not in choices:
-        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(choices)}")
-    return text
-
-
-def _separator(text: str) -> str:
-    named = {sign: name for name, sign in SEPARATORS.items()} | {"\\t": "tab"}
-    return _one_of(SEPARATORS, named.get(text, text))
-
-
-_cells = partial(_one_of, get_args(CellKind))
-
-
-def _pair(parse: Callable[[str], Any], text: str) -> tuple[Any, Any]:
-    values = [
-        None if word == "auto" else parse(word)
-        for word in ([text] if text == "," else text.split(",", 1))
-    ]
-    return values[0], values[-1]
-
-
-def _files(command: argparse.ArgumentParser) -> None:
-    command.add_argument("truth", metavar="TRUTH", help=f"{_FORMATS}; FILE:COLUMN takes one column")
-    add = command.add_argument_group("reading").add_argument
-    add("--id", metavar="COLUMN", help="join the rows on this key")
-    add(
-        "--ignore-columns",
-        type=_names,
-        default=[],
-        metavar="A,B",
-        help="columns that are no labels",
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line."""
+    parser = argparse.ArgumentParser(
+        prog="fastmetrics", description="Score prediction matrices.", allow_abbrev=False
     )
-    add("--header", choices=["truth", "scores", "both", "none"], help="which files have one")
-    signs = "comma, semicolon, tab, bar, space or none"
-    for flag, parse, value, purpose in (
-        ("--separator", _separator, "S", f"between fields: {signs}"),
-        ("--skip-lines", _count, "N", "above the header, or the first row"),
-        ("--cells", _cells, "KIND", "numbers, classes or lists"),
+    parser.add_argument("--version", action="version", version=f"fastmetrics {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, define, purpose in (
+        ("score", _define_score, "score two files"),
+        ("compare", _define_compare, "rank models, and say which cannot be told from the best"),
+        ("tune", _define_tune, "find the best thresholds, for score --threshold"),
+        ("chalearn", _define_chalearn, "score a ChaLearn or CodaLab submission"),
+        ("demo", _define_demo, "score a large made-up matrix, and time it beside NumPy"),
     ):
-        purpose += "; one for all files, or TRUTH,SCORES, of which one may be auto"
-        add(flag, type=partial(_pair, parse), default=(None, None), metavar=value, help=purpose)
-    add("--quotes", action=argparse.BooleanOptionalAction, help="whether they enclose fields")
-    add("--label-separator", type=_separator, metavar="S", help=f"within a list: {signs}")
-    words: Any = {"action": "append", "default": [], "metavar": "WORD"}
-    add("--no-label", **words, help="a cell that means that no label is true")
-    add("--not-missing", **words, help="a word such as NA that names a class")
-    add("--match-labels", choices=["name", "number", "position"], help="how ids find their columns")
-    by_position: Any = {"action": "store_const", "dest": "match_labels", "const": "position"}
-    add("--by-position", **by_position, help="match columns whatever their names")
-    add("--long", action="store_true", help="each line is a key, a label and perhaps a value")
-    add("--label-axis", type=int, metavar="N", help="of .npy scores with more than two axes")
-    add("--exclude", metavar="FILE", help="cells that do not exist, such as items seen in training")
-    add("--explain", action="store_true", help="print how the files are read, and exit")
-    add("--label-names", type=_names, metavar="A,B|FILE", help="for columns that have none")
-    add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
+        define(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
+    return parser
 
 
-def _options(command: argparse.ArgumentParser) -> Any:
-    add = command.add_argument_group("scoring").add_argument
-    tasks = ["binary", "multiclass", "multilabel"]
-    add("--task", type=_task, choices=tasks, help="class ids and one-hot truth need multiclass")
-    switch = argparse.BooleanOptionalAction
-    add("--strict", action=switch, help="a score must be above the threshold, not just reach it")
-    add("--from-logits", action=switch, help="scores are logits; thresholds stay probabilities")
-    add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
-    add("--ignore-index", type=_integers, metavar="N[,N]", help="leave out truth with such a value")
-    add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
-    add("--threads", type=_positive, metavar="N", help="the most to count with")
-    add("--progress", action=switch, help="default: if standard error is a terminal")
-    return add
+# The commands.
 
 
-def _metrics(add: Any, default: str) -> None:
-    add("--metrics", type=_names, metavar="A,B", help=f"default: {default}")
-    add(
-        "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
-    )
-    add("--labels", type=_names, metavar="A,B|FILE", help="the ids or names that averages cover")
-    add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
-    add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
-    add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")
-    add("--propensity-a", type=float, default=0.55, metavar="A", help="default: %(default)s")
-    add("--propensity-b", type=float, default=1.5, metavar="B", help="default: %(default)s")
-    add("--inverse-propensity", metavar="FILE", help="one weight a label, in place of --train")
-    add("--label-weight", metavar="FILE", help="one weight a label, for fmax and smin")
-
-
-def _outputs(command: argparse.ArgumentParser) -> Any:
-    add = command.add_argument_group("output").add_argument
-    add("--json", action="store_true", help="print one JSON object")
-    add("--plot", metavar="FILE", help="draw to a .png, .svg or .pdf")
-    add("--html", metavar="FILE", help="write everything to one self-contained page")
-    return add
-
-
-def _resamples(text: str) -> int | str:
-    return _count(text) if re.fullmatch(r"[-+]?[\d.,e]+", text) else text
-
-
-def _bootstrap(command: argparse.ArgumentParser, default: int | None) -> None:
-    add = command.add_argument_group("uncertainty").add_argument
-    purpose = "intervals from N resamples" + f" ({default})" * bool(default)
-    purpose += ", or from a file of row indices"
-    add("--bootstrap", "--resamples", type=_resamples, default=default, metavar="N", help=purpose)
-    add("--confidence", type=float, default=0.95, metavar="C", help="default: %(default)s")
-    add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
-    add("--groups", metavar="FILE:COLUMN", help="resample whole groups of rows, such as patients")
-    add("--stratify", metavar="FILE:COLUMN", help="keep the size of each stratum, such as a class")
-    methods = ["percentile", "delong"]
-    add("--method", choices=methods, default=methods[0], help="delong: roc_auc without resampling")
-    add("--by", metavar="FILE:COLUMN", help="also score each group of rows")
-
-
-def _compare(command: argparse.ArgumentParser) -> None:
-    _files(command)
-    command.add_argument("first", metavar="A", help="one model's scores, or a folder of such files")
-    command.add_argument("others", metavar="B", nargs="*", help="those of other models")
-    command.add_argument(
-        "--keep-going",
-        action="store_true",
-        help="list those that cannot be scored, and rank the rest",
-    )
-    _metrics(_options(command), "f1_macro")
-    _bootstrap(command, 1000)
-    _outputs(command)
-
-
-def _score(command: argparse.ArgumentParser) -> None:
-    _files(command)
-    command.add_argument("scores", metavar="SCORES", help="the same rows, in any of those formats")
-    _metrics(add := _options(command), "the usual ones for the task")
-    add(
+def _define_score(command: _Command) -> None:
+    """Add the arguments of `score`."""
+    _add_reading(command)
+    command.add_argument("scores", metavar="SCORES", help=_SCORES_HELP)
+    scoring = _add_scoring(command)
+    _add_metrics(scoring, default="the usual ones for the task")
+    scoring.add_argument(
         "--bins", type=_positive, metavar="N", help="AUC from one pass in fixed memory, with bounds"
     )
-    _bootstrap(command, None)
-    add = _outputs(command)
+    _add_uncertainty(command, default_resamples=None)
+    add = _add_output(command).add_argument
     add("--panels", type=_names, metavar="A,B", help="of support, roc, pr, calibration, confusion")
     add("--per-label", metavar="FILE.csv", help="write every label's values")
     add("--per-row", metavar="FILE.csv", help="write every row's values")
@@ -185,41 +69,229 @@ def _score(command: argparse.ArgumentParser) -> None:
     add("--worst", type=int, default=10, metavar="N", help="labels to list (%(default)s)")
 
 
-def _tune(command: argparse.ArgumentParser) -> None:
-    _files(command)
-    command.add_argument("scores", metavar="SCORES", help="the same rows, in any of those formats")
+def _define_compare(command: _Command) -> None:
+    """Add the arguments of `compare`."""
+    _add_reading(command)
+    command.add_argument("first", metavar="A", help="one model's scores, or a folder of such files")
+    command.add_argument("others", metavar="B", nargs="*", help="those of other models")
+    command.add_argument(
+        "--keep-going",
+        action="store_true",
+        help="list those that cannot be scored, and rank the rest",
+    )
+    scoring = _add_scoring(command)
+    _add_metrics(scoring, default="f1_macro")
+    _add_uncertainty(command, default_resamples=1000)
+    _add_output(command)
+
+
+def _define_tune(command: _Command) -> None:
+    """Add the arguments of `tune`."""
+    _add_reading(command)
+    command.add_argument("scores", metavar="SCORES", help=_SCORES_HELP)
     command.add_argument("-o", "--output", required=True, metavar="FILE.json")
-    add = _options(command)
+    add = _add_scoring(command).add_argument
     add("--metric", default="f1", help="an F-beta (%(default)s), jaccard, mcc or balanced_accuracy")
     add("--min-precision", type=float, metavar="P", help="the most recall at this precision")
     add("--min-support", type=float, default=1, metavar="N", help="rarer labels share a threshold")
     add("--common", action="store_true", help="one threshold for all labels")
 
 
-def _chalearn(command: argparse.ArgumentParser) -> None:
+def _define_chalearn(command: _Command) -> None:
+    """Add the arguments of `chalearn`."""
     command.add_argument("input", metavar="INPUT", help="a folder with ref/ and res/")
     command.add_argument("output", metavar="OUTPUT", help="a folder for scores.txt and scores.html")
     metrics = [f"{name}_metric" for name in ("f1", "bac", "acc", "auc", "pac", "r2", "a")]
     command.add_argument("--metric", choices=metrics, help="default: that of each set's .info file")
 
 
-def _demo(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--rows", type=_positive, default=50_000, help="default: %(default)s")
-    command.add_argument("--labels", type=_positive, default=1_000, help="default: %(default)s")
+def _define_demo(command: _Command) -> None:
+    """Add the arguments of `demo`."""
+    command.add_argument("--rows", type=_positive, default=50_000, help=_DEFAULT_HELP)
+    command.add_argument("--labels", type=_positive, default=1_000, help=_DEFAULT_HELP)
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fastmetrics", description="Score prediction matrices.", allow_abbrev=False
+# The sections of flags that commands share.
+
+
+def _add_reading(command: _Command) -> None:
+    """Add the truth's file, and the flags that say how files are read."""
+    command.add_argument("truth", metavar="TRUTH", help=f"{_FORMATS}; FILE:COLUMN takes one column")
+    add = command.add_argument_group("reading").add_argument
+    add("--id", metavar="COLUMN", help="join the rows on this key")
+    add(
+        "--ignore-columns",
+        type=_names,
+        default=[],
+        metavar="A,B",
+        help="columns that are no labels",
     )
-    parser.add_argument("--version", action="version", version=f"fastmetrics {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, define, purpose in (
-        ("score", _score, "score two files"),
-        ("compare", _compare, "rank models, and say which cannot be told from the best"),
-        ("tune", _tune, "find the best thresholds, for score --threshold"),
-        ("chalearn", _chalearn, "score a ChaLearn or CodaLab submission"),
-        ("demo", _demo, "score a large made-up matrix, and time it beside NumPy"),
+    add("--header", choices=["truth", "scores", "both", "none"], help="which files have one")
+    for flag, parse, metavar, purpose in (
+        ("--separator", _separator, "S", f"between fields: {_SEPARATOR_NAMES}"),
+        ("--skip-lines", _count, "N", "above the header, or the first row"),
+        ("--cells", _cell_kind, "KIND", "numbers, classes or lists"),
     ):
-        define(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
-    return parser
+        add(
+            flag,
+            type=partial(_for_each_side, parse),
+            default=(None, None),
+            metavar=metavar,
+            help=f"{purpose}; one for all files, or TRUTH,SCORES, of which one may be auto",
+        )
+    add("--quotes", action=_SWITCH, help="whether they enclose fields")
+    add(
+        "--label-separator", type=_separator, metavar="S", help=f"within a list: {_SEPARATOR_NAMES}"
+    )
+    for flag, purpose in (
+        ("--no-label", "a cell that means that no label is true"),
+        ("--not-missing", "a word such as NA that names a class"),
+    ):
+        add(flag, action="append", default=[], metavar="WORD", help=purpose)
+    add("--match-labels", choices=["name", "number", "position"], help="how ids find their columns")
+    add(
+        "--by-position",
+        action="store_const",
+        dest="match_labels",
+        const="position",
+        help="match columns whatever their names",
+    )
+    add("--long", action="store_true", help="each line is a key, a label and perhaps a value")
+    add("--label-axis", type=int, metavar="N", help="of .npy scores with more than two axes")
+    add("--exclude", metavar="FILE", help="cells that do not exist, such as items seen in training")
+    add("--explain", action="store_true", help="print how the files are read, and exit")
+    add("--label-names", type=_names, metavar="A,B|FILE", help="for columns that have none")
+    add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
+
+
+def _add_scoring(command: _Command) -> _Section:
+    """Add the flags that say what the truth and the scores mean, and return their section."""
+    section = command.add_argument_group("scoring")
+    add = section.add_argument
+    tasks = ["binary", "multiclass", "multilabel"]
+    add("--task", type=_task, choices=tasks, help="class ids and one-hot truth need multiclass")
+    add("--strict", action=_SWITCH, help="a score must be above the threshold, not just reach it")
+    add("--from-logits", action=_SWITCH, help="scores are logits; thresholds stay probabilities")
+    add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
+    add("--ignore-index", type=_integers, metavar="N[,N]", help="leave out truth with such a value")
+    add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
+    add("--threads", type=_positive, metavar="N", help="the most to count with")
+    add("--progress", action=_SWITCH, help="default: if standard error is a terminal")
+    return section
+
+
+def _add_metrics(section: _Section, *, default: str) -> None:
+    """Add the metrics and their options. `default` describes those that are scored unasked."""
+    add = section.add_argument
+    add("--metrics", type=_names, metavar="A,B", help=f"default: {default}")
+    add(
+        "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
+    )
+    add("--labels", type=_names, metavar="A,B|FILE", help="the ids or names that averages cover")
+    add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
+    add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
+    add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")
+    add("--propensity-a", type=float, default=0.55, metavar="A", help=_DEFAULT_HELP)
+    add("--propensity-b", type=float, default=1.5, metavar="B", help=_DEFAULT_HELP)
+    add("--inverse-propensity", metavar="FILE", help="one weight a label, in place of --train")
+    add("--label-weight", metavar="FILE", help="one weight a label, for fmax and smin")
+
+
+def _add_uncertainty(command: _Command, *, default_resamples: int | None) -> None:
+    """Add the flags of intervals and slices."""
+    add = command.add_argument_group("uncertainty").add_argument
+    default = f" ({default_resamples})" if default_resamples else ""
+    add(
+        "--bootstrap",
+        "--resamples",
+        type=_resamples,
+        default=default_resamples,
+        metavar="N",
+        help=f"intervals from N resamples{default}, or from a file of row indices",
+    )
+    add("--confidence", type=float, default=0.95, metavar="C", help=_DEFAULT_HELP)
+    add("--seed", type=int, default=0, metavar="N", help=_DEFAULT_HELP)
+    add("--groups", metavar="FILE:COLUMN", help="resample whole groups of rows, such as patients")
+    add("--stratify", metavar="FILE:COLUMN", help="keep the size of each stratum, such as a class")
+    add(
+        "--method",
+        choices=["percentile", "delong"],
+        default="percentile",
+        help="delong: roc_auc without resampling",
+    )
+    add("--by", metavar="FILE:COLUMN", help="also score each group of rows")
+
+
+def _add_output(command: _Command) -> _Section:
+    """Add the flags that choose the forms of output, and return their section."""
+    section = command.add_argument_group("output")
+    add = section.add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("--plot", metavar="FILE", help="draw to a .png, .svg or .pdf")
+    add("--html", metavar="FILE", help="write everything to one self-contained page")
+    return section
+
+
+# From the text of a flag to its value.
+
+
+def _names(text: str) -> list[str]:
+    """Return the names in a list that commas separate."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _task(text: str) -> str:
+    """Return the name of a task, which may be spelt as in ChaLearn's `.info` files."""
+    return text.removesuffix(".classification")
+
+
+def _positive(text: str) -> int:
+    """Return a whole number of at least 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    """Return a whole number of at least 0."""
+    return 0 if text == "0" else _positive(text)
+
+
+def _integers(text: str) -> list[int]:
+    """Return the whole numbers in a list that commas separate."""
+    try:
+        return [int(item) for item in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one or more whole numbers") from None
+
+
+def _resamples(text: str) -> int | str:
+    """Return a number of resamples, or the name of a file if the text looks like no number."""
+    looks_like_number = re.fullmatch(r"[-+]?[\d.,e]+", text)
+    return _count(text) if looks_like_number else text
+
+
+def _one_of(choices: Collection[str], text: str) -> str:
+    """Return the text, which must be among `choices`."""
+    if text not in choices:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(choices)}")
+    return text
+
+
+def _separator(text: str) -> str:
+    """Return the name of a separator, which may also be given as the character itself."""
+    name_of = {character: name for name, character in SEPARATORS.items()}
+    name_of["\\t"] = "tab"
+    return _one_of(SEPARATORS, name_of.get(text, text))
+
+
+def _cell_kind(text: str) -> str:
+    """Return what a file's cells are said to hold."""
+    return _one_of(get_args(CellKind), text)
+
+
+def _for_each_side(parse: Callable[[str], Value], text: str) -> tuple[Value | None, Value | None]:
+    """Return a value for the truth and one for the scores, from one item or two. "auto" is None."""
+    items = [text] if text == "," else text.split(",", 1)  # A lone comma is a separator.
+    values = [None if item == "auto" else parse(item) for item in items]
+    return values[0], values[-1]

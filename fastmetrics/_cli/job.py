@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics._api.extreme import inverse_propensity
-from fastmetrics._cli.messages import tell
+from fastmetrics._cli.output import tell
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import read_names, split_spec
 from fastmetrics._files.keys import check_same_order, reordered

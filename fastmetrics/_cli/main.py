@@ -1,5 +1,9 @@
-"""Messages and exit status. Commands import the engine only when they run."""
+"""The entry point, which runs a command and turns its errors into a message and an exit status.
 
+A command's module is imported only when it runs, so that `--help` does not wait for NumPy or Numba.
+"""
+
+import argparse
 import importlib
 import io
 import os
@@ -8,25 +12,54 @@ import warnings
 from collections.abc import Sequence
 
 from fastmetrics._cli.flags import make_parser
-from fastmetrics._cli.messages import explain, tell
+from fastmetrics._cli.output import explain, tell
+
+_SUCCEEDED = 0
+_FAILED = 1
+_INTERRUPTED = 130  # A shell gives this status to a program that Ctrl-C has ended.
+
+# The module in this package, and the function in it, that run each command.
+_COMMANDS = {
+    "score": ("score", "run"),
+    "tune": ("score", "tune"),
+    "compare": ("compare", "run"),
+    "explain": ("explain", "run"),
+    "chalearn": ("chalearn", "run"),
+    "demo": ("demo", "run"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` or else the command line names, and return its exit status."""
     arguments = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
+        # A label's name may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {explain(message)}")
-            command = "explain" if vars(arguments).get("explain") else arguments.command
-            importlib.import_module(f"fastmetrics._cli.{command}").run(arguments)
+            warnings.showwarning = _show_warning
+            _run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
-        return 1
+        # Python flushes standard output again as it exits, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
     except (ValueError, OSError, MemoryError, ImportError, RuntimeError) as error:
         tell(f"error: {explain(error)}")
-        return 1
+        return _FAILED
     except KeyboardInterrupt:
-        return 130
-    return 0
+        return _INTERRUPTED
+    return _SUCCEEDED
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    """Import and run the chosen command, or the explanation that takes its place."""
+    command = "explain" if getattr(arguments, "explain", False) else arguments.command
+    module_name, function_name = _COMMANDS[command]
+    module = importlib.import_module(f"fastmetrics._cli.{module_name}")
+    getattr(module, function_name)(arguments)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Print a warning in the command's wording, without the line of Python that issued it."""
+    tell(f"warning: {explain(Warning(message) if isinstance(message, str) else message)}")

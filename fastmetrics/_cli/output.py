@@ -1,48 +1,86 @@
-"""Results as JSON, as CSV, as a figure and as files."""
+"""The forms that output takes: messages, text, JSON, CSV, figures and files.
+
+Names of labels, groups and files come from the data. Whatever they hold, they must not steer a
+terminal or run as a formula in a spreadsheet, so all output passes through here. `--help` imports
+this module, which therefore must not import NumPy.
+"""
 
 import csv
 import io
 import json
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fastmetrics._support.errors import require
-from fastmetrics._support.output import printable, replacing
+from fastmetrics._support.errors import for_command, require
+from fastmetrics._support.output import aligned, printable, replacing
+
+if TYPE_CHECKING:
+    from fastmetrics._pages.page import Table
 
 # Control characters, and those that turn the direction of text.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_PICTURE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
+_DOTS_PER_INCH = 110
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def tell(message: str) -> None:
+    """Print one line on standard error."""
+    print(f"fastmetrics: {printable(message)}", file=sys.stderr)
+
+
+def explain(error: BaseException) -> str:
+    """Return the command's wording of an error or a warning."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    message = error.args[0] if len(error.args) == 1 else error
+    return for_command(message) or "Out of memory."  # A MemoryError often has no text.
+
+
+def as_text(table: "Table", *, with_title: bool = True) -> str:
+    """Return a table as aligned lines, between its title and any remark."""
+    lines = list(aligned(table.rows))
+    if with_title:
+        lines.insert(0, f"{printable(table.title)}:")
+    if table.remark:
+        lines.append(table.remark)
+    return "\n".join(lines)
+
+
+def as_lines(notes: Iterable[str]) -> str:
+    """Return the notes as text, with one on each line."""
+    return "\n".join(printable(note) for note in notes)
+
+
+def paragraphs(*texts: str) -> str:
+    """Join the texts that are not empty, with a blank line between each two."""
+    return "\n\n".join(text for text in texts if text)
 
 
 def as_json(value: Any) -> str:
+    """Return strict JSON, in which NaN and the infinities are null."""
     return json.dumps(_plain(value), allow_nan=False)
 
 
-def _inert(cell: Any) -> Any:
-    """A spreadsheet runs text that starts with one of these signs, even within quotes."""
-    if not isinstance(cell, str):
-        return "" if cell != cell else cell
-    starts_with_gap = cell.startswith(("\t", "\r", "\n"))
-    shown = (char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
-    starts_formula = "".join(shown).lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * (starts_formula or starts_with_gap) + _STEERING.sub(
-        lambda found: printable(found[0]), cell
-    )
+def _plain(value: Any) -> Any:
+    """Return a value as dicts and lists, with None for each float that is not finite."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return the contents of a CSV file that is safe to open in a spreadsheet. NaN is blank."""
     text = io.StringIO()
     # All text is quoted, or a spreadsheet that splits at semicolons could find a formula inside.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
@@ -50,24 +88,44 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
+def _inert(cell: Any) -> Any:
+    """Return a cell that a spreadsheet will only show.
+
+    Text that starts like a formula is run even within quotes, unless an apostrophe comes first.
+    """
+    if not isinstance(cell, str):
+        is_nan = cell != cell
+        return "" if is_nan else cell
+    escaped = _STEERING.sub(lambda found: printable(found[0]), cell)
+    visible = "".join(char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
+    if visible.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r", "\n")):
+        return f"'{escaped}"
+    return escaped
+
+
 class Picture:
-    """Made before the work, so that a wrong format or a missing extra is reported at once."""
+    """Makes and encodes the figure of `--plot`, in the format that its `path` ends in.
+
+    Create it before the work, so that a wrong format or a missing extra is reported at once.
+    """
 
     def __init__(self, path: str) -> None:
         self.new_figure: Callable[..., Any] = require("matplotlib.figure", "--plot").Figure
-        self._format = Path(path).suffix[1:].lower()
-        if self._format not in ("png", "svg", "pdf", "jpg", "jpeg", "webp"):
+        self._format = Path(path).suffix.removeprefix(".").lower()
+        if self._format not in _PICTURE_FORMATS:
             raise ValueError(f"--plot {path} must end in .png, .svg, .pdf, .jpg or .webp.")
 
     def encode(self, figure: Any) -> bytes:
-        figure.savefig(data := io.BytesIO(), format=self._format, dpi=110)
-        return data.getvalue()
+        """Return the contents of the figure's file."""
+        contents = io.BytesIO()
+        figure.savefig(contents, format=self._format, dpi=_DOTS_PER_INCH)
+        return contents.getvalue()
 
 
 def write_all(files: Mapping[Any, bytes]) -> None:
-    """No file is replaced until every draft is written."""
+    """Write the contents for each path. No file is replaced until every draft is written."""
     with ExitStack() as drafts:
-        for path, data in files.items():
+        for path, contents in files.items():
             file = drafts.enter_context(replacing(path))
-            file.write(data)
+            file.write(contents)
             file.flush()

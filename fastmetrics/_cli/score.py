@@ -1,168 +1,370 @@
-"""`fastmetrics score`."""
+"""The commands about one model: `score`, and `tune`, which finds thresholds for it.
+
+`score` first asks the API for everything that the flags call for, and only then writes and prints.
+So an error leaves no half of an output behind.
+"""
 
 import argparse
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._api.confusion_matrix import ConfusionMatrix
+from fastmetrics._api.one_shot import evaluate
+from fastmetrics._api.overview import Findings, LabelTable, Overview
 from fastmetrics._api.report import Report
-from fastmetrics._api.rows import row_defaults, values_of_rows
-from fastmetrics._api.scoring import make_report
-from fastmetrics._cli import summary
+from fastmetrics._api.study import Design, Model
+from fastmetrics._api.thresholds import tune_thresholds
 from fastmetrics._cli.explain import reading_tables
-from fastmetrics._cli.job import Loader
-from fastmetrics._cli.label_groups import score_label_groups
-from fastmetrics._cli.label_table import LabelTable, label_table, more_to_measure
-from fastmetrics._cli.output import Picture, as_csv, as_json, write_all
-from fastmetrics._cli.uncertainty import (
-    Result,
-    Uncertainty,
-    batch_of,
-    read_group_column,
-    score_groups,
+from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.output import (
+    Picture,
+    as_csv,
+    as_json,
+    as_lines,
+    as_text,
+    paragraphs,
+    write_all,
 )
-from fastmetrics._engine.metric import Metrics
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.statistic import Plan
-from fastmetrics._families.catalog import or_defaults, parse_metrics, plan_for
-from fastmetrics._families.counts.pairs import PAIRS
-from fastmetrics._families.counts.statistic import PAIRING, Counting
-from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
-from fastmetrics._inputs.options import parse_options, parse_zero_division
-from fastmetrics._pages.page import Labels, Page
-from fastmetrics._plots.report import panels_of, plot_report
-from fastmetrics._support.output import printable
-from fastmetrics._support.types import MULTICLASS, MULTILABEL
+from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note, model_of
+from fastmetrics._pages.page import Labels, Page, Table
+from fastmetrics._support.errors import for_command
+from fastmetrics._support.output import short_number
+
+_LABELS_LISTED = 8
+_UNTUNED_THRESHOLD = 0.5
+
+
+class _Sheet(NamedTuple):
+    """Holds everything that `score` shows about a model."""
+
+    task: str
+    label_count: int
+    whole: Findings
+    slices: dict[str, Findings]
+    kinds: dict[str, Report]
+    labels: LabelTable
+    confused: list[tuple[Any, Any, float]]
 
 
 def run(arguments: argparse.Namespace) -> None:
-    given = parse_metrics(arguments.metrics)
-    zero_division = parse_zero_division(arguments.zero_division)
+    """Score one model, write the files that were asked for, and print its values."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
-    loader, files = Loader(arguments), {}
+    loader = Loader(arguments)
     loader.check_outputs(arguments.per_label, arguments.per_row, arguments.plot, arguments.html)
-    uncertainty = Uncertainty(arguments, loader)
-    given = uncertainty.metrics(given)
+    request = Request(arguments, loader)
+
+    files = {}
     with loader.placing_errors():
         (job,) = loader.load()
-        batch, options = batch_of(job), parse_options(**job.options)
-        groups = arguments.by and read_group_column(loader, arguments.by, batch)
-        state, names = (
-            measure_whole(batch, _plan(arguments, batch, given)),
-            or_defaults(given, batch.task),
-        )
-        warn_of(state.signs, in_report=True)
-        uncertainty.warned |= state.signs
-        report = make_report(state, given, zero_division, options)
-        whole, labels = (
-            Result(job.truth.rows, report),
-            label_table(report, state, given and names, zero_division),
-        )
-        if uncertainty:
-            whole.intervals = uncertainty.intervals(uncertainty.spreads(batch, names, state))
-        slices = score_groups(batch, names, zero_division, groups, uncertainty) if groups else {}
-        kinds = score_label_groups(loader, arguments.label_groups, job, names, zero_division)
-        drawn = state, options, report.per_label, (job.truth, job.scores, job.weights, job.exclude)
+        model = model_of(job)
+        overview, sheet = _measure(arguments, loader, request, job, model)
         if picture:
-            files[arguments.plot] = picture.encode(
-                plot_report(picture.new_figure, *drawn, arguments.panels)
-            )
+            figure = overview.figure(picture.new_figure, arguments.panels)
+            files[arguments.plot] = picture.encode(figure)
         if page:
-            page.add_panels(panels_of(*drawn, arguments.panels))
+            page.add_panels(overview.panels(arguments.panels))
         if arguments.per_row:
-            files[arguments.per_row] = as_csv(
-                _row_rows(loader, arguments, batch, given, zero_division)
-            )
+            rows = _per_row_lines(arguments.per_row, loader, overview, model.rows)
+            files[arguments.per_row] = as_csv(rows)
     if arguments.per_label:
-        files[arguments.per_label] = as_csv(_label_rows(report, labels))
-
-    support = report.per_label.get("support", ())
-    if not job.options["task"] and report.task == MULTILABEL and np.sum(support) == job.truth.rows:
+        files[arguments.per_label] = as_csv(_per_label_lines(sheet))
+    if not job.options.get("task") and overview.may_be_one_hot():
         loader.remark("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
-    width = state.layout.labels or len(support)
-    pairs = (
-        ConfusionMatrix(state).most_confused(max(0, arguments.worst))
-        if PAIRS in state.totals
-        else []
-    )
-    heading = f"{whole.rows:,} rows, " + f"{width:,} labels, " * (width > 1) + batch.task
-    heading += f"; {uncertainty}" if uncertainty else ""
-    untitled, notes = [summary.values(whole), *summary.groups(slices)], summary.notes(whole, slices)
-    titled = [*summary.label_groups(kinds), *summary.confused(pairs)]
     if page:
         files[arguments.html] = page.render(
-            f"{arguments.scores[0]} against {arguments.truth}",
-            heading,
-            untitled + titled,
-            notes + loader.remarks,
-            Labels(
-                report.label_names, labels.columns, labels.worst_first() if labels.leading else None
-            ),
-            reading_tables(loader.decisions(batch.task, batch.labels)),
+            title=f"{arguments.scores[0]} against {arguments.truth}",
+            summary=_heading(sheet, request),
+            tables=_value_tables(sheet) + _detail_tables(sheet),
+            notes=_notes(sheet) + loader.remarks,
+            labels=_labels_for_page(sheet),
+            reading=reading_tables(loader.decisions(model.task, model.labels)),
         )
     write_all(files)
 
     if arguments.json:
-        found = whole.as_json() | {"task": report.task, "labels": width}
-        more = {
-            "groups": {key: result.as_json() for key, result in slices.items()},
-            "label_groups": {
-                key: Result(whole.rows, of_kind).as_json()
-                | {"labels": len(of_kind.label_names or ())}
-                for key, of_kind in kinds.items()
-            },
-            "most_confused": [
-                dict(zip(("true", "predicted", "rows"), pair, strict=True)) for pair in pairs
-            ],
-        }
-        found |= {key: value for key, value in more.items() if value}
-        print(as_json(found | (uncertainty.as_json() if uncertainty else {})))
-        return
-    texts = [summary.as_text(table, with_title=False) for table in untitled]
-    texts += map(summary.as_text, summary.worst_labels(report, labels, arguments.worst) + titled)
-    print(summary.paragraphs(heading, *texts, "\n".join(map(printable, notes))))
+        print(as_json(_sheet_as_json(sheet, request)))
+    else:
+        print(_sheet_as_text(sheet, request, worst=arguments.worst))
 
 
-def _plan(arguments: argparse.Namespace, batch: Batch, given: Metrics | None) -> Plan:
-    """That of the metrics, and of the tables beside them, so that the files are read once."""
-    plan, needs_counts = plan_for(given, batch.options), bool(arguments.per_label or arguments.html)
-    if needs_counts or (arguments.worst > 0 and not arguments.json):
-        plan |= more_to_measure(given, needs_counts=needs_counts)
-    decides = batch.task == MULTICLASS and batch.options.top_k is None
-    if (
-        decides
-        and arguments.worst > 0
-        and any(isinstance(statistic, Counting) for statistic in plan)
-    ):
-        plan |= PAIRING
-    return plan
+def _measure(
+    arguments: argparse.Namespace, loader: Loader, request: Request, job: Job, model: Model
+) -> tuple[Overview, _Sheet]:
+    """Ask the API for the model's values, and for the tables that the flags call for."""
+    by = request.by  # A fault in this column should not wait for the scoring.
+    writes_labels = bool(arguments.per_label or arguments.html)
+    prints_labels = arguments.worst > 0 and not arguments.json
+    overview = Overview(
+        request.study,
+        model,
+        judge_labels=writes_labels or prints_labels,
+        count_labels=writes_labels,
+        count_pairs=arguments.worst > 0,
+    )
+    design = request.design if request.has_intervals else Design()
+    whole = overview.whole(design)
+    slices = {}
+    if by:
+        slices = dict(zip(by.keys, overview.slices(by.codes, design), strict=True))
+
+    kinds = {}
+    if arguments.label_groups and arguments.label_groups != "none":
+        kinds = overview.by_kind(loader.label_kinds(arguments.label_groups, job, model.labels))
+    elif not arguments.label_groups and job.train is not None and job.labels > 1:
+        kinds = overview.by_frequency(job.train, job.in_label_order)
+
+    sheet = _Sheet(
+        task=model.task,
+        label_count=overview.label_count,
+        whole=whole,
+        slices=slices,
+        kinds=kinds,
+        labels=overview.label_table(),
+        confused=overview.most_confused(max(0, arguments.worst)),
+    )
+    return overview, sheet
 
 
-def _label_rows(report: Report, labels: LabelTable) -> Iterator[list[Any]]:
-    yield ["label", *labels.columns]
-    columns = [column.tolist() for column in labels.columns.values()]
-    for label, values in enumerate(zip(*columns, strict=True)):
-        yield [summary.label_name(report, label), *values]
+def _label_name(report: Report, label: int) -> str:
+    """Return a label's name, or its id if it has none."""
+    return report.label_names[label] if report.label_names else str(label)
 
 
-def _row_rows(
-    loader: Loader,
-    arguments: argparse.Namespace,
-    batch: Batch,
-    given: Metrics | None,
-    zero_division: float,
+def _label_count(report: Report) -> int:
+    """Return the number of labels in the report of one kind, which always names them."""
+    return len(report.label_names or ())
+
+
+def _per_label_lines(sheet: _Sheet) -> Iterator[list[Any]]:
+    """Yield the lines of `--per-label`: a heading, and then each label's values."""
+    columns = sheet.labels.columns
+    yield ["label", *columns]
+    lines = zip(*(column.tolist() for column in columns.values()), strict=True)
+    for label, values in enumerate(lines):
+        yield [_label_name(sheet.whole.report, label), *values]
+
+
+def _per_row_lines(
+    path: str, loader: Loader, overview: Overview, rows: int
 ) -> Iterator[Sequence[Any]]:
-    """In the truth's order, under its keys."""
-    wanted = {key: metric for key, metric in (given or {}).items() if metric.per_row}
-    if others := [key for key in given or () if key not in wanted]:
-        loader.remark(
-            f"{arguments.per_row} leaves out {', '.join(others)}, of which a row has no value."
-        )
-    values = values_of_rows(batch, wanted or row_defaults(batch.task), zero_division)
-    heading, keys = loader.row_keys(batch.truth.rows)
-    yield [heading, *values]
-    yield from zip(keys, *(column.ravel().tolist() for column in values.values()), strict=True)
+    """Yield the lines of `--per-row`: a heading, and then each row's key and values."""
+    left_out = overview.metrics_without_row_values()
+    if left_out:
+        loader.remark(f"{path} leaves out {', '.join(left_out)}, of which a row has no value.")
+    values = overview.row_values()
+    key_heading, keys = loader.row_keys(rows)
+    yield [key_heading, *values]
+    columns = [column.ravel().tolist() for column in values.values()]
+    yield from zip(keys, *columns, strict=True)
+
+
+def _labels_for_page(sheet: _Sheet) -> Labels:
+    """Return the page's table of labels, which starts with the worst."""
+    labels = sheet.labels
+    order = labels.worst_first() if labels.leading else None
+    return Labels(sheet.whole.report.label_names, labels.columns, order)
+
+
+def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
+    """Return the object that `--json` prints."""
+    members = _findings_as_json(sheet.whole)
+    members["task"] = sheet.task
+    members["labels"] = sheet.label_count
+    if sheet.slices:
+        members["groups"] = {key: _findings_as_json(own) for key, own in sheet.slices.items()}
+    if sheet.kinds:
+        members["label_groups"] = {}
+        for key, report in sheet.kinds.items():
+            of_kind = _findings_as_json(Findings(sheet.whole.rows, report))
+            members["label_groups"][key] = of_kind | {"labels": _label_count(report)}
+    if sheet.confused:
+        members["most_confused"] = [
+            {"true": true, "predicted": predicted, "rows": rows}
+            for true, predicted, rows in sheet.confused
+        ]
+    if request.has_intervals:
+        members |= request.method_as_json()
+    return members
+
+
+def _findings_as_json(findings: Findings) -> dict[str, Any]:
+    """Return the members that describe all the rows, one slice or one kind of label."""
+    report = findings.report
+    members: dict[str, Any] = {
+        "metrics": report,
+        "rows": findings.rows,
+        "undefined": report.undefined,
+        "bounds": report.bounds,
+    }
+    if report.thresholds:
+        members["thresholds"] = {
+            key: np.asarray(threshold, float).tolist()
+            for key, threshold in report.thresholds.items()
+        }
+    members["notes"] = [for_command(note) for note in report.notes]
+    if findings.intervals is not None:
+        members["intervals"] = {
+            key: interval._asdict() | {"undefined": interval.undefined}
+            for key, interval in findings.intervals.items()
+        }
+    return members
+
+
+def _sheet_as_text(sheet: _Sheet, request: Request, *, worst: int) -> str:
+    """Return the text that is printed for people, which lists up to `worst` of the labels."""
+    texts = [as_text(table, with_title=False) for table in _value_tables(sheet)]
+    texts += [as_text(table) for table in _worst_label_tables(sheet, worst)]
+    texts += [as_text(table) for table in _detail_tables(sheet)]
+    return paragraphs(_heading(sheet, request), *texts, as_lines(_notes(sheet)))
+
+
+def _heading(sheet: _Sheet, request: Request) -> str:
+    """Return the line that says what was scored, and how."""
+    heading = f"{sheet.whole.rows:,} rows, "
+    if sheet.label_count > 1:
+        heading += f"{sheet.label_count:,} labels, "
+    heading += sheet.task
+    if request.has_intervals:
+        heading += f"; {request.method_as_text()}"
+    return heading
+
+
+def _value_tables(sheet: _Sheet) -> list[Table]:
+    """Return the table of the metrics, and those of the slices.
+
+    Intervals are wide, so with them each metric's slices get a table of their own.
+    """
+    whole = sheet.whole
+    heading = ["metric", "value", "interval"] if whole.intervals else ["metric", "value"]
+    rows = [[metric, *_value_cells(whole, metric)] for metric in whole.report]
+    tables = [Table("Metrics", [heading, *rows])]
+    if not sheet.slices:
+        return tables
+    first = next(iter(sheet.slices.values()))
+    if first.intervals:
+        for metric in first.report:
+            tables.append(_slice_table(sheet.slices, [metric], has_intervals=True))
+    else:
+        tables.append(_slice_table(sheet.slices, list(first.report), has_intervals=False))
+    return tables
+
+
+def _slice_table(
+    slices: Mapping[str, Findings], metrics: Sequence[str], *, has_intervals: bool
+) -> Table:
+    """Return a table with a row for each slice, and a column for each of these metrics."""
+    heading = ["group", "rows", *metrics]
+    if has_intervals:
+        heading.append("interval")
+    rows = [heading]
+    for key, findings in slices.items():
+        row = [group_name(key), f"{findings.rows:,}"]
+        for metric in metrics:
+            row += _value_cells(findings, metric)
+        rows.append(row)
+    return Table("Groups of rows", rows)
+
+
+def _value_cells(findings: Findings, metric: str) -> list[str]:
+    """Return the cell of a metric's value, and that of its interval if there is one."""
+    cells = [f"{findings.report[metric]:.6f}"]
+    if findings.intervals:
+        interval = findings.intervals[metric]
+        cells.append(ends_as_text(interval.low, interval.high))
+    return cells
+
+
+def _worst_label_tables(sheet: _Sheet, count: int) -> list[Table]:
+    """Return a table of up to `count` of the worst labels, unless there are none to tell apart."""
+    labels = sheet.labels
+    total = len(labels.columns.get("support", ()))
+    if count < 1 or total < 2:
+        return []
+    worst = labels.worst(count)
+    if not worst:
+        return []
+    rows = [["label", *labels.columns]]
+    for label in worst:
+        cells = [short_number(column[label]) for column in labels.columns.values()]
+        rows.append([_label_name(sheet.whole.report, label), *cells])
+    if len(worst) == total:
+        title = f"Labels, from the worst {labels.leading}"
+    else:
+        title = f"The {len(worst):,} worst of {total:,} labels, by {labels.leading}"
+    return [Table(title, rows)]
+
+
+def _detail_tables(sheet: _Sheet) -> list[Table]:
+    """Return the tables of the kinds of label and of the confused classes, where there are any."""
+    tables = []
+    if sheet.kinds:
+        metrics = list(next(iter(sheet.kinds.values())))
+        rows = [["group", "labels", *metrics]]
+        for key, report in sheet.kinds.items():
+            cells = [f"{value:.6f}" for value in report.values()]
+            rows.append([group_name(key), f"{_label_count(report):,}", *cells])
+        tables.append(Table("Groups of labels", rows))
+    if sheet.confused:
+        rows = [["true", "predicted", "rows"]]
+        for true, predicted, amount in sheet.confused:
+            rows.append([str(true), str(predicted), short_number(np.asarray(amount))])
+        tables.append(Table("The most confused pairs", rows))
+    return tables
+
+
+def _notes(sheet: _Sheet) -> list[str]:
+    """Return the lines under the tables, which say what was approximate or undefined."""
+    report = sheet.whole.report
+    notes = [for_command(remark) for remark in report._remarks()]
+    notes += _never_true_notes(report)
+    for metric, interval in (sheet.whole.intervals or {}).items():
+        if interval.undefined:
+            notes.append(lost_label_note(metric, interval.undefined))
+    slices = sheet.slices.values()
+    for metric in report:
+        affected = sum(metric in findings.report.undefined for findings in slices)
+        if affected:
+            notes.append(f"{metric}: met a 0/0 in {affected:,} of the {len(slices):,} groups.")
+    return notes
+
+
+def _never_true_notes(report: Report) -> list[str]:
+    """Return a note that lists the labels which are never true, if there are any among several."""
+    support = report.per_label.get("support", np.empty(0))
+    never_true = np.flatnonzero(support == 0)
+    if len(support) < 2 or not len(never_true):
+        return []
+    listed = ", ".join(_label_name(report, label) for label in never_true[:_LABELS_LISTED].tolist())
+    unlisted = len(never_true) - _LABELS_LISTED
+    if unlisted > 0:
+        listed += f" and {unlisted:,} more"
+    return [f"Never true: {listed}."]
+
+
+def tune(arguments: argparse.Namespace) -> None:
+    """Find the best thresholds, write them to a file, and print what they gain."""
+    loader = Loader(arguments)
+    loader.check_outputs(arguments.output)
+    goal = {
+        "metric": arguments.metric,
+        "min_precision": arguments.min_precision,
+        "min_support": arguments.min_support,
+        "per_label": not arguments.common,
+    }
+    metrics = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
+    with loader.placing_errors():
+        (job,) = loader.load()
+        options = job.options | {"sample_weight": job.weights, "exclude": job.exclude}
+        best = tune_thresholds(job.truth, job.scores, **goal, **options)
+        thresholds = np.full(job.labels, best)
+        before = evaluate(job.truth, job.scores, metrics, threshold=_UNTUNED_THRESHOLD, **options)
+        after = evaluate(job.truth, job.scores, metrics, threshold=thresholds, **options)
+    write_all({arguments.output: job.thresholds_file(thresholds, goal)})
+
+    rows = [["metric", f"at {_UNTUNED_THRESHOLD}", "tuned"]]
+    rows += [[metric, f"{before[metric]:.6f}", f"{after[metric]:.6f}"] for metric in metrics]
+    table = as_text(Table("Thresholds", rows), with_title=False)
+    caution = "The tuned value is on the rows it was tuned on: expect less on others."
+    print(paragraphs(table, caution))

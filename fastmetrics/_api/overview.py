@@ -1,0 +1,304 @@
+"""All that is shown about one model: its values, and the tables and plots that explain them.
+
+The data may be in files that are slow to read. So an `Overview` measures the metrics and its tables
+of labels in a single pass, and goes back to the data only for what is asked of it afterwards:
+intervals, slices, kinds of label, the values of rows, and plots.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmetrics._api.confusion_matrix import ConfusionMatrix
+from fastmetrics._api.extreme import times_true
+from fastmetrics._api.intervals import Interval
+from fastmetrics._api.label_kinds import reports_by_kind
+from fastmetrics._api.report import Report
+from fastmetrics._api.rows import row_defaults, values_of_rows
+from fastmetrics._api.scoring import make_report
+from fastmetrics._api.study import Design, Model, Study
+from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
+from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.catalog import or_defaults, plan_for, usual_name
+from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts.in_top import CountingInTop
+from fastmetrics._families.counts.metrics import ratio_per_label
+from fastmetrics._families.counts.pairs import PAIRS
+from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting
+from fastmetrics._families.probability.sums import LOG_LOSS
+from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._jit.codes import FN
+from fastmetrics._plots.report import leading_column, panels_of, plot_report
+from fastmetrics._support.arrays import divide, offsets
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array, Data
+
+_THIRDS = ("head", "torso", "tail")
+
+
+class Findings(NamedTuple):
+    """Holds the report of all the rows or of one slice, with any intervals of its values."""
+
+    rows: int
+    report: Report
+    intervals: dict[str, Interval] | None = None
+
+
+class LabelTable(NamedTuple):
+    """Holds columns with a value for each label, and says which one the labels are judged by."""
+
+    columns: Mapping[str, Array]
+    leading: str = ""  # It is empty if there are no labels to judge.
+    higher_is_better: bool = True
+
+    def is_judged(self) -> Array:
+        """Return whether each label is ever true, and has a value in the leading column."""
+        return (self.columns["support"] > 0) & ~np.isnan(self.columns[self.leading])
+
+    def worst_first(self) -> Array:
+        """Return the labels' ids from worst to best, followed by those that are not judged.
+
+        Among equal values, the label with more support is the worse.
+        """
+        values = self.columns[self.leading]
+        merits = values if self.higher_is_better else -values
+        return np.lexsort((-self.columns["support"], merits, ~self.is_judged()))
+
+    def worst(self, count: int) -> list[int]:
+        """Return the ids of up to `count` of the judged labels, from the worst."""
+        judged = np.count_nonzero(self.is_judged())
+        return self.worst_first()[: min(count, judged)].tolist()
+
+
+class Overview:
+    """Measures one model by the metrics of a study, and answers further questions about it.
+
+    The keywords say what else the first pass is to measure, where the metrics themselves do not.
+
+    Parameters
+    ----------
+    judge_labels
+        If the first metric is of each row's top k, give every label its precision and recall there.
+    count_labels
+        If no metric has a value for each label, give every label those of its counts.
+    count_pairs
+        If the metrics count each row's predicted class, also count which classes are confused.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        model: Model,
+        *,
+        judge_labels: bool,
+        count_labels: bool,
+        count_pairs: bool,
+    ) -> None:
+        self._study = study
+        self._model = model
+        self._metrics = or_defaults(study.metrics, model.task)
+
+        batch = model.batch
+        plan = plan_for(study.metrics, batch.options)
+        if judge_labels and study.metrics:
+            plan |= _plan_of_top_k(study.metrics)
+        if count_labels and not _has_label_values(study.metrics):
+            plan |= COUNTING
+        predicts_one_class = model.task == MULTICLASS and batch.options.top_k is None
+        is_counted = any(isinstance(statistic, Counting) for statistic in plan)
+        if count_pairs and predicts_one_class and is_counted:
+            plan |= PAIRING
+
+        self._state = measure_whole(batch, plan)
+        warn_of(self._state.signs, in_report=True)
+        self.report = make_report(self._state, study.metrics, study.zero_division, model.options)
+
+    @property
+    def label_count(self) -> int:
+        """The number of labels, or of the classes seen if nothing says how many there are."""
+        return self._state.layout.labels or len(self.report.per_label.get("support", ()))
+
+    def may_be_one_hot(self) -> bool:
+        """Return whether the truth was scored as multilabel, with as many true cells as rows."""
+        if self._model.task != MULTILABEL:
+            return False
+        return bool(np.sum(self.report.per_label.get("support", ())) == self._model.rows)
+
+    def label_table(self) -> LabelTable:
+        """Return each label's values, led by the first metric that was named and has any."""
+        named = self._metrics if self._study.metrics else {}
+        return _label_table(self.report, self._state, named, self._study.zero_division)
+
+    def most_confused(self, count: int) -> list[tuple[Any, Any, float]]:
+        """Return up to `count` of the commonest errors, if pairs of classes were counted."""
+        if PAIRS not in self._state.totals:
+            return []
+        return ConfusionMatrix(self._state).most_confused(count)
+
+    def whole(self, design: Design) -> Findings:
+        """Return the findings on all the rows, with intervals if the study has a method."""
+        study = self._study
+        if study.method is None:
+            return Findings(self._model.rows, self.report)
+        (spreads,) = study.spreads([self._model.batch], design, measured=[self._state])
+        return Findings(self._model.rows, self.report, study.intervals(spreads))
+
+    def slices(self, by: Data, design: Design) -> list[Findings]:
+        """Return the findings on each slice, in the order of the sorted groups in `by`."""
+        study = self._study
+        batch = self._model.batch
+        slices = study.measure_slices(batch, by)
+        findings = [
+            Findings(rows, make_report(state, self._metrics, study.zero_division, batch.options))
+            for rows, state in zip(slices.sizes(), slices.states, strict=True)
+        ]
+        if study.method is None:
+            return findings
+        of_slices = study.spreads_of_slices(batch, slices, design)
+        return [
+            own._replace(intervals=study.intervals(spreads))
+            for own, spreads in zip(findings, of_slices, strict=True)
+        ]
+
+    def by_kind(self, kinds: Array) -> dict[Any, Report]:
+        """Return a report for each kind of label. `kinds` has the kind of every label."""
+        model = self._model
+        if model.labels is None:
+            model = model.with_classes(len(kinds))
+        return reports_by_kind(model.batch, kinds, self._metrics, self._study.zero_division)
+
+    def by_frequency(
+        self, y_train: Data, in_label_order: Callable[[Array], Array]
+    ) -> dict[str, Report]:
+        """Return reports for the head, torso and tail of the labels of some training truth.
+
+        `in_label_order` turns a value for each column of `y_train` into one for each label.
+        """
+        frequencies, _ = times_true(y_train)
+        reports = self.by_kind(_thirds(in_label_order(frequencies)))
+        return {_THIRDS[third]: report for third, report in reports.items()}
+
+    def metrics_without_row_values(self) -> list[str]:
+        """Return the metrics that were named, but that a single row has no value of."""
+        named = self._study.metrics or {}
+        return [key for key, metric in named.items() if not metric.per_row]
+
+    def row_values(self) -> dict[str, Array]:
+        """Return each row's value of the named metrics that have one, or else of the usual ones."""
+        named = self._study.metrics or {}
+        metrics = {key: metric for key, metric in named.items() if metric.per_row}
+        metrics = metrics or row_defaults(self._model.task)
+        return values_of_rows(self._model.batch, metrics, self._study.zero_division)
+
+    def figure(self, new_figure: Callable[..., Any], panels: list[str] | None) -> Any:
+        """Return one figure, made by `new_figure`, with these panels or all that can be drawn."""
+        model = self._model
+        return plot_report(
+            new_figure, self._state, model.options, self.report.per_label, model.data, panels
+        )
+
+    def panels(self, panels: list[str] | None) -> dict[str, Callable[[Any], None]]:
+        """Return a function that draws each of these panels, or each that can be drawn."""
+        model = self._model
+        return panels_of(self._state, model.options, self.report.per_label, model.data, panels)
+
+
+def _thirds(frequencies: Array) -> Array:
+    """Return the third of all true cells that each label starts in, with the commonest in third 0.
+
+    Labels that are equally frequent stay together.
+    """
+    negated, levels, labels = np.unique(-frequencies, return_inverse=True, return_counts=True)
+    cells_before = offsets(-negated * labels)
+    all_cells = max(1, cells_before[-1])
+    thirds = len(_THIRDS) * cells_before[:-1] // all_cells
+    return np.minimum(thirds, len(_THIRDS) - 1)[levels]
+
+
+def _depth(name: str) -> int | None:
+    """Return the k of a metric's name such as `recall@5`, or None if it has none."""
+    condition = name.partition("@")[2]
+    return int(condition) if condition.isdecimal() else None
+
+
+def _plan_of_top_k(metrics: Metrics) -> Plan:
+    """Return a plan that counts each label within the first metric's top k, if that has a k."""
+    k = _depth(next(iter(metrics)))
+    return Plan(CountingInTop(k)) if k else Plan()
+
+
+def _has_label_values(metrics: Metrics | None) -> bool:
+    """Return whether any of the named metrics has a value for each label."""
+    return metrics is not None and any(metric.per_label for metric in metrics.values())
+
+
+def _balanced_accuracy(counts: Counts) -> Array:
+    return (formulas.recall(counts) + formulas.specificity(counts)) / 2
+
+
+# Metrics without a column in a report, and the ratio that stands for each on a single label.
+_LABEL_RATIOS: dict[str, Ratio] = {
+    "accuracy": formulas.accuracy,
+    "subset_accuracy": formulas.accuracy,
+    "hamming_loss": formulas.error_rate,
+    "balanced_accuracy": _balanced_accuracy,
+    "mcc": formulas.mcc,
+    "kappa": formulas.kappa,
+}
+
+
+def _label_table(
+    report: Report, state: State, metrics: Metrics, zero_division: float
+) -> LabelTable:
+    """Return the report's columns and those that explain `metrics`, led by the first of these."""
+    columns = dict(report.per_label)
+    leader: tuple[str, Metric] | None = None
+    for name, metric in metrics.items():
+        column = _add_columns(columns, name, state, zero_division)
+        if column and leader is None:
+            leader = column, metric
+    if not len(columns.get("support", ())):
+        return LabelTable(columns)
+    if leader is None:
+        return LabelTable(columns, leading_column(columns))
+    column, metric = leader
+    # Recall also stands for the multiclass `hamming_loss`, of which less is better.
+    return LabelTable(columns, column, metric.higher_is_better or column == "recall")
+
+
+def _add_columns(
+    columns: dict[str, Array], name: str, state: State, zero_division: float
+) -> str | None:
+    """Add to `columns` any that explain the metric `name`, and return the one that does so best."""
+    k = _depth(name)
+    if k and CountingInTop(k).name in state.totals:
+        table = state.totals[CountingInTop(k).name].whole()
+        counts = Counts(*table.astype(np.float64))
+        columns[f"precision@{k}"] = fill(formulas.precision(counts), zero_division)
+        columns[f"recall@{k}"] = fill(formulas.recall(counts), zero_division)
+        columns.setdefault("support", table[FN:].sum(axis=0))
+        return f"precision@{k}" if name.startswith("precision") else f"recall@{k}"
+
+    stem, _ = split_suffix(name)
+    if stem in columns:
+        return stem
+
+    usual = usual_name(name)
+    if usual in ("log_loss", "perplexity"):
+        losses, support, kept = state.totals[LOG_LOSS].whole()
+        columns["log_loss"] = divide(losses, kept)
+        has_fractions = (support % 1).any()
+        columns.setdefault("support", support if has_fractions else support.astype(np.int64))
+        return "log_loss"
+
+    task = state.layout.task
+    if usual in _LABEL_RATIOS and task == MULTICLASS:
+        return "f1" if usual in ("mcc", "kappa") else "recall"
+    if usual in _LABEL_RATIOS and task == MULTILABEL:
+        column = usual.removeprefix("subset_")
+        columns[column] = ratio_per_label(_LABEL_RATIOS[usual], state, zero_division)
+        return column
+    return None

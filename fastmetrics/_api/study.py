@@ -1,0 +1,587 @@
+"""Models × slices × intervals × differences: the one home of how models are compared.
+
+`bootstrap`, `compare` and the commands all go through `Study`, so they agree on what is drawn, on
+what a slice is, and on which classes an average covers. A study turns a model into one spread for
+each metric (see `intervals.py`), from which any interval or difference follows without the scores.
+
+A difference is only meaningful if both models saw the same resamples. Models that are given in one
+call share each resample as it is drawn. Models that come one at a time, as in a `Leaderboard`, draw
+the same resamples again from the seed, so that only one model's scores are in memory at once.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
+
+import numpy as np
+
+from fastmetrics._api.intervals import (
+    Interval,
+    NormalSpread,
+    ResampledSpread,
+    Spread,
+    parse_confidence,
+)
+from fastmetrics._engine.dask import blocks_here
+from fastmetrics._engine.draws import Draws, Resamples, Units
+from fastmetrics._engine.metric import Metric, Metrics, Score
+from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.resampled import Resampled
+from fastmetrics._engine.slices import measure_groups
+from fastmetrics._engine.state import State
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._families.catalog import (
+    MetricNames,
+    lookup,
+    or_defaults,
+    parse_metrics,
+    plan_for,
+    usual_name,
+    with_values,
+)
+from fastmetrics._families.counts.views import ClassesSoFar, classes_of_only_some, over_same_classes
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
+from fastmetrics._families.ranking.influence import auc_influence
+from fastmetrics._inputs.axes import for_each_row
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
+from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
+from fastmetrics._inputs.matrix import from_array
+from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
+from fastmetrics._inputs.settling import read_sides, whole_batch
+from fastmetrics._plots.standings import Standing as Standing
+from fastmetrics._plots.standings import plot_standings
+from fastmetrics._support.errors import InputError, option, warn
+from fastmetrics._support.output import with_bar
+from fastmetrics._support.types import BINARY, Array, Data, Task
+
+Method: TypeAlias = Literal["percentile", "delong"]
+# One model's spread of each metric, by the caller's keys.
+Spreads: TypeAlias = dict[str, Spread]
+# Takes the models' states on one set of rows, and makes their averages cover the same classes.
+_ShareClasses: TypeAlias = Callable[[Sequence[State]], Sequence[State]]
+
+_DELONG = option("method", "delong")
+# The metrics that DeLong's method covers, and which cells each ranks together.
+_DELONG_SCOPES = {"roc_auc": BY_LABEL, "roc_auc_macro": BY_LABEL, "roc_auc_micro": POOLED}
+_CLASSES_LISTED = 8
+
+
+class Model:
+    """Holds one model's scores with the truth, for a caller that may not handle a batch itself.
+
+    The arguments are those of `evaluate`, with both sides already matrices or vectors. Their shapes
+    are checked at once, and their values when they are measured.
+    """
+
+    def __init__(
+        self,
+        y_true: Data,
+        y_score: Data,
+        *,
+        sample_weight: Data = None,
+        exclude: Data = None,
+        **options: Any,
+    ) -> None:
+        self.options = parse_options(**options)
+        self.data = (y_true, y_score, sample_weight, exclude)
+        truth, scores = read_sides(y_true, y_score)
+        self.batch = whole_batch(truth, scores, sample_weight, self.options, exclude)
+        self._keywords = {"sample_weight": sample_weight, "exclude": exclude, **options}
+
+    @property
+    def task(self) -> Task:
+        return self.batch.task
+
+    @property
+    def rows(self) -> int:
+        return self.batch.truth.rows
+
+    @property
+    def labels(self) -> int | None:
+        """The number of labels, or None if both sides are class ids and nothing says how many."""
+        return self.batch.labels
+
+    def with_classes(self, count: int) -> "Model":
+        """Return the same model with `count` as its number of classes."""
+        y_true, y_score = self.data[:2]
+        return Model(y_true, y_score, **(self._keywords | {"num_classes": count}))
+
+
+def check_comparable(batches: Sequence[Batch]) -> None:
+    """Refuse models that differ in their task, or in their number of rows."""
+    first = batches[0]
+    for other in batches:
+        if other.task != first.task or other.truth.rows != first.truth.rows:
+            raise InputError(
+                f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
+                f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
+                "one shape, or pass ",
+                option("task", BINARY),
+                " if two columns are the scores of 0 and 1.",
+            )
+
+
+class Design(NamedTuple):
+    """Says what a resample draws. Each member is None, or has a key for each row."""
+
+    groups: Data = None  # A group is drawn whole.
+    strata: Data = None  # A stratum keeps its size.
+
+    def numbered(self, batch: Batch) -> Self:
+        """Return the design with numbers from 0 for keys, once it is checked against `batch`."""
+        return self._replace(
+            groups=_group_codes(self.groups, batch, "groups"),
+            strata=_group_codes(self.strata, batch, "stratify"),
+        )
+
+    def of_rows(self, rows: Array) -> Self:
+        """Return the numbered design of only these rows, with their groups numbered afresh."""
+        design = self
+        if self.groups is not None:
+            design = design._replace(groups=np.unique(self.groups[rows], return_inverse=True)[1])
+        if self.strata is not None:
+            design = design._replace(strata=self.strata[rows])
+        return design
+
+
+def _group_codes(keys: Data, batch: Batch, argument: str) -> Array | None:
+    """Return the position of each row's key among the sorted `keys`, or None if there are none."""
+    if keys is None:
+        return None
+    keys, repeats = for_each_row(keys, batch.row_shape, argument)
+    return read_groups(keys, batch, repeats, argument).codes
+
+
+class Slices(NamedTuple):
+    """Holds the groups that cut a model's rows into slices, and the measured state of each."""
+
+    groups: Groups
+    states: list[State]
+
+    def sizes(self) -> list[int]:
+        """Return the number of rows in each slice."""
+        return np.bincount(self.groups.codes).tolist()
+
+    def members(self) -> list[Array]:
+        """Return the indices of each slice's rows."""
+        by_slice = np.argsort(self.groups.codes, kind="stable")
+        return np.split(by_slice, np.cumsum(self.sizes())[:-1])
+
+
+class Study:
+    """Measures the spreads of some metrics, on the same resamples for every model.
+
+    The arguments are those of `bootstrap`. A `method` of None gives values without intervals.
+    """
+
+    def __init__(
+        self,
+        metrics: MetricNames,
+        *,
+        method: Method | None,
+        resamples: Data,
+        seed: Any,
+        confidence: float,
+        zero_division: float,
+    ) -> None:
+        self.method = method
+        self.confidence = parse_confidence(confidence)
+        self.zero_division = parse_zero_division(zero_division)
+        self.metrics = parse_metrics(metrics)  # None stands for the task's usual ones.
+        if method == "delong":
+            self.metrics = _for_delong(self.metrics)
+        self._resamples = resamples
+        self._seed = seed
+        self._warned_of: set[str] = set()
+
+    def check_values(self) -> None:
+        """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
+        with_values(self.metrics, BINARY)
+
+    def check_conflicts(self, *, bins: int | None, is_stratified: bool) -> None:
+        """Refuse the arguments that the method cannot go with. This needs no data."""
+        if self.method != "delong":
+            return
+        if bins:
+            raise InputError(
+                _DELONG, " needs the exact ranking, so it cannot go with ", option("bins"), "."
+            )
+        if is_stratified:
+            raise InputError(
+                _DELONG,
+                " holds the classes' sizes fixed by itself, and takes no ",
+                option("stratify"),
+                ".",
+            )
+
+    def intervals(self, spreads: Spreads) -> dict[str, Interval]:
+        """Return the interval of each metric, at the study's confidence."""
+        return {key: spread.interval(self.confidence) for key, spread in spreads.items()}
+
+    def spreads(
+        self,
+        batches: Sequence[Batch],
+        design: Design,
+        *,
+        measured: Sequence[State] | None = None,
+        share_classes: _ShareClasses = over_same_classes,
+    ) -> list[Spreads]:
+        """Return the spreads over all the rows, for the model in each of `batches`.
+
+        A caller that has `measured` the models, and has told the user of any caveats, passes their
+        states to save a pass over the data.
+        """
+        check_comparable(batches)
+        first = batches[0]
+        metrics = or_defaults(self.metrics, first.task)
+        design = design.numbered(first)
+        units = Units.of(design.groups, design.strata)
+        if units:
+            units.check()
+        self.check_conflicts(bins=first.options.bins, is_stratified=design.strata is not None)
+        if self.method == "delong":
+            return [_normal_spreads(batch, metrics, design.groups) for batch in batches]
+
+        resamples = self._draw(first, first.truth.rows, units)
+        if measured is None:
+            measured = [measure_whole(batch, self.plan(batch)) for batch in batches]
+            self._warn(measured)
+        models = [
+            self._prepare(batch, state) for batch, state in zip(batches, measured, strict=True)
+        ]
+        return self._resample(
+            models, metrics, resamples, share_classes, progress=first.options.progress
+        )
+
+    def measure_slices(self, batch: Batch, by: Data) -> Slices:
+        """Measure each slice of a model in one pass. `by` has the group of each row."""
+        groups = read_groups(by, batch)
+        states = measure_groups(batch, self.plan(batch), groups)
+        return Slices(groups, list(states.values()))
+
+    def spreads_of_slices(
+        self,
+        batch: Batch,
+        slices: Slices,
+        design: Design,
+        *,
+        share_classes: _ShareClasses = over_same_classes,
+    ) -> list[Spreads]:
+        """Return one model's spreads in each of its slices, which are resampled by themselves."""
+        metrics = or_defaults(self.metrics, batch.task)
+        design = design.numbered(batch)
+        if self.method == "delong":
+            return _normal_spreads_of_slices(batch, metrics, slices, design)
+
+        spreads = []
+        for model, rows in zip(self._prepare_slices(batch, slices), slices.members(), strict=True):
+            own_design = design.of_rows(rows)
+            units = Units.of(own_design.groups, own_design.strata)
+            resamples = self._draw(batch, len(rows), units)
+            spreads += self._resample([model], metrics, resamples, share_classes, progress=False)
+        return spreads
+
+    def plan(self, batch: Batch) -> Plan:
+        """Return the statistics that the metrics need on this batch."""
+        return plan_for(or_defaults(self.metrics, batch.task), batch.options)
+
+    def _warn(self, states: Sequence[State]) -> None:
+        """Warn once of each caveat, and of classes that only some of these models predict."""
+        signs = NO_SIGNS.union(*(state.signs for state in states))
+        warn_of(signs, said=self._warned_of)
+        classes = classes_of_only_some(states)[:_CLASSES_LISTED].tolist()
+        if classes:
+            warn(
+                f"Only one of the models predicts the class ids {classes}, which are never true. "
+                "Averages cover them for both, so they can differ from those of evaluate()."
+            )
+
+    def _draw(self, batch: Batch, rows: int, units: Units | None) -> Resamples | None:
+        """Return the resamples of so many rows, or None if none are wanted or all are alike."""
+        if self.method is None or (units and not units.can_vary):
+            return None
+        return Resamples(self._resamples, self._seed, rows, batch.options.threads, units)
+
+    def _prepare(self, batch: Batch, state: State) -> Resampled:
+        """Read a model's rows into the form from which any resample can be measured."""
+        model = Resampled(batch, self.plan(batch), state)
+        if self.method is not None:
+            for block in blocks_here(batch):
+                model.add(block)
+        return model
+
+    def _prepare_slices(self, batch: Batch, slices: Slices) -> list[Resampled]:
+        """Prepare every slice of a model for resampling, in one pass over its rows."""
+        plan = self.plan(batch)
+        models = [Resampled(batch, plan, state) for state in slices.states]
+        if self.method is not None:
+            for block in blocks_here(batch):
+                codes = slices.groups.codes[block.first_row : block.first_row + len(block)]
+                for code, rows in split_by_group(block, codes):
+                    models[code].add(rows)
+        return models
+
+    def _resample(
+        self,
+        models: Sequence[Resampled],
+        metrics: Metrics,
+        resamples: Resamples | None,
+        share_classes: _ShareClasses,
+        *,
+        progress: bool,
+    ) -> list[Spreads]:
+        """Score all the `models` on their rows, and then on each resample as it is drawn."""
+        count = 0 if resamples is None else len(resamples)
+        wholes = share_classes([model.whole for model in models])
+        recorders = [_Recorder(metrics, whole, count, self.zero_division) for whole in wholes]
+        rounds: Iterable[Draws] = resamples or ()
+        if progress and count:
+            rounds = with_bar(rounds, count, "resamples")
+        for draws in rounds:
+            for states in zip(*(model.states(draws) for model in models), strict=True):
+                for recorder, state in zip(recorders, share_classes(states), strict=True):
+                    recorder.add(state)
+        return [recorder.spreads() for recorder in recorders]
+
+
+def parse_method(method: Method) -> Method:
+    """Return the `method` argument, or refuse it if there is no such method."""
+    check_choice("method", method, get_args(Method))
+    return method
+
+
+class _Recorder:
+    """Collects one model's value of each metric on one resample after another."""
+
+    def __init__(
+        self, metrics: Metrics, whole: State, resamples: int, zero_division: float
+    ) -> None:
+        self._metrics = metrics
+        self._zero_division = zero_division
+        self._wholes = [metric.reported(whole, zero_division) for metric in metrics.values()]
+        self._samples = np.empty((len(metrics), resamples))
+        self._lost = np.empty((len(metrics), resamples), bool)
+        self._done = 0
+
+    def add(self, state: State) -> None:
+        """Score the state of the next resample."""
+        for index, metric in enumerate(self._metrics.values()):
+            score = metric.score(state, self._zero_division)
+            self._samples[index, self._done] = score.value
+            self._lost[index, self._done] = _lost_a_label(score, self._wholes[index])
+        self._done += 1
+
+    def spreads(self) -> Spreads:
+        """Return the spread of each metric, once every resample has been added."""
+        return {
+            key: ResampledSpread(self._wholes[index].value, self._samples[index], self._lost[index])
+            for index, key in enumerate(self._metrics)
+        }
+
+
+def _lost_a_label(score: Score, whole: Score) -> bool:
+    """Return whether a resample's `score` lacks a label that the `whole` has, or any value."""
+    has_more_undefined = score.unit == "label" and score.undefined > whole.undefined
+    return has_more_undefined or score.defined < whole.defined or math.isnan(score.value)
+
+
+def _delong_scope(metric: Metric) -> str | None:
+    """Return which cells a metric ranks together, or None if DeLong's method does not cover it."""
+    return _DELONG_SCOPES.get(usual_name(str(metric.identity)))
+
+
+def _for_delong(metrics: Metrics | None) -> Metrics:
+    """Return the metrics, which are `roc_auc` by default, or refuse any that is not an AUC."""
+    if metrics is None:
+        return {"roc_auc": lookup("roc_auc")}
+    for key, metric in metrics.items():
+        if _delong_scope(metric) is None:
+            raise InputError(
+                _DELONG,
+                f" is for roc_auc, with _macro or _micro, and not for {key}. Resample that.",
+            )
+    return metrics
+
+
+def _normal_spreads(batch: Batch, metrics: Metrics, groups: Array | None) -> Spreads:
+    """Return one model's spreads by DeLong's method. `groups` numbers the rows' groups from 0."""
+    by_scope: dict[str, Spread] = {}
+    spreads = {}
+    for key, metric in metrics.items():
+        scope = _delong_scope(metric)
+        assert scope is not None
+        if scope not in by_scope:
+            state, errors = auc_influence(batch, scope, rows_are_independent=groups is None)
+            warn_of(state.signs)
+            spread = NormalSpread(metric.reported(state, math.nan).value, errors)
+            by_scope[scope] = spread if groups is None else spread.by_group(groups)
+        spreads[key] = by_scope[scope]
+    return spreads
+
+
+def _normal_spreads_of_slices(
+    batch: Batch, metrics: Metrics, slices: Slices, design: Design
+) -> list[Spreads]:
+    """Return DeLong's spreads in each slice, by giving all the other rows a weight of 0."""
+    row_count = batch.truth.rows
+    weights = batch.read_weights(0, row_count)
+    spreads = []
+    for rows in slices.members():
+        own_weights = np.zeros(row_count)
+        own_weights[rows] = 1 if weights is None else weights[rows]
+        own_batch = replace(batch, weights=from_array(own_weights, "sample_weight"))
+        groups = None
+        if design.groups is not None:
+            # The other rows join the first group, to which they add nothing.
+            groups = np.zeros(row_count, np.int64)
+            groups[rows] = design.of_rows(rows).groups
+        spreads.append(_normal_spreads(own_batch, metrics, groups))
+    return spreads
+
+
+# For each metric, the models from the best to the worst.
+Standings: TypeAlias = dict[str, list[Standing]]
+
+
+class _Entry(NamedTuple):
+    """Holds all that a leaderboard keeps of one model."""
+
+    whole: Spreads
+    slices: list[Spreads]
+    class_counts: list[int]  # how many classes its averages covered, on each set of rows in turn
+
+
+class Leaderboard:
+    """Ranks models that come one at a time, and keeps only their spreads.
+
+    The study must name its metrics, and must draw the same resamples each time: its seed is a whole
+    number, or its resamples are row indices.
+
+    Multiclass averages cover the classes that any model predicts, and a later model may add to
+    those. So when all the models are in, the caller adds those that are `outdated` once more.
+    """
+
+    def __init__(self, study: Study) -> None:
+        assert study.metrics is not None
+        self._study = study
+        self._metrics = with_values(study.metrics, BINARY)
+        self._classes = ClassesSoFar()
+        self._entries: dict[str, _Entry] = {}
+        self.slice_sizes: list[int] = []
+
+    def label_signature(self, model: Model) -> Hashable:
+        """Return a value that is equal for models which can be compared as they are.
+
+        Models whose signatures differ must be read again, with the labels that any of them has.
+        """
+        batch = model.batch
+        plan = self._study.plan(batch)
+        reads_only_listed = batch.scores.sparse and all(
+            statistic.reads_only_choices and statistic.reads_scores for statistic in plan
+        )
+        if batch.options.label_names and reads_only_listed:
+            return model.task, model.rows  # Other models' labels would change nothing.
+        return model.task, model.rows, model.labels, hash(batch.label_names)
+
+    def check_comparable(self, models: Sequence[Model]) -> None:
+        """Refuse models that differ in their task, or in their number of rows."""
+        check_comparable([model.batch for model in models])
+
+    def add(self, name: str, model: Model, design: Design, by: Data = None) -> None:
+        """Score a model on all its rows and on each slice, in place of any of that name.
+
+        `by` has the group of each row. It and `design` must be the same for every model.
+        """
+        study = self._study
+        self._classes.next_model()
+        (whole,) = study.spreads([model.batch], design, share_classes=self._classes)
+        of_slices = []
+        if by is not None:
+            slices = study.measure_slices(model.batch, by)
+            self.slice_sizes = slices.sizes()
+            of_slices = study.spreads_of_slices(
+                model.batch, slices, design, share_classes=self._classes
+            )
+        self._entries[name] = _Entry(whole, of_slices, self._classes.sizes)
+
+    def clear(self) -> None:
+        """Forget every model, and the classes that they predict."""
+        self._classes = ClassesSoFar()
+        self._entries = {}
+
+    def classes_of_only_some(self) -> int:
+        """Return how many more classes the averages cover than the model with the fewest has."""
+        counts = self._final_class_counts()
+        return counts[0] - self._classes.fewest if counts else 0
+
+    def outdated(self) -> list[str]:
+        """Return the names of the models whose averages lack a class that a later one predicts."""
+        if not any(metric.per_label for metric in self._metrics.values()):
+            return []
+        final = self._final_class_counts()
+        return [name for name, entry in self._entries.items() if entry.class_counts != final]
+
+    def _final_class_counts(self) -> list[int]:
+        """Return the class counts of the last model, whose averages cover all models' classes."""
+        return list(self._entries.values())[-1].class_counts
+
+    def standings(self, names: Sequence[str]) -> Standings:
+        """Rank the named models on all the rows. Equal models keep the order of `names`."""
+        return self._rank(names, [self._entries[name].whole for name in names])
+
+    def standings_of_slices(self, names: Sequence[str]) -> list[Standings]:
+        """Rank the named models within each slice."""
+        of_models = [self._entries[name].slices for name in names]
+        return [self._rank(names, spreads) for spreads in zip(*of_models, strict=True)]
+
+    def _rank(self, names: Sequence[str], of_models: Sequence[Spreads]) -> Standings:
+        """Rank the models by each metric, from each one's spreads on one set of rows."""
+        standings = {}
+        for key, metric in self._metrics.items():
+            spreads = [own[key] for own in of_models]
+            standings[key] = _ranked(names, spreads, metric, self._study.confidence)
+        return standings
+
+
+def _ranked(
+    names: Sequence[str], spreads: Sequence[Spread], metric: Metric, confidence: float
+) -> list[Standing]:
+    """Return the models from best to worst, each beside the best. Equal values share a rank."""
+    costs = [_cost(spread.value, metric) for spread in spreads]
+    order = sorted(range(len(names)), key=costs.__getitem__)
+    best = spreads[order[0]]
+    standings = []
+    for index in order:
+        interval = spreads[index].interval(confidence)
+        gap = spreads[index].against(best, confidence)
+        standing = Standing(
+            model=names[index],
+            rank=1 + sum(cost < costs[index] for cost in costs),
+            value=interval.value,
+            low=interval.low,
+            high=interval.high,
+            difference=gap.difference,
+            difference_low=gap.low,
+            difference_high=gap.high,
+            p_value=gap.p_value,
+            like_best=gap.low <= 0 <= gap.high,
+            undefined=gap.undefined,
+        )
+        standings.append(standing)
+    return standings
+
+
+def _cost(value: float, metric: Metric) -> float:
+    """Return a number by which better values of `metric` sort first, and NaN last."""
+    if math.isnan(value):
+        return math.inf
+    return -value if metric.higher_is_better else value
+
+
+def draw_standings(
+    new_figure: Callable[..., Any], standings: Mapping[str, list[Standing]], caption: str
+) -> Any:
+    """Return a figure, made by `new_figure`, of the models' values and differences."""
+    return plot_standings(new_figure, dict(standings), caption)

@@ -1,0 +1,136 @@
+"""What `score` and `compare` share: from their flags to a study, and the wording of intervals."""
+
+import argparse
+from functools import cached_property
+from typing import Any
+
+from fastmetrics._api.study import Design, Method, Model, Study
+from fastmetrics._cli.job import GroupColumn, Job, Loader
+from fastmetrics._support.types import Array
+
+_USUAL_RESAMPLES = 1000
+
+
+class Request:
+    """Turns the flags about metrics, slices and intervals into the arguments of the API.
+
+    Flags that cannot work are refused at once, before the truth is read. `default_metric` takes
+    the place of the task's usual metrics.
+    """
+
+    def __init__(
+        self, arguments: argparse.Namespace, loader: Loader, *, default_metric: str | None = None
+    ) -> None:
+        self._arguments = arguments
+        self._loader = loader
+
+        resamples = self._read_resamples()
+        self._resample_count: int | None
+        self._seed: int | None
+        if resamples is None or isinstance(resamples, int):
+            self._resample_count = resamples
+            self._seed = arguments.seed
+        else:
+            self._resample_count = len(resamples)
+            self._seed = None
+
+        method: Method | None = arguments.method
+        if method == "percentile" and not self._resample_count:
+            method = None
+        metrics = arguments.metrics
+        if metrics is None and method != "delong":
+            metrics = default_metric
+        self.study = Study(
+            metrics,
+            method=method,
+            resamples=resamples,
+            seed=self._seed,
+            confidence=arguments.confidence,
+            zero_division=arguments.zero_division,
+        )
+        self.study.check_conflicts(
+            bins=getattr(arguments, "bins", None), is_stratified=bool(arguments.stratify)
+        )
+
+    def _read_resamples(self) -> int | Array | None:
+        """Return the number of resamples, or the row indices in the file that was named."""
+        arguments = self._arguments
+        if isinstance(arguments.bootstrap, str):
+            if arguments.by:
+                raise ValueError("With --by, --bootstrap takes a number of resamples, not a file.")
+            return self._loader.row_indices(arguments.bootstrap)
+        if arguments.bootstrap is None and (arguments.groups or arguments.stratify):
+            return _USUAL_RESAMPLES
+        return arguments.bootstrap
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.study.method is not None
+
+    @cached_property
+    def design(self) -> Design:
+        """The groups and strata that resamples draw. The truth must have been loaded."""
+        arguments = self._arguments
+        groups = None
+        if arguments.groups:
+            column = self._loader.group_column(arguments.groups)
+            if "" in column.keys:
+                raise ValueError(
+                    f"{arguments.groups} has blank cells. Give each such row a group of its own."
+                )
+            groups = column.codes
+        strata = None
+        if arguments.stratify:
+            strata = self._loader.group_column(arguments.stratify).codes
+        return Design(groups, strata)
+
+    @cached_property
+    def by(self) -> GroupColumn | None:
+        """The column that cuts the rows into slices, if any. The truth must have been loaded."""
+        if not self._arguments.by:
+            return None
+        return self._loader.group_column(self._arguments.by)
+
+    def method_as_json(self) -> dict[str, Any]:
+        """Return the members of the JSON output that say how the intervals were found."""
+        confidence = self.study.confidence
+        if self.study.method == "delong":
+            return {"method": "delong", "confidence": confidence}
+        return {"resamples": self._resample_count, "confidence": confidence, "seed": self._seed}
+
+    def method_as_text(self) -> str:
+        """Return a phrase that says how the intervals were found."""
+        if not self.has_intervals:
+            return "no intervals"
+        is_delong = self.study.method == "delong"
+        text = f"{100 * self.study.confidence:g}% intervals "
+        text += "by DeLong's method" if is_delong else f"from {self._resample_count:,} resamples"
+        if self._arguments.groups:
+            text += " of whole groups"
+        if self._arguments.stratify:
+            text += " within strata"
+        if self._seed is not None and not is_delong:
+            text += f", seed {self._seed}"
+        return text
+
+
+def model_of(job: Job) -> Model:
+    """Return what was read from the files as a model for the API."""
+    return Model(
+        job.truth, job.scores, sample_weight=job.weights, exclude=job.exclude, **job.options
+    )
+
+
+def group_name(key: str) -> str:
+    """Return the text that stands for a group or a kind in a table."""
+    return key or "(blank)"
+
+
+def ends_as_text(low: float, high: float) -> str:
+    """Return the ends of an interval as a cell of a table."""
+    return f"{low:.6f} to {high:.6f}"
+
+
+def lost_label_note(metric: str, resamples: int) -> str:
+    """Return the note that a metric lost a label in so many resamples."""
+    return f"{metric}: a label became undefined in {resamples:,} of the resamples."
