@@ -1,6 +1,6 @@
 """The entry point, which runs a command and turns its errors into a message and an exit status.
 
-A command's module is imported only when it runs, so that `--help` does not wait for NumPy or Numba.
+A command's module is imported only when it runs, so that the help does not wait for NumPy or Numba.
 """
 
 import argparse

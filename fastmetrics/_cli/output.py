@@ -1,8 +1,8 @@
 """The forms that output takes: messages, text, JSON, CSV, figures and files.
 
 Names of labels, groups and files come from the data. Whatever they hold, they must not steer a
-terminal or run as a formula in a spreadsheet, so all output passes through here. `--help` imports
-this module, which therefore must not import NumPy.
+terminal or run as a formula in a spreadsheet, so all output passes through here. This module is
+loaded before the flags are parsed, so it must not import NumPy.
 """
 
 import csv
