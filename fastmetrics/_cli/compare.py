@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 class _Submissions:
-    """Reads the submissions into a leaderboard, and with `--keep-going` notes those that fail."""
+    """Reads the submissions into a leaderboard, and if told to keep going notes failures."""
 
     def __init__(self, arguments: argparse.Namespace, loader: Loader, request: Request) -> None:
         self._arguments = arguments
@@ -212,7 +212,7 @@ class _Submissions:
 def _contest_as_json(
     contest: _Contest, request: Request, *, lists_failures: bool
 ) -> dict[str, Any]:
-    """Return the object that `--json` prints."""
+    """Return the object that is printed as JSON."""
     members = {
         "metrics": _standings_as_json(contest.standings),
         "task": contest.task,

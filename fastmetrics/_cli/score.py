@@ -138,7 +138,7 @@ def _label_count(report: Report) -> int:
 
 
 def _per_label_lines(sheet: _Sheet) -> Iterator[list[Any]]:
-    """Yield the lines of `--per-label`: a heading, and then each label's values."""
+    """Yield the lines of the labels' CSV file: a heading, and then each label's values."""
     columns = sheet.labels.columns
     yield ["label", *columns]
     lines = zip(*(column.tolist() for column in columns.values()), strict=True)
@@ -149,7 +149,7 @@ def _per_label_lines(sheet: _Sheet) -> Iterator[list[Any]]:
 def _per_row_lines(
     path: str, loader: Loader, overview: Overview, rows: int
 ) -> Iterator[Sequence[Any]]:
-    """Yield the lines of `--per-row`: a heading, and then each row's key and values."""
+    """Yield the lines of the rows' CSV file: a heading, and then each row's key and values."""
     left_out = overview.metrics_without_row_values()
     if left_out:
         loader.remark(f"{path} leaves out {', '.join(left_out)}, of which a row has no value.")
@@ -168,7 +168,7 @@ def _labels_for_page(sheet: _Sheet) -> Labels:
 
 
 def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
-    """Return the object that `--json` prints."""
+    """Return the object that is printed as JSON."""
     members = _findings_as_json(sheet.whole)
     members["task"] = sheet.task
     members["labels"] = sheet.label_count
