@@ -1,4 +1,16 @@
-"""Resamples, as how often each row is drawn."""
+"""Draw bootstrap resamples, and sum over many of them at once.
+
+A resample is held as how often it drew each row, so no rows are ever copied. A sum over its rows is
+then a sum over the original rows, weighted by those counts. The counts of `DRAWS` resamples lie
+side by side as the lanes of a vector, and one pass over the rows serves them all.
+
+`Resamples` yields such `Draws`, and `Units` says whether rows or whole groups are drawn, and in
+which strata. A statistic records once what each row adds, in `Terms` or in `Outcomes`, and those
+give its table for any draws.
+
+A seed's resamples are part of what users see. They do not depend on the number of threads, and any
+change to how the generator is called here would change every seeded interval.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +31,7 @@ from fastmetrics._engine.kernels import (
     weigh_lists,
 )
 from fastmetrics._inputs.options import whole_number
+from fastmetrics._inputs.rows import first_out_of_range
 from fastmetrics._jit.codes import LEFT_OUT
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import check_finite, offsets
@@ -26,10 +39,33 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_RESAMPLED_ROWS, MAX_RESAMPLES
 from fastmetrics._support.types import Array, Data
 
+# The work of drawing one row, and of listing one cell, as `threads_for` counts it.
+_BYTES_PER_DRAW = 4
+_BYTES_PER_CELL = 4
+# Drawn rows are counted in 32 bits.
+_MOST_DRAWN_ROWS = 2**32 - 1
+# In a table with more positions than this for each entry, those in use are numbered first.
+_MOST_POSITIONS_PER_ENTRY = 4
+# A cell's code is one of the four outcomes, or LEFT_OUT.
+_CODES = LEFT_OUT + 1
+# The kernel that lists dense cells takes this many labels at a time, so more threads would idle.
+_LABELS_PER_VECTOR = 64
+# With fewer rows, that kernel's cursor for every list costs more than the cells.
+_FEWEST_ROWS = 8
+
 
 @dataclass
 class Draws:
-    """Up to DRAWS resamples, as the kernels read them."""
+    """Up to `DRAWS` resamples, as the kernels read them.
+
+    Attributes
+    ----------
+    times
+        `times[row * DRAWS + resample]` is how often a resample drew a row. After the last row
+        comes a spare one, which is never drawn.
+    count
+        The number of resamples. The other lanes hold 0.
+    """
 
     times: Array
     count: int
@@ -39,43 +75,54 @@ class Draws:
 
     @property
     def rows(self) -> int:
-        return len(self.times) // DRAWS - 1  # one more is never drawn
+        """The number of rows that were drawn from, without the spare one."""
+        return len(self.times) // DRAWS - 1
 
     def of(self, resample: int) -> Array:
-        """How often each row is drawn."""
+        """Return how often one of these resamples drew each row."""
         return self.times[resample:-DRAWS:DRAWS]
 
 
 class Units(NamedTuple):
-    """What is drawn: rows, or whole groups of them. Those of a stratum are numbered together."""
+    """What is drawn: rows, or whole groups of them. Each stratum is drawn from by itself.
+
+    Attributes
+    ----------
+    of_rows
+        The unit of each row. The units of one stratum have consecutive numbers.
+    strata
+        The first unit of each stratum, and then the number of units.
+    """
 
     of_rows: Array
-    strata: Array  # where each starts, and where the last one stops
+    strata: Array
 
     @classmethod
     def of(cls, groups: Array | None, strata: Array | None) -> Self | None:
-        """From a number for each row. None if rows are simply drawn."""
-        if groups is not None:
-            _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        """Return the units, given the number of each row's group and of its stratum.
+
+        Either may be None. If both are, rows are simply drawn, and the result is None.
+        """
+        if groups is None:
+            if strata is None:
+                return None
+            unit_of_row, starts = _number_by_stratum(strata)
+            return cls(unit_of_row, starts)
+
+        _, first_rows, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
         if strata is None:
-            return None if groups is None else cls(groups, np.array([0, len(firsts)]))
-        if groups is not None:
-            for row in np.flatnonzero(strata != strata[firsts][groups])[:1]:
-                raise InputError(
-                    f"Rows {firsts[groups[row]]} and {row} are in one group, but differ in ",
-                    option("stratify"),
-                    ". Whole groups are drawn, so each needs one stratum.",
-                )
-            strata = strata[firsts]
-        places, sizes = np.empty(len(strata), np.int64), np.bincount(strata)
-        places[np.argsort(strata, kind="stable")] = np.arange(len(strata))
-        return cls(places if groups is None else places[groups], offsets(sizes[sizes > 0]))
+            return cls(group_of_row, np.array([0, len(first_rows)]))
+        _check_one_stratum_each(strata, first_rows[group_of_row])
+        unit_of_group, starts = _number_by_stratum(strata[first_rows])
+        return cls(unit_of_group[group_of_row], starts)
 
     @property
     def can_vary(self) -> bool:
+        """Whether some stratum has several units, so that resamples can differ."""
         return bool(np.diff(self.strata).max() > 1)
 
     def check(self) -> None:
+        """Refuse units of which every resample would be the same."""
         if not self.can_vary:
             raise InputError(
                 "Every resample would be the same: ",
@@ -86,9 +133,48 @@ class Units(NamedTuple):
             )
 
 
+def _number_by_stratum(strata: Array) -> tuple[Array, Array]:
+    """Return numbers that put items in the order of their `strata`, and where each stratum starts.
+
+    Items keep their order within a stratum, and strata without items are left out.
+    """
+    numbers = np.empty(len(strata), np.int64)
+    numbers[np.argsort(strata, kind="stable")] = np.arange(len(strata))
+    sizes = np.bincount(strata)
+    return numbers, offsets(sizes[sizes > 0])
+
+
+def _check_one_stratum_each(strata: Array, first_of_group: Array) -> None:
+    """Refuse a row whose stratum differs from that of the first row of its group."""
+    differs = strata != strata[first_of_group]
+    if differs.any():
+        row = differs.argmax()
+        raise InputError(
+            f"Rows {first_of_group[row]} and {row} are in one group, but differ in ",
+            option("stratify"),
+            ". Whole groups are drawn, so each needs one stratum.",
+        )
+
+
 @dataclass
 class Resamples:
-    """A number to draw with a seed, or the caller's drawn row indices."""
+    """All the resamples of a call. Iterating yields them as `Draws`.
+
+    Random ones are drawn as they are yielded, so a second iteration gives others.
+
+    Attributes
+    ----------
+    given
+        The caller's `resamples`: how many to draw, or the drawn row indices of each.
+    seed
+        The caller's `seed`, which is anything that `numpy.random.default_rng` takes.
+    rows
+        The number of rows to draw from.
+    threads
+        The most threads to use, or None for the default.
+    units
+        What is drawn, or None if it is single rows without strata.
+    """
 
     given: Data
     seed: Any
@@ -97,7 +183,7 @@ class Resamples:
     units: Units | None = None
 
     def __post_init__(self) -> None:
-        if self.units and self._indices is not None:
+        if self.units is not None and self._indices is not None:
             raise InputError(
                 "Resamples that are given as row indices cannot go with ",
                 option("groups"),
@@ -121,176 +207,246 @@ class Resamples:
     def __len__(self) -> int:
         if self._indices is not None:
             return len(self._indices)
-        return whole_number("resamples", 0 if self.given is None else self.given, lowest=1) or 0
+        given = 0 if self.given is None else self.given  # so that None is refused as well
+        return whole_number("resamples", given, lowest=1) or 0
+
+    def __iter__(self) -> Iterator[Draws]:
+        strata = np.array([0, self.rows]) if self.units is None else self.units.strata
+        for first in range(0, len(self), DRAWS):
+            count = min(DRAWS, len(self) - first)
+            threads = threads_for(self.threads, _BYTES_PER_DRAW * count * int(strata[-1]))
+            if self._indices is None:
+                tallies = self._draw(count, strata, threads)
+            else:
+                tallies = self._count_given(self._indices[first : first + count])
+            yield Draws(self._as_times(tallies, threads), count)
+
+    def _draw(self, count: int, strata: Array, threads: int) -> Array:
+        """Draw `count` resamples, and return `[resample, unit]` of how often each was drawn.
+
+        Each resample has a seed of its own, so it does not matter which thread draws it.
+        """
+        # A byte is enough: chance does not draw one unit 256 times.
+        tallies = np.zeros((count, strata[-1]), np.uint8)
+        seeds = self._random.integers(2**64, size=count, dtype=np.uint64)
+        draw_rows(threads, seeds, strata, tallies)
+        return tallies
+
+    def _count_given(self, resamples: list[Array]) -> Array:
+        """Return `[resample, row]` of how often the caller's row indices name each row."""
+        tallies: Array = np.zeros((len(resamples), self.rows), np.uint8)
+        for resample, drawn in enumerate(resamples):
+            counts = np.bincount(drawn.astype(np.intp), minlength=self.rows)
+            if counts.max() > np.iinfo(tallies.dtype).max:
+                tallies = tallies.astype(np.uint32)
+            tallies[resample] = counts
+        return tallies
+
+    def _as_times(self, tallies: Array, threads: int) -> Array:
+        """Return `Draws.times` for `tallies[resample, unit]`, giving each row its unit's counts."""
+        units = tallies.shape[1]
+        times = np.zeros((units + 1) * DRAWS, tallies.dtype)
+        lay_out(threads, tallies, times)
+        if self.units is None:
+            return times
+        unit_of_row = np.append(self.units.of_rows, -1)  # the spare row takes the spare unit
+        return times.reshape(-1, DRAWS).take(unit_of_row, axis=0).ravel()
 
     @cached_property
     def _indices(self) -> list[Array] | None:
-        is_list = isinstance(self.given, list | tuple)
-        if not is_list and np.ndim(self.given) == 0:
+        """The checked row indices of each given resample, or None if a number was given."""
+        if isinstance(self.given, list | tuple):  # these may differ in length
+            resamples: Data = self.given
+        elif np.ndim(self.given) == 0:
             return None
-        sets = self.given if is_list else np.asarray(self.given)
-        if not len(sets):
+        else:
+            resamples = np.asarray(self.given)
+        if not len(resamples):
             raise ValueError("resamples is empty.")
-        return [self._checked(np.asarray(drawn), number) for number, drawn in enumerate(sets)]
+        return [self._checked(np.asarray(drawn), number) for number, drawn in enumerate(resamples)]
 
     def _checked(self, drawn: Array, number: int) -> Array:
-        if drawn.ndim != 1 or not 0 < len(drawn) < 2**32 or drawn.dtype.kind not in "iu":
+        """Return the row indices `drawn` of the resample with this `number`, or refuse them."""
+        is_vector = drawn.ndim == 1 and 0 < len(drawn) <= _MOST_DRAWN_ROWS
+        if not is_vector or drawn.dtype.kind not in "iu":
             raise ValueError(
                 "resamples must be a number, or a matrix of integer row indices with one resample "
                 f"a row; its row {number} has shape {drawn.shape} and type {drawn.dtype}."
             )
-        if drawn.min() < 0 or drawn.max() >= self.rows:
-            column = np.argmax((drawn < 0) | (drawn >= self.rows))
+        column = first_out_of_range(drawn, self.rows)
+        if column is not None:
             raise ValueError(
                 f"resamples has {drawn[column]} at row {number}, column {column}. Row indices "
                 f"must be from 0 to {self.rows - 1}."
             )
         return drawn
 
-    def __iter__(self) -> Iterator[Draws]:
-        for done in range(0, len(self), DRAWS):
-            strata = self.units.strata if self.units else np.array([0, self.rows])
-            tallies: Array = np.zeros((min(DRAWS, len(self) - done), strata[-1]), np.uint8)
-            threads = threads_for(self.threads, 4 * tallies.size)
-            if self._indices is None:
-                seeds = self._random.integers(2**64, size=len(tallies), dtype=np.uint64)
-                draw_rows(threads, seeds, strata, tallies)
-            else:
-                for resample, drawn in enumerate(self._indices[done : done + DRAWS]):
-                    counts = np.bincount(drawn.astype(np.intp), minlength=self.rows)
-                    if counts.max() > np.iinfo(tallies.dtype).max:  # never, by chance
-                        tallies = tallies.astype(np.uint32)
-                    tallies[resample] = counts
-            times = np.zeros((strata[-1] + 1) * DRAWS, tallies.dtype)
-            lay_out(threads, tallies, times)
-            if self.units:
-                times = (
-                    times.reshape(-1, DRAWS).take(np.append(self.units.of_rows, -1), axis=0).ravel()
-                )
-            yield Draws(times, len(tallies))
-
-
-# Sums to which each row adds a fixed amount.
-
 
 class Terms:
-    """A table of such sums. Only the places that some row adds to take room for each resample."""
+    """A table of sums, to each of which some rows add a fixed amount.
+
+    For each position in the flattened table, it keeps the list of the rows that add to it. Only
+    positions that have such rows take room for each resample. All rows must be added before the
+    first call of `tables`.
+
+    Attributes
+    ----------
+    shape
+        The shape of the table.
+    """
 
     def __init__(self, shape: tuple[int, ...], threads: int | None) -> None:
-        self.shape, self._threads = shape, threads
+        self.shape = shape
+        self._threads = threads
         self._size = int(np.prod(shape))
-        self._chunks: list[
-            tuple[RowLists, Array | None]
-        ] = []  # and how much each row adds, if not 1
+        # Each chunk is some lists, and the amount of each of their entries, or None if all are 1.
+        self._chunks: list[tuple[RowLists, Array | None]] = []
 
-    def add(self, places: Array, rows: Array, amounts: Array | None = None) -> None:
-        """Entries in any order. A place is a position in the flattened table."""
-        if not len(places):
+    def add(self, positions: Array, rows: Array, amounts: Array | None = None) -> None:
+        """Record that each of `rows` adds its amount, or else 1, at its position in the table.
+
+        The entries may come in any order.
+        """
+        if not len(positions):
             return
         used = None
-        if self._size > 4 * len(places):
-            used, places = np.unique(places, return_inverse=True)
-        owners = int(places.max()) + 1
-        starts, rows = by_owner([(places, rows.astype(np.uint32))], owners, self._threads)
+        if self._size > _MOST_POSITIONS_PER_ENTRY * len(positions):
+            used, positions = np.unique(positions, return_inverse=True)
+        owners = int(positions.max()) + 1
+        starts, rows = by_owner([(positions, rows.astype(np.uint32))], owners, self._threads)
         if amounts is not None:
-            _, amounts = by_owner(
-                [(places, amounts.astype(np.float64, copy=False))], owners, self._threads
-            )
+            amounts = amounts.astype(np.float64, copy=False)
+            _, amounts = by_owner([(positions, amounts)], owners, self._threads)
         self.add_lists(np.diff(starts), rows, amounts, used)
 
     def add_lists(
-        self, counts: Array, rows: Array, amounts: Array | None = None, places: Array | None = None
+        self,
+        counts: Array,
+        rows: Array,
+        amounts: Array | None = None,
+        positions: Array | None = None,
     ) -> None:
-        """Lists that lie end to end, with `counts` rows for each of `places`, or for all."""
+        """Record lists of `rows` that lie end to end, whose lengths are `counts`.
+
+        They belong to `positions`, or by default to each position of the table in turn.
+        """
         filled = np.flatnonzero(counts)
-        places = filled if places is None else places[filled]
-        self._chunks.append((RowLists(places, offsets(counts[filled]), rows), amounts))
+        positions = filled if positions is None else positions[filled]
+        lists = RowLists(positions, offsets(counts[filled]), rows)
+        self._chunks.append((lists, amounts))
 
     def add_rows(self, rows: Array, *amounts: Array | float) -> None:
-        """For each place in turn, what these rows add."""
+        """Record what `rows` add at each position in turn: one amount for all, or one for each."""
         table = np.array([np.broadcast_to(amount, len(rows)) for amount in amounts], np.float64)
-        listed, rows = table != 0, np.broadcast_to(rows.astype(np.uint32), table.shape)
-        self.add_lists(listed.sum(axis=1), rows[listed], table[listed])
+        is_listed = table != 0
+        row_of_cell = np.broadcast_to(rows.astype(np.uint32), table.shape)
+        self.add_lists(is_listed.sum(axis=1), row_of_cell[is_listed], table[is_listed])
+
+    def tables(self, draws: Draws, weights: Array | None) -> Iterator[Array]:
+        """Yield the table of each resample in `draws`, with each row counted by its weight.
+
+        A table is int64 if there are neither `weights` nor amounts, and otherwise float64.
+        """
+        only_counts = weights is None and all(amounts is None for _, amounts in self._chunks)
+        used = self._used
+        sums = np.zeros((len(used), DRAWS), np.uint32 if only_counts else np.float64)
+        for lists, amounts in self._chunks:
+            shares = share_lists(lists.starts, self._threads)
+            threads = len(shares) - 1
+            if only_counts:
+                count_lists(threads, shares, lists, draws.times, sums.ravel())
+            else:
+                weigh_lists(threads, shares, lists, amounts, weights, draws.times, sums.ravel())
+
+        for resample in range(len(draws)):
+            table = np.zeros(self._size, np.int64 if only_counts else np.float64)
+            table[used] = sums[:, resample]
+            yield table.reshape(self.shape)
 
     @cached_property
     def _used(self) -> Array:
-        """The places in use. From here on, chunks name a place by its position among them."""
-        used = np.zeros(self._size, bool)
-        for lists, _ in self._chunks:
-            used[lists.places] = True
-        positions = used.cumsum() - 1
-        for lists, _ in self._chunks:
-            lists.places[:] = positions[lists.places]
-        return np.flatnonzero(used)
+        """The positions that some row adds to.
 
-    def tables(self, draws: Draws, weights: Array | None) -> Iterator[Array]:
-        """The table of each resample: int64 if it only counts rows."""
-        counts = weights is None and all(amounts is None for _, amounts in self._chunks)
-        sums = np.zeros((len(self._used), DRAWS), np.uint32 if counts else np.float64)
-        for lists, amounts in self._chunks:
-            shares = share_lists(lists.starts, self._threads)
-            if counts:
-                count_lists(len(shares) - 1, shares, lists, draws.times, sums.ravel())
-            else:
-                weigh_lists(
-                    len(shares) - 1, shares, lists, amounts, weights, draws.times, sums.ravel()
-                )
-        for resample in range(len(draws)):
-            table = np.zeros(self._size, np.int64 if counts else np.float64)
-            table[self._used] = sums[:, resample]
-            yield table.reshape(self.shape)
-
-
-# Confusion counts, from a list of the cells whose outcome is not their label's usual one.
-
-_CODES = LEFT_OUT + 1
-_FEWEST_ROWS = 8  # with fewer, a cursor for every list costs more than the cells
+        Finding them also renumbers the lists: each then has the index of its position among these.
+        """
+        is_used = np.zeros(self._size, bool)
+        for (positions, _, _), _ in self._chunks:
+            is_used[positions] = True
+        index_of = is_used.cumsum() - 1
+        for (positions, _, _), _ in self._chunks:
+            positions[:] = index_of[positions]
+        return np.flatnonzero(is_used)
 
 
 class Outcomes:
+    """Confusion counts for each label, from the cells whose outcome is not the label's usual one.
+
+    Most cells of a label share one outcome, such as TN. Only the others are listed, and the count
+    of the usual outcome is what remains of the drawn rows.
+
+    Parameters
+    ----------
+    usual
+        The code of each label's usual outcome. A cell that a sparse matrix lacks must have it.
+    threads
+        The most threads to use, or None for the default.
+    """
+
     def __init__(self, usual: Array, threads: int | None) -> None:
-        """`usual` has a code for each label. A cell absent from a sparse matrix must have it."""
-        self._usual, self._labels = usual.astype(np.uint8), len(usual)
+        self._usual = usual.astype(np.uint8)
+        self._labels = len(usual)
         self._threads = threads
-        self._usual_places = usual.astype(np.int64) * len(usual) + np.arange(len(usual))
-        self._listed, self._total = Terms((_CODES, len(usual)), threads), Terms((1,), threads)
+        self._usual_positions = usual.astype(np.int64) * self._labels + np.arange(self._labels)
+        self._unusual = Terms((_CODES, self._labels), threads)
+        self._all_rows = Terms((1,), threads)
 
     def add(self, rows: Array, entries: tuple[Array, Array, Array]) -> None:
-        """The rows, and the position among them, the label and the code of each unusual cell."""
-        places, labels, codes = entries
-        self._total.add_lists(np.array([len(rows)]), rows.astype(np.uint32))
-        self._listed.add(codes * np.int64(self._labels) + labels, rows[places])
+        """Record the rows with these numbers, given their unusual cells.
+
+        `entries` has three arrays: each such cell's position among `rows`, its label and its code.
+        """
+        row_positions, labels, codes = entries
+        self._all_rows.add_lists(np.array([len(rows)]), rows.astype(np.uint32))
+        self._unusual.add(codes * np.int64(self._labels) + labels, rows[row_positions])
 
     def add_cells(self, rows: Array, cells: Cells, codes: Array) -> None:
-        if cells.indices is not None or len(rows) < _FEWEST_ROWS:
-            self.add(rows, self._unusual(cells, codes))
+        """Record the rows with these numbers, given the code of every one of their `cells`."""
+        if cells.indices is None and len(rows) >= _FEWEST_ROWS:
+            self._add_dense(rows.astype(np.uint32), codes)
             return
-        rows, counts = rows.astype(np.uint32), np.zeros(_CODES * self._labels, np.int64)
-        threads = min(-(-self._labels // 64), threads_for(self._threads, 4 * len(codes)))
-        list_unusual(threads, codes, self._usual, rows, counts, rows[:0])
+        if cells.indices is None:
+            is_unusual = codes.reshape(len(cells), -1) != self._usual
+        else:
+            is_unusual = codes != self._usual[cells.indices]
+        entries = np.flatnonzero(is_unusual)
+        self.add(rows, (cells.rows_of(entries), cells.labels_of(entries), codes[entries]))
+
+    def _add_dense(self, rows: Array, codes: Array) -> None:
+        """Record dense rows in two passes of a kernel, which count unusual cells and list them."""
+        vectors = (self._labels + _LABELS_PER_VECTOR - 1) // _LABELS_PER_VECTOR
+        threads = min(vectors, threads_for(self._threads, _BYTES_PER_CELL * len(codes)))
+        counts = np.zeros(_CODES * self._labels, np.int64)
+        nowhere = rows[:0]  # with no room for rows, the kernel only counts them
+        list_unusual(threads, codes, self._usual, rows, counts, nowhere)
         listed = np.empty(counts.sum(), np.uint32)
         list_unusual(threads, codes, self._usual, rows, offsets(counts), listed)
-        self._listed.add_lists(counts, listed)
-        self._total.add_lists(np.array([len(rows)]), rows)
-
-    def _unusual(self, cells: Cells, codes: Array) -> tuple[Array, Array, Array]:
-        if cells.indices is None:
-            entries = np.flatnonzero(codes.reshape(len(cells), -1) != self._usual)
-        else:
-            entries = np.flatnonzero(codes != self._usual[cells.indices])
-        return cells.rows_of(entries), cells.labels_of(entries), codes[entries]
+        self._unusual.add_lists(counts, listed)
+        self._all_rows.add_lists(np.array([len(rows)]), rows)
 
     def tables(self, draws: Draws, weights: Array | None) -> Iterator[Array]:
-        """`[outcome, label]` of each resample."""
+        """Yield `[outcome, label]` for each resample in `draws`, as counts or sums of `weights`."""
         counted = self._completed(draws, None)
         if weights is None:
-            return counted
-        # A difference of weights leaves a residue where no row is left.
-        pairs = zip(counted, self._completed(draws, weights), strict=True)
-        return (np.where(counts > 0, np.maximum(0, weighed), 0) for counts, weighed in pairs)
+            yield from counted
+            return
+        # A difference of weights leaves a residue where no row is left. The counts are exact.
+        for counts, sums in zip(counted, self._completed(draws, weights), strict=True):
+            yield np.where(counts > 0, np.maximum(0, sums), 0)
 
     def _completed(self, draws: Draws, weights: Array | None) -> Iterator[Array]:
-        tables = (terms.tables(draws, weights) for terms in (self._listed, self._total))
-        for table, total in zip(*tables, strict=True):
-            table.ravel()[self._usual_places] = check_finite(total) - table.sum(axis=0)
+        """Yield each resample's table, with the usual outcomes filled in by subtraction."""
+        tables = self._unusual.tables(draws, weights)
+        totals = self._all_rows.tables(draws, weights)
+        for table, total in zip(tables, totals, strict=True):
+            table.ravel()[self._usual_positions] = check_finite(total) - table.sum(axis=0)
             yield table[:LEFT_OUT]

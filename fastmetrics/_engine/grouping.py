@@ -1,4 +1,10 @@
-"""Bring the values of each owner together, and share out such lists among threads."""
+"""Bring the values of each owner together in a list, and share such lists out among threads.
+
+An owner is any small integer that values belong to, such as a label. The lists lie end to end in
+one array, with `starts` to say where each begins and where the last one stops. Values keep their
+order within a list, and a list is never split between threads, so that a sum over one does not
+depend on the number of threads.
+"""
 
 from collections.abc import Sequence
 
@@ -9,39 +15,57 @@ from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
 
+# What sorting costs for each value, and each thread for each owner, as `threads_for` counts work.
+_BYTES_PER_VALUE = 32
+_BYTES_PER_OWNER = 32
+
 
 def by_owner(
     chunks: Sequence[tuple[Array, Array]], owners: int, most_threads: int | None
 ) -> tuple[Array, Array]:
-    """From pairs of owner and value arrays: where each owner's values start, and the values."""
+    """Return where each owner's values start, and all the values in the order of their owners.
+
+    Each of `chunks` is an array of owners, all below `owners`, and an array of their values. This
+    is a counting sort: one pass counts each thread's values by owner, and a second moves them.
+    """
     dtype = np.result_type(*{values.dtype for _, values in chunks})
-    threads = threads_for(most_threads, 32 * sum(len(values) for _, values in chunks), 32 * owners)
-    places = np.zeros((threads, owners + SPARE), np.int64)
+    value_count = sum(len(values) for _, values in chunks)
+    threads = threads_for(most_threads, _BYTES_PER_VALUE * value_count, _BYTES_PER_OWNER * owners)
+    cursors = np.zeros((threads, owners + SPARE), np.int64)
 
-    def move(grouped: Array) -> None:
-        for its_owners, values in chunks:
-            group(threads, its_owners, values, places, grouped)
+    nowhere = np.empty(0, dtype)  # with no room for values, the kernel only counts them
+    for its_owners, values in chunks:
+        group(threads, its_owners, values, cursors, nowhere)
+    starts = start_places(cursors)[: owners + 1]
 
-    move(np.empty(0, dtype))
-    starts = start_places(places)[: owners + 1]
-    move(grouped := np.empty(starts[-1], dtype))
+    grouped = np.empty(starts[-1], dtype)
+    for its_owners, values in chunks:
+        group(threads, its_owners, values, cursors, grouped)
     return starts, grouped
 
 
 def start_places(counts: Array) -> Array:
-    """Turn counts `[thread, list]` into where each thread starts. Returns where each list does."""
+    """Return where each list starts, given how many values `counts[thread, list]` each has.
+
+    `counts` is overwritten with the position at which each thread starts to write in each list.
+    """
     starts = offsets(counts.sum(axis=0))
-    ahead = starts[:-1]
+    cursors = starts[:-1]
     for of_thread in counts:
-        of_thread[:], ahead = ahead, ahead + of_thread
+        next_cursors = cursors + of_thread
+        of_thread[:] = cursors
+        cursors = next_cursors
     return starts
 
 
 def share_lists(starts: Array, most_threads: int | None, bytes_per_entry: int = 64) -> Array:
-    """The first list of each thread, and the end, so that threads get about as many entries."""
-    threads = min(
-        max(1, len(starts) - 1), threads_for(most_threads, bytes_per_entry * int(starts[-1]))
-    )
-    return np.append(
-        np.searchsorted(starts, np.arange(threads) * starts[-1] // threads), len(starts) - 1
-    )
+    """Return the first list of each thread, and then the number of lists.
+
+    Threads get about as many entries each. How many threads are worthwhile follows from
+    `bytes_per_entry`, which is the work of one entry as `threads_for` counts it.
+    """
+    lists = len(starts) - 1
+    entries = int(starts[-1])
+    threads = min(max(1, lists), threads_for(most_threads, bytes_per_entry * entries))
+    first_entries = np.arange(threads) * entries // threads
+    return np.append(np.searchsorted(starts, first_entries), lists)

@@ -1,8 +1,14 @@
-"""Tensors of any rank as matrices: one axis holds the labels, and the others are rows."""
+"""Turn tensors of any rank into matrices: one axis holds the labels, and the others are rows.
+
+Segmentation and sequence models give scores such as `[image, class, y, x]`, in which each pixel is
+a row. Rows are numbered in C order over all the axes but that of the labels, so that the truth,
+the weights and the groups line up with the scores. Such scores are large, and a plain `reshape`
+would copy them all, so they are read an image at a time. An "image" here is any one item of the
+first axis of rows.
+"""
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,154 +26,211 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
 
-_WORTH_A_BLOCK = 1 << 18  # cells of one image
+# An image of this many cells is a block by itself. Smaller ones are copied, several to a block.
+_WORTH_A_BLOCK = 1 << 18
 
 
 def shape_of(data: Data) -> tuple[int, ...]:
-    if not isinstance(data, list | tuple):
-        return tuple(getattr(data, "shape", ())) if not is_dask_frame(data) else ()
-    return (len(data), *(shape_of(data[0]) if data else ()))
+    """Return the shape of an argument without converting it, or () if it has none to hand.
+
+    Nested lists are judged by their first items.
+    """
+    if isinstance(data, list | tuple):
+        inner = shape_of(data[0]) if data else ()
+        return (len(data), *inner)
+    if is_dask_frame(data):  # its length would have to be computed
+        return ()
+    return tuple(getattr(data, "shape", ()))
 
 
 def flattened(
     y_true: Data, y_score: Data, options: Options
 ) -> tuple[Data, Data, tuple[int, ...] | None]:
-    """The sides as matrices or vectors, and if they had other shapes that of their rows."""
+    """Return the truth and the scores as matrices or vectors, and the shape that their rows had.
+
+    Sides that need no change are returned as they came, with None for the shape. Without a
+    `label_axis`, the binary and multiclass tasks may read every cell as a row of its own.
+    """
     axis = options.label_axis
     if axis is None and options.task not in (BINARY, MULTICLASS):
         return y_true, y_score, None
-    true, scored = shape_of(y_true), shape_of(y_score)
+    truth_shape = shape_of(y_true)
+    score_shape = shape_of(y_score)
+
     if axis is None:
-        if (
-            true != scored
-            or len(true) < 2
-            or true[1:] == (1,)
-            or not _are_vectors(y_true, y_score, options)
-        ):
+        is_vector = len(truth_shape) < 2 or truth_shape[1:] == (1,)
+        if truth_shape != score_shape or is_vector or not _cells_are_rows(y_true, y_score, options):
             return y_true, y_score, None
-        return _matrix(y_true, None, "y_true"), _matrix(y_score, None, "y_score"), true
-    if len(scored) < 2 or not -len(scored) <= axis < len(scored):
-        if len(scored) in (0, 1) and axis in (1, -1):  # such as lists of labels
-            return y_true, y_score, None
-        raise InputError(
-            option("label_axis"),
-            f" is {axis}, but the scores have shape {scored}. Axes count from 0 to "
-            f"{len(scored) - 1}, or back from -1.",
-        )
-    axis %= len(scored)
-    if (axis, len(scored)) == (1, 2):
+        return _as_rows(y_true, None, "y_true"), _as_rows(y_score, None, "y_score"), truth_shape
+
+    if len(score_shape) < 2 and axis in (1, -1):  # such as lists of labels
         return y_true, y_score, None
-    rows = (*scored[:axis], *scored[axis + 1 :])
-    if true not in (scored, rows, (*scored[:axis], 1, *scored[axis + 1 :])):
-        is_permuted = sorted(true) in (sorted(scored), sorted(rows))
-        remedy = (
-            "Its axes are in another order: transpose it to match."
-            if is_permuted
-            else "Check which axis holds the labels."
-        )
-        raise InputError(
-            f"The scores have shape {scored}, and ",
-            option("label_axis"),
-            f" is {axis}. So the truth needs that shape, or {rows} for class ids, but has {true}. "
-            f"{remedy}",
-        )
-    return (
-        _matrix(y_true, axis if true == scored else None, "y_true"),
-        _matrix(y_score, axis, "y_score"),
-        rows,
-    )
+    _check_label_axis(axis, score_shape)
+    axis %= len(score_shape)
+    if axis == 1 and len(score_shape) == 2:
+        return y_true, y_score, None
 
-
-def _are_vectors(y_true: Data, y_score: Data, options: Options) -> bool:
-    """Two matrices of the multiclass task may be one-hot truth and scores, or ids."""
-    if hasattr(y_true, "columns") or hasattr(y_score, "columns"):  # which have names to match
-        return False
-    if options.task == BINARY or len(shape_of(y_true)) > 2:
-        return True
-    if not all(
-        isinstance(side, np.ndarray | list) or is_instance(side, "torch", "Tensor")
-        for side in (y_true, y_score)
-    ):
-        return False
-    head = piece_rows(shape_of(y_true)[1])
-    if is_on_device(y_score) and y_score.is_floating_point():
-        return False
-    truth, scores = _array(y_true[:head]), _array(y_score[:head])
-    if truth.dtype.kind not in "iu" or scores.dtype.kind not in "iu" or not truth.size:
-        return False
-    if options.num_classes not in (None, truth.shape[1]):
-        return True
-    counted = ~np.isin(truth, [id_ for id_ in options.ignored if id_ not in (0, 1)])
-    is_one_hot = ((truth == 1).sum(axis=1) == 1)[counted.all(axis=1)].all()
-    return bool((truth[counted] > 1).any() or (not is_one_hot and scores.max() > 1))
-
-
-def _array(data: Data) -> Any:
-    if is_instance(data, "torch", "Tensor"):
-        return tensor_to_array(data)
-    if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
-        return np.array([*map(tensor_to_array, data)])
-    return (
-        data
-        if isinstance(data, np.ndarray) or is_instance(data, "dask.array", "Array")
-        else np.asarray(data)
-    )
-
-
-def _matrix(data: Data, axis: int | None, argument: str) -> Data:
-    if is_instance(data, "scipy.sparse", "sparray", "spmatrix") and data.ndim == 2:
-        return data.reshape(-1, 1) if axis is None else data.T
-    if is_instance(data, "pandas", "DataFrame") and axis is not None:
-        return data.T
-    if is_on_device(data):
-        return from_device(data[..., None] if axis is None else data.movedim(axis, -1), argument)
-    array = _array(data)
-    moved = array[..., np.newaxis] if axis is None else np.moveaxis(array, axis, -1)
-    labels, rows = moved.shape[-1], math.prod(moved.shape[:-1])
-    is_array = isinstance(moved, np.ndarray) and not np.ma.is_masked(moved) and is_ready(moved)
-    if not is_array or not rows or _rows_are_even(moved):
-        return moved.reshape(rows, labels)
-    stretch = rows // len(moved)  # the rows of one image
-
-    def read(start: int, stop: int) -> Array:
-        first, last = start // stretch, -(-stop // stretch)
-        images = moved[first] if last - first == 1 else moved[first:last]
-        return np.asarray(images).reshape(-1, labels)[
-            start - first * stretch : stop - first * stretch
-        ]
-
-    is_large = stretch * labels >= _WORTH_A_BLOCK
-    block_rows = stretch if is_large else stretch * (PIECE_CELLS // (stretch * labels))
-    return Matrix(
-        argument,
-        rows,
-        labels,
-        read,
-        block_rows,
-        moved.nbytes,
-        stretch=stretch if is_large else None,
-    )
-
-
-def _rows_are_even(array: Array) -> bool:
-    """Whether one stride leads from each row to the next, so that no copy is needed."""
-    axes = [
-        (size, stride)
-        for size, stride in zip(array.shape[:-1], array.strides, strict=False)
-        if size > 1
-    ]
-    return all(outer == size * inner for (_, outer), (size, inner) in itertools.pairwise(axes))
+    row_shape = score_shape[:axis] + score_shape[axis + 1 :]
+    _check_truth_shape(truth_shape, score_shape, row_shape, axis)
+    truth_axis = axis if truth_shape == score_shape else None
+    return _as_rows(y_true, truth_axis, "y_true"), _as_rows(y_score, axis, "y_score"), row_shape
 
 
 def for_each_row(values: Data, rows: tuple[int, ...] | None, argument: str) -> tuple[Data, int]:
-    """Weights or groups as a vector, and for how many rows in turn each of its values holds."""
+    """Return weights or groups as a vector, and for how many rows in turn each value holds.
+
+    `rows` is the shape of the rows that `flattened` returned. There may be a value for each row,
+    in that shape or flat, or a value for each image.
+    """
     if values is None or rows is None:
         return values, 1
-    if (shape := shape_of(values) or (len(values),)) == rows[:1]:
+    shape = shape_of(values) or (len(values),)
+    if shape == rows[:1]:
         return values, math.prod(rows[1:])
     if shape != rows and shape != (math.prod(rows),):
         raise ValueError(
             f"{argument} has shape {shape}, but needs that of the rows, {rows}, or one value for "
             f"each of the {rows[0]} along their first axis."
         )
-    return _array(values).reshape(-1), 1
+    return _as_array(values).reshape(-1), 1
+
+
+def _check_label_axis(axis: int, score_shape: tuple[int, ...]) -> None:
+    """Refuse a label axis that the scores lack, or that would leave them no axis of rows."""
+    axes = len(score_shape)
+    if axes < 2 or not -axes <= axis < axes:
+        raise InputError(
+            option("label_axis"),
+            f" is {axis}, but the scores have shape {score_shape}. Axes count from 0 to "
+            f"{axes - 1}, or back from -1.",
+        )
+
+
+def _check_truth_shape(
+    truth_shape: tuple[int, ...],
+    score_shape: tuple[int, ...],
+    row_shape: tuple[int, ...],
+    axis: int,
+) -> None:
+    """Refuse truth that has neither a cell for each score nor a class id for each row.
+
+    Class ids may keep the label `axis`, with a length of 1.
+    """
+    with_unit_axis = (*row_shape[:axis], 1, *row_shape[axis:])
+    if truth_shape in (score_shape, row_shape, with_unit_axis):
+        return
+    if sorted(truth_shape) in (sorted(score_shape), sorted(row_shape)):
+        remedy = "Its axes are in another order: transpose it to match."
+    else:
+        remedy = "Check which axis holds the labels."
+    raise InputError(
+        f"The scores have shape {score_shape}, and ",
+        option("label_axis"),
+        f" is {axis}. So the truth needs that shape, or {row_shape} for class ids, but has "
+        f"{truth_shape}. {remedy}",
+    )
+
+
+def _cells_are_rows(y_true: Data, y_score: Data, options: Options) -> bool:
+    """Return whether each cell of two sides of one shape is a row of its own.
+
+    Only two matrices of the multiclass task leave doubt: they may be one-hot truth and scores, or
+    true and predicted class ids. Their first rows decide.
+    """
+    if hasattr(y_true, "columns") or hasattr(y_score, "columns"):  # which have names to match
+        return False
+    shape = shape_of(y_true)
+    if options.task == BINARY or len(shape) > 2:
+        return True
+
+    for side in (y_true, y_score):
+        if not (isinstance(side, np.ndarray | list) or is_instance(side, "torch", "Tensor")):
+            return False
+    if is_on_device(y_score) and y_score.is_floating_point():  # this saves a copy to the host
+        return False
+    head = piece_rows(shape[1])
+    truth = _as_array(y_true[:head])
+    scores = _as_array(y_score[:head])
+    if truth.dtype.kind not in "iu" or scores.dtype.kind not in "iu" or not truth.size:
+        return False
+    if options.num_classes not in (None, truth.shape[1]):
+        return True
+
+    is_counted = ~np.isin(truth, [id_ for id_ in options.ignored if id_ not in (0, 1)])
+    if (truth[is_counted] > 1).any():
+        return True
+    has_one_class = (truth == 1).sum(axis=1) == 1
+    is_one_hot = has_one_class[is_counted.all(axis=1)].all()
+    return bool(not is_one_hot and scores.max() > 1)
+
+
+def _as_array(data: Data) -> Data:
+    """Return `data` as an array of its own shape. Masked arrays and Dask's stay as they are."""
+    if is_instance(data, "torch", "Tensor"):
+        return tensor_to_array(data)
+    if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
+        return np.array([tensor_to_array(item) for item in data])
+    if isinstance(data, np.ndarray) or is_instance(data, "dask.array", "Array"):
+        return data
+    return np.asarray(data)
+
+
+def _as_rows(data: Data, axis: int | None, argument: str) -> Data:
+    """Return `data` as rows by labels, in a container that `as_side` takes.
+
+    `axis` holds the labels. If it is None, every cell is a row, and the result has one column.
+    """
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix") and data.ndim == 2:
+        return data.reshape(-1, 1) if axis is None else data.T
+    if is_instance(data, "pandas", "DataFrame") and axis is not None:
+        return data.T
+    if is_on_device(data):
+        tensor = data[..., None] if axis is None else data.movedim(axis, -1)
+        return from_device(tensor, argument)
+
+    array = _as_array(data)
+    array = array[..., np.newaxis] if axis is None else np.moveaxis(array, axis, -1)
+    rows = math.prod(array.shape[:-1])
+    is_plain = isinstance(array, np.ndarray) and not np.ma.is_masked(array) and is_ready(array)
+    if is_plain and rows > 0 and not _rows_are_even(array):
+        return _from_images(array, argument)
+    return array.reshape(rows, array.shape[-1])
+
+
+def _rows_are_even(array: Array) -> bool:
+    """Return whether one stride leads from each row to the next, so that reshaping is free."""
+    row_axes = zip(array.shape[:-1], array.strides[:-1], strict=True)
+    long_axes = [(length, stride) for length, stride in row_axes if length > 1]
+    for (_, outer_stride), (length, stride) in itertools.pairwise(long_axes):
+        if outer_stride != length * stride:
+            return False
+    return True
+
+
+def _from_images(images: Array, argument: str) -> Matrix:
+    """Return a matrix that reshapes only the images that a block needs. Labels are the last axis.
+
+    The rows of a single image usually reshape without a copy, so a large one is its own block.
+    """
+    labels = images.shape[-1]
+    image_rows = math.prod(images.shape[1:-1])
+
+    def read(start: int, stop: int) -> Array:
+        first = start // image_rows
+        end = (stop + image_rows - 1) // image_rows
+        needed = images[first] if end - first == 1 else images[first:end]
+        skipped = first * image_rows
+        return np.asarray(needed).reshape(-1, labels)[start - skipped : stop - skipped]
+
+    image_cells = image_rows * labels
+    is_large = image_cells >= _WORTH_A_BLOCK
+    images_per_block = 1 if is_large else PIECE_CELLS // image_cells
+    return Matrix(
+        argument,
+        rows=len(images) * image_rows,
+        columns=labels,
+        read=read,
+        block_rows=images_per_block * image_rows,
+        nbytes=images.nbytes,
+        stretch=image_rows if is_large else None,
+    )

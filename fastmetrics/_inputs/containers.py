@@ -1,15 +1,22 @@
-"""Recognize a container without importing its library."""
+"""Recognize the container of an argument, and turn it into a `Matrix`.
+
+`as_side` takes the truth or the scores, which may hold names. `as_matrix` takes any argument of
+numbers, and `as_dense` reads a small one whole. No library is imported to recognize its objects:
+all are optional, some take seconds to import, and a caller who has such an object has imported its
+library already.
+
+SciPy's matrices and PyTorch's tensors are read here. Frames and text are read in `frames.py`, and
+Dask's collections in `dask.py`.
+"""
 
 import math
 import sys
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fastmetrics._inputs import frames
 from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
-from fastmetrics._inputs.frames import factorize, holds_text, number_text
 from fastmetrics._inputs.matrix import (
     Matrix,
     check_dimensions,
@@ -18,27 +25,73 @@ from fastmetrics._inputs.matrix import (
     from_memmap,
     of_pandas,
 )
-from fastmetrics._inputs.rows import BFLOAT16, Csr, as_numbers, widen
+from fastmetrics._inputs.rows import BFLOAT16, Csr, as_numbers, first_out_of_range, widen
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import DEVICE_CELLS, check_rows_held, check_width
 from fastmetrics._support.types import Array, Data, Tensor
 
+# The types of PyTorch device whose tensors NumPy can read without a copy.
+_IN_MEMORY = ("cpu",)
+# The label that fills out a row with fewer than k top labels.
+_PADDING = -1
+
 
 def is_instance(value: object, module: str, *names: str) -> bool:
-    """An object of a library can only exist once the caller has imported the library."""
+    """Return whether `value` is of a class with one of these names in `module`.
+
+    The module is not imported. Until something else imports it, no such value can exist.
+    """
     library = sys.modules.get(module)
-    return library is not None and isinstance(
-        value, tuple(getattr(library, name, ()) for name in names)
-    )
+    if library is None:
+        return False
+    classes = tuple(getattr(library, name, ()) for name in names)
+    return isinstance(value, classes)
+
+
+def is_dask_frame(data: Data) -> bool:
+    """Return whether `data` is a DataFrame or a Series of Dask."""
+    return is_instance(data, "dask.dataframe", "DataFrame", "Series")
+
+
+def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
+    """Return the truth or the scores as a matrix.
+
+    This takes all that `as_matrix` does, and also label lists and a vector of names. Names become
+    their positions in the matrix's `vocabulary`, and a null among them becomes NaN.
+    """
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return from_array(data, argument)
+    if hasattr(data, "_as_matrix"):  # label lists
+        return data._as_matrix(argument)
+    if is_instance(data, "dask.array", "Array") and data.ndim == 1 and data.dtype.kind in "OUS":
+        vocabulary = _names_in_dask_vector(data, argument)
+        return replace(from_dask_array(data, argument), vocabulary=vocabulary)
+
+    vector = _only_column(data)
+    if vector is None or not frames.holds_text(vector):
+        return as_matrix(data, argument, is_truth=is_truth)
+    codes, vocabulary = frames.factorize(vector, argument)
+    if codes.min() < 0:
+        codes = np.where(codes < 0, np.nan, codes)
+    matrix = from_array(codes, argument)
+    matrix.vocabulary = vocabulary
+    if is_instance(data, "pandas", "Series", "DataFrame"):
+        matrix.index = of_pandas(data.index)
+    return matrix
 
 
 def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
+    """Return numbers in any container as a matrix, which errors will call `argument`.
+
+    `is_truth` says how a sparse matrix's repeated entries merge: see `Csr`.
+    """
     if type(data) is np.ndarray and data.dtype.kind != "O":
         return from_array(data, argument)
     if is_instance(data, "torch", "Tensor"):
         return from_torch(data, argument)
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return from_scipy(data, argument, is_truth=is_truth)
+
     if is_instance(data, "pandas", "DataFrame"):
         return frames.from_pandas(data, argument)
     if is_instance(data, "polars", "DataFrame"):
@@ -50,65 +103,123 @@ def as_matrix(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     if is_instance(data, "polars", "Series") and hasattr(data.dtype, "fields"):
         return frames.from_polars(data.struct.unnest(), argument)
     if is_instance(data, "pandas", "Series"):
-        is_struct = getattr(getattr(data.dtype, "pyarrow_dtype", None), "num_fields", 0) > 1
-        values = data.struct.explode() if is_struct else _to_array(data, argument)
-        matrix = as_matrix(values if is_struct else from_array(values, argument), argument)
-        return replace(matrix, index=of_pandas(data.index))
+        return _from_pandas_series(data, argument)
+
     if isinstance(data, np.memmap):
         return from_memmap(data, argument)
     if isinstance(data, Matrix):
-        return replace(data)
+        return replace(data)  # a copy, since callers set its fields
     if isinstance(data, Csr):
         return from_csr(replace(data, argument=argument))
     if is_instance(data, "dask.array", "Array"):
         return from_dask_array(data, argument)
     if is_dask_frame(data):
-        return from_dask_frames({argument: data}, as_side, hold=False)[0]
+        (matrix,) = from_dask_frames({argument: data}, as_side, hold=False)
+        return matrix
     if is_instance(data, "torch.return_types", "topk"):
         raise ValueError(
             f"{argument} is the result of torch.topk. Pass "
             "fastmetrics.sparse_scores(top.indices, top.values, num_labels)."
         )
+
     matrix = from_array(_to_array(data, argument), argument)
     if is_instance(data, "numpy.ma", "MaskedArray") and data.mask.any():
         matrix.mask = data.mask.reshape(matrix.rows, matrix.columns)
     return matrix
 
 
-def is_dask_frame(data: Data) -> bool:
-    return is_instance(data, "dask.dataframe", "DataFrame", "Series")
-
-
-def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
-    """The arguments, with the Dask frames among them read in one graph."""
-    if "dask.dataframe" in sys.modules and (
-        lazy := {name: data for name, data in arguments.items() if is_dask_frame(data)}
-    ):
-        matrices = from_dask_frames(lazy, as_side, hold=hold)
-        arguments = arguments | dict(zip(lazy, matrices, strict=True))
-    return list(arguments.values())
-
-
 def as_dense(data: Data, argument: str) -> Array:
-    """A whole argument as an array of its own shape, with masked cells as NaN. May be a view."""
+    """Return a whole argument as an array of its own shape, with masked cells as NaN.
+
+    The array may be a view of the caller's data. A scalar gives an array without axes.
+    """
     if np.isscalar(data) or getattr(data, "ndim", None) == 0:
-        return as_dense(data.reshape(1) if hasattr(data, "reshape") else [data], argument)[0, ...]
+        vector = data.reshape(1) if hasattr(data, "reshape") else [data]
+        return as_dense(vector, argument)[0, ...]
+
     matrix = as_matrix(data, argument)
     rows = matrix.read(0, matrix.rows)
     values = widen(rows if isinstance(rows, np.ndarray) else rows.to_dense())
     if matrix.mask is not None:
         values = np.where(matrix.mask, np.nan, values)
-    shape = getattr(data, "shape", None) or np.shape(data)
-    return values.reshape(matrix.shape if len(shape) == 1 else values.shape)
+    given_shape = getattr(data, "shape", None) or np.shape(data)
+    return values.reshape(matrix.shape if len(given_shape) == 1 else values.shape)
+
+
+def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
+    """Return the values of `arguments`, with the Dask frames among them turned into matrices.
+
+    The frames are computed in one graph, which keeps their rows paired. With `hold` they are also
+    persisted, so that a row has the same number each time that it is read.
+    """
+    if "dask.dataframe" in sys.modules:
+        dask_frames = {name: data for name, data in arguments.items() if is_dask_frame(data)}
+        if dask_frames:
+            matrices = from_dask_frames(dask_frames, as_side, hold=hold)
+            arguments = arguments | dict(zip(dask_frames, matrices, strict=True))
+    return list(arguments.values())
+
+
+def _only_column(data: Data) -> Data | None:
+    """Return the vector that `data` is, or a table's only column, if it is able to hold text."""
+    if isinstance(data, list | tuple) or is_instance(data, "pyarrow", "Array", "ChunkedArray"):
+        return data
+    if is_instance(data, "pandas", "DataFrame"):
+        return data.iloc[:, 0] if data.shape[1] == 1 else None
+    if is_instance(data, "polars", "DataFrame"):
+        return data.to_series() if data.shape[1] == 1 else None
+    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
+        return data.column(0) if data.shape[1] == 1 else None
+    if isinstance(data, np.ndarray) and data.ndim > 0 and data.shape[1:] in ((), (1,)):
+        if np.ma.is_masked(data) and data.dtype.kind in "OUS":
+            return np.array(data.ravel().tolist(), object)  # masked cells become None
+        return data.ravel()
+    is_vector = (
+        is_instance(data, "pandas", "Series", "Index", "Categorical")
+        or is_instance(data, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(data, "polars", "Series")
+    )
+    return data if is_vector else None
+
+
+def _names_in_dask_vector(vector: Data, argument: str) -> tuple[str, ...] | None:
+    """Return the distinct names in a Dask vector, or None if it does not hold text.
+
+    Only the distinct values of each chunk leave the workers.
+    """
+
+    def distinct_values(chunk: Array) -> Array:
+        _, values = frames.number_text(chunk)
+        return values.astype(object)
+
+    found = vector.map_blocks(distinct_values, dtype=object).compute()
+    if not frames.holds_text(found):
+        return None
+    _, names = frames.factorize(found, argument)
+    return names
+
+
+def _from_pandas_series(series: Data, argument: str) -> Matrix:
+    """Return a matrix for a pandas Series. One of Arrow structs has a column for each field."""
+    arrow_type = getattr(series.dtype, "pyarrow_dtype", None)
+    if getattr(arrow_type, "num_fields", 0) > 1:
+        matrix = frames.from_pandas(series.struct.explode(), argument)
+    else:
+        matrix = from_array(_to_array(series, argument), argument)
+    matrix.index = of_pandas(series.index)
+    return matrix
 
 
 def _to_array(data: Data, argument: str) -> Array:
+    """Convert a container that has no reader of its own, such as a list, to an array."""
+    is_list = isinstance(data, list | tuple)
     try:
-        if isinstance(data, list | tuple) and data and is_instance(data[0], "torch", "Tensor"):
+        if is_list and data and is_instance(data[0], "torch", "Tensor"):
             return np.array([tensor_to_array(row) for row in data])
         array = frames.as_array(data.array if is_instance(data, "pandas", "Series") else data)
-        if array.dtype.kind in "US" and isinstance(data, list | tuple):
-            return np.array(data, object)  # so that the error names the cell that is text
+        if is_list and array.dtype.kind in "US":
+            # NumPy has made text of every cell, and the error should name one that was text.
+            return np.array(data, object)
     except ValueError as error:
         raise ValueError(f"{argument} must have rows of one length: {error}") from None
     if array.ndim == 0:
@@ -119,170 +230,169 @@ def _to_array(data: Data, argument: str) -> Array:
     return array
 
 
-def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
-    """`as_matrix` for truth or predictions, which may also name their labels."""
-    if type(data) is np.ndarray and data.dtype.kind in "biuf":
-        return from_array(data, argument)
-    if hasattr(data, "_as_matrix"):
-        return data._as_matrix(argument)
-    if is_instance(data, "dask.array", "Array") and data.ndim == 1 and data.dtype.kind in "OUS":
-        found = data.map_blocks(
-            lambda block: number_text(block)[1].astype(object), dtype=object
-        ).compute()
-        words = factorize(found, argument)[1] if holds_text(found) else None
-        return replace(from_dask_array(data, argument), vocabulary=words)
-    if (vector := _only_column(data)) is None or not holds_text(vector):
-        return as_matrix(data, argument, is_truth=is_truth)
-    codes, words = factorize(vector, argument)
-    matrix = from_array(codes if codes.min() >= 0 else np.where(codes < 0, np.nan, codes), argument)
-    labelled = is_instance(data, "pandas", "Series", "DataFrame")
-    return replace(matrix, vocabulary=words, index=of_pandas(data.index) if labelled else None)
+# Sparse input.
 
 
-def _only_column(data: Data) -> Any:
-    """None unless it is a vector of a kind that can hold text, or a table of one column."""
-    if isinstance(data, list | tuple) or is_instance(data, "pyarrow", "Array", "ChunkedArray"):
-        return data
-    is_frame = is_instance(data, "pandas", "DataFrame")
-    if (
-        is_frame
-        or is_instance(data, "polars", "DataFrame")
-        or is_instance(data, "pyarrow", "Table", "RecordBatch")
-    ):
-        return (
-            None
-            if data.shape[1] != 1
-            else data.iloc[:, 0]
-            if is_frame
-            else data[data.schema.names[0] if hasattr(data, "num_columns") else data.columns[0]]
-        )
-    if isinstance(data, np.ndarray) and data.shape[1:] in ((), (1,)) and data.ndim:
-        is_masked_text = np.ma.is_masked(data) and data.dtype.kind in "OUS"
-        return np.array(data.ravel().tolist(), object) if is_masked_text else data.ravel()
-    is_vector = is_instance(data, "pandas", "Series", "Index", "Categorical") or is_instance(
-        data, "pandas.api.extensions", "ExtensionArray"
-    )
-    return data if is_vector or is_instance(data, "polars", "Series") else None
-
-
-# SciPy's sparse formats as CSR rows, with repeated entries kept apart.
-#
-# SciPy's own conversions trust their indices, so the indices are checked before any is used.
-
-
-def from_scipy(matrix: Any, argument: str, *, is_truth: bool) -> Matrix:
+def from_scipy(matrix: Data, argument: str, *, is_truth: bool) -> Matrix:
+    """Return a matrix of CSR rows for any of SciPy's sparse formats. A vector is one column."""
     check_dimensions(matrix.shape, argument)
-    columns = (*matrix.shape, 1)[1]
+    columns = matrix.shape[1] if matrix.ndim == 2 else 1
     check_width(columns, f"The number of columns of {argument}")
     if matrix.format != "csr" or matrix.ndim == 1:
         check_rows_held(matrix.shape[0], argument)
     indptr, indices, data = _compressed_rows(matrix, argument)
-    data = widen(as_numbers(data[:, np.newaxis], argument)[:, 0])
-    return from_csr(Csr(indptr, indices, data, columns, is_truth, argument))
+    numbers = as_numbers(data[:, np.newaxis], argument)[:, 0]
+    csr = Csr(indptr, indices, widen(numbers), columns, is_truth=is_truth, argument=argument)
+    return from_csr(csr)
 
 
-def _compressed_rows(matrix: Any, argument: str) -> tuple[Array, Array, Array]:
+def _compressed_rows(matrix: Data, argument: str) -> tuple[Array, Array, Array]:
+    """Return the `indptr`, `indices` and `data` of a SciPy matrix, with repeats kept apart.
+
+    SciPy's own conversions trust their indices, so those that one uses are checked before it runs.
+    """
     if matrix.format in ("csr", "csc", "bsr"):
-        lines = matrix.shape[matrix.format == "csc"] if matrix.ndim == 2 else 1
-        _check_indptr(matrix, lines // getattr(matrix, "blocksize", (1,))[0], argument)
+        _check_indptr(matrix, argument)
     if matrix.format == "csr" and matrix.ndim == 2:
         stored = matrix.indptr[-1]
         return matrix.indptr, matrix.indices[:stored], matrix.data[:stored]
     if matrix.format == "csc":
-        _check_rows(matrix.indices[: matrix.indptr[-1]], matrix.shape[0], argument)
+        stored = matrix.indptr[-1]
+        _check_row_indices(matrix.indices[:stored], matrix.shape[0], argument)
         return _compressed_rows(matrix.tocsr(), argument)
     if matrix.format == "lil":
         return _compressed_rows(matrix.tocsr(), argument)
-    entries = matrix if matrix.format == "coo" else matrix.tocoo()
-    if matrix.ndim == 1:
-        rows, columns = entries.col, np.zeros_like(entries.col)
+    coo = matrix if matrix.format == "coo" else matrix.tocoo()
+    return _compress_coordinates(coo, argument)
+
+
+def _compress_coordinates(coo: Data, argument: str) -> tuple[Array, Array, Array]:
+    """Return the `indptr`, `indices` and `data` of a COO matrix, by sorting its entries by row.
+
+    SciPy's `tocsr` would add up repeated entries, which is wrong for truth.
+    """
+    if coo.ndim == 1:  # SciPy holds a vector as one row
+        rows = coo.col
+        columns = np.zeros_like(coo.col)
     else:
-        rows, columns = entries.row, entries.col
-    if not len(rows) == len(columns) == len(entries.data):
+        rows = coo.row
+        columns = coo.col
+    if not len(rows) == len(columns) == len(coo.data):
         raise ValueError(f"{argument} is a damaged sparse matrix: its arrays differ in length.")
-    _check_rows(rows, matrix.shape[0], argument)
-    order = slice(None) if np.all(rows[1:] >= rows[:-1]) else np.argsort(rows, kind="stable")
-    indptr = np.bincount(rows.astype(np.int64) + 1, minlength=matrix.shape[0] + 1)
-    return indptr.cumsum(out=indptr), columns[order], entries.data[order]
+    _check_row_indices(rows, coo.shape[0], argument)
+
+    is_sorted = np.all(rows[1:] >= rows[:-1])
+    order = slice(None) if is_sorted else np.argsort(rows, kind="stable")
+    indptr = np.bincount(rows.astype(np.int64) + 1, minlength=coo.shape[0] + 1)
+    indptr.cumsum(out=indptr)
+    return indptr, columns[order], coo.data[order]
 
 
-def _check_indptr(matrix: Any, lines: int, argument: str) -> None:
+def _check_indptr(matrix: Data, argument: str) -> None:
+    """Refuse a CSR, CSC or BSR matrix whose `indptr` does not divide its entries into runs."""
+    if matrix.ndim == 1:
+        runs = 1
+    elif matrix.format == "csc":
+        runs = matrix.shape[1]
+    elif matrix.format == "bsr":
+        runs = matrix.shape[0] // matrix.blocksize[0]
+    else:
+        runs = matrix.shape[0]
+
     indptr = matrix.indptr
-    if not (
-        indptr.shape == (lines + 1,)
+    is_sound = (
+        indptr.shape == (runs + 1,)
         and indptr[0] == 0
         and indptr[-1] <= min(len(matrix.indices), len(matrix.data))
         and not (indptr[1:] < indptr[:-1]).any()
-    ):
+    )
+    if not is_sound:
         raise ValueError(
-            f"{argument} is a damaged sparse matrix: indptr must have {lines + 1} entries that "
+            f"{argument} is a damaged sparse matrix: indptr must have {runs + 1} entries that "
             "start at 0, never fall, and end within its indices and data."
         )
 
 
-def _check_rows(indices: Array, rows: int, argument: str) -> None:
-    if len(indices) and not 0 <= indices.min() <= indices.max() < rows:
-        index = indices[np.argmax((indices < 0) | (indices >= rows))]
+def _check_row_indices(indices: Array, rows: int, argument: str) -> None:
+    """Refuse the first of `indices` that is out of range for a matrix of so many `rows`."""
+    entry = first_out_of_range(indices, rows)
+    if entry is not None:
         raise ValueError(
-            f"{argument} has row index {index}, out of range for its {rows} rows. Build it with a "
-            "shape that holds every index, counting from 0."
+            f"{argument} has row index {indices[entry]}, out of range for its {rows} rows. Build "
+            "it with a shape that holds every index, counting from 0."
         )
 
 
 def top_rows(labels: Array, values: Array, columns: int, argument: str) -> Csr:
-    """From `[row, k]` of each. A label of -1 or NaN is padding."""
+    """Return sparse scores with so many `columns`, from each row's top labels and their scores.
+
+    `labels` and `values` are both `[row, k]`. A label of -1 or NaN is padding. Errors call the
+    labels `argument`.
+    """
     if labels.ndim != 2 or labels.shape != values.shape:
         raise ValueError(
             f"{argument} and scores must be matrices of one shape (rows, k); got {labels.shape} "
             f"and {values.shape}."
         )
+    labels = _as_integer_labels(labels, argument)
+    order = labels.argsort(axis=1)
+    labels = np.take_along_axis(labels, order, axis=1)
+    values = np.take_along_axis(values, order, axis=1)
+    is_kept = labels != _PADDING
+    scores = Csr(
+        indptr=offsets(is_kept.sum(axis=1)),
+        indices=labels[is_kept].astype(np.int64),
+        data=values[is_kept],
+        columns=columns,
+        is_truth=False,
+        argument=argument,
+    )
+    scores.check_indices()
+
+    is_repeated = (labels[:, 1:] == labels[:, :-1]) & is_kept[:, 1:]
+    if is_repeated.any():
+        row, column = np.argwhere(is_repeated)[0]
+        raise ValueError(
+            f"{argument} has {labels[row, column]} twice in row {row}. List a label once."
+        )
+    return scores
+
+
+def _as_integer_labels(labels: Array, argument: str) -> Array:
+    """Return top labels as integers. Floats pass only as whole numbers that are padded with NaN."""
     if labels.dtype.kind == "f" and np.isnan(labels).any() and not (labels % 1 > 0).any():
-        labels = np.nan_to_num(labels, nan=-1).astype(np.int64)
+        return np.nan_to_num(labels, nan=_PADDING).astype(np.int64)
     if labels.dtype.kind not in "iu":
         raise ValueError(
             f"{argument} must be integers, not {labels.dtype}. torch.topk returns the scores first."
         )
-    order = labels.argsort(axis=1)
-    labels, values = (np.take_along_axis(side, order, axis=1) for side in (labels, values))
-    kept = labels != -1
-    matrix = Csr(
-        offsets(kept.sum(axis=1)),
-        labels[kept].astype(np.int64),
-        values[kept],
-        columns,
-        False,
-        argument,
-    )
-    matrix.check_indices()
-    for row, column in np.argwhere((labels[:, 1:] == labels[:, :-1]) & kept[:, 1:])[:1]:
-        raise ValueError(
-            f"{argument} has {labels[row, column]} twice in row {row}. List a label once."
-        )
-    return matrix
+    return labels
 
 
-# PyTorch tensors. One on a GPU stays there, and its rows are copied only when they are read.
-
-_IN_MEMORY = ("cpu",)
+# PyTorch's tensors.
 
 
-def is_on_device(data: Any) -> bool:
+def is_on_device(data: Data) -> bool:
+    """Return whether `data` is a tensor on a device such as a GPU, which NumPy cannot read."""
     torch = sys.modules.get("torch")
-    return (
-        torch is not None and isinstance(data, torch.Tensor) and data.device.type not in _IN_MEMORY
-    )
+    if torch is None or not isinstance(data, torch.Tensor):
+        return False
+    return data.device.type not in _IN_MEMORY
 
 
-def tensor_to_array(tensor: Any) -> Array:
+def tensor_to_array(tensor: Tensor) -> Array:
+    """Return a tensor's values as an array, which shares their memory where it can."""
     torch = sys.modules["torch"]
     if tensor.dtype is torch.bfloat16:
-        return tensor.detach().resolve_neg().view(torch.int16).numpy(force=True).view(BFLOAT16)
+        bits = tensor.detach().resolve_neg().view(torch.int16)
+        return bits.numpy(force=True).view(BFLOAT16)
     if tensor.itemsize == 1 and tensor.is_floating_point():  # float32 holds every float8
         tensor = tensor.float()
     return tensor.numpy(force=True)
 
 
 def from_torch(tensor: Tensor, argument: str) -> Matrix:
+    """Return a matrix for a dense tensor of one or two axes. One on a GPU stays there."""
     check_dimensions(tensor.shape, argument)
     if tensor.layout is not sys.modules["torch"].strided:
         raise ValueError(
@@ -294,39 +404,64 @@ def from_torch(tensor: Tensor, argument: str) -> Matrix:
 
 
 def from_device(tensor: Tensor, argument: str) -> Matrix:
-    """The last axis holds the labels, and all the others are rows."""
-    rows, labels = math.prod(tensor.shape[:-1]), tensor.shape[-1]
-    read = DeviceReader(
-        tensor.detach().reshape(rows, labels) if tensor.is_contiguous() else tensor.detach()
-    )
+    """Return a matrix for a tensor on a device, whose rows are copied only when they are read.
+
+    The last axis holds the labels, and all the others are rows.
+    """
+    rows = math.prod(tensor.shape[:-1])
+    labels = tensor.shape[-1]
+    tensor = tensor.detach()
+    if tensor.is_contiguous():  # or else reshaping might copy all of it
+        tensor = tensor.reshape(rows, labels)
+    read = DeviceReader(tensor)
     from_array(read(0, 0), argument).read(0, 0)  # refuses a type such as complex
     block_rows = max(1, DEVICE_CELLS // max(1, labels))
-    return Matrix(argument, rows, labels, read, block_rows, rows * labels * tensor.itemsize)
+    return Matrix(argument, rows, labels, read, block_rows, nbytes=rows * labels * tensor.itemsize)
 
 
 class DeviceReader:
-    """The `read` of such a matrix. Whatever changes the rows wraps it, and so reads them here."""
+    """The `read` of a matrix whose tensor is on a device.
+
+    The engine looks for this class to measure rows where they are. Whatever changes the rows wraps
+    `read` in another function, and so has them copied to the host and measured there.
+
+    Attributes
+    ----------
+    device
+        The PyTorch device that holds the tensor.
+    """
 
     def __init__(self, tensor: Tensor) -> None:
-        self._tensor, self.device = tensor, tensor.device
+        self._tensor = tensor
+        self.device = tensor.device
 
     def __call__(self, start: int, stop: int) -> Array:
+        """Return a copy on the host of the rows from `start` up to `stop`."""
         return tensor_to_array(self.on_device(start, stop))
 
     def on_device(self, start: int, stop: int) -> Tensor:
-        return _rows_of(self._tensor, start, min(stop, math.prod(self._tensor.shape[:-1])))
+        """Return the rows from `start` up to `stop` as a matrix on the device."""
+        rows = math.prod(self._tensor.shape[:-1])
+        return _rows_of(self._tensor, start, min(stop, rows))
 
 
 def _rows_of(tensor: Tensor, start: int, stop: int) -> Tensor:
-    """Copies no more than these rows, however the axes lie."""
+    """Return the rows from `start` up to `stop` of a tensor whose last axis holds the labels.
+
+    No other row is copied, however the axes lie. Along the first axis, the span is the end of one
+    item, some whole items, and the start of another. The two ends are found by recursion.
+    """
     if tensor.ndim == 2:
         return tensor[start:stop]
     if start >= stop:
         return tensor.new_empty((0, tensor.shape[-1]))
-    each = math.prod(tensor.shape[1:-1])
-    first, last = start // each, (stop - 1) // each
-    head = _rows_of(tensor[first], start - first * each, min(each, stop - first * each))
+    item_rows = math.prod(tensor.shape[1:-1])
+    first = start // item_rows
+    last = (stop - 1) // item_rows
+    skipped = first * item_rows
+    head = _rows_of(tensor[first], start - skipped, min(item_rows, stop - skipped))
     if first == last:
         return head
-    tail = _rows_of(tensor[last], 0, stop - last * each)
-    return sys.modules["torch"].cat([head, tensor[first + 1 : last].flatten(0, -2), tail])
+    middle = tensor[first + 1 : last].flatten(0, -2)
+    tail = _rows_of(tensor[last], 0, stop - last * item_rows)
+    return sys.modules["torch"].cat([head, middle, tail])

@@ -1,7 +1,14 @@
-"""pandas, Polars and Arrow frames, read a few rows at a time so that none is copied whole."""
+"""Read the frames and columns of pandas, Polars and Arrow, and text from any library.
+
+A frame keeps each column apart, whereas kernels read rows. So a frame is copied a few rows at a
+time, and never whole. Columns that only hold a stored index become the matrix's `Index`, and are
+not labels.
+
+A vector of text becomes a code for each row and the distinct names, so that later steps handle
+each name once, however many rows have it.
+"""
 
 import importlib.util
-import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,201 +26,309 @@ from fastmetrics._inputs.matrix import (
     piece_rows,
     stored_by_pandas,
 )
-from fastmetrics._inputs.rows import as_numbers
+from fastmetrics._inputs.rows import NA_TYPE_NAME, as_numbers
 from fastmetrics._support.limits import check_names
-from fastmetrics._support.types import Array
+from fastmetrics._support.types import Array, Data
 
-_FEWEST_ROWS = 64  # each column costs a call, however few rows are taken from it
+# A block has at least this many rows, since each column costs a call however few are taken from it.
+_FEWEST_ROWS = 64
+# Up to this many distinct strings are numbered by hashing. With more, NumPy sorts them.
+_HASHED = 1 << 16
+# The hash table is this many times as long as the strings that it may hold, so probes stay short.
+_SLOTS_PER_STRING = 4
+# The code of a null among text.
+_NULL = -1
 
 
-def from_pandas(frame: Any, argument: str) -> Matrix:
-    names, head = name_tuple(frame.columns), frame.iloc[:1]
-    # Two conversions share memory only where both are views.
-    is_view = np.may_share_memory(first := head.to_numpy(), head.to_numpy())
-    if is_view and first.dtype != object and not _index_columns(names):
+def from_pandas(frame: Data, argument: str) -> Matrix:
+    """Return a matrix for a pandas DataFrame. One that wraps a single array is not copied."""
+    names = name_tuple(frame.columns)
+    if _wraps_one_array(frame) and not _index_columns(names):
         matrix = from_array(frame.to_numpy(), argument)
         matrix.names = names
     else:
-        matrix = _from_named(names, [column.values for _, column in frame.items()], argument)
-        matrix.rows = len(frame)
-    matrix.index = matrix.index or of_pandas(frame.index)
+        columns = [column.values for _, column in frame.items()]
+        matrix = _from_named(names, columns, argument)
+        matrix.rows = len(frame)  # a frame without columns has rows all the same
+    if matrix.index is None:
+        matrix.index = of_pandas(frame.index)
     return matrix
 
 
-def from_polars(frame: Any, argument: str) -> Matrix:
+def _wraps_one_array(frame: Data) -> bool:
+    """Return whether a pandas DataFrame's `to_numpy` gives a view, and not one of objects."""
+    head = frame.iloc[:1]
+    converted = head.to_numpy()
+    # Two conversions share memory only where both are views.
+    return np.may_share_memory(converted, head.to_numpy()) and converted.dtype != object
+
+
+def from_polars(frame: Data, argument: str) -> Matrix:
+    """Return a matrix for a Polars DataFrame."""
     return _from_named(name_tuple(frame.columns), frame.get_columns(), argument)
 
 
-def from_arrow(table: Any, argument: str) -> Matrix:
-    stored, numbered = stored_by_pandas(table.schema, table.num_rows)
-    matrix = _from_named(name_tuple(table.schema.names), table.columns, argument, stored)
-    if numbered and not matrix.index:
-        numbers = numbered[1]
+def from_arrow(table: Data, argument: str) -> Matrix:
+    """Return a matrix for an Arrow Table or RecordBatch, with any index that pandas stored."""
+    index_names, numbering = stored_by_pandas(table.schema, table.num_rows)
+    matrix = _from_named(name_tuple(table.schema.names), table.columns, argument, index_names)
+    if numbering is not None and matrix.index is None:
+        _, numbers = numbering
         matrix.index = Index(numbers, lambda: np.arange(numbers.start, numbers.stop, numbers.step))
     return matrix
 
 
-def from_arrow_column(column: Any, argument: str) -> Matrix:
+def from_arrow_column(column: Data, argument: str) -> Matrix:
+    """Return a matrix for an Arrow array. One of structs has a column for each field."""
     if sys.modules["pyarrow"].types.is_struct(column.type):
-        return _from_named(name_tuple(f.name for f in column.type), column.flatten(), argument)
+        names = name_tuple(field.name for field in column.type)
+        return _from_named(names, column.flatten(), argument)
     return from_columns([column], len(column), argument)
 
 
 def name_tuple(names: Iterable[object]) -> tuple[str, ...]:
+    """Return the names of columns or labels as text, whatever their type."""
     return tuple(map(str, names))
 
 
-def _index_columns(names: Sequence[str], stored: Sequence[str] = ()) -> list[int]:
-    found = [n for n, name in enumerate(names) if name in stored or INDEX_NAME.fullmatch(name)]
+def _index_columns(names: Sequence[str], index_names: Sequence[str] = ()) -> list[int]:
+    """Return the positions of the columns that hold an index, unless that would be all of them.
+
+    They are those among `index_names`, and those with a name that libraries give to an index.
+    """
+    found = [
+        position
+        for position, name in enumerate(names)
+        if name in index_names or INDEX_NAME.fullmatch(name)
+    ]
     return found if len(found) < len(names) else []
 
 
 def _from_named(
-    names: tuple[str, ...], columns: Sequence[Any], argument: str, stored: Sequence[str] = ()
+    names: tuple[str, ...], columns: Sequence[Data], argument: str, index_names: Sequence[str] = ()
 ) -> Matrix:
-    keys = _index_columns(names, stored)
-    values = [number for number in range(len(names)) if number not in keys]
+    """Return a matrix for `columns` with these `names`, setting apart those that hold an index."""
+    of_index = _index_columns(names, index_names)
+    of_values = [position for position in range(len(names)) if position not in of_index]
     rows = len(columns[0]) if columns else 0
-    matrix = from_columns([columns[number] for number in values], rows, argument)
-    if matrix.columns == len(values):
-        matrix.names = tuple(names[number] for number in values)
-    matrix.index = of_columns([columns[number] for number in keys]) if keys else None
+    matrix = from_columns([columns[position] for position in of_values], rows, argument)
+    if matrix.columns == len(of_values):  # a column of lists widens into columns without names
+        matrix.names = tuple(names[position] for position in of_values)
+    if of_index:
+        matrix.index = of_columns([columns[position] for position in of_index])
     return matrix
 
 
-def as_array(column: Any) -> Array:
-    """A column of any library. One whose cells are lists of one length becomes a matrix."""
-    if hasattr(column, "num_chunks"):  # converted as a whole, a dictionary loses its nulls
+def from_columns(columns: Sequence[Data], rows: int, argument: str) -> Matrix:
+    """Return a matrix for columns of any library, each of which has so many `rows`.
+
+    Its blocks have a type that holds all the columns. A single column may instead hold a list in
+    each row, and those lists are then the rows of the matrix.
+    """
+    reader = _ColumnReader(columns, argument)
+    if len(columns) == 1:
+        first_row = reader.cells(0, 0, min(rows, 1))
+        if first_row.shape[1] > 1:
+            return _from_column_of_lists(reader, rows, first_row)
+
+    # The type comes from no rows at all: a null would turn an integer column into float64, and
+    # that must not change how the other columns' floats are compared.
+    declared_types = {reader.numbers(column, 0, 0).dtype for column in range(len(columns))}
+    common_type = np.result_type(*declared_types, np.bool_)
+
+    def read(start: int, stop: int) -> Array:
+        block = np.empty((stop - start, len(columns)), common_type, order="F")
+        for column in range(len(columns)):
+            values = reader.numbers(column, start, stop)[:, 0]
+            if values.dtype.kind == "f" and block.dtype.kind != "f":  # a null has become NaN
+                block = block.astype(np.float64)
+            block[:, column] = values
+        return block
+
+    return Matrix(
+        argument,
+        rows,
+        columns=len(columns),
+        read=read,
+        block_rows=max(_FEWEST_ROWS, piece_rows(len(columns))),
+        nbytes=rows * len(columns) * common_type.itemsize,
+    )
+
+
+class _ColumnReader:
+    """Reads spans of rows from the `columns` of the frame that errors call `argument`."""
+
+    def __init__(self, columns: Sequence[Data], argument: str) -> None:
+        self._columns = columns
+        self.argument = argument
+
+    def cells(self, column: int, start: int, stop: int) -> Array:
+        """Return some rows of a column as a matrix, which is wider than 1 if they are lists."""
+        try:
+            values = as_array(self._columns[column][start:stop])
+        except ValueError as error:
+            raise ValueError(f"{self.argument} must have rows of one length: {error}") from None
+        most_axes = 2 if len(self._columns) == 1 else 1
+        if values.ndim > most_axes:
+            raise ValueError(
+                f"Column {column} of {self.argument} holds lists. Pass that column alone."
+            )
+        return values[:, np.newaxis] if values.ndim == 1 else values
+
+    def numbers(self, column: int, start: int, stop: int) -> Array:
+        """Return some rows of a column as a matrix of numbers, with nulls as NaN."""
+        cells = self.cells(column, start, stop)
+        return as_numbers(cells, self.argument, first_row=start, first_column=column)
+
+
+def _from_column_of_lists(reader: _ColumnReader, rows: int, first_row: Array) -> Matrix:
+    """Return a matrix for one column of lists, which must all be as long as `first_row`."""
+    width = first_row.shape[1]
+
+    def read(start: int, stop: int) -> Array:
+        block = reader.numbers(0, start, stop)
+        if block.shape[1] != width:
+            raise ValueError(f"{reader.argument} must have rows of one length.")
+        return block
+
+    return Matrix(
+        reader.argument,
+        rows,
+        columns=width,
+        read=read,
+        block_rows=piece_rows(width),
+        nbytes=rows * first_row.nbytes,
+    )
+
+
+def as_array(column: Data) -> Array:
+    """Return a column of any library as an array. Lists of one length become a matrix."""
+    if hasattr(column, "num_chunks"):  # converted with its chunks, a dictionary loses its nulls
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if hasattr(column, "dictionary_decode"):
         column = column.dictionary_decode()
-    values = np.asarray(getattr(column, "storage", column))  # of a fixed-shape tensor
-    if values.dtype == object and values.ndim == 1 and len(values) and np.ndim(values[0]):
+    column = getattr(column, "storage", column)  # Arrow's fixed-shape tensors wrap lists
+    values = np.asarray(column)
+    is_objects = values.dtype == object and values.ndim == 1 and len(values) > 0
+    if is_objects and np.ndim(values[0]) > 0:
         return np.array(values.tolist())
     return values
 
 
-def from_columns(columns: Sequence[Any], rows: int, argument: str) -> Matrix:
-    def read_column(number: int, start: int, stop: int) -> Array:
-        try:
-            values = as_array(columns[number][start:stop])
-        except ValueError as error:
-            raise ValueError(f"{argument} must have rows of one length: {error}") from None
-        if values.ndim > (2 if len(columns) == 1 else 1):
-            raise ValueError(f"Column {number} of {argument} holds lists. Pass that column alone.")
-        return values[:, np.newaxis] if values.ndim == 1 else values
-
-    def numbers(number: int, start: int, stop: int) -> Array:
-        return as_numbers(read_column(number, start, stop), argument, start, number)
-
-    if len(columns) == 1 and (first := read_column(0, 0, min(rows, 1))).shape[1] > 1:
-        width = first.shape[1]
-
-        def read_vectors(start: int, stop: int) -> Array:
-            if (block := numbers(0, start, stop)).shape[1] != width:
-                raise ValueError(f"{argument} must have rows of one length.")
-            return block
-
-        return Matrix(argument, rows, width, read_vectors, piece_rows(width), rows * first.nbytes)
-
-    # A null turns an integer column into float64, which must not change how floats are compared.
-    declared = {numbers(number, 0, 0).dtype for number in range(len(columns))}
-    common = np.result_type(*declared, np.bool_)
-
-    def read(start: int, stop: int) -> Array:
-        block = np.empty((stop - start, len(columns)), common, order="F")
-        for number in range(len(columns)):
-            values = numbers(number, start, stop)[:, 0]
-            if values.dtype.kind == "f" and block.dtype.kind != "f":
-                block = block.astype(np.float64)
-            block[:, number] = values
-        return block
-
-    block_rows = max(_FEWEST_ROWS, piece_rows(len(columns)))
-    nbytes = rows * len(columns) * common.itemsize
-    return Matrix(argument, rows, len(columns), read, block_rows, nbytes)
+# Text.
 
 
-# Vectors of strings from any library, as a number for each and a list of the distinct ones.
+def is_null(value: object) -> bool:
+    """Return whether `value` is None, pandas' NA or a float's NaN."""
+    return (
+        value is None
+        or type(value).__name__ == NA_TYPE_NAME
+        or (isinstance(value, float | np.floating) and value != value)
+    )
 
-_HASHED = 1 << 16  # distinct strings, beyond which NumPy sorts them
+
+def holds_text(vector: Data) -> bool:
+    """Return whether a vector holds text, judging by its type or its first value but nulls."""
+    if hasattr(vector, "drop_null"):  # Arrow's
+        is_dictionary = hasattr(vector.type, "index_type")
+        value_type = vector.type.value_type if is_dictionary else vector.type
+        return "string" in str(value_type) and not value_type.num_fields
+    dtype = getattr(vector, "dtype", None)
+    if getattr(dtype, "kind", "O") not in "OUST":
+        return False
+    for value in vector:
+        if not is_null(value):
+            return isinstance(value, str | bytes)
+    return False
+
+
+def factorize(vector: Data, argument: str) -> tuple[Array, tuple[str, ...]]:
+    """Return a code for each string of `vector`, and the distinct names that occur in it.
+
+    A code is a position among those names, or -1 for a null. Bytes are decoded, and any other
+    value that is not text is refused as part of `argument`.
+    """
+    codes, values = _number_values(vector)
+    check_names(len(values), argument)
+    if set(map(type, values)) <= {str}:
+        return codes, tuple(values)
+
+    for code, value in enumerate(values):
+        if not (is_null(value) or isinstance(value, str | bytes)):
+            raise ValueError(
+                f"{argument} has both names and {value!r:.60}, as its value "
+                f"{np.argmax(codes == code)}. Give names throughout, or numbers throughout."
+            )
+    return _as_plain_names(codes, values)
+
+
+def _as_plain_names(codes: Array, values: list[Any]) -> tuple[Array, tuple[str, ...]]:
+    """Return new codes and names, once nulls are taken out of `values` and the rest are `str`.
+
+    Values that are the same text, such as b"cat" and "cat", become one name.
+    """
+    code_of: dict[str, int] = {}
+    new_codes = []
+    for value in values:
+        if is_null(value):
+            new_codes.append(_NULL)
+            continue
+        # str() of an enumeration's member would give its name, and not its text.
+        name = value.decode() if isinstance(value, bytes) else str.__str__(value)
+        new_codes.append(code_of.setdefault(name, len(code_of)))
+    new_codes.append(_NULL)  # an old code of -1 picks this last one
+    return np.array(new_codes, np.int32)[codes], tuple(code_of)
+
+
+def _number_values(vector: Data) -> tuple[Array, list[Any]]:
+    """Return a code for each value and the distinct values, by the library's own fastest way.
+
+    A null either has the code -1 or is one of the distinct values.
+    """
+    if hasattr(vector, "to_arrow") and importlib.util.find_spec("pyarrow"):  # Polars'
+        vector = vector.to_arrow()
+    if hasattr(vector, "drop_null"):  # Arrow's
+        return _number_arrow(vector)
+    if hasattr(vector, "factorize"):  # pandas'
+        codes, values = vector.factorize()
+    elif isinstance(vector, np.ndarray):
+        codes, values = number_text(vector)
+    else:
+        codes, values = number_text(np.fromiter(vector, object))
+    return codes, values.tolist()
+
+
+def _number_arrow(vector: Data) -> tuple[Array, list[Any]]:
+    """Return a code for each value of an Arrow array, -1 for a null, and the distinct values."""
+    if hasattr(vector.type, "index_type"):  # a dictionary may list values that do not occur
+        vector = vector.cast(vector.type.value_type)
+    encoded = importlib.import_module("pyarrow.compute").dictionary_encode(vector)
+    chunks = getattr(encoded, "chunks", [encoded])
+    if not chunks:
+        return np.empty(0, np.int32), []
+    codes = np.concatenate([chunk.indices.fill_null(_NULL) for chunk in chunks])
+    return codes, chunks[-1].dictionary.to_pylist()
 
 
 def number_text(text: Array) -> tuple[Array, Array]:
-    """Codes, and the distinct values, of fixed-width strings or of any objects."""
+    """Return a code for each item of a vector, and the distinct values, in no promised order.
+
+    Strings of fixed width are hashed by a kernel, which makes no Python object for any. Items of
+    every other type go through a dict.
+    """
     if text.dtype.kind != "U" or not len(text):
         items = text.tolist()
         code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
         codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
         return codes, np.fromiter(code_of, object)
+
     capacity = min(_HASHED, 1 << len(text).bit_length())
-    table, firsts = np.full(4 * capacity, -1, np.int32), np.empty(capacity, np.int64)
+    table = np.full(_SLOTS_PER_STRING * capacity, -1, np.int32)
+    first_rows = np.empty(capacity, np.int64)
+    codes = np.empty(len(text), np.int32)
     characters = np.ascontiguousarray(text, text.dtype.newbyteorder("=")).view(np.uint32)
-    if number_strings(1, characters, table, firsts, codes := np.empty(len(text), np.int32)):
-        values, inverse = np.unique(text, return_inverse=True)
-        return inverse, values
-    return codes, text[firsts[: codes.max() + 1]]
-
-
-def is_null(value: Any) -> bool:
-    return (
-        value is None
-        or type(value).__name__ == "NAType"
-        or (isinstance(value, float | np.floating) and value != value)
-    )
-
-
-def holds_text(vector: Any) -> bool:
-    """Whether its first value that is not null is a string."""
-    if hasattr(vector, "drop_null"):  # Arrow's
-        kind = vector.type.value_type if hasattr(vector.type, "index_type") else vector.type
-        return "string" in str(kind) and not kind.num_fields
-    if getattr(getattr(vector, "dtype", None), "kind", "O") not in "OUST":
-        return False
-    return isinstance(next(itertools.filterfalse(is_null, vector), None), str | bytes)
-
-
-def factorize(vector: Any, argument: str) -> tuple[Array, tuple[str, ...]]:
-    """Each string's code, or -1 for a null; and the words that occur."""
-    if hasattr(vector, "to_arrow") and importlib.util.find_spec("pyarrow"):  # Polars'
-        vector = vector.to_arrow()
-    if hasattr(vector, "drop_null"):
-        codes, values = _number_arrow(vector)
-    elif hasattr(vector, "factorize"):
-        codes, found = vector.factorize()
-        values = found.tolist()
-    else:
-        codes, found = number_text(
-            vector if isinstance(vector, np.ndarray) else np.fromiter(vector, object)
-        )
-        values = found.tolist()
-    check_names(len(values), argument)
-    if {*map(type, values)} <= {str}:
-        return codes, tuple(values)
-    words: dict[str, int] = {}
-    for code, value in enumerate(values):
-        if not (is_null(value) or isinstance(value, str | bytes)):
-            raise ValueError(
-                f"{argument} has both names and {value!r:.60}, as its value "
-                f"{np.argmax(codes == code)}. "
-                "Give names throughout, or numbers throughout."
-            )
-    as_words = (
-        v.decode() if isinstance(v, bytes) else None if is_null(v) else str.__str__(v)
-        for v in values
-    )
-    recoded = [-1 if word is None else words.setdefault(word, len(words)) for word in as_words]
-    return np.array([*recoded, -1], np.int32)[codes], tuple(words)
-
-
-def _number_arrow(vector: Any) -> tuple[Array, list[Any]]:
-    compute, kind = importlib.import_module("pyarrow.compute"), vector.type
-    if hasattr(kind, "index_type"):  # some of its words may not occur
-        vector = vector.cast(kind.value_type)
-    coded = compute.dictionary_encode(vector)
-    chunks = getattr(coded, "chunks", [coded])
-    if not chunks:
-        return np.empty(0, np.int32), []
-    return np.concatenate([chunk.indices.fill_null(-1) for chunk in chunks]), chunks[
-        -1
-    ].dictionary.to_pylist()
+    has_overflowed = number_strings(1, characters, table, first_rows, codes)
+    if has_overflowed:
+        values, positions = np.unique(text, return_inverse=True)
+        return positions, values
+    return codes, text[first_rows[: codes.max() + 1]]

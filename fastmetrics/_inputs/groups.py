@@ -1,4 +1,10 @@
-"""The group of each row, from numbers or strings in any container."""
+"""Read the group of each row, from numbers or strings in any container.
+
+The result is always `Groups`: the distinct keys in ascending order, and a small integer for each
+row. So slices come out in one order whatever the container, and the engine never sees a key. A row
+without a group is refused, since dropping it would make the slices disagree with the whole.
+Strata, and the kinds of labels, are numbered in the same way.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -11,60 +17,87 @@ from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.frames import as_array
 from fastmetrics._inputs.matrix import Index, Matrix, check_row_order, of_pandas
+from fastmetrics._inputs.rows import NA_TYPE_NAME
 from fastmetrics._support.limits import MAX_GROUPED_LABELS, MAX_GROUPS
 from fastmetrics._support.types import Array, Data
 
 
 class Groups(NamedTuple):
-    keys: list[Any]  # in ascending order
-    codes: Array  # each row's position in `keys`
+    """The group of each row.
 
+    Attributes
+    ----------
+    keys
+        The distinct groups, in the order that `in_order` gives.
+    codes
+        For each row, the position of its group in `keys`.
+    """
 
-def split_by_group(block: Block, codes: Array) -> Iterator[tuple[int, Block]]:
-    """A copy of each group's rows."""
-    # NumPy sorts 16-bit numbers in linear time.
-    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        yield int(codes[rows[0]]), block.take(rows)
+    keys: list[Any]
+    codes: Array
 
 
 def read_groups(groups: Data, batch: Batch, repeats: int = 1, argument: str = "groups") -> Groups:
-    """Each group holds for so many rows in turn."""
+    """Return the group of each row of `batch`, from the caller's `groups`.
+
+    Each value holds for `repeats` rows in turn, as an image's group does for its pixels. In that
+    case `for_each_row`, which finds the number, has checked the length already.
+    """
     values = as_group_vector(groups)
     if repeats == 1:
         check_groups(values.shape, _index_of(groups), batch, argument)
-    keys, codes = number_groups(values, argument, "row", batch.first_row)
+    keys, codes = number_groups(values, argument, unit="row", first=batch.first_row)
     return Groups(keys, codes.repeat(repeats))
 
 
-def number_groups(values: Array, argument: str, unit: str, first: int = 0) -> Groups:
-    keys, codes = _number_objects(values) if values.dtype.kind in "OTU" else _number(values)
-    suspects = () if values.dtype.kind in "biu" else keys
-    if missing := [code for code, key in enumerate(suspects) if _is_missing(key)]:
-        raise ValueError(
-            f"{argument} has no value at {unit} {first + np.isin(codes, missing).argmax()}. Give "
-            f'such {unit}s a group of their own, such as "unknown" or -1.'
-        )
-    return Groups(keys, codes.astype(np.int32, copy=False))
+def as_group_vector(groups: Data) -> Array:
+    """Return groups from any container as an array, which is a vector if they are one column."""
+    if isinstance(groups, list | tuple):
+        # They stay objects, because NumPy would turn 1 and "1", or NaN and "nan", into one string.
+        # A tuple is one key, and not a row of several.
+        is_nested = bool(groups) and not isinstance(groups[0], tuple) and np.ndim(groups[0]) > 0
+        values = np.array(groups, object) if is_nested else np.fromiter(groups, object, len(groups))
+    elif isinstance(groups, Matrix):  # a column of a Dask frame
+        assert groups.lazy is not None
+        (whole,) = groups.lazy.blocks([0, groups.rows])
+        values = as_array(whole.compute())
+    elif is_instance(groups, "torch", "Tensor"):
+        values = as_dense(groups, "groups")
+    elif is_instance(groups, "numpy.ma", "MaskedArray") and groups.mask.any():
+        values = np.where(groups.mask, np.array(None), groups.data)
+    elif getattr(groups, "num_columns", 0) == 1:  # an Arrow table
+        values = as_array(groups.column(0))
+    else:
+        values = as_array(groups)
+
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    return values
+
+
+def _index_of(groups: Data) -> Index | None:
+    """Return the keys of the rows of `groups`, if it is a pandas object."""
+    if is_instance(groups, "pandas", "Series", "DataFrame"):
+        return of_pandas(groups.index)
+    return None
 
 
 def check_groups(
     shape: tuple[int, ...], index: Index | None, batch: Batch, argument: str = "groups"
 ) -> None:
+    """Refuse groups of this `shape` and `index`, unless they pair with the rows of `batch`."""
     if shape != (batch.truth.rows,):
         raise ValueError(
             f"{argument} has shape {shape}, but needs one number or string for each of the "
             f"{batch.truth.rows} rows."
         )
-    for side in batch.truth, batch.scores:
-        check_row_order(side, replace(side, argument=argument, index=index))
-
-
-def _index_of(groups: Data) -> Index | None:
-    return of_pandas(groups.index) if is_instance(groups, "pandas", "Series", "DataFrame") else None
+    for side in (batch.truth, batch.scores):
+        stand_in = replace(side, argument=argument, index=index)  # only these two fields are read
+        check_row_order(side, stand_in)
 
 
 def check_group_count(groups: int, labels: int) -> None:
+    """Refuse so many groups, of so many labels each, that their totals would be too large."""
     if groups > MAX_GROUPS or groups * labels > MAX_GROUPED_LABELS:
         raise ValueError(
             f"{groups:,} groups of {labels:,} labels is above the limit of {MAX_GROUPS:,} groups, "
@@ -73,53 +106,80 @@ def check_group_count(groups: int, labels: int) -> None:
         )
 
 
-def as_group_vector(groups: Data) -> Array:
-    if isinstance(groups, list | tuple):  # NumPy would turn [1, "1"] and NaN into like strings
-        is_nested = bool(groups) and not isinstance(groups[0], tuple) and np.ndim(groups[0]) > 0
-        values = np.array(groups, object) if is_nested else np.fromiter(groups, object, len(groups))
-    elif isinstance(groups, Matrix):  # a column of a Dask frame
-        assert groups.lazy is not None
-        values = as_array(groups.lazy.blocks([0, groups.rows])[0].compute())
-    elif is_instance(groups, "torch", "Tensor"):
-        values = as_dense(groups, "groups")
-    elif is_instance(groups, "numpy.ma", "MaskedArray") and groups.mask.any():
-        values = np.where(groups.mask, np.array(None), groups.data)
+def number_groups(values: Array, argument: str, unit: str, first: int = 0) -> Groups:
+    """Return the distinct keys in the vector `values`, and the code of each value.
+
+    A missing value is refused. The error names `argument`, calls each value's owner a `unit`, such
+    as "row" or "label", and counts those from `first`.
+    """
+    if values.dtype.kind in "OTU":
+        keys, codes = _number_by_hashing(values)
     else:
-        values = as_array(groups.column(0) if getattr(groups, "num_columns", 0) == 1 else groups)
-    return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+        keys, codes = _number_by_value(values)
+
+    if values.dtype.kind not in "biu":
+        missing = [code for code, key in enumerate(keys) if _is_missing(key)]
+        if missing:
+            position = first + np.isin(codes, missing).argmax()
+            raise ValueError(
+                f"{argument} has no value at {unit} {position}. Give such {unit}s a group of "
+                'their own, such as "unknown" or -1.'
+            )
+    return Groups(keys, codes.astype(np.int32, copy=False))
 
 
-def _number(values: Array) -> tuple[list[Any], Array]:
+def _number_by_value(values: Array) -> Groups:
+    """Number values that NumPy can sort. Small whole numbers are counted, which is quicker."""
     if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= len(values):
         values = values.astype(np.intp, copy=False)
         occurs = np.bincount(values) > 0
-        return np.flatnonzero(occurs).tolist(), (occurs.cumsum(dtype=np.int32) - 1)[values]
-    keys = np.unique(values)
+        code_of = occurs.cumsum(dtype=np.int32) - 1
+        return Groups(np.flatnonzero(occurs).tolist(), code_of[values])
+
+    distinct = np.unique(values)
     # As Python objects, times in nanoseconds would become plain integers.
-    return list(keys) if keys.dtype.kind in "mM" else keys.tolist(), np.searchsorted(keys, values)
+    keys = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
+    return Groups(keys, np.searchsorted(distinct, values))
 
 
-def _number_objects(values: Array) -> tuple[list[Any], Array]:
+def _number_by_hashing(values: Array) -> Groups:
+    """Number strings or any objects through a dict, so that only the distinct ones are sorted."""
     items = values.tolist()
     try:
         keys = list(dict.fromkeys(items))
     except TypeError as error:
         raise ValueError(f"groups must hold numbers or strings: {error}.") from None
-    if any(is_instance(key, "torch", "Tensor") for key in keys[:1]):  # which hash by identity
-        return _number(as_dense(items, "groups"))
+    if keys and is_instance(keys[0], "torch", "Tensor"):  # tensors hash by identity
+        return _number_by_value(as_dense(items, "groups"))
+
     keys = in_order(keys)
     code_of = {key: code for code, key in enumerate(keys)}
     codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
-    scalars = (np.number, np.bool_, np.str_)
-    return [key.item() if isinstance(key, scalars) else key for key in keys], codes
+    numpy_scalars = (np.number, np.bool_, np.str_)
+    plain_keys = [key.item() if isinstance(key, numpy_scalars) else key for key in keys]
+    return Groups(plain_keys, codes)
 
 
 def in_order(keys: Collection[Any]) -> list[Any]:
+    """Return the keys sorted, with strings last. If some cannot be compared, all go by `repr`."""
     try:
         return sorted(keys, key=lambda key: (isinstance(key, str), key))
     except TypeError:
         return sorted(keys, key=repr)
 
 
-def _is_missing(key: Any) -> bool:
-    return key is None or type(key).__name__ == "NAType" or bool(key != key)
+def _is_missing(key: object) -> bool:
+    """Return whether `key` is None, pandas' NA, or a value like NaN that differs from itself."""
+    return key is None or type(key).__name__ == NA_TYPE_NAME or bool(key != key)
+
+
+def split_by_group(block: Block, codes: Array) -> Iterator[tuple[int, Block]]:
+    """Yield the code of each group that occurs in `block`, and a copy of its rows in their order.
+
+    `codes` has the group of each row of the block.
+    """
+    narrow_codes = codes.astype(np.min_scalar_type(codes.max()))
+    order = np.argsort(narrow_codes, kind="stable")  # NumPy sorts 16-bit numbers in linear time
+    group_starts = np.flatnonzero(np.diff(codes[order])) + 1
+    for rows in np.split(order, group_starts):
+        yield int(codes[rows[0]]), block.take(rows)
