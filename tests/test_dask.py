@@ -114,3 +114,12 @@ def test_a_worker_killed_in_mid_run(client, tmp_path, capsys):
 
     assert fm.confusion(*[da.ones((20_000, 500), chunks=10_000)] * 2).accuracy() == 1
     assert not any(client.run(layer_started).values())
+
+
+def test_an_empty_frame_is_refused_as_an_empty_array_is():
+    empty = dd.from_pandas(pd.Series([], dtype=float), npartitions=1)
+    with pytest.raises(ValueError, match="threshold") as of_array:
+        fm.evaluate(np.eye(3), np.eye(3), ["f1_macro"], threshold=np.empty(0))
+    with pytest.raises(ValueError, match="threshold") as of_frame:
+        fm.evaluate(np.eye(3), np.eye(3), ["f1_macro"], threshold=empty)
+    assert str(of_frame.value) == str(of_array.value)

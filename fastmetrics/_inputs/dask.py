@@ -138,8 +138,9 @@ def _from_partitions(
     vocabulary = {name for outline in outlines for name in outline.vocabulary or ()}
 
     def block(start: int, stop: int) -> Delayed:
-        first = bisect.bisect_right(starts, start) - 1
-        end = bisect.bisect_left(starts, stop)
+        # Even a block without rows takes one partition, which gives it its columns.
+        first = min(bisect.bisect_right(starts, start), len(partitions)) - 1
+        end = max(bisect.bisect_left(starts, stop), first + 1)
         join = sys.modules["dask"].delayed(_join)
         return join(partitions[first:end], start - starts[first], stop - starts[first])
 
