@@ -7,16 +7,18 @@ level of 0.5. Scores below chance are negative.
 """
 
 import warnings
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastmetrics._api.regression import explained
+from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.passes import measure_whole
 from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense, together
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._inputs.rows import widen
@@ -48,12 +50,20 @@ MULTILABEL_CLASSIFICATION = 3
 REGRESSION = 4
 
 _TASK_NAMES = {
-    **{name: task for task, name in enumerate((*types.TASKS, "regression"), 1)},
-    **{f"{name}.classification": task for task, name in enumerate(types.TASKS, 1)},
+    "binary": BINARY_CLASSIFICATION,
+    "multiclass": MULTICLASS_CLASSIFICATION,
+    "multilabel": MULTILABEL_CLASSIFICATION,
+    "regression": REGRESSION,
+    "binary.classification": BINARY_CLASSIFICATION,
+    "multiclass.classification": MULTICLASS_CLASSIFICATION,
+    "multilabel.classification": MULTILABEL_CLASSIFICATION,
 }
+_SIDE_NAMES = ("solution", "prediction")
+_THRESHOLD = 0.5
 
 
 def _parse_task(task: int | str) -> int:
+    """Return the constant for a task that is given as a constant or by name."""
     number = _TASK_NAMES.get(task) if isinstance(task, str) else task
     if not isinstance(number, int | np.integer) or number not in _TASK_NAMES.values():
         raise ValueError(
@@ -63,31 +73,45 @@ def _parse_task(task: int | str) -> int:
     return int(number)
 
 
-def _batch(solution: Data, prediction: Data, task: int | str) -> Batch:
+def _read_batch(solution: Data, prediction: Data, task: int | str) -> Batch:
+    """Read both sides as the challenge does.
+
+    Where the shape does not fit the task, each column is a label of its own, and is decided by the
+    threshold.
+    """
     task = _parse_task(task)
-    given = {"solution": solution, "prediction": prediction}
-    solution, prediction = together(given)
-    truth, scores = read_sides(solution, prediction, ("solution", "prediction"))
+    solution, prediction = together({"solution": solution, "prediction": prediction})
+    truth, scores = read_sides(solution, prediction, _SIDE_NAMES)
     if task == MULTICLASS_CLASSIFICATION and scores.columns > 1:
-        reading = types.MULTICLASS
+        read_as = types.MULTICLASS
     elif task == BINARY_CLASSIFICATION and truth.columns == 1:
-        reading = types.BINARY
+        read_as = types.BINARY
     else:
-        reading = types.MULTILABEL
-    return whole_batch(truth, scores, None, parse_options(task=reading, threshold=0.5))
+        read_as = types.MULTILABEL
+    return whole_batch(truth, scores, None, parse_options(task=read_as, threshold=_THRESHOLD))
 
 
 def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
-    return all_counts(measure_whole(_batch(solution, prediction, task), COUNTING))
+    """Return the counts of every column's outcomes."""
+    batch = _read_batch(solution, prediction, task)
+    return all_counts(measure_whole(batch, COUNTING))
 
 
 def _score(name: str, batch: Batch) -> float:
+    """Return the value of the catalog's metric `name`, and give its warning if it has one."""
     metric = lookup(name)
-    return metric.reported(measure_whole(batch, metric.plan), 0.0).value
+    state = measure_whole(batch, metric.plan)
+    return metric.reported(state, 0.0).value
+
+
+# Classification
 
 
 def f1_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """Normalized F1, averaged over columns. A label never true and never predicted scores 1.
+    """Return the mean F1 of the columns, normalized so that chance is 0 and perfect is 1.
+
+    A label that is never true and never predicted scores 1.
+    `task` is a constant such as `MULTILABEL_CLASSIFICATION`, or a name such as "multilabel".
 
     Examples
     --------
@@ -98,7 +122,9 @@ def f1_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIF
 
 
 def bac_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """Normalized balanced accuracy, averaged over columns.
+    """Return the columns' mean balanced accuracy, normalized so that chance is 0 and perfect is 1.
+
+    `task` is a constant such as `MULTILABEL_CLASSIFICATION`, or a name such as "multilabel".
 
     Examples
     --------
@@ -109,7 +135,10 @@ def bac_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
 
 
 def acc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """Normalized accuracy: of cells, or for the multiclass task of rows.
+    """Return the accuracy, normalized so that chance is 0 and perfect is 1.
+
+    It is the share of right cells, or for the multiclass task the share of right rows.
+    `task` is a constant such as `MULTILABEL_CLASSIFICATION`, or a name such as "multilabel".
 
     Examples
     --------
@@ -120,64 +149,125 @@ def acc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSI
 
 
 def auc_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """The mean of 2 AUC - 1. Truth may be -1/1. An undefined column gives NaN, and warns.
+    """Return the mean of 2 AUC - 1 over the columns, so that chance is 0 and perfect is 1.
+
+    The solution may hold -1 in place of 0. A column whose AUC is undefined gives NaN, and warns.
+    `task` is a constant such as `MULTILABEL_CLASSIFICATION`, or a name such as "multilabel".
 
     Examples
     --------
     >>> auc_metric([-1, 1, -1, 1], [0.1, 0.4, 0.6, 0.8])
     0.5
     """
-    batch = _batch(solution, prediction, task)
-    if batch.task != types.MULTICLASS or batch.truth.columns > 1:
+    batch = _read_batch(solution, prediction, task)
+    has_class_ids = batch.task == types.MULTICLASS and batch.truth.columns <= 1
+    if not has_class_ids:
         batch.truth = batch.truth.mapped(_minus_one_to_zero)
     return _score("auc_metric", batch)
 
 
 def _minus_one_to_zero(truth: Array) -> Array:
+    """Return `truth` with 0 in place of each -1."""
     truth = widen(truth)
     return truth if truth.dtype.kind in "bu" else np.where(truth == -1, 0, truth)
 
 
 def pac_metric(solution: Data, prediction: Data, task: int | str = BINARY_CLASSIFICATION) -> float:
-    """Normalized exp(-log loss). Scores are clipped into [0, 1], not refused.
+    """Return the probabilistic accuracy, exp(-log loss), normalized so that chance is 0.
+
+    A perfect prediction scores 1. Scores outside [0, 1] are clipped, and not refused.
+    `task` is a constant such as `MULTILABEL_CLASSIFICATION`, or a name such as "multilabel".
 
     Examples
     --------
     >>> round(pac_metric([0, 1], [0.25, 0.75]), 6)
     0.5
     """
-    return _score("pac_metric", _batch(solution, prediction, task))
+    return _score("pac_metric", _read_batch(solution, prediction, task))
 
 
-def _regression(solution: Data, prediction: Data, task: int | str) -> Batch:
-    _parse_task(task)
-    return _batch(solution, prediction, REGRESSION)
+# Regression
 
 
 def r2_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
-    """1 - mean squared error / variance, averaged over columns.
+    """Return the mean over columns of R², which is 1 - mean squared error / variance.
+
+    A constant column of the solution has no score, and warns. `task` is checked, but has no effect.
 
     Examples
     --------
     >>> r2_metric([1, 3], [1, 4])
     0.5
     """
-    return explained(_regression(solution, prediction, task), np.square)
+    _parse_task(task)
+    return _explained_share(_read_batch(solution, prediction, REGRESSION), np.square)
 
 
 def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
-    """1 - mean absolute error / mean absolute deviation from the mean, averaged over columns.
+    """Return the mean over columns of 1 - mean absolute error / mean absolute deviation.
+
+    The deviation is that of the solution from its mean. A constant column of the solution has no
+    score, and warns. `task` is checked, but has no effect.
 
     Examples
     --------
     >>> a_metric([1, 3], [1, 5])
     0.0
     """
-    return explained(_regression(solution, prediction, task), np.abs)
+    _parse_task(task)
+    return _explained_share(_read_batch(solution, prediction, REGRESSION), np.abs)
+
+
+def _explained_share(batch: Batch, size: Callable[[Array], Array]) -> float:
+    """Return the mean over columns of 1 - the size of the errors / the size of the deviations.
+
+    `size` is the square or the absolute value. One pass over the data finds each column's mean,
+    and a second sums the errors and the truth's deviations from that mean.
+    """
+    # Measured from its first row, a constant column has no spread at all, whatever the rounding.
+    first_truth, _ = next(_finite_blocks(batch))
+    origin = first_truth[:, :1]
+    total_offset = np.zeros_like(origin)
+    for truth, _ in _finite_blocks(batch):
+        total_offset += (truth - origin).sum(axis=1, keepdims=True)
+    mean_offset = total_offset / batch.truth.rows
+
+    errors = np.zeros(len(origin))
+    spread = np.zeros(len(origin))
+    for truth, predicted in _finite_blocks(batch):
+        errors += size(predicted - truth).sum(axis=1)
+        spread += size(truth - origin - mean_offset).sum(axis=1)
+
+    if not spread.all():
+        warnings.warn("A column of the solution is constant: its score is undefined.", stacklevel=3)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float((1 - errors / spread).mean())
+
+
+def _finite_blocks(batch: Batch) -> Iterator[Array]:
+    """Yield the rows a block at a time, as float64 `[side, column, row]`, and refuse NaN and ±inf.
+
+    Rows are the last axis because NumPy sums that one pairwise, which loses less to rounding.
+    """
+    for block in blocks_here(batch):
+        for run in block.runs():
+            truth = widen(dense(run.truth))
+            predicted = widen(dense(run.scores))
+            sides = np.array([truth.T, predicted.T], np.float64)
+            if not np.isfinite(sides).all():
+                row, column, side = np.argwhere(~np.isfinite(sides.T))[0]
+                raise ValueError(
+                    f"{_SIDE_NAMES[side]} has {sides[side, column, row]} at row "
+                    f"{run.first_row + row}, column {column}. Replace it, as sanitize_array does."
+                )
+            yield sides
+
+
+# The challenge's helper functions
 
 
 def acc_stat(solution: Data, prediction: Data) -> tuple[Array, Array, Array, Array]:
-    """`(tn, fp, tp, fn)` of each column as floats, for predictions that are already 0 or 1.
+    """Return each column's `(tn, fp, tp, fn)` as floats, for predictions that are 0 or 1.
 
     Examples
     --------
@@ -191,27 +281,41 @@ def acc_stat(solution: Data, prediction: Data) -> tuple[Array, Array, Array, Arr
 
 
 def binarize_predictions(array: Data, task: int | str = BINARY_CLASSIFICATION) -> Array:
-    """The 0/1 decisions that the metrics make, as a float64 array of the same shape.
+    """Return the 0/1 decisions that ChaLearn's metrics make, as float64 in the shape of `array`.
+
+    The multiclass task with several columns chooses the first of each row's highest scores. Any
+    other chooses every score of at least 0.5.
 
     Examples
     --------
     >>> binarize_predictions([[0.2, 0.4, 0.4]], MULTICLASS_CLASSIFICATION).tolist()
     [[0.0, 1.0, 0.0]]
     """
-    task, scores = _parse_task(task), as_dense(array, "array")
-    if (nan := np.isnan(scores)).any():
-        row, column = (*np.unravel_index(nan.argmax(), nan.shape), 0, 0)[:2]
-        raise ValueError(
-            f"array has NaN at row {row}, column {column}. Replace it, as sanitize_array does."
-        )
+    task = _parse_task(task)
+    scores = as_dense(array, "array")
+    _refuse_nan(scores)
     if task == MULTICLASS_CLASSIFICATION and scores.ndim == 2 and scores.shape[1] > 1:
         decisions = np.arange(scores.shape[1]) == scores.argmax(axis=1, keepdims=True)
     else:
-        decisions = scores >= 0.5
+        decisions = scores >= _THRESHOLD
     return np.array(decisions, np.float64)
 
 
+def _refuse_nan(scores: Array) -> None:
+    """Raise an error that says where the first NaN in `scores` is, if there is one."""
+    is_nan = np.isnan(scores)
+    if not is_nan.any():
+        return
+    position = np.argwhere(np.atleast_1d(is_nan))[0]
+    row = position[0]
+    column = position[1] if len(position) > 1 else 0
+    raise ValueError(
+        f"array has NaN at row {row}, column {column}. Replace it, as sanitize_array does."
+    )
+
+
 def _finite_extremes(values: Array, argument: str) -> tuple[float, float]:
+    """Return the least and the greatest finite value. `argument` names `values` in an error."""
     finite = values[np.isfinite(values)]
     if finite.size == 0:
         raise ValueError(f"{argument} has no finite value to take a range from.")
@@ -219,9 +323,10 @@ def _finite_extremes(values: Array, argument: str) -> tuple[float, float]:
 
 
 def normalize_array(solution: Data, prediction: Data) -> tuple[Array, Array]:
-    """Copies in which the solution is 0 or 1, and predictions are scaled by its range into [0, 1].
+    """Return a copy of the solution as 0 and 1, and a copy of the prediction within [0, 1].
 
-    NaN stays NaN on both sides. A constant solution changes nothing, and warns.
+    The solution is split at the middle of its range. The prediction is scaled by that range, and
+    clipped. NaN stays NaN on both sides. A constant solution changes nothing, and warns.
 
     Examples
     --------
@@ -234,12 +339,13 @@ def normalize_array(solution: Data, prediction: Data) -> tuple[Array, Array]:
     if low == high:
         warnings.warn("The solution is constant, so nothing is normalized.", stacklevel=2)
         return truth, scores
-    truth = np.where(np.isnan(truth), np.nan, truth >= low / 2 + high / 2)
+    midpoint = low / 2 + high / 2  # their sum could overflow
+    truth = np.where(np.isnan(truth), np.nan, truth >= midpoint)
     return truth, np.clip((scores - low) / (high - low), 0, 1)
 
 
 def sanitize_array(array: Data) -> Array:
-    """A float64 copy with ±inf replaced by the finite extremes, and NaN by their midpoint.
+    """Return a float64 copy with ±inf replaced by the finite extremes, and NaN by their midpoint.
 
     Examples
     --------
@@ -248,4 +354,5 @@ def sanitize_array(array: Data) -> Array:
     """
     values = as_dense(array, "array").astype(np.float64)
     low, high = _finite_extremes(values, "array")
-    return np.nan_to_num(values, copy=False, nan=low / 2 + high / 2, posinf=high, neginf=low)
+    midpoint = low / 2 + high / 2  # their sum could overflow
+    return np.nan_to_num(values, copy=False, nan=midpoint, posinf=high, neginf=low)

@@ -1,4 +1,7 @@
-"""A callback for Keras 3, on any back end. It needs the `keras` extra."""
+"""A callback for Keras 3, on any back end. It needs the `keras` extra.
+
+It is a callback, and not a Keras metric, because those must run inside the compiled graph.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +13,7 @@ from fastmetrics._api.evaluator import Evaluator
 from fastmetrics._families.catalog import MetricNames
 from fastmetrics._inputs.options import OptionValues, whole_number
 from fastmetrics._support.errors import require
+from fastmetrics._support.types import Data
 
 __all__ = ["MetricsCallback"]
 
@@ -18,20 +22,21 @@ _Callback: Any = keras.callbacks.Callback
 
 
 class MetricsCallback(_Callback):  # type: ignore[misc]
-    """After each epoch, scores the model on `validation_data` and adds the values to the logs.
+    """Score the model on `validation_data` after each epoch, and add the values to the logs.
 
-    List it before the callbacks that watch those values. Its `evaluator` holds the last epoch's.
+    List this before the callbacks that watch those values. The attribute `evaluator` holds the
+    state of the last epoch.
 
     Parameters
     ----------
     validation_data
-        A tuple `(x, y)` or `(x, y, sample_weight)`, or a data set of such batches.
+        This is a tuple `(x, y)` or `(x, y, sample_weight)`, or a data set of such batches.
     prefix
-        Goes before each key.
+        This text goes before each key in the logs.
     batch_size
-        For a tuple.
+        A tuple is predicted this many rows at a time.
     metrics, zero_division, **options
-        As in `evaluate`.
+        These mean what they do in `fastmetrics.evaluate`.
 
     Examples
     --------
@@ -61,13 +66,15 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
                 "(x, y), or a data set that can be read again."
             )
         self.evaluator = Evaluator(metrics, zero_division=zero_division, **options)
-        self._data, self._prefix = validation_data, prefix
+        self._data = validation_data
+        self._prefix = prefix
         self._batch_size = whole_number("batch_size", batch_size, lowest=1) or 1
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
-        """Keras calls this."""
+        """Score the model, and add the values to `logs`. Keras calls this after each epoch."""
         self.evaluator.reset()
-        for inputs, truth, weights in map(keras.utils.unpack_x_y_sample_weight, self._batches()):
+        for batch in self._batches():
+            inputs, truth, weights = keras.utils.unpack_x_y_sample_weight(batch)
             scores = self.model.predict_on_batch(inputs)
             if truth is None or not isinstance(scores, np.ndarray):
                 raise ValueError(
@@ -75,27 +82,36 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
                 )
             self.evaluator.update(truth, scores, weights)
         if logs is not None:
-            logs |= {self._prefix + key: value for key, value in self.evaluator.result().items()}
+            for key, value in self.evaluator.result().items():
+                logs[self._prefix + key] = value
 
     def _batches(self) -> Iterator[Any]:
+        """Return an iterator over the batches of the validation data."""
         data = self._data
-        if isinstance(data, keras.utils.PyDataset):  # which may not say where it ends
-            return map(data.__getitem__, range(data.num_batches))
-        is_whole = isinstance(data, tuple) or (
-            isinstance(data, list) and hasattr(data[-1], "shape")
-        )
-        if not is_whole:
-            return iter(data)
-        rows = {side.shape[0] for side in keras.tree.flatten(data) if hasattr(side, "shape")}
-        if len(rows) != 1:
-            raise ValueError(
-                f"validation_data must be arrays of one length; got the lengths {sorted(rows)}."
-            )
-        return (
-            keras.tree.map_structure(partial(_rows, slice(start, start + self._batch_size)), data)
-            for start in range(0, rows.pop(), self._batch_size)
-        )
+        if isinstance(data, keras.utils.PyDataset):  # iterating over one may never end
+            return (data[index] for index in range(data.num_batches))
+        is_list_of_arrays = isinstance(data, list) and hasattr(data[-1], "shape")
+        if isinstance(data, tuple) or is_list_of_arrays:
+            return _split_into_batches(data, self._batch_size)
+        return iter(data)
 
 
-def _rows(rows: slice, side: Any) -> Any:
-    return None if side is None else getattr(side, "iloc", side)[rows]
+def _split_into_batches(data: Any, batch_size: int) -> Iterator[Any]:
+    """Yield `batch_size` rows at a time of a nested structure of arrays, in that same structure."""
+    lengths = {array.shape[0] for array in keras.tree.flatten(data) if hasattr(array, "shape")}
+    if len(lengths) != 1:
+        raise ValueError(
+            f"validation_data must be arrays of one length; got the lengths {sorted(lengths)}."
+        )
+    for start in range(0, lengths.pop(), batch_size):
+        rows = slice(start, start + batch_size)
+        yield keras.tree.map_structure(partial(_take_rows, rows), data)
+
+
+def _take_rows(rows: slice, array: Data) -> Data:
+    """Return some rows, by position, of an array or a frame. Absent weights stay None."""
+    if array is None:
+        return None
+    if hasattr(array, "iloc"):
+        return array.iloc[rows]
+    return array[rows]

@@ -1,4 +1,7 @@
-"""A `torchmetrics.Metric`, for Lightning and `MetricCollection`. It needs the `torch` extra."""
+"""A `torchmetrics.Metric`, for Lightning and `MetricCollection`. It needs the `torch` extra.
+
+The metric is a thin shell around an `Evaluator`, which holds the state and gathers it across ranks.
+"""
 
 import io
 from typing import Any, Unpack
@@ -12,29 +15,30 @@ from fastmetrics._engine.device import has_float64
 from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
 from fastmetrics._inputs.options import OptionValues, check_alike
 from fastmetrics._support.errors import require
-from fastmetrics._support.types import BINARY, Data
+from fastmetrics._support.types import BINARY, Data, Tensor
 
 __all__ = ["Metrics"]
 
 torch = require("torch", "fastmetrics.torch")
 _Metric: Any = require("torchmetrics", "fastmetrics.torch").Metric
-_STATE = "evaluator"
+_STATE_KEY = "evaluator"  # in a `state_dict`
 
 
 class Metrics(_Metric):  # type: ignore[misc]
-    """Any number of metrics as one `torchmetrics.Metric`, whose `evaluator` holds what it has seen.
+    """Compute any number of metrics as one `torchmetrics.Metric`.
 
-    `compute` gives a dict of tensors, or for one name that is not in a list one tensor. As with any
-    such metric, it covers all ranks, and is in a `state_dict` only after `persistent(True)`.
+    `compute` returns a dict of tensors, or a single tensor if `metrics` is one name outside a list.
+    As with any such metric, the result covers all ranks, and the state is in a `state_dict` only
+    after `persistent(True)`. The attribute `evaluator` holds what the metric has seen.
 
     Parameters
     ----------
     metrics, zero_division, **options
-        As in `evaluate`.
+        These mean what they do in `fastmetrics.evaluate`.
     prefix
-        Goes before each key.
+        This text goes before each key of the result.
     sync_on_compute, process_group
-        As in `torchmetrics.Metric`.
+        These mean what they do in `torchmetrics.Metric`.
 
     Examples
     --------
@@ -64,26 +68,28 @@ class Metrics(_Metric):  # type: ignore[misc]
             sync_on_compute=sync_on_compute, process_group=process_group, compute_with_cache=False
         )
         self.evaluator = Evaluator(metrics, zero_division=zero_division, **options)
-        self._key_prefix, self._is_persistent, self._batches = prefix, False, [0]
+        self._key_prefix = prefix
+        self._is_persistent = False
+        self._batches = [0]  # a count, in a list because setting a module's attribute is slow
         self._is_single = isinstance(metrics, str)
         if self._is_single:
-            with_values(parse_metrics(metrics), BINARY)
+            with_values(parse_metrics(metrics), BINARY)  # refuses a name that has no value
 
     def update(
         self, preds: Data, target: Data, sample_weight: Data = None, exclude: Data = None
     ) -> None:
-        """Add a batch. The scores come first, as in torchmetrics.
+        """Add a batch. The scores `preds` come before the truth `target`, as in torchmetrics.
 
         Examples
         --------
         >>> from fastmetrics.torch import Metrics
         >>> Metrics("f1").update([0.9, 0.2], [1, 0])
         """
-        self._batches[0] += 1  # in a list, since setting a module's attribute is slow
+        self._batches[0] += 1
         self.evaluator.update(target, preds, sample_weight, exclude=exclude)
 
     def forward(self, *arguments: Data, **keywords: Data) -> Any:
-        """Add a batch, and give the values of that batch alone.
+        """Add a batch as `update` does, and return the values of that batch alone.
 
         Examples
         --------
@@ -91,16 +97,15 @@ class Metrics(_Metric):  # type: ignore[misc]
         >>> Metrics("accuracy")([0.9, 0.8], [1, 0]).item()
         0.5
         """
-        before = self.evaluator._last
+        previous = self.evaluator._last
         self.update(*arguments, **keywords)
-        last = self.evaluator._last
-        self._forward_cache = self._tensors(
-            self.evaluator._report(None if last is before else last)
-        )
+        latest = self.evaluator._last
+        state = None if latest is previous else latest  # an empty batch leaves no state
+        self._forward_cache = self._as_tensors(self.evaluator._report(state))
         return self._forward_cache
 
     def compute(self) -> Any:
-        """The values since `reset`.
+        """Return the values of all the batches since the last `reset`.
 
         Examples
         --------
@@ -115,8 +120,11 @@ class Metrics(_Metric):  # type: ignore[misc]
                 "This Metrics has missed batches, as it would after another in a compute group. "
                 "Give it a group of its own."
             )
-        sync = self._is_synced and (self.process_group or True)
-        return self._tensors(self.evaluator.result(sync=sync))
+        # torchmetrics sets `_is_synced` around this call if the result must cover all ranks.
+        sync = False
+        if self._is_synced:
+            sync = self.process_group or True
+        return self._as_tensors(self.evaluator.result(sync=sync))
 
     def reset(self) -> None:
         """Forget every batch.
@@ -131,7 +139,7 @@ class Metrics(_Metric):  # type: ignore[misc]
         self._batches[0] = 0
 
     def merge_state(self, incoming_state: "Metrics") -> None:
-        """Add in the batches of another with the same metrics and options.
+        """Add in the batches of another `Metrics` that has the same metrics and options.
 
         Examples
         --------
@@ -139,10 +147,10 @@ class Metrics(_Metric):  # type: ignore[misc]
         >>> Metrics("f1").merge_state(Metrics("f1"))
         """
         self.evaluator.merge(incoming_state.evaluator)
-        self._update_count = self._batches[0] = self.update_count + incoming_state.update_count
+        self._set_batch_count(self.update_count + incoming_state.update_count)
 
     def persistent(self, mode: bool = False) -> None:
-        """Whether `state_dict` holds the batches so far, as the bytes of an `Evaluator.save`.
+        """Set whether `state_dict` holds the batches so far, as the bytes of `Evaluator.save`.
 
         Examples
         --------
@@ -157,26 +165,44 @@ class Metrics(_Metric):  # type: ignore[misc]
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        if self._is_persistent:
-            np.savez(file := io.BytesIO(), **self.evaluator._arrays())
-            destination[prefix + _STATE] = torch.frombuffer(
-                file.getbuffer(), dtype=torch.uint8
-            ).clone()
+        """Store the evaluator's checkpoint as a tensor of bytes, if the metric is persistent."""
+        if not self._is_persistent:
+            return
+        file = io.BytesIO()
+        np.savez(file, **self.evaluator._arrays())
+        stored = torch.frombuffer(file.getbuffer(), dtype=torch.uint8)
+        destination[prefix + _STATE_KEY] = stored.clone()
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        if (stored := state_dict.pop(prefix + _STATE, None)) is not None:
-            loaded = Evaluator.__new__(Evaluator)
-            with checkpoint.opened(io.BytesIO(stored.numpy(force=True)), prefix + _STATE) as arrays:
-                loaded._restore(arrays, self.evaluator._formulas)
-            check_alike(self.evaluator._settings(), loaded._settings())
+        """Replace the batches so far by those in `state_dict`, if it has a checkpoint."""
+        key = prefix + _STATE_KEY
+        stored = state_dict.pop(key, None)
+        if stored is not None:
+            loaded = self._read_checkpoint(stored, key)
             self.reset()
             self.evaluator.merge(loaded)
-            self._update_count = self._batches[0] = int(loaded._sum() is not None)
+            has_rows = loaded._sum() is not None
+            self._set_batch_count(1 if has_rows else 0)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
-    def _tensors(self, report: Report) -> Any:
+    def _read_checkpoint(self, stored: Tensor, key: str) -> Evaluator:
+        """Return the evaluator whose bytes were stored under `key`. Its settings must be ours."""
+        file = io.BytesIO(stored.numpy(force=True))
+        loaded = Evaluator.__new__(Evaluator)
+        with checkpoint.opened(file, key) as arrays:
+            loaded._restore(arrays, self.evaluator._formulas)
+        check_alike(self.evaluator._settings(), loaded._settings())
+        return loaded
+
+    def _set_batch_count(self, batches: int) -> None:
+        """Set torchmetrics' count of batches and our own, which `compute` expects to be equal."""
+        self._update_count = batches
+        self._batches[0] = batches
+
+    def _as_tensors(self, report: Report) -> Any:
+        """Return a report's values on the metric's device, in the form that `compute` gives."""
         dtype = torch.float64 if has_float64(self.device) else torch.float32
-        values = torch.tensor([*report.values()], dtype=dtype, device=self.device)
+        values = torch.tensor(list(report.values()), dtype=dtype, device=self.device)
         if self._is_single:
             return values[0]
         return {self._key_prefix + key: value for key, value in zip(report, values, strict=True)}

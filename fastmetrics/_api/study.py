@@ -50,8 +50,8 @@ from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
 from fastmetrics._inputs.settling import read_sides, whole_batch
-from fastmetrics._plots.standings import Standing as Standing
-from fastmetrics._plots.standings import plot_standings
+from fastmetrics._plots.panels import Standing as Standing
+from fastmetrics._plots.panels import plot_standings
 from fastmetrics._support.errors import InputError, option, warn
 from fastmetrics._support.output import with_bar
 from fastmetrics._support.types import BINARY, Array, Data, Task

@@ -1,1 +1,1 @@
-"""One self-contained HTML page."""
+"""This package turns results into one self-contained HTML page."""

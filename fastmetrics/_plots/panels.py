@@ -1,7 +1,12 @@
-"""Each function draws on one pair of axes, and stays legible for any number of labels."""
+"""How each panel is drawn: those of a report, and the standings of several models.
+
+A report's panel is drawn on one pair of matplotlib's axes, which comes last among its arguments so
+that the others can be bound first. Each stays legible for any number of labels, by naming only a
+few. Nothing here imports matplotlib, which is optional.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,134 +16,338 @@ from fastmetrics._support.arrays import divide
 from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array
 
-_NAMED, _MOST_DOTS = 8, 5000
-_UNIT = (-0.03, 1.03)
-BLUE, RED, GREY = "#2a6fb0", "#c8402f", "#8a8a8a"
+# These are matplotlib's classes.
+Axes: TypeAlias = Any
+Figure: TypeAlias = Any
+
+BLUE = "#2a6fb0"
+RED = "#c8402f"
+GREY = "#8a8a8a"
+_GRID_GREY = "#e8e8e8"
+_BAR_GREY = "#d9d9d9"
+
+_UNIT_LIMITS = (-0.03, 1.03)  # of an axis from 0 to 1
+_MOST_NAMED = 8  # labels in one panel
+
+# Values against support
+_MOST_DOTS = 5000  # more labels are drawn as a density
+_FEWEST_FOR_TREND = 100  # labels
+_TREND_POINTS = 12
+_WIDEST_LINEAR_RATIO = 20  # of the greatest support to the least
+_NAME_WIDTH = 0.3  # the room that a name needs, as a share of the range of support
+_NAME_HEIGHT = 0.04
+
+# The confusion matrix
+_MOST_ROOMY_CLASSES = 10  # with more, the type is smaller and the cells show percentages
+_COUNT_LIMIT = 100_000  # a count from here on is too long for a cell
+_MOST_LEVEL_CHARACTERS = 45  # in the names under the matrix; more are slanted
+_DARK_SHARE = 0.35  # a cell with a greater share needs white text
+
+_LONGEST_MODEL_NAME = 50
 
 
 def as_text(name: str, longest: int = 24) -> str:
-    """Short, and never typeset as mathematics."""
+    """Return a user's name for display: shortened in the middle, and never set as mathematics."""
     name = printable(name)
     if len(name) > longest:
         name = name[: longest // 2 - 1] + "…" + name[-longest // 2 :]
     return name.replace("$", r"\$")
 
 
-def tidy(axes: Any, title: str, across: str, up: str) -> None:
+def tidy(axes: Axes, title: str, across: str, up: str) -> None:
+    """Give `axes` a title, the captions of both axes, and the style that the panels share."""
     axes.set(title=title, xlabel=across, ylabel=up, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e8e8e8")
+    axes.grid(color=_GRID_GREY)
+
+
+def _draw_diagonal(axes: Axes) -> None:
+    """Draw the dotted line y = x across the unit square."""
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
+
+
+# Values against support
 
 
 def support(
-    family: str, values: Array, support: Array, name_of: Callable[[int], str], axes: Any
+    family: str, values: Array, support: Array, name_of: Callable[[int], str], axes: Axes
 ) -> None:
+    """Plot each label's value of the metric `family` against its support.
+
+    Many labels get a line that shows the trend. Of a few, the worst are named by `name_of`.
+    """
     labels = np.flatnonzero((support > 0) & ~np.isnan(values))
-    sizes, shown = support[labels].astype(np.float64), values[labels]
-    hidden = f" ({len(values) - len(labels):,} more have none)" * (len(labels) < len(values))
-    tidy(axes, f"{family} of {len(labels):,} labels", "support: true rows" + hidden, family)
+    caption = "support: true rows"
+    if len(labels) < len(values):
+        caption += f" ({len(values) - len(labels):,} more have none)"
+    tidy(axes, f"{family} of {len(labels):,} labels", caption, family)
     axes.set_ylim(-0.05, 1.08)
-    if not len(labels):
+    if len(labels) == 0:
         return
-    if wide := sizes.max() > 20 * sizes.min():
+
+    sizes = support[labels].astype(np.float64)
+    shown = values[labels]
+    is_logarithmic = sizes.max() > _WIDEST_LINEAR_RATIO * sizes.min()
+    if is_logarithmic:
         axes.set_xscale("log")
-    if len(labels) > _MOST_DOTS:
-        scale = "log" if wide else "linear"
-        axes.hexbin(sizes, shown, gridsize=40, xscale=scale, bins="log", cmap="Blues", mincnt=1)
-    else:
-        area = float(np.clip(2000 / len(labels), 6, 45))
-        axes.scatter(sizes, shown, area, BLUE, alpha=1 if len(labels) < 100 else 0.35, linewidths=0)
-    if len(labels) >= 100:
-        groups = np.array_split(np.argsort(sizes, kind="stable"), 12)
-        trend = [np.median(sizes[group]) for group in groups], [shown[g].mean() for g in groups]
-        axes.plot(*trend, color=RED, label="mean of labels with like support")
-        axes.legend(loc="best", fontsize="small")
+    _draw_dots(axes, sizes, shown)
+    if len(labels) >= _FEWEST_FOR_TREND:
+        _draw_trend(axes, sizes, shown)
         return
+
     axes.margins(x=0.15)
-    across = np.log(sizes) if wide else sizes
-    across = (across - across.min()) / (np.ptp(across) or 1)
-    taken: list[int] = []
-    for at in np.argsort(shown, kind="stable").tolist():  # worst first, and none over another
-        apart = all(
-            abs(across[at] - across[o]) > 0.3 or abs(shown[at] - shown[o]) > 0.04 for o in taken
+    across = np.log(sizes) if is_logarithmic else sizes
+    for dot in _choose_named_dots(across, shown):
+        axes.annotate(
+            as_text(name_of(labels[dot])),
+            (sizes[dot], shown[dot]),
+            xytext=(0, 5),
+            textcoords="offset points",
+            ha="center",
+            fontsize="small",
         )
-        if apart and len(taken) < _NAMED:
-            taken.append(at)
-            place = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(
-                as_text(name_of(labels[at])), (sizes[at], shown[at]), fontsize="small", **place
-            )
 
 
-def curves(
-    kind: str, outlines: Outlines, areas: Array, name_of: Callable[[int], str], axes: Any
-) -> None:
-    if is_roc := kind == "roc":
-        tidy(axes, "ROC", "false positive rate", "true positive rate")
-        axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    else:
-        tidy(axes, "Precision and recall", "recall", "precision")
-    axes.set(xlim=_UNIT, ylim=_UNIT)
-    lines = sorted(outlines, key=areas.__getitem__, reverse=True)
-    few = len(lines) <= _NAMED
-    colours = {lines[-1]: RED, lines[len(lines) // 2]: "black", lines[0]: BLUE}
-    if few:
-        colours = {line: f"C{number}" for number, line in enumerate(sorted(lines))}
-    handles, texts = [], []
-    for line in lines:
-        fp, tp = outlines[line]
-        if is_roc:
-            points = np.append(0, fp / fp[-1]), np.append(0, tp / tp[-1])
-        else:
-            rises = np.diff(tp, prepend=0) > 0
-            precision = tp[rises] / (tp + fp)[rises]
-            points = np.append(0, tp[rises] / tp[-1]), np.append(precision[0], precision)
-        faint = {"color": GREY, "alpha": 0.3, "linewidth": 0.7, "zorder": 1}
-        style = {"color": colours[line]} if line in colours else faint
-        (drawn,) = axes.plot(*points, drawstyle="default" if is_roc else "steps-pre", **style)
-        if line in colours:
-            handles.append(drawn)
-            texts.append(f"{as_text(name_of(line))}  {areas[line]:.3f}")
-    title = "AUC" if is_roc else "average precision"
-    if not few:
-        title += f", {len(lines)} of {len(areas):,} labels" * (len(lines) < len(areas))
-    place = "lower right" if is_roc else "best"
-    axes.legend(handles, texts, title=title, loc=place, fontsize="small", title_fontsize="small")
+def _draw_dots(axes: Axes, sizes: Array, values: Array) -> None:
+    """Draw a dot for each label, smaller and fainter the more there are, or else their density."""
+    if len(sizes) > _MOST_DOTS:
+        scale = axes.get_xscale()
+        axes.hexbin(sizes, values, gridsize=40, xscale=scale, bins="log", cmap="Blues", mincnt=1)
+        return
+    area = float(np.clip(2000 / len(sizes), 6, 45))
+    opacity = 1 if len(sizes) < _FEWEST_FOR_TREND else 0.35
+    axes.scatter(sizes, values, s=area, c=BLUE, alpha=opacity, linewidths=0)
 
 
-def calibration(table: Array, of_top_score: bool, axes: Any) -> None:
-    true, stated, _, weight = table[:, table[3] > 0]
-    across = "top probability" if of_top_score else "probability"
-    tidy(
-        axes,
-        f"Calibration (ece {ece(table).value:.3f})",
-        across,
-        "share that is right" if of_top_score else "share that is true",
-    )
-    axes.set(xlim=_UNIT, ylim=_UNIT)
-    bins = table.shape[1]
-    centres, shares = (np.arange(bins) + 0.5) / bins, table[3] / table[3].sum()
-    axes.bar(centres, shares, 0.94 / bins, color="#d9d9d9", label="share of all scores")
-    axes.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    axes.plot(stated / weight, true / weight, "o-", color=BLUE, markersize=4, label="observed")
+def _draw_trend(axes: Axes, sizes: Array, values: Array) -> None:
+    """Split the labels by support into equal parts, and draw a line through their mean values."""
+    parts = np.array_split(np.argsort(sizes, kind="stable"), _TREND_POINTS)
+    median_sizes = [np.median(sizes[part]) for part in parts]
+    mean_values = [values[part].mean() for part in parts]
+    axes.plot(median_sizes, mean_values, color=RED, label="mean of labels with like support")
     axes.legend(loc="best", fontsize="small")
 
 
-def confusion(table: Array, names: Sequence[str], classes: int, axes: Any) -> None:
+def _choose_named_dots(across: Array, values: Array) -> list[int]:
+    """Return the dots to name: the worst first, skipping any whose name would cover another."""
+    across = (across - across.min()) / (np.ptp(across) or 1)
+    named: list[int] = []
+    for dot in np.argsort(values, kind="stable").tolist():
+        is_beside = np.abs(across[named] - across[dot]) > _NAME_WIDTH
+        is_above = np.abs(values[named] - values[dot]) > _NAME_HEIGHT
+        if (is_beside | is_above).all():
+            named.append(dot)
+        if len(named) == _MOST_NAMED:
+            break
+    return named
+
+
+# Curves
+
+
+def curves(
+    kind: str, outlines: Outlines, areas: Array, name_of: Callable[[int], str], axes: Axes
+) -> None:
+    """Draw the ROC curves, if `kind` is "roc", or else the precision-recall curves.
+
+    `outlines` has the curves of some series, and `areas` the area under the curve of every series.
+    Only the curves that get a colour are in the legend.
+    """
+    is_roc = kind == "roc"
+    if is_roc:
+        tidy(axes, "ROC", "false positive rate", "true positive rate")
+        _draw_diagonal(axes)
+    else:
+        tidy(axes, "Precision and recall", "recall", "precision")
+    axes.set(xlim=_UNIT_LIMITS, ylim=_UNIT_LIMITS)
+
+    best_first = sorted(outlines, key=lambda series: areas[series], reverse=True)
+    colours = _choose_colours(best_first)
+    draw = _draw_roc if is_roc else _draw_precision_recall
+    lines = []
+    texts = []
+    for series in best_first:
+        if series in colours:
+            lines.append(draw(axes, outlines[series], color=colours[series]))
+            texts.append(f"{as_text(name_of(series))}  {areas[series]:.3f}")
+        else:
+            draw(axes, outlines[series], color=GREY, alpha=0.3, linewidth=0.7, zorder=1)
+
+    title = "AUC" if is_roc else "average precision"
+    if _MOST_NAMED < len(outlines) < len(areas):
+        title += f", {len(outlines)} of {len(areas):,} labels"
+    location = "lower right" if is_roc else "best"
+    axes.legend(lines, texts, title=title, loc=location, fontsize="small", title_fontsize="small")
+
+
+def _choose_colours(best_first: list[int]) -> dict[int, str]:
+    """Return a colour for each of a few series, or for the worst, median and best of many."""
+    if len(best_first) <= _MOST_NAMED:
+        return {series: f"C{number}" for number, series in enumerate(sorted(best_first))}
+    median = best_first[len(best_first) // 2]
+    return {best_first[-1]: RED, median: "black", best_first[0]: BLUE}
+
+
+def _draw_roc(axes: Axes, outline: Array, **style: Any) -> Any:
+    """Draw one ROC curve from the origin, and return its line."""
+    fp, tp = outline
+    false_positive_rates = np.append(0, fp / fp[-1])
+    true_positive_rates = np.append(0, tp / tp[-1])
+    (line,) = axes.plot(false_positive_rates, true_positive_rates, drawstyle="default", **style)
+    return line
+
+
+def _draw_precision_recall(axes: Axes, outline: Array, **style: Any) -> Any:
+    """Draw one curve as steps, whose area is the average precision, and return its line."""
+    fp, tp = outline
+    rises = np.diff(tp, prepend=0) > 0
+    precision = tp[rises] / (tp + fp)[rises]
+    recall = tp[rises] / tp[-1]
+
+    # The first step reaches back to a recall of 0.
+    precision = np.append(precision[0], precision)
+    recall = np.append(0, recall)
+    (line,) = axes.plot(recall, precision, drawstyle="steps-pre", **style)
+    return line
+
+
+# Calibration
+
+
+def calibration(table: Array, of_top_score: bool, axes: Axes) -> None:
+    """Plot the observed share against the stated probability, over a histogram of the scores.
+
+    `table` is the calibration total, with a column for each bin. `of_top_score` says that it holds
+    only each row's highest probability.
+    """
+    true, stated, _, weight = table
+    title = f"Calibration (ece {ece(table).value:.3f})"
+    if of_top_score:
+        tidy(axes, title, "top probability", "share that is right")
+    else:
+        tidy(axes, title, "probability", "share that is true")
+    axes.set(xlim=_UNIT_LIMITS, ylim=_UNIT_LIMITS)
+
+    bins = len(weight)
+    centres = (np.arange(bins) + 0.5) / bins
+    shares = weight / weight.sum()
+    axes.bar(centres, shares, width=0.94 / bins, color=_BAR_GREY, label="share of all scores")
+    _draw_diagonal(axes)
+
+    filled = weight > 0
+    mean_stated = stated[filled] / weight[filled]
+    observed = true[filled] / weight[filled]
+    axes.plot(mean_stated, observed, "o-", color=BLUE, markersize=4, label="observed")
+    axes.legend(loc="best", fontsize="small")
+
+
+# The confusion matrix
+
+
+def confusion(table: Array, names: Sequence[str], classes: int, axes: Axes) -> None:
+    """Draw the matrix `table[true, predicted]`, shaded by each cell's share of its true class.
+
+    If there are more `classes` than `names`, the last row and column stand for all the others.
+    """
     shares = np.nan_to_num(divide(table, table.sum(axis=1, keepdims=True)))
-    which = f": the {len(names) - 1} of {classes:,} with most errors" * (classes > len(names))
-    counts_fit = len(names) <= 10 and table.max() < 1e5 and not (table % 1).any()
-    written = table if counts_fit else np.round(100 * shares)
-    across = "predicted" if counts_fit else "predicted, in % of the true class"
-    axes.set(title="Confusion" + which, xlabel=across, ylabel="true")
+    is_roomy = len(names) <= _MOST_ROOMY_CLASSES
+    title = "Confusion"
+    if classes > len(names):
+        title += f": the {len(names) - 1} of {classes:,} with most errors"
+
+    are_whole = not (table % 1).any()
+    if is_roomy and are_whole and table.max() < _COUNT_LIMIT:
+        written = table
+        caption = "predicted"
+    else:
+        written = np.round(100 * shares)
+        caption = "predicted, in % of the true class"
+    axes.set(title=title, xlabel=caption, ylabel="true")
+
     # The square root brings out the small shares, which are the errors.
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    texts, size = list(map(as_text, names)), "small" if len(names) <= 10 else "x-small"
-    turned = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
-    crowded = len(texts) * max(map(len, texts)) > 45
-    axes.set_xticks(range(len(texts)), texts, fontsize=size, **(turned if crowded else {}))
-    axes.set_yticks(range(len(texts)), texts, fontsize=size)
-    style = {"ha": "center", "va": "center", "fontsize": "small" if len(names) <= 10 else 5.5}
-    for cell in zip(*np.nonzero(written), strict=True):
-        colour = "white" if shares[cell] > 0.35 else "black"
-        axes.text(*cell[::-1], f"{written[cell]:,.0f}", color=colour, **style)
+    _name_classes(axes, names, fontsize="small" if is_roomy else "x-small")
+    for row, column in np.argwhere(written):
+        axes.text(
+            column,
+            row,
+            f"{written[row, column]:,.0f}",
+            color="white" if shares[row, column] > _DARK_SHARE else "black",
+            ha="center",
+            va="center",
+            fontsize="small" if is_roomy else 5.5,
+        )
+
+
+def _name_classes(axes: Axes, names: Sequence[str], *, fontsize: str) -> None:
+    """Write the names along both axes of a matrix, slanted below it if they would collide."""
+    texts = [as_text(name) for name in names]
+    ticks = range(len(texts))
+    slant: dict[str, Any] = {}
+    if len(texts) * max(map(len, texts)) > _MOST_LEVEL_CHARACTERS:
+        slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(ticks, texts, fontsize=fontsize, **slant)
+    axes.set_yticks(ticks, texts, fontsize=fontsize)
+
+
+# The standings of several models
+
+
+class Standing(NamedTuple):
+    """One model's value of a metric, and its difference from the best model's, with intervals."""
+
+    model: str
+    rank: int
+    value: float
+    low: float
+    high: float
+    difference: float
+    difference_low: float
+    difference_high: float
+    p_value: float
+    like_best: bool  # whether the interval of the difference includes 0
+    undefined: int  # the number of resamples that gave no value
+
+
+def plot_standings(
+    new_figure: Callable[..., Figure], tables: dict[str, list[Standing]], method: str
+) -> Figure:
+    """Return a figure with a row of two panels for each metric in `tables`.
+
+    The models' values stand beside their paired differences from the best, because intervals that
+    overlap can hide a real difference. `method` is a sentence on how the intervals were made.
+    """
+    models = max(len(standings) for standings in tables.values())
+    row_inches = 1.1 + 0.3 * models
+    figure = new_figure(figsize=(11, 0.5 + len(tables) * row_inches), layout="constrained")
+    figure.suptitle(f"Blue cannot be told from the best. {method}", fontsize="medium")
+    grid = figure.subplots(len(tables), 2, squeeze=False, sharey="row")
+    for (value_axes, difference_axes), metric in zip(grid, tables, strict=True):
+        _draw_standings(metric, tables[metric], value_axes, difference_axes)
+    return figure
+
+
+def _draw_standings(
+    metric: str, standings: list[Standing], value_axes: Axes, difference_axes: Axes
+) -> None:
+    """Draw one metric's values and differences, with the first model at the top."""
+    tidy(value_axes, "", metric, "")
+    tidy(difference_axes, "", f"{metric} less the best's, on the same resamples", "")
+    difference_axes.axvline(0, color="black", linewidth=1)
+    for row, standing in enumerate(standings):
+        colour = BLUE if standing.like_best else GREY
+        ends = (standing.low, standing.high)
+        _draw_interval(value_axes, standing.value, ends, row=row, colour=colour)
+        ends = (standing.difference_low, standing.difference_high)
+        _draw_interval(difference_axes, standing.difference, ends, row=row, colour=colour)
+    names = [as_text(standing.model, _LONGEST_MODEL_NAME) for standing in standings]
+    value_axes.set_yticks(range(len(standings)), names)
+    value_axes.set_ylim(len(standings) - 0.4, -0.6)
+
+
+def _draw_interval(
+    axes: Axes, point: float, ends: tuple[float, float], *, row: int, colour: str
+) -> None:
+    """Draw a level line between `ends`, with a dot at `point`."""
+    axes.plot(ends, [row, row], color=colour, linewidth=2)
+    axes.plot(point, row, "o", color=colour)
