@@ -1,4 +1,9 @@
-"""Each row's precision and recall at every threshold, from one histogram of its scores."""
+"""The kernel behind `fmax` and `smin`: each row's precision and recall at all 99 thresholds.
+
+Comparing every cell with every threshold would read the scores 99 times. Here each cell gets its
+level, which is the number of thresholds that it reaches. Running sums over a row's histogram of
+levels then give its counts at all the thresholds.
+"""
 
 from typing import Any, NamedTuple
 
@@ -26,65 +31,101 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-THRESHOLDS, GRID = 99, 512
-PRECISION, PREDICTING, RECALL, MISSED, WRONG, ROWS = range(6)
-_LANES, _TILE = 16, 256
-_LEVELS = 112  # how many thresholds a score reaches, rounded up to whole vectors
-_TABLE = 2 * _LEVELS  # false, then true
-_COPIES = 4  # neighbours add to different ones, or each would wait for the one before
-_HISTOGRAMS = _COPIES * _TABLE
+THRESHOLDS = 99  # the hundredths from 0.01 to 0.99
+GRID = 512  # the steps of a `Grid`
+# The quantities that are summed over rows, for each threshold.
+(
+    PRECISION,
+    PREDICTING,  # rows that predict anything, which are those that have a precision
+    RECALL,
+    MISSED,  # false negatives
+    WRONG,  # false positives
+    ROWS,  # rows that have a true label, which are kept under the first threshold alone
+) = range(6)
+
+_LANES = 16
+_RUN = 256
+_LEVELS = 112  # the 100 levels, rounded up to whole vectors
+_HISTOGRAM = 2 * _LEVELS  # the false cells at each level, and then the true
+_COPIES = 4  # neighbours add to different histograms, or each would wait for the one before
+_ALL_HISTOGRAMS = _COPIES * _HISTOGRAM
 
 
 class Grid(NamedTuple):
-    """Equal steps, so small that at most one cut lies in each."""
+    """A table that gives the level of a score when the cuts are uneven, as they are for logits.
+
+    A cut is a threshold on the scores' own scale. The table has GRID equal steps from `start`, so
+    small that at most one cut lies in each. One comparison then decides a score's level.
+    """
 
     start: float
     steps_per_unit: float
-    below: Array  # how many cuts lie in earlier steps
-    cuts: Array  # the next cut, or NaN
+    below: Array  # for each step, how many cuts lie in earlier ones
+    cuts: Array  # for each step, the next cut, or NaN
 
 
 @inlined
-def _levels(given: Vector, dtype: Any, strict: int) -> Vector:
-    """How many hundredths below 1 each probability reaches. Only the nearest is in doubt."""
-    chances = where(given > 0, where(given < 1, given, 1), 0)
-    nearest = truncate(chances * 100 + 0.5)
+def _levels_of(scores: Vector, dtype: Any, strict: int) -> Vector:
+    """Return how many thresholds each probability reaches, or if `strict`, exceeds.
+
+    Only the nearest hundredth is in doubt. It is made in the scores' `dtype`, and compared.
+    """
+    probabilities = where(scores > 0, where(scores < 1, scores, 1), 0)
+    nearest = truncate(probabilities * 100 + 0.5)
     cuts = convert(nearest, dtype) / 100
-    levels = where(chances > cuts if strict else chances >= cuts, nearest, nearest - 1)
-    return where(levels < 0, 0, where(levels > THRESHOLDS, THRESHOLDS, levels))
+    reaches = probabilities > cuts if strict else probabilities >= cuts
+    levels = where(reaches, nearest, nearest - 1)
+    capped = where(levels > THRESHOLDS, THRESHOLDS, levels)
+    return where(levels < 0, 0, capped)
+
+
+@inlined
+def _count_slots(slots: Array, size: int, histograms: Array) -> None:
+    """Add 1 to `histograms` at each of the first `size` slots.
+
+    Eight slots are read before any is counted, because some CPUs hold a load back until they know
+    the addresses of earlier stores.
+    """
+    for at in range(0, size - 7, 8):
+        run = slots[at : at + 8]
+        eight = run[0], run[1], run[2], run[3], run[4], run[5], run[6], run[7]
+        for slot in eight:
+            histograms[slot] += 1
+    for at in range(size // 8 * 8, size):
+        histograms[slots[at]] += 1
 
 
 @inlined
 def _add_row(false: Array, true: Array, weight: float, sums: Array) -> None:
-    """From the cells of each level. Nothing is subtracted, so an empty sum is exactly 0."""
-    missed = found = wrong = 0.0
+    """Add a row of this weight to `sums[quantity, threshold]`.
+
+    `false` and `true` have its cells at each level, and are overwritten. Nothing is found by
+    subtraction, so an empty sum is exactly 0.
+    """
+    fn = 0.0
     for threshold in range(np.uint64(THRESHOLDS)):
-        missed += true[threshold]
-        sums[MISSED, threshold] += weight * missed
+        fn += true[threshold]
+        sums[MISSED, threshold] += weight * fn
+
+    # The running sums are a loop apart, so that the loop with the divisions can use vectors.
+    tp = fp = 0.0
     for level in range(THRESHOLDS, 0, -1):
-        found, wrong = found + true[np.uint64(level)], wrong + false[np.uint64(level)]
-        true[np.uint64(level)], false[np.uint64(level)] = found, wrong
-    per_true = weight / (found + true[0]) if found else 0.0
+        tp += true[np.uint64(level)]
+        fp += false[np.uint64(level)]
+        true[np.uint64(level)] = tp
+        false[np.uint64(level)] = fp
+
+    per_true = weight / (tp + true[0]) if tp else 0.0
     for threshold in range(np.uint64(THRESHOLDS)):
-        found, wrong = true[threshold + np.uint64(1)], false[threshold + np.uint64(1)]
-        predicts = found + wrong > 0
-        sums[PRECISION, threshold] += weight * (found / (found + wrong if predicts else 1.0))
+        tp = true[threshold + np.uint64(1)]
+        fp = false[threshold + np.uint64(1)]
+        predicts = tp + fp > 0
+        predicted = tp + fp if predicts else 1.0
+        sums[PRECISION, threshold] += weight * (tp / predicted)
         sums[PREDICTING, threshold] += weight if predicts else 0.0
-        sums[RECALL, threshold] += found * per_true
-        sums[WRONG, threshold] += weight * wrong
+        sums[RECALL, threshold] += tp * per_true
+        sums[WRONG, threshold] += weight * fp
     sums[ROWS, 0] += weight
-
-
-@inlined
-def _count(places: Array, size: int, tables: Array) -> None:
-    """Eight places are read ahead, since some CPUs hold a load until earlier stores are placed."""
-    for at in range(0, size - 7, 8):
-        run = places[at : at + 8]
-        eight = run[0], run[1], run[2], run[3], run[4], run[5], run[6], run[7]
-        for place in eight:
-            tables[place] += 1
-    for at in range(size // 8 * 8, size):
-        tables[places[at]] += 1
 
 
 @kernel("sums")
@@ -102,76 +143,112 @@ def sweep_rows(
     zero: Array,
     sums: Array,
 ) -> int:
-    """Adds to `sums[run of rows, quantity, threshold]`, and flags what is no probability.
+    """Add what each row with a true label gives at every threshold.
 
-    Without a grid, the cuts are the hundredths in the scores' type. `zero` has the type to count
-    in. A label of negative weight does not exist.
+    Vectors find each cell's slot in the row's histogram, for a run of cells at a time, and a
+    plain loop counts them. The rows are summed in a fixed number of parts, each by one thread, so
+    that the number of threads changes no digit.
+
+    Parameters
+    ----------
+    truth, scores, indptr
+        The flat cells, and where each row starts among them.
+    indices
+        The label of each cell, or None for dense rows.
+    weights
+        Each row's weight, or None for 1.
+    label_weights
+        Each label's weight, or None for 1. A label of negative weight is treated as not there.
+    grid
+        The cuts, or None for the hundredths in the scores' own type.
+    strict
+        Whether a score must exceed a threshold, and not just reach it. A grid's cuts include this.
+    zero
+        An array of the type to count in: int32, or float64 with `label_weights`.
+    sums
+        The table `[part, PRECISION to ROWS, threshold]` that is added to.
+
+    Returns
+    -------
+    SUSPECT for NaN or for truth above 1, and NOT_PROBABILITY for a score outside [0, 1], even if
+    it is a logit.
     """
-    tables, places = scratch(_HISTOGRAMS, zero.dtype), scratch(_TILE, np.uint32)
-    reached, faults = scratch(_TABLE, np.float64), 0
-    copy = (lane_numbers(splat(np.int32(0), _LANES)) & (_COPIES - 1)) * _TABLE
-    tables[:] = 0
+    histograms = scratch(_ALL_HISTOGRAMS, zero.dtype)
+    slots = scratch(_RUN, np.uint32)  # each cell's index in the histograms
+    merged = scratch(_HISTOGRAM, np.float64)
+    copy_starts = (lane_numbers(splat(np.int32(0), _LANES)) & (_COPIES - 1)) * _HISTOGRAM
+    histograms[:] = 0
+    faults = 0
+    if grid is not None:
+        grid_start, steps_per_unit, cuts_below, next_cuts = grid
+
     rows = len(indptr) - 1
-    run = (rows + len(sums) - 1) // len(sums)
-    first, last = share(len(sums), thread, threads)
-    for row in range(first * run, min(rows, last * run)):
-        begin, end, has_true = indptr[row], indptr[row + 1], 0
-        for tile in range(begin, end, _TILE):
-            size, suspects, outside = min(_TILE, end - tile), 0, 0
+    part_rows = (rows + len(sums) - 1) // len(sums)
+    first_part, last_part = share(len(sums), thread, threads)
+    for row in range(first_part * part_rows, min(rows, last_part * part_rows)):
+        begin = indptr[row]
+        end = indptr[row + 1]
+        has_true = 0
+        for start in range(begin, end, _RUN):
+            size = min(_RUN, end - start)
+            suspects = outside = 0
             for at in range(0, size, _LANES):
-                prefetch(scores, tile + at + READ_AHEAD, _LANES)
-                prefetch(truth, tile + at + READ_AHEAD, _LANES)
-                given, true = (
-                    load_padded(scores, tile + at, _LANES),
-                    load_padded(truth, tile + at, _LANES),
-                )
-                inside, trues = first_bits(size - at), bitmask(true != 0)
-                suspects |= bitmask((given != given) | (true > 1)) & inside
-                outside |= bitmask((given < 0) | (given > 1)) & inside
-                has_true |= trues & inside
-                table = where(true != 0, copy + _LEVELS, copy)
+                prefetch(scores, start + at + READ_AHEAD, _LANES)
+                prefetch(truth, start + at + READ_AHEAD, _LANES)
+                values = load_padded(scores, start + at, _LANES)
+                marks = load_padded(truth, start + at, _LANES)
+                inside = first_bits(size - at)
+                true_bits = bitmask(marks != 0)
+                suspects |= bitmask((values != values) | (marks > 1)) & inside
+                outside |= bitmask((values < 0) | (values > 1)) & inside
+                has_true |= true_bits & inside
+                level_zero = where(marks != 0, copy_starts + _LEVELS, copy_starts)
                 if grid is None:
-                    place = table + _levels(given, scores.dtype, strict)
+                    slot = level_zero + _levels_of(values, scores.dtype, strict)
                 else:
-                    step = (convert(given, np.float32) - np.float32(grid[0])) * np.float32(grid[1])
-                    step = where(step > 0, step, 0)
-                    place = table * GRID + truncate(where(step < GRID - 1, step, GRID - 1))
-                store(places, at, reinterpret(place, np.uint32))
-            faults |= (SUSPECT if suspects else 0) | (NOT_PROBABILITY if outside else 0)
+                    # Vectors cannot look a step up, so it is packed beside the slot of level 0.
+                    distance = convert(values, np.float32) - np.float32(grid_start)
+                    steps = distance * np.float32(steps_per_unit)
+                    steps = where(steps > 0, steps, 0)
+                    steps = where(steps < GRID - 1, steps, GRID - 1)
+                    slot = level_zero * GRID + truncate(steps)
+                store(slots, at, reinterpret(slot, np.uint32))
+            if suspects:
+                faults |= SUSPECT
+            if outside:
+                faults |= NOT_PROBABILITY
+
             if grid is not None:
                 for at in range(np.uint64(size)):
-                    coded, score = np.uint64(places[at]), scores[np.uint64(tile) + at]
-                    in_grid = coded % np.uint64(GRID)
-                    places[at] = (
-                        coded // np.uint64(GRID)
-                        + grid[2][in_grid]
-                        + np.uint64(score >= grid[3][in_grid])
-                    )
+                    packed = np.uint64(slots[at])
+                    step = packed % np.uint64(GRID)
+                    reaches_next = np.uint64(scores[np.uint64(start) + at] >= next_cuts[step])
+                    slots[at] = packed // np.uint64(GRID) + cuts_below[step] + reaches_next
+
             if label_weights is None:
-                _count(places, size, tables)
+                _count_slots(slots, size, histograms)
             else:
                 for at in range(np.uint64(size)):
-                    cell = np.uint64(tile) + at
-                    weight = label_weights[
-                        cell - np.uint64(begin) if indices is None else np.uint64(indices[cell])
-                    ]
-                    tables[places[at]] += max(weight, 0.0)
-        if label_weights is not None and has_true:
+                    cell = np.uint64(start) + at
+                    label = cell - np.uint64(begin) if indices is None else np.uint64(indices[cell])
+                    histograms[slots[at]] += max(label_weights[label], 0.0)
+
+        if label_weights is not None and has_true:  # Its true labels may all be left out.
             has_true = 0
             for entry in range(begin, end):
-                if (
-                    truth[entry]
-                    and label_weights[entry - begin if indices is None else indices[entry]] >= 0
-                ):
-                    has_true = 1
-                    break
-        for at in range(0, _TABLE, _LANES):
-            total = load(tables, at, _LANES)
-            for other in range(at + _TABLE, _HISTOGRAMS, _TABLE):
-                total += load(tables, other, _LANES)
-            store(reached, at, convert(total, np.float64))
-        tables[:] = 0
+                if truth[entry]:
+                    true_label = entry - begin if indices is None else indices[entry]
+                    if label_weights[true_label] >= 0:
+                        has_true = 1
+                        break
+
+        for at in range(0, _HISTOGRAM, _LANES):
+            total = load(histograms, at, _LANES)
+            for other in range(at + _HISTOGRAM, _ALL_HISTOGRAMS, _HISTOGRAM):
+                total += load(histograms, other, _LANES)
+            store(merged, at, convert(total, np.float64))
+        histograms[:] = 0
         if has_true:
             weight = 1.0 if weights is None else weights[row]
-            _add_row(reached[:_LEVELS], reached[_LEVELS:], weight, sums[row // run])
+            _add_row(merged[:_LEVELS], merged[_LEVELS:], weight, sums[row // part_rows])
     return faults

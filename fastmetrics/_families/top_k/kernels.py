@@ -1,4 +1,11 @@
-"""The best few scores of each row."""
+"""The kernels that find the best few scores of each row, without sorting it.
+
+One pass of vectors gives a bound that the k best scores all reach, and few others do. A second
+finds the entries that reach it. Usually they fit one vector, and are ranked there. Otherwise, as
+with many ties or a large k, they go through a heap. Either way, a tie goes to the earlier entry.
+
+Indices in inner loops are cast to `np.uint64`, which spares Numba's test for a negative index.
+"""
 
 import numpy as np
 
@@ -25,25 +32,43 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-LANES, _CACHED_ROWS = 64, 1024
-_FEW, _HALF = 16, LANES // 2
-_RANKED, _ENTRIES = _FEW + 2, 2 * _FEW + 2  # a row's candidates as found, and then in order
+_LANES = 64
+# Each of the two passes prefetches half of a vector, so that memory is busy during both.
+_HALF = _LANES // 2
+
+_FEW = 16  # up to so many candidates are ranked in a vector
+_TOO_MANY = -1
+_ALWAYS_WRITTEN = 2  # candidates of each vector that are written whether or not they exist
+# A workspace holds a row's candidates as they are found, and from _RANKED on, in order.
+_RANKED = _FEW + _ALWAYS_WRITTEN
+_CANDIDATE_ROOM = _RANKED + _FEW
+
+_ROW_LANES = 16
+_CACHED_ROWS = 1024
 
 
 @inlined
 def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, int]:
-    """A score no higher than the k-th best, from the maxima of the lanes; and `nan_bits`."""
-    best, nans = splat(scores.dtype.type(-np.inf), LANES), 0
-    whole = end - (end - begin) % LANES
-    for start in range(begin, whole, LANES):
+    """Return a score no higher than the k-th best of `scores[begin:end]`, and their `nan_bits`.
+
+    The maxima of the lanes are different entries, so at least k entries reach the k-th highest of
+    them. Striking out equal maxima together can only lower the bound.
+    """
+    best = splat(scores.dtype.type(-np.inf), _LANES)
+    nans = 0
+    whole = end - (end - begin) % _LANES
+    for start in range(begin, whole, _LANES):
         prefetch(scores, start + READ_AHEAD, _HALF)
-        values = load(scores, start, LANES)
-        best, nans = where(values > best, values, best), nans | nan_bits(values)
+        values = load(scores, start, _LANES)
+        best = where(values > best, values, best)
+        nans |= nan_bits(values)
     if whole < end:
         prefetch(scores, whole + READ_AHEAD, _HALF)
-        values = where(lane_numbers(best) < end - whole, load_padded(scores, whole, LANES), -np.inf)
-        best, nans = where(values > best, values, best), nans | nan_bits(values)
-    if k > LANES:
+        is_inside = lane_numbers(best) < end - whole
+        values = where(is_inside, load_padded(scores, whole, _LANES), -np.inf)
+        best = where(values > best, values, best)
+        nans |= nan_bits(values)
+    if k > _LANES:
         return scores.dtype.type(-np.inf), nans
     for _ in range(k - 1):
         best = where(best == lane_max(best), -np.inf, best)
@@ -51,18 +76,65 @@ def _lower_bound(scores: Array, begin: int, end: int, k: int) -> tuple[float, in
 
 
 @inlined
-def _is_worse(scores: Array, left: int, right: int) -> bool:
-    ours, theirs = scores[np.uint64(left)], scores[np.uint64(right)]
-    return (ours < theirs) | ((ours == theirs) & (left > right))
+def _select_in_vector(
+    scores: Array, begin: int, end: int, bound: float, entries: Array, values: Array, best: Array
+) -> int:
+    """Fill `best` with the best entries from `begin` to `end` that reach `bound`, best first.
+
+    Return how many there are, or _TOO_MANY if the candidates do not fit a vector. A candidate's
+    rank is the number of those that beat it, which one comparison counts, so there is hardly a
+    branch. `entries` and `values` are workspaces for the candidates and their scores.
+    """
+    found = 0
+    for start in range(begin, end, _LANES):
+        prefetch(scores, start + READ_AHEAD + _HALF, _HALF)
+        candidates = bitmask(load_padded(scores, start, _LANES) >= bound) & first_bits(end - start)
+        cursor = found
+        found += count_bits(candidates)
+        if found > _FEW:
+            return _TOO_MANY
+        for _ in range(_ALWAYS_WRITTEN):
+            entries[np.uint64(cursor)] = start + lowest_bit(candidates)
+            cursor += 1
+            candidates &= candidates - 1
+        while candidates:
+            entries[np.uint64(cursor)] = start + lowest_bit(candidates)
+            cursor += 1
+            candidates &= candidates - 1
+
+    for at in range(np.uint64(found)):
+        values[at] = scores[np.uint64(entries[at])]
+    rivals = load(values, 0, _FEW)
+    for candidate in range(found):
+        value = values[np.uint64(candidate)]
+        higher = bitmask(rivals > value)
+        tied_and_earlier = bitmask(rivals == value) & first_bits(candidate)
+        beaten_by = count_bits((higher | tied_and_earlier) & first_bits(found))
+        entries[_RANKED + beaten_by] = entries[np.uint64(candidate)]
+
+    size = min(found, len(best))
+    for rank in range(np.uint64(size)):
+        best[rank] = entries[np.uint64(_RANKED) + rank]
+    return size
+
+
+@inlined
+def _is_worse(scores: Array, entry: int, other: int) -> bool:
+    """Return whether `entry` ranks after `other`: it scores lower, or ties and comes later."""
+    score = scores[np.uint64(entry)]
+    other_score = scores[np.uint64(other)]
+    return (score < other_score) | ((score == other_score) & (entry > other))
 
 
 @inlined
 def _sink(scores: Array, heap: Array, size: int, node: int, entry: int) -> None:
-    """Put `entry` at `node` or below it, in a heap with the worst entry on top."""
+    """Put `entry` at `node` or below it, in a heap of `size` entries with the worst on top."""
     hole = node
     while 2 * hole + 1 < size:
-        left, right = 2 * hole + 1, min(2 * hole + 2, size - 1)
-        child = left + _is_worse(scores, heap[np.uint64(right)], heap[np.uint64(left)])
+        left = 2 * hole + 1
+        right = min(left + 1, size - 1)
+        right_is_worse = _is_worse(scores, heap[np.uint64(right)], heap[np.uint64(left)])
+        child = left + right_is_worse
         if _is_worse(scores, entry, heap[np.uint64(child)]):
             break
         heap[np.uint64(hole)] = heap[np.uint64(child)]
@@ -72,66 +144,45 @@ def _sink(scores: Array, heap: Array, size: int, node: int, entry: int) -> None:
 
 @inlined
 def _heapify(scores: Array, heap: Array, size: int) -> None:
+    """Arrange the first `size` entries of `heap` as a heap with the worst on top."""
     for node in range(size // 2 - 1, -1, -1):
         _sink(scores, heap, size, node, heap[np.uint64(node)])
 
 
 @inlined
-def _select(scores: Array, begin: int, end: int, bound: float, heap: Array) -> int:
-    """Fill `heap` with the best entries that reach `bound`, best first. Returns how many."""
-    size, k = 0, len(heap)
-    for start in range(begin, end, LANES):
-        values = load_padded(scores, start, LANES)
+def _select_in_heap(scores: Array, begin: int, end: int, bound: float, heap: Array) -> int:
+    """Fill `heap` with the best entries from `begin` to `end` that reach `bound`, best first.
+
+    Return how many there are. Once the heap is full, its worst entry raises the bound.
+    """
+    size = 0
+    k = len(heap)
+    for start in range(begin, end, _LANES):
+        values = load_padded(scores, start, _LANES)
         candidates = bitmask(values >= bound) & first_bits(end - start)
-        if candidates & (candidates - 1) and size == k:  # many ties would each cost a test
+        are_several = candidates & (candidates - 1)
+        if are_several and size == k:  # A tie can no longer get in, and each would cost a test.
             candidates &= bitmask(values > bound)
         while candidates:
-            entry, candidates = start + lowest_bit(candidates), candidates & (candidates - 1)
+            entry = start + lowest_bit(candidates)
+            candidates &= candidates - 1
             if size < k:
-                heap[np.uint64(size)], size = entry, size + 1
+                heap[np.uint64(size)] = entry
+                size += 1
                 if size == k:
                     _heapify(scores, heap, size)
                     bound = scores[np.uint64(heap[0])]
             elif scores[np.uint64(entry)] > bound:
-                _sink(scores, heap, size, 0, entry)
+                _sink(scores, heap, size, node=0, entry=entry)
                 bound = scores[np.uint64(heap[0])]
     if size < k:
         _heapify(scores, heap, size)
+
+    # Moving the worst to the end, again and again, leaves the best first.
     for last in range(size - 1, 0, -1):
-        entry, heap[np.uint64(last)] = heap[np.uint64(last)], heap[0]
-        _sink(scores, heap, last, 0, entry)
-    return size
-
-
-@inlined
-def _select_few(
-    scores: Array, begin: int, end: int, bound: float, entries: Array, values: Array, best: Array
-) -> int:
-    """`_select` with hardly a branch, if the entries that reach `bound` fit a vector; else -1."""
-    found = 0
-    for start in range(begin, end, LANES):
-        # `_lower_bound` asks for the other half, so that memory is busy during both.
-        prefetch(scores, start + READ_AHEAD + _HALF, _HALF)
-        candidates = bitmask(load_padded(scores, start, LANES) >= bound) & first_bits(end - start)
-        place, found = found, found + count_bits(candidates)
-        if found > _FEW:
-            return -1
-        for _ in range(2):  # written whether or not they exist
-            entries[np.uint64(place)] = start + lowest_bit(candidates)
-            place, candidates = place + 1, candidates & (candidates - 1)
-        while candidates:
-            entries[np.uint64(place)] = start + lowest_bit(candidates)
-            place, candidates = place + 1, candidates & (candidates - 1)
-    for place in range(np.uint64(found)):
-        values[place] = scores[np.uint64(entries[place])]
-    rivals = load(values, 0, _FEW)
-    for place in range(found):
-        value = values[np.uint64(place)]
-        ahead = bitmask(rivals > value) | (bitmask(rivals == value) & first_bits(place))
-        entries[_RANKED + count_bits(ahead & first_bits(found))] = entries[np.uint64(place)]
-    size = min(found, len(best))
-    for rank in range(np.uint64(size)):
-        best[rank] = entries[np.uint64(_RANKED) + rank]
+        entry = heap[np.uint64(last)]
+        heap[np.uint64(last)] = heap[0]
+        _sink(scores, heap, size=last, node=0, entry=entry)
     return size
 
 
@@ -147,65 +198,126 @@ def select_top(
     hits: Array,
     true_counts: Array,
 ) -> int:
-    """The entries `top[row, rank]`, or -1, and their truth `hits[rank, row]`.
+    """Find each row's best entries in order, and which of them are true.
 
-    Ties go to the earlier entry. NaN is never chosen, nor is an entry from `stops[row]` on.
+    Ties go to the earlier entry, and NaN is never chosen. The module's docstring has the method.
+
+    Parameters
+    ----------
+    truth
+        The flat truth. With None, `hits` and `true_counts` are left for the caller to fill.
+    scores, indptr
+        The flat scores, and where each row starts among them.
+    stops
+        For each row, where its candidates stop. Later entries count only as truth.
+    top
+        This receives the entries as `[row, rank]`, and -1 where a row runs out. Its width is k.
+    hits
+        This receives their truth, as `[rank, row]`.
+    true_counts
+        This receives each row's number of true cells.
+
+    Returns
+    -------
+    SUSPECT for NaN, or for truth above 1.
     """
     first, last = share(len(stops), thread, threads)
-    suspects, entries, values = 0, scratch(_ENTRIES, np.int64), scratch(_FEW, scores.dtype)
+    entries = scratch(_CANDIDATE_ROOM, np.int64)
+    values = scratch(_FEW, scores.dtype)
+    suspects = 0
     for row in range(first, last):
-        begin, end, heap = indptr[row], indptr[row + 1], top[row]
-        bound, nans = _lower_bound(scores, begin, stops[row], len(heap))
+        begin = indptr[row]
+        end = indptr[row + 1]
+        best = top[row]
+        bound, row_suspects = _lower_bound(scores, begin, stops[row], len(best))
+
         true_count = 0
         if truth is not None:
-            for start in range(begin, end, LANES):
-                prefetch(truth, start + READ_AHEAD, LANES)
-                cells = load_padded(truth, start, LANES)
-                true_count += count_bits(bitmask(cells != 0) & first_bits(end - start))
-                nans |= bitmask(cells > 1)
-        size = _select_few(scores, begin, stops[row], bound, entries, values, heap)
+            for start in range(begin, end, _LANES):
+                prefetch(truth, start + READ_AHEAD, _LANES)
+                marks = load_padded(truth, start, _LANES)
+                true_count += count_bits(bitmask(marks != 0) & first_bits(end - start))
+                row_suspects |= bitmask(marks > 1)
+
+        size = _select_in_vector(
+            scores, begin, stops[row], bound, entries=entries, values=values, best=best
+        )
         if size < 0:
-            size = _select(scores, begin, stops[row], bound, heap)
+            size = _select_in_heap(scores, begin, stops[row], bound, heap=best)
+
         if truth is not None:
             for rank in range(size):
-                hits[rank, row] = truth[np.uint64(heap[rank])] != 0
-        for rank in range(size, len(heap)):
-            heap[rank], hits[rank, row] = -1, False
-        true_counts[row], suspects = true_count, suspects | nans
+                hits[rank, row] = truth[np.uint64(best[rank])] != 0
+        for rank in range(size, len(best)):
+            best[rank] = -1
+            hits[rank, row] = False
+        true_counts[row] = true_count
+        suspects |= row_suspects
     return SUSPECT if suspects else 0
 
 
 @kernel("ranks")
 def rank_true_class(thread: int, threads: int, ids: Array, scores: Array, ranks: Array) -> int:
-    """How many columns of each flattened row come before its valid id. Ties go to the later one."""
+    """Count the classes that rank ahead of each row's true class. No flags are returned.
+
+    Top-k accuracy needs only this count, so nothing is selected. Unlike in `select_top`, a tie goes
+    to the later column, as it does in scikit-learn.
+
+    Parameters
+    ----------
+    ids
+        Each row's true class, which must be valid.
+    scores
+        The flat scores of dense rows.
+    ranks
+        This receives each row's count, which is 0 if the true class is first.
+    """
     classes = len(scores) // len(ids)
     first, last = share(len(ids), thread, threads)
     for row in range(first, last):
-        given, true, ahead = scores[row * classes : (row + 1) * classes], np.uint64(ids[row]), 0
-        score = given[true]
+        row_scores = scores[row * classes : (row + 1) * classes]
+        true_column = np.uint64(ids[row])
+        true_score = row_scores[true_column]
+        ahead = 0
         for column in range(np.uint64(classes)):
-            ahead += (given[column] > score) | ((given[column] == score) & (column > true))
+            score = row_scores[column]
+            wins_tie = (score == true_score) & (column > true_column)
+            ahead += (score > true_score) | wins_tie
         ranks[row] = ahead
     return 0
 
 
-@kernel("found", "sums")
-def add_precisions(thread: int, threads: int, hits: Array, found: Array, sums: Array) -> int:
-    """Add each row's precisions at its `hits[rank, row]`. `found` is a workspace of zeros."""
+@kernel("hit_counts", "sums")
+def add_precisions(thread: int, threads: int, hits: Array, hit_counts: Array, sums: Array) -> int:
+    """Sum, for each row, the precisions at the ranks of its hits. No flags are returned.
+
+    The rows are the lanes of a vector, so nothing branches on a hit. All ranks go over as many rows
+    as stay in the cache, before the next rows are begun.
+
+    Parameters
+    ----------
+    hits
+        A table `[rank, row]` of bytes that are 0 or 1.
+    hit_counts
+        An int32 workspace of zeros, one for each row.
+    sums
+        Each row's sum, which is added to.
+    """
     first, last = share(len(sums), thread, threads)
     for start in range(first, last, _CACHED_ROWS):
         rows = slice(start, min(last, start + _CACHED_ROWS))
-        so_far, summed = found[rows], sums[rows]
+        run_counts = hit_counts[rows]
+        run_sums = sums[rows]
         for rank in range(len(hits)):
-            hit, step = hits[rank, rows], 1 / (rank + 1)
-            for row in range(0, len(summed) - _FEW + 1, _FEW):
-                here = convert(load(hit, row, _FEW), np.int32)
-                count = load(so_far, row, _FEW) + here
-                store(so_far, row, count)
-                store(
-                    summed, row, load(summed, row, _FEW) + convert(count * here, np.float64) * step
-                )
-            for row in range(len(summed) // _FEW * _FEW, len(summed)):
-                so_far[row] += hit[row]
-                summed[row] += so_far[row] * hit[row] * step
+            run_hits = hits[rank, rows]
+            per_hit = 1 / (rank + 1)
+            for row in range(0, len(run_sums) - _ROW_LANES + 1, _ROW_LANES):
+                is_hit = convert(load(run_hits, row, _ROW_LANES), np.int32)
+                count = load(run_counts, row, _ROW_LANES) + is_hit
+                store(run_counts, row, count)
+                precision = convert(count * is_hit, np.float64) * per_hit
+                store(run_sums, row, load(run_sums, row, _ROW_LANES) + precision)
+            for row in range(len(run_sums) // _ROW_LANES * _ROW_LANES, len(run_sums)):
+                run_counts[row] += run_hits[row]
+                run_sums[row] += run_counts[row] * run_hits[row] * per_hit
     return 0

@@ -1,8 +1,17 @@
-"""Before and after cells are counted: make the pivots, and sum up their tallies.
+"""The steps before and after cells are counted: make the pivots, and sum up their tallies.
 
-A series has the distinct pivots `pivots[starts[series]:starts[series + 1]]`, ascending and ending
-in +inf. Its `tallies` are those of `search`; or with `true`, the number of positives at each pivot,
-those of `buckets`.
+The first pass picks the positives' scores, sorts them, and keeps the distinct ones. A series then
+has the pivots `pivots[starts[series]:starts[series + 1]]`. They ascend and end in +inf, so that
+every score has a pivot at or above it and a search needs no test for the end.
+
+The second pass fills a table `tallies[pivot, tally]`, in one of two forms:
+
+- With weights, `series.rank_series` gives four tallies a pivot, split by truth.
+- Without, `buckets.count_series` gives two, and does not read the truth. The table then comes
+  with `true_counts`, the number of positives at each pivot, which the first pass knows.
+
+The kernels here read both forms through `tallies_at`, and take None as the `true_counts` of the
+first.
 """
 
 import numpy as np
@@ -23,10 +32,31 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
+# A pivot's tallies, in the two forms. "Below" means between the pivot and the one before it.
+SPLIT_TALLIES = 4
+FALSE_BELOW, TRUE_BELOW, FALSE_AT, TRUE_AT = range(SPLIT_TALLIES)
+PLAIN_TALLIES = 2
+ALL_BELOW, ALL_AT = range(PLAIN_TALLIES)
+
+# The rows of a table of rank sums, in the order of the fields of `RankSums`.
+SUM_POSITIVES, SUM_NEGATIVES, SUM_BEATEN, SUM_TIED, SUM_PRECISIONS, SUM_DEPTH = range(6)
+
+# The criteria by which `find_points` chooses a point on a curve.
+RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, AREA_TO_FPR, KS = range(5)
+# The relative allowance for the rounding of a criterion's bound, and of sums of weights.
+_SLACK = 1e-12
+
 _LANES = 64
+_MOST_INSERTED = 40  # a longer series gets a radix sort
+_NARROW_DIGIT_BITS = 8
+_WIDE_DIGIT_BITS = 11
+_WIDE_DIGITS = 1 << _WIDE_DIGIT_BITS
 
 
-@kernel("places", "owners", "picked")
+# Making the pivots.
+
+
+@kernel("thread_starts", "owners", "picked")
 def pick_cells(
     thread: int,
     threads: int,
@@ -34,41 +64,159 @@ def pick_cells(
     scores: Array,
     indices: Array | None,
     labels: int,
-    places: Array,
+    thread_starts: Array,
     owners: Array,
     picked: Array,
 ) -> int:
-    """Copy the label and the score of each true cell, from `places[thread]` on.
+    """Copy the label and the score of each true cell.
 
-    With an empty `picked` it only counts them, into `places[thread + 1]`.
+    It is called twice, so that threads can write side by side into arrays of the right size. The
+    first call, with an empty `picked`, only counts. True cells are usually rare, so a vector of
+    truth becomes a bit mask, and only its set bits are visited.
+
+    Parameters
+    ----------
+    truth, scores
+        The flat cells.
+    indices
+        The label of each cell, or None for dense rows of `labels` cells.
+    thread_starts
+        The first call writes each thread's count to `[thread + 1]`. The second takes the running
+        sums of those, which say where each thread starts to write.
+    owners, picked
+        These receive the labels and the scores. A single dense label leaves `owners` as it is.
+
+    Returns
+    -------
+    SUSPECT if the first call meets truth above 1, or the second a score that is NaN.
     """
     first, last = share(len(truth), thread, threads)
-    counts = len(picked) == 0
-    place, row_start, suspects = 0 if counts else places[thread], first - first % labels, 0
+    only_counts = len(picked) == 0
+    cursor = 0 if only_counts else thread_starts[thread]
+    row_start = first - first % labels
+    suspects = 0
     for start in range(first, last, _LANES):
         prefetch(truth, start + READ_AHEAD, _LANES)
         marks = load_padded(truth, start, _LANES)
-        cells = bitmask(marks != 0) & first_bits(last - start)
-        if counts:
-            place, suspects = place + count_bits(cells), suspects | bitmask(marks > 1)
+        true_bits = bitmask(marks != 0) & first_bits(last - start)
+        if only_counts:
+            cursor += count_bits(true_bits)
+            suspects |= bitmask(marks > 1)
             continue
         prefetch(scores, start + READ_AHEAD, _LANES)
         suspects |= nan_bits(load_padded(scores, start, _LANES))
-        while cells:
-            cell, cells = start + lowest_bit(cells), cells & (cells - 1)
-            picked[np.uint64(place)] = scores[np.uint64(cell)]
+        while true_bits:
+            cell = start + lowest_bit(true_bits)
+            true_bits &= true_bits - 1
+            picked[np.uint64(cursor)] = scores[np.uint64(cell)]
             if indices is not None:
-                owners[np.uint64(place)] = indices[np.uint64(cell)]
+                owners[np.uint64(cursor)] = indices[np.uint64(cell)]
             elif labels > 1:
-                row_start = cell - cell % labels if cell - row_start >= labels else row_start
-                owners[np.uint64(place)] = cell - row_start
-            place += 1
-    if counts:
-        places[thread + 1] = place
+                if cell - row_start >= labels:  # A division is slow, so do one a row at most.
+                    row_start = cell - cell % labels
+                owners[np.uint64(cursor)] = cell - row_start
+            cursor += 1
+    if only_counts:
+        thread_starts[thread + 1] = cursor
     return SUSPECT if suspects else 0
 
 
-@kernel("starts", "pivots", "true")
+@inlined
+def _sort_key(bits: int, width: int) -> int:
+    """Return an unsigned number that sorts as the float with these `width` bits does.
+
+    A negative float has all its bits flipped, and any other only its sign.
+    """
+    signed = np.int64(bits)
+    flipped = (signed >> 63) | (1 << (width - 1))
+    whole_width = (2 << (width - 1)) - 1
+    return np.uint64((signed ^ flipped) & whole_width)
+
+
+@helper
+def _insertion_sort(bits: Array) -> None:
+    """Sort a few floats, viewed as integers, in place."""
+    width = 8 * bits.itemsize
+    for unsorted in range(1, len(bits)):
+        value = bits[unsorted]
+        hole = unsorted
+        while hole and _sort_key(bits[np.uint64(hole - 1)], width) > _sort_key(value, width):
+            bits[np.uint64(hole)] = bits[np.uint64(hole - 1)]
+            hole -= 1
+        bits[np.uint64(hole)] = value
+
+
+@helper
+def _radix_sort(bits: Array, spare: Array) -> None:
+    """Sort floats, viewed as integers, by one digit after another from the lowest.
+
+    Each digit moves them between `bits` and `spare`, which is as long. They end in `bits`.
+    """
+    width = 8 * bits.itemsize
+    # Wide digits need fewer moves, but their table of cursors must be worth clearing.
+    digit_bits = _NARROW_DIGIT_BITS if len(bits) < _WIDE_DIGITS else _WIDE_DIGIT_BITS
+    cursors = scratch(_WIDE_DIGITS, np.int64)
+    mask = np.uint64((1 << digit_bits) - 1)
+    source = bits
+    destination = spare
+    moves = 0
+    for low_bit in range(0, width, digit_bits):
+        shift = np.uint64(low_bit)
+        for pile in range(1 << digit_bits):
+            cursors[pile] = 0
+        for position in range(np.uint64(len(bits))):
+            cursors[(_sort_key(source[position], width) >> shift) & mask] += 1
+        first_digit = (_sort_key(source[0], width) >> shift) & mask
+        if cursors[first_digit] == len(bits):  # All have this digit, so nothing would move.
+            continue
+
+        pile_start = 0
+        for pile in range(1 << digit_bits):
+            pile_size = cursors[pile]
+            cursors[pile] = pile_start
+            pile_start += pile_size
+        for position in range(np.uint64(len(bits))):
+            digit = (_sort_key(source[position], width) >> shift) & mask
+            destination[np.uint64(cursors[digit])] = source[position]
+            cursors[digit] += 1
+        source, destination = destination, source
+        moves += 1
+
+    if moves % 2:
+        for position in range(np.uint64(len(bits))):
+            bits[position] = spare[position]
+
+
+@kernel("bits", "spare")
+def sort_series(
+    thread: int, threads: int, shares: Array, bits: Array, indptr: Array, spare: Array
+) -> int:
+    """Sort each series of floats in place, in ascending order. No flags are returned.
+
+    This is a radix sort, because NumPy's sort holds one core, and is slow on AMD's first chips
+    with AVX-512.
+
+    Parameters
+    ----------
+    shares
+        Each thread's first series, and then the number of series.
+    bits
+        The floats, viewed as signed integers of the same size.
+    indptr
+        Where each series starts in `bits`, and where the last one stops.
+    spare
+        A workspace with a row for each thread, as long as the longest series.
+    """
+    for series in range(shares[thread], shares[thread + 1]):
+        own = bits[indptr[series] : indptr[series + 1]]
+        if len(own) <= _MOST_INSERTED:
+            _insertion_sort(own)
+        else:
+            _radix_sort(own, spare[thread, : len(own)])
+    return 0
+
+
+@kernel("starts", "pivots", "true_counts")
 def make_pivots(
     thread: int,
     threads: int,
@@ -76,37 +224,72 @@ def make_pivots(
     indptr: Array,
     starts: Array,
     pivots: Array,
-    true: Array,
+    true_counts: Array,
 ) -> int:
-    """From sorted series without NaN. With no `pivots`, it counts them into `starts[1:]`."""
+    """Reduce each sorted series to its distinct values, and end it with +inf.
+
+    It is called twice. The first call, with an empty `pivots`, only counts them. No loop branches
+    on whether a value repeats, which the CPU could not predict. No flags are returned.
+
+    Parameters
+    ----------
+    values, indptr
+        The sorted scores, without NaN, and where each series starts among them.
+    starts
+        The first call writes each series' number of pivots to `[series + 1]`. The second takes
+        the running sums of those.
+    pivots, true_counts
+        These receive each pivot, and how often it is among the values.
+    """
     first, last = share(len(indptr) - 1, thread, threads)
     for series in range(first, last):
-        run = values[indptr[series] : indptr[series + 1]]
-        has_end = len(run) > 0 and run[-1] == np.inf
-        if not len(pivots):
+        own = values[indptr[series] : indptr[series + 1]]
+        ends_in_inf = len(own) > 0 and own[-1] == np.inf
+        if len(pivots) == 0:
             repeats = 0
-            for at in range(np.uint64(1), np.uint64(len(run))):
-                repeats += run[at] == run[at - np.uint64(1)]
-            starts[series + 1] = len(run) - repeats + (not has_end)
+            for at in range(np.uint64(1), np.uint64(len(own))):
+                repeats += own[at] == own[at - np.uint64(1)]
+            starts[series + 1] = len(own) - repeats + (0 if ends_in_inf else 1)
             continue
-        made, previous, copies = starts[series] - 1, np.nan, 0
-        for value in run:
+
+        pivot = starts[series] - 1
+        previous = np.nan
+        copies = 0
+        for value in own:
             is_new = value != previous
-            made, copies, previous = made + is_new, (copies & (np.int64(is_new) - 1)) + 1, value
-            pivots[np.uint64(made)], true[np.uint64(made)] = value, copies
-        if not has_end:
-            pivots[made + 1], true[made + 1] = np.inf, 0
+            pivot += is_new
+            copies &= np.int64(is_new) - 1  # The mask is 0 for a new value, and else all ones.
+            copies += 1
+            pivots[np.uint64(pivot)] = value
+            true_counts[np.uint64(pivot)] = copies
+            previous = value
+        if not ends_in_inf:
+            pivots[pivot + 1] = np.inf
+            true_counts[pivot + 1] = 0
     return 0
 
 
+# Summing up the tallies. Each kernel walks a series' curve from the highest pivot down.
+
+
 @inlined
-def tallies_at(tallies: Array, true: Array | None, pivot: int) -> tuple[float, ...]:
-    """False and true below the pivot, and false and true at it."""
+def tallies_at(
+    tallies: Array, true_counts: Array | None, pivot: int
+) -> tuple[float, float, float, float]:
+    """Return the false and the true cells below a pivot, and the false and the true cells at it.
+
+    The table may have either form. With `true_counts` every positive is a pivot, so none is below.
+    """
     row = tallies[np.uint64(pivot)]
-    if true is None:
-        return np.float64(row[0]), np.float64(row[1]), np.float64(row[2]), np.float64(row[3])
-    found = np.float64(true[np.uint64(pivot)])
-    return np.float64(row[0]), 0.0, row[1] - found, found
+    if true_counts is None:
+        return (
+            np.float64(row[FALSE_BELOW]),
+            np.float64(row[TRUE_BELOW]),
+            np.float64(row[FALSE_AT]),
+            np.float64(row[TRUE_AT]),
+        )
+    true_at = np.float64(true_counts[np.uint64(pivot)])
+    return np.float64(row[ALL_BELOW]), 0.0, row[ALL_AT] - true_at, true_at
 
 
 @kernel("tp", "fp")
@@ -115,18 +298,31 @@ def accumulate(
     threads: int,
     starts: Array,
     tallies: Array,
-    true: Array | None,
+    true_counts: Array | None,
     tp: Array,
     fp: Array,
 ) -> int:
-    """The true and the false cells at or above each pivot."""
+    """Find the counts that each pivot would give as a threshold. No flags are returned.
+
+    Parameters
+    ----------
+    starts, tallies, true_counts
+        The series and their tallies, as this module's docstring describes.
+    tp, fp
+        For each pivot, these receive the true and the false cells at or above it.
+    """
     first, last = share(len(starts) - 1, thread, threads)
     for series in range(first, last):
-        trues = falses = 0.0
+        trues = 0.0
+        falses = 0.0
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, level, found = tallies_at(tallies, true, pivot)
-            tp[np.uint64(pivot)], fp[np.uint64(pivot)] = trues + found, falses + level
-            trues, falses = trues + found + true_below, falses + level + false_below
+            false_below, true_below, false_at, true_at = tallies_at(tallies, true_counts, pivot)
+            trues += true_at
+            falses += false_at
+            tp[np.uint64(pivot)] = trues
+            fp[np.uint64(pivot)] = falses
+            trues += true_below
+            falses += false_below
     return 0
 
 
@@ -136,149 +332,138 @@ def sum_ranks(
     threads: int,
     starts: Array,
     tallies: Array,
-    true: Array | None,
+    true_counts: Array | None,
     unit: float,
     sums: Array,
 ) -> int:
-    """`RankSums` for pivots that include every positive, with weights multiplied by `unit`."""
-    suspects = False
+    """Find each series' `RankSums`, from which AUC and average precision follow.
+
+    Every positive must be at a pivot. The positives at a pivot are then beaten by all the
+    negatives that the walk has passed, and they share one precision.
+
+    Parameters
+    ----------
+    starts, tallies, true_counts
+        The series and their tallies, as this module's docstring describes.
+    unit
+        The factor for all tallies that keeps their products finite, from `unit_for`.
+    sums
+        This receives `[SUM_POSITIVES to SUM_DEPTH, series]`.
+
+    Returns
+    -------
+    SUSPECT if the tallies do not fit the pivots, as when the data changed between the passes.
+    """
+    is_suspect = False
     first, last = share(len(starts) - 1, thread, threads)
     for series in range(first, last):
-        trues = falses = beaten = tied = precisions = depth = 0.0
+        trues = falses = 0.0
+        beaten = tied = precisions = depth = 0.0
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, level, found = tallies_at(tallies, true, pivot)
-            found, level = unit * found, unit * level
-            beaten, tied = beaten + found * falses, tied + found * level
-            trues, falses = trues + found, falses + level
-            if found:
-                precisions, depth = precisions + found * (trues / (trues + falses)), trues + falses
+            false_below, true_below, false_at, true_at = tallies_at(tallies, true_counts, pivot)
+            true_at *= unit
+            false_at *= unit
+            beaten += true_at * falses
+            tied += true_at * false_at
+            trues += true_at
+            falses += false_at
+            if true_at:
+                depth = trues + falses
+                precisions += true_at * (trues / depth)
             falses += unit * false_below
-            suspects |= (true_below != 0) | (level < 0)
-        sums[0, series], sums[1, series], sums[2, series] = trues, falses, beaten
-        sums[3, series], sums[4, series], sums[5, series] = tied, precisions, depth
-    return SUSPECT if suspects else 0
+            is_suspect |= (true_below != 0) | (false_at < 0)
+        sums[SUM_POSITIVES, series] = trues
+        sums[SUM_NEGATIVES, series] = falses
+        sums[SUM_BEATEN, series] = beaten
+        sums[SUM_TIED, series] = tied
+        sums[SUM_PRECISIONS, series] = precisions
+        sums[SUM_DEPTH, series] = depth
+    return SUSPECT if is_suspect else 0
 
 
-# A radix sort of floats. NumPy's holds one core, and is slow on AMD's first AVX-512 chips.
-
-_SHORT, _LONG = 40, 1 << 11
-
-
-@inlined
-def _ordered(bits: int, width: int) -> int:
-    """An unsigned number that sorts as the float with these bits does."""
-    signed = np.int64(bits)
-    return np.uint64((signed ^ (signed >> 63 | 1 << (width - 1))) & ((2 << (width - 1)) - 1))
-
-
-@helper
-def _insertion_sort(bits: Array) -> None:
-    width = 8 * bits.itemsize
-    for unsorted in range(1, len(bits)):
-        value, place = bits[unsorted], unsorted
-        while place and _ordered(bits[np.uint64(place - 1)], width) > _ordered(value, width):
-            bits[np.uint64(place)] = bits[np.uint64(place - 1)]
-            place -= 1
-        bits[np.uint64(place)] = value
-
-
-@helper
-def _radix_sort(bits: Array, spare: Array) -> None:
-    width, digit = 8 * bits.itemsize, 8 if len(bits) < _LONG else 11
-    cursors, mask = scratch(_LONG, np.int64), np.uint64((1 << digit) - 1)
-    source, target, moves = bits, spare, 0
-    for low in range(0, width, digit):
-        shift = np.uint64(low)
-        for bucket in range(1 << digit):
-            cursors[bucket] = 0
-        for position in range(np.uint64(len(bits))):
-            cursors[_ordered(source[position], width) >> shift & mask] += 1
-        if cursors[_ordered(source[0], width) >> shift & mask] == len(bits):
-            continue
-        total = 0
-        for bucket in range(1 << digit):
-            cursors[bucket], total = total, total + cursors[bucket]
-        for position in range(np.uint64(len(bits))):
-            pile = _ordered(source[position], width) >> shift & mask
-            target[np.uint64(cursors[pile])] = source[position]
-            cursors[pile] += 1
-        source, target, moves = target, source, moves + 1
-    for position in range(np.uint64(len(bits) * (moves & 1))):
-        bits[position] = spare[position]
-
-
-@kernel("bits", "spare")
-def sort_series(
-    thread: int, threads: int, shares: Array, bits: Array, indptr: Array, spare: Array
-) -> int:
-    """Sort each series of floats, viewed as integers. `spare` has a row as long as any series."""
-    for series in range(shares[thread], shares[thread + 1]):
-        run = bits[indptr[series] : indptr[series + 1]]
-        if len(run) <= _SHORT:
-            _insertion_sort(run)
-        else:
-            _radix_sort(run, spare[thread, : len(run)])
-    return 0
-
-
-# Operating points, from a walk along each series' curve.
-
-RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, AREA_TO_FPR, KS = range(5)
-_SLACK = 1e-12  # for the rounding of a condition, and of sums of weights
-
-
-@kernel("values", "places")
+@kernel("values", "positions")
 def find_points(
     thread: int,
     threads: int,
     starts: Array,
     tallies: Array,
-    true: Array | None,
+    true_counts: Array | None,
     unit: float,
     totals: Array,
-    kind: int,
+    criterion: int,
     bound: float,
     values: Array,
-    places: Array,
+    positions: Array,
 ) -> int:
-    """Each series' best value, and the highest place that has it.
+    """Find each series' best operating point, or its partial area. No flags are returned.
 
-    `totals` has the positives and the negatives. A place is twice a pivot, plus 1 for just above
-    it. Values are left as sums of weights, and of their products, for the caller to divide.
+    The walk stores no curve, and stops once the false positives pass their limit. A lower
+    threshold must be better by more than rounding, so of equally good ones the highest is kept.
+
+    Parameters
+    ----------
+    starts, tallies, true_counts
+        The series and their tallies, as this module's docstring describes.
+    unit
+        The factor for all tallies that keeps their products finite, from `unit_for`.
+    totals
+        The rows SUM_POSITIVES and SUM_NEGATIVES of `sum_ranks`.
+    criterion, bound
+        One of RECALL_AT_FPR to KS, and the rate that its condition names.
+    values
+        This receives each series' best value. The caller must still divide a recall by the
+        positives, and an area or KS by the number of pairs.
+    positions
+        This receives each series' threshold, as twice a pivot's index, plus 1 for just above it.
     """
     first, last = share(len(starts) - 1, thread, threads)
     for series in range(first, last):
-        positives, negatives = totals[0, series], totals[1, series]
-        is_limited = (kind == RECALL_AT_FPR) | (kind == AREA_TO_FPR)
-        most_false = bound * negatives if is_limited else np.inf
+        positives = totals[SUM_POSITIVES, series]
+        negatives = totals[SUM_NEGATIVES, series]
+        limits_fpr = (criterion == RECALL_AT_FPR) | (criterion == AREA_TO_FPR)
+        most_false = bound * negatives if limits_fpr else np.inf
+        least_rate = bound * (1 - _SLACK)
         trues = falses = best = area = 0.0
-        place = 2 * (starts[series + 1] - 1)
+        position = 2 * (starts[series + 1] - 1)
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            below, _, level, found = tallies_at(tallies, true, pivot)
-            below, level, found = unit * below, unit * level, unit * found
-            gap = falses * positives - trues * negatives
-            if kind == KS and gap > best * (1 + _SLACK):
-                best, place = gap, 2 * pivot + 1
-            if kind == AREA_TO_FPR:
-                sloped = max(0.0, min(level, most_false - falses))
-                area += sloped * (trues + found * sloped / level / 2) if sloped else 0.0
-                area += max(0.0, min(below, most_false - falses - level)) * (trues + found)
-            trues, falses = trues + found, falses + level
+            false_below, _, false_at, true_at = tallies_at(tallies, true_counts, pivot)
+            false_below *= unit
+            false_at *= unit
+            true_at *= unit
+
+            # KS is two-sided, and the negatives lead by most just above a positive.
+            false_lead = falses * positives - trues * negatives
+            if criterion == KS and false_lead > best * (1 + _SLACK):
+                best = false_lead
+                position = 2 * pivot + 1
+            if criterion == AREA_TO_FPR:
+                # The ROC curve slopes across the tie at a pivot, and is flat until the next.
+                sloped = max(0.0, min(false_at, most_false - falses))
+                if sloped:
+                    area += sloped * (trues + true_at * sloped / false_at / 2)
+                flat = max(0.0, min(false_below, most_false - falses - false_at))
+                area += flat * (trues + true_at)
+
+            trues += true_at
+            falses += false_at
             if falses > most_false * (1 + _SLACK):
                 break
-            value = trues
-            if kind == RECALL_AT_PRECISION:
-                value = trues if trues >= bound * (1 - _SLACK) * (trues + falses) else 0.0
-            elif kind == PRECISION_AT_RECALL:
-                value = (
-                    trues / (trues + falses)
-                    if trues and trues >= bound * (1 - _SLACK) * positives
-                    else 0.0
-                )
-            elif kind == KS:
+
+            value = 0.0
+            if criterion == RECALL_AT_PRECISION:
+                if trues >= least_rate * (trues + falses):
+                    value = trues
+            elif criterion == PRECISION_AT_RECALL:
+                if trues and trues >= least_rate * positives:
+                    value = trues / (trues + falses)
+            elif criterion == KS:
                 value = trues * negatives - falses * positives
+            else:
+                value = trues
             if value > best * (1 + _SLACK):
-                best, place = value, 2 * pivot
-            falses += below
-        values[series], places[series] = area if kind == AREA_TO_FPR else best, place
+                best = value
+                position = 2 * pivot
+            falses += false_below
+        values[series] = area if criterion == AREA_TO_FPR else best
+        positions[series] = position
     return 0

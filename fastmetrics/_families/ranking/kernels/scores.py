@@ -1,4 +1,9 @@
-"""The log-odds of each class's softmax, which order cells as it does and do not saturate."""
+"""Put scores on the scale of log-odds: a softmax's for exact ranking, and any for binned ranking.
+
+Probabilities crowd and saturate near 0 and 1, where log-odds still tell them apart. `log_odds`
+makes multiclass logits comparable between rows. `bin_series` counts cells into bins that are
+equally wide in log-odds, and `sum_histograms` reads metrics, and bounds on them, from the counts.
+"""
 
 import math
 
@@ -31,28 +36,38 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
+# The log-odds of a softmax.
+
 LANES = 8
-# Adding and subtracting these rounds a term to 26 bits, and its remainder to 26 more.
-_COARSE, _FINE = 1.5 * 2.0**26, 1.5
+# Adding and subtracting these rounds a term to 26 bits, and then its remainder to 26 more.
+_COARSE_ROUNDER = 1.5 * 2.0**26
+_FINE_ROUNDER = 1.5
 
 
 @inlined
-def _logits(scores: Array, start: int, end: int) -> Vector:
+def _load_logits(scores: Array, start: int, end: int) -> Vector:
+    """Return a float64 vector of the scores from `start`, with -inf in the lanes from `end` on."""
     values = convert(load_padded(scores, start, LANES), np.float64)
     return where(lane_numbers(values) < end - start, values, -np.inf)
 
 
 @inlined
 def _best_two(scores: Array, begin: int, end: int) -> tuple[float, float]:
-    first = second = splat(-np.inf, LANES)
+    """Return the highest of `scores[begin:end]` and the second highest, which may equal it.
+
+    Each lane keeps its own best two.
+    """
+    best = second = splat(-np.inf, LANES)
     for start in range(begin, end, LANES):
-        values = _logits(scores, start, end)
-        lower = where(values > first, first, values)
-        first, second = where(values > first, values, first), where(lower > second, lower, second)
-    top = lane_max(first)
-    if count_bits(bitmask(first == top)) > 1:
+        values = _load_logits(scores, start, end)
+        is_better = values > best
+        loser = where(is_better, best, values)
+        best = where(is_better, values, best)
+        second = where(loser > second, loser, second)
+    top = lane_max(best)
+    if count_bits(bitmask(best == top)) > 1:
         return top, top
-    return top, lane_max(where(first == top, second, first))
+    return top, lane_max(where(best == top, second, best))
 
 
 @kernel("odds", "workspace")
@@ -65,47 +80,88 @@ def log_odds(
     odds: Array,
     workspace: Array,
 ) -> int:
-    """For rows without NaN, whose other `classes` are -inf. `workspace[thread]` holds a padded row.
+    """Find the log-odds of each class's softmax, which order cells as it does but never saturate.
 
-    Terms are rounded so that their sum is exact. It then does not depend on their order, and
-    rows that differ only in that, or by a constant, tie as they do in exact arithmetic.
+    A class's log-odds are its logit less the logarithm of the other classes' summed exponentials.
+    Those terms are taken relative to the second best logit, so that a large lead cannot make them
+    all underflow. They are rounded so that their sum is exact, whatever their order. Rows that
+    differ only in that order, or by a constant, then tie as they do in exact arithmetic.
+
+    No flags are returned.
+
+    Parameters
+    ----------
+    scores, indptr
+        The flat logits, without NaN, and where each row starts among them.
+    classes
+        The number of classes. Those that a row lacks have a logit of -inf.
+    odds
+        This receives a float64 for each logit.
+    workspace
+        A float64 row for each thread, with room for the longest row and a vector more.
     """
-    terms_of_row = workspace[thread]
+    row_values = workspace[thread]  # first the row's terms, and then its log-odds
     first, last = share(len(indptr) - 1, thread, threads)
     for row in range(first, last):
-        begin, end = indptr[row], indptr[row + 1]
+        begin = indptr[row]
+        end = indptr[row + 1]
         top, second = _best_two(scores, begin, end)
-        coarse = fine = splat(0.0, LANES)
-        for start in range(begin, end, LANES):  # relative to the second best; the best is 1 too
-            values = _logits(scores, start, end)
-            terms = where(values >= second, 1, exp(values - second))
-            high = (terms + _COARSE) - _COARSE
-            low = ((terms - high) + _FINE) - _FINE
-            store(terms_of_row, start - begin, high + low)
-            coarse, fine = coarse + high, fine + low
-        others = (lane_sum(coarse) - 1) + lane_sum(fine) if second > -np.inf else classes - 1.0
-        lead = splat(top - second if top > second else 0.0, LANES)
-        of_top, scale = lead - log(splat(others, LANES)), exp(lead * -1)
+
+        coarse_sum = fine_sum = splat(0.0, LANES)
         for start in range(begin, end, LANES):
-            values = _logits(scores, start, end)
-            rest = splat(others, LANES) - load(terms_of_row, start - begin, LANES)
-            of_others = (values - top) - log(multiply_add(rest, scale, 1))
-            store(terms_of_row, start - begin, where(values == top, of_top, of_others))
-        written = odds[begin:end]
+            logits = _load_logits(scores, start, end)
+            terms = where(logits >= second, 1, exp(logits - second))  # The best gets 1 too.
+            coarse = (terms + _COARSE_ROUNDER) - _COARSE_ROUNDER
+            fine = ((terms - coarse) + _FINE_ROUNDER) - _FINE_ROUNDER
+            store(row_values, start - begin, coarse + fine)
+            coarse_sum += coarse
+            fine_sum += fine
+        # This is the sum of the terms of all classes but the best.
+        if second > -np.inf:
+            others = (lane_sum(coarse_sum) - 1) + lane_sum(fine_sum)
+        else:
+            others = classes - 1.0
+
+        lead = splat(top - second if top > second else 0.0, LANES)
+        odds_of_top = lead - log(splat(others, LANES))
+        second_over_top = exp(lead * -1)
+        for start in range(begin, end, LANES):
+            logits = _load_logits(scores, start, end)
+            rest = splat(others, LANES) - load(row_values, start - begin, LANES)
+            rivals = multiply_add(rest, second_over_top, 1)  # relative to the best, which is one
+            odds_of_others = (logits - top) - log(rivals)
+            store(row_values, start - begin, where(logits == top, odds_of_top, odds_of_others))
+
+        # Whole vectors would spill into the next row, which may be another thread's.
+        row_odds = odds[begin:end]
         for cell in range(np.uint64(end - begin)):
-            written[cell] = terms_of_row[cell]
+            row_odds[cell] = row_values[cell]
     return 0
 
 
-# Count cells into bins that are equally wide in log-odds, and read metrics from the counts.
-#
-# `edges` are the bins' upper ends, the last being +inf. A label's counts are by bin, then by truth.
+# Histograms. A label's counts are at `2 * bin + truth`.
 
-REACH = 16.0  # in log-odds; float32 cannot tell a probability much nearer to 1 from 1
-_LANES, _RUN = 32, 256
-_DOUBT = 1e-6  # of the whole range: an estimate this near to an edge is checked
-# log2(1 + x) for x from 0 to 1, within 3e-6.
-_LOG2 = (
+# The bins cover log-odds from -REACH to REACH. Float32 cannot tell a probability much nearer to 1
+# from 1 itself.
+REACH = 16.0
+# The rows of the table that `sum_histograms` fills.
+HISTOGRAM_SUMS = 7
+(
+    BINNED_POSITIVES,
+    BINNED_NEGATIVES,
+    PAIRS_NOT_RIGHT,  # pairs that are in the wrong order, or in one bin
+    PAIRS_IN_ONE_BIN,
+    PRECISIONS_IF_TIED,  # the summed precisions, if the cells of a bin all tie
+    PRECISIONS_AT_WORST,  # if its positives trickle in after its negatives
+    PRECISIONS_AT_BEST,  # if its positives tie, ahead of its negatives
+) = range(HISTOGRAM_SUMS)
+
+_BIN_LANES = 32
+_RUN = 256
+_DOUBT = 1e-6  # an estimate within this share of the whole range from an edge is checked
+
+# The coefficients of log2(1 + x) for x from 0 to 1, within 3e-6.
+_LOG2_SERIES = (
     -0.0245685347,
     0.117613084,
     -0.272697565,
@@ -114,13 +170,22 @@ _LOG2 = (
     1.44245353,
     2.44343872e-06,
 )
+_LEAST_ARGUMENT = 1e-30  # a normal float32, whose logarithm is far beyond REACH
+# The format of a float32.
+_FRACTION_BITS = 23
+_FRACTION_MASK = (1 << _FRACTION_BITS) - 1
+_EXPONENT_BIAS = 127
+_BITS_OF_ONE = _EXPONENT_BIAS << _FRACTION_BITS
 
 
 @inlined
-def _log2(values: Vector) -> Vector:
-    bits = reinterpret(convert(where(values > 1e-30, values, 1e-30), np.float32), np.int32)
-    fraction = reinterpret(bits & 0x7FFFFF | 0x3F800000, np.float32) - 1
-    return polynomial(fraction, _LOG2) + convert((bits >> 23) - 127, np.float32)
+def _rough_log2(values: Vector) -> Vector:
+    """Estimate base-2 logarithms in float32: the exponent, plus a polynomial of the fraction."""
+    positive = where(values > _LEAST_ARGUMENT, values, _LEAST_ARGUMENT)
+    bits = reinterpret(convert(positive, np.float32), np.int32)
+    fraction = reinterpret((bits & _FRACTION_MASK) | _BITS_OF_ONE, np.float32) - 1
+    exponent = (bits >> _FRACTION_BITS) - _EXPONENT_BIAS
+    return polynomial(fraction, _LOG2_SERIES) + convert(exponent, np.float32)
 
 
 @kernel("counts")
@@ -136,73 +201,125 @@ def bin_series(
     from_logits: int,
     counts: Array,
 ) -> int:
-    """Add to `counts[series]`. NaN is flagged, and not counted."""
-    places, bins, suspects = scratch(_RUN, np.int32), len(edges), 0
-    doubt, per_unit = _DOUBT * bins, bins / (2 * REACH) * (1.0 if from_logits else math.log(2))
+    """Add each cell to its series' histogram.
+
+    A fast estimate of the log-odds gives the bin for a vector of cells. The few whose estimate is
+    near an edge are then checked against `edges`, so that the result is that of an exact search.
+
+    Parameters
+    ----------
+    shares
+        Each thread's first series, and then the number of series.
+    truth, scores
+        The flat cells.
+    weights
+        The cells' weights, or None for 1.
+    spans
+        Where each series lies in those arrays.
+    edges
+        The bins' upper ends as scores, the last being +inf.
+    from_logits
+        Whether the scores are log-odds already, and not probabilities.
+    counts
+        The table `[series, 2 * bin + truth]` that is added to.
+
+    Returns
+    -------
+    SUSPECT for NaN, which is not counted, or for truth above 1.
+    """
+    cell_starts, cell_stops, weight_starts = spans
+    slots = scratch(_RUN, np.int32)  # each cell's index in the histogram
+    bins = len(edges)
+    doubt = _DOUBT * bins
+    odds_unit = 1.0 if from_logits else math.log(2)  # The estimate is in base 2.
+    bins_per_unit = bins / (2 * REACH) * odds_unit
+    suspects = 0
     for series in range(shares[thread], shares[thread + 1]):
-        histogram, begin, end = counts[series], spans[0][series], spans[1][series]
+        histogram = counts[series]
+        begin = cell_starts[series]
+        end = cell_stops[series]
         for start in range(begin, end, _RUN):
-            length, left_out = min(_RUN, end - start), False
-            for at in range(0, length, _LANES):
-                cells, true = (
-                    load_padded(scores, start + at, _LANES),
-                    load_padded(truth, start + at, _LANES),
-                )
-                odds = (
-                    convert(cells, np.float32)
-                    if from_logits
-                    else _log2(cells) - _log2(cells * -1 + 1)
-                )
-                place = multiply_add(odds, per_unit, bins / 2)
-                place = where(place > 0.5, where(place < bins - 0.5, place, bins - 0.5), 0.5)
-                found, inside = truncate(place), first_bits(length - at)
-                store(places, at, found + found + convert(true != 0, np.int32))
-                fraction, nans = (
-                    place - convert(found, np.float32),
-                    bitmask(cells != cells) & inside,
-                )
-                suspects, left_out = (
-                    suspects | nans | bitmask(true > 1) & inside,
-                    left_out | (nans != 0),
-                )
+            length = min(_RUN, end - start)
+            has_nan = False
+            for at in range(0, length, _BIN_LANES):
+                values = load_padded(scores, start + at, _BIN_LANES)
+                marks = load_padded(truth, start + at, _BIN_LANES)
+                if from_logits:
+                    odds = convert(values, np.float32)
+                else:
+                    odds = _rough_log2(values) - _rough_log2(values * -1 + 1)
+                # What is out of reach goes to the middle of an end bin, and NaN to the first.
+                position = multiply_add(odds, bins_per_unit, bins / 2)
+                capped = where(position < bins - 0.5, position, bins - 0.5)
+                position = where(position > 0.5, capped, 0.5)
+                estimate = truncate(position)
+                inside = first_bits(length - at)
+                store(slots, at, estimate + estimate + convert(marks != 0, np.int32))
+
+                nans = bitmask(values != values) & inside
+                suspects |= nans
+                suspects |= bitmask(marks > 1) & inside
+                has_nan |= nans != 0
+
+                fraction = position - convert(estimate, np.float32)
                 unsure = bitmask((fraction < doubt) | (fraction > 1 - doubt)) & inside
                 while unsure:
-                    cell, unsure = at + lowest_bit(unsure), unsure & (unsure - 1)
-                    below = max(0, (places[cell] >> 1) - 1 - np.int64(2 * doubt))
-                    places[cell] = 2 * first_not_below(edges, below, scores[start + cell]) + (
-                        places[cell] & 1
-                    )
-            given = scores[start:]
+                    cell = at + lowest_bit(unsure)
+                    unsure &= unsure - 1
+                    lowest_bin = max(0, (slots[cell] >> 1) - 1 - np.int64(2 * doubt))
+                    exact_bin = first_not_below(edges, lowest_bin, scores[start + cell])
+                    slots[cell] = 2 * exact_bin + (slots[cell] & 1)
+
+            run = scores[start:]
             for cell in range(np.uint64(length)):
-                if not left_out or given[cell] == given[cell]:
-                    row = spans[2][series] + start - begin + np.int64(cell)
-                    histogram[np.uint32(places[cell])] += (
-                        1 if weights is None else weights[np.uint64(row)]
-                    )
+                if not has_nan or not math.isnan(run[cell]):
+                    row = weight_starts[series] + start - begin + np.int64(cell)
+                    amount = 1 if weights is None else weights[np.uint64(row)]
+                    histogram[np.uint32(slots[cell])] += amount
     return SUSPECT if suspects else 0
 
 
 @kernel("sums")
 def sum_histograms(thread: int, threads: int, counts: Array, unit: float, sums: Array) -> int:
-    """`sums[:, label]`, with weights multiplied by `unit`.
+    """Find the sums that give each label's binned AUC and average precision, with their bounds.
 
-    They are the positives, the negatives, the pairs that are wrong or in one bin, those in one bin,
-    and the summed precisions: if a bin's cells tie, if its positives trickle in after its
-    negatives, and if they tie ahead of them.
+    The order within a bin is unknown, so the walk from the highest bin down sums the best case
+    and the worst too. No flags are returned.
+
+    Parameters
+    ----------
+    counts
+        The histograms, as `[label, 2 * bin + truth]`.
+    unit
+        The factor for all counts that keeps their products finite, from `unit_for`.
+    sums
+        This receives `[BINNED_POSITIVES to PRECISIONS_AT_BEST, label]`.
     """
     first, last = share(len(counts), thread, threads)
     for label in range(first, last):
-        tp = fp = wrong = open_pairs = tied = worst = best = 0.0
-        for place in range(counts.shape[1] - 2, -1, -2):
-            false, true = unit * counts[label, place], unit * counts[label, place + 1]
+        tp = fp = 0.0
+        not_right = in_one_bin = 0.0
+        if_tied = at_worst = at_best = 0.0
+        for slot in range(counts.shape[1] - 2, -1, -2):
+            false = unit * counts[label, slot]
+            true = unit * counts[label, slot + 1]
             if true > 0:
-                best += true * (tp + true) / (tp + true + fp)
-                tied += true * (tp + true) / (tp + true + fp + false)
-                worst += true - (
-                    (fp + false) * math.log1p(true / (tp + fp + false)) if fp + false > 0 else 0.0
-                )
-            tp, fp = tp + true, fp + false
-            wrong, open_pairs = wrong + true * fp, open_pairs + true * false
-        for place, value in enumerate((tp, fp, wrong, open_pairs, tied, worst, best)):
-            sums[place, label] = value
+                at_best += true * (tp + true) / (tp + true + fp)
+                if_tied += true * (tp + true) / (tp + true + fp + false)
+                # This is the integral of 1 - precision, as the positives trickle in.
+                shortfall = 0.0
+                if fp + false > 0:
+                    shortfall = (fp + false) * math.log1p(true / (tp + fp + false))
+                at_worst += true - shortfall
+            tp += true
+            fp += false
+            not_right += true * fp
+            in_one_bin += true * false
+        sums[BINNED_POSITIVES, label] = tp
+        sums[BINNED_NEGATIVES, label] = fp
+        sums[PAIRS_NOT_RIGHT, label] = not_right
+        sums[PAIRS_IN_ONE_BIN, label] = in_one_bin
+        sums[PRECISIONS_IF_TIED, label] = if_tied
+        sums[PRECISIONS_AT_WORST, label] = at_worst
+        sums[PRECISIONS_AT_BEST, label] = at_best
     return 0

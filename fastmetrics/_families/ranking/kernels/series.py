@@ -1,9 +1,26 @@
-"""Bring each label's cells together."""
+"""Bring each label's cells together as a series, and rank a series by searching or by comparing.
 
+Rows of scores interleave the labels, but one label's pivots stay in the cache only while its cells
+come one after another. `transpose` therefore turns tiles of rows into series. Two of the three
+ways to rank a series are here: `rank_series` searches for every cell, which weights need, and
+`rank_short_series` needs no pivots at all. The third is in `buckets`.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics._families.ranking.kernels.pivots import (
+    FALSE_AT,
+    SPLIT_TALLIES,
+    SUM_BEATEN,
+    SUM_DEPTH,
+    SUM_NEGATIVES,
+    SUM_POSITIVES,
+    SUM_PRECISIONS,
+    SUM_TIED,
+)
 from fastmetrics._jit.codes import SUSPECT
 from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
@@ -28,9 +45,6 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-TILE_LABELS, _SIDE = 32, 16
-_SQUARE, _ROWS_AHEAD = _SIDE * _SIDE, 32
-
 
 class Spans(NamedTuple):
     """Where each series starts and stops among the cells, and where its weights start."""
@@ -40,57 +54,109 @@ class Spans(NamedTuple):
     weight_starts: Array
 
 
+# Transposing rows into series.
+
+TILE_LABELS = 32  # labels that are followed down the rows together
+_SHUFFLES = 4
+_EDGE = 1 << _SHUFFLES  # the length of a square's edge, in cells
+_SQUARE = _EDGE * _EDGE
+_READ_ROWS_AHEAD = 32
+_WRITE_ROWS_AHEAD = 64
+
+
 @inlined
 def _transpose_square(cells: Array, start: int, labels: int, tile: Array, row: int) -> None:
-    """Four perfect shuffles of 16 × 16 cells transpose them, all in registers."""
-    square, mixed = scratch(_SQUARE, cells.dtype), scratch(_SQUARE, cells.dtype)
-    for nth in range(_SIDE):
-        prefetch(cells, start + (nth + _ROWS_AHEAD) * labels, 1)
-        prefetch(cells, start + (nth + _ROWS_AHEAD) * labels + _SIDE - 1, 1)
-        store(square, _SIDE * nth, load(cells, start + nth * labels, _SIDE))
-    for _ in range(4):
-        for at in range(0, _SQUARE // 2, _SIDE):
-            nth = load(square, at, _SIDE), load(square, at + _SQUARE // 2, _SIDE)
-            store(mixed, 2 * at, interleave(*nth))
-        square, mixed = mixed, square
-    for nth in range(_SIDE):
-        prefetch(tile[nth], row + 64, 1)
-        store(tile[nth], row, load(square, _SIDE * nth, _SIDE))
+    """Transpose the 16 × 16 square whose corner is `cells[start]` into `tile[:16, row:]`.
+
+    A perfect shuffle interleaves the square's two halves, which rotates the bits of each cell's
+    index by one. Four of them thus swap its row and its column, all in registers.
+    """
+    square = scratch(_SQUARE, cells.dtype)
+    shuffled = scratch(_SQUARE, cells.dtype)
+    for line in range(_EDGE):
+        ahead = start + (line + _READ_ROWS_AHEAD) * labels
+        prefetch(cells, ahead, 1)
+        prefetch(cells, ahead + _EDGE - 1, 1)
+        store(square, _EDGE * line, load(cells, start + line * labels, _EDGE))
+    for _ in range(_SHUFFLES):
+        for at in range(0, _SQUARE // 2, _EDGE):
+            upper = load(square, at, _EDGE)
+            lower = load(square, at + _SQUARE // 2, _EDGE)
+            store(shuffled, 2 * at, interleave(upper, lower))
+        square, shuffled = shuffled, square
+    for line in range(_EDGE):
+        prefetch(tile[line], row + _WRITE_ROWS_AHEAD, 1)
+        store(tile[line], row, load(square, _EDGE * line, _EDGE))
 
 
 @kernel("tile")
 def transpose(thread: int, threads: int, cells: Array, labels: int, rows: int, tile: Array) -> int:
-    """`tile[label, row]` of the first labels of flattened rows: whole squares, then the rest."""
+    """Copy the first columns of some rows into the rows of `tile`. No flags are returned.
+
+    Whole squares are moved by vectors, and the rows left over a cell at a time.
+
+    Parameters
+    ----------
+    cells
+        A flattened matrix with `labels` cells a row, from the first cell that is wanted.
+    rows
+        How many of its rows to copy.
+    tile
+        This receives `[label, row]`. Its length says how many labels to copy.
+    """
     first, last = share(len(tile), thread, threads)
     for left in range(first, last, TILE_LABELS):
         right = min(last, left + TILE_LABELS)
-        squared = rows - rows % _SIDE if right - first >= _SIDE else 0
-        for row in range(0, squared, _SIDE):
-            for column in range(left, right, _SIDE):
-                corner = min(column, right - _SIDE)  # the last square overlaps the one before
+        square_fits = right - first >= _EDGE
+        rows_in_squares = rows - rows % _EDGE if square_fits else 0
+        for row in range(0, rows_in_squares, _EDGE):
+            for column in range(left, right, _EDGE):
+                corner = min(column, right - _EDGE)  # The last square overlaps the one before.
                 _transpose_square(cells, row * labels + corner, labels, tile[corner:], row)
-        for row in range(np.uint64(squared), np.uint64(rows)):
-            given = cells[np.int64(row) * labels :]
-            prefetch(given, _ROWS_AHEAD * labels + left, 1)
+        for row in range(np.uint64(rows_in_squares), np.uint64(rows)):
+            row_cells = cells[np.int64(row) * labels :]
+            prefetch(row_cells, _READ_ROWS_AHEAD * labels + left, 1)
             for column in range(np.uint64(left), np.uint64(right)):
-                tile[column, row] = given[column]
+                tile[column, row] = row_cells[column]
     return 0
 
 
-# Count cells with weights among pivots, by a search for each.
-#
-# A pivot has four tallies: the cells between it and the pivot before, false then true, and the
-# cells
-# equal to it, false then true. NaN is not counted.
+# Ranking by a search for each cell.
 
-_EQUAL = 2
-_FAN, _LEAF, _BATCH = 16, 32, 64
+_FAN = 16  # each level of samples divides the pivots by so many
 _SAMPLES = _FAN * _FAN
+_LEAF = 32  # so many pivots are searched by one comparison of vectors
+_SEARCHED_AT_ONCE = 64
+_FETCHED_PIVOTS = 16
+_FETCHED_TALLIES = SPLIT_TALLIES * _FETCHED_PIVOTS
+_MOST_FETCHED_PER_CELL = 8  # with more pivots for each cell, most would be fetched in vain
 
 
 @inlined
-def _first_not_less(pivots: Vector, score: float) -> int:
-    """Lanes after the first such pivot may hold anything. NaN gives 0."""
+def first_not_below(pivots: Array, pivot: int, score: float) -> int:
+    """Return the index of the first pivot, from `pivot` on, that is not below `score`.
+
+    There must be one. The steps double and then halve, so the time follows the logarithm of the
+    distance, and a good first guess is cheap.
+    """
+    last = len(pivots) - 1
+    step = 1
+    while pivots[np.uint64(min(pivot + step - 1, last))] < score:
+        pivot += step
+        step *= 2
+    while step > 1:
+        step >>= 1
+        is_below = pivots[np.uint64(min(pivot + step - 1, last))] < score
+        pivot += step * is_below  # A branch here would be mispredicted half of the time.
+    return pivot
+
+
+@inlined
+def first_lane_not_below(pivots: Vector, score: float) -> int:
+    """Return the first lane that is not below `score`, or the number of lanes if all are.
+
+    Later lanes may hold anything. A score of NaN gives 0.
+    """
     return lowest_bit(~bitmask(pivots < score))
 
 
@@ -98,47 +164,61 @@ def _first_not_less(pivots: Vector, score: float) -> int:
 def _rank_one_series(
     truth: Array, scores: Array, weights: Array | None, pivots: Array, count: int, tallies: Array
 ) -> None:
-    """Count cells among the first `count` pivots, by a search that never branches on a score.
+    """Add the cells of one series to the tallies of the first `count` of `pivots`.
 
-    Two vectors of samples narrow the pivots down, halving goes on if need be, and one more vector
-    settles it. Each step runs for a batch of cells, so that their cache misses overlap.
+    The search never branches on a score. Two vectors of samples narrow the pivots down, halving
+    goes on if need be, and one more vector decides. Each step runs for many cells in turn, so that
+    their cache misses overlap.
     """
-    samples, roots = scratch(_SAMPLES, pivots.dtype), scratch(_FAN, pivots.dtype)
-    found, stride = scratch(_BATCH, np.int64), count
-    sampled = count > _LEAF and len(scores) >= _BATCH
-    if sampled and count < 8 * len(scores):  # most will be needed, and come sooner in order
-        for pivot in range(0, count, 16):
-            prefetch(pivots, pivot, 16)
-            prefetch(tallies, 4 * pivot, 64)
-    if sampled:
+    samples = scratch(_SAMPLES, pivots.dtype)  # the last pivot of each `stride`
+    roots = scratch(_FAN, pivots.dtype)  # the last sample of each _FAN
+    found = scratch(_SEARCHED_AT_ONCE, np.int64)  # how far each search has got
+    stride = count
+    is_sampled = count > _LEAF and len(scores) >= _SEARCHED_AT_ONCE
+    if is_sampled and count < _MOST_FETCHED_PER_CELL * len(scores):
+        # Most pivots will be needed, and they arrive sooner if they are asked for in order.
+        for pivot in range(0, count, _FETCHED_PIVOTS):
+            prefetch(pivots, pivot, _FETCHED_PIVOTS)
+            prefetch(tallies, SPLIT_TALLIES * pivot, _FETCHED_TALLIES)
+    if is_sampled:
         stride = (count + _SAMPLES - 1) // _SAMPLES
         for sample in range(_SAMPLES):
-            samples[sample] = roots[sample // _FAN] = pivots[min((sample + 1) * stride, count) - 1]
-    for start in range(0, len(scores), _BATCH):
-        batch, true = scores[start : start + _BATCH], truth[start:]
-        for cell in range(np.uint64(len(batch))):
+            highest = pivots[min((sample + 1) * stride, count) - 1]
+            samples[sample] = highest
+            roots[sample // _FAN] = highest
+
+    for start in range(0, len(scores), _SEARCHED_AT_ONCE):
+        run = scores[start : start + _SEARCHED_AT_ONCE]
+        run_truth = truth[start:]
+        for cell in range(np.uint64(len(run))):
             sample = 0
-            if sampled:
-                sample = _FAN * _first_not_less(load(roots, 0, _FAN), batch[cell])
-                sample += _first_not_less(load(samples, sample, _FAN), batch[cell])
+            if is_sampled:
+                sample = _FAN * first_lane_not_below(load(roots, 0, _FAN), run[cell])
+                sample += first_lane_not_below(load(samples, sample, _FAN), run[cell])
             found[cell] = sample * stride
+
         span = stride
         while span > _LEAF:
             half = span >> 1
-            for cell in range(np.uint64(len(batch))):
+            for cell in range(np.uint64(len(run))):
                 middle = np.uint64(min(found[cell] + half, count) - 1)
-                found[cell] += half & -np.int64(pivots[middle] < batch[cell])
+                ones_if_below = -np.int64(pivots[middle] < run[cell])
+                found[cell] += half & ones_if_below
             span -= half
-        for cell in range(np.uint64(len(batch))):
-            score = batch[cell]
-            pivot = found[cell] + _first_not_less(load_padded(pivots, found[cell], _LEAF), score)
-            found[cell] = (
-                4 * pivot + _EQUAL * (pivots[np.uint64(pivot)] == score) + (true[cell] != 0)
-            )
-        # Apart from the search: a store to an address not yet known holds up the loads after it.
-        for cell in range(np.uint64(len(batch))):
+
+        for cell in range(np.uint64(len(run))):
+            score = run[cell]
+            leaf = load_padded(pivots, found[cell], _LEAF)
+            pivot = found[cell] + first_lane_not_below(leaf, score)
+            is_tie = pivots[np.uint64(pivot)] == score
+            is_true = run_truth[cell] != 0
+            found[cell] = SPLIT_TALLIES * pivot + FALSE_AT * is_tie + is_true
+
+        # This is a loop apart, as a store to an address not yet known holds up the loads after it.
+        for cell in range(np.uint64(len(run))):
             amount = 1 if weights is None else weights[np.uint64(start) + cell]
-            tallies[np.uint64(found[cell])] += amount * (batch[cell] == batch[cell])
+            is_kept = not math.isnan(run[cell])
+            tallies[np.uint64(found[cell])] += amount * is_kept
 
 
 @kernel("tallies")
@@ -154,56 +234,75 @@ def rank_series(
     pivots: Array,
     tallies: Array,
 ) -> int:
+    """Add each cell's weight to a tally of the first pivot that is not below its score.
+
+    Every cell is searched for. The shortcut of `buckets.count_series` finds tallies by subtraction,
+    which is exact only for whole numbers. NaN is not counted, and no flags are returned.
+
+    Parameters
+    ----------
+    shares
+        Each thread's first series, and then the number of series.
+    truth, scores
+        The flat cells. The scores have the pivots' type.
+    weights
+        The cells' weights, or None for 1.
+    spans
+        Where each series lies in those arrays.
+    starts, pivots
+        Where each series' pivots start, and the pivots of all series.
+    tallies
+        The flattened table `[pivot, FALSE_BELOW to TRUE_AT]` that is added to.
+    """
+    cell_starts, cell_stops, weight_starts = spans
     for series in range(shares[thread], shares[thread + 1]):
-        cells = slice(spans[0][series], spans[1][series])
-        begin, count = starts[series], starts[series + 1] - starts[series]
-        among = pivots[begin:], count, tallies[4 * begin :]
+        cells = slice(cell_starts[series], cell_stops[series])
+        begin = starts[series]
+        count = starts[series + 1] - begin
+        own_pivots = pivots[begin:]
+        own_tallies = tallies[SPLIT_TALLIES * begin :]
+        # One call with either value would make the weights optional, and test them for each cell.
         if weights is None:
-            _rank_one_series(truth[cells], scores[cells], None, *among)
-        if weights is not None:
-            _rank_one_series(truth[cells], scores[cells], weights[spans[2][series] :], *among)
+            _rank_one_series(truth[cells], scores[cells], None, own_pivots, count, own_tallies)
+        else:
+            own = weights[weight_starts[series] :]
+            _rank_one_series(truth[cells], scores[cells], own, own_pivots, count, own_tallies)
     return 0
 
 
-@inlined
-def first_not_below(pivots: Array, pivot: int, score: float) -> int:
-    """Gallop on from `pivot`, in time that follows the logarithm of the distance."""
-    last, step = len(pivots) - 1, 1
-    while pivots[np.uint64(min(pivot + step - 1, last))] < score:
-        pivot, step = pivot + step, 2 * step
-    while step > 1:
-        step >>= 1
-        pivot += step * (pivots[np.uint64(min(pivot + step - 1, last))] < score)
-    return pivot
+# Ranking by comparing each positive with all the cells.
 
-
-# Rank a few scores by comparing each with all the cells of its series, a vector at a time.
-
-LANES = 32
-MOST_POSITIVES = 256  # in a series; with more, sorting them is quicker
-TOO_MANY = 64  # a flag
-_SCRATCH = MOST_POSITIVES + LANES
+TOO_MANY = 64  # the fault flag for a series with more than _MOST_POSITIVES
+_MOST_POSITIVES = 256  # with more, sorting them is quicker
+_LANES = 32
+_TRUTH_LANES = 64
+_PICKED_ROOM = _MOST_POSITIVES + _LANES
 
 
 @inlined
 def padded_tail(scores: Array) -> Vector:
-    """What follows the last whole vector, and then NaN."""
-    whole = len(scores) // LANES * LANES
-    tail = splat(scores.dtype.type(np.nan), LANES)
+    """Return the scores after the last whole vector, padded with NaN, which reaches nothing."""
+    whole = len(scores) // _LANES * _LANES
+    tail = splat(scores.dtype.type(np.nan), _LANES)
     if whole < len(scores):
-        tail = where(
-            lane_numbers(tail) < len(scores) - whole, load_padded(scores, whole, LANES), tail
-        )
+        is_inside = lane_numbers(tail) < len(scores) - whole
+        tail = where(is_inside, load_padded(scores, whole, _LANES), tail)
     return tail
 
 
 @inlined
 def count_reaching(scores: Array, tail: Vector, score: float, strictly: bool) -> int:
-    total = convert(tail > score if strictly else tail >= score, np.int32)
-    for start in range(0, len(scores) - LANES + 1, LANES):
-        cells = load(scores, start, LANES)
-        total = where(cells > score if strictly else cells >= score, total + 1, total)
-    return np.int64(lane_sum(total))
+    """Count the scores that are at least `score`, or if `strictly`, above it.
+
+    `tail` is their `padded_tail`, which the caller makes once for many counts.
+    """
+    reaches = tail > score if strictly else tail >= score
+    counts = convert(reaches, np.int32)
+    for start in range(0, len(scores) - _LANES + 1, _LANES):
+        cells = load(scores, start, _LANES)
+        reaches = cells > score if strictly else cells >= score
+        counts = where(reaches, counts + 1, counts)
+    return np.int64(lane_sum(counts))
 
 
 @kernel("sums")
@@ -218,43 +317,80 @@ def rank_short_series(
     splits_ties: int,
     sums: Array,
 ) -> int:
-    """`RankSums` of series that are filled up to `width` by false cells of `absent_score`.
+    """Find the `RankSums` of series with few positives, such as rows and small groups.
 
-    Unless it `splits_ties`, a tied pair counts as beaten.
+    Each positive is compared with all the cells, a vector at a time. For a few positives that is
+    quicker than sorting them, and takes one pass.
+
+    Parameters
+    ----------
+    truth, scores, indptr
+        The flat cells, and where each series starts among them.
+    width, absent_score
+        A series shorter than `width` is filled up to it by false cells with this score.
+    splits_ties
+        Whether to count tied pairs apart, which doubles the work. If not, they count as beaten.
+    sums
+        This receives `[SUM_POSITIVES to SUM_DEPTH, series]`.
+
+    Returns
+    -------
+    SUSPECT for NaN, which is left out, or for truth above 1. TOO_MANY if a series has too many
+    positives, in which case `sums` is unfinished.
     """
-    picked, faults = scratch(_SCRATCH, scores.dtype), 0
+    picked = scratch(_PICKED_ROOM, scores.dtype)
+    faults = 0
     first, last = share(len(indptr) - 1, thread, threads)
     for series in range(first, last):
-        begin, end, count = indptr[series], indptr[series + 1], 0
-        for start in range(begin, end, 64):
-            prefetch(truth, start + READ_AHEAD, 64)
-            marks = load_padded(truth, start, 64)
-            true = bitmask(marks != 0) & first_bits(end - start)
-            faults |= SUSPECT if bitmask(marks > 1) else 0
-            if count + count_bits(true) > MOST_POSITIVES:
+        begin = indptr[series]
+        end = indptr[series + 1]
+        count = 0
+        for start in range(begin, end, _TRUTH_LANES):
+            prefetch(truth, start + READ_AHEAD, _TRUTH_LANES)
+            marks = load_padded(truth, start, _TRUTH_LANES)
+            true_bits = bitmask(marks != 0) & first_bits(end - start)
+            if bitmask(marks > 1):
+                faults |= SUSPECT
+            if count + count_bits(true_bits) > _MOST_POSITIVES:
                 return TOO_MANY
-            while true:
-                picked[count] = scores[np.uint64(start + lowest_bit(true))]
-                count, true = count + 1, true & (true - 1)
-        cells, positives, absent = scores[begin:end], picked[:count], max(0, width - (end - begin))
-        tail, true_tail = padded_tail(cells), padded_tail(positives)
-        kept = count_reaching(cells, tail, -np.inf, False)
-        faults |= SUSPECT if kept < len(cells) else 0
-        wrong, beaten, depth, precisions = 0, 0, 0, 0.0
+            while true_bits:
+                picked[count] = scores[np.uint64(start + lowest_bit(true_bits))]
+                count += 1
+                true_bits &= true_bits - 1
+
+        cells = scores[begin:end]
+        positives = picked[:count]
+        absent = max(0, width - (end - begin))
+        tail = padded_tail(cells)
+        true_tail = padded_tail(positives)
+        kept = count_reaching(cells, tail, -np.inf, strictly=False)
+        if kept < len(cells):
+            faults |= SUSPECT
+
+        beaten_or_tied = beaten = depth = 0
+        precisions = 0.0
         for at in range(count):
-            prefetch(scores, end + 32 * at, 32)
+            prefetch(scores, end + _LANES * at, _LANES)  # These are the next series' scores.
             score = positives[at]
-            reaching = count_reaching(cells, tail, score, False) + absent * (absent_score >= score)
-            found = count_reaching(positives, true_tail, score, False)
-            wrong, depth, precisions = (
-                wrong + reaching - found,
-                max(depth, reaching),
-                precisions + found / reaching,
-            )
+            reaching = count_reaching(cells, tail, score, strictly=False)
+            if absent_score >= score:
+                reaching += absent
+            true_reaching = count_reaching(positives, true_tail, score, strictly=False)
+            beaten_or_tied += reaching - true_reaching
+            depth = max(depth, reaching)
+            precisions += true_reaching / reaching
             if splits_ties:
-                beaten += count_reaching(cells, tail, score, True) + absent * (absent_score > score)
-                beaten -= count_reaching(positives, true_tail, score, True)
-        beaten = beaten if splits_ties else wrong
-        sums[0, series], sums[1, series], sums[2, series] = count, kept + absent - count, beaten
-        sums[3, series], sums[4, series], sums[5, series] = wrong - beaten, precisions, depth
+                beaten += count_reaching(cells, tail, score, strictly=True)
+                if absent_score > score:
+                    beaten += absent
+                beaten -= count_reaching(positives, true_tail, score, strictly=True)
+        if not splits_ties:
+            beaten = beaten_or_tied
+
+        sums[SUM_POSITIVES, series] = count
+        sums[SUM_NEGATIVES, series] = kept + absent - count
+        sums[SUM_BEATEN, series] = beaten
+        sums[SUM_TIED, series] = beaten_or_tied - beaten
+        sums[SUM_PRECISIONS, series] = precisions
+        sums[SUM_DEPTH, series] = depth
     return faults

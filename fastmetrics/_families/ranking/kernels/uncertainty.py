@@ -1,5 +1,14 @@
-"""Ranked cells of DRAWS resamples at once. One thread handles a whole series."""
+"""The kernels behind intervals for ranking metrics: the bootstrap, and DeLong's method.
 
+A resample changes how often each row counts, and never the order of the scores. The bootstrap thus
+sorts each series once, and `sweep_ranks` walks it for DRAWS resamples at a time.
+
+DeLong's method (DeLong and others, 1988) draws nothing. It needs each cell's term: what the cell
+adds, to first order, to the error of the AUC. That depends only on the cell's truth and its
+position among the pivots, so `tabulate_terms` makes a table and `look_up_terms` reads it.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,48 +20,80 @@ from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.simd import Vector, convert, load, prefetch, scratch, splat, store, where
 from fastmetrics._support.types import Array
 
-# A ranked cell is its row's number times ROW, plus these flags.
-ENDS_RUN, IS_TRUE, ROW = 1, 2, 4
-_AHEAD = 32
+# The bootstrap.
+
+# A ranked cell is one integer: its row's number times ROW, plus these flags.
+ENDS_RUN = 1
+IS_TRUE = 2
+ROW = 4
+# The sums that `sweep_ranks` finds for each series and resample.
+DRAWN_SUMS = 4
+DRAWN_POSITIVES, DRAWN_NEGATIVES, DRAWN_WRONG_PAIRS, DRAWN_PRECISIONS = range(DRAWN_SUMS)
+
+_CELLS_AHEAD = 32
+_MOST_SUMMED_BYTES = 256  # their sum fits 16 bits
 
 
 @kernel("cells")
 def mark_runs(
     thread: int, threads: int, shares: Array, starts: Array, scores: Array, cells: Array
 ) -> int:
-    """A tie with a positive in it is a run, and so are all the negatives between two such ties.
+    """Flag the last cell of each run, so that a sweep needs no scores. No flags are returned.
 
-    A run that has a positive is made to end on one.
+    Cells that tie with a positive are a run. So are all the negatives between two such ties, whose
+    order changes no metric. A run that has a positive is made to end on one, so that its last cell
+    tells which sort of run it is. Negatives after the last positive get no flag.
+
+    Parameters
+    ----------
+    shares
+        Each thread's first series, and then the number of series.
+    starts
+        Where each series starts among the cells, and where the last one stops.
+    scores
+        Each series' scores, from the best down.
+    cells
+        The ranked cells in the same order, which get ENDS_RUN.
     """
     for series in range(shares[thread], shares[thread + 1]):
-        tie, true = starts[series], -1
+        tie_start = starts[series]
+        last_true = -1
         for entry in range(starts[series], starts[series + 1]):
-            true = entry if cells[entry] & IS_TRUE else true
+            if cells[entry] & IS_TRUE:
+                last_true = entry
             if entry + 1 < starts[series + 1] and scores[entry + 1] == scores[entry]:
                 continue
-            if true >= tie:
-                cells[true], cells[entry] = cells[entry], cells[true]
+            if last_true >= tie_start:
+                cells[last_true], cells[entry] = cells[entry], cells[last_true]
                 cells[entry] |= ENDS_RUN
-                if tie > starts[series]:
-                    cells[tie - 1] |= ENDS_RUN
-            tie = entry + 1
+                if tie_start > starts[series]:
+                    cells[tie_start - 1] |= ENDS_RUN
+            tie_start = entry + 1
     return 0
 
 
 @inlined
-def _fetching(ranked: Array, entry: int, times: Array) -> int:
-    ahead = ranked[np.uint64(min(entry + _AHEAD, len(ranked) - 1))]
+def _read_cell(ranked: Array, entry: int, times: Array) -> int:
+    """Return `ranked[entry]`, and prefetch a later cell's `times`, as rows come in no order."""
+    ahead = ranked[np.uint64(min(entry + _CELLS_AHEAD, len(ranked) - 1))]
     prefetch(times, np.int64(ahead) // ROW * DRAWS, 1)
     return np.int64(ranked[np.uint64(entry)])
 
 
 @inlined
 def _sum_negatives(ranked: Array, entry: int, times: Array) -> tuple[int, Vector]:
-    """In 16 bits, from `entry` up to the next cell that has a flag. Returns where it stopped."""
-    total, stop = splat(np.uint16(0), DRAWS), min(entry + 256, len(ranked) - 1)
-    while entry < stop and not ranked[np.uint64(entry)] & (ROW - 1):
-        drawn = load(times, _fetching(ranked, entry, times) * (DRAWS // ROW), DRAWS)
-        total, entry = total + convert(drawn, np.uint16), entry + 1
+    """Sum how often the cells without a flag were drawn, from `entry` on.
+
+    Most cells are such negatives, and 16-bit lanes add them in a quarter of the registers that
+    floats need. Return the first entry that is not summed, which always exists, and the sums.
+    """
+    total = splat(np.uint16(0), DRAWS)
+    stop = min(entry + _MOST_SUMMED_BYTES, len(ranked) - 1)
+    while entry < stop and not ranked[np.uint64(entry)] & (ENDS_RUN | IS_TRUE):
+        cell = _read_cell(ranked, entry, times)
+        drawn = load(times, cell * (DRAWS // ROW), DRAWS)
+        total += convert(drawn, np.uint16)
+        entry += 1
     return entry, total
 
 
@@ -69,58 +110,120 @@ def sweep_ranks(
     needs_precision: int,
     sums: Array,
 ) -> int:
-    """`sums[series]`: positives, negatives, wrongly ordered pairs and summed precisions.
+    """Find the sums behind each series' AUC and average precision, for DRAWS resamples at once.
 
-    A series's cells come from the best score down, in runs that count as ties. Rows past the
-    last are never drawn, and stand for the cells `absent[row, series]` of a sparse matrix.
+    The resamples are the lanes of every vector. One thread walks a whole series, from the best
+    score down, so no sum depends on the number of threads. No flags are returned.
+
+    Parameters
+    ----------
+    shares
+        Each thread's first series, and then the number of series.
+    starts, cells
+        Where each series starts, and the ranked cells from `mark_runs`.
+    absent
+        The flattened table `[stand-in, series, resample]` of how many cells a sparse matrix lacks.
+        Each score that such cells have is ranked as one stand-in row, numbered after the real rows.
+    weights
+        Each row's weight, or None for 1.
+    times
+        The flattened table `[row, resample]` of how often each row was drawn, and one row more.
+    needs_precision
+        Whether to sum the precisions, which costs a division for each run.
+    sums
+        This receives `[series, DRAWS * sum + resample]`, for DRAWN_POSITIVES to DRAWN_PRECISIONS.
+        A tied pair is half wrong.
     """
-    stand_in, zero = len(times) // DRAWS - 1, splat(0.0, DRAWS)
+    first_stand_in = len(times) // DRAWS - 1
+    zero = splat(0.0, DRAWS)
     for series in range(shares[thread], shares[thread + 1]):
-        true = false = wrong = precisions = found = level = zero
+        trues = falses = wrong_pairs = precisions = zero
+        true_in_run = false_in_run = zero
         ranked = cells[starts[series] : starts[series + 1]]
         entry = -1
         while entry + 1 < len(ranked):
             entry += 1
-            if weights is None and times.itemsize == 1 and not len(absent):
+            if weights is None and times.itemsize == 1 and len(absent) == 0:
                 entry, drawn = _sum_negatives(ranked, entry, times)
-                level += convert(convert(drawn, np.int32), np.float64)
-            cell = _fetching(ranked, entry, times)
-            if cell // ROW >= stand_in:
-                level += load(
-                    absent, ((cell // ROW - stand_in) * len(sums) + series) * DRAWS, DRAWS
-                )
+                false_in_run += convert(convert(drawn, np.int32), np.float64)
+
+            cell = _read_cell(ranked, entry, times)
+            row = cell // ROW
+            if row >= first_stand_in:
+                stand_in = row - first_stand_in
+                false_in_run += load(absent, (stand_in * len(sums) + series) * DRAWS, DRAWS)
             elif cell & IS_TRUE:
-                found += times_drawn(times, cell // ROW, weights)
+                true_in_run += times_drawn(times, row, weights)
             else:
-                level += times_drawn(times, cell // ROW, weights)
+                false_in_run += times_drawn(times, row, weights)
+
             if cell & ENDS_RUN:
-                wrong += found * (false + level * 0.5)
-                true, false = true + found, false + level
+                wrong_pairs += true_in_run * (falses + false_in_run * 0.5)
+                trues += true_in_run
+                falses += false_in_run
                 if cell & IS_TRUE and needs_precision:
-                    precisions += found * (true / where(found > 0, true + false, 1))
-                found = level = zero
-        store(sums[series], 0, true)
-        store(sums[series], DRAWS, false + level)
-        store(sums[series], 2 * DRAWS, wrong)
-        store(sums[series], 3 * DRAWS, precisions)
+                    depth = where(true_in_run > 0, trues + falses, 1)  # This avoids 0 / 0.
+                    precisions += true_in_run * (trues / depth)
+                true_in_run = false_in_run = zero
+        store(sums[series], DRAWN_POSITIVES * DRAWS, trues)
+        store(sums[series], DRAWN_NEGATIVES * DRAWS, falses + false_in_run)
+        store(sums[series], DRAWN_WRONG_PAIRS * DRAWS, wrong_pairs)
+        store(sums[series], DRAWN_PRECISIONS * DRAWS, precisions)
     return 0
 
 
-# What each cell adds to the error of an AUC, to first order (DeLong and others, 1988).
+# DeLong's method.
 
-BUCKETS_PER_PIVOT, _TILE = 2, 256
+BUCKETS_PER_PIVOT = 2
+# The terms of a pivot: for a false cell below it, and for a false and a true cell at it.
+TERMS_PER_PIVOT = 3
+_TERM_FALSE_BELOW, _TERM_FALSE_AT, _TERM_TRUE_AT = range(TERMS_PER_PIVOT)
+# The rows of the figures that `tabulate_terms` takes.
+_POSITIVES, _NEGATIVES, _AUC, _TRUE_FACTOR, _FALSE_FACTOR = range(5)
+# The columns of a guide's scales.
+_LOWEST, _BUCKETS_PER_UNIT = range(2)
+
+_OUTLIER_SHARE = 256  # one pivot in so many, at each end, may be far from the rest
+# Between these, a scale's width and the buckets for each unit of it are both finite.
+_LARGEST_END = 1e300
+_LEAST_WIDTH = 1e-290
+_RUN = 256
 
 
 class Guide(NamedTuple):
-    """Buckets of equal width for each series, which say where a search among its pivots starts."""
+    """Buckets of equal width for each series, which say where a search among its pivots starts.
 
-    scales: Array  # [series, (lowest score, buckets in a unit of score)]
-    firsts: Array  # for each bucket, how many of the series' pivots lie in earlier ones
+    `scales` is `[series, _LOWEST or _BUCKETS_PER_UNIT]`. For each bucket of a series, and one more,
+    `firsts` has the number of its pivots in earlier buckets.
+    """
+
+    scales: Array
+    firsts: Array
 
 
 @inlined
-def _bucket(score: float, lowest: float, scale: float, buckets: int) -> int:
-    return np.int64(min(max((score - lowest) * scale, 0.0), buckets - 1.0))
+def _bucket_of(score: float, lowest: float, buckets_per_unit: float, buckets: int) -> int:
+    """Return the bucket of a score that is not NaN. One beyond the scale gets the nearer end."""
+    position = (score - lowest) * buckets_per_unit
+    return np.int64(min(max(position, 0.0), buckets - 1.0))
+
+
+@inlined
+def _fit_even_scale(pivots: Array, begin: int, end: int) -> tuple[float, float]:
+    """Return the lowest score, and the buckets for each unit of score, for `pivots[begin:end]`.
+
+    The scale covers the core of the pivots, and as much again at each end if there are pivots
+    there. It thus leaves out ends that are infinite, or far from the rest.
+    """
+    outliers = (end - begin) // _OUTLIER_SHARE
+    core_lowest = np.float64(pivots[min(end - 1, begin + 1 + outliers)])
+    core_highest = np.float64(pivots[max(begin, end - 2 - outliers)])
+    core_width = core_highest - core_lowest
+    lowest = max(core_lowest - core_width, np.float64(pivots[begin]))
+    highest = min(core_highest + core_width, np.float64(pivots[max(begin, end - 2)]))
+    if -_LARGEST_END < lowest < highest - _LEAST_WIDTH < _LARGEST_END:
+        return lowest, BUCKETS_PER_PIVOT * (end - begin) / (highest - lowest)
+    return 0.0, 1.0
 
 
 @kernel("terms", "guide")
@@ -130,51 +233,68 @@ def tabulate_terms(
     starts: Array,
     pivots: Array,
     tallies: Array,
-    true: Array | None,
+    true_counts: Array | None,
     unit: float,
     figures: Array,
     terms: Array,
     guide: Guide,
 ) -> int:
-    """`terms[pivot]`: of a false cell below it, and of a false and a true one at it.
+    """Make the table of each pivot's terms, and a guide to it. No flags are returned.
 
-    `figures[:, series]` are the positives, the negatives, the AUC, and the factors of a true and of
-    a false cell. The guide's `firsts` start as zeros.
+    A cell's term is the share of its pairs that are in the right order, less the AUC, times a
+    factor. A tied pair is half right.
+
+    Parameters
+    ----------
+    starts, pivots, tallies, true_counts
+        The series and their tallies, as the docstring of the module `pivots` describes.
+    unit
+        The factor for all tallies that keeps their products finite, from `unit_for`.
+    figures
+        A table `[_POSITIVES to _FALSE_FACTOR, series]`. A series whose AUC is NaN gets no terms.
+    terms
+        This starts as zeros, and receives `[pivot, _TERM_FALSE_BELOW to _TERM_TRUE_AT]`.
+    guide
+        This receives the buckets. Its `firsts` start as zeros.
     """
     scales, firsts = guide
     first, last = share(len(starts) - 1, thread, threads)
     for series in range(first, last):
-        positives, negatives, auc = figures[0, series], figures[1, series], figures[2, series]
-        if_true, if_false = figures[3, series], figures[4, series]
-        begin, end, trues, falses = starts[series], starts[series + 1], 0.0, 0.0
-        per_true, per_false = (unit / positives, unit / negatives) if auc == auc else (0.0, 0.0)
-        for pivot in range(end - 1, begin - 1, -1) if auc == auc else range(0):
-            below, _, level, found = tallies_at(tallies, true, pivot)
-            term = terms[np.uint64(pivot)]
-            term[0] = if_false * ((trues + found) * per_true - auc)
-            term[1] = if_false * ((trues + found / 2) * per_true - auc)
-            term[2] = if_true * (1 - (falses + level / 2) * per_false - auc)
-            trues, falses = trues + found, falses + level + below
-        # The scale leaves out ends that are infinite, or far from the rest.
-        margin, buckets = (end - begin) // 256, BUCKETS_PER_PIVOT * (end - begin)
-        lowest = np.float64(pivots[min(end - 1, begin + 1 + margin)])
-        highest = np.float64(pivots[max(begin, end - 2 - margin)])
-        width = highest - lowest
-        lowest = max(lowest - width, np.float64(pivots[begin]))
-        highest = min(highest + width, np.float64(pivots[max(begin, end - 2)]))
-        is_spread = -1e300 < lowest < highest - 1e-290 < 1e300
-        lowest, scale = (lowest, buckets / (highest - lowest)) if is_spread else (0.0, 1.0)
-        scales[series, 0], scales[series, 1] = lowest, scale
-        own = firsts[BUCKETS_PER_PIVOT * begin + series :][: buckets + 1]
-        for pivot in range(begin, end - 1):
-            own[np.uint64(_bucket(pivots[np.uint64(pivot)], lowest, scale, buckets) + 1)] += 1
+        begin = starts[series]
+        end = starts[series + 1]
+        auc = figures[_AUC, series]
+        if not math.isnan(auc):
+            per_true = unit / figures[_POSITIVES, series]
+            per_false = unit / figures[_NEGATIVES, series]
+            true_factor = figures[_TRUE_FACTOR, series]
+            false_factor = figures[_FALSE_FACTOR, series]
+            trues = falses = 0.0
+            for pivot in range(end - 1, begin - 1, -1):
+                false_below, _, false_at, true_at = tallies_at(tallies, true_counts, pivot)
+                term = terms[np.uint64(pivot)]
+                term[_TERM_FALSE_BELOW] = false_factor * ((trues + true_at) * per_true - auc)
+                term[_TERM_FALSE_AT] = false_factor * ((trues + true_at / 2) * per_true - auc)
+                term[_TERM_TRUE_AT] = true_factor * (1 - (falses + false_at / 2) * per_false - auc)
+                trues += true_at
+                falses += false_at
+                falses += false_below
+
+        lowest, buckets_per_unit = _fit_even_scale(pivots, begin, end)
+        scales[series, _LOWEST] = lowest
+        scales[series, _BUCKETS_PER_UNIT] = buckets_per_unit
+        buckets = BUCKETS_PER_PIVOT * (end - begin)
+        own_firsts = firsts[BUCKETS_PER_PIVOT * begin + series :][: buckets + 1]
+        for pivot in range(begin, end - 1):  # The last pivot, +inf, is in no bucket.
+            home = _bucket_of(pivots[np.uint64(pivot)], lowest, buckets_per_unit, buckets)
+            own_firsts[np.uint64(home + 1)] += 1
         earlier = 0
         for bucket in range(np.uint64(buckets + 1)):
-            own[bucket] = earlier = earlier + own[bucket]
+            earlier += own_firsts[bucket]
+            own_firsts[bucket] = earlier
     return 0
 
 
-@kernel("found")
+@kernel("cell_terms")
 def look_up_terms(
     thread: int,
     threads: int,
@@ -185,43 +305,73 @@ def look_up_terms(
     pivots: Array,
     guide: Guide,
     terms: Array,
-    found: Array,
+    cell_terms: Array,
 ) -> int:
-    """Each cell's term, or 0 for NaN. Without `owners`, all are of one series.
+    """Find each cell's term in the table. No flags are returned.
 
-    A tile goes through each step in turn, so that its misses of the cache overlap.
+    A run of cells goes through each step in turn, so that their cache misses overlap.
+
+    Parameters
+    ----------
+    truth, scores
+        The flat cells. Each true one must be at a pivot.
+    owners
+        Each cell's series, or None if there is only one.
+    starts, pivots
+        Where each series' pivots start, and the pivots of all series.
+    guide, terms
+        The results of `tabulate_terms`, with the terms flattened.
+    cell_terms
+        This receives each cell's term, or 0 for NaN.
     """
     scales, firsts = guide
-    places, stops = scratch(_TILE, np.uint64), scratch(_TILE, np.uint64)
+    found = scratch(_RUN, np.uint64)  # how far each search has got
+    stops = scratch(_RUN, np.uint64)
     first, last = share(len(scores), thread, threads)
-    for tile in range(first, last, _TILE):
-        given, size = scores[tile:], np.uint64(min(_TILE, last - tile))
-        for at in range(size):
-            series = 0 if owners is None else owners[tile + np.int64(at)]
-            start, score = starts[series], given[at]
-            buckets = BUCKETS_PER_PIVOT * (starts[series + 1] - start)
-            bucket = _bucket(
-                score if score == score else 0, scales[series, 0], scales[series, 1], buckets
-            )
-            bucket += BUCKETS_PER_PIVOT * start + series
-            places[at], stops[at] = (
-                start + firsts[np.uint64(bucket)],
-                start + firsts[np.uint64(bucket + 1)],
-            )
-        for at in range(size):
-            place, score = places[at], given[at]
-            place += np.uint64(pivots[place] < score)
-            places[at] = place + np.uint64(pivots[place] < score)
-        for at in range(size):
-            place, stop, score = places[at], stops[at], given[at]
-            if pivots[place] < score:
-                while place < stop:
-                    middle = (place + stop) >> np.uint64(1)
-                    is_below = pivots[middle] < score
-                    place, stop = (middle + np.uint64(1), stop) if is_below else (place, middle)
-            places[at] = np.uint64(3) * place + np.uint64(pivots[place] == score)
-        true, out = truth[tile:], found[tile:]
-        for at in range(size):
-            term = terms[places[at] + true[at]]
-            out[at] = term if given[at] == given[at] else 0.0
+    for start in range(first, last, _RUN):
+        run = scores[start:]
+        size = np.uint64(min(_RUN, last - start))
+
+        # The guide gives the range of pivots in each cell's bucket.
+        for cell in range(size):
+            series = 0 if owners is None else owners[start + np.int64(cell)]
+            begin = starts[series]
+            score = run[cell]
+            buckets = BUCKETS_PER_PIVOT * (starts[series + 1] - begin)
+            number = 0 if math.isnan(score) else score
+            lowest = scales[series, _LOWEST]
+            bucket = _bucket_of(number, lowest, scales[series, _BUCKETS_PER_UNIT], buckets)
+            bucket += BUCKETS_PER_PIVOT * begin + series
+            found[cell] = begin + firsts[np.uint64(bucket)]
+            stops[cell] = begin + firsts[np.uint64(bucket + 1)]
+
+        # Few buckets hold more than two pivots, so two steps without a branch end most searches.
+        for cell in range(size):
+            pivot = found[cell]
+            score = run[cell]
+            pivot += np.uint64(pivots[pivot] < score)
+            pivot += np.uint64(pivots[pivot] < score)
+            found[cell] = pivot
+
+        # Halving ends the others. Each cell then gets the index of the term that it has if false.
+        for cell in range(size):
+            pivot = found[cell]
+            stop = stops[cell]
+            score = run[cell]
+            if pivots[pivot] < score:
+                while pivot < stop:
+                    middle = (pivot + stop) >> np.uint64(1)
+                    if pivots[middle] < score:
+                        pivot = middle + np.uint64(1)
+                    else:
+                        stop = middle
+            is_tie = np.uint64(pivots[pivot] == score)
+            found[cell] = np.uint64(TERMS_PER_PIVOT) * pivot + is_tie
+
+        run_truth = truth[start:]
+        run_terms = cell_terms[start:]
+        for cell in range(size):
+            term = terms[found[cell] + run_truth[cell]]
+            is_kept = not math.isnan(run[cell])
+            run_terms[cell] = term if is_kept else 0.0
     return 0
