@@ -356,7 +356,7 @@ def tune(arguments: argparse.Namespace) -> None:
     metrics = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
     with loader.placing_errors():
         (job,) = loader.load()
-        options = job.options | {"sample_weight": job.weights, "exclude": job.exclude}
+        options: dict[str, Any] = dict(job.options, sample_weight=job.weights, exclude=job.exclude)
         best = tune_thresholds(job.truth, job.scores, **goal, **options)
         thresholds = np.full(job.labels, best)
         before = evaluate(job.truth, job.scores, metrics, threshold=_UNTUNED_THRESHOLD, **options)
