@@ -1,5 +1,6 @@
 """The package inside other people's processes, under both threading layers."""
 
+import ast
 import os
 import signal
 import subprocess
@@ -180,6 +181,19 @@ def test_only_one_module_reaches_into_numba():
     sources = (ROOT / "fastmetrics").rglob("*.py")
     reaching = [path.name for path in sources if "numba.core" in path.read_text("utf-8")]
     assert reaching == ["internals.py"]
+
+
+def test_no_other_module_uses_numbas_undocumented_attributes():
+    undocumented = {"config", "make_array", "populate_array", "call_conv", "disable_compile"}
+    used = set()
+    for path in (ROOT / "fastmetrics" / "_jit").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if not isinstance(node, ast.Attribute) or ast.unparse(node.value) in ("self", "sys"):
+                continue
+            is_private = node.attr.startswith("_") and not node.attr.endswith("__")
+            if is_private or node.attr in undocumented:
+                used.add(path.name)
+    assert used == {"internals.py"}
 
 
 def test_a_disabled_compiler_is_named():

@@ -1,4 +1,8 @@
-"""exp and log of float64 vectors, to about one unit in the last place, alike on every CPU."""
+"""Floating-point arithmetic for kernels, which gives the same bits on every CPU.
+
+`exp` and `log` take float64 vectors, for which LLVM has no instructions, and are right to about
+one unit in the last digit. `two_sum` and `add_row` add weights without losing what is rounded off.
+"""
 
 import math
 
@@ -8,18 +12,21 @@ from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.simd import Vector, multiply_add, reinterpret, where
 from fastmetrics._support.types import Array
 
-_LOG2_E, _LN2 = 1 / math.log(2), math.log(2)
+_LN2 = math.log(2)
 _LN2_REST = 2.3190468138462996e-17  # what float64 drops of ln 2
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the lowest bits
+_LOG2_E = 1 / _LN2
+_FRACTION_BITS = 52  # of a float64, whose exponent lies above them
+_ROUNDER = 1.5 * 2.0**_FRACTION_BITS  # adding it leaves the nearest whole number in the lowest bits
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_UNDERFLOW = -708.0
+_UNDERFLOW = -708.0  # not far below this, exp(x) is subnormal
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
 @inlined
 def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    """Return a polynomial of `x` by Horner's rule. The highest power's coefficient comes first."""
     total = multiply_add(x, coefficients[0], coefficients[1])
     for coefficient in coefficients[2:]:
         total = multiply_add(total, x, coefficient)
@@ -28,47 +35,63 @@ def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 @inlined
 def exp(x: Vector) -> Vector:
-    """For x <= 0. What would be subnormal is 0, and so is the result of NaN."""
+    """Return `e ** x` for `x <= 0`. The result is 0 where it would be subnormal, and for NaN.
+
+    With `x = twos * ln 2 + rest`, where `twos` is whole, a Taylor series gives `e ** rest`.
+    Adding `twos` to the bits of its exponent multiplies that by `2 ** twos`.
+    """
     rounded = multiply_add(x, _LOG2_E, _ROUNDER)
     twos = rounded - _ROUNDER
-    rest = multiply_add(twos, -_LN2_REST, multiply_add(twos, -_LN2, x))
+    rest = multiply_add(twos, -_LN2, x)
+    rest = multiply_add(twos, -_LN2_REST, rest)
     bits = reinterpret(polynomial(rest, _EXP_SERIES), np.int64)
-    scaled = reinterpret(bits + (reinterpret(rounded, np.int64) << 52), np.float64)
+    exponent = reinterpret(rounded, np.int64) << _FRACTION_BITS
+    scaled = reinterpret(bits + exponent, np.float64)
     return where(x >= _UNDERFLOW, scaled, 0)
 
 
 @inlined
 def log(x: Vector) -> Vector:
-    """For finite, normal x > 0."""
+    """Return the natural logarithm of `x`, which must be positive, finite and not subnormal.
+
+    The bits of the exponent give `x = near_one * 2 ** twos`, with `near_one` between the roots of
+    a half and of two. Its logarithm is `2 * atanh(ratio)`, whose series converges fast there.
+    """
     bits = reinterpret(x, np.int64)
-    twos = (bits - _ROOT_HALF_BITS) >> 52
-    near_one = reinterpret(bits - (twos << 52), np.float64)
+    twos = (bits - _ROOT_HALF_BITS) >> _FRACTION_BITS
+    near_one = reinterpret(bits - (twos << _FRACTION_BITS), np.float64)
     ratio = (near_one - 1) / (near_one + 1)
-    whole = reinterpret(twos + _ROUNDER_BITS, np.float64) - _ROUNDER
-    return multiply_add(whole, _LN2, ratio * polynomial(ratio * ratio, _LOG_SERIES))
-
-
-# Add one cell at a time to a flat table of tallies.
+    # AVX2 has no instruction that converts int64 to float64.
+    twos_as_float = reinterpret(twos + _ROUNDER_BITS, np.float64) - _ROUNDER
+    log_near_one = ratio * polynomial(ratio * ratio, _LOG_SERIES)
+    return multiply_add(twos_as_float, _LN2, log_near_one)
 
 
 @inlined
 def two_sum(left: Array, right: Array) -> tuple[Array, Array]:
-    """A rounded sum, and exactly what the rounding lost (Knuth). Runs on NumPy arrays too."""
+    """Return the rounded sum of two floats, and exactly what the rounding lost.
+
+    This is Knuth's method. It also runs uncompiled, on NumPy arrays.
+    """
     total = left + right
     absorbed = total - left
-    return total, (left - (total - absorbed)) + (right - absorbed)
+    lost_of_left = left - (total - absorbed)
+    lost_of_right = right - absorbed
+    return total, lost_of_left + lost_of_right
 
 
 @inlined
-def add_row(table: Array, place: int, weights: Array | None, row: int) -> None:
-    """Add 1 to a tally, or the row's weight to a (sum, lost) pair of floats.
+def add_row(table: Array, tally: int, weights: Array | None, row: int) -> None:
+    """Add 1, or else `weights[row]`, to the tally with the index `tally` in a flat `table`.
 
-    Cells that no entry names are found as the total less all the others. Carrying what rounding
-    loses keeps that difference accurate however small it is.
+    With weights, a tally is two floats side by side: the sum, and what its rounding has lost.
+    Kernels that add one cell at a time never see most cells, whose count is found as the total
+    less all the others. The second float keeps that difference accurate however small it is.
     """
     if weights is None:
-        table[np.uint64(place)] += 1
-    if weights is not None:
-        high, low = np.uint64(2 * place), np.uint64(2 * place + 1)
+        table[np.uint64(tally)] += 1
+    else:
+        high = np.uint64(2 * tally)
+        low = np.uint64(2 * tally + 1)
         total, lost = two_sum(table[high], weights[row])
         table[high], table[low] = two_sum(total, lost + table[low])

@@ -1,16 +1,30 @@
-"""The numbers that kernels and their callers exchange."""
+"""The numbers that kernels and their callers exchange.
 
-# A cell's outcome. TN to TP index the tallies, and are sums of PREDICTED and TRUE.
-TN, FP, FN, TP, LEFT_OUT = range(5)
-PREDICTED, TRUE = FP, FN
+A kernel can neither raise nor return objects, so outcomes, missing ids and faults are all small
+integers. They are compiled into the machine code.
+"""
 
-# Fault flags. A suspect cell is left out, and Python decides whether it is an error.
-BAD_TRUTH, BAD_WEIGHT, BAD_INDEX, NAN_SCORE = 1, 2, 4, 8
+# A cell's outcome. TN to TP index the tallies. A cell that is left out has none of them.
+TN = 0
+FP = 1
+FN = 2
+TP = 3
+LEFT_OUT = 4
 
-# In place of a row's class id: the row is left out, or is not valid.
-NO_CLASS, BAD_CLASS = -1, -2
-# In place of a predicted id: the row predicts nothing, which is a miss but no false positive.
-NO_PREDICTION = -3
+# The two bits of which an outcome is made: TP is PREDICTED | TRUE, and TN has neither.
+PREDICTED = FP
+TRUE = FN
 
-# More fault flags: a cell that is NaN or is not 0/1 truth, and a score outside [0, 1].
-SUSPECT, NOT_PROBABILITY = 16, 32
+# Fault flags, which a kernel returns joined with `|`. It leaves a suspect cell out, and Python
+# decides whether that cell is an error.
+BAD_TRUTH = 1  # truth that is neither 0 nor 1, and that no option excuses
+BAD_WEIGHT = 2  # a weight that is negative, infinite or NaN
+BAD_INDEX = 4  # a class id or a sparse index that is out of range
+NAN_SCORE = 8
+SUSPECT = 16  # a cell that is NaN, or is not 0/1 truth, where the kernel does not say which
+NOT_PROBABILITY = 32  # a score outside [0, 1]
+
+# What stands for a row's class id when it has none.
+NO_CLASS = -1  # the row is left out
+BAD_CLASS = -2  # the row is not valid
+NO_PREDICTION = -3  # the row predicts nothing: a miss, but no false positive of any class

@@ -2,7 +2,12 @@
 
 LLVM sizes an auto-vectorized loop by its widest type, so byte tallies beside float32 scores get
 a quarter of a register. With these types a kernel states its width. Operators act lane by lane
-and wrap around; a scalar operand takes the vector's type; comparisons give boolean vectors.
+and wrap around; a scalar right operand takes the vector's type; comparisons give boolean vectors.
+
+Most functions here are Numba intrinsics, which only compiled code can call, without their first
+parameter. The outer function gets the types of the arguments. It returns the call's signature and
+a function that generates its code, or None to refuse those types. A number of lanes or of items
+must be a constant, and an array must be contiguous.
 """
 
 import operator
@@ -15,49 +20,95 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fastmetrics._jit.compiler import inlined
-from fastmetrics._jit.internals import check_index
+from fastmetrics._jit.internals import array_memory, array_over, check_index
 
 Vector: TypeAlias = Any
 _Typed: TypeAlias = Any  # what an intrinsic returns: a signature and a code generator, or None
+# Takes an LLVM builder, the Numba type of a lane and two vectors, and returns the result.
+_Emitter: TypeAlias = Callable[[Any, Any, Any, Any], Any]
 
-READ_AHEAD = 3072  # cells, for prefetching
-# Memory is read a third faster as so many streams side by side, each fetched so far ahead.
-STREAMS, STREAM_AHEAD = 8, 256
+# How many cells ahead a loop prefetches when it reads one stream of memory.
+READ_AHEAD = 3072
+# One stream can leave a core waiting on memory. Some loops read this many side by side,
+STREAMS = 8
+# and prefetch each of them this many cells ahead.
+STREAM_AHEAD = 256
 
+_CACHE_LINE = 64  # bytes
+_BIT = ir.IntType(1)
 _INT32 = ir.IntType(32)
-_BYTES = ir.IntType(8).as_pointer()
+_INT64 = ir.IntType(64)
+_BYTE_POINTER = ir.IntType(8).as_pointer()
+# What llvm.prefetch is told: for reading, into the second-level cache, as data.
+_PREFETCH_HINTS = (_INT32(0), _INT32(2), _INT32(1))
+
+
+# The type and its operators
 
 
 class _VectorType(types.Type):
+    """Numba's type for a vector of `lanes` values of the type `dtype`."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
+    """Tells Numba to hold a vector as one LLVM vector, which can stay in registers."""
+
     def __init__(self, manager: Any, vector: _VectorType) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: _VectorType) -> Any:
+    """Return `value`, of the type `given`, as a vector. A scalar is cast and put in every lane."""
     if isinstance(given, _VectorType):
         return value
+    lane = context.cast(builder, value, given, wanted.dtype)
     blank = context.get_value_type(wanted)(ir.Undefined)
-    first = builder.insert_element(
-        blank, context.cast(builder, value, given, wanted.dtype), _INT32(0)
-    )
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, wanted.lanes)(None))
+    in_first_lane = builder.insert_element(blank, lane, _INT32(0))
+    zeros = ir.VectorType(_INT32, wanted.lanes)(None)
+    return builder.shuffle_vector(in_first_lane, blank, zeros)
 
 
-def _define_operator(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+def _arithmetic(instruction: str) -> _Emitter:
+    """Return an emitter of an instruction of LLVM's builder, or of its counterpart for floats."""
+
+    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        name = f"f{instruction}" if isinstance(dtype, types.Float) else instruction
+        return getattr(builder, name)(left, right)
+
+    return emit
+
+
+def _comparison(symbol: str) -> _Emitter:
+    """Return an emitter of the comparison `symbol`. As in Python, NaN satisfies only `!=`."""
+
+    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if dtype.signed else builder.icmp_unsigned
+        return compare(symbol, left, right)
+
+    return emit
+
+
+def _define_operator(function: Any, emit: _Emitter, *, compares: bool = False) -> None:
+    """Define an `operator` function for a vector, with a like vector or a scalar on its right."""
+
     @type_callable(function)
     def type_it(context: Any) -> Any:
         def typer(left: Any, right: Any) -> Any:
-            if isinstance(left, _VectorType) and (right == left or isinstance(right, types.Number)):
-                return _VectorType(types.boolean, left.lanes) if compares else left
-            return None
+            if not isinstance(left, _VectorType):
+                return None
+            if right != left and not isinstance(right, types.Number):
+                return None
+            return _VectorType(types.boolean, left.lanes) if compares else left
 
         return typer
 
@@ -69,103 +120,110 @@ def _define_operator(function: Any, emit: Callable[..., Any], *, compares: bool 
         return emit(builder, vector.dtype, args[0], right)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, "f" + name if isinstance(dtype, types.Float) else name)(left, right)
-
-    return emit
-
-
-def _comparison(symbol: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        if isinstance(dtype, types.Float):
-            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
-        else:
-            compare = builder.icmp_signed if dtype.signed else builder.icmp_unsigned
-        return compare(symbol, left, right)
-
-    return emit
-
-
-for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
-    _define_operator(getattr(operator, _name), _arithmetic(_name))
-    _define_operator(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
+_define_operator(operator.add, _arithmetic("add"))
+_define_operator(operator.iadd, _arithmetic("add"))
+_define_operator(operator.sub, _arithmetic("sub"))
+_define_operator(operator.isub, _arithmetic("sub"))
+_define_operator(operator.mul, _arithmetic("mul"))
+_define_operator(operator.imul, _arithmetic("mul"))
+_define_operator(operator.truediv, _arithmetic("div"))  # of floats
+_define_operator(operator.and_, _arithmetic("and_"))
+_define_operator(operator.iand, _arithmetic("and_"))
+_define_operator(operator.or_, _arithmetic("or_"))
+_define_operator(operator.ior, _arithmetic("or_"))
+_define_operator(operator.xor, _arithmetic("xor"))
+_define_operator(operator.ixor, _arithmetic("xor"))
 _define_operator(operator.lshift, _arithmetic("shl"))
 _define_operator(operator.rshift, _arithmetic("ashr"))  # of signed integers
-_define_operator(operator.truediv, _arithmetic("div"))  # of floats
-for _name, _symbol in {
-    "eq": "==",
-    "ne": "!=",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-}.items():
-    _define_operator(getattr(operator, _name), _comparison(_symbol), compares=True)
+_define_operator(operator.eq, _comparison("=="), compares=True)
+_define_operator(operator.ne, _comparison("!="), compares=True)
+_define_operator(operator.lt, _comparison("<"), compares=True)
+_define_operator(operator.le, _comparison("<="), compares=True)
+_define_operator(operator.gt, _comparison(">"), compares=True)
+_define_operator(operator.ge, _comparison(">="), compares=True)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
-    """The address of `array[start]` and the items from there on. The stride must be one item."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
+# Memory
+
+
+def _locate(context: Any, builder: Any, signature: Any, args: Any, checked: int) -> tuple[Any, Any]:
+    """Return the address of `array[start]`, and the number of items from there to the end.
+
+    `array` and `start` are the first two of `args`. Under NUMBA_BOUNDSCHECK, the code raises unless
+    there are `checked` items.
+    """
+    data, size = array_memory(context, builder, signature.args[0], args[0])
     start = context.cast(builder, args[1], signature.args[1], types.intp)
-    return builder.gep(array.data, [start]), builder.sub(array.nitems, start)
+    if checked:
+        check_index(context, builder, start, size)
+        check_index(context, builder, builder.add(start, start.type(checked - 1)), size)
+    return builder.gep(data, [start]), builder.sub(size, start)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+def _call(builder: Any, name: str, result_type: Any, args: list[Any]) -> Any:
+    """Emit a call to LLVM's built-in function `name`, which is declared on its first use."""
+    function = builder.module.globals.get(name)
+    if function is None:
+        function_type = ir.FunctionType(result_type, [arg.type for arg in args])
+        function = ir.Function(builder.module, function_type, name)
     return builder.call(function, args)
 
 
-def _on_stack(builder: Any, kind: Any, size: int | None = None) -> Any:
+def _on_stack(builder: Any, item_type: Any, size: int | None = None) -> Any:
+    """Return a pointer to stack memory, which is reserved once a call even if this is in a loop."""
     with builder.goto_entry_block():
-        return builder.alloca(kind, size)
+        return builder.alloca(item_type, size)
 
 
-def _check_bounds(context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> None:
-    size = context.make_array(signature.args[0])(context, builder, args[0]).nitems
-    start = context.cast(builder, args[1], signature.args[1], types.intp)
-    for index in (start, builder.add(start, start.type(lanes - 1))):
-        check_index(context, builder, index, size)
+def _padded_copy(builder: Any, vector_type: Any, address: Any, size: Any) -> Any:
+    """Return a pointer to a vector on the stack that has `size` bytes from `address`, then 0s."""
+    padded = _on_stack(builder, vector_type)
+    builder.store(vector_type(None), padded)
+    destination = builder.bitcast(padded, _BYTE_POINTER)
+    source = builder.bitcast(address, _BYTE_POINTER)
+    volatile = _BIT(0)
+    _call(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), [destination, source, size, volatile])
+    return padded
 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, start: Any, lanes: Any) -> _Typed:
-    """`array[start:start + lanes]`, all of which must exist."""
+    """Return `array[start:start + lanes]` as a vector. All of those items must exist."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = _VectorType(array.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _check_bounds(context, builder, signature, args, vector.lanes)
-        address, _ = _address(context, builder, signature, args)
-        pointer = context.get_value_type(vector).as_pointer()
-        return builder.load(builder.bitcast(address, pointer), align=1)
+        address, _ = _locate(context, builder, signature, args, checked=vector.lanes)
+        pointer_type = context.get_value_type(vector).as_pointer()
+        return builder.load(builder.bitcast(address, pointer_type), align=1)
 
     return vector(array, start, lanes), generate
 
 
 @intrinsic(prefer_literal=True)
 def load_padded(typing: Any, array: Any, start: Any, lanes: Any) -> _Typed:
-    """`array[start:start + lanes]`, with zeros in the lanes past the array's end."""
+    """Return `array[start:start + lanes]` as a vector, with zeros past the array's end.
+
+    `array[start]` must exist. A short end is copied to the stack, so nothing beyond it is read.
+    """
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = _VectorType(array.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _check_bounds(context, builder, signature, args, 1)
-        address, left = _address(context, builder, signature, args)
-        kind = context.get_value_type(vector)
-        direct, before = builder.bitcast(address, kind.as_pointer()), builder.block
-        with builder.if_then(builder.icmp_signed("<", left, left.type(vector.lanes)), likely=False):
-            builder.store(kind(None), padded := _on_stack(builder, kind))
-            size = builder.mul(left, left.type(array.dtype.bitwidth // 8))
-            ends = (builder.bitcast(end, _BYTES) for end in (padded, address))
-            _call(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, size, ir.IntType(1)(0))
-            copying = builder.block
-        source = builder.phi(kind.as_pointer())
-        source.add_incoming(direct, before)
-        source.add_incoming(padded, copying)
+        address, remaining = _locate(context, builder, signature, args, checked=1)
+        vector_type = context.get_value_type(vector)
+        direct = builder.bitcast(address, vector_type.as_pointer())
+        direct_block = builder.block
+        is_short = builder.icmp_signed("<", remaining, remaining.type(vector.lanes))
+        with builder.if_then(is_short, likely=False):
+            size = builder.mul(remaining, remaining.type(array.dtype.bitwidth // 8))
+            padded = _padded_copy(builder, vector_type, address, size)
+            padded_block = builder.block
+        source = builder.phi(vector_type.as_pointer())
+        source.add_incoming(direct, direct_block)
+        source.add_incoming(padded, padded_block)
         return builder.load(source, align=1)
 
     return vector(array, start, lanes), generate
@@ -173,14 +231,14 @@ def load_padded(typing: Any, array: Any, start: Any, lanes: Any) -> _Typed:
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, vector: Any) -> _Typed:
-    """`array[start:start + lanes] = vector`."""
+    """Write `vector` to `array[start:start + lanes]`. Their types must be the same."""
     if vector.dtype != array.dtype or not array.mutable:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _check_bounds(context, builder, signature, args, vector.lanes)
-        address, _ = _address(context, builder, signature, args)
-        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+        address, _ = _locate(context, builder, signature, args, checked=vector.lanes)
+        value = args[2]
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
     return types.void(array, start, vector), generate
 
@@ -189,23 +247,46 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> _Typed:
 def prefetch(typing: Any, array: Any, start: Any, items: Any) -> _Typed:
     """Start reading `array[start:start + items]` into the second-level cache.
 
-    That level has room for more reads in flight than the first. Harmless at any address.
+    That level has room for more reads in flight than the first. This is harmless at any address.
     """
     if not isinstance(items, types.IntegerLiteral):
         return None
+    size = items.literal_value * array.dtype.bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, args)[0], _BYTES)
-        for offset in range(0, items.literal_value * array.dtype.bitwidth // 8, 64):
-            line = builder.gep(address, [_INT32(offset)])
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(_INT32, (0, 2, 1)))
+        address, _ = _locate(context, builder, signature, args, checked=0)
+        first_byte = builder.bitcast(address, _BYTE_POINTER)
+        for offset in range(0, size, _CACHE_LINE):
+            line = builder.gep(first_byte, [_INT32(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, *_PREFETCH_HINTS])
 
     return types.void(array, start, items), generate
 
 
 @intrinsic(prefer_literal=True)
+def scratch(typing: Any, size: Any, dtype: Any) -> _Typed:
+    """Return an uninitialized array on the stack, which lasts until the calling function returns.
+
+    Kernels cannot allocate, and this spares their callers a small workspace for each thread.
+    """
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    array = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = _on_stack(builder, context.get_data_type(array.dtype), size.literal_value)
+        data.align = _CACHE_LINE
+        return array_over(context, builder, array, data, size.literal_value)
+
+    return array(size, dtype), generate
+
+
+# Vectors, lane by lane
+
+
+@intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, lanes: Any) -> _Typed:
-    """A vector with `value` in every lane."""
+    """Return a vector with `value` in every lane."""
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = _VectorType(types.unliteral(value), lanes.literal_value)
@@ -218,78 +299,73 @@ def splat(typing: Any, value: Any, lanes: Any) -> _Typed:
 
 @intrinsic
 def lane_numbers(typing: Any, like: Any) -> _Typed:
-    """0, 1, 2, ... in the type of `like`."""
+    """Return the vector 0, 1, 2, ... in the type of the vector `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return args[0].type([args[0].type.element(lane) for lane in range(like.lanes)])
+        vector_type = args[0].type
+        return vector_type([vector_type.element(lane) for lane in range(like.lanes)])
 
     return like(like), generate
 
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> _Typed:
-    """`np.where`. One of the two values may be a scalar."""
+    """Return `chosen` where `mask` is true, and else `otherwise`. One of them may be a scalar."""
     vector = chosen if isinstance(chosen, _VectorType) else otherwise
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(
-            args[0],
-            _as_vector(context, builder, args[1], chosen, vector),
-            _as_vector(context, builder, args[2], otherwise, vector),
-        )
+        if_true = _as_vector(context, builder, args[1], chosen, vector)
+        if_false = _as_vector(context, builder, args[2], otherwise, vector)
+        return builder.select(args[0], if_true, if_false)
 
     return vector(mask, chosen, otherwise), generate
 
 
 @intrinsic
+def multiply_add(typing: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
+    """Return `vector * factor + addend`, rounded once on every CPU. The last two may be scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [
+            _as_vector(context, builder, value, given, vector)
+            for value, given in zip(args, signature.args, strict=True)
+        ]
+        name = f"llvm.fma.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return _call(builder, name, args[0].type, operands)
+
+    return vector(vector, factor, addend), generate
+
+
+def _conversion(builder: Any, old: Any, new: Any) -> Callable[[Any, Any], Any]:
+    """Return the builder's method that converts lanes of the Numba type `old` to another, `new`."""
+    if isinstance(old, types.Float):
+        return builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc
+    is_integer = isinstance(old, types.Integer)  # and not a boolean
+    is_signed = is_integer and old.signed
+    if isinstance(new, types.Float):
+        return builder.sitofp if is_signed else builder.uitofp
+    if is_integer and old.bitwidth > new.bitwidth:
+        return builder.trunc
+    return builder.sext if is_signed else builder.zext
+
+
+@intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> _Typed:
-    """Lanes in another type. A float is not made an integer; `truncate` does that."""
+    """Return the lanes in another type. To make integers of floats, use `truncate`."""
     result = _VectorType(dtype.dtype, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        old, new = vector.dtype, result.dtype
-        is_signed = isinstance(old, types.Integer) and old.signed
-        if old == new:
+        if result == vector:
             return args[0]
-        if isinstance(old, types.Float):
-            change = builder.fpext if new.bitwidth > old.bitwidth else builder.fptrunc
-        elif isinstance(new, types.Float):
-            change = builder.sitofp if is_signed else builder.uitofp
-        else:
-            change = builder.sext if is_signed else builder.zext
-            change = builder.trunc if getattr(old, "bitwidth", 1) > new.bitwidth else change
+        change = _conversion(builder, vector.dtype, result.dtype)
         return change(args[0], context.get_value_type(result))
 
     return result(vector, dtype), generate
 
 
 @intrinsic
-def reinterpret(typing: Any, vector: Any, dtype: Any) -> _Typed:
-    """The same bits as lanes of another type of the same size."""
-    result = _VectorType(dtype.dtype, vector.lanes)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(result))
-
-    return result(vector, dtype), generate
-
-
-@intrinsic
-def multiply_add(typing: Any, vector: Any, factor: Any, addend: Any) -> _Typed:
-    """`vector * factor + addend`, rounded once on every CPU. The last two may be scalars."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(args, signature.args, strict=True)
-        operands = [_as_vector(context, builder, value, kind, vector) for value, kind in pairs]
-        name = f"llvm.fma.v{vector.lanes}f{vector.dtype.bitwidth}"
-        return _call(builder, name, args[0].type, *operands)
-
-    return vector(vector, factor, addend), generate
-
-
-@intrinsic
 def truncate(typing: Any, vector: Any) -> _Typed:
-    """Float lanes as int32, which must hold them."""
+    """Return float lanes rounded toward zero, as int32, which must be able to hold them."""
     result = _VectorType(types.int32, vector.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -299,111 +375,135 @@ def truncate(typing: Any, vector: Any) -> _Typed:
 
 
 @intrinsic
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> _Typed:
+    """Return the same bits as lanes of another type of the same size."""
+    result = _VectorType(dtype.dtype, vector.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+# Vectors, across their lanes
+
+
+@intrinsic
 def interleave(typing: Any, left: Any, right: Any) -> _Typed:
-    """A vector twice as long, whose lanes come from `left` and `right` in turn."""
+    """Return a vector twice as long, whose lanes come from `left` and `right` in turn."""
     result = _VectorType(left.dtype, 2 * left.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        picks = [lane // 2 + lane % 2 * left.lanes for lane in range(result.lanes)]
-        return builder.shuffle_vector(*args, ir.VectorType(_INT32, result.lanes)(picks))
+        picks = []
+        for lane in range(left.lanes):
+            picks += [lane, left.lanes + lane]  # LLVM numbers the right lanes after the left
+        return _shuffle(builder, args[0], args[1], picks)
 
     return result(left, left), generate
 
 
-def _halves(builder: Any, vector: Any) -> list[Any]:
-    half = vector.type.count // 2
-    picks = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
-    return [builder.shuffle_vector(vector, vector, pick) for pick in picks]
+def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
+    """Return the lanes with the numbers in `picks`, of two vectors that lie end to end."""
+    return builder.shuffle_vector(left, right, ir.VectorType(_INT32, len(picks))(picks))
+
+
+def _halves(builder: Any, vector: Any) -> tuple[Any, Any]:
+    """Return the lower and the upper half of a vector's lanes."""
+    lanes = list(range(vector.type.count))
+    half = len(lanes) // 2
+    lower = _shuffle(builder, vector, vector, lanes[:half])
+    upper = _shuffle(builder, vector, vector, lanes[half:])
+    return lower, upper
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Reduce a vector to a scalar by combining its halves, in the same order on every CPU."""
     while vector.type.count > 1:
         vector = combine(*_halves(builder, vector))
     return builder.extract_element(vector, _INT32(0))
 
 
+def _as_bits(builder: Any, mask: Any) -> Any:
+    """Return a boolean vector as an int64, with lane 0 in the lowest bit."""
+    packed = builder.bitcast(mask, ir.IntType(mask.type.count))
+    return builder.zext(packed, _INT64)
+
+
 @intrinsic
 def lane_sum(typing: Any, vector: Any) -> _Typed:
-    """The sum of the lanes, whose number is a power of two."""
+    """Return the sum of the lanes, whose number must be a power of two."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _fold(builder, args[0], partial(_arithmetic("add"), builder, vector.dtype))
+        add = partial(_arithmetic("add"), builder, vector.dtype)
+        return _fold(builder, args[0], add)
 
     return vector.dtype(vector), generate
 
 
 @intrinsic
 def lane_max(typing: Any, vector: Any) -> _Typed:
-    """The largest of the lanes, whose number is a power of two. NaN gives no defined result."""
+    """Return the largest lane. Their number must be a power of two, and none may be NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        greater = partial(_comparison(">"), builder, vector.dtype)
-        return _fold(builder, args[0], lambda a, b: builder.select(greater(a, b), a, b))
+        def larger(left: Any, right: Any) -> Any:
+            is_greater = _comparison(">")(builder, vector.dtype, left, right)
+            return builder.select(is_greater, left, right)
+
+        return _fold(builder, args[0], larger)
 
     return vector.dtype(vector), generate
 
 
 @intrinsic
 def bitmask(typing: Any, mask: Any) -> _Typed:
-    """A boolean vector as an integer, with lane 0 in the lowest bit."""
+    """Return a boolean vector of up to 64 lanes as an int64, with lane 0 in the lowest bit."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+        return _as_bits(builder, args[0])
 
     return types.int64(mask), generate
 
 
 @intrinsic
 def nan_bits(typing: Any, vector: Any) -> _Typed:
-    """0 unless a lane is NaN. Without AVX-512, a mask of every lane costs three times as much."""
+    """Return an int64 that is 0 unless some lane is NaN.
+
+    One comparison tests two quarters of the vector at once, so the bits do not say which lane.
+    Without AVX-512, a mask of every lane costs three times as much.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not isinstance(vector.dtype, types.Float):
-            return ir.IntType(64)(0)
-        masks = [
-            builder.fcmp_unordered("uno", *_halves(builder, half))
-            for half in _halves(builder, args[0])
-        ]
-        mask = builder.or_(*masks)
-        return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+            return _INT64(0)
+        lower, upper = _halves(builder, args[0])
+        in_lower = builder.fcmp_unordered("uno", *_halves(builder, lower))
+        in_upper = builder.fcmp_unordered("uno", *_halves(builder, upper))
+        return _as_bits(builder, builder.or_(in_lower, in_upper))
 
     return types.int64(vector), generate
 
 
+# The bits of a mask
+
+
 @intrinsic
 def count_bits(typing: Any, bits: Any) -> _Typed:
-    """How many bits of an int64 are set."""
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
+    """Return how many bits of an int64 are set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), generate
 
 
 @inlined
 def lowest_bit(bits: int) -> int:
-    """The position of the lowest set bit; 64 if there is none."""
-    return count_bits((bits & -bits) - 1)
+    """Return the position of the lowest set bit, or 64 if there is none."""
+    lowest = bits & -bits
+    return count_bits(lowest - 1)
 
 
 @inlined
 def first_bits(count: int) -> int:
-    """An int64 with its lowest `count` bits set."""
+    """Return an int64 with its lowest `count` bits set, which masks the lanes inside a row."""
     return -1 if count >= 64 else (1 << count) - 1
-
-
-@intrinsic(prefer_literal=True)
-def scratch(typing: Any, size: Any, dtype: Any) -> _Typed:
-    """An uninitialized array on the calling function's stack, of a constant size."""
-    if not isinstance(size, types.IntegerLiteral):
-        return None
-    kind = types.Array(dtype.dtype, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        item = context.get_data_type(kind.dtype)
-        data = _on_stack(builder, item, size.literal_value)
-        data.align = 64
-        array, width = context.make_array(kind)(context, builder), context.get_abi_sizeof(item)
-        shape, stride = (context.get_constant(types.intp, n) for n in (size.literal_value, width))
-        context.populate_array(
-            array, data=data, shape=[shape], strides=[stride], itemsize=stride, meminfo=None
-        )
-        return array._getvalue()
-
-    return kind(size, dtype), generate

@@ -1,4 +1,10 @@
-"""How many threads a job gets, and whether Numba's threading layer may run them."""
+"""Decide how many threads a job gets, and whether Numba's threading layer may run them.
+
+The package runs inside other people's processes. Merely asking Numba for its thread count starts
+the layer, which changes settings of the whole process, so small jobs never ask. The layers also
+have limits of their own: GNU OpenMP does not survive a fork, and workqueue allows one launch at a
+time.
+"""
 
 import functools
 import multiprocessing
@@ -9,33 +15,67 @@ from pathlib import Path
 
 import numba
 
-# Below this much input a thread, waking the thread costs more than it saves.
+from fastmetrics._jit.internals import pool_size
+
+# With less input than this for each thread, waking the threads costs more than they save.
 BYTES_PER_THREAD = 1 << 20
-# Items after each thread's tallies. Threads that shared a cache line would fight over it.
+# The unused items after each thread's tallies. Threads would fight over a shared cache line.
 SPARE = 64
 
-_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of Linux's /proc/PID/stat
-
-
-@functools.cache
-def _is_forked(pid: int) -> bool:
-    """GNU OpenMP does not survive a fork, even one made before this module was imported."""
-    if pid != _IMPORTING_PID:
-        return True
-    try:
-        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
-        return False
-    return bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
-
+# In Linux's /proc/PID/stat: the flags' position after the command's name, and PF_FORKNOEXEC.
+_FLAGS_FIELD = 6
+_FORKED_WITHOUT_EXEC = 0x40
 
 _IMPORTING_PID = os.getpid()
 _starting = threading.Lock()
 
 
+def threads_for(most: int | None, input_bytes: int, private_bytes: int = 0) -> int:
+    """Return how many threads to give a job that reads `input_bytes`.
+
+    `most` is the caller's limit, or None for Numba's current thread count. `private_bytes` is the
+    size of the tallies that each thread needs for itself. They have to be cleared and added up, so
+    a thread is worth having only if it reads at least twice as much.
+    """
+    worthwhile = input_bytes // max(BYTES_PER_THREAD, 2 * private_bytes)
+    if worthwhile < 2 or most == 1 or _is_forked(os.getpid()):
+        return 1
+    _start_layer()
+    allowed = most or numba.get_num_threads()
+    return min(worthwhile, allowed, pool_size())
+
+
+def layer_is_free() -> bool:
+    """Return whether it is safe to launch on the threading layer, which must have been started.
+
+    The workqueue layer aborts the process if two threads launch at once, ours or the user's. So it
+    is used only while the process has a single Python thread.
+    """
+    if numba.threading_layer() != "workqueue":
+        return True
+    return len(sys._current_frames()) == 1
+
+
+@functools.cache
+def _is_forked(pid: int) -> bool:
+    """Return whether this process, whose id is `pid`, is a forked copy of another.
+
+    On Linux, this also finds a fork that was made before this module was imported.
+    """
+    if pid != _IMPORTING_PID:
+        return True
+    try:
+        status = Path("/proc/self/stat").read_bytes()
+    except OSError:
+        return False
+    _, _, after_name = status.rpartition(b")")
+    flags = int(after_name.split()[_FLAGS_FIELD])
+    return bool(flags & _FORKED_WITHOUT_EXEC)
+
+
 @functools.cache
 def _start_layer() -> None:
-    """Start Numba's threading layer, undoing what that does to the rest of the process."""
+    """Start Numba's threading layer, and undo what that does to the rest of the process."""
     with _starting:
         start_method = multiprocessing.get_start_method(allow_none=True)
         # OpenMP's thread count, which PyTorch shares, is set for the thread that starts the layer.
@@ -44,18 +84,3 @@ def _start_layer() -> None:
         starter.join()
         if start_method is None:
             multiprocessing.set_start_method(None, force=True)
-
-
-def threads_for(most: int | None, input_bytes: int, private_bytes: int = 0) -> int:
-    """How many threads to give a job, each of which needs `private_bytes` of tallies."""
-    worthwhile = input_bytes // max(BYTES_PER_THREAD, 2 * private_bytes)
-    if worthwhile < 2 or most == 1 or _is_forked(os.getpid()):
-        return 1
-    _start_layer()
-    pool_size: int = numba.config.NUMBA_NUM_THREADS
-    return min(worthwhile, most or numba.get_num_threads(), pool_size)
-
-
-def layer_is_free() -> bool:
-    """The workqueue layer aborts the process if two threads launch at once, ours or the user's."""
-    return numba.threading_layer() != "workqueue" or len(sys._current_frames()) == 1
