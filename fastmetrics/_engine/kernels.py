@@ -1,4 +1,13 @@
-"""Kernels that bring values together by their owner, and that sum over resamples."""
+"""Kernels that bring values together by their owner, draw resamples, and sum over them.
+
+DRAWS resamples are handled at once, one in each lane of a vector. `times[row * DRAWS + resample]`
+is how often a resample drew a row, so one load gives a row's part in them all. A statistic is a
+table of sums, each with a list of the rows that add to it, and its value in every resample is the
+sum of those rows' vectors. One thread handles a whole list, in order, so no sum depends on the
+number of threads.
+
+No kernel here returns any flags: its input has been checked.
+"""
 
 from typing import NamedTuple
 
@@ -21,88 +30,110 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-_RUN = 256
+DRAWS = 64  # so that a row's counts, as bytes, fill a cache line
 
-
-@kernel("cursors", "grouped")
-def group(
-    thread: int, threads: int, owners: Array, values: Array, cursors: Array, grouped: Array
-) -> int:
-    """A step of a counting sort: `cursors[thread]` says where each owner's values go.
-
-    With an empty `grouped` it only counts them, into `cursors[thread]`.
-    """
-    places, found = cursors[thread], scratch(_RUN, np.int64)
-    first, last = share(len(owners), thread, threads)
-    for start in range(first, last, _RUN):  # in steps, so that cache misses overlap
-        run, given = owners[start : min(last, start + _RUN)], values[start:]
-        for entry in range(np.uint64(len(run))):
-            found[entry] = places[np.uint64(run[entry])]
-            places[np.uint64(run[entry])] += 1
-        for entry in range(np.uint64(len(run) if len(grouped) else 0)):
-            prefetch(grouped, found[entry], 1)
-        for entry in range(np.uint64(len(run) if len(grouped) else 0)):
-            grouped[np.uint64(found[entry])] = given[entry]
-    return 0
-
-
-# Sums over rows for DRAWS resamples at once, one in each lane of a vector.
-#
-# `times[row * DRAWS + resample]` is how often a resample drew a row. One thread handles a whole
-# list,
-# in order, so no sum depends on the number of threads.
-
-DRAWS = 64  # their counts of a row fill a cache line
-_TILE, _LANES = 256, 64
+_RUN = 256  # the values that `group` moves at a time
+_TILE_ROWS = 256  # the rows that `lay_out` transposes at a time
+_LANES = 64  # the labels that `list_unusual` compares at a time
+_SPLIT_MIX_STEP = 0x9E3779B97F4A7C15
 
 
 class RowLists(NamedTuple):
-    """For some places in a table, the list of the rows that add to each."""
+    """Lists of rows. The rows `rows[starts[n]:starts[n + 1]]` add to the sum `places[n]`."""
 
     places: Array
     starts: Array
     rows: Array
 
 
+@kernel("cursors", "grouped")
+def group(
+    thread: int, threads: int, owners: Array, values: Array, cursors: Array, grouped: Array
+) -> int:
+    """Do either pass of a stable counting sort of `values` by their owners.
+
+    Values go to scattered addresses. So a run's destinations are first found, then all prefetched
+    and only then written, which lets the cache misses overlap.
+
+    - `owners[entry]` is the number of the owner of `values[entry]`.
+    - `cursors[thread, owner]` is advanced by one for each value of the thread's share.
+    - `grouped` is empty in the first pass, which only counts into `cursors`. In the second, it gets
+      each value at the position that the cursor had.
+    """
+    own_cursors = cursors[thread]
+    destinations = scratch(_RUN, np.int64)
+    first, last = share(len(owners), thread, threads)
+    for start in range(first, last, _RUN):
+        run_owners = owners[start : min(last, start + _RUN)]
+        run_values = values[start:]
+        for entry in range(np.uint64(len(run_owners))):
+            destinations[entry] = own_cursors[np.uint64(run_owners[entry])]
+            own_cursors[np.uint64(run_owners[entry])] += 1
+        moved = np.uint64(len(run_owners) if len(grouped) else 0)
+        for entry in range(moved):
+            prefetch(grouped, destinations[entry], 1)
+        for entry in range(moved):
+            grouped[np.uint64(destinations[entry])] = run_values[entry]
+    return 0
+
+
 @inlined
 def _split_mix(state: int) -> int:
-    """The output function of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return state ^ state >> np.uint64(31)
+    """Return the 64 random bits of a state of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inlined
+def _scale_to(bits: int, rows: int) -> int:
+    """Return `bits * rows // 2**64`, which makes a row number of 64 random bits.
+
+    Both are uint64, with `rows` below 2**32. With only 32 random bits, some of many rows would be
+    favoured, so each half of `bits` is multiplied apart.
+    """
+    half = np.uint64(32)
+    low = (bits & np.uint64(0xFFFFFFFF)) * rows
+    high = (bits >> half) * rows
+    return (high + (low >> half)) >> half
 
 
 @kernel("tallies")
 def draw_rows(thread: int, threads: int, seeds: Array, strata: Array, tallies: Array) -> int:
-    """For each seed, draw as many rows as each stratum has, and count them in `tallies[resample]`.
+    """Draw resamples with replacement, taking from each stratum as many rows as it has.
 
-    `strata` has where each starts, and where the last one stops.
+    Each resample has a generator of its own, so the draws do not depend on the number of threads.
+
+    - `seeds[resample]` is the uint64 at which that generator starts.
+    - `strata` has the first row of each stratum, and then the number of rows.
+    - `tallies[resample, row]` must be 0, and gets how often the row was drawn.
     """
-    half = np.uint64(32)
     first, last = share(len(seeds), thread, threads)
     for resample in range(first, last):
         state = seeds[resample]
         for stratum in range(len(strata) - 1):
-            tally = tallies[resample, strata[stratum] : strata[stratum + 1]]
-            rows = np.uint64(len(tally))
+            drawn = tallies[resample, strata[stratum] : strata[stratum + 1]]
+            rows = np.uint64(len(drawn))
             for _ in range(rows):
-                state += np.uint64(0x9E3779B97F4A7C15)
-                bits = _split_mix(state)
-                # bits * rows / 2**64. With only 32 bits, some of many rows would be favoured.
-                low = (bits & np.uint64(0xFFFFFFFF)) * rows >> half
-                tally[(bits >> half) * rows + low >> half] += 1
+                state += np.uint64(_SPLIT_MIX_STEP)
+                drawn[_scale_to(_split_mix(state), rows)] += 1
     return 0
 
 
 @kernel("times")
 def lay_out(thread: int, threads: int, tallies: Array, times: Array) -> int:
-    """From `tallies[resample, row]` to the order that the sums read."""
+    """Transpose `tallies[resample, row]` into `times[row * DRAWS + resample]`.
+
+    Drawing is quickest with a resample's rows together, and summing with a row's resamples
+    together. The rows go a tile at a time, so that what is written stays in the cache.
+    """
     first, last = share(tallies.shape[1], thread, threads)
-    for start in range(first, last, _TILE):
+    for start in range(first, last, _TILE_ROWS):
         for resample in range(len(tallies)):
-            drawn, places = tallies[resample, start:], times[start * DRAWS + resample :]
-            for row in range(np.uint64(min(_TILE, last - start))):
-                places[row * np.uint64(DRAWS)] = drawn[row]
+            source = tallies[resample, start:]
+            destination = times[start * DRAWS + resample :]
+            for row in range(np.uint64(min(_TILE_ROWS, last - start))):
+                destination[row * np.uint64(DRAWS)] = source[row]
     return 0
 
 
@@ -116,44 +147,64 @@ def list_unusual(
     cursors: Array,
     listed: Array,
 ) -> int:
-    """Write the row of each dense cell that lacks its label's usual code to the list of its place.
+    """List, for each label and outcome, the rows whose cell lacks the label's usual outcome.
 
-    A place is `code * labels + label`. With an empty `listed` it only counts, into `cursors`.
+    Such cells are few, so a vector of labels is compared at a time. Threads share out the labels,
+    and so never touch the same list. Like `group`, this is either pass of a counting sort.
+
+    - `codes[position * labels + label]` is the outcome of a dense cell, or LEFT_OUT.
+    - `usual[label]` is the code that is not listed.
+    - `rows[position]` is the number by which a row is listed.
+    - `cursors[code * labels + label]` is advanced by one for each unusual cell.
+    - `listed` is empty in the first pass, which only counts into `cursors`. In the second, it gets
+      each row's number at the position that the cursor had.
     """
     labels = len(usual)
     first, last = share(labels, thread, threads)
     for start in range(first, last, _LANES):
-        expected, inside = load_padded(usual, start, _LANES), first_bits(last - start)
-        for row in range(len(rows)):
-            row_codes = codes[row * labels :]
+        expected = load_padded(usual, start, _LANES)
+        inside = first_bits(last - start)
+        for position in range(len(rows)):
+            row_codes = codes[position * labels :]
             unusual = bitmask(load_padded(row_codes, start, _LANES) != expected) & inside
             while unusual:
-                label, unusual = start + lowest_bit(unusual), unusual & (unusual - 1)
-                place = np.uint64(row_codes[np.uint64(label)] * labels + label)
+                label = start + lowest_bit(unusual)
+                unusual &= unusual - 1  # clears that bit
+                owner = np.uint64(row_codes[np.uint64(label)] * labels + label)
                 if len(listed):
-                    listed[np.uint64(cursors[place])] = rows[row]
-                cursors[place] += 1
+                    listed[np.uint64(cursors[owner])] = rows[position]
+                cursors[owner] += 1
     return 0
 
 
 @inlined
 def times_drawn(times: Array, row: int, weights: Array | None) -> Vector:
+    """Return how often each resample drew `row`, as float64, times the row's weight if any."""
     drawn = convert(load(times, np.int64(row) * DRAWS, DRAWS), np.float64)
-    return drawn if weights is None else drawn * weights[np.uint64(row)]
+    if weights is None:
+        return drawn
+    return drawn * weights[np.uint64(row)]
 
 
 @kernel("sums")
 def count_lists(
     thread: int, threads: int, shares: Array, lists: RowLists, times: Array, sums: Array
 ) -> int:
-    """Add how often each list's rows were drawn to its place in `sums`."""
-    places, starts, rows = lists
-    for n in range(np.uint64(shares[thread]), np.uint64(shares[thread + 1])):
-        total = load(sums, places[n] * DRAWS, DRAWS)
-        for entry in range(np.uint64(starts[n]), np.uint64(starts[n + np.uint64(1)])):
+    """Add to each list's sum how often its rows were drawn, in every resample.
+
+    Counts stay integers, which are exact and fill a vector with twice as many lanes as floats.
+
+    - `shares` has the first list of each thread, and then the number of lists.
+    - `times[row * DRAWS + resample]` is how often a resample drew a row.
+    - `sums[index * DRAWS + resample]` is uint32, for the indices that `lists` names.
+    """
+    indices, starts, rows = lists
+    for number in range(np.uint64(shares[thread]), np.uint64(shares[thread + 1])):
+        total = load(sums, indices[number] * DRAWS, DRAWS)
+        for entry in range(np.uint64(starts[number]), np.uint64(starts[number + np.uint64(1)])):
             drawn = load(times, np.int64(rows[entry]) * DRAWS, DRAWS)
             total += convert(drawn, np.uint32)
-        store(sums, places[n] * DRAWS, total)
+        store(sums, indices[number] * DRAWS, total)
     return 0
 
 
@@ -168,12 +219,21 @@ def weigh_lists(
     times: Array,
     sums: Array,
 ) -> int:
-    """`count_lists` with an amount for each entry, a weight for each row, or both."""
-    places, starts, rows = lists
-    for n in range(np.uint64(shares[thread]), np.uint64(shares[thread + 1])):
+    """Add to each list's sum what its rows contribute, in every resample.
+
+    A row contributes how often it was drawn, times `amounts[entry]` for its entry in the list,
+    times `weights[row]`. Either may be None, which stands for ones. `sums` is float64, and the
+    other arguments are those of `count_lists`.
+    """
+    indices, starts, rows = lists
+    for number in range(np.uint64(shares[thread]), np.uint64(shares[thread + 1])):
         total = splat(0.0, DRAWS)
-        for entry in range(np.uint64(starts[n]), np.uint64(starts[n + np.uint64(1)])):
+        for entry in range(np.uint64(starts[number]), np.uint64(starts[number + np.uint64(1)])):
             drawn = times_drawn(times, rows[entry], weights)
-            total += drawn if amounts is None else drawn * amounts[entry]
-        store(sums, places[n] * DRAWS, load(sums, places[n] * DRAWS, DRAWS) + total)
+            if amounts is None:
+                total += drawn
+            else:
+                total += drawn * amounts[entry]
+        start = indices[number] * DRAWS
+        store(sums, start, load(sums, start, DRAWS) + total)
     return 0

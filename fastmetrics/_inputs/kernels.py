@@ -1,43 +1,79 @@
-"""Number strings, and put lists of labels in order."""
+"""Kernels that read input: they number strings, sort lists of labels and join sparse sides.
+
+Each does in one pass what NumPy could do only by sorting the whole input. As in all kernels,
+indices are made unsigned in inner loops, which spares Numba's test for a negative index.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmetrics._jit.codes import BAD_INDEX, SUSPECT
+from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._support.types import Array
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
+_POOR_BITS = 40  # the low bits of a product, which depend on few bits of its factors
 _MOST_PROBES = 128
+_RANK_BITS = 32
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix, as kernels take it."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+
+@inlined
+def entries_of(indptr: Array, row: int) -> range:
+    """Return the unsigned positions of the entries of one row of a CSR matrix."""
+    begin = np.uint64(indptr[np.uint64(row)])
+    end = np.uint64(indptr[np.uint64(row + 1)])
+    return range(begin, end)
 
 
 @kernel("table", "firsts", "codes")
 def number_strings(
     thread: int, threads: int, characters: Array, table: Array, firsts: Array, codes: Array
 ) -> int:
-    """`codes[row]` in order of appearance, and each code's first row, on one thread.
+    """Number the distinct strings of an array in the order of their appearance, on one thread.
 
-    `table` is a hash table of -1s, whose length is a power of two. If it gets crowded or `firsts`
-    runs out, the result is BAD_INDEX.
+    A hash table with linear probing finds each string's earlier copy, which is then compared in
+    full. So the strings are neither sorted nor made into Python objects.
+
+    - `characters` has the uint32 code points of the strings, all of one width, end to end.
+    - `table` is the hash table of codes. It must be all -1, and its length a power of two.
+    - `firsts[code]` gets the first row with that code.
+    - `codes[row]` gets the number of the row's string.
+
+    Return BAD_INDEX, with the work unfinished, if the table gets crowded or `firsts` runs out.
     """
-    width, mask, found = np.uint64(len(characters) // len(codes)), np.uint64(len(table) - 1), 0
+    width = np.uint64(len(characters) // len(codes))
+    mask = np.uint64(len(table) - 1)
+    distinct = 0
     for row in range(np.uint64(len(codes))):
         digest = np.uint64(0)
-        for at in range(width):
-            digest = (digest ^ characters[row * width + at]) * np.uint64(_MIXER)
+        for offset in range(width):
+            digest = (digest ^ characters[row * width + offset]) * np.uint64(_MIXER)
+
         code = -1
         for probe in range(np.uint64(_MOST_PROBES)):
-            place = ((digest >> np.uint64(40)) + probe) & mask
-            if table[place] < 0 and found < len(firsts):
-                table[place], firsts[found], found = found, row, found + 1
-            if table[place] < 0:
+            slot = ((digest >> np.uint64(_POOR_BITS)) + probe) & mask
+            if table[slot] < 0 and distinct < len(firsts):
+                table[slot] = distinct
+                firsts[distinct] = row
+                distinct += 1
+            if table[slot] < 0:
                 break
-            other, differences = np.uint64(firsts[np.uint64(table[place])]) * width, 0
-            for at in range(width):
-                differences |= characters[row * width + at] ^ characters[other + at]
+            other = np.uint64(firsts[np.uint64(table[slot])]) * width
+            differences = 0
+            for offset in range(width):
+                differences |= characters[row * width + offset] ^ characters[other + offset]
             if not differences:
-                code = table[place]
+                code = table[slot]
                 break
         if code < 0:
             return BAD_INDEX
@@ -45,45 +81,62 @@ def number_strings(
     return 0
 
 
+@inlined
+def _shell_sort(values: Array, count: int) -> None:
+    """Sort `values[:count]` by Shell's method, with Knuth's gaps.
+
+    It needs no memory, is a plain insertion sort for short rows, and is not quadratic for long.
+    """
+    gap = 1
+    while 9 * gap < count:
+        gap = 3 * gap + 1
+    while gap:
+        for unsorted in range(gap, count):
+            value = values[np.uint64(unsorted)]
+            position = unsorted
+            while position >= gap and values[np.uint64(position - gap)] > value:
+                values[np.uint64(position)] = values[np.uint64(position - gap)]
+                position -= gap
+            values[np.uint64(position)] = value
+        gap //= 3
+
+
 @kernel("packed")
 def sort_lists(thread: int, threads: int, indptr: Array, labels: Array, packed: Array) -> int:
-    """Each row's labels, ascending, with each one's place in its row in the low 32 bits.
+    """Sort each row's list of labels, drop padding and repeats, and keep each label's rank.
 
-    Padding and repeats leave -1s at the row's end. A repeat keeps its place, and gives SUSPECT.
+    A label's rank is its position in its list, not counting padding. Label and rank share one
+    integer, so one sort moves both, and brings the best rank of a repeated label first.
+
+    - `indptr[row]` says where a row's list starts in `labels`, whose negative ids are padding.
+    - `packed`, as long as `labels`, gets `label << 32 | rank` in each row, and then -1s.
+
+    Return SUSPECT if some row repeats a label. A repeat still takes up a rank.
     """
     faults = 0
     first, last = share(len(indptr) - 1, thread, threads)
     for row in range(first, last):
-        found, count = packed[indptr[row] : indptr[row + 1]], 0
+        # Both filters always write, and move on only if the value is kept. That needs no branch.
+        values = packed[indptr[row] : indptr[row + 1]]
+        count = 0
         for label in labels[indptr[row] : indptr[row + 1]]:
-            found[np.uint64(count)] = np.int64(label) << 32 | count
+            values[np.uint64(count)] = (np.int64(label) << _RANK_BITS) | count
             count += label >= 0
-        gap = 1
-        while 9 * gap < count:
-            gap = 3 * gap + 1
-        while gap:  # Shell's sort
-            for unsorted in range(gap, count):
-                value, place = found[np.uint64(unsorted)], unsorted
-                while place >= gap and found[np.uint64(place - gap)] > value:
-                    found[np.uint64(place)], place = found[np.uint64(place - gap)], place - gap
-                found[np.uint64(place)] = value
-            gap //= 3
-        kept, previous = 0, -1
-        for value in found[:count]:
-            found[np.uint64(kept)] = value
-            kept, previous = kept + (value >> 32 != previous), value >> 32
-        faults |= SUSPECT if kept < count else 0
-        for place in range(kept, len(found)):
-            found[place] = -1
+
+        _shell_sort(values, count)
+
+        kept = 0
+        previous = -1
+        for value in values[:count]:
+            values[np.uint64(kept)] = value
+            sorted_label = value >> _RANK_BITS
+            kept += sorted_label != previous
+            previous = sorted_label
+        if kept < count:
+            faults |= SUSPECT
+        for position in range(kept, len(values)):
+            values[position] = -1
     return faults
-
-
-class SparseRows(NamedTuple):
-    """CSR, as kernels take it."""
-
-    indptr: Array
-    indices: Array
-    values: Array
 
 
 @kernel("found", "unscored")
@@ -95,16 +148,31 @@ def locate_truth(
     found: Array,
     unscored: Array,
 ) -> int:
-    """Each truth entry's position among its row's sorted scores, or -1; and each row's -1s."""
-    (truth_indptr, truth_indices, _), (indptr, indices, _) = truth, scores
+    """Find each entry of sparse truth among its row's scored labels, as `unite` needs.
+
+    The binary search uses a mask where others branch, since the CPU cannot predict its steps.
+
+    - `truth` and `scores` have the same rows. The indices of `scores` must be sorted.
+    - `found[entry]` gets a truth entry's position within its row of `scores`, or -1.
+    - `unscored[row]` gets the number of -1s in that row.
+
+    No flags are returned.
+    """
+    truth_indptr, truth_indices, _ = truth
+    indptr, indices, _ = scores
     first, last = share(len(unscored), thread, threads)
     for row in range(first, last):
-        scored, missing = indices[indptr[row] : indptr[row + 1]], 0
-        for entry in range(np.uint64(truth_indptr[row]), np.uint64(truth_indptr[row + 1])):
-            label, position, span = truth_indices[entry], 0, len(scored)
+        scored = indices[indptr[row] : indptr[row + 1]]
+        missing = 0
+        for entry in entries_of(truth_indptr, row):
+            label = truth_indices[entry]
+            position = 0
+            span = len(scored)
             while span > 1:
-                position += (span >> 1) & -(scored[np.uint64(position + (span >> 1))] <= label)
-                span -= span >> 1
+                half = span >> 1
+                is_in_upper_half = scored[np.uint64(position + half)] <= label
+                position += half & -is_in_upper_half
+                span -= half
             present = span > 0 and scored[np.uint64(position)] == label
             found[entry] = position if present else -1
             missing += not present
@@ -123,21 +191,42 @@ def unite(
     united: SparseRows,
     all_truth: Array,
 ) -> int:
-    """Each row's scored entries, then its other truth entries. Those not true become NaN."""
-    (truth_indptr, truth_indices, true), (indptr, indices, scores) = truth, scored
+    """Join sparse truth and scores into one matrix, with an entry wherever either has one.
+
+    A row has its scored entries first, and then the truth entries that have no score. So nothing
+    is merged, and a reader can tell the two apart by position.
+
+    - `truth` has the value 1 for a true cell, and 0 for a cell that is left out.
+    - `found` is what `locate_truth` gave for `truth` and `scored`.
+    - `absent` is the score of a cell without an entry in `scored`.
+    - `united` has its `indptr` filled in, and gets the indices and scores. A cell that is left
+      out gets the score NaN.
+    - `all_truth` gets 1 or 0 for each entry of `united`.
+
+    No flags are returned.
+    """
+    truth_indptr, truth_indices, is_true = truth
+    indptr, indices, scores = scored
     all_indptr, all_indices, all_scores = united
     first, last = share(len(indptr) - 1, thread, threads)
     for row in range(first, last):
-        begin = tail = np.uint64(all_indptr[row])
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            all_indices[tail], all_scores[tail], all_truth[tail] = indices[entry], scores[entry], 0
-            tail += np.uint64(1)
-        for entry in range(np.uint64(truth_indptr[row]), np.uint64(truth_indptr[row + 1])):
-            place = begin + np.uint64(found[entry])
+        begin = np.uint64(all_indptr[row])
+        end = begin
+        for entry in entries_of(indptr, row):
+            label = indices[entry]
+            score = scores[entry]
+            all_indices[end] = label
+            all_scores[end] = score
+            all_truth[end] = 0
+            end += np.uint64(1)
+        for entry in entries_of(truth_indptr, row):
+            position = begin + np.uint64(found[entry])
             if found[entry] < 0:
-                place, tail = tail, tail + np.uint64(1)
-                all_indices[place], all_scores[place] = truth_indices[entry], absent
-            all_truth[place] = true[entry]
-            if not true[entry]:
-                all_scores[place] = np.nan
+                position = end
+                end += np.uint64(1)
+                all_indices[position] = truth_indices[entry]
+                all_scores[position] = absent
+            all_truth[position] = is_true[entry]
+            if not is_true[entry]:
+                all_scores[position] = np.nan
     return 0

@@ -1,15 +1,20 @@
 """Kernels for CSR scores, whose work follows the stored entries and not the cells.
 
-Indices may be unsorted or repeated. A thread has one row of workspace, which is all zero between
-rows: `codes`, and `sums` for adding up repeated entries as `toarray()` does.
+Indices may be unsorted or repeated, and repeated scores add up as in `toarray()`. For that, each
+thread has a workspace of one dense row, which is all zero between rows.
+
+`count_sparse` looks only at the cells that either side names. It finds a short, regular row's
+outcomes by comparing vectors of labels, and any other row's in the workspace. Either way, they are
+put in a queue and counted later: the tallies of many labels do not fit the cache, and misses
+overlap best in a loop of their own.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastmetrics._families.counts.kernels.tiles import is_weight
-from fastmetrics._inputs.kernels import SparseRows
+from fastmetrics._families.counts.kernels.tiles import OUTCOMES, is_weight
+from fastmetrics._inputs.kernels import SparseRows, entries_of
 from fastmetrics._jit.arithmetic import add_row
 from fastmetrics._jit.codes import (
     BAD_INDEX,
@@ -37,173 +42,42 @@ from fastmetrics._jit.simd import (
 )
 from fastmetrics._support.types import Array
 
-Cuts = tuple[Array, float]  # the lowest positive scores, and the score of an absent cell
+# The first two members of `SparseCuts`: the lowest positive scores, and an absent cell's score.
+_Cuts: TypeAlias = tuple[Array, float]
 
-_SCORED, _NAN, _TOUCHED = 8, 16, 32  # more bits of a cell's code
-_QUEUE, _WORTH_COUNTING = 4096, 1024
+# The bits of a cell's code in the workspace, above those of its outcome and of LEFT_OUT.
+_SCORED = 8  # the cell has a stored score
+_NAN = 16  # that score is NaN
+_TOUCHED = 32  # either side names the cell
+
+# A queue is one array. Its first half has indices of tallies, and its second half their rows.
+_QUEUE = 4096
 _QUEUE_AND_ROWS = 2 * _QUEUE
-_MOST_UNSORTED = 128  # entries of a row, which are checked pair by pair
-_LANES, _READ_AHEAD = 32, 512
-_SHORT_TRUE, _SHORT_SCORED = 63, 3000  # the most entries of a row that vectors compare
+_QUEUE_AHEAD = 48  # how far along the queue tallies are prefetched
+_WORTH_COUNTING = 1024  # a shorter queue has room for any short row
 
-
-@inlined
-def _entries(indptr: Array, row: int) -> range:
-    return range(np.uint64(indptr[np.uint64(row)]), np.uint64(indptr[np.uint64(row + 1)]))
-
-
-@inlined
-def _decide(score: float, cuts: Cuts, label: int) -> int:
-    cut = cuts[0][label] if len(cuts[0]) > 1 else cuts[0][0]
-    return _TOUCHED | _SCORED | (score >= cut) * PREDICTED | (score != score) * _NAN
-
-
-@helper
-def _decide_sums(
-    indptr: Array, indices: Array, scores: Array, row: int, cuts: Cuts, codes: Array, sums: Array
-) -> None:
-    for entry in _entries(indptr, row):
-        sums[indices[entry]] += scores[entry]
-    for entry in _entries(indptr, row):
-        label = indices[entry]
-        codes[label] = codes[label] & ~(PREDICTED | _NAN) | _decide(sums[label], cuts, label)
-    for entry in _entries(indptr, row):
-        sums[indices[entry]] = 0
-
-
-@helper
-def _scatter(
-    queue: Array,
-    queued: int,
-    cuts: Cuts,
-    weights: Array | None,
-    table: Array,
-    row_counts: Array | None,
-) -> None:
-    """Count a queue of places and their rows. Cache misses overlap best in a separate loop."""
-    for position in range(np.uint64(queued)):
-        place, row = queue[position], queue[np.uint64(_QUEUE) + position]
-        prefetch(table, queue[position + np.uint64(48)] * (1 if weights is None else 2), 1)
-        add_row(table, place, weights, row)
-        if row_counts is not None:
-            absent = _decide(cuts[1], cuts, place >> 2) & PREDICTED
-            row_counts[absent, row] -= 1
-            row_counts[place & TP, row] += place & TP != absent
-
-
-@inlined
-def _drain(
-    indptr: Array,
-    indices: Array,
-    row: int,
-    cuts: Cuts,
-    codes: Array,
-    queue: Array,
-    queued: int,
-    weights: Array | None,
-    table: Array,
-    row_counts: Array | None,
-) -> tuple[int, int]:
-    """Clear a row's codes into the queue, without branching. Returns its length, and faults."""
-    nan = False
-    for entry in _entries(indptr, row):
-        label = np.uint64(indices[entry])
-        code, absent = codes[label], _decide(cuts[1], cuts, label) & PREDICTED
-        codes[label] = 0
-        outcome = code & TP | (0 if code & _SCORED else absent)
-        left_out = code & (LEFT_OUT | _NAN)
-        nan |= left_out == _NAN
-        queue[np.uint64(queued)] = 4 * np.int64(label) + (absent if left_out else outcome)
-        queue[np.uint64(_QUEUE + queued)] = row
-        queued += (code != 0) & ((outcome | left_out) != absent)
-        if queued == _QUEUE:
-            _scatter(queue, queued, cuts, weights, table, row_counts)
-            queued = 0
-    return queued, nan * NAN_SCORE
-
-
-@helper
-def _are_distinct_labels(indices: Array, begin: int, end: int, labels: int) -> bool:
-    if end - begin > _MOST_UNSORTED:
-        return False
-    equal = outside = 0
-    for start in range(begin, end, _LANES):
-        given, inside = load_padded(indices, start, _LANES), first_bits(min(_LANES, end - start))
-        outside |= bitmask((given < 0) | (given >= labels)) & inside
-        for entry in range(np.uint64(begin), np.uint64(end)):
-            equal += count_bits(bitmask(given == indices[entry]) & inside)
-    return equal == end - begin and not outside
-
-
-@inlined
-def _queue_short_row(
-    true: Array,
-    marks: Array,
-    indices: Array,
-    scores: Array,
-    entries: tuple[int, int],
-    cut: float,
-    labels: int,
-    row: int,
-    queue: Array,
-    queued: int,
-) -> int:
-    """Queue a row by comparing vectors of labels, which spares the workspace's cache misses.
-
-    Returns the queue's length, or -1 unless both sides are unique, in range and valid.
-    """
-    begin, end = entries
-    found = irregular = unsorted = 0
-    for start in range(begin, end, _LANES):
-        prefetch(indices, start + _READ_AHEAD, _LANES)
-        prefetch(scores, start + _READ_AHEAD, _LANES)
-        scored, values = load(indices, start, _LANES), load(scores, start, _LANES)
-        inside = first_bits(min(_LANES, end - start))
-        falling = bitmask(scored >= load(indices, start + 1, _LANES)) & first_bits(end - start - 1)
-        irregular, unsorted = (
-            irregular | bitmask(values != values) & inside,
-            unsorted | falling & inside,
-        )
-        predicted = wrong = bitmask(values >= cut) & inside
-        for position in range(np.uint64(len(true))):
-            hit = bitmask(scored == true[position]) & predicted
-            wrong &= ~hit
-            found |= np.int64(hit != 0) << np.int64(position)
-        while wrong:
-            queue[np.uint64(queued)] = 4 * indices[np.uint64(start + lowest_bit(wrong))] + FP
-            queue[np.uint64(_QUEUE + queued)] = row
-            queued, wrong = queued + 1, wrong & (wrong - 1)
-    if unsorted:
-        irregular |= not _are_distinct_labels(indices, begin, end, labels)
-    elif begin < end:
-        irregular |= (indices[np.uint64(begin)] < 0) | (indices[np.uint64(end - 1)] >= labels)
-    previous, unsorted = -1, 0
-    for position in range(np.uint64(len(true))):
-        irregular, unsorted = (
-            irregular | (marks[position] != TRUE),
-            unsorted | (true[position] <= previous),
-        )
-        previous = true[position]
-        queue[np.uint64(queued)] = 4 * previous + FN + (found & 1)
-        queue[np.uint64(_QUEUE + queued)] = row
-        queued, found = queued + 1, found >> 1
-    if unsorted:
-        irregular |= not _are_distinct_labels(true, 0, len(true), labels)
-    return -1 if irregular or previous >= labels else queued
+# The most entries of a short row. Each true label has one bit of an int64.
+_SHORT_TRUE = 63
+_SHORT_SCORED = 3000
+_MOST_UNSORTED = 128  # unsorted labels are checked for repeats pair by pair
+_LANES = 32
+_ENTRIES_AHEAD = 512
 
 
 class SparseCuts(NamedTuple):
-    lowest_positive: Array  # float64: one, or one a label
+    """What `count_sparse` compares scores with."""
+
+    lowest_positive: Array  # float64: one cut for all labels, or one for each
     absent: float  # the score of a cell without an entry
-    common: Array  # empty, or one cut above `absent`, for short rows
-    scores: Array  # in the type of `common`
+    common: Array  # the only cut, if it is above `absent`; else empty, and no row counts as short
+    scores: Array  # the stored scores, viewed in the type of `common`
 
 
 class SparseWorkspace(NamedTuple):
-    """A row for each thread."""
+    """One dense row for each thread, as `[thread, label]`, which is all zero between calls."""
 
-    codes: Array
-    sums: Array
+    codes: Array  # uint8: what is known of each cell
+    sums: Array  # in the type of the scores: the sums of repeated entries
 
 
 @kernel("tables", "row_counts", "workspace")
@@ -219,67 +93,307 @@ def count_sparse(
     row_counts: Array | None,
     workspace: SparseWorkspace,
 ) -> int:
-    """Add CSR truth marks and CSR scores to `tables[thread]`: four tallies a label, then the total.
+    """Count the outcomes of each label, for sparse truth and sparse scores.
 
-    Counts with the outcome of an absent cell are not counted, and that outcome's tally collects the
-    cells left out. So its true count is the total less all four tallies. `row_counts` gets the
-    changes from a row of absent cells.
+    A cell that neither side names has its label's absent outcome: TN, or FP if the absent score
+    reaches the cut. Cells with that outcome are not counted, and its tally collects the cells that
+    are left out instead. So the caller finds its count as the total less all four tallies.
+
+    - `truth` has marks of TRUE, LEFT_OUT or 0, and `scored` has scores, in `labels` columns.
+    - `weights[row]` is float64, or `weights` is None.
+    - `tables[thread]` is added to by `add_row`. It has four tallies a label, and then the total.
+    - `row_counts[outcome, row]`, unless it is None, gets how the row's unweighted counts differ
+      from those of a row of absent cells.
+
+    Return NAN_SCORE and BAD_WEIGHT. An index out of range gives BAD_INDEX at once, and leaves the
+    tables and the workspace spoilt.
     """
-    (truth_indptr, truth_indices, marks), (indptr, indices, scores) = truth, scored
-    (lowest_positive, absent, common_cut, comparable_scores), (cells, sums) = all_cuts, workspace
-    table, codes, queue = tables[thread], cells[thread], scratch(_QUEUE_AND_ROWS, np.int64)
-    faults = queued = 0
-    cuts = lowest_positive, absent
+    truth_indptr, truth_indices, marks = truth
+    indptr, indices, scores = scored
+    lowest_positive, absent, common_cut, comparable_scores = all_cuts
+    all_codes, all_sums = workspace
+    cuts = (lowest_positive, absent)
+    table = tables[thread]
+    codes = all_codes[thread]
+    queue = scratch(_QUEUE_AND_ROWS, np.int64)
+    queued = 0
+    faults = 0
     first, last = share(len(indptr) - 1, thread, threads)
     for row in range(first, last):
         if weights is not None and not is_weight(weights[row]):
             faults |= BAD_WEIGHT
-        add_row(table, 4 * labels, weights, row)
+        add_row(table, OUTCOMES * labels, weights, row)
+
+        # Try vectors first. They read a little past the row's end.
         true = slice(truth_indptr[np.uint64(row)], truth_indptr[np.uint64(row + 1)])
-        begin, end = np.int64(indptr[np.uint64(row)]), np.int64(indptr[np.uint64(row + 1)])
-        short = (true.stop - true.start <= _SHORT_TRUE) & (end - begin <= _SHORT_SCORED)
-        if short & (len(common_cut) > 0) & (end + _LANES < len(indices)):
+        begin = np.int64(indptr[np.uint64(row)])
+        end = np.int64(indptr[np.uint64(row + 1)])
+        is_short = (true.stop - true.start <= _SHORT_TRUE) & (end - begin <= _SHORT_SCORED)
+        if is_short & (len(common_cut) > 0) & (end + _LANES < len(indices)):
             if queued >= _WORTH_COUNTING:
-                _scatter(queue, queued, cuts, weights, table, row_counts)
+                _count_queue(
+                    queue, queued, cuts, weights=weights, table=table, row_counts=row_counts
+                )
                 queued = 0
             longer = _queue_short_row(
-                truth_indices[true],
-                marks[true],
-                indices,
-                comparable_scores,
-                (begin, end),
-                common_cut[0],
-                labels,
-                row,
-                queue,
-                queued,
+                true_labels=truth_indices[true],
+                marks=marks[true],
+                indices=indices,
+                scores=comparable_scores,
+                begin=begin,
+                end=end,
+                cut=common_cut[0],
+                labels=labels,
+                row=row,
+                queue=queue,
+                queued=queued,
             )
             if longer >= 0:
                 queued = longer
                 continue
-        for entry in _entries(truth_indptr, row):
+
+        # Otherwise, write both sides to the workspace.
+        for entry in entries_of(truth_indptr, row):
             label = np.uint64(truth_indices[entry])
             if label >= np.uint64(labels):
                 return BAD_INDEX
             codes[label] |= marks[entry] | _TOUCHED
-        earlier = 0
-        for entry in _entries(indptr, row):
+        earlier_codes = 0
+        for entry in entries_of(indptr, row):
             label = np.uint64(indices[entry])
             if label >= np.uint64(labels):
                 return BAD_INDEX
-            earlier |= codes[label]
+            earlier_codes |= codes[label]
             codes[label] |= _decide(scores[entry], cuts, label)
-        if earlier & _SCORED:
-            _decide_sums(indptr, indices, scores, row, cuts, codes, sums[thread])
-        queued, nan = _drain(
-            indptr, indices, row, cuts, codes, queue, queued, weights, table, row_counts
+        if earlier_codes & _SCORED:  # some label was scored twice
+            _decide_sums(scored, row, cuts, codes=codes, sums=all_sums[thread])
+
+        # Then empty it: first of the scored cells, and then of those that only the truth names.
+        queued, flags = _drain(
+            scored,
+            row,
+            cuts,
+            codes=codes,
+            queue=queue,
+            queued=queued,
+            weights=weights,
+            table=table,
+            row_counts=row_counts,
         )
         queued, _ = _drain(
-            truth_indptr, truth_indices, row, cuts, codes, queue, queued, weights, table, row_counts
+            truth,
+            row,
+            cuts,
+            codes=codes,
+            queue=queue,
+            queued=queued,
+            weights=weights,
+            table=table,
+            row_counts=row_counts,
         )
-        faults |= nan
-    _scatter(queue, queued, cuts, weights, table, row_counts)
+        faults |= flags
+    _count_queue(queue, queued, cuts, weights=weights, table=table, row_counts=row_counts)
     return faults
+
+
+# The queue
+
+
+@helper
+def _count_queue(
+    queue: Array,
+    queued: int,
+    cuts: _Cuts,
+    weights: Array | None,
+    table: Array,
+    row_counts: Array | None,
+) -> None:
+    """Add the first `queued` cells of the queue to `table`, and to `row_counts` if there is one."""
+    items_per_tally = 1 if weights is None else 2
+    for position in range(np.uint64(queued)):
+        tally = queue[position]
+        row = queue[np.uint64(_QUEUE) + position]
+        upcoming = queue[position + np.uint64(_QUEUE_AHEAD)]
+        prefetch(table, upcoming * items_per_tally, 1)
+        add_row(table, tally, weights, row)
+        if row_counts is not None:
+            absent = _absent_outcome(cuts, tally // OUTCOMES)
+            outcome = tally & TP
+            row_counts[absent, row] -= 1
+            row_counts[outcome, row] += outcome != absent  # if equal, the cell was left out
+
+
+# Short rows, in vectors
+
+
+@inlined
+def _queue_short_row(
+    true_labels: Array,
+    marks: Array,
+    indices: Array,
+    scores: Array,
+    begin: int,
+    end: int,
+    cut: float,
+    labels: int,
+    row: int,
+    queue: Array,
+    queued: int,
+) -> int:
+    """Queue a row by comparing vectors of labels, which spares the workspace's cache misses.
+
+    The row's truth is `true_labels` with their `marks`, and its scored entries are from `begin` to
+    `end` of `indices` and `scores`. Return the queue's new length.
+
+    The row is checked on the way. Return -1, which takes back what was queued, if it is irregular:
+    if a label is repeated or out of range, a score is NaN, or a mark is not TRUE.
+    """
+    found = 0  # a bit for each true label, set if it is predicted
+    irregular = 0
+    unsorted = 0
+    for start in range(begin, end, _LANES):
+        prefetch(indices, start + _ENTRIES_AHEAD, _LANES)
+        prefetch(scores, start + _ENTRIES_AHEAD, _LANES)
+        scored = load(indices, start, _LANES)
+        values = load(scores, start, _LANES)
+        inside = first_bits(min(_LANES, end - start))
+        following = load(indices, start + 1, _LANES)
+        not_rising = bitmask(scored >= following) & first_bits(end - start - 1)
+        irregular |= bitmask(values != values) & inside
+        unsorted |= not_rising & inside
+
+        predicted = bitmask(values >= cut) & inside
+        wrong = predicted
+        for position in range(np.uint64(len(true_labels))):
+            hit = bitmask(scored == true_labels[position]) & predicted
+            wrong &= ~hit
+            found |= np.int64(hit != 0) << np.int64(position)
+        while wrong:
+            label = indices[np.uint64(start + lowest_bit(wrong))]
+            queue[np.uint64(queued)] = OUTCOMES * label + FP
+            queue[np.uint64(_QUEUE + queued)] = row
+            queued += 1
+            wrong &= wrong - 1  # clears that bit
+    if unsorted:
+        irregular |= not _are_distinct_labels(indices, begin, end, labels)
+    elif begin < end:
+        irregular |= (indices[np.uint64(begin)] < 0) | (indices[np.uint64(end - 1)] >= labels)
+
+    previous = -1
+    unsorted = 0
+    for position in range(np.uint64(len(true_labels))):
+        irregular |= marks[position] != TRUE
+        true_label = true_labels[position]
+        unsorted |= true_label <= previous
+        previous = true_label
+        # The outcome after FN is TP, which a label has if it was found.
+        queue[np.uint64(queued)] = OUTCOMES * true_label + FN + (found & 1)
+        queue[np.uint64(_QUEUE + queued)] = row
+        queued += 1
+        found >>= 1
+    if unsorted:
+        irregular |= not _are_distinct_labels(true_labels, 0, len(true_labels), labels)
+    if irregular or previous >= labels:
+        return -1
+    return queued
+
+
+@helper
+def _are_distinct_labels(indices: Array, begin: int, end: int, labels: int) -> bool:
+    """Return whether the unsorted `indices[begin:end]` are distinct, and in `range(labels)`.
+
+    Each is compared with all, a vector at a time, and must equal only itself. If there are too many
+    for that, the answer is False.
+    """
+    if end - begin > _MOST_UNSORTED:
+        return False
+    equal = 0
+    outside = 0
+    for start in range(begin, end, _LANES):
+        given = load_padded(indices, start, _LANES)
+        inside = first_bits(min(_LANES, end - start))
+        outside |= bitmask((given < 0) | (given >= labels)) & inside
+        for entry in range(np.uint64(begin), np.uint64(end)):
+            equal += count_bits(bitmask(given == indices[entry]) & inside)
+    return equal == end - begin and not outside
+
+
+# Any row, in the workspace
+
+
+@inlined
+def _decide(score: float, cuts: _Cuts, label: int) -> int:
+    """Return the bits that a stored `score` adds to the code of its cell."""
+    lowest_positive, _ = cuts
+    cut = lowest_positive[label] if len(lowest_positive) > 1 else lowest_positive[0]
+    predicted = PREDICTED if score >= cut else 0
+    nan = _NAN if score != score else 0
+    return _TOUCHED | _SCORED | predicted | nan
+
+
+@inlined
+def _absent_outcome(cuts: _Cuts, label: int) -> int:
+    """Return the outcome, TN or FP, of a cell of `label` that neither side names."""
+    _, absent = cuts
+    return _decide(absent, cuts, label) & PREDICTED
+
+
+@helper
+def _decide_sums(scored: SparseRows, row: int, cuts: _Cuts, codes: Array, sums: Array) -> None:
+    """Decide the scored cells of a row again, from the sums of their repeated entries."""
+    indptr, indices, scores = scored
+    for entry in entries_of(indptr, row):
+        sums[indices[entry]] += scores[entry]
+    for entry in entries_of(indptr, row):
+        label = indices[entry]
+        undecided = codes[label] & ~(PREDICTED | _NAN)
+        codes[label] = undecided | _decide(sums[label], cuts, label)
+    for entry in entries_of(indptr, row):
+        sums[indices[entry]] = 0
+
+
+@inlined
+def _drain(
+    side: SparseRows,
+    row: int,
+    cuts: _Cuts,
+    codes: Array,
+    queue: Array,
+    queued: int,
+    weights: Array | None,
+    table: Array,
+    row_counts: Array | None,
+) -> tuple[int, int]:
+    """Move the cells that one side of a row names from `codes` to the queue.
+
+    Every cell is written to the queue, which grows only if the cell must be counted. That needs no
+    branch. A code is cleared as it is read, so a cell that is named again is not counted again.
+    A full queue is counted into `table` and `row_counts`.
+
+    Return the queue's new length, and NAN_SCORE if a cell was left out for its score alone.
+    """
+    indptr, indices, _ = side
+    has_nan = False
+    for entry in entries_of(indptr, row):
+        label = np.uint64(indices[entry])
+        code = codes[label]
+        absent = _absent_outcome(cuts, label)
+        codes[label] = 0
+        outcome = (code & TP) | (0 if code & _SCORED else absent)
+        left_out = code & (LEFT_OUT | _NAN)
+        has_nan |= left_out == _NAN
+        tally = OUTCOMES * np.int64(label) + (absent if left_out else outcome)
+        queue[np.uint64(queued)] = tally
+        queue[np.uint64(_QUEUE + queued)] = row
+        queued += (code != 0) & ((outcome | left_out) != absent)
+        if queued == _QUEUE:
+            _count_queue(queue, queued, cuts, weights=weights, table=table, row_counts=row_counts)
+            queued = 0
+    faults = NAN_SCORE if has_nan else 0
+    return queued, faults
+
+
+# The multiclass task
 
 
 @kernel("sums", "ids")
@@ -294,25 +408,37 @@ def sparse_arg_max(
     ids: Array,
     if_empty: int,
 ) -> int:
-    """The first highest stored column of each row, `if_empty` if none; NO_CLASS for NaN."""
+    """Find the first highest column of each row, among those with a stored score.
+
+    A row is added into the workspace, compared there, and cleared again, so repeated entries count
+    as their sum and nothing is sorted.
+
+    - `indptr`, `indices` and `scores` are a CSR matrix with `classes` columns.
+    - `sums[thread, class]` is the workspace, in the type of the scores.
+    - `ids[row]` gets the column, NO_CLASS if the row holds NaN, or `if_empty` if it has no entries.
+
+    Return BAD_INDEX at the first index that is out of range.
+    """
     row_sums = sums[thread, :classes]
     first, last = share(len(ids), thread, threads)
     for row in range(first, last):
-        for entry in _entries(indptr, row):
+        for entry in entries_of(indptr, row):
             if not 0 <= indices[entry] < len(row_sums):
                 return BAD_INDEX
             row_sums[indices[entry]] += scores[entry]
-        best, nan = (
-            np.int64(indices[indptr[row]]) if indptr[row] < indptr[row + 1] else if_empty,
-            False,
-        )
-        for entry in _entries(indptr, row):
+
+        best = if_empty
+        if indptr[row] < indptr[row + 1]:
+            best = np.int64(indices[indptr[row]])
+        has_nan = False
+        for entry in entries_of(indptr, row):
             label = np.int64(indices[entry])
             score = row_sums[label]
-            nan |= score != score
+            has_nan |= score != score
             if score > row_sums[best] or (score == row_sums[best] and label < best):
                 best = label
-        for entry in _entries(indptr, row):
+
+        for entry in entries_of(indptr, row):
             row_sums[indices[entry]] = 0
-        ids[row] = NO_CLASS if nan else best
+        ids[row] = NO_CLASS if has_nan else best
     return 0
