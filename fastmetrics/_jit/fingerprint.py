@@ -143,8 +143,9 @@ class _Describer:
             return self.describe((value.func, value.args, value.keywords))
         if hasattr(value, "__name__"):
             return self._definition(value)
-        if type(value).__repr__ is object.__repr__:  # which would show an address
-            return self._definition(type(value)) + self._attributes(value, type(value).__module__)
+        owner: Any = type(value)
+        if owner.__repr__ is object.__repr__:  # which would show an address
+            return self._definition(owner) + self._attributes(value, owner.__module__)
         return repr(value)
 
     def _definition(self, value: Any) -> str:
