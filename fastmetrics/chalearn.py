@@ -11,18 +11,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastmetrics._engine.dask import blocks_here
-from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
+from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense, together
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._inputs.rows import widen
-from fastmetrics._inputs.settling import read_sides, whole_batch
 from fastmetrics._support import types
 from fastmetrics._support.types import Array, Data
 
@@ -94,13 +94,13 @@ def _read_batch(solution: Data, prediction: Data, task: int | str) -> Batch:
 def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:
     """Return the counts of every column's outcomes."""
     batch = _read_batch(solution, prediction, task)
-    return all_counts(measure_whole(batch, COUNTING))
+    return all_counts(measure(batch, COUNTING))
 
 
 def _score(name: str, batch: Batch) -> float:
     """Return the value of the catalog's metric `name`, and give its warning if it has one."""
     metric = lookup(name)
-    state = measure_whole(batch, metric.plan)
+    state = measure(batch, metric.plan)
     return metric.reported(state, 0.0).value
 
 
@@ -249,7 +249,7 @@ def _finite_blocks(batch: Batch) -> Iterator[Array]:
 
     Rows are the last axis because NumPy sums that one pairwise, which loses less to rounding.
     """
-    for block in blocks_here(batch):
+    for block in blocks_of(batch):
         for run in block.runs():
             truth = widen(dense(run.truth))
             predicted = widen(dense(run.scores))

@@ -130,7 +130,7 @@ def test_any_number_of_count_metrics_is_one_kernel_call():
         fm.evaluate(
             np.eye(3),
             np.eye(3),
-            [name for name in all_names() if not lookup(name).plan.reads_scores],
+            [name for name in all_names() if not lookup(name).plan.reads_cells],
         )
     assert call.call_count == 1
 

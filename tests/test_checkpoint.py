@@ -88,8 +88,8 @@ def rewrite(path, header=None, **changes):
 
 
 def test_a_newer_file(saved):
-    rewrite(saved, {"version": 3})
-    with pytest.raises(ValueError, match=r"version 3, newer .* Upgrade"):
+    rewrite(saved, {"version": 4})
+    with pytest.raises(ValueError, match=r"version 4, newer .* Upgrade"):
         fm.Evaluator.load(saved)
 
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
+from fastmetrics._engine.statistic import RunsOnDevice
 from fastmetrics._families.catalog import lookup
 from fastmetrics._inputs.containers import DeviceReader
 from tests.problems import names_for, problems
@@ -34,7 +35,7 @@ def on_device(*, has_float64=True, cells=60):
 
 
 def reduced_there(task):
-    return [name for name in names_for(task) if all(s.runs_on_device for s in lookup(name).plan)]
+    return [name for name in names_for(task) if lookup(name).plan.offering(RunsOnDevice)]
 
 
 @given(problems(), st.booleans(), st.sampled_from([None, None, 1, 3]), st.booleans())

@@ -54,7 +54,7 @@ class WorstFalse(Statistic):
 
 
 def read_highest(state, zero_division):
-    return Score(float(state.totals["worst_false"].values[0]))
+    return Score(float(state["worst_false"].values[0]))
 
 
 WORST = Metric(Plan(WorstFalse()), read_highest, higher_is_better=False, is_ratio=False)

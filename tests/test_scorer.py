@@ -66,7 +66,7 @@ def test_named_classes():
 def test_every_metric_has_its_sign_and_response(name):
     model, options = FOREST.fit(X[:60], Y[:60]), {"inverse_propensity": np.arange(1, 5)}
     chances = np.column_stack([label[:, 1] for label in model.predict_proba(X[60:])])
-    response = chances if lookup(name).plan.reads_scores else model.predict(X[60:])
+    response = chances if lookup(name).plan.reads_cells else model.predict(X[60:])
     expected = fm.evaluate(Y[60:], response, [name], **options)[name]
     is_loss = name.endswith(("loss", "error")) or name in ("brier", "ece", "smin")
     assert fm.scorer(name, **options)(model, X[60:], Y[60:]) == (-expected if is_loss else expected)

@@ -5,17 +5,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, plan_for
 from fastmetrics._families.counts.pairs import PAIRS, PairSums
+from fastmetrics._families.counts.statistic import PAIRING
 from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._inputs.arguments import read_arguments, read_batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, whole_number
 from fastmetrics._inputs.rows import widen
-from fastmetrics._inputs.settling import read_arguments, read_batch
-from fastmetrics._inputs.vocabulary import positions_of
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.errors import require
 from fastmetrics._support.limits import PIECE_CELLS
@@ -39,17 +39,17 @@ class ConfusionMatrix:
     dog     0    1
     """
 
-    def __init__(self, state: State) -> None:
-        layout, counts = state.layout, state.totals[COUNTS]
-        self._names, self._classes = layout.label_names, counts.width
-        if layout.task == BINARY:
+    def __init__(self, state: FinishedState) -> None:
+        space, counts = state.space, state[COUNTS]
+        self._names, self._classes = space.names, counts.width
+        if state.target.task == BINARY:
             self._classes = 2
             self._names = self._names and (f"not {self._names[0]}", self._names[0])
             pairs = PairSums.of_rows(*np.divmod(np.arange(4), 2), counts.whole()[:, 0].copy())
         else:
-            pairs = state.totals[PAIRS]
-        if (chosen := layout.covered) is not None:  # in the caller's order, as in scikit-learn
-            ids = [int(positions_of([label], self._names, layout.labels)[0]) for label in chosen]
+            pairs = state[PAIRS]
+        if (chosen := space.chosen) is not None:  # in the caller's order, as in scikit-learn
+            ids = space.columns_of(chosen, "labels")
             places = np.full(max(self._classes, max(ids) + 1), -1)
             places[ids] = np.arange(len(ids))
             true, predicted = places[pairs.true], places[pairs.predicted]
@@ -159,8 +159,9 @@ def confusion_matrix(
     parsed = parse_options(**options)
     task = parsed.task or _task_of(y_true, y_score, parsed)
     batch = read_batch(y_true, y_score, sample_weight, replace(parsed, task=task), exclude=exclude)
-    state = measure_whole(batch, plan_for({"": lookup("confusion_matrix")}, parsed))
-    warn_of(state.signs)
+    state = measure(batch, plan_for({"": lookup("confusion_matrix")}, parsed))
+    PAIRING.warn_of_unread(batch)
+    warn_of(state.caveats())
     return ConfusionMatrix(state)
 
 
@@ -170,7 +171,7 @@ def _task_of(y_true: Data, y_score: Data, options: Options) -> Task | None:
         return None
     if scores.columns != 1 or scores.vocabulary or scores.lists is not None or not scores.rows:
         return MULTICLASS
-    if options.threshold.from_logits or not options.threshold.is_default:
+    if options.from_logits or not options.threshold.is_default:
         return BINARY
     head = widen(dense(scores.read(0, min(scores.rows, scores.block_rows, PIECE_CELLS))))
     return BINARY if head.dtype.kind == "f" and (np.floor(head) < head).any() else MULTICLASS

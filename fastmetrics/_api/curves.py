@@ -8,8 +8,8 @@ import numpy as np
 
 from fastmetrics._api.sweep import Sweep, sweep, true_scores
 from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.options import OptionValues, parse_options
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.arrays import divide, offsets
 from fastmetrics._support.types import Array, Data
 
@@ -56,8 +56,9 @@ def curves(
     ([0.0, 0.0, 0.5, 0.5, 1.0], [0.0, 0.5, 0.5, 1.0, 1.0])
     """
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    batch.options.warn_of_unread(set())
     swept = sweep(batch, BY_LABEL, true_scores(batch))
-    return curves_of(swept, batch.label_names, batch.threshold.from_logits)
+    return curves_of(swept, batch.space.names, batch.threshold.from_logits)
 
 
 def curves_of(swept: Sweep, label_names: Sequence[str] | None, from_logits: bool) -> list[Curve]:

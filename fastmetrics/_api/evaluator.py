@@ -17,12 +17,10 @@ from fastmetrics._api.tuning.binned import tune_bins
 from fastmetrics._api.tuning.exact import tune_exactly
 from fastmetrics._api.tuning.goal import Goal
 from fastmetrics._engine import checkpoint
-from fastmetrics._engine.dask import measure_anywhere
-from fastmetrics._engine.distributed import from_each_rank, rank_count
-from fastmetrics._engine.measure import finish, settle
-from fastmetrics._engine.repeat import Repeater
-from fastmetrics._engine.state import RunningTotal, State
+from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
+from fastmetrics._engine.streams import Repeater, from_each_rank, rank_count
+from fastmetrics._engine.totals import RunningState, State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, usual_name
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.pairs import PAIRS
@@ -31,14 +29,15 @@ from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.ranking.replay import batch_of
 from fastmetrics._families.ranking.statistic import BINS, KEPT, Ranks
-from fastmetrics._inputs.caveats import OTHER_NUMBERS, warn_of
+from fastmetrics._inputs.arguments import make_batch, read_arguments
+from fastmetrics._inputs.caveats import OTHER_NUMBERS, caveats_of_signs, warn_of
+from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
 from fastmetrics._inputs.options import (
     OptionValues,
     check_alike,
     parse_options,
     parse_zero_division,
 )
-from fastmetrics._inputs.settling import make_batch, read_arguments
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import MULTICLASS, Data
 
@@ -113,8 +112,9 @@ class Evaluator:
         state = state or self._measure(y_true, y_score, sample_weight, exclude)
         if state is None:
             return
-        if state.signs:  # later batches can still show that class ids are positions
-            warn_of(state.signs - {OTHER_NUMBERS}, in_report=True, said=self._warned)
+        if state.findings.signs:  # later batches can still show that class ids are positions
+            caveats = caveats_of_signs(state.findings.signs - {OTHER_NUMBERS})
+            warn_of(caveats, in_report=True, said=self._warned)
         with self._lock:
             self._add(state, weighted=sample_weight is not None)
             self._last: State | None = state
@@ -132,22 +132,36 @@ class Evaluator:
         truth, scores, weights, rows = read_arguments(y_true, y_score, sample_weight, self._options)
         if truth.rows == scores.rows == 0:
             return None
-        layout = self._total.layout
         batch = make_batch(
-            truth, scores, weights, self._options, exclude, layout and layout.column_names
+            truth,
+            scores,
+            weights,
+            self._options,
+            exclude,
+            is_streamed=True,
+            earlier=self._total.space,
         )
         batch.row_shape = rows
-        if batch.is_open and not all(statistic.reads_only_choices for statistic in self._plan):
-            raise ValueError(
-                "Some of these metrics depend on how many labels there are, which one batch of "
-                "lists or names does not show. Pass label_names, or for ids num_classes."
-            )
+        if batch.space.is_open:
+            refuse_conflicts({**self._plan.facts, Fact.GROWING_LABELS: ""})
         if self._options.progress and truth.rows <= batch.block_rows():
             batch.options = batch.options.quiet()
-        state = measure_anywhere(batch, self._plan)
+        state = measure_once(batch, self._plan)
+        if "unread options" not in self._warned:
+            self._warned.add("unread options")
+            self._plan.warn_of_unread(batch, also_read=self._read_by_methods())
         if Repeater.suits(batch, y_true, y_score):
-            self._repeater = Repeater(batch, self._plan, state.layout)
+            self._repeater = Repeater(batch, self._plan)
         return state
+
+    def _read_by_methods(self) -> list[str]:
+        """Return the options that `confusion` and `tune_thresholds` may yet read."""
+        read = []
+        if self._plan.offering(Counting):
+            read.append("labels")
+        if self._plan.offering(Ranks):
+            read.append("strict")
+        return read
 
     def result(self, *, sync: Any = False) -> Report:
         """The metrics over everything since `reset`.
@@ -164,7 +178,7 @@ class Evaluator:
         0.5
         """
         if (total := self._sum(sync)) is not None:
-            warn_of(total.signs, in_report=True, said=self._warned)
+            warn_of(total.caveats(), in_report=True, said=self._warned)
         report = self._report(total)
         if not sync and (ranks := rank_count()) > 1:
             report._notes += (f"This covers one rank of {ranks}. For all, pass sync=True on each.",)
@@ -181,9 +195,8 @@ class Evaluator:
         >>> evaluator.confusion()
         Confusion(tp=[1], fp=[1], fn=[0], tn=[0], task='binary')
         """
-        return all_counts(
-            self._kept_for("confusion", Counting, "a count metric, such as f1,", sync)
-        )
+        state = self._kept_for("confusion", Counting, "a count metric, such as f1,", sync)
+        return all_counts(finish(state, (), self._options))
 
     def confusion_matrix(self, *, sync: Any = False) -> ConfusionMatrix:
         """Likewise. For the multiclass task, "confusion_matrix" must be among the metrics.
@@ -197,10 +210,10 @@ class Evaluator:
         [(0, 2, 1)]
         """
         state = self._kept_for("confusion_matrix", Counting, '"confusion_matrix"', sync)
-        PAIRING.check(state.layout, self._options)
-        if state.layout.task == MULTICLASS and PAIRS not in state.totals:
+        PAIRING.check_task(state.target)
+        if state.target.task == MULTICLASS and PAIRS not in state.totals:
             raise _not_kept("confusion_matrix", '"confusion_matrix"')
-        return ConfusionMatrix(state)
+        return ConfusionMatrix(finish(state, (), self._options))
 
     def curves(self, *, sync: Any = False) -> list[Curve]:
         """Likewise. It needs a ranking metric. With `bins`, the points are the bins' edges.
@@ -215,12 +228,12 @@ class Evaluator:
         """
         state, options = self._kept_for("curves", Ranks, _RANKING_METRIC, sync), self._options
         if options.bins:
-            table = state.totals[BINS].table
-            swept = sweep_bins(table, options.threshold.from_logits, skips_empty=True)
+            table = state[BINS].table
+            swept = sweep_bins(table, options.from_logits, skips_empty=True)
         else:
-            batch = batch_of(state.totals[KEPT], state.layout, options)
+            batch = batch_of(state[KEPT], state, options)
             swept = sweep(batch, BY_LABEL, true_scores(batch))
-        return curves_of(swept, state.layout.label_names, options.threshold.from_logits)
+        return curves_of(swept, state.space.names, options.from_logits)
 
     def tune_thresholds(
         self,
@@ -247,18 +260,16 @@ class Evaluator:
             self._kept_for("tune_thresholds", Ranks, _RANKING_METRIC, sync),
             self._options,
         )
-        goal = goal.on(state.layout, metric)
+        goal = goal.on(state.target, state.space, metric)
         if options.bins:
-            return tune_bins(state.totals[BINS].table, options.threshold, goal)
-        return tune_exactly(batch_of(state.totals[KEPT], state.layout, options), goal)
+            return tune_bins(state[BINS].table, options.threshold, goal)
+        return tune_exactly(batch_of(state[KEPT], state, options), goal)
 
     def _kept_for(self, method: str, needed: type[Statistic], remedy: str, sync: Any) -> State:
         if not any(isinstance(statistic, needed) for statistic in self._plan):
             raise _not_kept(method, remedy)
         state = self._sum(sync)
-        if state is None or (
-            needed is Ranks and not (self._options.bins or state.totals[KEPT].chunks)
-        ):
+        if state is None or (needed is Ranks and not (self._options.bins or state[KEPT].chunks)):
             raise ValueError(f"No rows have been scored, so {method}() has nothing to give.")
         return state
 
@@ -289,7 +300,10 @@ class Evaluator:
         Report({'accuracy': 0.0})
         """
         with self._lock:
-            self._total, self._last = RunningTotal(partial(settle, self._plan, self._options)), None
+            self._total, self._last = (
+                RunningState(partial(self._plan.compacted, self._options)),
+                None,
+            )
             self._weight = 0.0
 
     def merge(self, other: "Evaluator") -> None:
@@ -375,12 +389,14 @@ class Evaluator:
         settings = checkpoint.unpack_settings(arrays)
         settings["metrics"] = _with_formulas(settings["metrics"], given)
         Evaluator.__init__(self, **settings)
-        total, self._last = (
-            checkpoint.unpack_state(arrays, label, self._plan, self._options)
-            for label in ("total", "last")
-        )
+        total = self._restored_state(arrays, "total")
+        self._last = self._restored_state(arrays, "last")
         if total is not None:
             self._add(total)
+
+    def _restored_state(self, arrays: dict[str, Any], name: str) -> State | None:
+        stored = checkpoint.unpack_state(arrays, name, self._options)
+        return None if stored is None else self._plan.restore(stored)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._arrays() | {"formulas": self._formulas}
@@ -393,7 +409,7 @@ class Evaluator:
         return f"Evaluator({list(self._metrics) if self._metrics else ''})"
 
     def _settings(self) -> dict[str, Any]:
-        options = self._options.values()
+        options = self._options.as_keywords()
         names = {key: metric.identity for key, metric in (self._metrics or {}).items()} or None
         return {"metrics": names, "zero_division": self._zero_division, **options}
 
@@ -402,7 +418,7 @@ class Evaluator:
             mine = self._total.value()
         if not sync:
             return mine
-        total = RunningTotal(partial(settle, self._plan, self._options))
+        total = RunningState(partial(self._plan.compacted, self._options))
         everyone = from_each_rank((self._settings(), mine), None if isinstance(sync, int) else sync)
         for settings, state in everyone:  # in one order, so that all ranks get the same
             check_alike(everyone[0][0], settings)
@@ -411,8 +427,8 @@ class Evaluator:
         return total.value()
 
     def _report(self, state: State | None) -> Report:
-        state = state and finish(state, self._plan, self._options)
-        return make_report(state, self._metrics, self._zero_division, self._options)
+        finished = None if state is None else finish(state, self._plan, self._options)
+        return make_report(finished, self._metrics, self._zero_division, self._options)
 
 
 def _not_kept(method: str, remedy: str) -> ValueError:

@@ -4,12 +4,12 @@ import math
 import numbers
 from collections.abc import Iterable
 
-from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.passes import measure
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
+from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.containers import as_dense, top_rows
 from fastmetrics._inputs.options import parse_options, whole_number
-from fastmetrics._inputs.settling import read_sides, whole_batch
 from fastmetrics._support.limits import check_width
 from fastmetrics._support.types import MULTILABEL, Array, Data
 
@@ -53,7 +53,7 @@ def times_true(
     if truth.vocabulary is not None and label_names is None:
         raise ValueError("y_train has names, so the weights need an order. Pass label_names.")
     batch = whole_batch(truth, same, None, options)
-    return all_counts(measure_whole(batch, COUNTING)).tp, truth.rows
+    return all_counts(measure(batch, COUNTING)).tp, truth.rows
 
 
 def sparse_scores(indices: Data, scores: Data, num_labels: int) -> Data:

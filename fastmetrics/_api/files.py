@@ -71,5 +71,5 @@ def _parse_flags(given: dict[str, Any]) -> Flags:
     options: Any = {
         name: given.get(name) for name in ("task", "num_classes", "ignore_index", "label_axis")
     }
-    given |= {"label_names": names, "ignore_index": parse_options(**options).ignored}
+    given |= {"label_names": names, "ignore_index": parse_options(**options).ignore_index}
     return Flags(**given)

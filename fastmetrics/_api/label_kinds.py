@@ -9,20 +9,21 @@ import numpy as np
 
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
-from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.metric import Metric, Metrics
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.slices import measure_groups
-from fastmetrics._engine.state import Layout, State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.subsets import measure_slices
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, with_values
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.statistic import Counting
 from fastmetrics._families.ranking.formulas import POOLED
 from fastmetrics._families.ranking.statistic import Ranks
 from fastmetrics._families.top_k.statistic import TopK, TopKByKind
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
+from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.containers import is_instance
 from fastmetrics._inputs.groups import (
     as_group_vector,
@@ -30,13 +31,13 @@ from fastmetrics._inputs.groups import (
     number_groups,
     read_groups,
 )
-from fastmetrics._inputs.label_values import in_label_order
+from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._inputs.settling import read_batch
+from fastmetrics._inputs.target import Decision
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
 
 # From a batch, a plan and the ids of each kind: a state for each, or None if it has no rows.
-_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Sequence[State | None]]
+_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Sequence[FinishedState | None]]
 
 
 def evaluate_by_label(
@@ -75,21 +76,24 @@ def evaluate_by_label(
     batch = read(parsed := parse_options(**options))
     is_series = is_instance(kinds, "pandas", "Series") and kinds.index.dtype.kind not in "iu"
     if (is_series or isinstance(kinds, Mapping)) and not (
-        batch.labels is None or (batch.is_open and not batch.label_names)
+        batch.space.width is None or (batch.space.is_open and not batch.space.names)
     ):
         by_name = {str(name): kind for name, kind in kinds.items()}
-        kinds = in_label_order(by_name, batch.label_names, batch.labels or 0, "kinds")
-    elif batch.is_open and batch.label_names:
+        kinds = batch.space.in_column_order(by_name, "kinds")
+    elif batch.space.is_open and batch.space.names:
         raise ValueError(
             "The labels have names but no order. Give kinds as a mapping from those, or pass "
             "label_names."
         )
-    elif batch.is_open or batch.labels is None:  # ids, which the kinds say how many there are of
+    elif (
+        batch.space.is_open or batch.space.width is None
+    ):  # ids, which the kinds say how many there are of
         if isinstance(kinds, Mapping):
-            kinds = in_label_order(
-                {str(id_): kind for id_, kind in kinds.items()}, None, len(kinds), "kinds"
+            kinds = LabelSpace(len(kinds)).in_column_order(
+                {str(id_): kind for id_, kind in kinds.items()}, "kinds"
             )
         batch = read(replace(parsed, num_classes=len(kinds)))
+    plan_for(wanted, batch.options).warn_of_unread(batch)
     return reports_by_kind(batch, as_group_vector(kinds), wanted, zero_division)
 
 
@@ -100,14 +104,14 @@ def reports_by_kind(
         raise ValueError(
             "The binary task has one label, so there are no kinds of label to tell apart."
         )
-    if kinds.shape != (batch.labels,):
+    if kinds.shape != (batch.space.width,):
         raise ValueError(
             f"kinds has shape {kinds.shape}, but needs one number or string for each of the "
-            f"{batch.labels} labels."
+            f"{batch.space.width} labels."
         )
     keys, codes = number_groups(kinds, "kinds", "label")
     check_group_count(len(keys), len(codes))
-    order, covered = np.argsort(codes, kind="stable"), Layout.of(batch).covered_ids()
+    order, covered = np.argsort(codes, kind="stable"), batch.space.chosen_columns
     order = order if covered is None else order[np.isin(order, covered)]
     members = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
@@ -118,7 +122,7 @@ def reports_by_kind(
     for route, alike in by_route.items():
         states = route(batch, plan_for(alike, batch.options), members)
         for reports, state in zip(found, states, strict=True):
-            warn_of(state.signs if state else NO_SIGNS, in_report=True, said=said)
+            warn_of(state.caveats() if state else [], in_report=True, said=said)
             reports.append(make_report(state, alike, zero_division, batch.options))
             if route is _by_true_class:  # whose columns and notes on classes are of only some rows
                 reports[-1] = Report(dict(reports[-1]), undefined=dict(reports[-1].undefined))
@@ -145,28 +149,36 @@ def _route(metric: Metric, task: Task) -> _Route:
     return _by_columns
 
 
-def _by_totals(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[State]:
-    whole = measure_whole(batch, plan)
+def _by_totals(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
+    whole = measure(batch, plan)
     return [
-        State(whole.layout._replace(covered=tuple(ids.tolist())), whole.totals, whole.signs)
+        FinishedState(
+            whole.target,
+            replace(whole.space, chosen=Choice(ids.tolist())),
+            whole.results,
+            whole.findings,
+        )
         for ids in members
     ]
 
 
-def _by_option(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[State]:
-    each = (replace(batch.options, labels=tuple(ids.tolist())) for ids in members)
-    return [measure_whole(replace(batch, options=options), plan) for options in each]
+def _by_option(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
+    each = (replace(batch.space, chosen=Choice(ids.tolist())) for ids in members)
+    return [measure(replace(batch, space=space), plan) for space in each]
 
 
-def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[State]:
+def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
     (whole,) = plan
     assert isinstance(whole, TopK)
-    state = measure_whole(batch, Plan(statistic := TopKByKind(whole, members), tasks=plan.tasks))
-    return [State(state.layout, totals, state.signs) for totals in statistic.split(state.totals)]
+    state = measure(batch, Plan(statistic := TopKByKind(whole, members), tasks=plan.tasks))
+    return [
+        FinishedState(state.target, state.space, totals, state.findings)
+        for totals in statistic.split(state.results)
+    ]
 
 
-def _by_columns(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[State]:
-    measure_whole(batch, plan)  # so that an error names the caller's column
+def _by_columns(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
+    measure(batch, plan)  # so that an error names the caller's column
     states = []
     for ids in members:
         columns = ids.tolist()
@@ -175,23 +187,26 @@ def _by_columns(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[Stat
             truth=batch.truth.select(columns),
             scores=batch.scores.select(columns),
             exclude=batch.exclude and batch.exclude.select(columns),
-            options=batch.options.only(ids),
-            threshold=batch.threshold if batch.options.top_k else batch.threshold.only(ids),
-            labels=len(ids),
-            widths=(len(ids), len(ids)),
-            column_names=None,
+            options=batch.options.only(ids, uses_threshold=batch.decision is Decision.THRESHOLD),
+            space=LabelSpace(len(ids)),
         )
-        states.append(measure_whole(fewer, plan))
+        states.append(measure(fewer, plan))
     return states
 
 
-def _by_true_class(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[State | None]:
-    measure_whole(batch, plan)  # `class_pairs` needs valid rows
-    kind_of = np.full((batch.labels or 0) + 1, -1, np.int32)  # the last is for rows left out
+def _by_true_class(
+    batch: Batch, plan: Plan, members: Sequence[Array]
+) -> list[FinishedState | None]:
+    measure(batch, plan)  # `class_pairs` needs valid rows
+    kind_of = np.full((batch.space.width or 0) + 1, -1, np.int32)  # the last is for rows left out
     for kind, ids in enumerate(members):
         kind_of[ids] = kind
-    true = [class_pairs(batch, run)[0] for block in blocks_here(batch) for run in block.runs()]
-    states = measure_groups(batch, plan, read_groups(kind_of[np.concatenate(true)], batch))
+    true = [class_pairs(batch, run)[0] for block in blocks_of(batch) for run in block.runs()]
+    states = measure_slices(
+        replace(batch, space=batch.space.closed()),
+        plan,
+        read_groups(kind_of[np.concatenate(true)], batch),
+    )
     return [states.get(kind) for kind in range(len(members))]
 
 
@@ -201,7 +216,7 @@ def _joined(reports: Sequence[Report], keys: Sequence[str], batch: Batch, ids: A
     def merged(name: str) -> dict[str, Any]:
         return {key: value for report in reports for key, value in getattr(report, name).items()}
 
-    values, names = merged("_values"), batch.label_names
+    values, names = merged("_values"), batch.space.names
     return Report(
         {key: values[key] for key in keys},
         per_label={

@@ -6,16 +6,16 @@ from typing import Unpack
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
 from fastmetrics._engine.metric import Metrics
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._support.types import Data, NanPolicy, Task
 
@@ -100,10 +100,10 @@ def confusion(
         threads=threads,
         progress=progress,
     )
-    state = measure_whole(
-        read_batch(y_true, y_score, sample_weight, options, exclude=exclude), COUNTING
-    )
-    warn_of(state.signs)
+    batch = read_batch(y_true, y_score, sample_weight, options, exclude=exclude)
+    state = measure(batch, COUNTING)
+    COUNTING.warn_of_unread(batch)
+    warn_of(state.caveats())
     return all_counts(state)
 
 
@@ -141,7 +141,9 @@ def evaluate(
     return make_report(measure_for(batch, wanted), wanted, zero_division, batch.options)
 
 
-def measure_for(batch: Batch, wanted: Metrics | None) -> State:
-    state = measure_whole(batch, plan_for(wanted, batch.options))
-    warn_of(state.signs, in_report=True)
+def measure_for(batch: Batch, wanted: Metrics | None) -> FinishedState:
+    plan = plan_for(wanted, batch.options)
+    state = measure(batch, plan)
+    plan.warn_of_unread(batch)
+    warn_of(state.caveats(), in_report=True)
     return state

@@ -19,9 +19,9 @@ from fastmetrics._api.rows import row_defaults, values_of_rows
 from fastmetrics._api.scoring import make_report
 from fastmetrics._api.study import Design, Model, Study
 from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import or_defaults, plan_for, usual_name
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.formulas import Counts, Ratio
@@ -39,7 +39,7 @@ from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array, Data
 _THIRDS = ("head", "torso", "tail")
 
 
-class Findings(NamedTuple):
+class Scored(NamedTuple):
     """Holds the report of all the rows or of one slice, with any intervals of its values."""
 
     rows: int
@@ -112,14 +112,15 @@ class Overview:
         if count_pairs and predicts_one_class and is_counted:
             plan |= PAIRING
 
-        self._state = measure_whole(batch, plan)
-        warn_of(self._state.signs, in_report=True)
+        self._state = measure(batch, plan)
+        plan.warn_of_unread(batch)
+        warn_of(self._state.caveats(), in_report=True)
         self.report = make_report(self._state, study.metrics, study.zero_division, model.options)
 
     @property
     def label_count(self) -> int:
         """The number of labels, or of the classes seen if nothing says how many there are."""
-        return self._state.layout.labels or len(self.report.per_label.get("support", ()))
+        return self._state.space.width or len(self.report.per_label.get("support", ()))
 
     def may_be_one_hot(self) -> bool:
         """Return whether the truth was scored as multilabel, with as many true cells as rows."""
@@ -134,25 +135,25 @@ class Overview:
 
     def most_confused(self, count: int) -> list[tuple[Any, Any, float]]:
         """Return up to `count` of the commonest errors, if pairs of classes were counted."""
-        if PAIRS not in self._state.totals:
+        if PAIRS not in self._state:
             return []
         return ConfusionMatrix(self._state).most_confused(count)
 
-    def whole(self, design: Design) -> Findings:
+    def whole(self, design: Design) -> Scored:
         """Return the findings on all the rows, with intervals if the study has a method."""
         study = self._study
         if study.method is None:
-            return Findings(self._model.rows, self.report)
+            return Scored(self._model.rows, self.report)
         (spreads,) = study.spreads([self._model.batch], design, measured=[self._state])
-        return Findings(self._model.rows, self.report, study.intervals(spreads))
+        return Scored(self._model.rows, self.report, study.intervals(spreads))
 
-    def slices(self, by: Data, design: Design) -> list[Findings]:
+    def slices(self, by: Data, design: Design) -> list[Scored]:
         """Return the findings on each slice, in the order of the sorted groups in `by`."""
         study = self._study
         batch = self._model.batch
         slices = study.measure_slices(batch, by)
         findings = [
-            Findings(rows, make_report(state, self._metrics, study.zero_division, batch.options))
+            Scored(rows, make_report(state, self._metrics, study.zero_division, batch.options))
             for rows, state in zip(slices.sizes(), slices.states, strict=True)
         ]
         if study.method is None:
@@ -251,7 +252,7 @@ _LABEL_RATIOS: dict[str, Ratio] = {
 
 
 def _label_table(
-    report: Report, state: State, metrics: Metrics, zero_division: float
+    report: Report, state: FinishedState, metrics: Metrics, zero_division: float
 ) -> LabelTable:
     """Return the report's columns and those that explain `metrics`, led by the first of these."""
     columns = dict(report.per_label)
@@ -270,12 +271,12 @@ def _label_table(
 
 
 def _add_columns(
-    columns: dict[str, Array], name: str, state: State, zero_division: float
+    columns: dict[str, Array], name: str, state: FinishedState, zero_division: float
 ) -> str | None:
     """Add to `columns` any that explain the metric `name`, and return the one that does so best."""
     k = _depth(name)
-    if k and CountingInTop(k).name in state.totals:
-        table = state.totals[CountingInTop(k).name].whole()
+    if k and CountingInTop(k).name in state:
+        table = state[CountingInTop(k).name].whole()
         counts = Counts(*table.astype(np.float64))
         columns[f"precision@{k}"] = fill(formulas.precision(counts), zero_division)
         columns[f"recall@{k}"] = fill(formulas.recall(counts), zero_division)
@@ -288,13 +289,13 @@ def _add_columns(
 
     usual = usual_name(name)
     if usual in ("log_loss", "perplexity"):
-        losses, support, kept = state.totals[LOG_LOSS].whole()
+        losses, support, kept = state[LOG_LOSS].whole()
         columns["log_loss"] = divide(losses, kept)
         has_fractions = (support % 1).any()
         columns.setdefault("support", support if has_fractions else support.astype(np.int64))
         return "log_loss"
 
-    task = state.layout.task
+    task = state.target.task
     if usual in _LABEL_RATIOS and task == MULTICLASS:
         return "f1" if usual in ("mcc", "kappa") else "recall"
     if usual in _LABEL_RATIOS and task == MULTILABEL:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._api.intervals import Interval
-from fastmetrics._engine.state import State
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._inputs.options import Options
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._plots.report import panels_of, plot_report
@@ -67,7 +67,7 @@ class Report(Mapping[str, float]):
         task: str | None = None,
         label_names: tuple[str, ...] | None = None,
         thresholds: dict[str, Any] | None = None,
-        origin: tuple[State, Options] | None = None,
+        origin: tuple[FinishedState, Options] | None = None,
     ) -> None:
         self._origin = origin
         self._values, self._per_label = values, _PerLabel(per_label or {})

@@ -4,16 +4,15 @@ from typing import Unpack
 
 import numpy as np
 
-from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.metric import Metrics
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.pieces import pieces_of
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of, pieces_of
 from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, plan_for
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.types import MULTILABEL, Array, Data, Task
 
 
@@ -55,7 +54,9 @@ def evaluate_rows(
         y_true, y_score, sample_weight, parse_options(**options), exclude=exclude, hold=True
     )
     wanted = wanted or row_defaults(batch.task)
-    warn_of(measure_whole(batch, plan_for(wanted, batch.options)).signs)  # which checks the cells
+    plan = plan_for(wanted, batch.options)
+    warn_of(measure(batch, plan).caveats())  # which checks the cells
+    plan.warn_of_unread(batch)
     return values_of_rows(batch, wanted, zero_division)
 
 
@@ -66,11 +67,11 @@ def row_defaults(task: Task) -> Metrics:
 
 def values_of_rows(batch: Batch, wanted: Metrics, zero_division: float) -> dict[str, Array]:
     """Of a valid batch."""
-    found = {key: np.full(batch.truth.rows, np.nan) for key in wanted}
-    for block in blocks_here(batch):
+    found = {key: np.full(batch.rows, np.nan) for key in wanted}
+    for block in blocks_of(batch):
         for key, metric in wanted.items():
             assert metric.per_row is not None
-            (statistic,), as_cells = metric.plan, metric.plan.reads_scores
+            (statistic,), as_cells = metric.plan, metric.plan.reads_cells
             most_rows = min(
                 statistic.most_rows(batch),
                 piece_rows(16 if batch.scores.sparse else 1 + batch.scores.columns // 4),

@@ -133,7 +133,7 @@ class Scorer:
         has_threshold = "threshold" in options
         if options.get("from_logits"):
             return [_MARGINS]
-        if not (plan.reads_scores or options.get("top_k") or has_threshold):
+        if not (plan.reads_cells or options.get("top_k") or has_threshold):
             return [_DECISIONS]
         if any(isinstance(statistic, Losses) for statistic in plan) or options.get("bins"):
             return [_PROBABILITIES]
@@ -261,7 +261,7 @@ class Scorer:
     ) -> float:
         """Return the metric of predicted classes. A loss is not negated."""
         makes_decisions = "threshold" in self._options or "top_k" in self._options
-        if self._metric.plan.reads_scores or makes_decisions:
+        if self._metric.plan.reads_cells or makes_decisions:
             raise ValueError(
                 f"{self!r} does not score the decisions that it is given, so it cannot choose a "
                 "threshold. Use a count metric such as 'f1', without threshold or top_k."

@@ -8,11 +8,10 @@ import numpy as np
 
 from fastmetrics._api.report import Report
 from fastmetrics._engine.metric import Metrics, Score
-from fastmetrics._engine.state import State
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
 from fastmetrics._families.counts.views import COUNTS, scored_counts, support_of
 from fastmetrics._families.ranking.formulas import BY_LABEL
-from fastmetrics._inputs.caveats import caveats
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
 
@@ -22,18 +21,18 @@ _USUAL_COLUMNS = [
 
 
 def make_report(
-    state: State | None, wanted: Metrics | None, zero_division: float, options: Options
+    state: FinishedState | None, wanted: Metrics | None, zero_division: float, options: Options
 ) -> Report:
     """`state` is None when there have been no rows."""
-    task = options.task if state is None else state.layout.task
+    task = options.task if state is None else state.target.task
     metrics = or_defaults(wanted, task or BINARY)
     if state is None:
         values = {key: zero_division if m.is_ratio else math.nan for key, m in metrics.items()}
         return Report(values, notes=["No rows have been scored."], task=task)
 
-    values, undefined, bounds, notes = {}, {}, {}, [caveat.text for caveat in caveats(state.signs)]
+    values, undefined, bounds, notes = {}, {}, {}, [caveat.text for caveat in state.caveats()]
     thresholds = {}
-    columns = dict(_USUAL_COLUMNS) if COUNTS in state.totals else {}
+    columns = dict(_USUAL_COLUMNS) if COUNTS in state else {}
     for key, metric in metrics.items():
         score = metric.reported(state, zero_division)
         values[key] = score.value
@@ -49,18 +48,18 @@ def make_report(
     per_label: dict[str, Callable[[], Array]] = {
         name: partial(column, state, zero_division) for name, column in columns.items()
     }
-    if COUNTS in state.totals:
+    if COUNTS in state:
         per_label["support"] = partial(support_of, state)
-        labels, covered = state.totals[COUNTS].width, scored_counts(state)
+        labels, covered = state[COUNTS].width, scored_counts(state)
         if (
             task == MULTICLASS
-            and state.layout.covered is None
+            and state.space.chosen is None
             and (absent := labels - len(covered._covered.tp))
         ):
             classes = "classes" if absent > 1 else "class"
             notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
-    elif BY_LABEL in state.totals:
-        per_label["support"] = partial(np.copy, state.totals[BY_LABEL].support)
+    elif BY_LABEL in state:
+        per_label["support"] = partial(np.copy, state[BY_LABEL].support)
     return Report(
         values,
         per_label=per_label,
@@ -69,7 +68,7 @@ def make_report(
         thresholds=thresholds,
         notes=notes,
         task=task,
-        label_names=state.layout.label_names,
+        label_names=state.space.names,
         origin=(state, options),
     )
 

@@ -4,10 +4,11 @@ from typing import Any, Unpack
 
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
-from fastmetrics._engine.slices import measure_groups
+from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.axes import for_each_row
-from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.caveats import Findings, caveats_of, warn_of
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
 from fastmetrics._inputs.groups import (
     check_groups,
@@ -15,7 +16,6 @@ from fastmetrics._inputs.groups import (
 )
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import Data
 
@@ -57,8 +57,11 @@ def evaluate_by(
         check_groups(groups.shape, groups.index, batch)
     else:
         groups = read_groups(groups, batch, repeats)
-    states = measure_groups(batch, plan_for(wanted, batch.options), groups)
-    warn_of(next(iter(states.values())).signs, in_report=True)
+    plan = plan_for(wanted, batch.options)
+    states = measure_slices(batch, plan, groups)
+    plan.warn_of_unread(batch)
+    signs = next(iter(states.values())).findings.signs
+    warn_of(caveats_of(Findings(signs), batch.space), in_report=True)
     with without_collecting():
         return {
             key: make_report(state, wanted, zero_division, batch.options)

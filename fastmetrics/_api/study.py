@@ -23,14 +23,13 @@ from fastmetrics._api.intervals import (
     Spread,
     parse_confidence,
 )
-from fastmetrics._engine.dask import blocks_here
 from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.resampled import Resampled
-from fastmetrics._engine.slices import measure_groups
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.subsets import Resampled, Slices, measure_slices
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import (
     MetricNames,
     lookup,
@@ -43,13 +42,14 @@ from fastmetrics._families.catalog import (
 from fastmetrics._families.counts.views import ClassesSoFar, classes_of_only_some, over_same_classes
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.influence import auc_influence
+from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, warn_of
-from fastmetrics._inputs.groups import Groups, read_groups, split_by_group
+from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
+from fastmetrics._inputs.groups import Groups, read_groups
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
-from fastmetrics._inputs.settling import read_sides, whole_batch
 from fastmetrics._plots.panels import Standing as Standing
 from fastmetrics._plots.panels import plot_standings
 from fastmetrics._support.errors import InputError, option, warn
@@ -60,7 +60,7 @@ Method: TypeAlias = Literal["percentile", "delong"]
 # One model's spread of each metric, by the caller's keys.
 Spreads: TypeAlias = dict[str, Spread]
 # Takes the models' states on one set of rows, and makes their averages cover the same classes.
-_ShareClasses: TypeAlias = Callable[[Sequence[State]], Sequence[State]]
+_ShareClasses: TypeAlias = Callable[[Sequence[FinishedState]], Sequence[FinishedState]]
 
 _DELONG = option("method", "delong")
 # The metrics that DeLong's method covers, and which cells each ranks together.
@@ -96,12 +96,12 @@ class Model:
 
     @property
     def rows(self) -> int:
-        return self.batch.truth.rows
+        return self.batch.rows
 
     @property
     def labels(self) -> int | None:
         """The number of labels, or None if both sides are class ids and nothing says how many."""
-        return self.batch.labels
+        return self.batch.space.width
 
     def with_classes(self, count: int) -> "Model":
         """Return the same model with `count` as its number of classes."""
@@ -154,11 +154,11 @@ def _group_codes(keys: Data, batch: Batch, argument: str) -> Array | None:
     return read_groups(keys, batch, repeats, argument).codes
 
 
-class Slices(NamedTuple):
+class MeasuredSlices(NamedTuple):
     """Holds the groups that cut a model's rows into slices, and the measured state of each."""
 
     groups: Groups
-    states: list[State]
+    states: list[FinishedState]
 
     def sizes(self) -> list[int]:
         """Return the number of rows in each slice."""
@@ -204,17 +204,12 @@ class Study:
         """Refuse the arguments that the method cannot go with. This needs no data."""
         if self.method != "delong":
             return
+        facts = facts_of(Fact.DELONG)
         if bins:
-            raise InputError(
-                _DELONG, " needs the exact ranking, so it cannot go with ", option("bins"), "."
-            )
+            facts["bins"] = ""
         if is_stratified:
-            raise InputError(
-                _DELONG,
-                " holds the classes' sizes fixed by itself, and takes no ",
-                option("stratify"),
-                ".",
-            )
+            facts[Fact.STRATIFY] = ""
+        refuse_conflicts(facts)
 
     def intervals(self, spreads: Spreads) -> dict[str, Interval]:
         """Return the interval of each metric, at the study's confidence."""
@@ -225,7 +220,7 @@ class Study:
         batches: Sequence[Batch],
         design: Design,
         *,
-        measured: Sequence[State] | None = None,
+        measured: Sequence[FinishedState] | None = None,
         share_classes: _ShareClasses = over_same_classes,
     ) -> list[Spreads]:
         """Return the spreads over all the rows, for the model in each of `batches`.
@@ -246,7 +241,7 @@ class Study:
 
         resamples = self._draw(first, first.truth.rows, units)
         if measured is None:
-            measured = [measure_whole(batch, self.plan(batch)) for batch in batches]
+            measured = [measure(batch, self.plan(batch)) for batch in batches]
             self._warn(measured)
         models = [
             self._prepare(batch, state) for batch, state in zip(batches, measured, strict=True)
@@ -255,16 +250,16 @@ class Study:
             models, metrics, resamples, share_classes, progress=first.options.progress
         )
 
-    def measure_slices(self, batch: Batch, by: Data) -> Slices:
+    def measure_slices(self, batch: Batch, by: Data) -> MeasuredSlices:
         """Measure each slice of a model in one pass. `by` has the group of each row."""
         groups = read_groups(by, batch)
-        states = measure_groups(batch, self.plan(batch), groups)
-        return Slices(groups, list(states.values()))
+        states = measure_slices(batch, self.plan(batch), groups)
+        return MeasuredSlices(groups, list(states.values()))
 
     def spreads_of_slices(
         self,
         batch: Batch,
-        slices: Slices,
+        slices: MeasuredSlices,
         design: Design,
         *,
         share_classes: _ShareClasses = over_same_classes,
@@ -287,10 +282,10 @@ class Study:
         """Return the statistics that the metrics need on this batch."""
         return plan_for(or_defaults(self.metrics, batch.task), batch.options)
 
-    def _warn(self, states: Sequence[State]) -> None:
+    def _warn(self, states: Sequence[FinishedState]) -> None:
         """Warn once of each caveat, and of classes that only some of these models predict."""
-        signs = NO_SIGNS.union(*(state.signs for state in states))
-        warn_of(signs, said=self._warned_of)
+        for state in states:
+            warn_of(state.caveats(), said=self._warned_of)
         classes = classes_of_only_some(states)[:_CLASSES_LISTED].tolist()
         if classes:
             warn(
@@ -304,24 +299,26 @@ class Study:
             return None
         return Resamples(self._resamples, self._seed, rows, batch.options.threads, units)
 
-    def _prepare(self, batch: Batch, state: State) -> Resampled:
+    def _prepare(self, batch: Batch, state: FinishedState) -> Resampled:
         """Read a model's rows into the form from which any resample can be measured."""
         model = Resampled(batch, self.plan(batch), state)
         if self.method is not None:
-            for block in blocks_here(batch):
+            for block in blocks_of(batch):
                 model.add(block)
         return model
 
-    def _prepare_slices(self, batch: Batch, slices: Slices) -> list[Resampled]:
+    def _prepare_slices(self, batch: Batch, slices: MeasuredSlices) -> list[Resampled]:
         """Prepare every slice of a model for resampling, in one pass over its rows."""
         plan = self.plan(batch)
-        models = [Resampled(batch, plan, state) for state in slices.states]
-        if self.method is not None:
-            for block in blocks_here(batch):
-                codes = slices.groups.codes[block.first_row : block.first_row + len(block)]
-                for code, rows in split_by_group(block, codes):
-                    models[code].add(rows)
-        return models
+        if self.method is None:
+            return [Resampled(batch, plan, state) for state in slices.states]
+        models: dict[int, Resampled] = {}
+        for group, part in Slices(batch, slices.groups):
+            if group not in models:
+                models[group] = Resampled(part, plan, slices.states[group])
+            for block in blocks_of(part):
+                models[group].add(block)
+        return [models[group] for group in range(len(slices.states))]
 
     def _resample(
         self,
@@ -356,7 +353,7 @@ class _Recorder:
     """Collects one model's value of each metric on one resample after another."""
 
     def __init__(
-        self, metrics: Metrics, whole: State, resamples: int, zero_division: float
+        self, metrics: Metrics, whole: FinishedState, resamples: int, zero_division: float
     ) -> None:
         self._metrics = metrics
         self._zero_division = zero_division
@@ -365,7 +362,7 @@ class _Recorder:
         self._lost = np.empty((len(metrics), resamples), bool)
         self._done = 0
 
-    def add(self, state: State) -> None:
+    def add(self, state: FinishedState) -> None:
         """Score the state of the next resample."""
         for index, metric in enumerate(self._metrics.values()):
             score = metric.score(state, self._zero_division)
@@ -414,7 +411,7 @@ def _normal_spreads(batch: Batch, metrics: Metrics, groups: Array | None) -> Spr
         assert scope is not None
         if scope not in by_scope:
             state, errors = auc_influence(batch, scope, rows_are_independent=groups is None)
-            warn_of(state.signs)
+            warn_of(state.caveats())
             spread = NormalSpread(metric.reported(state, math.nan).value, errors)
             by_scope[scope] = spread if groups is None else spread.by_group(groups)
         spreads[key] = by_scope[scope]
@@ -422,10 +419,10 @@ def _normal_spreads(batch: Batch, metrics: Metrics, groups: Array | None) -> Spr
 
 
 def _normal_spreads_of_slices(
-    batch: Batch, metrics: Metrics, slices: Slices, design: Design
+    batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
 ) -> list[Spreads]:
     """Return DeLong's spreads in each slice, by giving all the other rows a weight of 0."""
-    row_count = batch.truth.rows
+    row_count = batch.rows
     weights = batch.read_weights(0, row_count)
     spreads = []
     for rows in slices.members():
@@ -479,11 +476,12 @@ class Leaderboard:
         batch = model.batch
         plan = self._study.plan(batch)
         reads_only_listed = batch.scores.sparse and all(
-            statistic.reads_only_choices and statistic.reads_scores for statistic in plan
+            statistic.traits.reads_only_choices and statistic.traits.reads_cells
+            for statistic in plan
         )
         if batch.options.label_names and reads_only_listed:
             return model.task, model.rows  # Other models' labels would change nothing.
-        return model.task, model.rows, model.labels, hash(batch.label_names)
+        return model.task, model.rows, model.labels, hash(batch.space.names)
 
     def check_comparable(self, models: Sequence[Model]) -> None:
         """Refuse models that differ in their task, or in their number of rows."""

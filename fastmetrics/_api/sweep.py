@@ -6,16 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmetrics._engine.dask import measure_anywhere
-from fastmetrics._engine.passes import totals_of
-from fastmetrics._engine.state import Layout
+from fastmetrics._engine.passes import measure_once
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts.formulas import Counts
 from fastmetrics._families.ranking.bins import upper_edges
 from fastmetrics._families.ranking.exact import BucketRanker, known_positives
 from fastmetrics._families.ranking.formulas import Pivots, Positives
 from fastmetrics._families.ranking.kernels.pivots import accumulate
-from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
+from fastmetrics._families.ranking.statistic import (
+    POSITIVES,
+    FindPositives,
+    count_among,
+    pivots_of,
+)
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.threshold import just_above
@@ -70,16 +73,16 @@ class Sweep:
 
 def true_scores(batch: Batch) -> Positives:
     """The first pass."""
-    state = measure_anywhere(batch, Plan(FindPositives(frozenset())))
-    warn_of(state.signs)
-    return state.totals[POSITIVES]
+    state = measure_once(batch, Plan(FindPositives(frozenset())))
+    warn_of(state.caveats())
+    return state[POSITIVES]
 
 
 def sweep(batch: Batch, scope: str, positives: Positives, at: Positives | None = None) -> Sweep:
     """A pass that counts every cell among the scores `at`, by default those of the positives."""
-    threads, layout = batch.options.threads, Layout.of(batch)
-    among = CountAmong.of(at or positives, [scope], layout, batch.options)
-    pivots, table = among.pivots[scope], totals_of(batch, among)[scope].table
+    threads = batch.options.threads
+    pivots = pivots_of(at or positives, [scope], batch.space, batch.options)[scope]
+    table = count_among(batch, scope, pivots)
     if at and table.shape[1] == 2:
         ranker = BucketRanker(pivots, sum(len(scores) for _, scores in positives.chunks), threads)
         for owners, scores in positives.chunks:

@@ -4,10 +4,10 @@ from typing import Any, Unpack
 
 from fastmetrics._api.tuning.exact import tune_exactly
 from fastmetrics._api.tuning.goal import Goal
-from fastmetrics._engine.state import Layout
 from fastmetrics._families.catalog import usual_name
+from fastmetrics._inputs.arguments import read_batch
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.options import OptionValues, parse_options
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._support.types import Data
 
 
@@ -49,7 +49,10 @@ def tune_thresholds(
     """
     metric = usual_name(metric) if isinstance(metric, str) else metric
     goal = Goal.of(metric, per_label, min_support, min_precision)
-    if "threshold" in options or options.get("top_k") is not None:
-        raise ValueError("tune_thresholds finds the threshold: pass neither threshold nor top_k.")
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
-    return tune_exactly(batch, goal.on(Layout.of(batch), metric))
+    parsed = parse_options(**options)
+    given = [name for name in parsed.given_for_metrics() if name != "labels"]
+    refuse_conflicts(facts_of(Fact.TUNING, *given))
+    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude)
+    goal = goal.on(batch.target, batch.space, metric)
+    parsed.warn_of_unread({"strict"})
+    return tune_exactly(batch, goal)

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from fastmetrics._api.intervals import Comparison, Interval
 from fastmetrics._api.study import Design, Method, Study, parse_method
 from fastmetrics._families.catalog import MetricNames
+from fastmetrics._inputs.arguments import read_batch, read_sides, weights_for, whole_batch
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_side, together
@@ -21,7 +22,6 @@ from fastmetrics._inputs.options import (
     OptionValues,
     parse_options,
 )
-from fastmetrics._inputs.settling import read_batch, read_sides, weights_for, whole_batch
 from fastmetrics._support.types import Data
 
 
@@ -158,13 +158,13 @@ def _over_same_labels(
     Where a batch's labels are those in use, every model gets the labels that any of them uses.
     """
     batches = [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
-    if not any(batch.is_open for batch in batches):
+    if not any(batch.space.is_open for batch in batches):
         return batches
-    names = sorted_names(name for batch in batches for name in batch.label_names or ())
+    names = sorted_names(name for batch in batches for name in batch.space.names or ())
     if names:
         options = replace(options, label_names=names, num_classes=None)
     else:
-        width = max(batch.labels or 0 for batch in batches)
+        width = max(batch.space.width or 0 for batch in batches)
         options = replace(options, label_names=None, num_classes=width)
     options = replace(options, task=batches[0].task)
     return [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]

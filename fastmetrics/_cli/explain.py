@@ -18,7 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         for job in loader.load():
             batch = job.batch()
-            reading.task, reading.labels = batch.task, batch.labels
+            reading.task, reading.labels = batch.task, batch.space.width
         for spec in filter(None, map(vars(arguments).get, ("by", "groups", "stratify"))):
             loader.reader.column(spec, arguments.truth)
     finally:  # what led to an error is the most useful of all

@@ -29,11 +29,11 @@ from fastmetrics._files.reader import Reader
 from fastmetrics._files.shelf import Shelf
 from fastmetrics._files.side import Key, Side
 from fastmetrics._files.words import MISSING, number
+from fastmetrics._inputs.arguments import whole_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._inputs.settling import whole_batch
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics._api.one_shot import evaluate
-from fastmetrics._api.overview import Findings, LabelTable, Overview
+from fastmetrics._api.overview import LabelTable, Overview, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study import Design, Model
 from fastmetrics._api.thresholds import tune_thresholds
@@ -40,8 +40,8 @@ class _Sheet(NamedTuple):
 
     task: str
     label_count: int
-    whole: Findings
-    slices: dict[str, Findings]
+    whole: Scored
+    slices: dict[str, Scored]
     kinds: dict[str, Report]
     labels: LabelTable
     confused: list[tuple[Any, Any, float]]
@@ -177,7 +177,7 @@ def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
     if sheet.kinds:
         members["label_groups"] = {}
         for key, report in sheet.kinds.items():
-            of_kind = _findings_as_json(Findings(sheet.whole.rows, report))
+            of_kind = _findings_as_json(Scored(sheet.whole.rows, report))
             members["label_groups"][key] = of_kind | {"labels": _label_count(report)}
     if sheet.confused:
         members["most_confused"] = [
@@ -189,7 +189,7 @@ def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
     return members
 
 
-def _findings_as_json(findings: Findings) -> dict[str, Any]:
+def _findings_as_json(findings: Scored) -> dict[str, Any]:
     """Return the members that describe all the rows, one slice or one kind of label."""
     report = findings.report
     members: dict[str, Any] = {
@@ -252,7 +252,7 @@ def _value_tables(sheet: _Sheet) -> list[Table]:
 
 
 def _slice_table(
-    slices: Mapping[str, Findings], metrics: Sequence[str], *, has_intervals: bool
+    slices: Mapping[str, Scored], metrics: Sequence[str], *, has_intervals: bool
 ) -> Table:
     """Return a table with a row for each slice, and a column for each of these metrics."""
     heading = ["group", "rows", *metrics]
@@ -267,7 +267,7 @@ def _slice_table(
     return Table("Groups of rows", rows)
 
 
-def _value_cells(findings: Findings, metric: str) -> list[str]:
+def _value_cells(findings: Scored, metric: str) -> list[str]:
     """Return the cell of a metric's value, and that of its interval if there is one."""
     cells = [f"{findings.report[metric]:.6f}"]
     if findings.intervals:

@@ -1,40 +1,40 @@
-"""Measure Dask collections where their blocks are, and merge the results in a tree."""
+"""Work on Dask collections where their blocks are, and merge the outcomes in a tree.
+
+A worker gets a *part*: a batch of the rows of one Dask block, with the target, the labels and the
+options of the whole.
+"""
 
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fastmetrics._engine.measure import checked_for, measure, shown
-from fastmetrics._engine.state import State, merge
-from fastmetrics._engine.statistic import Plan
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import Lazy, Matrix
 from fastmetrics._support.errors import require
 from fastmetrics._support.limits import BLOCK_BYTES
 
 Result = TypeVar("Result")
+
+# How many tasks' results one task merges.
 _FAN_IN = 8
+# The truth, the scores, the weights and `exclude`.
+_ARGUMENTS = 4
 
 
 def is_lazy(batch: Batch) -> bool:
-    return bool(_lazy_sides(batch))
+    """Return whether any argument of a batch is a Dask collection."""
+    for argument in _arguments_of(batch):
+        if argument is not None and argument.lazy is not None:
+            return True
+    return False
 
 
-def measure_anywhere(batch: Batch, plan: Plan) -> State:
-    """`measure`, on Dask's workers if any argument is a Dask collection."""
-    if not is_lazy(batch):
-        return measure(batch, plan)
-    checked_for(batch, plan)
-    # A task that returns large totals must read as much, to be worth it.
-    least_cells = sum(statistic.least_size(batch) for statistic in plan)
-    return on_workers(batch, partial(measure, plan=plan), merge, least_cells=least_cells)
+def _arguments_of(batch: Batch) -> tuple[Matrix | None, ...]:
+    return batch.truth, batch.scores, batch.weights, batch.exclude
 
 
 def on_workers(
@@ -44,128 +44,155 @@ def on_workers(
     *extras: Matrix,
     least_cells: int = 0,
 ) -> Result:
-    """Merge `work(batch of one block, the same rows of each extra)` over all the blocks."""
+    """Return the merged results of `work` on every part of a batch.
+
+    `work` takes a part, and the same rows of each of `extras`. Parts are joined until they have
+    `least_cells`.
+    """
     delayed = require("dask", "Scoring Dask arrays").delayed
-    edges = _row_edges(_lazy_sides(batch, *extras), batch.truth.rows)
-    cells = batch.truth.rows * batch.scores.columns
-    edges = [*edges[:-1][:: max(1, least_cells * len(edges) // cells)], edges[-1]]
+    arguments = (*_arguments_of(batch), *extras)
+    edges = _row_edges(arguments, batch.rows)
+    joined = max(1, least_cells * len(edges) // (batch.rows * batch.scores.columns))
+    edges = [*edges[:-1:joined], edges[-1]]
+
     job = delayed(_Job(batch, work, merge), traverse=False)
-    blocks = _all_blocks(batch, edges, delayed, *extras)
-    tasks = [delayed(_work)(job, *block) for block in blocks]
+    tasks = [
+        delayed(_work)(job, first_row, *blocks)
+        for first_row, blocks in _delayed_blocks(arguments, edges, delayed)
+    ]
     while len(tasks) > 1:
-        runs = (tasks[at : at + _FAN_IN] for at in range(0, len(tasks), _FAN_IN))
+        runs = [tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN)]
         tasks = [delayed(_merge)(job, *run) for run in runs]
-    outcome = _compute(tasks[0], batch.options.progress)
-    if isinstance(outcome, ValueError):
-        raise outcome
-    return outcome
+    result = _compute(tasks[0], progress=batch.options.progress)
+    if isinstance(result, ValueError):
+        raise result
+    return result
 
 
-def blocks_here(batch: Batch) -> Iterator[Block]:
-    """`batch.blocks()`, with those of Dask collections fetched one at a time, and any bar."""
-    return shown(batch, _fetched(batch) if is_lazy(batch) else batch.blocks())
-
-
-def _fetched(batch: Batch) -> Iterator[Block]:
-    dask, job = require("dask", "Scoring Dask arrays"), _Job(batch)
-    edges = _row_edges(_lazy_sides(batch), batch.truth.rows)
-    for first_row, *blocks in _all_blocks(batch, edges, dask.delayed):
-        yield from job.batch_of(first_row, dask.compute(*blocks)).blocks()
-
-
-def _lazy_sides(batch: Batch, *extras: Matrix) -> list[Lazy]:
-    sides = (batch.truth, batch.scores, batch.weights, batch.exclude, *extras)
-    return [side.lazy for side in sides if side is not None and side.lazy is not None]
-
-
-def _all_blocks(
-    batch: Batch, edges: list[int], delayed: Any, *extras: Matrix
-) -> Iterator[tuple[Any, ...]]:
-    """Each block's first row, truth, scores, weights, exclusions and extras."""
-    sides = (batch.truth, batch.scores, batch.weights, batch.exclude, *extras)
-    return zip(edges, *(_blocks(side, edges, delayed) for side in sides), strict=False)
+def fetched_parts(batch: Batch) -> Iterator[Batch]:
+    """Yield the parts of a batch in this process, computing one at a time."""
+    dask = require("dask", "Scoring Dask arrays")
+    job = _Job(batch)
+    arguments = _arguments_of(batch)
+    edges = _row_edges(arguments, batch.rows)
+    for first_row, blocks in _delayed_blocks(arguments, edges, dask.delayed):
+        yield job.part(first_row, dask.compute(*blocks))
 
 
 class _Job:
-    """A batch without its data. Not a tuple or a dataclass, which Dask would take apart."""
+    """What a worker needs besides its blocks. Dask would take a tuple or a dataclass apart."""
 
     def __init__(self, batch: Batch, work: Any = None, merge: Any = None) -> None:
-        self.work, self.merge = work, merge
-        self._steps = [side.lazy.steps if side.lazy else () for side in (batch.truth, batch.scores)]
-        self._exclude_steps = (
-            batch.exclude.lazy.steps if batch.exclude and batch.exclude.lazy else ()
-        )
-        no_side: Any = None
-        options = replace(batch.options, threads=1, progress=False)
-        self._batch = replace(
-            batch, truth=no_side, scores=no_side, weights=None, exclude=None, options=options
-        )
+        self.work = work
+        self.merge = merge
+        self._batch = batch.without_data().with_options(threads=1, progress=False)
+        self._truth_steps = _steps_of(batch.truth)
+        self._score_steps = _steps_of(batch.scores)
+        self._exclude_steps = _steps_of(batch.exclude)
 
-    def batch_of(self, first_row: int, blocks: Sequence[Any]) -> Batch:
+    def part(self, first_row: int, blocks: Sequence[Any]) -> Batch:
+        """Return the batch of a block of each argument, in the columns of the whole."""
         truth, scores, weights, exclude = map(_unwrapped, blocks)
-        batch = self._batch.with_rows(truth, scores, weights, first_row, exclude)
-        for step in self._steps[0]:
-            batch.truth = step(batch.truth)
-        for step in self._steps[1]:
-            batch.scores = step(batch.scores)
+        whole = self._batch
+        part = whole.with_rows(truth, scores, weights, exclude=exclude, first_row=first_row)
+        for step in self._truth_steps:
+            part.truth = step(part.truth)
+        for step in self._score_steps:
+            part.scores = step(part.scores)
         for step in self._exclude_steps:
-            batch.exclude = batch.exclude and step(batch.exclude)
+            assert part.exclude is not None
+            part.exclude = step(part.exclude)
+
         # Kernels trust shapes, and Dask does not check that a block has the one declared.
-        rows = {
-            side.rows for side in (batch.truth, batch.scores, batch.weights, batch.exclude) if side
-        }
-        if len(rows) > 1 or (batch.truth.columns, batch.scores.columns) != batch.widths:
+        heights = {argument.rows for argument in _arguments_of(part) if argument is not None}
+        widths = (part.truth.columns, part.scores.columns)
+        if len(heights) > 1 or widths != (whole.truth.columns, whole.scores.columns):
             raise ValueError(f"The Dask blocks at row {first_row} lack the shape they declare.")
-        return batch
+        return part
 
 
-def _row_edges(sides: list[Lazy], rows: int) -> list[int]:
-    """Follow the largest side's chunks, splitting those that are too large as whole rows."""
-    largest, most_rows = max(sides, key=lambda side: side.itemsize * sum(side.chunks[1])), rows
-    for side in sides:
-        if len(side.chunks[1]) > 1 or side is not largest:
-            chunk_bytes = side.itemsize * max(side.chunks[0]) * max(side.chunks[1])
-            row_bytes = side.itemsize * sum(side.chunks[1])
-            most_rows = min(most_rows, max(1, max(chunk_bytes, BLOCK_BYTES) // row_bytes))
+def _steps_of(argument: Matrix | None) -> Sequence[Callable[[Matrix], Matrix]]:
+    if argument is None or argument.lazy is None:
+        return ()
+    return argument.lazy.steps
+
+
+def _row_edges(arguments: Sequence[Matrix | None], rows: int) -> list[int]:
+    """Return the first row of each part, and the end.
+
+    Parts follow the chunks of the largest argument, and are split where whole rows of some argument
+    would be too large.
+    """
+    lazy = [each.lazy for each in arguments if each is not None and each.lazy is not None]
+    largest = max(lazy, key=_row_bytes)
+    most_rows = rows
+    for argument in lazy:
+        row_chunks, column_chunks = argument.chunks
+        if len(column_chunks) > 1 or argument is not largest:
+            chunk_bytes = argument.itemsize * max(row_chunks) * max(column_chunks)
+            fitting_rows = max(chunk_bytes, BLOCK_BYTES) // _row_bytes(argument)
+            most_rows = min(most_rows, max(1, fitting_rows))
     bounds = [0, *itertools.accumulate(largest.chunks[0])]
-    starts = (range(start, stop, most_rows) for start, stop in itertools.pairwise(bounds))
-    return [*itertools.chain.from_iterable(starts), bounds[-1]]
+    edges: list[int] = []
+    for start, stop in itertools.pairwise(bounds):
+        edges += range(start, stop, most_rows)
+    return [*edges, bounds[-1]]
 
 
-def _blocks(side: Matrix | None, edges: list[int], delayed: Any) -> list[Any]:
-    if side is None:
+def _row_bytes(argument: Lazy) -> int:
+    return argument.itemsize * sum(argument.chunks[1])
+
+
+def _delayed_blocks(
+    arguments: Sequence[Matrix | None], edges: list[int], delayed: Any
+) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """Yield the first row of each part, and a delayed block of each argument."""
+    by_argument = [_blocks_between(argument, edges, delayed) for argument in arguments]
+    return zip(edges[:-1], zip(*by_argument, strict=True), strict=True)
+
+
+def _blocks_between(argument: Matrix | None, edges: list[int], delayed: Any) -> list[Any]:
+    if argument is None:
         return [None] * (len(edges) - 1)
-    if side.lazy is not None:
-        return side.lazy.blocks(edges)
-    return [delayed(_Rows(side, *span), traverse=False) for span in itertools.pairwise(edges)]
+    if argument.lazy is not None:
+        return argument.lazy.blocks(edges)
+    return [
+        delayed(_LocalRows(argument, start, stop), traverse=False)
+        for start, stop in itertools.pairwise(edges)
+    ]
 
 
-class _Rows:
-    """Rows of an argument that is in the caller's memory."""
+class _LocalRows:
+    """Rows of an argument that is in the caller's memory, wrapped so that Dask leaves them be."""
 
-    def __init__(self, side: Matrix, start: int, stop: int) -> None:
-        self.values: Any = side.read(start, stop)
-        if side.mask is not None:
-            self.values = np.ma.masked_array(self.values, side.mask[start:stop])
+    def __init__(self, argument: Matrix, start: int, stop: int) -> None:
+        self.values: Any = argument.read(start, stop)
+        if argument.mask is not None:
+            self.values = np.ma.masked_array(self.values, argument.mask[start:stop])
 
 
 def _unwrapped(block: Any) -> Any:
-    return block.values if isinstance(block, _Rows) else block
+    return block.values if isinstance(block, _LocalRows) else block
 
 
 def _work(job: _Job, first_row: int, *blocks: Any) -> Any:
-    """An error travels as a value, so that the one from the first bad row always wins."""
+    """Do the job on one part. An error travels as a value, so that the first bad row's wins."""
     try:
-        return job.work(job.batch_of(first_row, blocks[:4]), *map(_unwrapped, blocks[4:]))
+        part = job.part(first_row, blocks[:_ARGUMENTS])
+        return job.work(part, *map(_unwrapped, blocks[_ARGUMENTS:]))
     except ValueError as error:
         return error.with_traceback(None)
 
 
-def _merge(job: _Job, *outcomes: Any) -> Any:
-    return next((o for o in outcomes if isinstance(o, ValueError)), None) or job.merge(outcomes)
+def _merge(job: _Job, *results: Any) -> Any:
+    for result in results:
+        if isinstance(result, ValueError):
+            return result
+    return job.merge(results)
 
 
-def _compute(task: Any, progress: bool) -> Any:
+def _compute(task: Any, *, progress: bool) -> Any:
+    """Compute a task, with the progress bar of whichever scheduler runs it."""
     bar: Any = nullcontext()
     if progress:
         try:

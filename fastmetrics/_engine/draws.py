@@ -19,7 +19,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner, share_lists
 from fastmetrics._engine.kernels import (
     DRAWS,
@@ -30,6 +29,7 @@ from fastmetrics._engine.kernels import (
     list_unusual,
     weigh_lists,
 )
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import whole_number
 from fastmetrics._inputs.rows import first_out_of_range
 from fastmetrics._jit.codes import LEFT_OUT

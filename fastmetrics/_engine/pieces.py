@@ -1,116 +1,153 @@
-"""What an accumulator is given: some rows, as they came and as `Cells`."""
+"""The one way through a batch's rows: from the batch to its blocks, and from a block to pieces.
+
+Every pass goes through `blocks_of`, so each shows the same progress bar, fetches Dask's blocks in
+the same way, and returns to Python often enough for Ctrl-C to be heard.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells, ClassCells
-from fastmetrics._engine.conversion import class_cells, convert_block
+from fastmetrics._engine.dask import fetched_parts, is_lazy
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.rows import Csr
+from fastmetrics._inputs.block import Block, Cells, ClassCells
+from fastmetrics._inputs.conversion import Conversion
 from fastmetrics._support.arrays import check_finite
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.output import with_bar
+from fastmetrics._support.types import Array
 
 PIECE_ROWS = 1 << 21
-# Cells at once. Ranking visits every label's pivots for each piece, so pieces are large.
+# The cells to convert at once. Ranking visits every label's pivots for each piece, so it is large.
 _COPIED_CELLS = 1 << 22
 
 
+def blocks_of(batch: Batch, *, as_one: bool = False, as_read: bool = False) -> Iterator[Block]:
+    """Yield a batch's rows in order, a block at a time.
+
+    With `as_one` they come as one block, if that copies nothing. With `as_read`, the cells of
+    `exclude` are left for the caller to take out.
+    """
+    blocks = _read_blocks(batch, as_one=as_one)
+    if batch.exclude is not None and not as_read:
+        blocks = map(batch.without_excluded, blocks)
+    if batch.options.progress:
+        return with_bar(blocks, batch.rows)
+    return blocks
+
+
+def _read_blocks(batch: Batch, *, as_one: bool) -> Iterator[Block]:
+    parts = fetched_parts(batch) if is_lazy(batch) else [batch]
+    for part in parts:
+        step = part.rows if as_one and part.is_in_memory else part.block_rows()
+        for start, stop in part.spans(step):
+            yield part.read(start, stop)
+
+
 class RowSet(NamedTuple):
+    """Some rows, by their numbers in the batch, and their weights."""
+
     numbers: Array
     weights: Array | None
 
     def only(self, kept: Array) -> "RowSet":
+        """Return the rows of a mask."""
         return RowSet(self.numbers[kept], None if self.weights is None else self.weights[kept])
 
 
 class Piece:
+    """What an accumulator is given: a block, and on demand its `Cells`.
+
+    The statistics of a plan share a piece, and with it the conversion and the check of its values.
+
+    Attributes
+    ----------
+    checked
+        Whether the values are known to be valid. Until then `cells` may hold NaN, or truth above 1.
+    may_omit
+        Whether a NaN in `cells` marks a cell that is left out.
+    """
+
     def __init__(self, batch: Batch, block: Block) -> None:
-        self.batch, self.block = batch, block
-        self.checked = False  # until then, `cells` may hold NaN or truth above 1
-        self.may_omit = False  # whether NaN in `cells` marks a cell that is left out
+        self.batch = batch
+        self.block = block
+        self.checked = False
+        self.may_omit = False
         self._cells: Cells | None = None
         self._kept: Array | None = None
 
     @property
     def cells(self) -> Cells:
-        """Of the rows that count. If it can be, it is the caller's memory."""
+        """The cells of the rows that count. If they can be, they are the caller's memory."""
         if self._cells is None:
-            self._cells = self._converted()
+            self._cells = self._convert()
         return self._cells
 
-    def _converted(self) -> Cells:
-        block, weights, labels = self.block, self.block.weights, self.batch.scores.columns
+    def _convert(self) -> Cells:
+        batch = self.batch
+        weights = self.block.weights
         if weights is not None:
             if not ((weights >= 0) & (weights < np.inf)).all():
                 self.complain()
             with np.errstate(over="ignore"):
                 check_finite(weights.sum(keepdims=True))
-        if _is_read_in_place(self.batch, block):
-            truth, scores = dense(block.truth).view(np.uint8), dense(block.scores)
-            return Cells(truth.ravel(), scores.ravel(), weights, labels, labels)
-        is_dense = not (isinstance(block.scores, Csr) or block.omit_nan)
-        if self.batch.task == MULTICLASS and is_dense and (weights is None or weights.all()):
-            cells, self._kept = class_cells(self.batch, block, self.complain)
-            return cells
-        cells, self._kept = convert_block(self.batch, block, self.complain)
-        self.checked = self.may_omit = True
-        return cells if self._kept.all() else cells.only_rows(self._kept)
+        how = Conversion(batch.space.unlisted, batch.options.threads, self.complain)
+        converted = batch.target.to_cells(self.block, how)
+        self._kept = converted.kept
+        if converted.is_checked:
+            self.checked = True
+            self.may_omit = True
+        return converted.cells
 
     @property
     def rows(self) -> RowSet:
-        """Those of `cells`."""
-        weights, first = self.cells.weights, self.block.first_row
+        """The rows of `cells`."""
+        weights = self.cells.weights
+        first = self.block.first_row
         if self._kept is None:
             return RowSet(np.arange(first, first + len(self.block)), weights)
         return RowSet(first + np.flatnonzero(self._kept), weights)
 
     def complain(self) -> None:
         """Raise for the first bad value, if there is one."""
-        self.batch.rules.check(self.block)
+        self.batch.check(self.block)
 
     def after_kernel(self, faults: int) -> None:
-        """For a kernel that flags suspect cells as it reads them."""
+        """Act on the flags of a kernel that has checked every cell as it read it."""
         if faults and not self.checked:
             self.complain()
         self.checked = True
 
     def checked_cells(self) -> Cells:
+        """Return `cells`, once they are known to be valid."""
         self.check_only(self.cells)
         self.checked = True
         return self.cells
 
     def check_only(self, cells: Cells) -> None:
+        """Check some of `cells`, for a kernel that does not."""
         if self.checked:
             return
-        if np.isnan(cells.scores.min()) or (
-            not isinstance(cells, ClassCells) and cells.truth.max() > 1
-        ):
+        has_bad_truth = not isinstance(cells, ClassCells) and cells.truth.max() > 1
+        if has_bad_truth or np.isnan(cells.scores.min()):
             self.complain()
 
 
 def pieces_of(
     batch: Batch, block: Block, most_rows: int, *, as_cells: bool = True
 ) -> Iterator[Piece]:
-    if as_cells and not _is_read_in_place(batch, block):
-        widths = [
-            side.shape[1] for side in (block.truth, block.scores) if not isinstance(side, Csr)
-        ]
-        most_rows = min(most_rows, max(1, _COPIED_CELLS // max(widths, default=1)))
-    return (Piece(batch, rows) for rows in block.split(most_rows))
+    """Yield a block in pieces of at most so many rows.
+
+    If they are to be read `as_cells`, they are also small enough to be converted.
+    """
+    if as_cells and not batch.target.is_read_in_place(block):
+        most_rows = min(most_rows, max(1, _COPIED_CELLS // block.dense_width))
+    for rows in block.split(most_rows):
+        yield Piece(batch, rows)
 
 
-def _is_read_in_place(batch: Batch, block: Block) -> bool:
-    truth, scores = block.truth, block.scores
-    return (
-        not (isinstance(truth, Csr) or isinstance(scores, Csr) or block.omit_nan)
-        and batch.task != MULTICLASS
-        and batch.options.ignore_index is None
-        and truth.itemsize == 1
-        and scores.dtype in (np.float32, np.float64)
-        and truth.flags.c_contiguous
-        and scores.flags.c_contiguous
-        and (block.weights is None or bool(block.weights.all()))
-    )
+def counted_pieces(batch: Batch, block: Block, most_rows: int) -> Iterator[Piece]:
+    """Yield those of `pieces_of` a block that have a row that counts."""
+    for piece in pieces_of(batch, block, most_rows):
+        if len(piece.cells):
+            yield piece

@@ -1,94 +1,187 @@
-"""Renumber the labels of a small batch, so that its cost does not follow the number of labels."""
+"""Cut a batch down to some of its labels.
+
+A small batch over millions of labels is cut down to the ones that it uses, so that its cost follows
+its size. A slice is cut down likewise where the labels are those in use, so that it equals a
+separate call.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.totals import LabelSums, Total
+from fastmetrics._engine.totals import LabelSums, State, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.matrix import Matrix, from_array, from_csr
+from fastmetrics._inputs.caveats import Findings
+from fastmetrics._inputs.labels import LabelSpace, is_among
+from fastmetrics._inputs.matrix import Rows
 from fastmetrics._inputs.rows import Csr, widen
+from fastmetrics._inputs.target import Decision
+from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LABELS
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.types import Array
 
 _FEWEST_LABELS = 1 << 14
-_BYTES_PER_LABEL = 2  # of input; above this, sorting the ids costs more than whole tables
+# With more bytes of input than this for each label, sorting the ids costs more than whole tables.
+_BYTES_PER_LABEL = 2
 
 
-def renumber(batch: Batch) -> tuple[Batch, Array, int] | None:
-    """The batch over the labels it uses, their ids, and the full number; None if not worthwhile.
+class SmallBatch(NamedTuple):
+    """A batch over just the labels that another uses, and one more that stands for all the others.
 
-    One more label, the last, stands for all the others.
+    Attributes
+    ----------
+    batch, whole
+        That batch, and the one that it was made from.
+    used, width
+        The ids of the labels in use, and the number of all the labels.
+    findings
+        What was noticed while the rows still had the caller's columns.
     """
-    sides = (batch.truth, batch.scores)
+
+    batch: Batch
+    whole: Batch
+    used: Array
+    width: int
+    findings: Findings
+
+    def restored(self, state: State) -> State:
+        """Return the state of the small batch as one of the whole."""
+        totals: Totals = dict(state.totals)
+        for name, total in state.totals.items():
+            if isinstance(total, LabelSums):
+                totals[name] = LabelSums(
+                    table=total.table[:, :-1],
+                    rest=total.table[:, -1],
+                    ids=self.used,
+                    labels=self.width,
+                    unbounded=total.unbounded,
+                )
+        findings = Findings.merge([self.findings, state.findings])
+        return State(self.whole.target, self.whole.space, totals, findings)
+
+
+def renumber(batch: Batch) -> SmallBatch | None:
+    """Return the batch over the labels that it uses, or None if that is not worthwhile."""
     nbytes = batch.truth.nbytes + batch.scores.nbytes
-    if (
-        (batch.labels or MAX_LABELS) < max(_FEWEST_LABELS, nbytes // _BYTES_PER_LABEL)
-        or not all(side.sparse or (side.columns == 1 and side.mask is None) for side in sides)
-        or batch.options.labels is not None
-        or batch.truth.rows > batch.block_rows()
-        or batch.threshold.predicts_absent.any() != batch.threshold.predicts_absent.all()
-    ):
+    if (batch.space.width or MAX_LABELS) < max(_FEWEST_LABELS, nbytes // _BYTES_PER_LABEL):
         return None
-    block = next(batch.blocks())
-    if batch.labels is None and _largest_id(block) < max(_FEWEST_LABELS, nbytes):
+    if not _can_be_renumbered(batch):
         return None
-    batch.rules.check(block)  # while errors can still name the caller's columns
-    ignored = batch.options.ignore_index
-    truth, scores = (s if isinstance(s, Csr) else _ids(s) for s in (block.truth, block.scores))
-    options = batch.options
-    if isinstance(truth, np.ndarray):
-        truth[truth == ignored] = np.nan
-        options = replace(options, omit_nan=True, ignore_index=None)
-        if isinstance(scores, np.ndarray):
-            truth[np.isnan(scores)] = np.nan
-            scores[np.isnan(truth)] = np.nan
-    elif batch.task == MULTICLASS and (ignored is not None or isinstance(scores, np.ndarray)):
+    block = batch.without_excluded(batch.read(0, batch.rows))
+    if batch.space.width is None and _largest_id(block) < max(_FEWEST_LABELS, nbytes):
         return None
-    used = [s.indices if isinstance(s, Csr) else s[~np.isnan(s)] for s in (truth, scores)]
-    if batch.task == MULTICLASS and isinstance(scores, Csr):
-        used.append(np.zeros(1))  # the arg-max of a row without scores
-    ids, numbers = np.unique(np.concatenate(used).astype(np.int64), return_inverse=True)
-    labels = batch.labels or int(ids.max(initial=-1)) + 1
-    if not 0 < len(ids) < labels:
+    batch.check(block)  # Errors can still name the caller's columns.
+    findings = Findings(batch.signs(block), block.excluded_rows)
+
+    target = batch.target
+    if not isinstance(block.truth, Csr):
+        block = _with_nan_for_ignored(block, target.marker)
+        target = replace(target, ignored=(), has_exclusions=False)
+    elif target.decision is Decision.ARG_MAX and not _are_plain_one_hot(block, target.marker):
         return None
-    by_side = np.split(numbers, np.cumsum([len(side) for side in used[:2]]))
-    renumbered = [_with_numbers(s, by_side[n], len(ids) + 1) for n, s in enumerate((truth, scores))]
-    columns = np.append(ids, 0)
-    thresholded = batch.task != MULTICLASS and options.top_k is None
-    small = replace(
-        batch,
-        truth=renumbered[0],
-        scores=renumbered[1],
-        options=options.only(columns),
-        exclude=None,
-        labels=len(columns),
-        widths=(renumbered[0].columns, renumbered[1].columns),
-        unlisted_labels=labels - len(columns),
-        threshold=batch.threshold.only(columns) if thresholded else batch.threshold,
-        rules=replace(batch.rules, classes=len(columns), ignore_index=options.ignore_index),
-    )
-    return small, ids, labels
+    used = np.unique(np.concatenate([_ids_in(block.truth), _ids_in(block.scores)]))
+    used = used.astype(np.int64)
+    width = batch.space.width or int(used.max(initial=-1)) + 1
+    if not 0 < len(used) < width:
+        return None
+
+    space = batch.space.for_small_batch(used, width)
+    small = _with_space(batch, space, np.append(used, 0))
+    small.target = target
+    small.match = small.match._replace(numbers=None)
+    block = block_among(block, used, len(used) + 1)
+    return SmallBatch(small.with_block(block), batch, used, width, findings)
 
 
-def _with_numbers(side: Array | Csr, numbers: Array, labels: int) -> Matrix:
-    if isinstance(side, Csr):
-        return from_csr(replace(side, indices=numbers, columns=labels, is_canonical=False))
-    side[~np.isnan(side)] = numbers
-    return from_array(side, "ids")
+def _can_be_renumbered(batch: Batch) -> bool:
+    """Return whether a batch is one block of ids, and one label can stand for all unused ones."""
+    for side in batch.truth, batch.scores:
+        if not (side.sparse or (side.is_vector and side.mask is None)):
+            return False
+    predicts_absent = batch.threshold.predicts_absent
+    return batch.rows <= batch.block_rows() and predicts_absent.any() == predicts_absent.all()
 
 
-def with_all_labels(total: Total, ids: Array, labels: int) -> Total:
-    if not isinstance(total, LabelSums):
-        return total
-    return LabelSums(total.table[:, :-1], total.table[:, -1], ids, labels, total.unbounded)
-
-
-def _ids(column: Array) -> Array:
-    return widen(column)[:, 0].astype(np.float64)
+def _are_plain_one_hot(block: Block, marker: int | None) -> bool:
+    """Return whether one-hot rows ignore no class, and are beside scores that are sparse too."""
+    return marker is None and isinstance(block.scores, Csr)
 
 
 def _largest_id(block: Block) -> float:
-    sides = [side for side in (block.truth, block.scores) if not isinstance(side, Csr)]
-    return max(float(np.fmax.reduce(widen(side), axis=None)) for side in sides)
+    vectors = [side for side in (block.truth, block.scores) if not isinstance(side, Csr)]
+    return max(float(np.fmax.reduce(widen(vector), axis=None)) for vector in vectors)
+
+
+def _with_nan_for_ignored(block: Block, marker: int | None) -> Block:
+    """Return a block of true ids in which a row that is left out has NaN for each of its ids."""
+    assert not isinstance(block.truth, Csr)
+    truth = widen(block.truth).astype(np.float64)
+    truth[truth == marker] = np.nan
+    scores = block.scores
+    if not isinstance(scores, Csr):
+        scores = widen(scores).astype(np.float64)
+        truth[np.isnan(scores)] = np.nan
+        scores[np.isnan(truth)] = np.nan
+    return replace(block, truth=truth, scores=scores, omit_nan=True)
+
+
+def _ids_in(side: Rows) -> Array:
+    if isinstance(side, Csr):
+        return side.indices
+    return side[~np.isnan(side)]
+
+
+def _with_space(batch: Batch, space: LabelSpace, columns: Array) -> Batch:
+    """Return a batch, still with its old rows, in a space that is made of these of its columns."""
+    options = batch.options.only(columns, uses_threshold=batch.decision is Decision.THRESHOLD)
+    return replace(batch, options=options, space=space)
+
+
+def with_labels(batch: Batch, columns: Array) -> Batch:
+    """Return a batch without rows whose labels are these ascending columns, as if no other existed.
+
+    `block_among` gives it rows. Without any column, it has a spare one, as a call would.
+    """
+    whole = batch.space
+    if len(columns):
+        space = replace(whole.only(columns), follows_rows=True, is_open=whole.is_open)
+        narrow = _with_space(batch, space, columns)
+    else:
+        space = LabelSpace(1, follows_rows=True, is_open=whole.is_open, spare=1)
+        narrow = _with_space(batch, space, np.zeros(1, np.int64))
+    narrow.target = batch.target.among(columns)
+    return narrow.without_data()
+
+
+def block_among(block: Block, columns: Array, width: int) -> Block:
+    """Return a block whose labels are numbered by their positions among these ascending columns.
+
+    Its sparse matrices get `width` columns, and lose the entries of other labels. A vector keeps a
+    value that is no such label, since that is left out or refused.
+    """
+    exclude = None if block.exclude is None else _sparse_among(block.exclude, columns, width)
+    return replace(
+        block,
+        truth=_side_among(block.truth, columns, width),
+        scores=_side_among(block.scores, columns, width),
+        exclude=exclude,
+    )
+
+
+def _side_among(side: Rows, columns: Array, width: int) -> Rows:
+    if isinstance(side, Csr):
+        return _sparse_among(side, columns, width)
+    ids = widen(side)
+    return np.where(is_among(ids, columns), columns.searchsorted(ids), ids)
+
+
+def _sparse_among(rows: Csr, columns: Array, width: int) -> Csr:
+    positions = columns.searchsorted(rows.indices)
+    is_kept = np.append(columns, -1)[positions] == rows.indices
+    if not is_kept.all():
+        rows = rows._with_entries(offsets(is_kept)[rows.indptr], is_kept)
+        positions = positions[is_kept]
+    # As lists, it stays a matrix even if one column is left.
+    return replace(rows, indices=positions, columns=width, is_lists=True)

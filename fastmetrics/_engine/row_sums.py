@@ -1,71 +1,92 @@
-"""Statistics to which each row adds fixed amounts. One method then serves sums and resamples."""
+"""Statistics to which each row adds fixed amounts.
 
+Such a statistic only says what each row adds, to a *sink*. One sink sums the amounts, another lists
+them for resampling, and a third records each row's value. So one method serves all three.
+"""
+
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.draws import Draws, Terms
-from fastmetrics._engine.measure import measure
 from fastmetrics._engine.metric import Score, fill
-from fastmetrics._engine.pieces import Piece, RowSet
-from fastmetrics._engine.state import State
-from fastmetrics._engine.statistic import Accumulator, Plan, Resampler, Statistic
-from fastmetrics._engine.stored import Stored
-from fastmetrics._engine.totals import LabelSums, Sums, Total, Totals
+from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
+from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, Statistic
+from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Total, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._support.arrays import check_finite, divide
 from fastmetrics._support.types import Array
 
+# The shape of each total, by its name. One of two dimensions is `[quantity, label]`.
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
-MEAN = (4,)  # the sum; the weight of defined rows and of undefined ones; the number of the latter
+# The shape of a mean over rows: the sum of the values, the weight of the rows that have one, the
+# weight of those whose value is a 0/0, and their number.
+MEAN = (4,)
+_UNDEFINED_ROWS = 3
+
+_SPARSE_ROWS_DESCRIBED = 1 << 16
 
 
 class RowSink(Protocol):
-    """Where the amounts go. A total of two dimensions is `[quantity, label]`."""
+    """Where the amounts that rows add go."""
 
     def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
-        """For each quantity in turn, what the rows add before they are weighted."""
+        """Take, for each quantity of a total in turn, what the rows add, unweighted."""
 
     def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
-        """To a total of the shape MEAN. NaN is a 0/0."""
+        """Take each row's value, for a total of the shape MEAN. NaN is a 0/0."""
 
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
-        """For pairs of a row's number and a label. Only whether such a count is 0 is exact."""
+        """Take pairs of a row's number and a label. Only whether such a count is 0 is exact."""
 
 
 class Summed:
+    """The sink that adds amounts up."""
+
     def __init__(self, shapes: Shapes) -> None:
         self._sums: dict[str, Array] = {
-            name: np.zeros(shape, np.int64 if shape[1:] else np.float64)
+            name: np.zeros(shape, np.int64 if len(shape) == 2 else np.float64)
             for name, shape in shapes.items()
         }
 
     def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
+        """Add each quantity's amounts, times the rows' weights."""
         self._sums[name] += [_weighted_sum(amount, rows) for amount in amounts]
 
     def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
-        if not (undefined := np.isnan(values)).any():
-            return self.add(name, rows, values, 1.0, 0.0, 0.0)
+        """Add the rows' values, and keep count of those that are NaN."""
+        is_undefined = np.isnan(values)
+        if not is_undefined.any():
+            self.add(name, rows, values, 1.0, 0.0, 0.0)
+            return
         with np.errstate(over="ignore"):
-            self.add(name, rows, np.where(undefined, 0, values), ~undefined, undefined, 0.0)
-        self._sums[name][3] += np.count_nonzero(
-            undefined if rows.weights is None else rows.weights[undefined]
-        )
+            self.add(
+                name, rows, np.where(is_undefined, 0, values), ~is_undefined, is_undefined, 0.0
+            )
+        counted = is_undefined if rows.weights is None else rows.weights[is_undefined]
+        self._sums[name][_UNDEFINED_ROWS] += np.count_nonzero(counted)
 
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
-        self._sums[name][quantity] += np.bincount(labels, minlength=self._sums[name].shape[1])
+        """Add 1 to a quantity of each of these labels."""
+        table = self._sums[name]
+        table[quantity] += np.bincount(labels, minlength=table.shape[1])
 
     def totals(self) -> Totals:
+        """Return the sums so far, by name."""
         return {name: _as_total(sums) for name, sums in self._sums.items()}
 
 
 def _weighted_sum(amount: Array | float, rows: RowSet) -> float:
-    if rows.weights is None:
-        return amount * len(rows.numbers) if isinstance(amount, float) else float(amount.sum())
-    with np.errstate(over="ignore"):  # reported when a score is asked for
-        return float((amount * rows.weights).sum())
+    if rows.weights is not None:
+        with np.errstate(over="ignore"):  # It is reported when a score is asked for.
+            return float((amount * rows.weights).sum())
+    if isinstance(amount, float):
+        return amount * len(rows.numbers)
+    return float(amount.sum())
 
 
 def _as_total(sums: Array) -> Total:
@@ -73,110 +94,138 @@ def _as_total(sums: Array) -> Total:
 
 
 class Listed:
-    """For resampling."""
+    """The sink that lists what each row adds, so that it can give the sums of any resample."""
 
     def __init__(self, shapes: Shapes, threads: int | None) -> None:
         self._terms = {name: Terms(shape, threads) for name, shape in shapes.items()}
 
     def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
+        """List each quantity's amounts."""
         self._terms[name].add_rows(rows.numbers, *amounts)
 
     def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
-        undefined = np.isnan(values)
-        self.add(name, rows, np.where(undefined, 0, values), ~undefined, undefined)
+        """List the rows' values, and which of them are NaN."""
+        is_undefined = np.isnan(values)
+        self.add(name, rows, np.where(is_undefined, 0, values), ~is_undefined, is_undefined)
 
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
-        self._terms[name].add(labels + quantity * self._terms[name].shape[1], rows)
+        """List that each row adds 1 to a quantity of its label."""
+        terms = self._terms[name]
+        terms.add(labels + quantity * terms.shape[1], rows)
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
-        tables = {name: terms.tables(draws, weights) for name, terms in self._terms.items()}
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
+        """Yield the sums of each of these resamples, by name."""
+        streams = {name: terms.tables(draws, weights) for name, terms in self._terms.items()}
         for _ in range(len(draws)):
-            yield {name: _as_total(next(of_each)) for name, of_each in tables.items()}
+            yield {name: _as_total(next(tables)) for name, tables in streams.items()}
 
 
 class Recorded:
-    """For one mean or ratio: the value of each row."""
+    """The sink that records each row's value, of one mean or one ratio."""
 
     def __init__(self) -> None:
-        self._rows, self._values = [np.empty(0, np.int64)], [np.empty(0)]
+        self._rows = [np.empty(0, np.int64)]
+        self._values = [np.empty(0)]
 
     def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
-        self.add_mean(
-            name, rows, divide(np.asarray(amounts[0], np.float64), np.asarray(amounts[1]))
-        )
+        """Record the ratio of two amounts."""
+        numerators, denominators = amounts
+        ratios = divide(np.asarray(numerators, np.float64), np.asarray(denominators))
+        self.add_mean(name, rows, ratios)
 
     def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
+        """Record the rows' values."""
         self._rows.append(rows.numbers)
         self._values.append(values)
 
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
+        """Refuse, since a count by label gives a row no value."""
         raise TypeError(f"{name} has no value a row")
 
     def found(self, zero_division: float) -> tuple[Array, Array]:
+        """Return the numbers of the rows so far, and their values."""
         return np.concatenate(self._rows), fill(np.concatenate(self._values), zero_division)
 
 
-class RowSums(Statistic, Protocol):
-    """A subclass needs only `shapes` and `add_rows`. Amounts must be finite and at least 0."""
+class RowSums(Statistic, HasResampler):
+    """A statistic that needs only `shapes` and `add_rows`. Amounts are finite and at least 0."""
 
-    def shapes(self, labels: int) -> Shapes: ...
+    @abstractmethod
+    def shapes(self, labels: int) -> Shapes:
+        """Return the shape of each of its totals, where there are so many labels."""
 
-    def add_rows(self, piece: Piece, sink: RowSink) -> None: ...
+    @abstractmethod
+    def add_rows(self, piece: Piece, sink: RowSink) -> None:
+        """Tell a sink what the rows of a piece add."""
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Filling(self, Summed(self.shapes(batch.scores.columns)))
+        """Return an accumulator that sums what the rows add."""
+        return _Summing(self, Summed(self.shapes(batch.scores.columns)))
 
-    def resampler(self, batch: Batch, whole: State) -> Resampler:
-        return _Filling(self, Listed(self.shapes(batch.scores.columns), batch.options.threads))
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
+        """Return a resampler that lists what the rows add."""
+        return _Listing(self, Listed(self.shapes(batch.scores.columns), batch.options.threads))
 
     def restore(self, stored: Stored) -> Totals:
-        return {
-            name: stored.label_sums(name, shape[0]) if shape[1:] else stored.sums(name, *shape)
-            for name, shape in self.shapes(stored.layout.labels or 0).items()
-        }
+        """Return its totals from a checkpoint, which must have their shapes."""
+        totals: Totals = {}
+        for name, shape in self.shapes(stored.space.width or 0).items():
+            if len(shape) == 2:
+                totals[name] = stored.label_sums(name, quantities=shape[0])
+            else:
+                totals[name] = stored.sums(name, *shape)
+        return totals
 
 
-class _Filling:
-    def __init__(self, statistic: RowSums, sink: Summed | Listed) -> None:
-        self._statistic, self._sink = statistic, sink
-        self.totals: Any = sink.totals
+class _Summing:
+    def __init__(self, statistic: RowSums, sink: Summed) -> None:
+        self._statistic = statistic
+        self._sink = sink
 
     def add(self, piece: Piece) -> None:
         self._statistic.add_rows(piece, self._sink)
 
+    def totals(self) -> Totals:
+        return self._sink.totals()
 
-def row_mean(name: str, state: State, zero_division: float) -> Score:
-    total, weight, undefined_weight, undefined = check_finite(state.totals[name].values)
+
+class _Listing:
+    def __init__(self, statistic: RowSums, sink: Listed) -> None:
+        self._statistic = statistic
+        self._sink = sink
+
+    def add(self, piece: Piece) -> None:
+        self._statistic.add_rows(piece, self._sink)
+
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
+        return self._sink.results(draws, weights)
+
+
+def row_mean(name: str, state: FinishedState, zero_division: float) -> Score:
+    """Return the mean that the total called `name`, of the shape MEAN, stands for."""
+    total, weight, undefined_weight, undefined = check_finite(state[Key[Sums](name)].values)
     if not np.isnan(zero_division):
-        total, weight = total + zero_division * undefined_weight, weight + undefined_weight
-    return Score(float(total / weight) if weight else zero_division, int(undefined), "row")
+        total += zero_division * undefined_weight
+        weight += undefined_weight
+    value = float(total / weight) if weight else zero_division
+    return Score(value, int(undefined), unit="row")
 
 
 def row_values(statistic: RowSums, piece: Piece, zero_division: float) -> tuple[Array, Array]:
-    """A `Metric.per_row`, for a statistic of one total."""
-    statistic.add_rows(piece, sink := Recorded())
+    """Return the rows of a piece that count and their values, for a statistic of one total."""
+    sink = Recorded()
+    statistic.add_rows(piece, sink)
     return sink.found(zero_division)
 
 
 def each_row(batch: Batch, describe: Callable[[Piece], Any]) -> Array:
-    """Join what `describe` gives for each piece, whose last axis is rows."""
-    return np.concatenate(measure(batch, Plan(_EachRow(describe))).totals["rows"], axis=-1)
-
-
-class _EachRow(Statistic):
-    def __init__(self, describe: Callable[[Piece], Any]) -> None:
-        self._describe, self._found = describe, list[Any]()
-
-    reads_scores = False
-
-    def most_rows(self, batch: Batch) -> int:
-        return 1 << 16 if batch.scores.sparse else piece_rows(batch.scores.columns // 8)
-
-    def start(self, batch: Batch) -> Accumulator:
-        return _EachRow(self._describe)
-
-    def add(self, piece: Piece) -> None:
-        self._found.append(self._describe(piece))
-
-    def totals(self) -> Totals:
-        return {"rows": self._found}
+    """Return what `describe` gives for each piece of a batch, joined along its last axis."""
+    most_rows = piece_rows(batch.scores.columns // 8)
+    if batch.scores.sparse:
+        most_rows = _SPARSE_ROWS_DESCRIBED
+    descriptions = [
+        describe(piece)
+        for block in blocks_of(batch)
+        for piece in pieces_of(batch, block, most_rows, as_cells=False)
+    ]
+    return np.concatenate(descriptions, axis=-1)

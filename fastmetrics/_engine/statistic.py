@@ -1,178 +1,270 @@
-"""What the engine knows of a statistic."""
+"""What the engine knows of a statistic, which is something to measure.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+A subclass of `Statistic` needs `start`, and `restore` to be saved. It then merges, runs on Dask,
+and has slices and intervals. What only some families do is a small protocol each, which a
+statistic offers by also deriving from it.
+"""
 
-import numpy as np
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Protocol, TypeAlias, TypeVar
 
+from fastmetrics._engine.checkpoint import Stored, expect_sound
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.draws import Draws
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece
-from fastmetrics._engine.state import Layout, State
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.totals import FinishedState, Results, State, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs
-from fastmetrics._inputs.label_values import WEIGHT_OPTIONS
+from fastmetrics._inputs.caveats import Signs
+from fastmetrics._inputs.conflicts import Fact, Facts, refuse_conflicts
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.errors import InputError, option
+from fastmetrics._inputs.target import Target
 from fastmetrics._support.types import Array, Task
 
-if TYPE_CHECKING:
-    from fastmetrics._engine.stored import Stored
-
-Reread: TypeAlias = Callable[["Statistic"], Totals]
-# From truth and scores; None leaves them to the usual route.
-ShortCut: TypeAlias = Callable[[Array, Array], Totals | None]
+Offer = TypeVar("Offer")
 
 
 class Accumulator(Protocol):
-    """Measures one batch, a piece at a time."""
+    """Measures one batch for one statistic, a piece at a time."""
 
-    def add(self, piece: Piece) -> None: ...
+    def add(self, piece: Piece) -> None:
+        """Take in some more rows."""
 
-    def totals(self) -> Totals: ...
+    def totals(self) -> Totals:
+        """Return what all the rows add up to, by name."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a statistic tells the engine about itself.
+
+    Attributes
+    ----------
+    reads_cells
+        Whether it reads `Piece.cells`, and so needs a score for each label. If not, it gets every
+        block as the caller gave it.
+    needs_probabilities
+        Whether a score outside [0, 1] is an error, unless the scores are logits.
+    checks_cells
+        Whether its kernel checks cells as it reads them. If so it goes first, which spares the
+        others a check.
+    reads_only_choices
+        Whether a label that a row neither has nor chooses adds only to its own `LabelSums`. If so,
+        labels may join a stream later, and a class may be excluded from a row.
+    allows_renumbering
+        Whether a small sparse batch may be cut down to the labels that it uses.
+    takes_all_rows
+        Whether arrays in memory should come as one block. It must then let Ctrl-C be heard.
+    facts
+        What else the table of conflicts should know of it.
+    """
+
+    reads_cells: bool = True
+    needs_probabilities: bool = False
+    checks_cells: bool = False
+    reads_only_choices: bool = False
+    allows_renumbering: bool = False
+    takes_all_rows: bool = False
+    facts: Facts = field(default_factory=dict)
+
+
+_USUAL_TRAITS = Traits()
+
+
+class Statistic(ABC):
+    """Something to measure, as totals that merge. Instances are immutable, and pickle."""
+
+    @abstractmethod
+    def start(self, batch: Batch) -> Accumulator:
+        """Return a new accumulator for the rows of this batch."""
+
+    def restore(self, stored: Stored) -> Totals:
+        """Return its totals from a checkpoint, and refuse any that it could not have made."""
+        raise ValueError(f"{type(self).__name__} is never stored")
+
+    def joined(self, other: "Statistic") -> "Statistic | None":
+        """Return one statistic that does the work of both, or None if there is none."""
+        return self if self == other else None
+
+    @property
+    def traits(self) -> Traits:
+        """What the engine should know in order to feed it."""
+        return _USUAL_TRAITS
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        """Return the options that it reads on this batch, of those that only some metrics do."""
+        return frozenset()
+
+    def most_rows(self, batch: Batch) -> int:
+        """Return the most rows of a piece, so that its arrays with an entry a row stay small."""
+        return PIECE_ROWS
+
+
+# Protocols that change what is measured.
+
+
+class HasSigns(ABC):
+    """A statistic that can tell that input may not mean what it reads it as."""
+
+    @abstractmethod
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        """Return the signs of that in a block."""
+
+
+class Finishes(ABC):
+    """A statistic whose results are not its totals, but are worked out from them at the end."""
+
+    # The names of the totals that the results take the place of.
+    replaces: ClassVar[Set[str]]
+
+    @abstractmethod
+    def finish(self, state: State, options: Options) -> Results:
+        """Return the results, from the totals of all the rows."""
+
+
+class ReadsTwice(ABC):
+    """A statistic that can do with less memory if the rows can be read again."""
+
+    @abstractmethod
+    def first_pass(self, options: Options) -> Statistic:
+        """Return what to measure in its place, which may be a `FirstPass`."""
+
+
+class FirstPass(ABC):
+    """A statistic whose totals only serve to make another, which needs a pass of its own."""
+
+    # The names of those totals.
+    replaces: ClassVar[Set[str]]
+
+    @abstractmethod
+    def second_pass(self, state: State, options: Options) -> Statistic:
+        """Return what to measure in the second pass, given the state after the first."""
+
+
+class HasLargeTotals(ABC):
+    """A statistic whose totals can be large, however few the rows."""
+
+    @abstractmethod
+    def least_size(self, space: LabelSpace, options: Options) -> int:
+        """Return how many numbers its totals hold at least, and refuse more than its limit."""
+
+
+class Compacts(ABC):
+    """A statistic whose totals in a running sum can be made smaller."""
+
+    @abstractmethod
+    def compacted(self, state: State, options: Options) -> Totals:
+        """Return totals that take the place of those of their names."""
+
+
+# Protocols that only save time. Where a method returns None, the engine takes its general route.
+
+
+class RunsOnDevice(ABC):
+    """A statistic that can be measured on a GPU, so that the scores need not be copied here."""
+
+    @abstractmethod
+    def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
+        """Return the totals and the signs of some rows, which are valid and not none."""
+
+
+# From the truth and scores of a batch to its totals. None leaves that batch to the general route.
+ShortCut: TypeAlias = Callable[[Array, Array], Totals | None]
+
+
+class Repeats(ABC):
+    """A statistic that can prepare for batch after batch of arrays of one width."""
+
+    @abstractmethod
+    def short_cut(self, batch: Batch) -> ShortCut | None:
+        """Return a way to measure batches like this one, which have no more rows."""
 
 
 class GroupAccumulator(Protocol):
-    def add(self, piece: Piece, groups: Array) -> None:
-        """`groups` has a number for each row of the piece's block."""
+    """Measures every slice of one batch, from rows in any order."""
 
-    def totals(self) -> Sequence[Totals]: ...
+    def add(self, piece: Piece, groups: Array) -> None:
+        """Take in some more rows. `groups` has the number of each one's group."""
+
+    def totals(self) -> Sequence[Totals]:
+        """Return the totals of each group."""
+
+
+class SumsByGroup(ABC):
+    """A statistic that can measure slices without a copy of each one's rows."""
+
+    @abstractmethod
+    def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
+        """Return a new accumulator for so many groups."""
+
+
+class GroupFinisher(Protocol):
+    """Like a `GroupAccumulator`, but it gives results, which do not merge."""
+
+    def add(self, piece: Piece, groups: Array) -> None:
+        """Take in some more rows. `groups` has the number of each one's group."""
+
+    def results(self) -> Sequence[Results]:
+        """Return the results of each group."""
+
+
+class FinishesByGroup(ABC):
+    """A statistic that can finish many slices at once, if it sees all their rows."""
+
+    @abstractmethod
+    def start_finishing_groups(self, batch: Batch, groups: int) -> GroupFinisher | None:
+        """Return a new finisher for so many groups."""
 
 
 class Resampler(Protocol):
-    """Notes what each row of valid pieces adds, to give the finished totals of any resample."""
+    """Notes what each row adds, in order to give the results of any resample of the rows."""
 
-    def add(self, piece: Piece) -> None: ...
+    def add(self, piece: Piece) -> None:
+        """Take in some more rows, which are valid."""
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]: ...
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
+        """Yield the results of each of these resamples. `weights` are those of all the rows."""
 
 
-class Statistic(Protocol):
-    """Something to measure, as totals that merge.
+class HasResampler(ABC):
+    """A statistic that can be resampled without measuring all the rows again each time."""
 
-    A subclass needs `start`, and `restore` to be saved. Instances are immutable and pickle.
-    """
-
-    def start(self, batch: Batch) -> Accumulator: ...
-
-    def restore(self, stored: "Stored") -> Totals:
-        """Read its totals from a checkpoint, and refuse any that it could not have made."""
-        raise ValueError(f"{type(self).__name__} is never stored")
-
-    @property
-    def reads_scores(self) -> bool:
-        """Whether it reads `Piece.cells`. If not, it gets every block as the caller gave it."""
-        return True
-
-    @property
-    def needs_probabilities(self) -> bool:
-        """Whether a score outside [0, 1] is an error, unless the scores are logits."""
-        return False
-
-    @property
-    def checks_cells(self) -> bool:
-        """Whether its kernel checks cells as it reads them. If so, it goes first."""
-        return False
-
-    @property
-    def allows_renumbering(self) -> bool:
-        """Whether a small sparse batch may be cut down to the labels that it uses."""
-        return False
-
-    @property
-    def takes_all_rows(self) -> bool:
-        """Whether arrays in memory should come as one block. It must then let Ctrl-C be heard."""
-        return False
-
-    @property
-    def reads_only_choices(self) -> bool:
-        """Whether a label that a row neither has nor chooses adds only to its own `LabelSums`.
-
-        If so, labels may join a stream later, and a class may be excluded from a row.
-        """
-        return False
-
-    @property
-    def runs_on_device(self) -> bool:
-        """Whether it has `on_device`. If not, scores on a GPU are copied here."""
-        return False
-
-    def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
-        """Of at least one sound row."""
-        raise TypeError(f"{type(self).__name__} does not run on a device")
-
-    def joined(self, other: "Statistic") -> "Statistic | None":
-        """One statistic that does the work of both, if there is one."""
-        return self if self == other else None
-
-    def check_options(self, options: Options) -> None:
-        """Raise if an option that it needs is missing."""
-        return None
-
-    def check(self, layout: Layout, options: Options) -> None:
-        """Raise if it cannot be measured on such data."""
-        return None
-
-    def signs(self, batch: Batch, block: Block) -> Signs:
-        """That the block may not mean what this statistic reads it as."""
-        return NO_SIGNS
-
-    def most_rows(self, batch: Batch) -> int:
-        """In a piece, so that its arrays with an entry a row stay small."""
-        return PIECE_ROWS
-
-    def least_size(self, batch: Batch) -> int:
-        """How many numbers its totals hold however few the rows, if that is very many."""
-        return 0
-
-    def settle(self, state: State, options: Options) -> Totals:
-        """Replacements for totals of a running sum that can be made smaller."""
-        return {}
-
-    def first_pass(self, options: Options) -> "Statistic":
-        """What to measure in its place if the data can be read again."""
-        return self
-
-    def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
-        """What formulas need beyond the merged totals. A total given as None is dropped."""
-        return {}
-
-    def repeated(self, batch: Batch) -> ShortCut | None:
-        """A faster way for batch after batch of arrays like this one, with no more rows."""
-        return None
-
-    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
-        """A faster way than measuring a copy of each group's rows.
-
-        Unless they are yet to be merged, it may give totals that are finished already.
-        """
-        return None
-
-    def resampler(self, batch: Batch, whole: State) -> Resampler | None:
-        """A faster way than measuring all the rows again for each resample."""
-        return None
+    @abstractmethod
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler | None:
+        """Return a new resampler for a batch, whose rows give the state `whole`."""
 
 
 class Plan:
-    """The statistics that some metrics need, and the tasks that some of those are limited to."""
+    """The statistics that some metrics need.
+
+    Statistics that can be joined are. `tasks` has, for each metric that suits only some tasks, its
+    name and those tasks.
+    """
 
     def __init__(
         self, *wanted: Statistic, tasks: Mapping[str, tuple[Task, ...]] | None = None
     ) -> None:
         statistics: list[Statistic] = []
         for statistic in wanted:
-            for place, earlier in enumerate(statistics):
-                if both := earlier.joined(statistic):
-                    statistics[place] = both
-                    break
-            else:
-                statistics.append(statistic)
-        self.statistics = sorted(statistics, key=lambda statistic: not statistic.checks_cells)
+            _join_into(statistics, statistic)
+        self.statistics = sorted(statistics, key=lambda each: not each.traits.checks_cells)
         self.tasks = dict(tasks or {})
-        self.reads_scores = any(statistic.reads_scores for statistic in statistics)
-        self.needs_probabilities = any(statistic.needs_probabilities for statistic in statistics)
+        self.reads_cells = any(each.traits.reads_cells for each in statistics)
+
+    @classmethod
+    def of_all(cls, plans: Sequence["Plan"]) -> "Plan":
+        """Return the plan that does the work of all of these."""
+        if len(plans) == 1:
+            return plans[0]
+        tasks = {name: allowed for plan in plans for name, allowed in plan.tasks.items()}
+        return cls(*(statistic for plan in plans for statistic in plan), tasks=tasks)
+
+    def __or__(self, other: "Plan") -> "Plan":
+        return Plan.of_all([self, other])
 
     def __iter__(self) -> Iterator[Statistic]:
         return iter(self.statistics)
@@ -180,18 +272,81 @@ class Plan:
     def __len__(self) -> int:
         return len(self.statistics)
 
-    def __or__(self, other: "Plan") -> "Plan":
-        return Plan(*self, *other, tasks=self.tasks | other.tasks)
+    def offering(self, protocol: type[Offer] | Callable[..., Offer]) -> list[Offer]:
+        """Return the statistics that offer a protocol."""
+        return [each for each in self.statistics if isinstance(each, protocol)]  # type: ignore
 
-    def check(self, layout: Layout, options: Options) -> None:
-        for name, tasks in self.tasks.items():
-            if layout.task not in tasks:
-                raise ValueError(
-                    f"{name} is for the {' or '.join(tasks)} task, but this task is {layout.task}."
-                )
-        for name in WEIGHT_OPTIONS:
-            weights, labels = getattr(options, name), layout.labels or 1
-            if isinstance(weights, np.ndarray) and len(weights) != labels:
-                raise InputError(option(name), f" has {len(weights)} values for {labels} labels.")
+    @cached_property
+    def facts(self) -> Facts:
+        """What holds of the statistics, for the table of conflicts."""
+        facts: dict[str, str] = {}
         for statistic in self:
-            statistic.check(layout, options)
+            facts.update(statistic.traits.facts)
+            if not statistic.traits.reads_only_choices:
+                facts[Fact.READS_EVERY_LABEL] = ""
+        if self.reads_cells:
+            facts[Fact.READS_SCORES] = ""
+        return facts
+
+    def options_read(self, batch: Batch) -> set[str]:
+        """Return the options that its statistics read on this batch."""
+        return {name for statistic in self for name in statistic.options_read(batch)}
+
+    def warn_of_unread(self, batch: Batch, also_read: Iterable[str] = ()) -> None:
+        """Warn of each option that was given, and that neither the plan nor its caller reads."""
+        if batch.options.given_for_metrics():
+            batch.options.warn_of_unread(self.options_read(batch).union(also_read))
+
+    def least_size(self, space: LabelSpace, options: Options) -> int:
+        """Return how many numbers its large totals hold at least, and refuse too many."""
+        return sum([each.least_size(space, options) for each in self.offering(HasLargeTotals)])
+
+    def check_options(self, options: Options) -> None:
+        """Refuse options that the statistics cannot go with, before there is any data."""
+        given = dict.fromkeys(options.given_for_metrics(), "")
+        refuse_conflicts({**self.facts, **given})
+
+    def check_task(self, target: Target) -> None:
+        """Refuse a task that one of the metrics does not suit."""
+        for name, tasks in self.tasks.items():
+            if target.task not in tasks:
+                raise ValueError(
+                    f"{name} is for the {' or '.join(tasks)} task, but this task is {target.task}."
+                )
+
+    def accept(self, batch: Batch) -> Batch:
+        """Refuse a batch that cannot be measured, and return it with any check it needs."""
+        self.check_task(batch.target)
+        refuse_conflicts({**batch.facts(), **self.facts})
+        self.least_size(batch.space, batch.options)
+        needs_probabilities = any(each.traits.needs_probabilities for each in self.statistics)
+        if needs_probabilities and not batch.options.from_logits:
+            return replace(batch, needs_probabilities=True)
+        return batch
+
+    def compacted(self, options: Options, state: State) -> State:
+        """Return a running sum in which each statistic has made its totals as small as it can."""
+        for statistic in self.offering(Compacts):
+            state = state.with_totals(statistic.compacted(state, options))
+        return state
+
+    def restore(self, stored: Stored) -> State:
+        """Return a state of a checkpoint, and refuse one that this plan could not have made."""
+        expect_sound(stored.space.width or not self.reads_cells, "number of labels")
+        self.check_task(stored.target)
+        self.least_size(stored.space, stored.options)
+        totals: Totals = {}
+        for statistic in self:
+            totals |= statistic.restore(stored)
+        expect_sound(totals.keys() == stored.kinds.keys(), "list of statistics")
+        return State(stored.target, stored.space, totals, stored.findings)
+
+
+def _join_into(statistics: list[Statistic], new: Statistic) -> None:
+    """Add a statistic to a list, by joining it to an earlier one if it can be."""
+    for position, earlier in enumerate(statistics):
+        both = earlier.joined(new)
+        if both is not None:
+            statistics[position] = both
+            return
+    statistics.append(new)

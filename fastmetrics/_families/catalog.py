@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import operator
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -121,9 +120,6 @@ def with_values(metrics: Metrics | None, task: Task) -> Metrics:
 
 
 def plan_for(metrics: Metrics | None, options: Options) -> Plan:
-    plan = (
-        functools.reduce(operator.or_, (m.plan for m in metrics.values())) if metrics else COUNTING
-    )
-    for statistic in plan:
-        statistic.check_options(options)
+    plan = Plan.of_all([metric.plan for metric in metrics.values()]) if metrics else COUNTING
+    plan.check_options(options)
     return plan

@@ -156,7 +156,7 @@ def _cells_are_rows(y_true: Data, y_score: Data, options: Options) -> bool:
     if options.num_classes not in (None, truth.shape[1]):
         return True
 
-    is_counted = ~np.isin(truth, [id_ for id_ in options.ignored if id_ not in (0, 1)])
+    is_counted = ~np.isin(truth, [id_ for id_ in options.ignore_index if id_ not in (0, 1)])
     if (truth[is_counted] > 1).any():
         return True
     has_one_class = (truth == 1).sum(axis=1) == 1

@@ -8,7 +8,7 @@ mean different columns by one name or id.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import Array
 
 NO_COLUMN = -1
+
+Value = TypeVar("Value")
 
 
 class Choice(tuple[int | str, ...]):
@@ -86,7 +88,11 @@ class LabelSpace:
 
     @cached_property
     def _known_names(self) -> Names:
-        return Names.of(self.names or ())
+        return Names.of(self.names or self.headings or ())
+
+    @cached_property
+    def _known_headings(self) -> Names:
+        return Names.of(self.headings or ())
 
     def column_of_id(self, id_: int) -> int | None:
         """Return the column of a label's id, or None if no label has it."""
@@ -101,10 +107,14 @@ class LabelSpace:
         return self._known_names.find(name)
 
     def columns_of_names(self, names: Sequence[str]) -> Array:
-        """Return the column of each name as it is spelt, or NO_COLUMN."""
-        self._known_names.check_distinct()
-        positions = self._known_names.positions
-        return np.array([positions.get(name, NO_COLUMN) for name in names], np.int32)
+        """Return the column of each name as it is spelt, or NO_COLUMN.
+
+        Data may go by the labels' names, or else wholly by the columns' own headings.
+        """
+        columns = _positions_in(self._known_names, names)
+        if NO_COLUMN in columns and set(names) <= self._known_headings.positions.keys():
+            return _positions_in(self._known_headings, names)
+        return columns
 
     def columns_of(self, keys: Sequence[int | str], argument: str) -> list[int]:
         """Return the column of each id or name of an argument, and refuse one that has none."""
@@ -122,9 +132,8 @@ class LabelSpace:
                 f"{argument} has {key!r:.60}, but the labels have no names. Pass ids, or "
                 "label_names."
             )
-        self._known_names.check_distinct()
-        column = self._known_names.positions.get(key)
-        if column is None:
+        column = int(self.columns_of_names([key])[0])
+        if column == NO_COLUMN:
             raise ValueError(f"{argument} has {key!r:.60}, {unknown_label(key, self.names)}")
         return column
 
@@ -133,9 +142,9 @@ class LabelSpace:
     ) -> list[int] | None:
         """Return where each label's value is in a list of values that has these keys.
 
-        A key is a column's heading or a label's name, or its id if it has neither. With `as_typed`,
-        keys are matched as `Names.find` does. If no key is any label's, the result is None. If only
-        some labels have a value, that is an error. Spare columns need no value, and get none.
+        A key is a label's name or its column's heading, or its id if it has neither. With
+        `as_typed`, keys are matched as `Names.find` does. If no key is any label's, the result is
+        None. If only some labels have a value, that is an error. Spare columns need no value.
         """
         known = Names.of(keys)
         look_up = known.find if as_typed else known.positions.get
@@ -151,11 +160,22 @@ class LabelSpace:
             raise ValueError(f"{argument} has no value for the label {first_missing!r:.60}.")
         return None
 
+    def in_column_order(self, by_name: Mapping[str, Value], argument: str) -> list[Value]:
+        """Return the value of each label. Position is used only if no key is any label's."""
+        values = list(by_name.values())
+        order = self.order_of_values(list(by_name), argument)
+        if order is not None:
+            return [values[position] for position in order]
+        spellings = self._spellings()[0]
+        if len(values) != len(spellings):
+            raise ValueError(f"{argument} has no value for the label {spellings[0]!r:.60}.")
+        return values
+
     def _spellings(self) -> list[Sequence[str]]:
         """Return each list of texts by which the labels go."""
         count = (self.width or 1) - self.spare
         lists: list[Sequence[str]] = [
-            names[:count] for names in (real_names(self.headings), self.names) if names
+            names[:count] for names in (self.names, real_names(self.headings)) if names
         ]
         return lists or [[str(id_) for id_ in range(count)]]
 
@@ -167,10 +187,19 @@ class LabelSpace:
         if self.chosen is None:
             return None
         ids = self.chosen.ids
-        if self.chosen.names or self.id_columns is not None:
+        if self.id_columns is not None:
             return np.unique(np.array(self.columns_of(self.chosen, "labels"), np.int64))
         self.columns_of(ids[-1:].tolist(), "labels")  # If the highest id has a column, all do.
-        return ids
+        if not self.chosen.names:
+            return ids
+        named = self.columns_of_names(self.chosen.names)
+        if not self.names or NO_COLUMN in named:
+            named = np.array(self.columns_of(self.chosen.names, "labels"))
+        return np.union1d(ids, named)
+
+    def check_choice(self) -> None:
+        """Refuse `labels=` if it has an id or a name that no label has."""
+        _ = self.chosen_columns
 
     @property
     def covers_all(self) -> bool:
@@ -182,7 +211,7 @@ class LabelSpace:
         if self.chosen_columns is None:
             is_covered = np.ones(len(columns), bool)
         else:
-            is_covered = _is_among(columns, self.chosen_columns)
+            is_covered = is_among(columns, self.chosen_columns)
         for column in self.ignored:
             is_covered &= columns != column
         return is_covered
@@ -221,7 +250,7 @@ class LabelSpace:
         """Return the space that has just these columns, which are in ascending order."""
         chosen = None
         if self.chosen_columns is not None:
-            is_chosen = _is_among(columns, self.chosen_columns)
+            is_chosen = is_among(columns, self.chosen_columns)
             chosen = Choice(np.flatnonzero(is_chosen).tolist())
         is_ignored = np.isin(columns, self.ignored)
         return LabelSpace(
@@ -231,6 +260,32 @@ class LabelSpace:
             chosen=chosen,
             ignored=tuple(np.flatnonzero(is_ignored).tolist()),
         )
+
+    def for_small_batch(self, used: Array, width: int) -> "LabelSpace":
+        """Return the space of the `used` columns, and of one more that stands for all the others.
+
+        `width` is the number of labels. The time taken does not depend on it.
+        """
+        others = width - len(used)
+        covered_others = others
+        chosen = None
+        if not self.covers_all:
+            covered = np.flatnonzero(self.covers(used)).tolist()
+            covered_others = self.covered_count - len(covered)
+            if covered_others > 0:
+                covered.append(len(used))
+            chosen = Choice(covered)
+        return LabelSpace(
+            width=len(used) + 1,
+            chosen=chosen,
+            is_open=self.is_open,
+            unlisted=others - 1,
+            unlisted_covered=max(0, covered_others - 1),
+        )
+
+    def closed(self) -> "LabelSpace":
+        """Return a space of the same labels that neither slices nor later batches change."""
+        return replace(self, follows_rows=False, is_open=False)
 
     def without_spare(self) -> "LabelSpace":
         """Return the space of its labels alone. If it has none, one column without a name stays."""
@@ -252,6 +307,8 @@ class LabelSpace:
             raise ValueError(
                 f"The number of labels (num_classes) differs: {ours} so far, and now {theirs}."
             )
+        if other.ignored and not self.ignored:
+            return replace(self, ignored=other.ignored).joined(other)
         if self.headings is other.headings or not real_names(other.headings):
             return self
         if not real_names(self.headings):
@@ -325,7 +382,13 @@ def _columns_in(whole: LabelSpace, part: LabelSpace) -> Array:
     return np.full(part.width or 0, NO_COLUMN)
 
 
-def _is_among(columns: Array, ascending: Array) -> Array:
+def _positions_in(known: Names, names: Sequence[str]) -> Array:
+    known.check_distinct()
+    positions = known.positions
+    return np.array([positions.get(name, NO_COLUMN) for name in names], np.int32)
+
+
+def is_among(columns: Array, ascending: Array) -> Array:
     """Return `np.isin(columns, ascending)`, in time that hardly follows the second's length."""
     if not len(ascending):
         return np.zeros(len(columns), bool)

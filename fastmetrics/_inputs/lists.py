@@ -1,4 +1,8 @@
-"""A list of labels for each row, as ids or as names."""
+"""A list of labels for each row, as ids or as names.
+
+Such lists have no columns of their own. They become a sparse matrix once a label space has said
+which column each label is.
+"""
 
 import importlib.util
 import itertools
@@ -6,7 +10,7 @@ import numbers
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,203 +24,272 @@ from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import Array, Data
 
-_PADDING = -1
-_RANK_STEP = 2.0**-23  # between the scores of one rank and the next, so that all are near 1
+PADDING = -1
+# The step between the scores of one rank and the next, so small that all are near 1.
+_RANK_STEP = 2.0**-23
+# Sorting an entry costs about what reading this many bytes does.
+_BYTES_PER_ENTRY = 32
 
+# Sets have no order. Listed labels are decisions with an order, and ranked ones are scores.
 Order: TypeAlias = Literal["none", "listed", "ranked"]
 
 
+class SortedLists(NamedTuple):
+    """Each row's distinct labels in ascending order, and the rank that each had in its list."""
+
+    indptr: Array
+    labels: Array
+    ranks: Array
+    has_repeats: bool
+
+
 class LabelLists:
-    """What `label_lists` and `ranked` give."""
+    """A list of ids or of names for each row, as `label_lists` and `ranked` give it.
+
+    It can be the truth, the predictions or `exclude` of any function, and can be sliced by rows.
+    """
+
+    # Pickles fix the names of the attributes. `_labels` has the entries of all rows, which are
+    # ids, or positions in `_words` if there are names.
+    _is_blank = False
 
     def __init__(
         self,
         indptr: Array,
         labels: Array,
-        words: tuple[str, ...] | None,
+        vocabulary: tuple[str, ...] | None,
         order: Order,
+        *,
         index: Index | None = None,
+        is_blank: bool = False,
     ) -> None:
-        self._indptr, self._labels, self._words = indptr, labels, words
-        self._order, self._index = order, index
-        self._width = int(labels.max(initial=-1)) + 1
-        self._sorted = sorted_lists(indptr, labels) if words is None else None
+        self._indptr = indptr
+        self._labels = labels
+        self._words = vocabulary
+        self._order = order
+        self._index = index
+        self._is_blank = is_blank
+        self._width = int(labels.max(initial=PADDING)) + 1
+        self._sorted = sorted_lists(indptr, labels) if vocabulary is None else None
 
     def __len__(self) -> int:
         return len(self._indptr) - 1
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} lists of {'ids' if self._words is None else 'names'}>"
+        kind = "ids" if self._words is None else "names"
+        return f"<{len(self):,} lists of {kind}>"
 
     def __getitem__(self, rows: slice) -> "LabelLists":
-        """Some rows, such as a batch."""
+        """Return some rows, such as a batch."""
         if not isinstance(rows, slice):
             raise TypeError("Lists of labels take only a slice of rows, such as [:100].")
-        numbers = np.arange(*rows.indices(len(self)))
-        taken = Csr(self._indptr, self._labels, self._labels, 0, True, "").take(numbers)
-        labels, words = taken.indices, self._words
-        if words is not None:
-            used = np.unique(labels[labels >= 0])
-            labels, words = (
-                np.where(labels >= 0, used.searchsorted(labels), _PADDING),
-                tuple(words[code] for code in used.tolist()),
-            )
-        return LabelLists(taken.indptr, labels, words, self._order)
+        entries = Csr(self._indptr, self._labels, self._labels, 0, is_truth=True, argument="")
+        taken = entries.take(np.arange(*rows.indices(len(self))))
+        labels = taken.indices
+        vocabulary = self._words
+        if vocabulary is not None:
+            used = np.unique(labels[labels != PADDING])
+            labels = np.where(labels != PADDING, used.searchsorted(labels), PADDING)
+            vocabulary = tuple(vocabulary[code] for code in used.tolist())
+        return LabelLists(taken.indptr, labels, vocabulary, self._order, is_blank=self._is_blank)
 
     def _as_matrix(self, argument: str) -> Matrix:
+        """Return a matrix that cannot be read yet, whose columns reach the highest id or name."""
+
         def read(start: int, stop: int) -> Rows:
             raise ValueError(f"{argument} must hold numbers, not lists of labels.")
 
         return Matrix(
-            argument,
-            len(self),
-            self._width,
-            read,
-            1,
-            0,
+            argument=argument,
+            rows=len(self),
+            columns=self._width,
+            read=read,
+            block_rows=1,
+            nbytes=0,
             index=self._index,
             vocabulary=self._words,
             lists=self,
         )
 
-    def _matrix(self, side: Matrix, columns: Array | None, width: int, *, is_truth: bool) -> Matrix:
-        """`columns` has that of each word or id, unless the ids are the columns."""
-        if columns is None and self._sorted:
-            indptr, labels, ranks, repeats = self._sorted
-        else:
-            codes = (
-                self._labels
-                if columns is None
-                else np.append(columns, _PADDING).astype(np.int32)[self._labels]
-            )
-            indptr, labels, ranks, repeats = sorted_lists(self._indptr, codes)
-        order = "none" if is_truth else self._order
-        rows = Csr(
-            indptr,
-            labels,
-            np.ones(len(labels), np.uint8),
-            width,
-            is_truth,
-            side.argument,
-            is_lists=True,
-            is_canonical=True,
-        )
-        if order == "ranked":
-            rows.data = ranks.astype(np.float32) * np.float32(-_RANK_STEP) + 1
-        if order == "listed" or (order == "ranked" and repeats):
-            rows.ranks = ranks
-        return replace(from_csr(rows), index=side.index)
 
-    def _row_of(self, label: int) -> int:
-        return int(self._indptr.searchsorted(np.argmax(self._labels == label), "right")) - 1
+def is_blank(side: Matrix) -> bool:
+    """Return whether a side is lists that do not even show if labels are ids or names."""
+    return side.lists is not None and side.lists._is_blank
 
 
-def sorted_lists(indptr: Array, labels: Array) -> tuple[Array, Array, Array, bool]:
-    """`indptr`, each row's distinct labels in order, their ranks, and whether any was repeated."""
+def codes_of(side: Matrix) -> Array:
+    """Return the entries of a side of lists: ids, positions in its vocabulary, and padding."""
+    return side.lists._labels
+
+
+def first_row_with(side: Matrix, code: int) -> int:
+    """Return the first row of a side of lists that has this id, or this name of its vocabulary."""
+    entry = np.argmax(codes_of(side) == code)
+    return int(side.lists._indptr.searchsorted(entry, "right")) - 1
+
+
+def as_sparse(side: Matrix, columns: Array | None, width: int, *, is_truth: bool) -> Matrix:
+    """Return a side of lists as a sparse matrix of so many columns.
+
+    `columns` has the column of each entry, or PADDING to drop it. If it is None, the entries are
+    ids, and those are the columns.
+    """
+    lists: LabelLists = side.lists
+    if columns is None and lists._sorted is not None:
+        indptr, labels, ranks, has_repeats = lists._sorted
+    else:
+        entries = lists._labels if columns is None else columns
+        indptr, labels, ranks, has_repeats = sorted_lists(lists._indptr, entries)
+    rows = Csr(
+        indptr=indptr,
+        indices=labels,
+        data=np.ones(len(labels), np.uint8),
+        columns=width,
+        is_truth=is_truth,
+        argument=side.argument,
+        is_lists=True,
+        is_canonical=True,
+    )
+    order = "none" if is_truth else lists._order
+    if order == "ranked":
+        rows.data = ranks.astype(np.float32) * np.float32(-_RANK_STEP) + 1
+    # Scores cannot show the rank that a repeat takes up.
+    if order == "listed" or (order == "ranked" and has_repeats):
+        rows.ranks = ranks
+    return replace(from_csr(rows), index=side.index)
+
+
+def sorted_lists(indptr: Array, labels: Array) -> SortedLists:
+    """Sort each row's labels, and drop its padding and repeats."""
+    # Each entry is packed into 64 bits, with its label above its rank.
     packed = np.empty(len(labels), np.int64)
-    repeats = sort_lists(threads_for(None, 32 * len(labels)), indptr, labels, packed)
+    threads = threads_for(None, _BYTES_PER_ENTRY * len(labels))
+    has_repeats = bool(sort_lists(threads, indptr, labels, packed))
     if packed.min(initial=0) < 0:
-        indptr, packed = offsets(packed >= 0)[indptr], packed[packed >= 0]
+        is_kept = packed >= 0
+        indptr = offsets(is_kept)[indptr]
+        packed = packed[is_kept]
     indptr = indptr.astype(np.int32 if len(packed) < 2**31 else np.int64)
-    low, high = packed.view(np.int32).reshape(-1, 2).T[:: 1 if sys.byteorder == "little" else -1]
-    return indptr, high.copy(), low.copy(), bool(repeats)
+    halves = packed.view(np.int32).reshape(-1, 2).T
+    if sys.byteorder == "big":
+        halves = halves[::-1]
+    ranks, sorted_labels = halves
+    return SortedLists(indptr, sorted_labels.copy(), ranks.copy(), has_repeats)
 
 
 def read_lists(rows: Data, order: Order, argument: str) -> LabelLists:
+    """Return the lists in any container as `LabelLists`. Sets lose the `order` asked for."""
     if isinstance(rows, LabelLists):
         return LabelLists(
             rows._indptr,
             rows._labels,
             rows._words,
             "none" if rows._order == "none" else order,
-            rows._index,
+            index=rows._index,
+            is_blank=rows._is_blank,
         )
-    index = of_pandas(rows.index) if is_instance(rows, "pandas", "Series", "DataFrame") else None
+    index = None
+    if is_instance(rows, "pandas", "Series", "DataFrame"):
+        index = of_pandas(rows.index)
+    lengths, entries, has_sets = _flatten(rows, argument)
+    if has_sets and order == "ranked":
+        raise ValueError(f"{argument} has a set, which has no order. Give lists, best first.")
+    if has_sets:
+        order = "none"
+
+    if holds_text(entries):
+        codes, vocabulary = factorize(entries, argument)
+        return LabelLists(offsets(lengths), codes, vocabulary, order, index=index)
+    values = np.asarray(entries)
+    ids = _as_ids(entries, values, lengths, argument)
+    shows_ids = values.dtype.kind in "iu" or bool((ids != PADDING).any())
+    return LabelLists(offsets(lengths), ids, None, order, index=index, is_blank=not shows_ids)
+
+
+def _flatten(rows: Data, argument: str) -> tuple[Array, Any, bool]:
+    """Return the length of each list, all their entries, and whether any list is a set."""
     if is_instance(rows, "polars", "Series") and importlib.util.find_spec("pyarrow"):
         rows = rows.to_arrow()
     elif is_instance(rows, "pandas", "Series") and hasattr(rows.dtype, "pyarrow_dtype"):
         rows = sys.modules["pyarrow"].array(rows)
     elif is_instance(rows, "torch", "Tensor"):
         rows = tensor_to_array(rows)
-    if hasattr(rows, "drop_null") and hasattr(getattr(rows, "type", None), "value_field"):
+
+    is_arrow = hasattr(rows, "drop_null")
+    if is_arrow and hasattr(getattr(rows, "type", None), "value_field"):
         compute = importlib.import_module("pyarrow.compute")
-        lengths, flat = (
-            np.asarray(compute.list_value_length(rows).fill_null(0)),
-            compute.list_flatten(rows),
-        )
-    elif len(getattr(rows, "shape", ())) == 2 and not hasattr(rows, "tocsr"):
-        table = (
-            np.ma.filled(rows.astype(object), None) if np.ma.is_masked(rows) else np.asarray(rows)
-        )
-        lengths, flat = np.full(len(table), table.shape[1]), table.ravel()
-    else:
-        lists = _python_lists(rows, argument)
-        if any(isinstance(row, set | frozenset) for row in lists):
-            if order == "ranked":
-                raise ValueError(
-                    f"{argument} has a set, which has no order. Give lists, best first."
-                )
-            order = "none"
-        lengths, flat = (
-            np.fromiter(map(len, lists), np.int64),
-            list(itertools.chain.from_iterable(lists)),
-        )
-    if holds_text(flat):
-        return LabelLists(offsets(lengths), *factorize(flat, argument), order, index)
-    return LabelLists(offsets(lengths), _as_ids(flat, lengths, argument), None, order, index)
+        lengths = np.asarray(compute.list_value_length(rows).fill_null(0))
+        return lengths, compute.list_flatten(rows), False
+
+    if len(getattr(rows, "shape", ())) == 2 and not hasattr(rows, "tocsr"):
+        if np.ma.is_masked(rows):
+            rows = np.ma.filled(rows.astype(object), None)
+        table = np.asarray(rows)
+        return np.full(len(table), table.shape[1]), table.ravel(), False
+
+    lists = _python_lists(rows, argument)
+    has_sets = any(isinstance(row, set | frozenset) for row in lists)
+    lengths = np.fromiter(map(len, lists), np.int64)
+    return lengths, list(itertools.chain.from_iterable(lists)), has_sets
 
 
 def _python_lists(rows: Data, argument: str) -> list[Any]:
+    """Return each row as a list, a tuple or a set. A null is an empty one."""
     if isinstance(rows, str | Mapping) or not isinstance(rows, Iterable) or hasattr(rows, "tocsr"):
         raise ValueError(
             f"{argument} takes a list of labels for each row; got a {type(rows).__name__}."
         )
-    lists = [() if is_null(row) else row for row in getattr(rows, "to_pylist", lambda: rows)()]
+    if hasattr(rows, "to_pylist"):
+        rows = rows.to_pylist()
+    lists: list[Any] = [() if is_null(row) else row for row in rows]
     for number, row in enumerate(lists):
-        if type(row) not in (list, tuple, set, frozenset):
-            if isinstance(row, str | bytes | Mapping) or not (
-                isinstance(row, Iterable) and getattr(row, "ndim", 1) > 0
-            ):
-                raise ValueError(
-                    f"{argument} has {row!r:.60} at row {number}, which is not a list. Split text "
-                    "into labels first, and put a single one in a list."
-                )
-            lists[number] = row.tolist() if hasattr(row, "tolist") else list(row)
+        if type(row) in (list, tuple, set, frozenset):
+            continue
+        is_sequence = isinstance(row, Iterable) and getattr(row, "ndim", 1) > 0
+        if isinstance(row, str | bytes | Mapping) or not is_sequence:
+            raise ValueError(
+                f"{argument} has {row!r:.60} at row {number}, which is not a list. Split text "
+                "into labels first, and put a single one in a list."
+            )
+        lists[number] = row.tolist() if hasattr(row, "tolist") else list(row)
     return lists
 
 
-def _as_ids(flat: Any, lengths: Array, argument: str) -> Array:
-    ids = np.asarray(flat)
-    if ids.dtype.kind == "b" and len(ids):
+def _as_ids(entries: Any, values: Array, lengths: Array, argument: str) -> Array:
+    """Return entries as int32 ids, with PADDING for nulls. `values` is NumPy's reading of them."""
+    kind = values.dtype.kind
+    if kind == "b" and len(values):
         raise ValueError(
             f"{argument} takes ids or names, not booleans. Pass such a matrix as it is."
         )
-    if ids.dtype.kind not in "iu":
-        given = (
-            np.fromiter(flat, object) if isinstance(flat, list) and ids.dtype.kind != "f" else ids
-        )
-        odd = (
-            at
-            for at, item in enumerate(given)
-            if not (is_null(item) or isinstance(item, numbers.Real))
-        )
-        if ids.dtype.kind != "f" and (at := next(odd, None)) is not None:
-            raise ValueError(
-                f"{argument} has both ids and {given[at]!r:.60}, at row "
-                f"{lengths.cumsum().searchsorted(at, 'right')}. Give names throughout, or ids "
-                "throughout."
-            )
-        ids = as_numbers(given[:, np.newaxis], argument)[:, 0]
-        ids = np.where(np.isnan(ids), _PADDING, ids)
-    if len(ids) and not (
-        ids.min() >= _PADDING
-        and ids.max() < MAX_LABELS
-        and (ids.dtype.kind != "f" or (ids % 1 == 0).all())
-    ):
-        at = int(np.argmax((ids < _PADDING) | (ids >= MAX_LABELS) | (np.floor(ids) != ids)))
+    if kind not in "iuf":
+        if isinstance(entries, list):
+            values = np.fromiter(entries, object)  # NumPy has turned any numbers into text.
+        _check_no_names(values, lengths, argument)
+    if kind not in "iu":
+        values = as_numbers(values[:, np.newaxis], argument)[:, 0]
+        values = np.where(np.isnan(values), PADDING, values)
+
+    is_in_range = not len(values) or (values.min() >= PADDING and values.max() < MAX_LABELS)
+    if not is_in_range or (kind not in "iu" and (values % 1).any()):
+        is_bad = (values < PADDING) | (values >= MAX_LABELS) | (np.floor(values) != values)
+        entry = int(is_bad.argmax())
         raise ValueError(
-            f"{argument} has {ids[at]} at row {lengths.cumsum().searchsorted(at, 'right')}. Ids "
-            "must be whole numbers from 0, "
-            f"below the limit of {MAX_LABELS:,}, or -1 for padding. Pass larger ones as strings."
+            f"{argument} has {values[entry]} at row {_row_of(entry, lengths)}. Ids must be whole "
+            f"numbers from 0, below the limit of {MAX_LABELS:,}, or -1 for padding. Pass larger "
+            "ones as strings."
         )
-    return ids.astype(np.int32)
+    return values.astype(np.int32)
+
+
+def _check_no_names(values: Array, lengths: Array, argument: str) -> None:
+    for entry, value in enumerate(values):
+        if not (is_null(value) or isinstance(value, numbers.Real)):
+            raise ValueError(
+                f"{argument} has both ids and {value!r:.60}, at row {_row_of(entry, lengths)}. "
+                "Give names throughout, or ids throughout."
+            )
+
+
+def _row_of(entry: int, lengths: Array) -> int:
+    return int(lengths.cumsum().searchsorted(entry, "right"))

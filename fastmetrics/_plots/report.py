@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.passes import measure_whole
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.statistic import COUNTING, PAIRING
@@ -17,9 +17,9 @@ from fastmetrics._families.counts.views import COUNTS, all_counts, support_of
 from fastmetrics._families.probability.sums import CALIBRATION
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.options import Options, check_choice
-from fastmetrics._inputs.settling import read_batch
 from fastmetrics._plots import panels
 from fastmetrics._support.errors import NotProbabilityError
 from fastmetrics._support.types import MULTICLASS, Array, Data
@@ -37,7 +37,7 @@ _INCHES = 5.6, 4.6
 
 def plot_report(
     new_figure: Callable[..., Any],
-    state: State,
+    state: FinishedState,
     options: Options,
     per_label: Mapping[str, Array],
     data: tuple[Data, Data, Data, Data] | None,
@@ -57,7 +57,7 @@ def plot_report(
 
 
 def panels_of(
-    state: State,
+    state: FinishedState,
     options: Options,
     per_label: Mapping[str, Array],
     data: tuple[Data, Data, Data, Data] | None,
@@ -69,7 +69,9 @@ def panels_of(
         check_choice("A panel", name, tuple(_NEEDS))
     if data is not None:
         batch = read_batch(*data[:3], options, exclude=data[3])
-        state.layout.joined(state.layout._replace(task=batch.task, labels=batch.labels))
+        state.target.joined(batch.target)
+        if not state.space.is_open:
+            state.space.joined(replace(state.space, width=batch.space.width))
         is_ranked = batch.exclude is None or batch.task != MULTICLASS
         state = _measure_missing(
             state, batch, (wanted or list(_NEEDS)) if is_ranked else ["confusion"]
@@ -81,44 +83,44 @@ def panels_of(
     return {name: drawable[name] for name in wanted or drawable}
 
 
-def _measure_missing(state: State, batch: Batch, wanted: Sequence[str]) -> State:
-    totals = dict(state.totals)
+def _measure_missing(state: FinishedState, batch: Batch, wanted: Sequence[str]) -> FinishedState:
+    totals = dict(state.results)
     has_scores = batch.task != MULTICLASS or batch.scores.columns > 1
     if batch.task == MULTICLASS and PAIRS not in totals and "confusion" in wanted:
-        by_best = replace(batch, options=replace(batch.options, top_k=None))
-        totals = measure_whole(by_best, PAIRING).totals | totals
+        by_best = batch.with_options(top_k=None)
+        totals = measure(by_best, PAIRING).results | totals
     if COUNTS not in totals:
-        totals |= measure_whole(batch, COUNTING).totals
+        totals |= measure(batch, COUNTING).results
     if has_scores and BY_LABEL not in totals and {"roc", "pr"} & {*wanted}:
-        totals |= measure_whole(batch, ranking_plan(BY_LABEL)).totals
+        totals |= measure(batch, ranking_plan(BY_LABEL)).results
     if has_scores and CALIBRATION not in totals and "calibration" in wanted:
         with suppress(NotProbabilityError):  # such scores just have no such panel
-            totals |= measure_whole(batch, lookup("ece").plan).totals
-    return state.updated(totals)
+            totals |= measure(batch, lookup("ece").plan).results
+    return state.with_results(totals)
 
 
-def _drawable(state: State, per_label: Mapping[str, Array]) -> dict[str, Callable[[Any], None]]:
+def _drawable(
+    state: FinishedState, per_label: Mapping[str, Array]
+) -> dict[str, Callable[[Any], None]]:
     drawable: dict[str, Callable[[Any], None]] = {}
-    name_of = partial(_name, state.layout.label_names)
-    if not per_label and COUNTS in state.totals:
+    name_of = partial(_name, state.space.names)
+    if not per_label and COUNTS in state:
         per_label = {"f1": all_counts(state).f1(None), "support": support_of(state)}
     if len(support := per_label.get("support", np.empty(0))) > 1:
         column = leading_column(per_label)
         drawable["support"] = partial(panels.support, column, per_label[column], support, name_of)
-    ranking = state.totals.get(BY_LABEL) or state.totals.get(POOLED)
+    ranking = state.get(BY_LABEL) or state.get(POOLED)
     if ranking is not None and (outlines := ranking.outlines()):
-        names = name_of if BY_LABEL in state.totals else lambda series: "all labels"
+        names = name_of if BY_LABEL in state else lambda series: "all labels"
         for panel, column in ("roc", "roc_auc"), ("pr", "average_precision"):
             drawable[panel] = partial(
                 panels.curves, panel, outlines, ranking.metrics[column][0], names
             )
-    if CALIBRATION in state.totals and state.totals[CALIBRATION].values[3].any():
-        of_top = state.layout.task == MULTICLASS
-        drawable["calibration"] = partial(
-            panels.calibration, state.totals[CALIBRATION].values, of_top
-        )
-    if PAIRS in state.totals and state.totals[PAIRS].size:
-        drawable["confusion"] = partial(_confusion, state.totals[PAIRS], name_of)
+    if CALIBRATION in state and state[CALIBRATION].values[3].any():
+        of_top = state.target.task == MULTICLASS
+        drawable["calibration"] = partial(panels.calibration, state[CALIBRATION].values, of_top)
+    if PAIRS in state and state[PAIRS].size:
+        drawable["confusion"] = partial(_confusion, state[PAIRS], name_of)
     return drawable
 
 

@@ -1,17 +1,28 @@
-"""Where the names in pickles from the first release are now."""
+"""Where the names in the pickles of earlier releases are now.
+
+A pickle names each class and function by its module. For a module that is gone, a stand-in forwards
+each such name to its present home. A module that is still there must keep the names that were
+pickled from it. `tests/test_released.py` opens pickles of every release.
+"""
 
 import importlib
 import sys
 from types import ModuleType
 from typing import Any
 
-_COUNTS, _RANKING = "_families.counts", "_families.ranking"
+_COUNTS = "_families.counts"
+_RANKING = "_families.ranking"
+
+# By a module that is gone: the module that has its names, unless `_RENAMED` says otherwise.
 _MOVED = {
-    **{
-        f"_{name}": f"_api.{name}"
-        for name in ("curves", "evaluator", "intervals", "report", "scorer")
-    },
-    "_catalog": f"{_COUNTS}.metrics",
+    "_catalog": "_api.released",
+    "_curves": "_api.curves",
+    "_engine.state": "_api.released",
+    "_evaluator": "_api.evaluator",
+    "_inputs.csr": "_inputs.rows",
+    "_intervals": "_api.intervals",
+    "_report": "_api.report",
+    "_scorer": "_api.scorer",
     "_statistics": "_engine",
     "_statistics.confusion": f"{_COUNTS}.confusion",
     "_statistics.counts": f"{_COUNTS}.formulas",
@@ -19,26 +30,33 @@ _MOVED = {
     "_statistics.parts": "_engine.totals",
     "_statistics.ranks": f"{_RANKING}.formulas",
     "_statistics.scores": f"{_RANKING}.metrics",
-    "_statistics.state": "_engine.state",
+    "_statistics.state": "_api.released",
 }
-_RENAMED = {"Cells": "Counts", "Statistics": "State"}
-
-
-def _apply_to_counts(formula: Any, settings: Any, state: Any, zero_division: float) -> Any:
-    """Gave a report's column."""
-    counts = importlib.import_module(f"fastmetrics.{_COUNTS}.views").all_counts(state)
-    return formula(counts, *settings, zero_division)
+# By an old module and name: the present module and name.
+_RENAMED = {
+    "_catalog._apply_to_counts": "_api.released.apply_to_counts",
+    "_engine.state.Layout": "_api.released.PickledLayout",
+    "_engine.state.State": "_api.released.PickledState",
+    "_statistics.counts.Cells": f"{_COUNTS}.formulas.Counts",
+    "_statistics.state.Layout": "_api.released.PickledLayout",
+    "_statistics.state.Statistics": "_api.released.PickledState",
+}
 
 
 class _OldModule(ModuleType):
-    _apply_to_counts = staticmethod(_apply_to_counts)
+    """A module that is gone. It imports nothing until one of its names is asked for."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        new = _MOVED[self.__name__.removeprefix("fastmetrics.")]
-        return getattr(importlib.import_module(f"fastmetrics.{new}"), _RENAMED.get(name, name))
+        old_module = self.__name__.removeprefix("fastmetrics.")
+        path = _RENAMED.get(f"{old_module}.{name}", f"{_MOVED[old_module]}.{name}")
+        module, _, new_name = path.rpartition(".")
+        return getattr(importlib.import_module(f"fastmetrics.{module}"), new_name)
 
 
 def keep_old_modules() -> None:
-    sys.modules.update({f"fastmetrics.{old}": _OldModule(f"fastmetrics.{old}") for old in _MOVED})
+    """Put a stand-in for each module that is gone where `pickle` will find it."""
+    for old_module in _MOVED:
+        name = f"fastmetrics.{old_module}"
+        sys.modules[name] = _OldModule(name)

@@ -13,9 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._api.sweep import sweep
-from fastmetrics._engine.conversion import as_floats
-from fastmetrics._engine.measure import measure
-from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import each_row
 from fastmetrics._families.catalog import lookup
@@ -32,10 +30,11 @@ from fastmetrics._families.ranking.points import Point, parse_point
 from fastmetrics._families.ranking.short import points_of_each_series, rank_each_series
 from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._families.top_k.kernels import rank_true_class
+from fastmetrics._inputs.arguments import make_batch, read_sides
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.conversion import as_floats
 from fastmetrics._inputs.options import parse_options
-from fastmetrics._inputs.settling import make_batch, read_sides
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array, Data
 from fastmetrics.sklearn._handover import expect
@@ -62,7 +61,7 @@ def _class_batch(ids: Array, scores: Array) -> Batch:
 def count_by_label(truth: Data, predicted: Data, weights: Array | None = None) -> Array:
     """Return the counts `[outcome, label]` of two 0/1 matrices. The truth's values are checked."""
     state = measure(_indicator_batch(truth, predicted, weights), COUNTING)
-    return state.totals[COUNTS].whole()
+    return state[COUNTS].whole()
 
 
 def count_by_row(truth: Data, predicted: Data) -> Array:
@@ -148,7 +147,7 @@ def rank_columns(
     """
     scope = POOLED if pooled else BY_LABEL
     plan = ranking_plan(scope, point=parse_point(name))
-    ranking = measure_whole(_indicator_batch(truth, scores, weights), plan).totals[scope]
+    ranking = measure(_indicator_batch(truth, scores, weights), plan)[scope]
     return ranking.metrics[name][0].copy(), ranking.support
 
 
@@ -213,7 +212,7 @@ def score_row_order(name: str, truth: Data, scores: Array, weights: Array | None
     """Return the catalog's metric `name`, which is a mean of something about each row's order."""
     if weights is not None and not weights.all():
         # The engine skips rows without weight, but scikit-learn refuses a bad value in them too.
-        measure_whole(_indicator_batch(truth, scores), COUNTING)
+        measure(_indicator_batch(truth, scores), COUNTING)
     metric = lookup(name)
-    state = measure_whole(_indicator_batch(truth, scores, weights), metric.plan)
+    state = measure(_indicator_batch(truth, scores, weights), metric.plan)
     return metric.score(state, 0.0).value

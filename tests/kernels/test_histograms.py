@@ -38,6 +38,4 @@ def test_every_score_lands_in_its_bin(random, bins, labels, dtype, logits, weigh
     with small_blocks(split):
         evaluator.update(truth, scipy.sparse.csr_array(scores) if sparse else scores, weights)
         moved = into_bins(evaluator._sum(), evaluator._options)
-    np.testing.assert_allclose(
-        evaluator._sum().updated(moved).totals[BINS].table, expected, atol=1e-9
-    )
+    np.testing.assert_allclose(evaluator._sum().with_totals(moved)[BINS].table, expected, atol=1e-9)

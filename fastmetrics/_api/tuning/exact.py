@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmetrics._api.sweep import Sweep, sweep, true_scores
 from fastmetrics._api.tuning.goal import ROUNDING, Goal, best_pivots
-from fastmetrics._engine.passes import measure_whole
+from fastmetrics._engine.passes import measure
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives
@@ -57,7 +57,7 @@ class _Tuner:
         """Whether the probabilities that stand for these logits decide as they do."""
         batch = self._batch
         exact, reached = (
-            all_counts(measure_whole(replace(batch, threshold=batch.threshold.at(cuts)), COUNTING))
+            all_counts(measure(batch.with_options(threshold=batch.threshold.at(cuts)), COUNTING))
             for cuts in (pivots, self._reachable(pivots))
         )
         return exact == reached

@@ -7,12 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastmetrics._api.sweep import Sweep
-from fastmetrics._engine.state import Layout
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.metrics import find_ratio
-from fastmetrics._support.errors import InputError, Message, option
-from fastmetrics._support.types import BINARY, MULTICLASS, Array
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
+from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.target import Target
+from fastmetrics._support.errors import InputError, Message
+from fastmetrics._support.types import BINARY, Array
 
 
 def _objective(metric: str, min_precision: float | None) -> tuple[Ratio, bool]:
@@ -82,25 +84,15 @@ class Goal(NamedTuple):
             raise InputError(f"{metric} pools the labels, so it needs ", common, ".")
         return cls(objective, pooled, min_support if per_label else None)
 
-    def on(self, layout: Layout, metric: str) -> Self:
-        if layout.task == MULTICLASS:
-            raise InputError(
-                "The multiclass task decides by arg-max and has no threshold. Pass one-hot truth "
-                "as a "
-                "multilabel task",
-                *([", or ", option("task", BINARY)] if layout.labels == 2 else []),
-                ".",
-            )
-        if layout.covered is not None:
-            raise InputError(
-                "Thresholds are tuned on every label. In place of ",
-                option("labels"),
-                ", pass only those columns.",
-            )
-        if layout.task == BINARY and metric.endswith("_macro"):
-            return self._replace(
-                objective=partial(_of_both_classes, self.objective, layout.ignore_index)
-            )
+    def on(self, target: Target, space: LabelSpace, metric: str) -> Self:
+        facts = facts_of(Fact.TUNING, target.task)
+        if space.width == 2:
+            facts[Fact.TWO_CLASSES] = ""
+        if space.chosen is not None:
+            facts["labels"] = ""
+        refuse_conflicts(facts)
+        if target.task == BINARY and metric.endswith("_macro"):
+            return self._replace(objective=partial(_of_both_classes, self.objective, target.marker))
         return self
 
 

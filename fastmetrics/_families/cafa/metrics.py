@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastmetrics._engine.metric import Metric, Score
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.cafa.kernels import MISSED, PRECISION, PREDICTING, RECALL, ROWS, WRONG
 from fastmetrics._families.cafa.statistic import HUNDREDTHS, SWEEP, ThresholdSweep
 from fastmetrics._support.arrays import check_finite, divide
@@ -19,8 +19,8 @@ def _at_best(values: Array, best: float) -> Score:
     return Score(float(values[at]), threshold=float(HUNDREDTHS[at]))
 
 
-def _fmax(state: State, zero_division: float) -> Score:
-    sums = check_finite(state.totals[SWEEP].values)
+def _fmax(state: FinishedState, zero_division: float) -> Score:
+    sums = check_finite(state[SWEEP].values)
     if not sums[ROWS, 0]:
         return Score(zero_division, 1)
     precision, recall = divide(sums[PRECISION], sums[PREDICTING]), sums[RECALL] / sums[ROWS, 0]
@@ -28,8 +28,8 @@ def _fmax(state: State, zero_division: float) -> Score:
     return _at_best(values, values.max())
 
 
-def _smin(state: State, zero_division: float) -> Score:
-    sums = check_finite(state.totals[SWEEP].values)
+def _smin(state: FinishedState, zero_division: float) -> Score:
+    sums = check_finite(state[SWEEP].values)
     if not sums[ROWS, 0]:
         return Score(np.nan, 1, left_out=True)
     values = np.hypot(*(sums[[MISSED, WRONG]] / sums[ROWS, 0]))

@@ -1,16 +1,16 @@
 """The statistic of `fmax` and `smin`."""
 
 import functools
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.state import Layout
-from fastmetrics._engine.statistic import Accumulator, Statistic
-from fastmetrics._engine.stored import Stored
-from fastmetrics._engine.totals import Sums, Totals
+from fastmetrics._engine.statistic import Accumulator, Statistic, Traits
+from fastmetrics._engine.totals import Key, Sums, Totals
 from fastmetrics._families.cafa.kernels import GRID, ROWS, THRESHOLDS, Grid, sweep_rows
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.rows import Csr, is_float, is_half
@@ -18,7 +18,7 @@ from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for
 
-SWEEP = "threshold_sweep"
+SWEEP = Key[Sums]("threshold_sweep")
 HUNDREDTHS = np.arange(1, THRESHOLDS + 1) / 100
 _SHAPE = ROWS + 1, THRESHOLDS
 _ROWS_AT_ONCE = 1 << 16  # longer sums would drift
@@ -27,10 +27,15 @@ _MOST_RUNS, _WORK_OF_A_RUN = 64, 1 << 18  # of rows, summed apart so that thread
 
 @dataclass(frozen=True)
 class ThresholdSweep(Statistic):
-    checks_cells = True
-    needs_probabilities = True
-    allows_renumbering = True
-    reads_only_choices = True
+    traits = Traits(
+        checks_cells=True,
+        needs_probabilities=True,
+        allows_renumbering=True,
+        reads_only_choices=True,
+    )
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        return {"labels", "label_weight", "strict"}
 
     def most_rows(self, batch: Batch) -> int:
         return _ROWS_AT_ONCE
@@ -62,7 +67,7 @@ def _grid(given: np.dtype[Any], read: np.dtype[Any], strict: bool, from_logits: 
 class _Sweeping:
     def __init__(self, batch: Batch) -> None:
         self._sums, self._weights = np.zeros(_SHAPE), batch.options.label_weight
-        if (counted := Layout.of(batch).counted_labels()) is not None:
+        if (counted := batch.space.covered) is not None:
             self._weights = np.where(counted, 1.0 if self._weights is None else self._weights, -1)
 
     def add(self, piece: Piece) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.pieces import Piece, RowSet, pieces_of
+from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
+from fastmetrics._engine.renumbering import block_among
 from fastmetrics._engine.row_sums import RowSink, Summed
-from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.by_class import ClassCounts
 from fastmetrics._families.counts.by_label import DenseCounts, SparseCounts
@@ -19,6 +19,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.rows import Csr
+from fastmetrics._inputs.target import CellTarget
 from fastmetrics._inputs.threshold import parse_threshold
 from fastmetrics._jit.codes import FN, FP, TN
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
@@ -28,13 +29,17 @@ _ROWS_AT_ONCE = 1 << 16
 
 def _for_decisions(batch: Batch) -> Batch:
     """The batch as it is once `decide_top` has made its cells 0 or 1."""
-    ignored = 0 if batch.options.ignore_index == 0 and batch.task != MULTICLASS else None
+    ignores_false = batch.target.marker == 0 and batch.task != MULTICLASS
+    target = CellTarget(
+        MULTILABEL,
+        (0,) if ignores_false else (),
+        keeps_emptied_rows=getattr(batch.target, "keeps_emptied_rows", False),
+    )
+    threshold = parse_threshold(0.5, strict=False, from_logits=False)
     return replace(
-        batch,
+        batch.with_options(threshold=threshold, from_logits=False),
         truth=replace(batch.truth, sparse=batch.scores.sparse),
-        task=MULTILABEL,
-        options=replace(batch.options, ignore_index=ignored),
-        threshold=parse_threshold(0.5, strict=False, from_logits=False),
+        target=target,
     )
 
 
@@ -49,16 +54,19 @@ def top_pieces(batch: Batch, block: Block, k: int) -> Iterator[Piece]:
 
 def _of_some_labels(batch: Batch, block: Block, labels: Array) -> Array | None:
     """`[outcome, row]` of a valid block."""
-    truth, scores = (
-        side.select(labels.tolist()) if isinstance(side, Csr) else side[:, labels]
-        for side in (block.truth, block.scores)
-    )
-    fewer = replace(
-        batch.with_rows(truth, scores, block.weights), threshold=batch.threshold.only(labels)
-    )
-    fewer.options = replace(batch.options, omit_nan=block.omit_nan)
+    if not len(labels):
+        return np.zeros((4, len(block)), np.int32)
+    if isinstance(block.truth, Csr) and isinstance(block.scores, Csr):
+        some = block_among(block, labels, len(labels))
+    else:
+        truth, scores = (
+            side.select(labels.tolist()) if isinstance(side, Csr) else side[:, labels]
+            for side in (block.truth, block.scores)
+        )
+        some = replace(block, truth=truth, scores=scores)
+    fewer = batch.with_block(some).with_options(threshold=batch.threshold.only(labels))
     counts = label_counts(fewer)
-    return np.hstack([counts.add(run, by_row=True) for run in fewer.blocks()])  # type: ignore[misc]
+    return np.hstack([counts.add(run, by_row=True) for run in blocks_of(fewer)])  # type: ignore[misc]
 
 
 class CountAccumulator:
@@ -68,10 +76,9 @@ class CountAccumulator:
         """The means of `ratios` over rows go to `sink`."""
         self._is_multiclass = batch.task == MULTICLASS
         self._ratios, self._sink, self._k = ratios, sink, batch.options.top_k
-        self._covered, self._weight = (
-            Layout.of(batch).covered_ids() if ratios and batch.options.labels else None,
-            0.0,
-        )
+        covered = batch.space.covered if ratios else None
+        self._covered = None if covered is None else np.flatnonzero(covered)
+        self._weight = 0.0
         self._batch = batch = _for_decisions(batch) if self._k else batch
         self._counts = ClassCounts(batch) if batch.task == MULTICLASS else label_counts(batch)
         self._pairs: list[PairSums] = []
@@ -87,7 +94,7 @@ class CountAccumulator:
             self._pairs = [PairSums.merge(self._pairs)]
 
     def add(self, piece: Piece) -> None:
-        if self._batch.is_open:
+        if self._batch.space.is_open:
             weights = piece.block.weights
             self._weight += len(piece.block) if weights is None else weights.sum()
         if self._k:
@@ -107,13 +114,16 @@ class CountAccumulator:
             if self._covered is not None:
                 row_counts = _of_some_labels(batch, span, self._covered)
             assert row_counts is not None
-            if batch.unlisted_labels and batch.options.ignore_index != 0:
+            if batch.space.unlisted_covered and batch.target.marker != 0:
                 row_counts[FP if batch.threshold.predicts_absent[0] else TN] += (
-                    batch.unlisted_labels
+                    batch.space.unlisted_covered
                 )
             places = np.arange(span.first_row, span.first_row + len(span))
             rows = RowSet(places if numbers is None else numbers[places], span.weights)
-            if not (kept := np.asarray(row_counts.any(axis=0))).all():
+            kept = np.asarray(row_counts.any(axis=0))
+            if not kept.all() and not (
+                getattr(batch.target, "keeps_emptied_rows", False) and self._covered is None
+            ):
                 row_counts, rows = row_counts[:, kept], rows.only(kept)
             counts = Counts(*row_counts.astype(np.float64))
             for name, ratio in self._ratios.items():
@@ -121,16 +131,16 @@ class CountAccumulator:
 
     def totals(self) -> Totals:
         table, rest = self._counts.counts(), None
-        if self._batch.labels is None:
+        if self._batch.space.width is None:
             rest = np.zeros(4, table.dtype)
             with np.errstate(over="ignore"):
                 rest[TN] = table[FN:].sum()
-        elif self._batch.is_open:
+        elif self._batch.space.is_open:
             rest = np.zeros(4, table.dtype)
             is_predicted = not self._is_multiclass and self._batch.threshold.predicts_absent[0]
             rest[FP if is_predicted else TN] = (
                 table[FN:].sum() if self._is_multiclass else self._weight
             )
         assert isinstance(self._sink, Summed)
-        pairs = {PAIRS: PairSums.merge(self._pairs)} if self._pairs else {}
+        pairs: Totals = {PAIRS: PairSums.merge(self._pairs)} if self._pairs else {}
         return {**self._sink.totals(), **pairs, COUNTS: LabelSums(table, rest)}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastmetrics._engine.marks import sparse_one_hot
 from fastmetrics._families.counts.kernels.multiclass import (
     arg_max,
     arg_max_by_columns,
@@ -17,8 +16,10 @@ from fastmetrics._families.counts.operands import check_faults, score_values, tr
 from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
+from fastmetrics._inputs.conversion import sparse_one_hot
 from fastmetrics._inputs.rows import Csr, is_half, widen
-from fastmetrics._jit.codes import BAD_INDEX, NO_CLASS, TN
+from fastmetrics._inputs.target import ClassTarget
+from fastmetrics._jit.codes import BAD_INDEX, NO_CLASS, NO_PREDICTION, TN
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.limits import MAX_LABELS, PIECE_CELLS
 from fastmetrics._support.types import Array
@@ -33,13 +34,14 @@ class PairCounts:
         threads = threads_for(most_threads, 16 * rows, Tables.size(classes, weighted=weighted))
         self._tables = Tables(threads, classes, rows, weighted=weighted)
         self._highest = np.zeros(threads, np.int64) - 1
+        self._abstention: int | None = None
         # The ids that stand for NaN on each side, and the true id that is ignored.
         self._special: tuple[float, float, int | None] = np.nan, np.nan, None
 
     def count(self, truth: Array, predicted: Array, weights: Array | None) -> int:
         tables = self._tables.labels, self._tables.tallies, self._highest
         return count_pairs(
-            len(self._highest), truth, predicted, *self._special, weights, *tables, None
+            len(self._highest), truth, predicted, *self._special, weights, *tables, self._abstention
         )
 
     def table(self, classes: int | None) -> Array:
@@ -52,10 +54,12 @@ class ClassCounts(PairCounts):
     """Each side of a block becomes a class id a row."""
 
     def __init__(self, batch: Batch) -> None:
-        classes, weighted = batch.labels or _guess_classes(batch), batch.weights is not None
-        super().__init__(classes, batch.truth.rows, weighted, batch.options.threads)
-        no_truth, no_guess = (float(NO_CLASS) if width > 1 else np.nan for width in batch.widths)
-        self._batch, self._special = batch, (no_truth, no_guess, batch.ignored_id)
+        classes, weighted = batch.space.width or _guess_classes(batch), batch.weights is not None
+        super().__init__(classes, batch.rows, weighted, batch.options.threads)
+        assert isinstance(batch.target, ClassTarget)
+        no_truth = np.nan if batch.truth.is_vector else float(NO_CLASS)
+        no_guess = np.nan if batch.scores.is_vector else float(NO_CLASS)
+        self._batch, self._special = batch, (no_truth, no_guess, batch.target.ignored_id)
         self.on_pairs: Callable[[Array, Array, Array | None], None] | None = None
 
     def add(self, block: Block) -> None:
@@ -64,23 +68,24 @@ class ClassCounts(PairCounts):
         )
         for run in [block] if in_place else block.runs():
             truth, predicted = _true_ids(self._batch, run), _predicted_ids(self._batch, run)
+            self._abstention = NO_PREDICTION if isinstance(run.scores, Csr) else None
             faults = self.count(truth, predicted, run.weights)
             check_faults(self._batch, run, faults)
-            if faults & BAD_INDEX and self._batch.labels is None:
+            if faults & BAD_INDEX and self._batch.space.width is None:
                 self._count_beyond_tables(truth, predicted, run.weights)
             for start in range(0, len(truth), PIECE_CELLS) if self.on_pairs else ():
                 rows = slice(start, start + PIECE_CELLS)
                 true, guess = _counted_pairs(self._batch, truth[rows], predicted[rows])
-                kept, weights = true >= 0, None if run.weights is None else run.weights[rows]
+                kept, weights = guess >= 0, None if run.weights is None else run.weights[rows]
                 assert self.on_pairs is not None
                 self.on_pairs(true[kept], guess[kept], None if weights is None else weights[kept])
 
     def counts(self) -> Array:
-        return self.table(self._batch.labels)
+        return self.table(self._batch.space.width)
 
     def _count_beyond_tables(self, truth: Array, predicted: Array, weights: Array | None) -> None:
         """Grow the tables for the valid rows that the kernel had no room for, and count those."""
-        counted_below, ignored = self._tables.labels, self._batch.options.ignore_index
+        counted_below, ignored = self._tables.labels, self._batch.target.marker
         for start in range(0, len(truth), PIECE_CELLS):
             true, guess = (ids[start : start + PIECE_CELLS] for ids in (truth, predicted))
             larger = np.maximum(true, guess, dtype=np.float64)
@@ -89,12 +94,12 @@ class ClassCounts(PairCounts):
             needed = int(larger[rows].max(initial=0)) + 1
             if needed > self._tables.labels:
                 classes = min(MAX_LABELS, max(needed, 2 * self._tables.labels))
-                self._tables = self._tables.widened(classes, self._batch.truth.rows)
+                self._tables = self._tables.widened(classes, self._batch.rows)
             self.count(true[rows], guess[rows], None if weights is None else weights[start + rows])
 
 
 def _true_ids(batch: Batch, block: Block) -> Array:
-    truth, ignore_index = block.truth, batch.options.ignore_index
+    truth, ignore_index = block.truth, batch.target.marker
     if isinstance(truth, Csr):
         return sparse_one_hot(truth, ignore_index, block.omit_nan)
     if truth.shape[1] == 1:
@@ -114,7 +119,9 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
         threads = threads_for(batch.options.threads, 8 * scores.data.nbytes, 8 * classes)
         values = scores.data if scores.ranks is None else -scores.ranks
         sums = np.zeros((threads, classes + SPARE), values.dtype)
-        if sparse_arg_max(threads, scores.indptr, scores.indices, values, classes, sums, ids, 0):
+        if sparse_arg_max(
+            threads, scores.indptr, scores.indices, values, classes, sums, ids, NO_PREDICTION
+        ):
             scores.check_indices()
     elif _lies_by_columns(scores):
         arg_max_by_columns(
@@ -129,13 +136,17 @@ def _predicted_ids(batch: Batch, block: Block) -> Array:
 
 
 def class_pairs(batch: Batch, block: Block) -> Array:
-    """`[true or predicted, row]` of a block that is known to be valid; -1 for a row left out."""
+    """`[true or predicted, row]` of a block that is known to be valid; -1 for a row left out.
+
+    A row without a prediction has NO_PREDICTION.
+    """
     return _counted_pairs(batch, _true_ids(batch, block), _predicted_ids(batch, block))
 
 
 def _counted_pairs(batch: Batch, truth: Array, predicted: Array) -> Array:
     pairs = np.array([truth, predicted], np.float64)
-    kept = (pairs >= 0).all(axis=0) & (pairs[0] != batch.options.ignore_index)
+    is_answered = (pairs[1] >= 0) | (pairs[1] == NO_PREDICTION)
+    kept = (pairs[0] >= 0) & is_answered & (pairs[0] != batch.target.marker)
     return np.where(kept, pairs, -1).astype(np.int32)
 
 
@@ -143,7 +154,7 @@ def _guess_classes(batch: Batch) -> int:
     """Room for the ids at the start, with a margin, which spares a pass to find the largest."""
     heads = [side.read(0, min(side.rows, _SAMPLED_ROWS)) for side in (batch.truth, batch.scores)]
     largest = max(float(np.fmax.reduce(_id_vector(dense(head)), initial=0)) for head in heads)
-    return int(min(1.25 * largest + 64, MAX_LABELS, batch.truth.rows + _SAMPLED_ROWS))
+    return int(min(1.25 * largest + 64, MAX_LABELS, batch.rows + _SAMPLED_ROWS))
 
 
 def _is_read_in_place(side: Array | Csr) -> bool:

@@ -50,7 +50,7 @@ class GroupCounts:
         for run in [block] if in_place and not widen else block.runs():
             truth, scores = dense(run.truth), dense(run.scores)
             values, half = score_values(scores.astype(np.float64) if widen else scores)
-            rule = truth_rule(truth.dtype, batch.options.ignore_index, run.omit_nan)
+            rule = truth_rule(truth.dtype, batch.target.marker, run.omit_nan)
             faults = count_by_groups(
                 len(self._counts),
                 *(truth_bits(truth).ravel(), rule, values.ravel(), half, as_cycle(cuts)),
@@ -63,5 +63,5 @@ class GroupCounts:
         counts = self._counts[:, :-2].sum(axis=0).transpose(0, 2, 1)
         if (lanes := self._workspace.lanes).size:
             counts = counts + lanes[..., : counts.shape[2]].sum(axis=0, dtype=np.uint32)
-        ignored = self._batch.options.ignore_index
+        ignored = self._batch.target.marker
         return [{COUNTS: LabelSums(drop_ignored(table, ignored))} for table in counts]

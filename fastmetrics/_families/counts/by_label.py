@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.marks import truth_marks
 from fastmetrics._families.counts.kernels.dense import (
     RowWorkspace,
     count_by_columns,
@@ -24,9 +23,10 @@ from fastmetrics._families.counts.operands import (
 from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
+from fastmetrics._inputs.conversion import truth_marks
 from fastmetrics._inputs.kernels import SparseRows
-from fastmetrics._inputs.meaning import absent_score
 from fastmetrics._inputs.rows import Csr
+from fastmetrics._inputs.threshold import absent_score
 from fastmetrics._jit.codes import FN, FP, TN, TP
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import Array
@@ -71,22 +71,20 @@ class DenseCounts:
             rows = np.zeros((4, len(run)), np.int32) if by_row else None
             check_faults(self._batch, run, count(run, *score_values(scores), cuts, rows))
             of_rows += [] if rows is None else [rows]
-        return (
-            drop_ignored(np.hstack(of_rows), self._batch.options.ignore_index) if by_row else None
-        )
+        return drop_ignored(np.hstack(of_rows), self._batch.target.marker) if by_row else None
 
     def counts(self) -> Array:
         counts, *others = self._counts[:, : self._batch.scores.columns]
         if others:
             with np.errstate(over="ignore"):
                 counts = sum(others, counts)
-        return drop_ignored(counts.T, self._batch.options.ignore_index)
+        return drop_ignored(counts.T, self._batch.target.marker)
 
     def _by_columns(
         self, block: Block, scores: Array, half: int | None, cuts: Array, row_counts: Array | None
     ) -> int:
         assert not isinstance(block.truth, Csr)
-        rule = truth_rule(block.truth.dtype, self._batch.options.ignore_index, block.omit_nan)
+        rule = truth_rule(block.truth.dtype, self._batch.target.marker, block.omit_nan)
         truth = _columns(truth_bits(block.truth))
         return count_by_columns(
             self._threads,
@@ -96,10 +94,10 @@ class DenseCounts:
     def _by_rows(
         self, block: Block, scores: Array, half: int | None, cuts: Array, row_counts: Array | None
     ) -> int:
-        ignore_index, labels = self._batch.options.ignore_index, scores.shape[1]
+        ignore_index, labels = self._batch.target.marker, scores.shape[1]
         if self._workspace is None:
             weighted = block.weights is not None
-            rows = self._batch.truth.rows
+            rows = self._batch.rows
             self._workspace = row_workspace(self._threads, rows, labels, weighted=weighted)
         if isinstance(block.truth, Csr):
             sparse, marks, faults = truth_marks(block.truth, ignore_index, block.omit_nan)
@@ -129,7 +127,7 @@ class SparseCounts:
         threads = threads_for(
             batch.options.threads, work, 4 * Tables.size(labels, weighted=weighted)
         )
-        self._tables = Tables(threads, labels, batch.truth.rows, weighted=weighted)
+        self._tables = Tables(threads, labels, batch.rows, weighted=weighted)
         self._cells = np.zeros((threads, labels + SPARE), np.uint8)
         self._sums: Array | None = None
         self._absent = absent_score(batch.threshold.from_logits)
@@ -142,7 +140,7 @@ class SparseCounts:
         if self._sums is None:
             self._sums = np.zeros(self._cells.shape, scores.data.dtype)
             self._cuts = self._batch.threshold.float64_cuts(scores.data.dtype)
-        truth, marks, faults = truth_marks(truth, self._batch.options.ignore_index, block.omit_nan)
+        truth, marks, faults = truth_marks(truth, self._batch.target.marker, block.omit_nan)
         values = score_values(scores.data)[0]
         cut = self._batch.threshold.cuts(values.dtype)
         if cut is None or len(cut) > 1 or not cut[0] > self._absent:
@@ -162,9 +160,9 @@ class SparseCounts:
         always = np.count_nonzero(np.broadcast_to(self._cuts <= self._absent, scores.columns))
         rows[TN] += scores.columns - always
         rows[FP] += always
-        return drop_ignored(rows, self._batch.options.ignore_index)
+        return drop_ignored(rows, self._batch.target.marker)
 
     def counts(self) -> Array:
         absent = np.where(self._cuts <= self._absent, FP, TN)
         counts = self._tables.counts(self._tables.labels, absent if len(absent) > 1 else absent[0])
-        return drop_ignored(counts, self._batch.options.ignore_index)
+        return drop_ignored(counts, self._batch.target.marker)

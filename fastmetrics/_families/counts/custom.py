@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastmetrics._engine.metric import SUFFIXES, Metric, Score
-from fastmetrics._engine.state import State
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts.confusion import BY_DEFAULT, Confusion
 from fastmetrics._families.counts.formulas import PROBE, Counts
 from fastmetrics._families.counts.metrics import mean_over_rows
@@ -82,10 +82,10 @@ class CountMetric:
             )
         return values.astype(np.float64)
 
-    def _score(self, state: State, zero_division: float) -> Score:
+    def _score(self, state: FinishedState, zero_division: float) -> Score:
         return _unscaled(scored_counts(state))._average(self._ratio, self._average, zero_division)
 
-    def _per_label(self, state: State, zero_division: float) -> Array:
+    def _per_label(self, state: FinishedState, zero_division: float) -> Array:
         return _unscaled(all_counts(state))._per_label(self._ratio, zero_division)
 
 

@@ -1,21 +1,20 @@
 """Confusion counts, on a GPU."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from fastmetrics._engine.device import DeviceRows
-from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.device import DeviceClassRows, DeviceRows
+from fastmetrics._engine.pieces import Piece, blocks_of
 from fastmetrics._engine.row_sums import MEAN, Summed
-from fastmetrics._engine.state import Layout
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.device import top_cells
-from fastmetrics._inputs.caveats import FRACTIONS, NO_SIGNS, OUTSIDE_UNIT, Signs
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.rows import is_float
 from fastmetrics._support.limits import MAX_LABELS
@@ -28,8 +27,8 @@ def labels_on_device(rows: DeviceRows, ratios: Mapping[str, Ratio]) -> Totals:
     outcomes = ~true & ~predicted, ~true & predicted, true & ~predicted, true & predicted
     sink = Summed(dict.fromkeys(ratios, MEAN))
     if ratios:
-        covered = Layout.of(rows.batch).covered_ids()
-        labels = slice(None) if covered is None else rows.tensor(covered)
+        covered = rows.batch.space.covered
+        labels = slice(None) if covered is None else rows.tensor(np.flatnonzero(covered))
         by_row = np.array(
             [
                 tensor_to_array(rows.among_kept(cells)[:, labels].sum(dim=1).int())
@@ -57,21 +56,22 @@ def range_on_device(rows: DeviceRows) -> Signs:
     if not rows.among_kept((scores < 0) | (scores > 1)).any():
         return NO_SIGNS
     has_fractions = bool(rows.among_kept(scores.floor() < scores).any())
-    return frozenset([OUTSIDE_UNIT, *[FRACTIONS] * has_fractions])
+    return signs_outside_unit(has_fractions=has_fractions)
 
 
 def classes_on_device(rows: DeviceRows, keeps_pairs: bool) -> Totals:
     """The distinct pairs of classes are counted there, and then stand in for the rows."""
+    assert isinstance(rows, DeviceClassRows)
     scores = rows.scores
     predicted = scores.argmax(dim=1) if scores.shape[1] > 1 else scores[:, 0].long()
     pairs, places = (rows.classes * MAX_LABELS + predicted).unique(return_inverse=True)
     (amounts,) = rows.sum_by(places[:, None], len(pairs), rows.torch.ones_like(places)[:, None])
     true, guesses = np.divmod(tensor_to_array(pairs), MAX_LABELS)
-    batch = replace(rows.batch.with_rows(true, guesses, amounts), widths=(1, 1))
+    batch = rows.batch.with_rows(true, guesses, amounts).with_options(progress=False)
     accumulator = CountAccumulator(batch, {}, Summed({}))
-    for block in batch.blocks():
+    for block in blocks_of(batch):
         accumulator.add(Piece(batch, block))
-    sums = accumulator.totals()[COUNTS]
+    sums = cast(LabelSums, accumulator.totals()[COUNTS])
     rest = None if sums.rest is None else sums.rest.astype(amounts.dtype)
-    totals = {COUNTS: LabelSums(sums.table.astype(amounts.dtype), rest)}
+    totals: Totals = {COUNTS: LabelSums(sums.table.astype(amounts.dtype), rest)}
     return totals | ({PAIRS: PairSums(true, guesses, amounts)} if keeps_pairs else {})

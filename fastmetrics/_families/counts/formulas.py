@@ -69,17 +69,30 @@ def _over_classes(terms: Array) -> Array:
     return terms.sum(keepdims=True)
 
 
+def _with_no_prediction(counts: Counts) -> Counts:
+    """Return multiclass counts with one more class, which the rows without a prediction predict.
+
+    Those rows are the misses that no false positive answers for.
+    """
+    misses = counts.fn.sum()
+    unanswered = misses - counts.fp.sum()
+    if not unanswered > 1e-12 * misses:  # Sums of weights leave a residue.
+        return counts
+    answered = counts.tp.sum() + counts.fp.sum()
+    return Counts(*map(np.append, counts, (answered, unanswered, 0.0, 0.0)))
+
+
 # Written as sums of products of the four counts, the multiclass forms are the binary ones summed
 # over classes. That needs no classes x classes table, and no difference of two near-equal squares.
 def mcc(counts: Counts, *, multiclass: bool = False) -> Array:
-    tn, fp, fn, tp = counts
+    tn, fp, fn, tp = _with_no_prediction(counts) if multiclass else counts
     gather = _over_classes if multiclass else _label_by_label
     spread = np.sqrt(gather((tp + fp) * (tn + fn))) * np.sqrt(gather((tp + fn) * (tn + fp)))
     return np.clip(divide(gather(tp * tn - fp * fn), spread), -1, 1)
 
 
 def kappa(counts: Counts, *, multiclass: bool = False) -> Array:
-    tn, fp, fn, tp = counts
+    tn, fp, fn, tp = _with_no_prediction(counts) if multiclass else counts
     gather = _over_classes if multiclass else _label_by_label
     chance_errors = (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn)
     return divide(2 * gather(tp * tn - fp * fn), gather(chance_errors))

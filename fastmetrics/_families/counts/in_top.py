@@ -1,11 +1,11 @@
 """Each label's counts when a row's top k are its predictions, beside any other counts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from fastmetrics._engine.row_sums import Summed
-from fastmetrics._engine.statistic import Accumulator, Statistic
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.statistic import Accumulator, Statistic, Traits
+from fastmetrics._engine.totals import Key, LabelSums, Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
@@ -15,14 +15,14 @@ from fastmetrics._inputs.batch import Batch
 class CountingInTop(Statistic):
     k: int
 
-    reads_scores = False
+    traits = Traits(reads_cells=False, reads_only_choices=True)
 
     @property
-    def name(self) -> str:
-        return f"counts@{self.k}"
+    def name(self) -> Key[LabelSums]:
+        return Key(f"counts@{self.k}")
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Renaming(self.name, replace(batch, options=replace(batch.options, top_k=self.k)))
+        return _Renaming(self.name, batch.with_options(top_k=self.k))
 
 
 class _Renaming:

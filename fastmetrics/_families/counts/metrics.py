@@ -11,28 +11,30 @@ import numpy as np
 from fastmetrics._engine.metric import Metric, Score, split_suffix, with_suffixes
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import Recorded, row_mean
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts import confusion, formulas, normalized
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting
+from fastmetrics._families.counts.statistic import COUNTING, COUNTING_ROWS, PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts, scored_counts
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
 
 
-def _of_counts(formula: Callable[..., Score], *settings: Any) -> Callable[[State, float], Score]:
+def _of_counts(
+    formula: Callable[..., Score], *settings: Any
+) -> Callable[[FinishedState, float], Score]:
     return lambda state, zero_division: formula(scored_counts(state), *settings, zero_division)
 
 
-def ratio_per_label(ratio: Ratio, state: State, zero_division: float) -> Array:
+def ratio_per_label(ratio: Ratio, state: FinishedState, zero_division: float) -> Array:
     return all_counts(state)._per_label(ratio, zero_division)
 
 
-def _subset_accuracy(state: State, zero_division: float) -> Score:
-    if state.layout.task == MULTILABEL:
+def _subset_accuracy(state: FinishedState, zero_division: float) -> Score:
+    if state.target.task == MULTILABEL:
         return row_mean("subset_accuracy", state, zero_division)
     return confusion.accuracy(scored_counts(state), zero_division)
 
@@ -48,7 +50,9 @@ def _share_per_row(
     batch = piece.batch
     if batch.task != MULTICLASS or batch.options.top_k:
         if batch.task == MULTICLASS:  # a row counts whatever its class
-            piece = Piece(replace(batch, options=replace(batch.options, labels=None)), piece.block)
+            piece = Piece(
+                replace(batch, space=replace(batch.space, chosen=None, ignored=())), piece.block
+            )
         return _ratio_per_row(
             of_classes if batch.task == MULTICLASS else of_labels, piece, zero_division
         )
@@ -69,27 +73,29 @@ RATIOS: dict[str, Ratio] = {
 
 _WHOLE = {
     "accuracy": Metric(
-        COUNTING,
+        COUNTING_ROWS,
         _of_counts(confusion.accuracy),
         per_row=partial(_share_per_row, formulas.accuracy, formulas.recall),
     ),
     "subset_accuracy": Metric(
-        Plan(Counting({"subset_accuracy": formulas.all_right})),
+        Plan(Counting({"subset_accuracy": formulas.all_right}, averages_classes=False)),
         _subset_accuracy,
         per_row=partial(_share_per_row, formulas.all_right, formulas.recall),
     ),
     "hamming_loss": Metric(
-        COUNTING,
+        COUNTING_ROWS,
         _of_counts(confusion.hamming_loss),
         higher_is_better=False,
         per_row=partial(_share_per_row, formulas.error_rate, formulas.miss_rate),
     ),
     "balanced_accuracy": Metric(COUNTING, _of_counts(confusion.balanced_accuracy)),
-    "mcc": Metric(COUNTING, _of_counts(confusion.agreement, formulas.mcc)),
-    "kappa": Metric(COUNTING, _of_counts(confusion.agreement, formulas.kappa)),
-    "f1_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.f1)),
-    "bac_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.balanced_accuracy)),
-    "acc_metric": Metric(COUNTING, _of_counts(confusion.chalearn, normalized.accuracy)),
+    "mcc": Metric(COUNTING_ROWS, _of_counts(confusion.agreement, formulas.mcc)),
+    "kappa": Metric(COUNTING_ROWS, _of_counts(confusion.agreement, formulas.kappa)),
+    "f1_metric": Metric(COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.f1)),
+    "bac_metric": Metric(
+        COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.balanced_accuracy)
+    ),
+    "acc_metric": Metric(COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.accuracy)),
 }
 
 

@@ -15,7 +15,7 @@ from fastmetrics._support.types import Array
 
 def check_faults(batch: Batch, block: Block, faults: int) -> None:
     if faults & ~(NAN_SCORE if block.omit_nan else 0):
-        batch.rules.check(block)
+        batch.check(block)
 
 
 def truth_bits(truth: Array) -> Array:

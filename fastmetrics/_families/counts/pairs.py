@@ -6,16 +6,18 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fastmetrics._engine.stored import Stored, are_totals, expect_sound
+from fastmetrics._engine.checkpoint import Stored, are_totals, expect_sound
+from fastmetrics._engine.totals import Key, TotalByLabel
 from fastmetrics._families.counts.by_class import count_table
+from fastmetrics._inputs.labels import NO_COLUMN
 from fastmetrics._support.types import Array
 
-PAIRS = "class_pairs"
+PAIRS: "Key[PairSums]" = Key("class_pairs")
 _CELLS_PER_ROW = 2  # a table of all pairs is quicker than sorting the rows, up to this size
 
 
 @dataclass
-class PairSums:
+class PairSums(TotalByLabel):
     kind: ClassVar[str] = "pair_sums"
     true: Array
     predicted: Array
@@ -43,8 +45,10 @@ class PairSums:
     def weight(self) -> float:
         return 0.0  # that of the counts covers it
 
-    def among(self, ids: Array, labels: int) -> "PairSums":
-        return self.of_rows(ids[self.true], ids[self.predicted], self.amounts)
+    def among(self, columns: Array, width: int) -> Self:
+        true, predicted = columns[self.true], columns[self.predicted]
+        kept = (true != NO_COLUMN) & (predicted != NO_COLUMN)
+        return self.of_rows(true[kept], predicted[kept], self.amounts[kept])
 
     @classmethod
     def merge(cls, totals: Sequence[Self]) -> Self:

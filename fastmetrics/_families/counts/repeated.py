@@ -38,10 +38,10 @@ class RepeatedCounts:
             if widen:
                 return None
             rule, cuts = (
-                truth_rule(truth.dtype, options.ignore_index, options.omit_nan),
+                truth_rule(truth.dtype, self._batch.target.marker, options.omit_nan),
                 as_cycle(cuts),
             )
-            workspace = row_workspace(1, self._batch.truth.rows, self._labels, weighted=False)
+            workspace = row_workspace(1, self._batch.rows, self._labels, weighted=False)
             count = count_by_rows.for_types_of(
                 bits, None, rule, values, half, cuts, None, counts, None, workspace
             )
@@ -51,4 +51,4 @@ class RepeatedCounts:
         self._idle[types] = prepared
         if faults & ~(NAN_SCORE if options.omit_nan else 0):
             return None
-        return {COUNTS: LabelSums(drop_ignored(counts[0].T, options.ignore_index))}
+        return {COUNTS: LabelSums(drop_ignored(counts[0].T, self._batch.target.marker))}

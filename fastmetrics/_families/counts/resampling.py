@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.draws import Draws, Outcomes
 from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.row_sums import MEAN, Listed
-from fastmetrics._engine.state import State
-from fastmetrics._engine.totals import LabelSums, Totals
+from fastmetrics._engine.totals import FinishedState, LabelSums, Results
 from fastmetrics._families.counts.accumulator import CountAccumulator, top_pieces
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.formulas import Ratio
@@ -19,9 +17,10 @@ from fastmetrics._families.counts.operands import as_cycle, truth_bits, truth_ru
 from fastmetrics._families.counts.views import COUNTS, seen_classes
 from fastmetrics._families.top_k.selection import top_decisions
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.rows import Csr, is_float
-from fastmetrics._jit.codes import FN, FP, LEFT_OUT, TN, TP
+from fastmetrics._inputs.threshold import absent_score
+from fastmetrics._jit.codes import FN, FP, LEFT_OUT, NO_PREDICTION, TN, TP
 from fastmetrics._support.limits import check_resampled_labels
 from fastmetrics._support.types import MULTICLASS, Array
 
@@ -52,7 +51,7 @@ class LabelResampler:
     def _usual(self, cuts: Array) -> Array | int:
         """The outcome of an absent cell, if there can be any."""
         batch = self._batch
-        if batch.task != MULTICLASS and batch.options.ignore_index == 0:
+        if batch.task != MULTICLASS and batch.target.marker == 0:
             return LEFT_OUT
         may_be_sparse = batch.scores.sparse or batch.scores.lazy is not None
         return (
@@ -61,9 +60,9 @@ class LabelResampler:
             else TN
         )
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         tables = self._outcomes[0].tables(draws, weights)
-        for table, means in zip(tables, self._means.totals(draws, weights), strict=True):
+        for table, means in zip(tables, self._means.results(draws, weights), strict=True):
             yield {**means, COUNTS: LabelSums(table)}
 
 
@@ -80,7 +79,7 @@ def _classified(cells: Cells, scores: Array, cuts: Array) -> Array:
 class ClassResampler:
     """Counts only the classes in use."""
 
-    def __init__(self, batch: Batch, whole: State) -> None:
+    def __init__(self, batch: Batch, whole: FinishedState) -> None:
         self._batch, self._classes = batch, seen_classes(whole)
         check_resampled_labels(len(self._classes))
         self._outcomes = Outcomes(np.full(len(self._classes), TN), batch.options.threads)
@@ -91,7 +90,8 @@ class ClassResampler:
             pairs = class_pairs(self._batch, block)
             kept = (pairs[0] >= 0) & (True if block.weights is None else block.weights > 0)
             true, predicted = self._classes.searchsorted(pairs[:, kept])
-            wrong = np.flatnonzero(true != predicted)
+            predicted[pairs[1, kept] == NO_PREDICTION] = NO_PREDICTION
+            wrong = np.flatnonzero((true != predicted) & (predicted != NO_PREDICTION))
             codes = np.append(np.where(true == predicted, TP, FN), np.full(len(wrong), FP))
             entries = (
                 np.append(np.arange(len(true)), wrong),
@@ -99,15 +99,15 @@ class ClassResampler:
                 codes,
             )
             self._outcomes.add(np.flatnonzero(kept) + block.first_row, entries)
-            if self._batch.labels is None:
+            if self._batch.space.width is None:
                 others = np.flatnonzero((pairs[0] >= 0) & ~kept)
                 self._weightless.append(
                     np.array([others + block.first_row, pairs[:, others].max(axis=0)])
                 )
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         for resample, table in enumerate(self._outcomes.tables(draws, weights)):
-            seen, classes = table[FP:].any(axis=0), self._batch.labels
+            seen, classes = table[FP:].any(axis=0), self._batch.space.width
             if classes is None:
                 rows, largest = np.hstack(self._weightless)
                 named = np.append(self._classes[seen], largest[draws.of(resample)[rows] > 0])

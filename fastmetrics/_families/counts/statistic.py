@@ -1,25 +1,30 @@
 """The statistic of the count metrics."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.row_sums import MEAN, Summed
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import (
     Accumulator,
     GroupAccumulator,
+    HasResampler,
+    HasSigns,
     Plan,
+    Repeats,
     Resampler,
+    RunsOnDevice,
     ShortCut,
     Statistic,
+    SumsByGroup,
+    Traits,
 )
-from fastmetrics._engine.stored import Stored
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.totals import FinishedState, Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.by_group import GroupCounts
 from fastmetrics._families.counts.device import classes_on_device, labels_on_device, range_on_device
@@ -30,39 +35,51 @@ from fastmetrics._families.counts.resampling import ClassResampler, LabelResampl
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs, of_range
-from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_of_range
+from fastmetrics._inputs.conflicts import Fact, facts_of
+from fastmetrics._inputs.target import Decision
 from fastmetrics._jit.threads import BYTES_PER_THREAD
-from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 
 @dataclass(frozen=True)
-class Counting(Statistic):
+class Counting(Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResampler):
     row_ratios: Mapping[str, Ratio] = field(default_factory=dict)  # by the name of their mean
     keeps_pairs: bool = False  # for the confusion matrix of the multiclass task
-
-    reads_scores = False
-    checks_cells = True
-    runs_on_device = True
-
-    @property
-    def allows_renumbering(self) -> bool:
-        return not self.keeps_pairs
+    averages_classes: bool = True  # if not, a multiclass row counts whatever `labels` is
 
     @cached_property
-    def reads_only_choices(self) -> bool:
+    def traits(self) -> Traits:
         more = PROBE._replace(tn=PROBE.tn + 1)
-        return all(
+        reads_only_choices = all(
             np.array_equal(ratio(PROBE), ratio(more), equal_nan=True)
             for ratio in self.row_ratios.values()
         )
+        return Traits(
+            reads_cells=False,
+            checks_cells=True,
+            reads_only_choices=reads_only_choices,
+            allows_renumbering=not self.keeps_pairs,
+            facts=facts_of(Fact.CONFUSION_MATRIX) if self.keeps_pairs else {},
+        )
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        read = {"top_k"}
+        if batch.decision is Decision.THRESHOLD:
+            read |= {"threshold", "strict"}
+        if self.averages_classes or batch.task != MULTICLASS:
+            read.add("labels")
+        return read
 
     def joined(self, other: Statistic) -> Statistic | None:
-        return (
-            Counting({**self.row_ratios, **other.row_ratios}, self.keeps_pairs or other.keeps_pairs)
-            if isinstance(other, Counting)
-            else None
+        if not isinstance(other, Counting):
+            return None
+        if other is self:
+            return self
+        return Counting(
+            {**self.row_ratios, **other.row_ratios},
+            self.keeps_pairs or other.keeps_pairs,
+            self.averages_classes or other.averages_classes,
         )
 
     def _ratios(self, task: Task) -> Mapping[str, Ratio]:
@@ -76,17 +93,9 @@ class Counting(Statistic):
         sink = Summed(dict.fromkeys(ratios, MEAN))
         return CountAccumulator(batch, ratios, sink, keeps_pairs=self.keeps_pairs)
 
-    def check_options(self, options: Options) -> None:
-        if self.keeps_pairs and options.top_k:
-            raise InputError(
-                "A confusion matrix has one class a row, so it cannot go with ",
-                option("top_k"),
-                ".",
-            )
-
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
         batch = rows.batch
-        if batch.task == MULTICLASS and batch.options.top_k is None:
+        if batch.decision is Decision.ARG_MAX:
             return classes_on_device(rows, self.keeps_pairs), NO_SIGNS
         looks = rows.is_first and _is_unchosen(batch)
         return labels_on_device(rows, self._ratios(batch.task)), range_on_device(
@@ -95,44 +104,46 @@ class Counting(Statistic):
 
     def signs(self, batch: Batch, block: Block) -> Signs:
         if _is_unchosen(batch) and block.first_row == batch.first_row:
-            return of_range(block, batch.options.ignore_index)
+            return signs_of_range(block, batch.target.marker)
         return NO_SIGNS
 
     def restore(self, stored: Stored) -> Totals:
-        means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.layout.task)}
-        totals: Totals = {**means, COUNTS: stored.label_sums(COUNTS, 4)}
-        if self.keeps_pairs and stored.layout.task == MULTICLASS:
-            totals[PAIRS] = PairSums.restore(stored, totals[COUNTS].width)
+        means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.target.task)}
+        counts = stored.label_sums(COUNTS, 4)
+        totals: Totals = {**means, COUNTS: counts}
+        if self.keeps_pairs and stored.target.task == MULTICLASS:
+            totals[PAIRS] = PairSums.restore(stored, counts.width)
         return totals
 
     def _is_simple(self, batch: Batch) -> bool:
         is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
         return not (
             is_special
-            or batch.is_open
+            or batch.space.is_open
             or batch.weights
             or batch.truth.sparse
             or batch.scores.sparse
         )
 
-    def repeated(self, batch: Batch) -> ShortCut | None:
+    def short_cut(self, batch: Batch) -> ShortCut | None:
         is_small = batch.truth.nbytes + batch.scores.nbytes < 2 * BYTES_PER_THREAD
         return RepeatedCounts(batch) if is_small and self._is_simple(batch) else None
 
-    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
+    def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
         return GroupCounts(batch, groups) if self._is_simple(batch) else None
 
-    def resampler(self, batch: Batch, whole: State) -> Resampler:
-        if batch.task == MULTICLASS and batch.options.top_k is None:
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
+        if batch.decision is Decision.ARG_MAX:
             return ClassResampler(batch, whole)
         return LabelResampler(batch, self._ratios(batch.task))
 
 
 def _is_unchosen(batch: Batch) -> bool:
     """Whether scores meet the default threshold, which suits only probabilities."""
-    by_threshold = batch.task != MULTICLASS and batch.options.top_k is None
+    by_threshold = batch.decision is Decision.THRESHOLD
     return by_threshold and batch.threshold.is_default and not batch.threshold.from_logits
 
 
 COUNTING = Plan(Counting())
+COUNTING_ROWS = Plan(Counting(averages_classes=False))
 PAIRING = Plan(Counting(keeps_pairs=True), tasks={"confusion_matrix": (MULTICLASS, BINARY)})

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmetrics._engine.device import DeviceRows
+from fastmetrics._engine.device import DeviceClassRows, DeviceRows
 from fastmetrics._engine.totals import LabelSums, Sums, Totals
 from fastmetrics._families.probability.kernels import CALIBRATION_BINS, CLIP, LEAST_LOSS, MOST_LOSS
 from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC
@@ -40,6 +40,7 @@ def _of_cells(rows: DeviceRows, scores: Tensor, wanted: frozenset[str]) -> dict[
 
 
 def _of_classes(rows: DeviceRows, scores: Tensor, wanted: frozenset[str]) -> dict[str, Array]:
+    assert isinstance(rows, DeviceClassRows)
     classes, chances, tables = rows.classes[:, None], scores, {}
     if from_logits := rows.batch.threshold.from_logits:
         top = scores.amax(dim=1, keepdim=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastmetrics._engine.metric import EPSILON, Metric, Score, normalize
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.probability.resampling import Calibration, LogLoss
 from fastmetrics._families.probability.statistic import Losses
 from fastmetrics._families.probability.sums import CALIBRATION, LOG_LOSS, PAC
@@ -20,23 +20,23 @@ def _mean(total: Array, weight: Array) -> Score:
         return Score(float(divide(total.sum(), check_finite(weight.sum()))))
 
 
-def _log_loss(state: State, zero_division: float) -> Score:
-    table = state.totals[LOG_LOSS].whole()
+def _log_loss(state: FinishedState, zero_division: float) -> Score:
+    table = state[LOG_LOSS].whole()
     check_finite(table[1:])
     return _mean(table[0], table[2])
 
 
-def _perplexity(state: State, zero_division: float) -> Score:
+def _perplexity(state: FinishedState, zero_division: float) -> Score:
     with np.errstate(over="ignore"):
         return Score(float(np.exp(_log_loss(state, zero_division).value)))
 
 
-def _brier(state: State, zero_division: float) -> Score:
-    return _mean(*check_finite(state.totals[CALIBRATION].values)[2:])
+def _brier(state: FinishedState, zero_division: float) -> Score:
+    return _mean(*check_finite(state[CALIBRATION].values)[2:])
 
 
-def _ece(state: State, zero_division: float) -> Score:
-    return ece(check_finite(state.totals[CALIBRATION].values))
+def _ece(state: FinishedState, zero_division: float) -> Score:
+    return ece(check_finite(state[CALIBRATION].values))
 
 
 def ece(table: Array) -> Score:
@@ -47,13 +47,13 @@ def _surprise(chances: Array) -> Array:
     return -np.log(np.clip(chances, EPSILON, 1 - EPSILON))
 
 
-def _pac(state: State, zero_division: float) -> Score:
+def _pac(state: FinishedState, zero_division: float) -> Score:
     """ChaLearn's probabilistic accuracy, normalized against predicting each label's share."""
-    table = check_finite(state.totals[PAC].whole())
+    table = check_finite(state[PAC].whole())
     loss, true, kept = table[:, table[2] > 0]
     if not len(kept):
         return Score(np.nan)
-    if state.layout.task == MULTICLASS:
+    if state.target.task == MULTICLASS:
         shares = true / true.sum()
         raw, chance = np.exp(-loss.sum() / kept.sum()), np.exp(-(shares * _surprise(shares)).sum())
         return Score(normalize(raw, chance))

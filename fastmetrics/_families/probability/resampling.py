@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.draws import Draws, Outcomes, Terms
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.totals import LabelSums, Sums, Totals
+from fastmetrics._engine.totals import LabelSums, Results, Sums
 from fastmetrics._families.probability.kernels import (
     CALIBRATION_BINS,
     calibrate_each_row,
@@ -23,6 +22,7 @@ from fastmetrics._families.probability.sums import (
     reading_for,
 )
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.codes import FN, LEFT_OUT, TN, TRUE
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import MULTICLASS, Array
@@ -75,7 +75,7 @@ class Pac(_Losses):
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         self._terms = Terms((1 + self._multiclass, self._labels), self._threads)
-        ignores_false = batch.options.ignore_index == 0
+        ignores_false = batch.target.marker == 0
         self._kept = Outcomes(
             np.full(self._labels, LEFT_OUT if ignores_false else TN), self._threads
         )
@@ -145,7 +145,7 @@ class LossResampler:
         for losses in self._losses.values():
             losses.add(piece.cells, piece.rows.numbers)
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         streams = [losses.totals(draws, weights) for losses in self._losses.values()]
         return (
             dict(zip(self._losses, of_one, strict=True)) for of_one in zip(*streams, strict=True)

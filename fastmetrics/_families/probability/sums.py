@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.totals import LabelSums, Sums, Totals
+from fastmetrics._engine.totals import Key, LabelSums, Sums, Totals
 from fastmetrics._families.probability.kernels import (
     CALIBRATION_BINS,
     CLIP,
@@ -23,12 +22,15 @@ from fastmetrics._families.probability.kernels import (
 )
 from fastmetrics._families.top_k.selection import top_is_true
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.meaning import absent_score
+from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.threshold import absent_score
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import MULTICLASS, Array
 
-LOG_LOSS, PAC, CALIBRATION = "log_loss", "pac", "calibration"
+LOG_LOSS = Key[LabelSums]("log_loss")
+PAC = Key[LabelSums]("pac")
+CALIBRATION = Key[Sums]("calibration")
 _SHORTEST_STRIP = 512
 
 
@@ -188,6 +190,6 @@ class ClassRows:
     def tops(self) -> Cells:
         """Each row's highest probability, and whether it is right, as one binary cell."""
         cells, right = self._cells, self._right
-        if cells.indices is not None:  # a row without scores predicts the first class
-            right = np.where(cells.stops > cells.indptr[:-1], top_is_true(cells), self.classes == 0)
+        if cells.indices is not None:  # a row without scores predicts nothing
+            right = np.where(cells.stops > cells.indptr[:-1], top_is_true(cells), False)
         return Cells(right.astype(np.uint8), self._highest, cells.weights, 1, 1)

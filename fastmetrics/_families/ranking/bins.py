@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._families.ranking.formulas import Ranking
 from fastmetrics._families.ranking.kernels.scores import REACH, bin_series, sum_histograms
 from fastmetrics._families.ranking.outlines import series_to_draw
 from fastmetrics._families.ranking.series import series_of, shares_of
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import Options
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import check_finite, divide, unit_for
@@ -26,7 +26,7 @@ def upper_edges(bins: int, from_logits: bool) -> Array:
 
 def count_bins(chunks: Iterable[Cells], table: Array, options: Options) -> int:
     """Add to `table[label, 2 * bin + true]`. Returns fault flags."""
-    from_logits, faults = options.threshold.from_logits, 0
+    from_logits, faults = options.from_logits, 0
     edges = upper_edges(table.shape[1] // 2, from_logits)
     for cells in chunks:
         for labels, spans, weights, sides in series_of(cells, False, _TILE_ROWS, options.threads):

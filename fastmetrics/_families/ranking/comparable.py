@@ -5,23 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.state import Layout
 from fastmetrics._families.ranking.formulas import POOLED
 from fastmetrics._families.ranking.kernels.scores import LANES, log_odds
-from fastmetrics._inputs.meaning import absent_score, needs_softmax
+from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.target import Target
+from fastmetrics._inputs.threshold import absent_score
 from fastmetrics._jit.threads import threads_for
-from fastmetrics._support.arrays import offsets
-from fastmetrics._support.types import Array, Task
+from fastmetrics._support.types import Array
 
 
-def comparable(cells: Cells, task: Task, options: Options) -> Iterator[tuple[Cells, Array | slice]]:
+def comparable(
+    cells: Cells, target: Target, options: Options
+) -> Iterator[tuple[Cells, Array | slice]]:
     """Sets of valid rows, and which of the given ones each set is."""
-    from_logits = options.threshold.from_logits
+    from_logits = options.from_logits
     if cells.indices is not None:
         cells = replace(cells, absent_score=absent_score(from_logits))
-    if not needs_softmax(task, from_logits):
+    if not target.needs_softmax(from_logits):
         yield cells, slice(None)
         return
     threads, odds = (
@@ -43,15 +45,8 @@ def comparable(cells: Cells, task: Task, options: Options) -> Iterator[tuple[Cel
         yield replace(rows, absent_score=float(rows.scores[0])), even
 
 
-def in_scope(cells: Cells, scope: str, layout: Layout) -> Cells:
+def in_scope(cells: Cells, scope: str, space: LabelSpace) -> Cells:
     """Pooled, only the labels that averages cover count."""
-    if scope != POOLED or (counted := layout.counted_labels()) is None:
+    if scope != POOLED or space.covered is None:
         return cells
-    if cells.indices is None:
-        kept = np.tile(counted, len(cells))
-        return replace(cells, truth=cells.truth & kept, scores=np.where(kept, cells.scores, np.nan))
-    kept = counted[cells.indices]
-    entries = cells.indices[kept], offsets(kept)[cells.indptr]
-    widths = cells.labels, cells.width and int(counted.sum())
-    fewer = Cells(cells.truth[kept], cells.scores[kept], cells.weights, *widths, *entries)
-    return replace(fewer, absent_score=cells.absent_score)
+    return cells.only_labels(space.covered, space.covered_count)

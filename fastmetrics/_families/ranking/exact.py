@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.buckets import bucket_workspace, count_series
@@ -18,6 +17,7 @@ from fastmetrics._families.ranking.series import (
     shares_of,
     tiles_of,
 )
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import unit_for
 from fastmetrics._support.types import Array

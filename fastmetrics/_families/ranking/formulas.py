@@ -7,11 +7,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastmetrics._engine.totals import Key
 from fastmetrics._families.ranking.outlines import Outlines
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.types import Array
 
-BY_LABEL, POOLED = "ranks_by_label", "ranks_pooled"  # the scopes of a ranking
+# The scopes of a ranking.
+BY_LABEL: "Key[Ranking]" = Key("ranks_by_label")
+POOLED: "Key[Ranking]" = Key("ranks_pooled")
 THRESHOLDS_OF = "thresholds of "
 
 

@@ -5,11 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.pieces import Piece, pieces_of
-from fastmetrics._engine.state import Layout
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.totals import Results
 from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.formulas import POOLED, Ranking
 from fastmetrics._families.ranking.kept import join
@@ -17,6 +15,7 @@ from fastmetrics._families.ranking.outlines import Outlines
 from fastmetrics._families.ranking.short import count_each_series, rank_each_series
 from fastmetrics._families.ranking.summary import summarize
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.types import Array
 
@@ -34,19 +33,19 @@ class SmallGroups:
         for run in pieces_of(piece.batch, piece.block, len(piece.block)):
             if len(run.cells):
                 ((cells, _),) = comparable(
-                    run.checked_cells(), piece.batch.task, piece.batch.options
+                    run.checked_cells(), piece.batch.target, piece.batch.options
                 )
                 self._chunks.append(
                     (join([cells]), groups[run.rows.numbers - piece.block.first_row])
                 )
 
-    def totals(self) -> list[Totals]:
+    def results(self) -> list[Results]:
         of_each = zip(*map(self._rankings, self._scopes), strict=True)
         return [dict(zip(self._scopes, rankings, strict=True)) for rankings in of_each]
 
     def _rankings(self, scope: str) -> Iterator[Ranking]:
         labels, threads = self._batch.scores.columns, self._batch.options.threads
-        width, layout = 1 if scope == POOLED else labels, Layout.of(self._batch)
+        width, layout = 1 if scope == POOLED else labels, self._batch.space
         columns = np.arange(labels, dtype=np.int32) % width
         truth = [(np.empty(0, np.int32), np.empty(0, np.uint8))]
         scores = [(np.empty(0, np.int32), np.empty(0, np.float32))]

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.dask import blocks_here, measure_anywhere
-from fastmetrics._engine.passes import totals_of
-from fastmetrics._engine.pieces import pieces_of
-from fastmetrics._engine.state import State
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of, pieces_of
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.exact import known_positives, rank_sums
 from fastmetrics._families.ranking.formulas import POOLED, Pivots, Ranking, roc_auc
@@ -21,8 +19,13 @@ from fastmetrics._families.ranking.kernels.uncertainty import (
     tabulate_terms,
 )
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
-from fastmetrics._families.ranking.statistic import POSITIVES, CountAmong, FindPositives
+from fastmetrics._families.ranking.statistic import (
+    FindTallies,
+    count_among,
+    tallied,
+)
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.rows import widen
 from fastmetrics._jit.threads import threads_for
@@ -30,28 +33,25 @@ from fastmetrics._support.types import Array
 
 
 class Influence(NamedTuple):
-    state: State  # with the `Ranking`
+    state: FinishedState  # with the `Ranking`
     of_rows: Array
 
 
 def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> Influence:
     """Of the mean over the labels that averages cover, or of the pooled cells."""
-    options, first = batch.options, measure_anywhere(batch, Plan(FindPositives(frozenset())))
-    among = CountAmong.of(first.totals[POSITIVES], [scope], first.layout, options)
-    pivots, table = among.pivots[scope], totals_of(batch, among)[scope].table
+    options, first = batch.options, measure(batch, Plan(FindTallies(frozenset([scope]))))
+    pivots, table = first[tallied(scope)]
     sums, unit = rank_sums(pivots, table, options.threads)
     auc, cells = roc_auc(sums), np.array(sums[:2])
-    state = State(first.layout, {scope: Ranking.of(sums, unit)}, first.signs)
-    if scope != POOLED and (counted := first.layout.counted_labels()) is not None:
+    state = first.with_results({scope: Ranking.of(sums, unit)})
+    if scope != POOLED and (counted := first.space.covered) is not None:
         auc[~counted] = np.nan
     with np.errstate(all="ignore"):
         factors = unit / cells / np.count_nonzero(auc == auc)
     if rows_are_independent:
         if batch.weights is not None:
             counting = replace(batch, weights=batch.weights.mapped(_one_if_positive))
-            counts, size = rank_sums(
-                pivots, totals_of(counting, among)[scope].table, options.threads
-            )
+            counts, size = rank_sums(pivots, count_among(counting, scope, pivots), options.threads)
             cells = np.array(counts[:2]) / size
         factors *= np.sqrt(np.maximum(1, cells) / np.maximum(1, cells - 1))  # to be unbiased
         if len(auc) == 1 and cells.min() < 2:
@@ -65,15 +65,15 @@ def auc_influence(batch: Batch, scope: str, *, rows_are_independent: bool) -> In
         min(threads, series), pivots.starts, pivots.values, table, true, unit, figures, terms, guide
     )
     summing = _Summing(pivots, guide, terms, options.threads)
-    of_rows = np.zeros(batch.truth.rows)
+    of_rows = np.zeros(batch.rows)
     most_rows = piece_rows(8 if batch.scores.sparse else batch.scores.columns)
-    pieces = (piece for block in blocks_here(batch) for piece in pieces_of(batch, block, most_rows))
+    pieces = (piece for block in blocks_of(batch) for piece in pieces_of(batch, block, most_rows))
     for piece in pieces:
         if not len(piece.cells):
             continue
         start = piece.block.first_row
-        for ranked, which in comparable(piece.cells, batch.task, options):
-            found = summing.of_rows(in_scope(ranked, scope, first.layout))
+        for ranked, which in comparable(piece.cells, batch.target, options):
+            found = summing.of_rows(in_scope(ranked, scope, first.space))
             is_whole = len(found) == len(piece.block)
             rows = slice(start, start + len(found)) if is_whole else piece.rows.numbers[which]
             of_rows[rows] = found if ranked.weights is None else found * ranked.weights

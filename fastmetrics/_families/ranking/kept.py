@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.stored import are_totals, expect_sound
+from fastmetrics._engine.checkpoint import are_totals, expect_sound
+from fastmetrics._inputs.block import Cells
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
-from fastmetrics._engine.state import State
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Ranking
 from fastmetrics._families.ranking.points import EXAMPLES, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
@@ -15,14 +15,14 @@ from fastmetrics._support.types import BINARY, Array
 _STEMS = ("roc_auc", "average_precision")
 
 
-def _ranked(stem: str, average: str | None, state: State, zero_division: float) -> Score:
-    ranking: Ranking = state.totals[POOLED if average == "micro" else BY_LABEL]
+def _ranked(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
+    ranking: Ranking = state[POOLED if average == "micro" else BY_LABEL]
     weights = check_finite(ranking.support) if average == "weighted" else None
     if ranking.exact and len(ranking.support) == 1 and weights is None:  # NumPy is slow for one
         only = ranking.metrics[stem].item(0)
         return Score(only, int(only != only), left_out=True, defined=int(only == only))
     found = ranking.metrics[stem]
-    if average != "micro" and (chosen := state.layout.covered_ids()) is not None:
+    if average != "micro" and (chosen := state.space.chosen_columns) is not None:
         found, weights = found[:, chosen], None if weights is None else weights[chosen]
     value, *ends = (mean(values, np.nan, weights) for values in found)
     return value._replace(
@@ -30,23 +30,21 @@ def _ranked(stem: str, average: str | None, state: State, zero_division: float) 
     )
 
 
-def _at_point(stem: str, average: str | None, state: State, zero_division: float) -> Score:
-    thresholds = state.totals[POOLED if average == "micro" else BY_LABEL].metrics[
-        THRESHOLDS_OF + stem
-    ]
-    is_one = average == "micro" or state.layout.task == BINARY
+def _at_point(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
+    thresholds = state[POOLED if average == "micro" else BY_LABEL].metrics[THRESHOLDS_OF + stem]
+    is_one = average == "micro" or state.target.task == BINARY
     return _ranked(stem, average, state, zero_division)._replace(
         threshold=thresholds[0] if is_one else thresholds
     )
 
 
-def ranked_per_label(stem: str, state: State, zero_division: float) -> Array:
-    return state.totals[BY_LABEL].metrics[stem][0]
+def ranked_per_label(stem: str, state: FinishedState, zero_division: float) -> Array:
+    return state[BY_LABEL].metrics[stem][0]
 
 
-def _auc_metric(state: State, zero_division: float) -> Score:
+def _auc_metric(state: FinishedState, zero_division: float) -> Score:
     score = _ranked("roc_auc", "macro", state, zero_division)
-    ignored, chosen = state.layout.ignored_classes(), state.layout.covered_ids()
+    ignored, chosen = state.space.ignored, state.space.chosen_columns
     undefined = score.undefined - sum(chosen is None or id_ in chosen for id_ in ignored)
     if undefined:
         message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."

@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner, share_lists, start_places
 from fastmetrics._families.ranking.formulas import Pivots, Positives
 from fastmetrics._families.ranking.kernels.buckets import EXTRA_BUCKETS, partition
 from fastmetrics._families.ranking.kernels.pivots import make_pivots, pick_cells, sort_series
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
-from fastmetrics._engine.state import Layout
+from fastmetrics._engine.totals import State
 from fastmetrics._families.ranking.kept import Kept, join
+from fastmetrics._inputs.arguments import make_batch
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.matrix import from_array, from_csr
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.rows import Csr
-from fastmetrics._inputs.settling import make_batch
 from fastmetrics._support.types import MULTICLASS
 
 
-def batch_of(kept: Kept, layout: Layout, options: Options) -> Batch:
-    labels, is_sparse = layout.labels or 1, any(c.indices is not None for c in kept.chunks)
+def batch_of(kept: Kept, state: State, options: Options) -> Batch:
+    labels, is_sparse = state.space.width or 1, any(c.indices is not None for c in kept.chunks)
     cells = join([_listed(chunk) if is_sparse else chunk for chunk in kept.chunks])
     if cells.indices is None:
         truth, scores = (
@@ -39,10 +39,10 @@ def batch_of(kept: Kept, layout: Layout, options: Options) -> Batch:
             for side in (cells.truth, cells.scores)
         )
     given = parse_options(
-        task=layout.task,
+        task=state.target.task,
         strict=options.threshold.strict,
-        from_logits=options.threshold.from_logits,
-        ignore_index=None if layout.task == MULTICLASS else layout.ignore_index,
+        from_logits=options.from_logits,
+        ignore_index=None if state.target.task == MULTICLASS else state.target.ignored[:1],
         nan_policy="omit" if np.isnan(cells.scores.min(initial=0)) else "raise",
         threads=options.threads,
     )

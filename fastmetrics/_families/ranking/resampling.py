@@ -8,13 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.draws import Draws, Outcomes, Terms
 from fastmetrics._engine.grouping import share_lists
 from fastmetrics._engine.kernels import DRAWS, group
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.state import Layout
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.totals import Results
 from fastmetrics._families.ranking.bins import upper_edges
 from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.formulas import (
@@ -24,6 +22,7 @@ from fastmetrics._families.ranking.formulas import (
 )
 from fastmetrics._families.ranking.kernels.uncertainty import IS_TRUE, ROW, mark_runs, sweep_ranks
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.codes import LEFT_OUT, TN
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
@@ -33,15 +32,15 @@ _SORTED_CELLS, _WORTH_PACKING = 1 << 20, 2048
 
 class RankResampler:
     def __init__(self, batch: Batch, scopes: frozenset[str], needs_precision: bool) -> None:
-        self._layout, self._needs_precision = Layout.of(batch), needs_precision
+        self._layout, self._needs_precision = batch.space, needs_precision
         self._ranks = {scope: _SortedCells(batch, pooled=scope == POOLED) for scope in scopes}
 
     def add(self, piece: Piece) -> None:
-        for cells, which in comparable(piece.cells, self._layout.task, piece.batch.options):
+        for cells, which in comparable(piece.cells, piece.batch.target, piece.batch.options):
             for scope, ranks in self._ranks.items():
                 ranks.add(in_scope(cells, scope, self._layout), piece.rows.numbers[which])
 
-    def totals(self, draws: Draws, weights: Array | None) -> Iterator[Totals]:
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         streams = [
             ranks.rankings(draws, weights, self._needs_precision) for ranks in self._ranks.values()
         ]
@@ -63,7 +62,7 @@ class _SortedCells:
     def add(self, cells: Cells, rows: Array) -> None:
         threads = self._options.threads
         if bins := self._options.bins:  # scores that share a bin tie
-            edges = upper_edges(bins, self._options.threshold.from_logits)
+            edges = upper_edges(bins, self._options.from_logits)
             places = np.where(np.isnan(cells.scores), np.nan, edges.searchsorted(cells.scores))
             cells = replace(
                 cells, scores=places, absent_score=int(edges.searchsorted(cells.absent_score))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._engine.grouping import by_owner, share_lists
 from fastmetrics._families.ranking.kernels.series import TILE_LABELS, Spans, transpose
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
 from fastmetrics._families.ranking.exact import BucketRanker, rank_sums
 from fastmetrics._families.ranking.formulas import Pivots, RankSums
 from fastmetrics._families.ranking.kernels.series import TOO_MANY, rank_short_series
 from fastmetrics._families.ranking.pivots import pivots_by_series
 from fastmetrics._families.ranking.points import Point, at_point
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
+from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array
 

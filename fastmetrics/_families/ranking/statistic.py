@@ -5,25 +5,33 @@ neither: one pass finds the positives' scores, and a second counts every cell am
 """
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells
+from fastmetrics._engine.checkpoint import Stored
+from fastmetrics._engine.passes import in_passes, measure_once
 from fastmetrics._engine.pieces import Piece, pieces_of
-from fastmetrics._engine.state import Layout, State
 from fastmetrics._engine.statistic import (
     Accumulator,
-    GroupAccumulator,
+    Compacts,
+    Finishes,
+    FinishesByGroup,
+    FirstPass,
+    GroupFinisher,
+    HasLargeTotals,
+    HasResampler,
+    HasSigns,
     Plan,
-    Reread,
+    ReadsTwice,
     Resampler,
     Statistic,
+    Traits,
 )
-from fastmetrics._engine.stored import Stored
-from fastmetrics._engine.totals import LabelSums, Totals
+from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, State, Totals
 from fastmetrics._families.ranking.bins import count_bins, rank_histograms
 from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.exact import BucketRanker, new_ranker
@@ -35,20 +43,33 @@ from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.resampling import RankResampler
 from fastmetrics._families.ranking.summary import summarize
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import Signs, of_sparse_ranking
-from fastmetrics._inputs.meaning import needs_softmax
+from fastmetrics._inputs.block import Block, Cells
+from fastmetrics._inputs.caveats import Signs, signs_of_sparse_ranking
+from fastmetrics._inputs.conflicts import Fact
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr
-from fastmetrics._support.errors import InputError, Message, option
+from fastmetrics._inputs.target import Target
+from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array
 
-KEPT, BINS, POSITIVES = "kept", "bins", "positives"
+KEPT = Key[Kept]("kept")
+BINS = Key[LabelSums]("bins")
+POSITIVES = Key[Positives]("positives")
 
 
 @dataclass(frozen=True)
-class Ranks(Statistic):
+class Ranks(
+    Statistic,
+    HasSigns,
+    HasLargeTotals,
+    Compacts,
+    ReadsTwice,
+    Finishes,
+    FinishesByGroup,
+    HasResampler,
+):
     """Finishes with a `Ranking` for each scope."""
 
     scopes: frozenset[str]
@@ -64,158 +85,203 @@ class Ranks(Statistic):
             self.points | other.points,
         )
 
-    def check_options(self, options: Options) -> None:
-        for point in self.points if options.bins else ():
-            raise InputError(
-                f"{point.name} needs the exact ranking, so it cannot go with ", option("bins"), "."
-            )
+    replaces = frozenset([KEPT, BINS])
 
-    def check(self, layout: Layout, options: Options) -> None:
-        if (options.bins or 0) * (layout.labels or 0) > MAX_BINS:
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(facts={Fact.OPERATING_POINT: min(self.points).name} if self.points else {})
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        return {"bins", "labels", "strict"} if self.points else {"bins", "labels"}
+
+    def least_size(self, space: LabelSpace, options: Options) -> int:
+        if (options.bins or 0) * (space.width or 0) > MAX_BINS:
             raise InputError(
-                f"{options.bins:,} bins for each of {layout.labels:,} labels is above the limit of "
+                f"{options.bins:,} bins for each of {space.width:,} labels is above the limit of "
                 f"{MAX_BINS:,} in all. Use fewer",
                 Message(", or bins=None.", "."),
             )
+        return (options.bins or 0) * (space.width or 0)
 
     def signs(self, batch: Batch, block: Block) -> Signs:
-        return of_sparse_ranking(block.given_scores)
-
-    def least_size(self, batch: Batch) -> int:
-        return (batch.options.bins or 0) * batch.scores.columns
+        return signs_of_sparse_ranking(block)
 
     def start(self, batch: Batch) -> Accumulator:
         return _Keeping(batch)
 
-    def settle(self, state: State, options: Options) -> Totals:
+    def compacted(self, state: State, options: Options) -> Totals:
         return into_bins(state, options)
 
     def first_pass(self, options: Options) -> Statistic:
-        return self if options.bins else FindPositives(self.scopes, points=self.points)
+        return self if options.bins else FindPositives(self.scopes, self.points)
 
-    def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
-        layout = state.layout
-        if KEPT not in state.totals:  # of a small group, which is finished already
-            return {}
+    def finish(self, state: State, options: Options) -> Results:
         if options.bins:
-            table = state.updated(into_bins(state, options)).totals[BINS].table
-            tables = {BY_LABEL: table}
+            table = state.with_totals(into_bins(state, options))[BINS].table
+            tables: dict[str, Array] = {BY_LABEL: table}
             if POOLED in self.scopes:
-                counted = True if (chosen := layout.counted_labels()) is None else chosen
+                counted = True if (chosen := state.space.covered) is None else chosen
                 tables[POOLED] = table.sum(axis=1, keepdims=True, where=counted)
-            return {
-                KEPT: None,
-                **{scope: rank_histograms(tables[scope], options.threads) for scope in self.scopes},
-            }
-        chunks = state.totals[KEPT].chunks
-        finding = _Finding(layout, options)
-        for chunk in chunks:
-            finding.add_cells(chunk)
-        among = CountAmong.of(finding.totals()[POSITIVES], self.scopes, layout, options)
-        weighted = any(chunk.weights is not None for chunk in chunks)
-        ranking = _Ranking(among.pivots, layout, options, sum(map(len, chunks)), weighted)
-        for chunk in chunks:
-            ranking.add_cells(chunk)
-        return {KEPT: None, **among.rankings(ranking.totals(), options, self.points)}
+            return {scope: rank_histograms(tables[scope], options.threads) for scope in self.scopes}
+        plan = Plan(FindPositives(self.scopes, self.points))
+        return in_passes(partial(_pass_over_kept, state, options), plan, options).results
 
-    def by_group(self, batch: Batch, groups: int, *, is_merged: bool) -> GroupAccumulator | None:
-        is_simple = not (is_merged or batch.options.bins or batch.scores.sparse or batch.weights)
-        if is_simple and not self.points and batch.truth.rows < SMALL_GROUP * groups:
+    def start_finishing_groups(self, batch: Batch, groups: int) -> GroupFinisher | None:
+        is_simple = not (batch.options.bins or batch.scores.sparse or batch.weights)
+        if is_simple and not self.points and batch.rows < SMALL_GROUP * groups:
             return SmallGroups(batch, groups, self.scopes)
         return None
 
-    def resampler(self, batch: Batch, whole: State) -> Resampler | None:
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler | None:
         return None if self.points else RankResampler(batch, self.scopes, self.needs_precision)
 
     def restore(self, stored: Stored) -> Totals:
         kept, bins = Kept.from_arrays(stored.arrays(KEPT, Kept)), stored.options.bins
-        kept.check(stored.layout.labels)
-        if stored.is_first_release and stored.options.threshold.from_logits:
+        kept.check(stored.space.width)
+        if stored.is_first_release and stored.options.from_logits:
             for chunk in kept.chunks:
                 if chunk.indices is not None:  # a true cell without a score was kept as 0
                     unscored = (chunk.truth == 1) & (chunk.scores == 0)
                     chunk.scores = np.where(unscored, -np.inf, chunk.scores)
-        binned = {BINS: stored.label_sums(BINS, 2 * bins)} if bins and BINS in stored.kinds else {}
+        binned: Totals = (
+            {BINS: stored.label_sums(BINS, 2 * bins)} if bins and BINS in stored.kinds else {}
+        )
         return {KEPT: kept, **binned}
 
 
-class FindPositives(Ranks):
+def _pass_over_kept(state: State, options: Options, plan: Plan) -> State:
+    (statistic,) = plan
+    assert isinstance(statistic, FindPositives | CountAmong)
+    chunks = state[KEPT].chunks
+    is_weighted = any(chunk.weights is not None for chunk in chunks)
+    rows = sum(map(len, chunks))
+    accumulator = statistic.start_on(state.target, state.space, options, rows, is_weighted)
+    for chunk in chunks:
+        accumulator.add_cells(chunk)
+    return State(state.target, state.space, accumulator.totals())
+
+
+@dataclass(frozen=True)
+class FindPositives(Statistic, HasSigns, FirstPass):
     """The first pass."""
 
-    def least_size(self, batch: Batch) -> int:
-        return 0
+    scopes: frozenset[str]
+    points: frozenset[Point] = frozenset()
+
+    replaces = frozenset([POSITIVES])
+
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        return signs_of_sparse_ranking(block)
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Finding(Layout.of(batch), batch.options)
+        return _Finding(batch.target, batch.options)
 
-    def finish(self, state: State, options: Options, reread: Reread | None) -> Totals:
-        assert reread is not None
-        among = CountAmong.of(state.totals.pop(POSITIVES), self.scopes, state.layout, options)
-        return among.rankings(reread(among), options, self.points)
+    def start_on(
+        self, target: Target, space: LabelSpace, options: Options, rows: int, is_weighted: bool
+    ) -> "_Finding":
+        return _Finding(target, options)
+
+    def second_pass(self, state: State, options: Options) -> Statistic:
+        pivots = pivots_of(state[POSITIVES], self.scopes, state.space, options)
+        return CountAmong(pivots, self.points)
+
+
+class FindTallies(FindPositives):
+    """A ranking whose result is its pivots and their tallies."""
+
+    def second_pass(self, state: State, options: Options) -> Statistic:
+        return _GiveTallies(pivots_of(state[POSITIVES], self.scopes, state.space, options))
+
+
+def pivots_of(
+    found: Positives, scopes: Collection[str], space: LabelSpace, options: Options
+) -> dict[str, Pivots]:
+    given: dict[str, tuple[Positives, int]] = {
+        BY_LABEL: (found, space.width or 1),
+        POOLED: (found, 1),
+    }
+    if POOLED in scopes and (counted := space.covered) is not None:
+        chunks = [
+            (owners[kept], scores[kept])
+            for owners, scores in found.chunks
+            for kept in [counted[owners]]
+        ]
+        given[POOLED] = Positives(chunks), 1
+    return {scope: pivots_by_label(*given[scope], options.threads) for scope in scopes}
+
+
+def tallies_of(scope: str) -> Key[Tallies]:
+    return Key(f"tallies of {scope}")
+
+
+def tallied(scope: str) -> Key[tuple[Pivots, Array]]:
+    return Key(f"pivots and tallies of {scope}")
 
 
 @dataclass(frozen=True, eq=False)
-class CountAmong(Statistic):
+class CountAmong(Statistic, HasLargeTotals, Finishes):
     """The second pass, over cells that the first has checked."""
 
     pivots: dict[str, Pivots]  # by scope
+    points: frozenset[Point] = frozenset()
 
-    reads_scores = False  # seldom as cells
-    takes_all_rows = True
-
-    @classmethod
-    def of(
-        cls, found: Positives, scopes: Collection[str], layout: Layout, options: Options
-    ) -> Self:
-        given = {BY_LABEL: (found, layout.labels or 1), POOLED: (found, 1)}
-        if POOLED in scopes and (counted := layout.counted_labels()) is not None:
-            chunks = [
-                (owners[kept], scores[kept])
-                for owners, scores in found.chunks
-                for kept in [counted[owners]]
-            ]
-            given[POOLED] = Positives(chunks), 1
-        return cls({scope: pivots_by_label(*given[scope], options.threads) for scope in scopes})
+    traits = Traits(reads_cells=False, takes_all_rows=True)  # seldom as cells
+    replaces = frozenset([tallies_of(BY_LABEL), tallies_of(POOLED)])
 
     def most_rows(self, batch: Batch) -> int:
         return sys.maxsize
 
-    def least_size(self, batch: Batch) -> int:
+    def least_size(self, space: LabelSpace, options: Options) -> int:
         return 2 * sum(len(pivots.values) for pivots in self.pivots.values())
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Ranking(
-            self.pivots,
-            Layout.of(batch),
-            batch.options,
-            batch.truth.rows,
-            batch.weights is not None,
-        )
+        is_weighted = batch.weights is not None
+        return self.start_on(batch.target, batch.space, batch.options, batch.rows, is_weighted)
 
-    def rankings(self, tallies: Totals, options: Options, points: Collection[Point]) -> Totals:
+    def start_on(
+        self, target: Target, space: LabelSpace, options: Options, rows: int, is_weighted: bool
+    ) -> "_Ranking":
+        return _Ranking(self.pivots, target, space, options, rows, is_weighted)
+
+    def finish(self, state: State, options: Options) -> Results:
         return {
-            scope: summarize(pivots, tallies[scope].table, options, points)
+            scope: summarize(pivots, state[tallies_of(scope)].table, options, self.points)
             for scope, pivots in self.pivots.items()
         }
+
+
+class _GiveTallies(CountAmong):
+    def finish(self, state: State, options: Options) -> Results:
+        return {
+            tallied(scope): (pivots, state[tallies_of(scope)].table)
+            for scope, pivots in self.pivots.items()
+        }
+
+
+def count_among(batch: Batch, scope: str, pivots: Pivots) -> Array:
+    """Make a second pass by itself, over a batch that is known to be valid."""
+    return measure_once(batch, Plan(CountAmong({scope: pivots})))[tallies_of(scope)].table
 
 
 class _Keeping:
     """Copies the cells. With `bins`, they go into the histograms once they outgrow those."""
 
     def __init__(self, batch: Batch) -> None:
-        self._state, self._held = State(Layout.of(batch), {KEPT: Kept([])}), 0
+        self._state, self._held = State(batch.target, batch.space, {KEPT: Kept([])}), 0
 
     def add(self, piece: Piece) -> None:
         cells, options = piece.cells, piece.batch.options
         self._held += len(cells.scores)
         if options.bins and self._held > 2 * options.bins * cells.labels:
-            if needs_softmax(piece.batch.task, options.threshold.from_logits):
+            if piece.batch.target.needs_softmax(options.from_logits):
                 piece.checked_cells()
-            self._state.totals[KEPT].chunks.append(cells)
-            self._state = self._state.updated(into_bins(self._state, options, piece.after_kernel))
+            self._state[KEPT].chunks.append(cells)
+            self._state = self._state.with_totals(
+                into_bins(self._state, options, piece.after_kernel)
+            )
             self._held = 0
         else:
-            self._state.totals[KEPT].chunks.append(join([piece.checked_cells()]))
+            self._state[KEPT].chunks.append(join([piece.checked_cells()]))
 
     def totals(self) -> Totals:
         return self._state.totals
@@ -223,11 +289,8 @@ class _Keeping:
 
 def into_bins(state: State, options: Options, on_faults: Callable[[int], Any] = bool) -> Totals:
     """Move the kept cells into the histograms, if there are to be any."""
-    (task, labels, *_), chunks, binned = (
-        state.layout,
-        state.totals[KEPT].chunks,
-        state.totals.get(BINS),
-    )
+    labels, chunks = state.space.width, state[KEPT].chunks
+    binned = state.get(BINS)
     if not options.bins or (binned and not chunks):
         return {}
     dtype = np.float64 if any(chunk.weights is not None for chunk in chunks) else np.int64
@@ -235,22 +298,22 @@ def into_bins(state: State, options: Options, on_faults: Callable[[int], Any] = 
         table = binned.table.T.astype(np.result_type(dtype, binned.table), order="C")
     else:
         table = np.zeros((labels or 0, 2 * options.bins), dtype)
-    ranked = (cells for chunk in chunks for cells, _ in comparable(chunk, task, options))
+    ranked = (cells for chunk in chunks for cells, _ in comparable(chunk, state.target, options))
     on_faults(count_bins(ranked, table, options))
     return {KEPT: Kept([]), BINS: LabelSums(table.T)}
 
 
 class _Finding:
-    def __init__(self, layout: Layout, options: Options) -> None:
-        self._task, self._options, self._found = layout.task, options, list[Positives]()
+    def __init__(self, target: Target, options: Options) -> None:
+        self._target, self._options, self._found = target, options, list[Positives]()
 
     def add(self, piece: Piece) -> None:
-        softens = needs_softmax(self._task, self._options.threshold.from_logits)
+        softens = self._target.needs_softmax(self._options.from_logits)
         piece.after_kernel(self.add_cells(piece.checked_cells() if softens else piece.cells))
 
     def add_cells(self, given: Cells) -> int:
         faults = 0
-        for cells, _ in comparable(given, self._task, self._options):
+        for cells, _ in comparable(given, self._target, self._options):
             found, flags = find_positives(cells, self._options.threads)
             self._found.append(found)
             faults |= flags
@@ -262,10 +325,16 @@ class _Finding:
 
 class _Ranking:
     def __init__(
-        self, pivots: dict[str, Pivots], layout: Layout, options: Options, rows: int, weighted: bool
+        self,
+        pivots: dict[str, Pivots],
+        target: Target,
+        space: LabelSpace,
+        options: Options,
+        rows: int,
+        weighted: bool,
     ) -> None:
-        self._layout, self._options = layout, options
-        cells = {BY_LABEL: rows, POOLED: rows * (layout.labels or 1)}
+        self._target, self._space, self._options = target, space, options
+        cells: dict[str, int] = {BY_LABEL: rows, POOLED: rows * (space.width or 1)}
         self._rankers = {
             scope: new_ranker(pivots[scope], cells[scope], weighted, options.threads)
             for scope in pivots
@@ -282,12 +351,14 @@ class _Ranking:
             ranker.add_matrix(scores)
 
     def add_cells(self, given: Cells) -> None:
-        for cells, _ in comparable(given, self._layout.task, self._options):
+        for cells, _ in comparable(given, self._target, self._options):
             for scope, ranker in self._rankers.items():
-                ranker.add(in_scope(cells, scope, self._layout))
+                ranker.add(in_scope(cells, scope, self._space))
 
     def totals(self) -> Totals:
-        return {scope: Tallies(ranker.table()) for scope, ranker in self._rankers.items()}
+        return {
+            tallies_of(scope): Tallies(ranker.table()) for scope, ranker in self._rankers.items()
+        }
 
 
 def _all_counted(piece: Piece) -> Array | None:
@@ -295,8 +366,10 @@ def _all_counted(piece: Piece) -> Array | None:
     block, options, scores = piece.block, piece.batch.options, piece.block.scores
     if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
         return None
-    leaves_out = block.omit_nan or options.ignore_index is not None or options.labels
-    if leaves_out or needs_softmax(piece.batch.task, options.threshold.from_logits):
+    leaves_out = (
+        block.omit_nan or piece.batch.target.marker is not None or not piece.batch.space.covers_all
+    )
+    if leaves_out or piece.batch.target.needs_softmax(options.from_logits):
         return None
     return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score, split_suffix, with_suffix
 from fastmetrics._engine.row_sums import RowSums, row_mean, row_values
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import RankSums, average_precision, roc_auc
 from fastmetrics._families.ranking.points import EXAMPLES, parse_point
 from fastmetrics._families.row_order.statistic import RowOrder, RowPoints
@@ -28,7 +28,7 @@ def coverage_error(sums: RankSums) -> Array:
     return sums.depth
 
 
-def _mean(name: str, state: State, zero_division: float) -> Score:
+def _mean(name: str, state: FinishedState, zero_division: float) -> Score:
     return row_mean(name, state, np.nan)._replace(left_out=True)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
 from fastmetrics._engine.row_sums import row_values
-from fastmetrics._engine.state import State
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
 from fastmetrics._families.top_k.formulas import COVERAGE, FORMULAS, R_PRECISION
 from fastmetrics._families.top_k.statistic import TopK
 from fastmetrics._support.arrays import check_finite
@@ -36,11 +36,11 @@ def find(name: str) -> Metric | None:
     return Metric(plan, partial(_at_k, name), per_row=partial(row_values, statistic))
 
 
-def _at_k(name: str, state: State, zero_division: float) -> Score:
-    total, most = check_finite(state.totals[name].values)
+def _at_k(name: str, state: FinishedState, zero_division: float) -> Score:
+    total, most = check_finite(state[Key[Sums](name)].values)
     return Score(float(total / most) if most else zero_division)
 
 
-def _coverage(name: str, state: State, zero_division: float) -> Score:
-    found, true = np.count_nonzero(state.totals[name].whole(), axis=1)
+def _coverage(name: str, state: FinishedState, zero_division: float) -> Score:
+    found, true = np.count_nonzero(state[Key[LabelSums](name)].whole(), axis=1)
     return Score(float(found / true) if true else zero_division)

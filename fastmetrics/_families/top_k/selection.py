@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._engine.cells import Cells, ClassCells
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._families.top_k.formulas import Selection, Top
 from fastmetrics._families.top_k.kernels import select_top
-from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.block import Block, Cells, ClassCells
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
@@ -63,6 +62,9 @@ def top_decisions(piece: Piece, k: int) -> Array:
     else:
         decisions = np.zeros(len(cells.scores), np.uint8)
     decisions[top[top >= 0]] = 1
+    excluded = piece.batch.target.never_chosen(cells)
+    if excluded is not None:
+        decisions[excluded] = 0
     return decisions
 
 
@@ -73,7 +75,9 @@ def decide_top(piece: Piece, k: int) -> Block:
     if cells.indices is None:
         shape = (len(cells), cells.labels)
         return Block(truth.reshape(shape), decisions.reshape(shape), cells.weights, 0, True)
-    scores = Csr(cells.indptr, cells.indices, decisions, cells.labels, False, "scores")
+    scores = Csr(
+        cells.indptr, cells.indices, decisions, cells.labels, False, "scores", is_lists=True
+    )
     return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
 
 

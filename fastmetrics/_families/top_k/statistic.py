@@ -1,16 +1,16 @@
 """The statistic of the `@k` metrics."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece, RowSet
 from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes, Summed
-from fastmetrics._engine.statistic import Statistic
-from fastmetrics._engine.totals import Totals
+from fastmetrics._engine.statistic import RunsOnDevice, Statistic, Traits
+from fastmetrics._engine.totals import Results, Totals
 from fastmetrics._families.top_k.device import hits_to_r_on_device, select_on_device
 from fastmetrics._families.top_k.formulas import (
     COVERAGE,
@@ -23,31 +23,30 @@ from fastmetrics._families.top_k.formulas import (
 from fastmetrics._families.top_k.selection import hits_to_r, select_rows, with_gains
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.types import Array
 
 
 @dataclass(frozen=True)
-class TopK(RowSums):
+class TopK(RowSums, RunsOnDevice):
     wanted: Mapping[str, tuple[str, int]]  # each name's stem and k
 
-    checks_cells = True
-    allows_renumbering = True
-    reads_only_choices = True
-    runs_on_device = True
+    @cached_property
+    def traits(self) -> Traits:
+        scored = [name for name, (stem, _) in self.wanted.items() if stem in PROPENSITY_SCORED]
+        return Traits(
+            checks_cells=True,
+            allows_renumbering=True,
+            reads_only_choices=True,
+            facts={Fact.PROPENSITY_METRIC: scored[0]} if scored else {},
+        )
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        return {"inverse_propensity"} if self._has(*PROPENSITY_SCORED) else set()
 
     def joined(self, other: Statistic) -> Statistic | None:
         return TopK({**self.wanted, **other.wanted}) if isinstance(other, TopK) else None
-
-    def check_options(self, options: Options) -> None:
-        for name, (stem, _) in self.wanted.items():
-            if stem in PROPENSITY_SCORED and options.inverse_propensity is None:
-                remedy = Message(
-                    "inverse_propensity=fastmetrics.inverse_propensity(y_train)",
-                    "--train FILE or --inverse-propensity FILE",
-                )
-                raise InputError(f"{name} needs ", remedy, ".")
 
     @property
     def deepest(self) -> int:
@@ -109,7 +108,7 @@ class TopKByKind(RowSums):
     whole: TopK
     kinds: Sequence[Array]  # the ids of each one's labels
 
-    checks_cells = True
+    traits = Traits(checks_cells=True, reads_only_choices=True)
 
     def _of_kind(self, kind: int) -> TopK:
         return TopK({f"{kind} {name}": wanted for name, wanted in self.whole.wanted.items()})
@@ -130,7 +129,7 @@ class TopKByKind(RowSums):
             to_r = partial(hits_to_r, piece, fewer, mask)
             self._of_kind(kind).add_selection(fewer, to_r, piece.rows, piece.batch.options, sink)
 
-    def split(self, totals: Totals) -> list[Totals]:
+    def split(self, totals: Results) -> list[Results]:
         return [
             {name: totals[f"{kind} {name}"] for name in self.whole.wanted}
             for kind in range(len(self.kinds))

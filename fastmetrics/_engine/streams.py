@@ -1,0 +1,104 @@
+"""What only an evaluator needs: a short cut for the usual stream, and the other ranks of a job."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from fastmetrics._engine.passes import add_up
+from fastmetrics._engine.statistic import Plan, Repeats, ShortCut
+from fastmetrics._engine.totals import State
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.containers import is_on_device, tensor_to_array
+from fastmetrics._inputs.rows import is_ready
+from fastmetrics._support.types import Array, Data
+
+
+class Repeater:
+    """Measures batch after batch of arrays or tensors that are like a first one.
+
+    Deciding the target and the labels costs more than counting a small batch, and would come out
+    the same each time.
+    """
+
+    def __init__(self, first: Batch, plan: Plan) -> None:
+        self._batch = plan.accept(first).without_data()
+        self._plan = plan
+        self._batches_seen = 0
+        self._short_cut: ShortCut | None = None
+        if len(plan) == 1 and isinstance(plan.statistics[0], Repeats):
+            self._short_cut = plan.statistics[0].short_cut(self._batch)
+
+    @staticmethod
+    def suits(batch: Batch, y_true: Data, y_score: Data) -> bool:
+        """Return whether a batch is one block that is read just as these arguments are given."""
+        for given in y_true, y_score:
+            is_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "biuf"
+            if type(given).__name__ != ("ndarray" if is_numbers else "Tensor"):
+                return False
+        if batch.weights is not None or batch.exclude is not None or batch.row_shape:
+            return False
+        return (
+            batch.space.width == batch.scores.columns
+            and batch.match.scores is None
+            and len(batch.target.ignored) < 2
+            and batch.rows <= batch.block_rows()
+            and not is_on_device(y_score)
+        )
+
+    def measure(self, y_true: Data, y_score: Data) -> State | None:
+        """Return a batch's state, or None unless it has the first's columns and no more rows."""
+        batch = self._batch
+        truth = _as_block_side(y_true)
+        scores = _as_block_side(y_score)
+        if truth is None or scores is None:
+            return None
+        rows = len(truth)
+        if not 0 < rows <= batch.truth.rows:
+            return None
+        if truth.shape != (rows, batch.truth.columns) or scores.shape != (
+            rows,
+            batch.scores.columns,
+        ):
+            return None
+
+        # Looking for signs costs a fifth of a small update, so it is done at each power of two.
+        self._batches_seen += 1
+        looks_for_signs = self._batches_seen & (self._batches_seen - 1) == 0
+        if self._short_cut is not None and not looks_for_signs:
+            totals = self._short_cut(truth, scores)
+            if totals is not None:
+                return State(batch.target, batch.space, totals)
+        block = Block(truth, scores, None, 0, batch.options.omit_nan)
+        return add_up(batch, self._plan, [block], looks_for_signs=looks_for_signs)
+
+
+def _as_block_side(data: Data) -> Array | None:
+    """Return a plain array or CPU tensor as kernels take it, or None for anything else."""
+    if type(data) is not np.ndarray:
+        torch = sys.modules.get("torch")
+        if torch is None or type(data) is not torch.Tensor:
+            return None
+        if data.layout is not torch.strided or is_on_device(data):
+            return None
+        data = tensor_to_array(data)
+    if data.ndim == 0 or not is_ready(data):
+        return None
+    return data[:, np.newaxis] if data.ndim == 1 else data
+
+
+def rank_count(group: Any = None) -> int:
+    """Return how many processes a group of `torch.distributed` has, or 1 if none was started."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return 1
+    return distributed.get_world_size(group)
+
+
+def from_each_rank(mine: Any, group: Any = None) -> list[Any]:
+    """Return the object that each rank of a group gives. All of them must call this."""
+    everyones = [mine] * rank_count(group)
+    if len(everyones) > 1:
+        sys.modules["torch.distributed"].all_gather_object(everyones, mine, group)
+    return everyones

@@ -1,0 +1,183 @@
+"""From the arguments of a call to its batch.
+
+`read_batch` is the whole way. Its two halves, `read_arguments` and `make_batch`, serve the callers
+that have something to do in between.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fastmetrics._inputs.axes import flattened, for_each_row
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
+from fastmetrics._inputs.conflicts import refuse_conflicts
+from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
+from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.matrix import Matrix, check_row_order
+from fastmetrics._inputs.options import Options, parse_options
+from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target, shapes_of
+from fastmetrics._support.types import MULTICLASS, Data
+
+
+class Arguments(NamedTuple):
+    """The two sides as matrices, a weight for each row, and the rows' shape if it has more axes."""
+
+    truth: Matrix
+    scores: Matrix
+    weights: Data
+    row_shape: tuple[int, ...] | None
+
+
+def read_batch(
+    y_true: Data,
+    y_score: Data,
+    sample_weight: Data,
+    options: Options,
+    *,
+    exclude: Data = None,
+    hold: bool = False,
+) -> Batch:
+    """Return the batch of a call that has all its rows.
+
+    With `hold`, Dask frames are persisted, so that rows keep their numbers from pass to pass.
+    """
+    arguments = read_arguments(y_true, y_score, sample_weight, options, hold=hold)
+    batch = whole_batch(arguments.truth, arguments.scores, arguments.weights, options, exclude)
+    batch.row_shape = arguments.row_shape
+    return batch
+
+
+def read_arguments(
+    y_true: Data, y_score: Data, sample_weight: Data, options: Options, *, hold: bool = False
+) -> Arguments:
+    """Recognize the containers of the arguments, and flatten tensors into rows."""
+    y_true, y_score, row_shape = flattened(y_true, y_score, options)
+    weights = weights_for(sample_weight, row_shape)
+    given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights}
+    y_true, y_score, weights = together(given, hold=hold)
+    truth, scores = read_sides(y_true, y_score)
+    return Arguments(truth, scores, weights, row_shape)
+
+
+def read_sides(
+    y_true: Data, y_score: Data, names: tuple[str, str] = ("y_true", "y_score")
+) -> tuple[Matrix, Matrix]:
+    """Return the two sides as matrices, which errors call by these names."""
+    return as_side(y_true, names[0], is_truth=True), as_side(y_score, names[1])
+
+
+def weights_for(sample_weight: Data, row_shape: tuple[int, ...] | None) -> Data:
+    """Return a weight for each row, from weights that may hold for a whole image or sequence."""
+    weights, repeats = for_each_row(sample_weight, row_shape, "sample_weight")
+    if repeats == 1:
+        return weights
+    return as_dense(weights, "sample_weight").repeat(repeats)
+
+
+def whole_batch(
+    truth: Matrix, scores: Matrix, sample_weight: Data, options: Options, exclude: Data = None
+) -> Batch:
+    """Return the batch of two sides that have all the rows, of which there must be some."""
+    if truth.rows == scores.rows == 0:
+        raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
+    return make_batch(truth, scores, sample_weight, options, exclude)
+
+
+def make_batch(
+    truth: Matrix,
+    scores: Matrix,
+    sample_weight: Data,
+    options: Options,
+    exclude: Data = None,
+    *,
+    is_streamed: bool = False,
+    earlier: LabelSpace | None = None,
+) -> Batch:
+    """Check the shapes of the sides, and decide their target and their label space.
+
+    `is_streamed` says that other batches will be added to this one, and `earlier` is the space of
+    those that have been.
+    """
+    _check_rows(truth, scores)
+    options = _with_file_options(options, truth)
+    spare_labels = None
+    if exclude is not None:
+        exclude = as_side(exclude, "exclude", is_truth=True)
+        if is_streamed and exclude.lists is not None:
+            spare_labels = exclude
+    matched = match_sides(truth, scores, options, earlier=earlier, spare_labels=spare_labels)
+    target = _target_of(matched, options, has_exclusions=exclude is not None)
+    space = matched.space
+    ignored_classes = target.ignored_labels(space.width)
+    if ignored_classes:
+        space = replace(space, ignored=ignored_classes)
+
+    batch = Batch(
+        truth=target.with_one_marker(matched.truth),
+        scores=matched.scores,
+        weights=_read_weights(sample_weight, matched.truth, matched.scores),
+        exclude=exclude,
+        options=options,
+        target=target,
+        space=space,
+        match=matched.match,
+    )
+    batch.options = options.in_order_of(space, uses_threshold=batch.decision is Decision.THRESHOLD)
+    if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
+        # The steps below would meet such a conflict first, and word it less well.
+        refuse_conflicts(batch.facts())
+        space.check_choice()
+    if exclude is not None:
+        batch.exclude = match_exclude(exclude, matched)
+    return batch
+
+
+def _check_rows(truth: Matrix, scores: Matrix) -> None:
+    if truth.rows != scores.rows:
+        problem = f"{shapes_of(truth, scores)}: they must have the same number of rows."
+        if truth.shape == scores.shape[::-1]:
+            problem += " One is the other transposed."
+        raise ValueError(problem)
+    check_row_order(truth, scores)
+
+
+def _with_file_options(options: Options, truth: Matrix) -> Options:
+    """Add the options that the reader of files has decided. The caller's own go first."""
+    if truth.from_file is None:
+        return options
+    decided = parse_options(**truth.from_file.options)
+    changes: dict[str, Any] = {}
+    for name in truth.from_file.options:
+        if getattr(options, name) in (None, ()):
+            changes[name] = getattr(decided, name)
+    return replace(options, **changes)
+
+
+def _target_of(matched: MatchedSides, options: Options, *, has_exclusions: bool) -> Target:
+    if matched.task == MULTICLASS:
+        return ClassTarget(
+            task=matched.task,
+            ignored=options.ignore_index,
+            has_exclusions=has_exclusions,
+            is_one_hot=not matched.truth.is_vector,
+        )
+    return CellTarget(
+        task=matched.task,
+        ignored=() if matched.ignores_labels else options.ignore_index,
+        has_exclusions=has_exclusions,
+        keeps_emptied_rows=has_exclusions and matched.space.follows_rows and not options.omit_nan,
+    )
+
+
+def _read_weights(sample_weight: Data, truth: Matrix, scores: Matrix) -> Matrix | None:
+    if sample_weight is None:
+        return None
+    weights = as_matrix(sample_weight, "sample_weight")
+    if weights.shape != (truth.rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but needs one weight for each of the "
+            f"{truth.rows} rows."
+        )
+    check_row_order(truth, weights)
+    check_row_order(scores, weights)
+    return weights

@@ -1,0 +1,166 @@
+"""Every combination that cannot work, and the error that it gets.
+
+Each layer states facts about a call: the options that were given, what the sides hold, what the
+statistics need, and what the function is about to do. None of them refuses another's facts. This
+table does, so it is the one list of what does not go together.
+"""
+
+import enum
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from fastmetrics._support.errors import InputError, Message, for_command, option, say
+from fastmetrics._support.types import BINARY, MULTICLASS
+
+
+class Fact(enum.StrEnum):
+    """Something that is true of a call. So are its task, and the name of each option given."""
+
+    # The input.
+    EXCLUDE = enum.auto()
+    ONE_HOT_TRUTH = enum.auto()
+    SPARSE_TRUTH = enum.auto()
+    PREDICTED_IDS = enum.auto()  # The scores are one class id a row.
+    TWO_CLASSES = enum.auto()
+    GROWING_LABELS = enum.auto()  # Later batches of an evaluator may add labels.
+    # What `ignore_index` leaves out.
+    IGNORES_ZERO_OR_ONE = enum.auto()  # Of 0/1 cells, with no other value beside it.
+    IGNORES_ZERO_AND_MORE = enum.auto()
+    IGNORES_ZERO_AND_ONE = enum.auto()
+    IGNORES_SEVERAL_CLASSES = enum.auto()
+    # The metrics.
+    READS_SCORES = enum.auto()
+    READS_EVERY_LABEL = enum.auto()  # Also those that a row neither has nor chooses.
+    OPERATING_POINT = enum.auto()
+    CONFUSION_MATRIX = enum.auto()
+    PROPENSITY_METRIC = enum.auto()
+    # The function.
+    TUNING = enum.auto()
+    DELONG = enum.auto()
+    STRATIFY = enum.auto()
+
+
+# Each fact, and the name of the metric or argument that it is about, for errors that need one.
+Facts: TypeAlias = Mapping[str, str]
+
+
+class _Conflict(NamedTuple):
+    """Facts that are refused if they all hold. In the message, `{fact}` is what that is about."""
+
+    facts: set[str]
+    message: str
+    unless: str = ""
+
+
+_DELONG = option("method", "delong")
+_NEEDS_COLUMNS = (
+    "{predicted_ids} holds class ids, but top_k and the metrics of ranks and probabilities need a "
+    "score for each class."
+)
+_EXCLUDE_NEEDS = (
+    "On the multiclass task, exclude needs class ids as truth, and a score or a rank for each "
+    "class."
+)
+_ZERO_AMONG_SEVERAL = "With 0 among several values, ignore_index needs dense truth, and not 1."
+_FINDS_THRESHOLD = "tune_thresholds finds the threshold: pass neither threshold nor top_k."
+_NO_THRESHOLD = (
+    "The multiclass task decides by arg-max and has no threshold. Pass one-hot truth as a "
+    "multilabel task"
+)
+
+_CONFLICTS = (
+    _Conflict(
+        {BINARY, "labels"},
+        say(
+            option("labels"),
+            " chooses among several labels. For two classes, pass ",
+            option("task", MULTICLASS),
+            ".",
+        ),
+    ),
+    _Conflict({BINARY, "top_k"}, "top_k chooses among a row's labels, but this task is binary."),
+    _Conflict({Fact.PREDICTED_IDS, "top_k"}, _NEEDS_COLUMNS),
+    _Conflict({Fact.PREDICTED_IDS, Fact.READS_SCORES}, _NEEDS_COLUMNS),
+    _Conflict(
+        {Fact.IGNORES_SEVERAL_CLASSES, Fact.ONE_HOT_TRUTH},
+        "To ignore several classes, give the truth as class ids, not one-hot.",
+    ),
+    _Conflict({Fact.IGNORES_ZERO_AND_MORE, Fact.SPARSE_TRUTH}, _ZERO_AMONG_SEVERAL),
+    _Conflict({Fact.IGNORES_ZERO_AND_ONE}, _ZERO_AMONG_SEVERAL),
+    _Conflict({Fact.EXCLUDE, Fact.ONE_HOT_TRUTH}, _EXCLUDE_NEEDS),
+    _Conflict({Fact.EXCLUDE, Fact.PREDICTED_IDS}, _EXCLUDE_NEEDS),
+    _Conflict(
+        {Fact.EXCLUDE, Fact.IGNORES_ZERO_OR_ONE},
+        "exclude cannot go with an ignore_index of 0 or 1.",
+    ),
+    _Conflict(
+        {Fact.GROWING_LABELS, Fact.READS_EVERY_LABEL},
+        "Some of these metrics depend on how many labels there are, which one batch of lists or "
+        "names does not show. Pass label_names, or for ids num_classes.",
+    ),
+    _Conflict({Fact.TUNING, "threshold"}, _FINDS_THRESHOLD),
+    _Conflict({Fact.TUNING, "top_k"}, _FINDS_THRESHOLD),
+    _Conflict(
+        {Fact.TUNING, MULTICLASS, Fact.TWO_CLASSES},
+        say(_NO_THRESHOLD, ", or ", option("task", BINARY), "."),
+    ),
+    _Conflict({Fact.TUNING, MULTICLASS}, f"{_NO_THRESHOLD}."),
+    _Conflict(
+        {Fact.TUNING, "labels"},
+        say(
+            "Thresholds are tuned on every label. In place of ",
+            option("labels"),
+            ", pass only those columns.",
+        ),
+    ),
+    _Conflict(
+        {Fact.EXCLUDE, MULTICLASS, Fact.READS_EVERY_LABEL},
+        "On the multiclass task, exclude works with the count and @k metrics. For others, give the "
+        "truth as label_lists.",
+    ),
+    _Conflict(
+        {Fact.OPERATING_POINT, "bins"},
+        say(
+            "{operating_point} needs the exact ranking, so it cannot go with ", option("bins"), "."
+        ),
+    ),
+    _Conflict(
+        {Fact.CONFUSION_MATRIX, "top_k"},
+        say("A confusion matrix has one class a row, so it cannot go with ", option("top_k"), "."),
+    ),
+    _Conflict(
+        {Fact.PROPENSITY_METRIC},
+        Message(
+            "{propensity_metric} needs inverse_propensity=fastmetrics.inverse_propensity(y_train).",
+            "{propensity_metric} needs --train FILE or --inverse-propensity FILE.",
+        ),
+        unless="inverse_propensity",
+    ),
+    _Conflict(
+        {Fact.DELONG, "bins"},
+        say(_DELONG, " needs the exact ranking, so it cannot go with ", option("bins"), "."),
+    ),
+    _Conflict(
+        {Fact.DELONG, Fact.STRATIFY},
+        say(
+            _DELONG,
+            " holds the classes' sizes fixed by itself, and takes no ",
+            option("stratify"),
+            ".",
+        ),
+    ),
+)
+
+
+def facts_of(*holding: str) -> dict[str, str]:
+    """Return these facts, none of which is about a particular metric or argument."""
+    return dict.fromkeys(holding, "")
+
+
+def refuse_conflicts(facts: Facts) -> None:
+    """Raise the error of the first conflict among these facts, if there is one."""
+    holding = set(facts)
+    for needed, message, unless in _CONFLICTS:
+        if needed <= holding and unless not in holding:
+            for_python = message.format_map(facts)
+            raise InputError(Message(for_python, for_command(message).format_map(facts)))
