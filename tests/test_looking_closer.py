@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from fastmetrics._families.catalog import lookup
-from fastmetrics._families.top_k.statistic import TopK
+from fastmetrics._families.top_k.metrics import TopK
 from tests import naive
 from tests.problems import FORMS, in_form, names_for, problems
 from tests.support import assert_values, randoms

@@ -20,7 +20,8 @@ from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.statistic import Counting
 from fastmetrics._families.ranking.formulas import POOLED
 from fastmetrics._families.ranking.statistic import Ranks
-from fastmetrics._families.top_k.statistic import TopK, TopKByKind
+from fastmetrics._families.top_k.by_kind import TopKByKind
+from fastmetrics._families.top_k.metrics import TopK
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of

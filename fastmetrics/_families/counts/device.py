@@ -13,7 +13,7 @@ from fastmetrics._families.counts.accumulator import CountAccumulator
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
-from fastmetrics._families.top_k.device import top_cells
+from fastmetrics._families.top_k.selection import top_cells
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.rows import is_float

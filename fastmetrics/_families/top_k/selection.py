@@ -1,17 +1,44 @@
 """Everything that needs the top of each row, from one selection."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._families.top_k.formulas import Selection, Top
 from fastmetrics._families.top_k.kernels import select_top
 from fastmetrics._inputs.block import Block, Cells, ClassCells
+from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.types import Array
+from fastmetrics._support.types import Array, Tensor
+
+
+class Selection(NamedTuple):
+    """The top of some rows. The labels are there only if a metric needs them."""
+
+    hits: Array  # [rank, row]
+    true_counts: Array
+    hit_labels: Array = np.empty(0)  # [rank, row]; any label where there is no hit
+    true_labels: Array = np.empty(0)  # row after row
+
+    def only(self, labels: Array) -> "Selection":
+        """As if only the labels of this mask could be true."""
+        kept = labels[self.true_labels]
+        counts = np.diff(offsets(kept)[offsets(self.true_counts)])
+        hits = self.hits & labels[self.hit_labels]
+        return Selection(hits, counts, self.hit_labels, self.true_labels[kept])
+
+
+class Top(NamedTuple):
+    """Arrays are `[rank, row]` or `[row]`. Ranks that no row reaches may be missing."""
+
+    hits: Array
+    true_counts: Array
+    gains: Array  # the inverse propensity of each hit
+    best_gains: Array  # of the row's true labels, highest first
 
 
 def _select(cells: Cells, k: int, most_threads: int | None) -> tuple[Array, Array, Array, int]:
@@ -118,3 +145,38 @@ def hits_to_r(piece: Piece, selection: Selection, labels: Array | None) -> Array
 
 def _within(hits: Array, depths: Array) -> Array:
     return (hits & (np.arange(len(hits))[:, np.newaxis] < depths)).sum(axis=0)
+
+
+# The top of each row, on a GPU.
+
+
+def top_cells(rows: DeviceRows, k: int | Tensor) -> Tensor:
+    """Whether each cell is among its row's best k. `torch.topk` alone breaks ties in any way."""
+    scores = rows.scores if rows.kept is None else rows.scores.masked_fill(~rows.kept, -np.inf)
+    if isinstance(k, int):
+        last = scores.topk(min(k, scores.shape[1]), dim=1).values[:, -1:]
+    else:  # a column, with one k a row
+        last = scores.topk(int(k.max()), dim=1).values.gather(1, k - 1)
+    above, level = scores > last, rows.among_kept(scores == last)
+    return above | (level & (level.cumsum(dim=1) <= k - above.sum(dim=1, keepdim=True)))
+
+
+def select_on_device(rows: DeviceRows, k: int, *, with_labels: bool) -> Selection:
+    width = rows.scores.shape[1]
+    countdown = rows.torch.arange(width, 0, -1, dtype=rows.torch.int32, device=rows.device)
+    marks, labels = (top_cells(rows, k) * countdown).topk(min(k, width), dim=1)
+    scores = rows.scores.gather(1, labels).masked_fill(marks == 0, -np.inf)
+    order = (scores + 0.0).sort(dim=1, descending=True, stable=True).indices  # -0.0 ties with 0.0
+    hits = tensor_to_array((rows.true.gather(1, labels) & (marks > 0)).gather(1, order)).T
+    found = Selection(hits, tensor_to_array(rows.true.sum(dim=1).int()))
+    if not with_labels:
+        return found
+    hit_labels, true_labels = labels.gather(1, order).T, rows.true.nonzero()[:, 1]
+    return found._replace(
+        hit_labels=tensor_to_array(hit_labels.int()), true_labels=tensor_to_array(true_labels.int())
+    )
+
+
+def hits_to_r_on_device(rows: DeviceRows) -> Array:
+    depths = rows.true.sum(dim=1, keepdim=True).clamp(min=1)
+    return tensor_to_array((top_cells(rows, depths) & rows.true).sum(dim=1).int())
