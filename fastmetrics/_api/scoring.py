@@ -10,10 +10,10 @@ from fastmetrics._api.report import Report
 from fastmetrics._engine.metric import Metrics, Score
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
-from fastmetrics._families.counts.views import COUNTS, scored_counts, support_of
+from fastmetrics._families.counts.views import COUNTS, classes_left_out, support_of
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.types import BINARY, MULTICLASS, Array
+from fastmetrics._support.types import BINARY, Array
 
 _USUAL_COLUMNS = [
     column for name in ("precision", "recall", "f1") if (column := lookup(name).per_label)
@@ -50,12 +50,8 @@ def make_report(
     }
     if COUNTS in state:
         per_label["support"] = partial(support_of, state)
-        labels, covered = state[COUNTS].width, scored_counts(state)
-        if (
-            task == MULTICLASS
-            and state.space.chosen is None
-            and (absent := labels - len(covered._covered.tp))
-        ):
+        absent = classes_left_out(state)
+        if absent:
             classes = "classes" if absent > 1 else "class"
             notes.append(f"Averages leave out {absent:,} unseen or ignored {classes}.")
     elif BY_LABEL in state:

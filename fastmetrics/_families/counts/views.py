@@ -60,6 +60,14 @@ def _classes_in_use(state: FinishedState) -> Confusion:
     return counts
 
 
+def classes_left_out(state: FinishedState) -> int:
+    """Return how many classes averages leave out, where the caller has not chosen the labels."""
+    counts = scored_counts(state)
+    if state.target.task != MULTICLASS or state.space.chosen is not None:
+        return 0
+    return state[COUNTS].width - len(counts._covered.tp)
+
+
 def support_of(state: FinishedState) -> Array:
     return all_counts(state).tp + all_counts(state).fn
 
