@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fastmetrics._api.thresholds import tune_thresholds
     from fastmetrics._api.uncertainty import bootstrap, compare
     from fastmetrics._families.counts.confusion import Confusion
-    from fastmetrics._families.counts.custom import count_metric
+    from fastmetrics._families.counts.metrics import count_metric
     from fastmetrics.chalearn import (
         BINARY_CLASSIFICATION,
         MULTICLASS_CLASSIFICATION,
@@ -95,7 +95,7 @@ _HOMES = {
     "read": "_api.files",
     "Report": "_api.report",
     "Confusion": "_families.counts.confusion",
-    "count_metric": "_families.counts.custom",
+    "count_metric": "_families.counts.metrics",
 }
 
 

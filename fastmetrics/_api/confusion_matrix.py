@@ -8,7 +8,7 @@ import numpy as np
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, plan_for
-from fastmetrics._families.counts.pairs import PAIRS, PairSums
+from fastmetrics._families.counts.by_class import PAIRS, PairSums
 from fastmetrics._families.counts.statistic import PAIRING
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.arguments import read_arguments, read_batch

@@ -22,8 +22,8 @@ from fastmetrics._engine.statistic import Statistic
 from fastmetrics._engine.streams import Repeater, from_each_rank, rank_count
 from fastmetrics._engine.totals import RunningState, State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, usual_name
+from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
-from fastmetrics._families.counts.pairs import PAIRS
 from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL

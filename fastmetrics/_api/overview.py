@@ -24,11 +24,10 @@ from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import or_defaults, plan_for, usual_name
 from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._families.counts.in_top import CountingInTop
 from fastmetrics._families.counts.metrics import ratio_per_label
-from fastmetrics._families.counts.pairs import PAIRS
-from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting
+from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting, CountingInTop
 from fastmetrics._families.probability.sums import LOG_LOSS
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._jit.codes import FN

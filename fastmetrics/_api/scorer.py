@@ -14,7 +14,7 @@ import numpy as np
 from fastmetrics._api.one_shot import evaluate
 from fastmetrics._engine.metric import Metric
 from fastmetrics._families.catalog import lookup, parse_metrics, plan_for, with_values
-from fastmetrics._families.counts.custom import CountMetric
+from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.probability.metrics import Losses
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._support.errors import require

@@ -12,7 +12,7 @@ from fastmetrics._engine.metric import Metric, Metrics, split_suffix, with_suffi
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.cafa import metrics as cafa
 from fastmetrics._families.counts import metrics as counts
-from fastmetrics._families.counts.custom import CountMetric
+from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking

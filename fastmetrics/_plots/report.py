@@ -11,7 +11,7 @@ import numpy as np
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup
-from fastmetrics._families.counts.pairs import PAIRS, PairSums
+from fastmetrics._families.counts.by_class import PAIRS, PairSums
 from fastmetrics._families.counts.statistic import COUNTING, PAIRING
 from fastmetrics._families.counts.views import COUNTS, all_counts, support_of
 from fastmetrics._families.probability.sums import CALIBRATION

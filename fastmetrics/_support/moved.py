@@ -19,6 +19,8 @@ _MOVED = {
     "_curves": "_api.curves",
     "_engine.state": "_api.released",
     "_evaluator": "_api.evaluator",
+    f"{_COUNTS}.custom": f"{_COUNTS}.metrics",
+    f"{_COUNTS}.pairs": f"{_COUNTS}.by_class",
     "_inputs.csr": "_inputs.rows",
     "_intervals": "_api.intervals",
     "_report": "_api.report",

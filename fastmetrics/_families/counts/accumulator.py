@@ -9,10 +9,9 @@ from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
 from fastmetrics._engine.renumbering import block_among
 from fastmetrics._engine.row_sums import RowSink, Summed
 from fastmetrics._engine.totals import LabelSums, Totals
-from fastmetrics._families.counts.by_class import ClassCounts
+from fastmetrics._families.counts.by_class import PAIRS, ClassCounts, PairSums
 from fastmetrics._families.counts.by_label import DenseCounts, SparseCounts
 from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._families.counts.pairs import PAIRS, PairSums
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import decide_top
 from fastmetrics._inputs.batch import Batch

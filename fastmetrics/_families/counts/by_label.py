@@ -13,6 +13,7 @@ from fastmetrics._families.counts.kernels.dense import (
 )
 from fastmetrics._families.counts.kernels.sparse import SparseCuts, SparseWorkspace, count_sparse
 from fastmetrics._families.counts.operands import (
+    Tables,
     as_cycle,
     check_faults,
     cuts_for,
@@ -20,7 +21,6 @@ from fastmetrics._families.counts.operands import (
     truth_bits,
     truth_rule,
 )
-from fastmetrics._families.counts.tables import Tables
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.conversion import truth_marks

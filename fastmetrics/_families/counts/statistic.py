@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +25,18 @@ from fastmetrics._engine.statistic import (
     SumsByGroup,
     Traits,
 )
-from fastmetrics._engine.totals import FinishedState, Totals
+from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Totals
 from fastmetrics._families.counts.accumulator import CountAccumulator
-from fastmetrics._families.counts.by_group import GroupCounts
-from fastmetrics._families.counts.device import classes_on_device, labels_on_device, range_on_device
+from fastmetrics._families.counts.by_class import PAIRS, PairSums
 from fastmetrics._families.counts.formulas import PROBE, Ratio
-from fastmetrics._families.counts.pairs import PAIRS, PairSums
-from fastmetrics._families.counts.repeated import RepeatedCounts
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
+from fastmetrics._families.counts.routes import (
+    GroupCounts,
+    RepeatedCounts,
+    classes_on_device,
+    labels_on_device,
+    range_on_device,
+)
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
@@ -147,3 +152,29 @@ def _is_unchosen(batch: Batch) -> bool:
 COUNTING = Plan(Counting())
 COUNTING_ROWS = Plan(Counting(averages_classes=False))
 PAIRING = Plan(Counting(keeps_pairs=True), tasks={"confusion_matrix": (MULTICLASS, BINARY)})
+
+
+# Each label's counts when a row's top k are its predictions, beside any other counts.
+
+
+@dataclass(frozen=True)
+class CountingInTop(Statistic):
+    k: int
+
+    traits = Traits(reads_cells=False, reads_only_choices=True)
+
+    @property
+    def name(self) -> Key[LabelSums]:
+        return Key(f"counts@{self.k}")
+
+    def start(self, batch: Batch) -> Accumulator:
+        return _Renaming(self.name, batch.with_options(top_k=self.k))
+
+
+class _Renaming:
+    def __init__(self, name: str, batch: Batch) -> None:
+        self._name, self._counts = name, CountAccumulator(batch, {}, Summed({}))
+        self.add: Any = self._counts.add
+
+    def totals(self) -> Totals:
+        return {self._name: self._counts.totals()[COUNTS]}
