@@ -8,7 +8,7 @@ from fastmetrics._support.moved import keep_old_modules
 if TYPE_CHECKING:
     from fastmetrics import chalearn
     from fastmetrics._api.confusion_matrix import ConfusionMatrix, confusion_matrix
-    from fastmetrics._api.curves import Curve, curves
+    from fastmetrics._api.curves import Curve, curves, tune_thresholds
     from fastmetrics._api.evaluator import Evaluator, create_metrics
     from fastmetrics._api.extreme import inverse_propensity, sparse_scores
     from fastmetrics._api.files import read
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fastmetrics._api.rows import evaluate_rows
     from fastmetrics._api.scorer import scorer
     from fastmetrics._api.slices import evaluate_by
-    from fastmetrics._api.thresholds import tune_thresholds
     from fastmetrics._api.uncertainty import bootstrap, compare
     from fastmetrics._families.counts.confusion import Confusion
     from fastmetrics._families.counts.metrics import count_metric
@@ -88,7 +87,7 @@ _HOMES = {
     "curves": "_api.curves",
     "inverse_propensity": "_api.extreme",
     "sparse_scores": "_api.extreme",
-    "tune_thresholds": "_api.thresholds",
+    "tune_thresholds": "_api.curves",
     "scorer": "_api.scorer",
     "label_lists": "_api.lists",
     "ranked": "_api.lists",

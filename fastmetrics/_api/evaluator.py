@@ -9,26 +9,20 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
-from fastmetrics._api.curves import Curve, curves_of
+from fastmetrics._api.curves import Curve, curves_of_state, parse_goal, thresholds_of_state
 from fastmetrics._api.report import Report
 from fastmetrics._api.scoring import make_report
-from fastmetrics._api.sweep import sweep, sweep_bins, true_scores
-from fastmetrics._api.tuning.binned import tune_bins
-from fastmetrics._api.tuning.exact import tune_exactly
-from fastmetrics._api.tuning.goal import Goal
 from fastmetrics._engine import checkpoint
 from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
 from fastmetrics._engine.streams import Repeater, from_each_rank, rank_count
 from fastmetrics._engine.totals import RunningState, State
-from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, usual_name
+from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._families.ranking.formulas import BY_LABEL
-from fastmetrics._families.ranking.replay import batch_of
-from fastmetrics._families.ranking.statistic import BINS, KEPT, Ranks
+from fastmetrics._families.ranking.statistic import LabelOrder, has_rows
 from fastmetrics._inputs.arguments import make_batch, read_arguments
 from fastmetrics._inputs.caveats import OTHER_NUMBERS, caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
@@ -159,7 +153,7 @@ class Evaluator:
         read = []
         if self._plan.offering(Counting):
             read.append("labels")
-        if self._plan.offering(Ranks):
+        if self._plan.offering(LabelOrder):
             read.append("strict")
         return read
 
@@ -226,14 +220,8 @@ class Evaluator:
         >>> evaluator.curves()[0].tpr.tolist()
         [0.0, 1.0, 1.0]
         """
-        state, options = self._kept_for("curves", Ranks, _RANKING_METRIC, sync), self._options
-        if options.bins:
-            table = state[BINS].table
-            swept = sweep_bins(table, options.from_logits, skips_empty=True)
-        else:
-            batch = batch_of(state[KEPT], state, options)
-            swept = sweep(batch, BY_LABEL, true_scores(batch))
-        return curves_of(swept, state.space.names, options.from_logits)
+        state = self._kept_for("curves", LabelOrder, _RANKING_METRIC, sync)
+        return curves_of_state(state, self._options)
 
     def tune_thresholds(
         self,
@@ -254,22 +242,17 @@ class Evaluator:
         >>> evaluator.tune_thresholds("f1")
         array([0.9])
         """
-        metric = usual_name(metric) if isinstance(metric, str) else metric
-        goal = Goal.of(metric, per_label, min_support, min_precision)
-        state, options = (
-            self._kept_for("tune_thresholds", Ranks, _RANKING_METRIC, sync),
-            self._options,
+        goal = parse_goal(
+            metric, per_label=per_label, min_support=min_support, min_precision=min_precision
         )
-        goal = goal.on(state.target, state.space, metric)
-        if options.bins:
-            return tune_bins(state[BINS].table, options.threshold, goal)
-        return tune_exactly(batch_of(state[KEPT], state, options), goal)
+        state = self._kept_for("tune_thresholds", LabelOrder, _RANKING_METRIC, sync)
+        return thresholds_of_state(state, self._options, goal)
 
     def _kept_for(self, method: str, needed: type[Statistic], remedy: str, sync: Any) -> State:
         if not any(isinstance(statistic, needed) for statistic in self._plan):
             raise _not_kept(method, remedy)
         state = self._sum(sync)
-        if state is None or (needed is Ranks and not (self._options.bins or state[KEPT].chunks)):
+        if state is None or (needed is LabelOrder and not has_rows(state)):
             raise ValueError(f"No rows have been scored, so {method}() has nothing to give.")
         return state
 

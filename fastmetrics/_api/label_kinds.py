@@ -19,7 +19,7 @@ from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, 
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.statistic import Counting
 from fastmetrics._families.ranking.formulas import POOLED
-from fastmetrics._families.ranking.statistic import Ranks
+from fastmetrics._families.ranking.statistic import LabelOrder
 from fastmetrics._families.top_k.by_kind import TopKByKind
 from fastmetrics._families.top_k.metrics import TopK
 from fastmetrics._inputs.arguments import read_batch
@@ -137,7 +137,7 @@ def _route(metric: Metric, task: Task) -> _Route:
     (statistic,) = metric.plan
     if isinstance(statistic, TopK):
         return _by_selection
-    if isinstance(statistic, Ranks):
+    if isinstance(statistic, LabelOrder):
         return _by_option if POOLED in statistic.scopes else _by_totals
     if task == MULTICLASS:
         return (

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmetrics._api.curves import tune_thresholds
 from fastmetrics._api.one_shot import evaluate
 from fastmetrics._api.overview import LabelTable, Overview, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study import Design, Model
-from fastmetrics._api.thresholds import tune_thresholds
 from fastmetrics._cli.explain import reading_tables
 from fastmetrics._cli.job import Job, Loader
 from fastmetrics._cli.output import (

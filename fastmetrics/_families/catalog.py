@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 
 from fastmetrics._engine.metric import Metric, Metrics, split_suffix, with_suffix
 from fastmetrics._engine.statistic import Plan
+from fastmetrics._families import row_order
 from fastmetrics._families.cafa import metrics as cafa
 from fastmetrics._families.counts import metrics as counts
 from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
-from fastmetrics._families.row_order import metrics as row_order
 from fastmetrics._families.top_k import metrics as top_k
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task

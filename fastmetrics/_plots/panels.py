@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastmetrics._families.probability.metrics import ece
-from fastmetrics._families.ranking.outlines import Outlines
+from fastmetrics._families.ranking.formulas import Outlines
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array

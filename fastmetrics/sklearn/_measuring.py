@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._api.sweep import sweep
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import each_row
@@ -25,10 +24,15 @@ from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.probability.kernels import sum_each_row
 from fastmetrics._families.ranking import formulas as ranking_formulas
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives, RankSums
-from fastmetrics._families.ranking.points import Point, parse_point
-from fastmetrics._families.ranking.short import points_of_each_series, rank_each_series
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives, SeriesSums
 from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._families.ranking.sweep import sweep
+from fastmetrics._families.ranking.tallies import (
+    Point,
+    parse_point,
+    points_of_each_series,
+    rank_each_series,
+)
 from fastmetrics._families.top_k.kernels import rank_true_class
 from fastmetrics._inputs.arguments import make_batch, read_sides
 from fastmetrics._inputs.batch import Batch
@@ -158,7 +162,7 @@ def rank_rows(name: str, truth: Array, scores: Array) -> Array:
     if point:
         return each_row(batch, partial(_values_at_point, point))
     formula = getattr(ranking_formulas, name)
-    return formula(RankSums(*each_row(batch, _rank_sums_of_piece)))
+    return formula(SeriesSums(*each_row(batch, _rank_sums_of_piece)))
 
 
 def _values_at_point(point: Point, piece: Piece) -> Array:
@@ -166,7 +170,7 @@ def _values_at_point(point: Point, piece: Piece) -> Array:
     return next(points_of_each_series(piece.checked_cells(), [point], None))
 
 
-def _rank_sums_of_piece(piece: Piece) -> RankSums:
+def _rank_sums_of_piece(piece: Piece) -> SeriesSums:
     """Return the sums from which each row's AUC and average precision follow."""
     return rank_each_series(
         piece.cells, splits_ties=True, most_threads=None, check=piece.checked_cells

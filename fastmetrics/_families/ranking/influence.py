@@ -9,7 +9,6 @@ from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import blocks_of, pieces_of
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.exact import known_positives, rank_sums
 from fastmetrics._families.ranking.formulas import POOLED, Pivots, Ranking, roc_auc
 from fastmetrics._families.ranking.kernels.uncertainty import (
@@ -18,7 +17,7 @@ from fastmetrics._families.ranking.kernels.uncertainty import (
     look_up_terms,
     tabulate_terms,
 )
-from fastmetrics._families.ranking.series import BYTES_PER_CELL
+from fastmetrics._families.ranking.series import BYTES_PER_CELL, comparable, in_scope
 from fastmetrics._families.ranking.statistic import (
     FindTallies,
     count_among,

@@ -7,8 +7,8 @@ import numpy as np
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Ranking
-from fastmetrics._families.ranking.points import EXAMPLES, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._families.ranking.tallies import EXAMPLES, parse_point
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import BINARY, Array
 

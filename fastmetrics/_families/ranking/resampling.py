@@ -13,14 +13,14 @@ from fastmetrics._engine.grouping import share_lists
 from fastmetrics._engine.kernels import DRAWS, group
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import Results
-from fastmetrics._families.ranking.bins import upper_edges
-from fastmetrics._families.ranking.comparable import comparable, in_scope
 from fastmetrics._families.ranking.formulas import (
     POOLED,
     Ranking,
-    RankSums,
+    SeriesSums,
 )
+from fastmetrics._families.ranking.kept import upper_edges
 from fastmetrics._families.ranking.kernels.uncertainty import IS_TRUE, ROW, mark_runs, sweep_ranks
+from fastmetrics._families.ranking.series import comparable, in_scope
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Cells
 from fastmetrics._jit.codes import LEFT_OUT, TN
@@ -171,7 +171,7 @@ class _SortedCells:
         none = np.zeros(self._series_count)
         for resample in range(len(draws)):
             positives, negatives, wrong, precisions = sums[:, resample::DRAWS].T
-            yield Ranking.of(RankSums(positives, negatives, wrong, none, precisions, none))
+            yield Ranking.of(SeriesSums(positives, negatives, wrong, none, precisions, none))
 
 
 def _sort_some(starts: Array, scores: Array, cells: Array, first: int, last: int) -> None:

@@ -1,11 +1,7 @@
-"""The statistics of the ranking metrics.
-
-A stream keeps its cells, or with `bins` their histograms. Data that can be read twice needs
-neither: one pass finds the positives' scores, and a second counts every cell among those pivots.
-"""
+"""The rankings of many small groups, made all at once."""
 
 import sys
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Collection, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._engine.checkpoint import Stored
+from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.passes import in_passes, measure_once
 from fastmetrics._engine.pieces import Piece, pieces_of
 from fastmetrics._engine.statistic import (
@@ -32,27 +29,107 @@ from fastmetrics._engine.statistic import (
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, State, Totals
-from fastmetrics._families.ranking.bins import count_bins, rank_histograms
-from fastmetrics._families.ranking.comparable import comparable, in_scope
-from fastmetrics._families.ranking.exact import BucketRanker, new_ranker
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Pivots, Positives, Tallies
-from fastmetrics._families.ranking.groups import SMALL_GROUP, SmallGroups
-from fastmetrics._families.ranking.kept import Kept, join
-from fastmetrics._families.ranking.pivots import find_positives, pivots_by_label
-from fastmetrics._families.ranking.points import Point
+from fastmetrics._families.ranking.exact import (
+    BucketRanker,
+    find_positives,
+    new_ranker,
+    pivots_by_label,
+)
+from fastmetrics._families.ranking.formulas import (
+    BY_LABEL,
+    POOLED,
+    Outlines,
+    Pivots,
+    Positives,
+    Ranking,
+    Tallies,
+)
+from fastmetrics._families.ranking.kept import Kept, count_bins, join, rank_histograms
 from fastmetrics._families.ranking.resampling import RankResampler
-from fastmetrics._families.ranking.summary import summarize
+from fastmetrics._families.ranking.series import comparable, in_scope
+from fastmetrics._families.ranking.tallies import (
+    Point,
+    count_each_series,
+    rank_each_series,
+    summarize,
+)
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import Signs, signs_of_sparse_ranking
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.labels import LabelSpace
-from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import Target
 from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array
+
+SMALL_GROUP = 2048  # rows, on average
+
+
+class SmallGroups:
+    """Keeps a copy of the dense cells, which have no weights."""
+
+    def __init__(self, batch: Batch, groups: int, scopes: frozenset[str]) -> None:
+        self._batch, self._groups, self._scopes = batch, groups, scopes
+        self._chunks: list[tuple[Cells, Array]] = []
+
+    def add(self, piece: Piece, groups: Array) -> None:
+        for run in pieces_of(piece.batch, piece.block, len(piece.block)):
+            if len(run.cells):
+                ((cells, _),) = comparable(
+                    run.checked_cells(), piece.batch.target, piece.batch.options
+                )
+                self._chunks.append(
+                    (join([cells]), groups[run.rows.numbers - piece.block.first_row])
+                )
+
+    def results(self) -> list[Results]:
+        of_each = zip(*map(self._rankings, self._scopes), strict=True)
+        return [dict(zip(self._scopes, rankings, strict=True)) for rankings in of_each]
+
+    def _rankings(self, scope: str) -> Iterator[Ranking]:
+        labels, threads = self._batch.scores.columns, self._batch.options.threads
+        width, layout = 1 if scope == POOLED else labels, self._batch.space
+        columns = np.arange(labels, dtype=np.int32) % width
+        truth = [(np.empty(0, np.int32), np.empty(0, np.uint8))]
+        scores = [(np.empty(0, np.int32), np.empty(0, np.float32))]
+        for cells, groups in self._chunks:
+            series = (groups[:, np.newaxis] * width + columns).ravel()
+            counted = in_scope(cells, scope, layout)
+            truth.append((series, counted.truth))
+            scores.append((series, counted.scores))
+        (indptr, true), (_, values) = (
+            by_owner(side, self._groups * width, threads) for side in (truth, scores)
+        )
+        all_of = Ranking.of(
+            rank_each_series(Cells(true, values, None, 1, 0, None, indptr), True, threads)
+        )
+        by_group = (array.reshape(-1, 1, width) for array in all_of.metrics.values())
+        each = zip(all_of.support.reshape(-1, width), *by_group, strict=True)
+        edges, places = indptr[::width].tolist(), range(0, len(indptr), width)
+        for (support, auc, precision), start, stop, place in zip(
+            each, edges, edges[1:], places, strict=False
+        ):
+            outlines = partial(
+                outlines_of_group,
+                true[start:stop],
+                values[start:stop],
+                indptr[place : place + width + 1],
+            )
+            yield Ranking(support, {"roc_auc": auc, "average_precision": precision}, True, outlines)
+
+
+def outlines_of_group(truth: Array, scores: Array, indptr: Array) -> Outlines:
+    cells = Cells(truth, scores, None, 1, 0, None, indptr - indptr[0])
+    return summarize(*count_each_series(cells, 1), parse_options(threads=1)).outlines()
+
+
+# The statistics of the ranking metrics.
+#
+# A stream keeps its cells, or with `bins` their histograms. Data that can be read twice needs
+# neither: one pass finds the positives' scores, and a second counts every cell among those pivots.
 
 KEPT = Key[Kept]("kept")
 BINS = Key[LabelSums]("bins")
@@ -60,7 +137,7 @@ POSITIVES = Key[Positives]("positives")
 
 
 @dataclass(frozen=True)
-class Ranks(
+class LabelOrder(
     Statistic,
     HasSigns,
     HasLargeTotals,
@@ -77,9 +154,9 @@ class Ranks(
     points: frozenset[Point] = frozenset()
 
     def joined(self, other: Statistic) -> Statistic | None:
-        if not isinstance(other, Ranks):
+        if not isinstance(other, LabelOrder):
             return None
-        return Ranks(
+        return LabelOrder(
             self.scopes | other.scopes,
             self.needs_precision or other.needs_precision,
             self.points | other.points,
@@ -375,4 +452,11 @@ def _all_counted(piece: Piece) -> Array | None:
 
 
 def ranking_plan(scope: str, needs_precision: bool = True, point: Point | None = None) -> Plan:
-    return Plan(Ranks(frozenset([scope]), needs_precision, frozenset([point] if point else [])))
+    return Plan(
+        LabelOrder(frozenset([scope]), needs_precision, frozenset([point] if point else []))
+    )
+
+
+def has_rows(state: State) -> bool:
+    """Return whether a stream's state has anything to rank, in bins or as kept cells."""
+    return BINS in state or bool(state[KEPT].chunks)

@@ -38,7 +38,7 @@ FALSE_BELOW, TRUE_BELOW, FALSE_AT, TRUE_AT = range(SPLIT_TALLIES)
 PLAIN_TALLIES = 2
 ALL_BELOW, ALL_AT = range(PLAIN_TALLIES)
 
-# The rows of a table of rank sums, in the order of the fields of `RankSums`.
+# The rows of a table of rank sums, in the order of the fields of `SeriesSums`.
 SUM_POSITIVES, SUM_NEGATIVES, SUM_BEATEN, SUM_TIED, SUM_PRECISIONS, SUM_DEPTH = range(6)
 
 # The criteria by which `find_points` chooses a point on a curve.
@@ -336,7 +336,7 @@ def sum_ranks(
     unit: float,
     sums: Array,
 ) -> int:
-    """Find each series' `RankSums`, from which AUC and average precision follow.
+    """Find each series' `SeriesSums`, from which AUC and average precision follow.
 
     Every positive must be at a pivot. The positives at a pivot are then beaten by all the
     negatives that the walk has passed, and they share one precision.

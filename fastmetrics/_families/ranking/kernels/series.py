@@ -317,7 +317,7 @@ def rank_short_series(
     splits_ties: int,
     sums: Array,
 ) -> int:
-    """Find the `RankSums` of series with few positives, such as rows and small groups.
+    """Find the `SeriesSums` of series with few positives, such as rows and small groups.
 
     Each positive is compared with all the cells, a vector at a time. For a few positives that is
     quicker than sorting them, and takes one pass.

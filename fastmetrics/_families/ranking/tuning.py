@@ -1,20 +1,122 @@
-"""The exact best thresholds, from data that can be read again."""
+"""What tuning maximizes."""
 
+import numbers
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics._api.sweep import Sweep, sweep, true_scores
-from fastmetrics._api.tuning.goal import ROUNDING, Goal, best_pivots
 from fastmetrics._engine.passes import measure
+from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts.metrics import find_ratio
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives
+from fastmetrics._families.ranking.sweep import Sweep, sweep, sweep_bins, true_scores
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.rows import widen
-from fastmetrics._support.errors import option, say, warn
-from fastmetrics._support.types import Array
+from fastmetrics._inputs.target import Target
+from fastmetrics._inputs.threshold import Threshold
+from fastmetrics._support.errors import InputError, Message, option, say, warn
+from fastmetrics._support.types import BINARY, Array
+
+
+def _objective(metric: str, min_precision: float | None) -> tuple[Ratio, bool]:
+    """A formula that never rises with fp alone, and whether a common threshold pools labels."""
+    if min_precision is not None:
+        if not (isinstance(min_precision, numbers.Real) and 0 <= min_precision <= 1):
+            raise ValueError(f"min_precision must be from 0 to 1; got {min_precision!r:.60}.")
+        if metric not in ("f1", "recall"):
+            raise ValueError(
+                f"min_precision maximizes recall, so it cannot go with {metric!r:.60}."
+            )
+        return partial(_recall_at, float(min_precision)), True
+    stem = str(metric).removesuffix("_macro").removesuffix("_micro")
+    whole: dict[str, Ratio] = {"mcc": formulas.mcc, "balanced_accuracy": _balanced_accuracy}
+    ratio = whole.get(metric)
+    if ratio is None and (stem == "jaccard" or stem.startswith("f")):
+        ratio = find_ratio(stem)
+    if ratio is None:
+        raise ValueError(
+            f"Cannot tune {metric!r:.60}. Choose 'f1' or another F-beta such as 'f0.5', "
+            "'jaccard', 'mcc' or 'balanced_accuracy', or pass min_precision."
+        )
+    return partial(_defined, ratio), metric.endswith("_micro")
+
+
+def _defined(ratio: Ratio, cells: Counts) -> Array:
+    values = ratio(cells)
+    values[np.isnan(values)] = 0
+    return values
+
+
+def _of_both_classes(ratio: Ratio, ignored: int | None, cells: Counts) -> Array:
+    """A binary `_macro`: the mean over the classes that are true or predicted."""
+    classes = [of_class for n, of_class in enumerate([Counts(*cells[::-1]), cells]) if n != ignored]
+    seen = np.sum([c.tp + c.fp + c.fn > 0 for c in classes], axis=0)
+    return sum(map(ratio, classes)) / np.maximum(1, seen)
+
+
+def _balanced_accuracy(cells: Counts) -> Array:
+    return (_defined(formulas.recall, cells) + _defined(formulas.specificity, cells)) / 2
+
+
+def _recall_at(min_precision: float, cells: Counts) -> Array:
+    meets = formulas.precision(cells) >= min_precision * (1 - ROUNDING)
+    return np.where(meets, _defined(formulas.recall, cells), 0)
+
+
+ROUNDING = 1e-12  # of a mean over labels, or of sums of weights: closer values are equally good
+
+
+class Goal(NamedTuple):
+    objective: Ratio
+    pooled: bool  # whether the common threshold is that of the pooled counts
+    min_support: float | None  # None for one threshold for all labels
+
+    @classmethod
+    def of(
+        cls, metric: str, per_label: bool, min_support: float, min_precision: float | None
+    ) -> Self:
+        objective, pooled = _objective(metric, min_precision)
+        if not (isinstance(min_support, numbers.Real) and min_support >= 0):
+            raise ValueError(
+                f"min_support must be a number of at least 0; got {min_support!r:.60}."
+            )
+        if pooled and per_label and min_precision is None:
+            common = Message("per_label=False", "--common")
+            raise InputError(f"{metric} pools the labels, so it needs ", common, ".")
+        return cls(objective, pooled, min_support if per_label else None)
+
+    def on(self, target: Target, space: LabelSpace, metric: str) -> Self:
+        facts = facts_of(Fact.TUNING, target.task)
+        if space.width == 2:
+            facts[Fact.TWO_CLASSES] = ""
+        if space.chosen is not None:
+            facts["labels"] = ""
+        refuse_conflicts(facts)
+        if target.task == BINARY and metric.endswith("_macro"):
+            return self._replace(objective=partial(_of_both_classes, self.objective, target.marker))
+        return self
+
+
+def best_pivots(swept: Sweep, objective: Ratio, *, is_weighted: bool) -> Array:
+    """For each series, the highest of those at which the objective is greatest."""
+    starts, best = swept.pivots.starts, np.empty(len(swept.pivots.starts) - 1)
+    for series, values in swept.scores(objective, swept.tp, swept.fp):
+        edges = starts[series.start : series.stop + 1] - starts[series.start]
+        highest = np.maximum.reduceat(values, edges[:-1])
+        tops = np.flatnonzero(values >= (highest - ROUNDING * is_weighted).repeat(np.diff(edges)))
+        last_tops = tops[np.searchsorted(tops, edges[1:]) - 1]
+        best[series] = swept.pivots.values[starts[series.start] + last_tops]
+    return best
+
+
+# The exact best thresholds, from data that can be read again.
 
 
 def _below_infinity(scores: Array) -> Array:
@@ -144,3 +246,28 @@ def tune_exactly(batch: Batch, goal: Goal) -> Any:
         return thresholds
     # A Python float is rounded to the scores' type, which would undo a step past a score.
     return thresholds[0] if threshold.strict or threshold.from_logits else float(thresholds[0])
+
+
+# The best thresholds among the edges of histograms.
+
+
+def tune_bins(table: Array, threshold: Threshold, goal: Goal) -> Any:
+    """`table[2 * bin + true, label]`. The thresholds are NumPy's numbers, which are not rounded."""
+    swept, is_weighted = sweep_bins(table, threshold.from_logits), table.dtype.kind == "f"
+    if goal.pooled:
+        pooled = sweep_bins(table.sum(axis=1, keepdims=True), threshold.from_logits)
+        common = best_pivots(pooled, goal.objective, is_weighted=is_weighted)
+    else:
+        edges = swept.pivots.starts[1]
+        runs = swept.scores(goal.objective, swept.tp, swept.fp)
+        means = sum(values.reshape(-1, edges).sum(axis=0) for _, values in runs) / table.shape[1]
+        common = swept.pivots.values[np.flatnonzero(means >= np.max(means) - ROUNDING)[-1:]]
+    if goal.min_support is None:
+        return threshold.passing(common)[0]
+    if is_weighted and goal.min_support > 1:
+        raise ValueError(
+            "min_support counts rows, and bins hold only their weights. Leave it at 1."
+        )
+    pivots = best_pivots(swept, goal.objective, is_weighted=is_weighted)
+    rows = swept.positives > 0 if is_weighted else swept.positives
+    return threshold.passing(np.where(rows < goal.min_support, common, pivots))

@@ -2,22 +2,33 @@
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
+
+from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score, split_suffix, with_suffix
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.row_sums import MEAN, RowSink, RowSums, Shapes
-from fastmetrics._engine.statistic import HasSigns, Statistic, Traits
-from fastmetrics._families.ranking.formulas import RankSums, average_precision, roc_auc
-from fastmetrics._families.ranking.points import Point
-from fastmetrics._families.ranking.short import points_of_each_series, rank_each_series
+from fastmetrics._engine.row_sums import MEAN, RowSink, RowSums, Shapes, row_mean, row_values
+from fastmetrics._engine.statistic import HasSigns, Plan, Statistic, Traits
+from fastmetrics._engine.totals import FinishedState
+from fastmetrics._families.ranking.formulas import SeriesSums, average_precision, roc_auc
+from fastmetrics._families.ranking.tallies import (
+    EXAMPLES,
+    Point,
+    parse_point,
+    points_of_each_series,
+    rank_each_series,
+)
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import Signs, signs_of_sparse_ranking
-from fastmetrics._support.types import Array
+from fastmetrics._support.arrays import divide
+from fastmetrics._support.types import MULTILABEL, Array, Task
 
 
 @dataclass(frozen=True)
 class RowOrder(RowSums, HasSigns):
-    formulas: Mapping[str, Callable[[RankSums], Array]]  # by the name of their mean
+    formulas: Mapping[str, Callable[[SeriesSums], Array]]  # by the name of their mean
 
     traits = Traits(allows_renumbering=True)
 
@@ -35,7 +46,7 @@ class RowOrder(RowSums, HasSigns):
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
         threads = piece.batch.options.threads
         covered = _covered_cells(piece) if self._averages_labels else None
-        of_cells: dict[bool, RankSums] = {}
+        of_cells: dict[bool, SeriesSums] = {}
         for name, formula in self.formulas.items():
             is_cut = covered is not None and formula in _OF_COVERED_LABELS
             if is_cut not in of_cells:
@@ -93,3 +104,58 @@ def _covered_cells(piece: Piece) -> Cells | None:
     if space.covered is None:
         return None
     return piece.checked_cells().only_labels(space.covered, space.covered_count)
+
+
+# The names and formulas of the metrics that rank each row by itself.
+
+
+# These three follow scikit-learn on ties, and on rows that have no pair to order.
+def lrap(sums: SeriesSums) -> Array:
+    return np.nan_to_num(average_precision(sums), nan=1.0)
+
+
+def ranking_loss(sums: SeriesSums) -> Array:
+    return np.nan_to_num(divide(sums.beaten + sums.tied, sums.positives * sums.negatives))
+
+
+def coverage_error(sums: SeriesSums) -> Array:
+    return sums.depth
+
+
+def _mean(name: str, state: FinishedState, zero_division: float) -> Score:
+    return row_mean(name, state, np.nan)._replace(left_out=True)
+
+
+def _metric(
+    name: str, statistic: RowSums, tasks: tuple[Task, ...], higher_is_better: bool = True
+) -> Metric:
+    return Metric(
+        Plan(statistic, tasks={name: tasks}),
+        partial(_mean, name),
+        higher_is_better,
+        is_ratio=False,
+        per_row=lambda piece, _: row_values(statistic, piece, np.nan),
+    )
+
+
+_METRICS = {
+    name: _metric(name, RowOrder({name: formula}), tasks, higher_is_better)
+    for name, formula, tasks, higher_is_better in [
+        ("lrap", lrap, WITH_COLUMNS, True),
+        ("ranking_loss", ranking_loss, WITH_COLUMNS, False),
+        ("coverage_error", coverage_error, WITH_COLUMNS, False),
+        ("roc_auc_samples", roc_auc, (MULTILABEL,), True),
+        ("average_precision_samples", average_precision, (MULTILABEL,), True),
+    ]
+}
+
+
+def names() -> list[str]:
+    return [*_METRICS, *(with_suffix(stem, "samples") for stem in EXAMPLES)]
+
+
+def find(name: str) -> Metric | None:
+    stem, average = split_suffix(name)
+    if average == "samples" and (point := parse_point(stem)):
+        return _metric(name, RowPoints({name: point}), (MULTILABEL,))
+    return _METRICS.get(name)

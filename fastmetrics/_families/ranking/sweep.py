@@ -9,9 +9,9 @@ import numpy as np
 from fastmetrics._engine.passes import measure_once
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._families.counts.formulas import Counts
-from fastmetrics._families.ranking.bins import upper_edges
 from fastmetrics._families.ranking.exact import BucketRanker, known_positives
 from fastmetrics._families.ranking.formulas import Pivots, Positives
+from fastmetrics._families.ranking.kept import upper_edges
 from fastmetrics._families.ranking.kernels.pivots import accumulate
 from fastmetrics._families.ranking.statistic import (
     POSITIVES,

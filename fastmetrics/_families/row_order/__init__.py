@@ -1,1 +1,0 @@
-"""Metrics of the order of each row's scores."""
