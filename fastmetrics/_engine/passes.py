@@ -90,12 +90,11 @@ def _one_pass(batch: Batch, plan: Plan) -> State:
         return on_workers(batch, partial(_one_pass, plan=plan), merge, least_cells=least_cells)
     if suits_device(batch) and len(plan.offering(RunsOnDevice)) == len(plan):
         return _on_device(batch, plan)
-    if any(statistic.traits.allows_renumbering for statistic in plan):
+    if plan.may_renumber:
         state = _renumbered(batch, plan)
         if state is not None:
             return state
-    as_one = all(statistic.traits.takes_all_rows for statistic in plan)
-    return add_up(batch, plan, blocks_of(batch, as_one=as_one))
+    return add_up(batch, plan, blocks_of(batch, as_one=plan.takes_all_rows))
 
 
 def add_up(

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from fastmetrics._engine.checkpoint import Stored, expect_sound
 from fastmetrics._engine.device import DeviceRows
@@ -253,12 +253,18 @@ class Plan:
             _join_into(statistics, statistic)
         self.statistics = sorted(statistics, key=lambda each: not each.traits.checks_cells)
         self.tasks = dict(tasks or {})
-        self.reads_cells = any(each.traits.reads_cells for each in statistics)
+        self._offers: dict[object, list[Any]] = {}
+
+        traits = [statistic.traits for statistic in self.statistics]
+        self.reads_cells = any(each.reads_cells for each in traits)
+        self.needs_probabilities = any(each.needs_probabilities for each in traits)
+        self.takes_all_rows = all(each.takes_all_rows for each in traits)
+        self.may_renumber = any(each.allows_renumbering for each in traits)
 
     @classmethod
     def of_all(cls, plans: Sequence["Plan"]) -> "Plan":
         """Return the plan that does the work of all of these."""
-        if len(plans) == 1:
+        if all(plan is plans[0] for plan in plans):
             return plans[0]
         tasks = {name: allowed for plan in plans for name, allowed in plan.tasks.items()}
         return cls(*(statistic for plan in plans for statistic in plan), tasks=tasks)
@@ -274,7 +280,10 @@ class Plan:
 
     def offering(self, protocol: type[Offer] | Callable[..., Offer]) -> list[Offer]:
         """Return the statistics that offer a protocol."""
-        return [each for each in self.statistics if isinstance(each, protocol)]  # type: ignore
+        if protocol not in self._offers:
+            assert isinstance(protocol, type)
+            self._offers[protocol] = [each for each in self if isinstance(each, protocol)]
+        return self._offers[protocol]
 
     @cached_property
     def facts(self) -> Facts:
@@ -319,8 +328,7 @@ class Plan:
         self.check_task(batch.target)
         refuse_conflicts({**batch.facts(), **self.facts})
         self.least_size(batch.space, batch.options)
-        needs_probabilities = any(each.traits.needs_probabilities for each in self.statistics)
-        if needs_probabilities and not batch.options.from_logits:
+        if self.needs_probabilities and not batch.options.from_logits:
             return replace(batch, needs_probabilities=True)
         return batch
 

@@ -146,6 +146,8 @@ class _Matching:
         """Put the scores in the truth's order, and both in that of earlier batches."""
         truth = self._truth.matrix
         scores = self._scores.matrix
+        if truth.names is None and scores.names is None:
+            return
         owners = (truth.argument, scores.argument)
         self._scores.select(column_order(truth.names, scores.names, owners))
         if truth.columns == scores.columns:
@@ -184,6 +186,8 @@ class _Matching:
     def _order_by_number(self, wide: _Side, ids: Matrix) -> bool:
         """Put columns that are numbered from 0 to K - 1 in that order, and say if they are."""
         headings = real_names(wide.matrix.names)
+        if headings is None:
+            return False
         if ids.lists is None and unlike_classes(headings):
             self._signs = frozenset([UNLIKE_CLASSES])
         numbers = column_numbers(headings)
@@ -357,6 +361,8 @@ class _Matching:
     def _headings(self, width: int | None) -> tuple[str, ...] | None:
         """Return the names of the columns of a side that has so many, real ones if there are."""
         sides = (self._truth.matrix, self._scores.matrix)
+        if not (sides[0].names or sides[1].names):
+            return None
         candidates = [side.names for side in sides if side.names and side.columns == width]
         for names in candidates:
             if real_names(names):

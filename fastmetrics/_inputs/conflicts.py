@@ -6,6 +6,7 @@ table does, so it is the one list of what does not go together.
 """
 
 import enum
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -159,8 +160,15 @@ def facts_of(*holding: str) -> dict[str, str]:
 
 def refuse_conflicts(facts: Facts) -> None:
     """Raise the error of the first conflict among these facts, if there is one."""
-    holding = set(facts)
+    message = _first_conflict(frozenset(facts))
+    if message is not None:
+        for_python = message.format_map(facts)
+        raise InputError(Message(for_python, for_command(message).format_map(facts)))
+
+
+@functools.lru_cache(maxsize=256)
+def _first_conflict(holding: frozenset[str]) -> str | None:
     for needed, message, unless in _CONFLICTS:
         if needed <= holding and unless not in holding:
-            for_python = message.format_map(facts)
-            raise InputError(Message(for_python, for_command(message).format_map(facts)))
+            return message
+    return None

@@ -259,6 +259,8 @@ class Options:
 
     def given_for_metrics(self) -> list[str]:
         """Return the names of the options that were given, and that only some metrics read."""
+        if self is _DEFAULTS:
+            return []
         given = [name for name in _UNSET_FOR_METRICS if getattr(self, name) is not None]
         if self.strict:
             given.append("strict")
@@ -279,6 +281,8 @@ class Options:
 
     def in_order_of(self, space: LabelSpace, *, uses_threshold: bool) -> "Options":
         """Return these options with each value for a label in that label's column."""
+        if self is _DEFAULTS:
+            return self
         changes: dict[str, Any] = {}
         for name in _WEIGHT_OPTIONS:
             weights = getattr(self, name)
@@ -311,6 +315,7 @@ class Options:
         return replace(self, **changes) if changes else self
 
 
+_DEFAULTS = Options()
 _DECLARATIONS: dict[str, _Declaration] = {
     declared.name: declared.metadata["declaration"] for declared in fields(Options)
 }
@@ -344,6 +349,8 @@ class OptionValues(TypedDict, total=False):
 
 def parse_options(**given: Unpack[OptionValues]) -> Options:
     """Check the caller's keywords, and return them as `Options`."""
+    if not given:
+        return _DEFAULTS
     parsed: dict[str, Any] = {}
     for name, value in given.items():
         if name not in _DECLARATIONS:
