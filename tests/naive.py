@@ -58,9 +58,9 @@ def label_counts(truth, scores, *, sample_weight=None, **options):
 
 def class_ids(values):
     if hasattr(values, "toarray") and values.shape[1] > 1:  # among the stored scores
-        values = np.where(
-            naive_scores.stored(values), matrix(values).astype(float).clip(-1e300), -np.inf
-        )
+        scores = matrix(values).astype(float)
+        best = naive_scores.best_stored(scores, naive_scores.stored(values))
+        return np.where(np.isnan(scores).any(axis=1), NAN, best)
     values = matrix(values).astype(np.float64)
     ids = values[:, 0] if values.shape[1] == 1 else values.argmax(axis=1)
     return np.where(np.isnan(values).any(axis=1), NAN, ids)
@@ -149,7 +149,10 @@ def count_metric(name, counts, *, multiclass, zero_division=0.0, ignore_index=No
         halves = [[label_ratio(half, *c) for half in ("recall", "specificity")] for c in labels]
         values = [mean(pair, zero_division) for pair in halves]
     elif name in ("mcc", "kappa") and multiclass:
-        values = [agreement(name, tp, [c[0] + c[2] for c in every], [c[0] + c[1] for c in every])]
+        # Rows without a prediction are like those of one more class, which is never true.
+        true_totals = [c[0] + c[2] for c in every] + [0]
+        predicted_totals = [c[0] + c[1] for c in every] + [max(0, fn - fp)]
+        values = [agreement(name, tp, true_totals, predicted_totals)]
     elif name in ("mcc", "kappa"):
         values = [agreement(name, a + d, [a + c, b + d], [a + b, c + d]) for a, b, c, d in labels]
     else:

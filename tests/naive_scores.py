@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special
 
 NAN, EPSILON = float("nan"), 1e-15
+NO_PREDICTION = -1
 OWN_NAMES = (
     "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@|"
     "r_precision|ks|fmax|smin"
@@ -21,6 +22,12 @@ def stored(sparse):
     found = np.zeros(sparse.shape, bool)
     found[sparse.tocoo().coords] = True
     return found
+
+
+def best_stored(scores, stored):
+    """The column of each row's best stored score, or `NO_PREDICTION` if it has none."""
+    best = np.where(stored, scores.clip(-1e300), -np.inf).argmax(axis=1)
+    return np.where(stored.any(axis=1), best, NO_PREDICTION)
 
 
 def filled(values, absent=0.0):
@@ -222,14 +229,20 @@ def metric(name, truth, scores, multiclass, zero_division=0.0, **options):
         with np.errstate(over="ignore"):
             return np.exp(metric("log_loss", truth, scores, multiclass, **options))
     options["score_type"] = scores.dtype.type if hasattr(scores, "dtype") else float
-    true, scores, kept, stored, weights = cells(truth, scores, multiclass, **options)
+    counted = cells(truth, scores, multiclass, **options)
+    return of_cells(name, counted, multiclass, zero_division, options)
+
+
+def of_cells(name, counted, multiclass, zero_division, options):
+    """The value of a metric, from what `cells` returns."""
+    true, scores, kept, stored, weights = counted
     if name in ("fmax", "smin"):
         return of_thresholds(name, true, scores, kept, weights, zero_division, options)
     if name == "r_precision" or ("@" in name and "=" not in name):
         propensity = options.get("inverse_propensity")
         return at_k(name, true, scores, stored, weights, zero_division, propensity)
     if name in ("log_loss", "brier", "ece", "pac_metric"):
-        best = np.where(stored, scores.clip(-1e300), -np.inf).argmax(axis=1)
+        best = best_stored(scores, stored)
         if name == "log_loss" and options.get("from_logits"):
             odds = log_odds(scores) if multiclass else np.where(true, scores, -scores)
             counted = true if multiclass else kept
