@@ -1,195 +1,212 @@
-"""The sums behind the probability metrics.
+"""The totals of the probability metrics, and what a kind of truth must do to fill them.
 
-The log losses are tables `[loss, true weight, kept weight]` by label; multiclass rows go under
-their true class. Calibration is `[true, probability, squared error, kept weight]` by bin.
+LOG_LOSS and PAC are tables `[LABEL_LOSS to LABEL_KEPT, label]`. They are apart because ChaLearn's
+loss clips and scales its probabilities. CALIBRATION is a table `[BIN_TRUE to BIN_KEPT, bin]`, of
+whose squared errors only the sum over all bins has a meaning.
+
+What a loss is depends on the truth, so each kind of truth has a subclass of `TargetLosses`. This
+module also has the steps that those share.
 """
 
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Set
 
 import numpy as np
 
+from fastmetrics._engine.checkpoint import Stored
+from fastmetrics._engine.device import DeviceRows
+from fastmetrics._engine.metric import EPSILON
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.statistic import Resampler
 from fastmetrics._engine.totals import Key, LabelSums, Sums, Totals
 from fastmetrics._families.probability.kernels import (
+    BIN_KEPT,
     CALIBRATION_BINS,
-    CLIP,
-    CLIPPED_LOGITS,
-    LANES,
-    bin_probabilities,
-    describe_rows,
-    multiply_likelihoods,
+    LABEL_KEPT,
+    ROW_KEPT,
+    calibrate_each_row,
     sum_losses,
 )
-from fastmetrics._families.top_k.selection import top_is_true
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Cells
-from fastmetrics._inputs.threshold import absent_score
-from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.threads import SPARE, threads_for
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.types import Array, Tensor
 
 LOG_LOSS = Key[LabelSums]("log_loss")
 PAC = Key[LabelSums]("pac")
 CALIBRATION = Key[Sums]("calibration")
-_SHORTEST_STRIP = 512
+
+LABEL_QUANTITIES = LABEL_KEPT + 1
+BIN_QUANTITIES = BIN_KEPT + 1
+ROW_QUANTITIES = ROW_KEPT + 1
+# A kernel has as many sums for a label as for a bin, and each is a pair of floats.
+_PAIRED_FLOATS = 2 * BIN_QUANTITIES
+_PAIRED_BYTES = 8 * _PAIRED_FLOATS
+# A cell's logarithm, or its bin, costs about as much as reading so many bytes.
+WORK_OF_A_LOSS = 32
+_WORK_OF_A_BIN = 16
 
 
-def absent_cell(from_logits: bool) -> Cells:
-    """One cell that a sparse row lacks."""
-    return Cells(np.zeros(1, np.uint8), np.full(1, absent_score(from_logits)), None, 1, 1)
+class LossTables:
+    """The tables of the totals that are wanted, while they are added to.
 
+    Attributes
+    ----------
+    by_label
+        The tables of LOG_LOSS and PAC, by their keys.
+    by_bin
+        The table of CALIBRATION, or None.
+    """
 
-def reading_for(name: str, from_logits: bool) -> int:
-    """The kernels' `from_logits`, for one of the losses."""
-    return CLIPPED_LOGITS if from_logits and name == PAC else int(from_logits)
-
-
-class LossAccumulator:
-    def __init__(self, batch: Batch, wanted: frozenset[str]) -> None:
-        self._threads, self._from_logits = batch.options.threads, batch.threshold.from_logits
-        self._multiclass, self._absent = batch.task == MULTICLASS, absent_cell(self._from_logits)
-        self._tables = {
-            name: np.zeros((3, batch.scores.columns)) for name in wanted - {CALIBRATION}
+    def __init__(self, wanted: Set[str], labels: int) -> None:
+        self.by_label = {
+            key: np.zeros((LABEL_QUANTITIES, labels)) for key in (LOG_LOSS, PAC) if key in wanted
         }
-        self._bins = np.zeros((4, CALIBRATION_BINS)) if CALIBRATION in wanted else None
-
-    def add(self, piece: Piece) -> None:
-        cells = piece.cells
-        if self._multiclass:
-            faults = self._add_classes(piece)
-        else:
-            faults = 0
-            for wanted, add_quickly, add_rest in (
-                (bool(self._tables), self._add_by_products, self._add_losses),
-                (self._bins is not None, self._bin_by_vectors, self._add_bins),
-            ):
-                if wanted:
-                    is_simple = cells.indices is None and cells.weights is None
-                    rest = add_quickly(cells) if is_simple and not self._from_logits else cells
-                    if len(rest):
-                        piece.check_only(rest)
-                        faults |= add_rest(rest)
-                    piece.checked = True
-        if faults and (self._bins is not None or LOG_LOSS in self._tables):
-            piece.complain()
+        self.by_bin: Array | None = None
+        if CALIBRATION in wanted:
+            self.by_bin = np.zeros((BIN_QUANTITIES, CALIBRATION_BINS))
 
     def totals(self) -> Totals:
-        totals: Totals = {
-            name: LabelSums(table, unbounded=int(name == LOG_LOSS))
-            for name, table in self._tables.items()
-        }
-        return totals | ({} if self._bins is None else {CALIBRATION: Sums(self._bins)})
-
-    def _add_by_products(self, cells: Cells) -> Cells:
-        """The fast way, for dense probabilities without weights. Returns the rows not added."""
-        fold = -(-_SHORTEST_STRIP // cells.labels)
-        pitch = fold * cells.labels
-        strips = (len(cells.scores) - LANES) // pitch
-        if strips < 1:
-            return cells
-        shape = (threads_for(self._threads, cells.scores.nbytes, 20 * pitch), pitch + SPARE)
-        products, losses, trues = np.ones(shape), np.zeros(shape), np.zeros(shape, np.uint32)
-        if multiply_likelihoods(
-            shape[0], cells.truth, cells.scores, strips, pitch, products, losses, trues
-        ):
-            return cells
-        sums = np.array([losses - np.log(products), trues])[..., :pitch].reshape(
-            2, -1, cells.labels
-        )
-        for table in self._tables.values():
-            table[:2] += sums.sum(axis=1)
-            table[2] += strips * fold
-        rest = slice(strips * pitch, None)
-        return replace(cells, truth=cells.truth[rest], scores=cells.scores[rest])
-
-    def _bin_by_vectors(self, cells: Cells) -> Cells:
-        """Likewise. Returns the cells not added, as one column."""
-        table = np.zeros(
-            (threads_for(self._threads, cells.scores.nbytes), 8 * CALIBRATION_BINS + SPARE)
-        )
-        if bin_probabilities(len(table), cells.truth, cells.scores, table):
-            return cells
-        self._bins += _paired_sums(table, CALIBRATION_BINS)
-        rest = slice(len(cells.scores) // LANES * LANES, None)
-        return Cells(cells.truth[rest], cells.scores[rest], None, 1, 1)
-
-    def _sum(self, cells: Cells, from_logits: int, *, by_bin: bool) -> tuple[Array, int]:
-        """`sum_losses`: one of its tables as `[quantity, label or bin]`, and its flags."""
-        size = CALIBRATION_BINS if by_bin else cells.labels
-        threads = threads_for(self._threads, 32 * len(cells.scores), 64 * size)
-        tables = np.zeros((threads, 8 * size + SPARE)), np.zeros((threads, 0))
-        faults = sum_losses(
-            threads,
-            *(cells.truth, cells.scores, cells.indptr, cells.indices, cells.weights),
-            *(int(from_logits), *(tables[::-1] if by_bin else tables)),
-        )
-        return _paired_sums(tables[0], size), faults
-
-    def _add_losses(self, cells: Cells) -> int:
-        readings, faults = {name: reading_for(name, self._from_logits) for name in self._tables}, 0
-        for reading in set(readings.values()):
-            sums, faults = self._sum(cells, reading, by_bin=False)
-            if cells.indices is not None and cells.width:
-                absent = np.maximum(0, cells.total_weight() - sums[3])
-                sums = sums + self._sum(self._absent, reading, by_bin=False)[0] * absent
-            for name, table in self._tables.items():
-                table += sums[:3] if readings[name] == reading else 0
-        return faults
-
-    def _add_bins(self, cells: Cells) -> int:
-        sums, faults = self._sum(cells, self._from_logits, by_bin=True)
-        if cells.indices is not None and cells.width:
-            absent = (cells.absent() * (1 if cells.weights is None else cells.weights)).sum()
-            sums = sums + self._sum(self._absent, self._from_logits, by_bin=True)[0] * absent
-        self._bins += sums
-        return faults
-
-    def _add_classes(self, piece: Piece) -> int:
-        rows = ClassRows(cells := piece.cells, self._from_logits, self._threads)
-        piece.after_kernel(rows.faults & SUSPECT)
-        weights = np.ones(len(cells)) if cells.weights is None else cells.weights
-        for name, table in self._tables.items():
-            table[0] += np.bincount(rows.classes, rows.losses(name) * weights, cells.labels)
-            table[1:] += np.bincount(rows.classes, weights, cells.labels)
-        if self._bins is not None:
-            by_bin = self._sum(rows.tops(), False, by_bin=True)[0]
-            by_bin[2] = 0
-            by_bin[2, 0] = (rows.squared_errors * weights).sum()  # only its total is used
-            self._bins += by_bin
-        return rows.faults & NOT_PROBABILITY
+        """Return the tables as totals."""
+        totals: Totals = {}
+        for key, table in self.by_label.items():
+            totals[key] = LabelSums(table, unbounded=_unbounded(key))
+        if self.by_bin is not None:
+            totals[CALIBRATION] = Sums(self.by_bin)
+        return totals
 
 
-def _paired_sums(table: Array, size: int) -> Array:
-    pairs = table[:, : 8 * size]
-    return (pairs[:, ::2] + pairs[:, 1::2]).sum(axis=0).reshape(size, 4).T
+def restore_total(stored: Stored, key: str) -> Sums | LabelSums:
+    """Return one of the three totals from a checkpoint."""
+    if key == CALIBRATION:
+        return stored.sums(key, BIN_QUANTITIES, CALIBRATION_BINS)
+    return stored.label_sums(key, LABEL_QUANTITIES, unbounded=_unbounded(key))
 
 
-class ClassRows:
-    """What the probability metrics need of each multiclass row."""
+def _unbounded(key: str) -> int:
+    """Return how many quantities of a total may be infinite, as the log loss of a logit may be."""
+    return 1 if key == LOG_LOSS else 0
 
-    def __init__(self, cells: Cells, from_logits: bool, threads: int | None) -> None:
-        self._cells, self._from_logits, found = cells, from_logits, np.empty((6, len(cells)))
-        true = cells.true_entries()
-        self.faults = describe_rows(
-            threads_for(threads, 8 * len(cells.scores)),
-            *(true, cells.scores, cells.indptr, max(cells.width, cells.labels)),
-            *(int(from_logits), found),
-        )
-        self._chosen, self._total, self._highest, self.squared_errors, self._right, self._loss = (
-            found
-        )
-        self.classes = cells.labels_of(true)
 
-    def losses(self, name: str) -> Array:
-        if self._from_logits and name != PAC:
-            return self._loss
-        with np.errstate(invalid="ignore"):  # ChaLearn's takes any score, so also inf / inf
-            chances = self._chosen / np.maximum(CLIP, self._total) if name == PAC else self._chosen
-        return -np.log(np.clip(np.nan_to_num(chances, nan=1.0), CLIP, 1 - CLIP))
+class TargetLosses(ABC):
+    """The losses of one kind of truth, for the rows of one batch."""
 
-    def tops(self) -> Cells:
-        """Each row's highest probability, and whether it is right, as one binary cell."""
-        cells, right = self._cells, self._right
-        if cells.indices is not None:  # a row without scores predicts nothing
-            right = np.where(cells.stops > cells.indptr[:-1], top_is_true(cells), False)
-        return Cells(right.astype(np.uint8), self._highest, cells.weights, 1, 1)
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.from_logits = batch.threshold.from_logits
+        self.threads = batch.options.threads
+
+    @abstractmethod
+    def add(self, piece: Piece, tables: LossTables) -> int:
+        """Add a piece to the tables. Return NOT_PROBABILITY if a score is none, and otherwise 0.
+
+        Any other bad value is refused.
+        """
+
+    @abstractmethod
+    def add_on_device(self, rows: DeviceRows, tables: LossTables) -> None:
+        """Add some valid rows on a GPU to the tables."""
+
+    @abstractmethod
+    def log_loss_by_row(self, cells: Cells) -> tuple[Array, Array]:
+        """Return the sum of each valid row's log losses, and how many losses are in it."""
+
+    @abstractmethod
+    def calibration_by_row(self, cells: Cells) -> Array:
+        """Return what each valid row adds to calibration, in the form of `calibrate_rows`."""
+
+    @abstractmethod
+    def pac_resampler(self) -> Resampler:
+        """Return a new resampler of the total PAC."""
+
+    @staticmethod
+    @abstractmethod
+    def pac(losses: Array, true: Array, kept: Array) -> tuple[float, float]:
+        """Return ChaLearn's probabilistic accuracy, and that of predicting each label's share.
+
+        The arguments are the sums of the total PAC, for the labels that have any weight.
+        """
+
+
+def surprise(probabilities: Array) -> Array:
+    """Return the negative logarithms of probabilities, which are clipped as ChaLearn does."""
+    return -np.log(np.clip(probabilities, EPSILON, 1 - EPSILON))
+
+
+def one_column(truth: Array, scores: Array, weights: Array | None = None) -> Cells:
+    """Return flat cells as rows of one label each."""
+    return Cells(truth, scores, weights, labels=1, width=1)
+
+
+def paired_tables(threads: int, size: int) -> Array:
+    """Return a table of zeros for each thread, as kernels take the sums of `size` labels or bins."""
+    return np.zeros((threads, _PAIRED_FLOATS * size + SPARE))
+
+
+def unpaired(tables: Array, size: int) -> Array:
+    """Return what the threads' `paired_tables` add up to, as `[quantity, label or bin]`."""
+    pairs = tables[:, : _PAIRED_FLOATS * size]
+    sums = (pairs[:, ::2] + pairs[:, 1::2]).sum(axis=0)
+    return sums.reshape(size, BIN_QUANTITIES).T
+
+
+def sum_cells(
+    cells: Cells, from_logits: int, most_threads: int | None, *, by_bin: bool
+) -> tuple[Array, int]:
+    """Return the sums of the listed cells by bin or else by label, and the kernel's flags.
+
+    `from_logits` is 0, 1 or CLIPPED_LOGITS. The sums are `[quantity, bin or label]`.
+    """
+    size = CALIBRATION_BINS if by_bin else cells.labels
+    threads = threads_for(most_threads, WORK_OF_A_LOSS * len(cells.scores), _PAIRED_BYTES * size)
+    tables = paired_tables(threads, size)
+    skipped = np.zeros((threads, 0))
+    faults = sum_losses(
+        threads,
+        truth=cells.truth,
+        scores=cells.scores,
+        indptr=cells.indptr,
+        indices=cells.indices,
+        weights=cells.weights,
+        from_logits=int(from_logits),
+        by_label=skipped if by_bin else tables,
+        by_bin=tables if by_bin else skipped,
+    )
+    return unpaired(tables, size), faults
+
+
+def calibrate_rows(cells: Cells, most_threads: int | None, *, from_logits: bool) -> Array:
+    """Return what each row's listed cells add to calibration, as `[quantity, row]`.
+
+    The quantities are each bin's true cells less its probabilities, ROW_SQUARED_ERROR and ROW_KEPT.
+    """
+    sums = np.zeros((len(cells), ROW_QUANTITIES))
+    calibrate_each_row(
+        threads_for(most_threads, _WORK_OF_A_BIN * len(cells.scores)),
+        truth=cells.truth,
+        scores=cells.scores,
+        indptr=cells.indptr,
+        from_logits=int(from_logits),
+        sums=sums,
+    )
+    return sums.T
+
+
+def bin_on_device(rows: DeviceRows, is_true: Tensor, chances: Tensor, errors: Tensor) -> Array:
+    """Return the table of CALIBRATION for some probabilities, their truth and squared errors."""
+    chances = chances.nan_to_num().clamp(0, 1)  # A cell that is left out may hold anything.
+    if rows.real is rows.torch.float64:
+        bins = (chances * CALIBRATION_BINS).long().clamp(max=CALIBRATION_BINS - 1)
+    else:
+        # In float32, that product could be rounded across an edge.
+        edges = rows.tensor(_float32_edges())
+        bins = rows.torch.bucketize(chances.contiguous(), edges, right=True)
+    ones = is_true.new_ones(1).expand(is_true.shape)
+    return rows.sum_by(bins, CALIBRATION_BINS, is_true, chances, errors, ones)
+
+
+def _float32_edges() -> Array:
+    """Return the lowest float32 of each bin but the first."""
+    edges = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
+    nearest = edges.astype(np.float32)
+    return np.where(nearest < edges, np.nextafter(nearest, np.float32(1)), nearest)

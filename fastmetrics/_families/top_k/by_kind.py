@@ -1,56 +1,231 @@
-"""The statistic of the `@k` metrics."""
+"""The `@k` metrics for each kind of label, from one selection among all the labels.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+For a kind, only its own labels count as true. A row without any of those adds the same as every
+other such row, so it need not be visited. What is visited are the *pairs* of a kind and a row that
+has a true label of it, which the formulas read as if each were a row. Time therefore follows the
+true cells, and memory the labels, however many kinds there are.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes
-from fastmetrics._engine.statistic import Traits
-from fastmetrics._engine.totals import Results
+from fastmetrics._engine.pieces import PIECE_ROWS, Piece
+from fastmetrics._engine.row_sums import Summed
+from fastmetrics._engine.statistic import Accumulator, Statistic, Traits
+from fastmetrics._engine.totals import LabelSums, Results, Sums, Totals
 from fastmetrics._families.top_k.metrics import (
+    COVERAGE,
+    FORMULAS,
+    R_PRECISION,
+    RATIO,
+    Ratios,
+    Top,
     TopK,
+    count_coverage,
+    r_precisions,
 )
-from fastmetrics._families.top_k.selection import (
-    hits_to_r,
-    select_rows,
-)
+from fastmetrics._families.top_k.selection import Selection, deeper_choices, select_rows
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._support.types import Array
 
+_NO_KIND = -1
+
 
 @dataclass(frozen=True, eq=False)
-class TopKByKind(RowSums):
-    """One selection among all labels, in which each kind's labels in turn count as true."""
+class TopKByKind(Statistic):
+    """The totals of a `TopK` for each kind of label, which `split` takes apart.
+
+    Attributes
+    ----------
+    whole
+        The statistic of the metrics.
+    kinds
+        The columns of each kind's labels. A label has one kind at most.
+    """
 
     whole: TopK
-    kinds: Sequence[Array]  # the ids of each one's labels
+    kinds: Sequence[Array]
 
-    traits = Traits(checks_cells=True, reads_only_choices=True)
+    @cached_property
+    def traits(self) -> Traits:
+        """Those of the whole, except that the labels must stay in the columns of `kinds`."""
+        return replace(self.whole.traits, allows_renumbering=False)
 
-    def _of_kind(self, kind: int) -> TopK:
-        return TopK({f"{kind} {name}": wanted for name, wanted in self.whole.wanted.items()})
+    def options_read(self, batch: Batch) -> Set[str]:
+        """Return the options that the whole reads."""
+        return self.whole.options_read(batch)
 
     def most_rows(self, batch: Batch) -> int:
+        """Return the most rows of a piece, so that arrays of `[rank, row]` stay small."""
         return self.whole.most_rows(batch)
 
-    def shapes(self, labels: int) -> Shapes:
-        each = (self._of_kind(kind).shapes(labels) for kind in range(len(self.kinds)))
-        return {name: shape for shapes in each for name, shape in shapes.items()}
+    def start(self, batch: Batch) -> Accumulator:
+        """Return a new accumulator for the rows of this batch."""
+        return _KindAccumulator(self.whole, self.kinds, batch.scores.columns)
 
-    def add_rows(self, piece: Piece, sink: RowSink) -> None:
-        selection = select_rows(piece, self.whole.deepest, with_labels=True)
-        for kind, ids in enumerate(self.kinds):
-            mask = np.zeros(piece.cells.labels, bool)
-            mask[ids] = True
-            fewer = selection.only(mask)
-            to_r = partial(hits_to_r, piece, fewer, mask)
-            self._of_kind(kind).add_selection(fewer, to_r, piece.rows, piece.batch.options, sink)
+    def split(self, results: Results) -> list[Results]:
+        """Return the results of each kind, as the metrics of the whole read them."""
+        by_kind: list[Results] = [{} for _ in self.kinds]
+        for name, (stem, _) in self.whole.wanted.items():
+            if stem == COVERAGE:
+                table = cast(LabelSums, results[name]).whole()
+                for its_results, columns in zip(by_kind, self.kinds, strict=True):
+                    # The spare columns of an open space are gone by now.
+                    its_results[name] = LabelSums(table[:, columns[columns < table.shape[1]]])
+            else:
+                ratios = cast(Sums, results[name]).values
+                for its_results, ratio in zip(by_kind, ratios, strict=True):
+                    its_results[name] = Sums(ratio)
+        return by_kind
 
-    def split(self, totals: Results) -> list[Results]:
-        return [
-            {name: totals[f"{kind} {name}"] for name in self.whole.wanted}
-            for kind in range(len(self.kinds))
-        ]
+
+class _Pairs(NamedTuple):
+    """Pairs of a kind and a row that has a true label of it, in order of kind and then of row.
+
+    Attributes
+    ----------
+    kinds, rows
+        Each pair's kind, and the position of its row in the piece.
+    indptr
+        Where each pair's labels start in `true_labels`, and where the last pair's stop.
+    true_labels
+        The row's true labels that are of the kind, pair after pair.
+    """
+
+    kinds: Array
+    rows: Array
+    indptr: Array
+    true_labels: Array
+
+    @classmethod
+    def of(cls, selection: Selection, kind_of: Array) -> "_Pairs":
+        """Return the pairs of some selected rows. `kind_of` has the kind of each label."""
+        kinds = kind_of[selection.true_labels]
+        order = np.argsort(kinds, kind="stable")
+        order = order[kinds[order] != _NO_KIND]
+        kinds = kinds[order]
+        rows = np.arange(len(selection.true_counts)).repeat(selection.true_counts)[order]
+        is_first = np.ones(len(order), bool)
+        is_first[1:] = (kinds[1:] != kinds[:-1]) | (rows[1:] != rows[:-1])
+        starts = np.flatnonzero(is_first)
+        indptr = np.append(starts, len(order))
+        return cls(kinds[starts], rows[starts], indptr, selection.true_labels[order])
+
+    def runs(self, step: int) -> Iterator["_Pairs"]:
+        """Yield so many pairs at a time."""
+        for start in range(0, len(self.rows), step):
+            run = slice(start, start + step)
+            indptr = self.indptr[start : start + step + 1]
+            true_labels = self.true_labels[indptr[0] : indptr[-1]]
+            yield _Pairs(self.kinds[run], self.rows[run], indptr - indptr[0], true_labels)
+
+
+class _KindAccumulator:
+    """Sums each ratio as `[kind, numerator or denominator]`, and coverage once for all labels."""
+
+    def __init__(self, whole: TopK, kinds: Sequence[Array], labels: int) -> None:
+        self._whole = whole
+        # NumPy sorts integers of up to 16 bits in linear time.
+        self._kind_of = np.full(labels, _NO_KIND, np.min_scalar_type(_NO_KIND - len(kinds)))
+        for kind, columns in enumerate(kinds):
+            self._kind_of[columns] = kind
+        shapes = whole.shapes(labels)
+        self._coverage = Summed({name: shapes[name] for name in whole.names_with(COVERAGE)})
+        self._sums = {
+            name: np.zeros((len(kinds), *RATIO))
+            for name in whole.names_with(*FORMULAS, R_PRECISION)
+        }
+        self._base = {name: _blank_denominator(*whole.wanted[name]) for name in self._sums}
+        self._weight = 0.0
+
+    def add(self, piece: Piece) -> None:
+        """Take in some more rows."""
+        whole = self._whole
+        selection = select_rows(piece, whole.deepest, with_labels=True)
+        self._weight += piece.cells.total_weight()
+        for name in whole.names_with(COVERAGE):
+            _, k = whole.wanted[name]
+            count_coverage(name, k, selection, piece.rows, self._coverage)
+        if not self._sums:
+            return
+
+        pairs = _Pairs.of(selection, self._kind_of)
+        weights = piece.cells.weights
+        if R_PRECISION in self._sums and len(pairs.rows):
+            hit_counts = self._hits_to_r(piece, selection, pairs)
+            ratios = r_precisions(hit_counts, np.diff(pairs.indptr))
+            self._add_ratios(R_PRECISION, ratios, pairs, weights)
+        for run in pairs.runs(max(1, PIECE_ROWS // len(selection.hits))):
+            top = whole.top_of(self._selection_of(run, selection), piece.batch.options)
+            for name in whole.names_with(*FORMULAS):
+                stem, k = whole.wanted[name]
+                self._add_ratios(name, FORMULAS[stem](top, k), run, weights)
+
+    def totals(self) -> Totals:
+        """Return the sums, in which every row has added its base to the denominator of each kind."""
+        totals = self._coverage.totals()
+        for name, sums in self._sums.items():
+            totals[name] = Sums(sums + [0.0, self._base[name] * self._weight])
+        return totals
+
+    def _selection_of(self, pairs: _Pairs, selection: Selection) -> Selection:
+        """Return a selection with a row for each pair, in which only its kind's labels are true."""
+        hit_labels = selection.hit_labels.take(pairs.rows, axis=1)
+        hits = selection.hits.take(pairs.rows, axis=1) & (self._kind_of[hit_labels] == pairs.kinds)
+        return Selection(hits, np.diff(pairs.indptr), hit_labels, pairs.true_labels)
+
+    def _add_ratios(self, name: str, ratios: Ratios, pairs: _Pairs, weights: Array | None) -> None:
+        """Add to each kind what its pairs add beyond the base. `weights` are the piece's."""
+        numerators, denominators = ratios
+        amounts = np.empty((*RATIO, len(pairs.rows)))
+        amounts[0] = numerators
+        amounts[1] = denominators - self._base[name]
+        if weights is not None:
+            amounts *= weights[pairs.rows]
+        starts = np.flatnonzero(np.diff(pairs.kinds, prepend=_NO_KIND))
+        self._sums[name][pairs.kinds[starts]] += np.add.reduceat(amounts, starts, axis=1).T
+
+    def _hits_to_r(self, piece: Piece, selection: Selection, pairs: _Pairs) -> Array:
+        """Return each pair's number of hits among as many ranks as it has true labels."""
+        row_count = len(selection.true_counts)
+        depths = np.diff(pairs.indptr)
+        row_depths = np.zeros(row_count, np.int64)
+        np.maximum.at(row_depths, pairs.rows, depths)
+        pair_keys = pairs.kinds.astype(np.int64) * row_count + pairs.rows
+        hit_counts = np.zeros(len(depths), np.int64)
+        for ranks, rows, labels in _hits_to_depths(piece, selection, row_depths):
+            kinds = self._kind_of[labels].astype(np.int64)
+            has_kind = kinds != _NO_KIND
+            owners = pair_keys.searchsorted((kinds * row_count + rows)[has_kind])
+            is_within = ranks[has_kind] < depths[owners]
+            hit_counts += np.bincount(owners[is_within], minlength=len(depths))
+        return hit_counts
+
+
+def _hits_to_depths(
+    piece: Piece, selection: Selection, depths: Array
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield the ranks, rows and labels of hits, which go at least to the depth of each row."""
+    selected_ranks = len(selection.hits)
+    ranks, rows = np.nonzero(selection.hits & (depths <= selected_ranks))
+    yield ranks, rows, selection.hit_labels[ranks, rows]
+    for is_in_band, cells, choices in deeper_choices(piece, depths, selected_ranks):
+        ranks, positions = np.nonzero(choices.hits)
+        labels = cells.labels_of(choices.entries[ranks, positions])
+        yield ranks, np.flatnonzero(is_in_band)[positions], labels
+
+
+def _blank_denominator(stem: str, k: int) -> float:
+    """Return a metric's *base*, which is the denominator of a row without a true label."""
+    no_hits = np.zeros((1, 1), bool)
+    none_true = np.zeros(1, np.int64)
+    if stem == R_PRECISION:
+        _, denominator = r_precisions(none_true, none_true)
+    else:
+        blank = Top(no_hits, none_true, gains=no_hits, best_gains=no_hits)
+        _, denominator = FORMULAS[stem](blank, k)
+    return float(np.sum(denominator))

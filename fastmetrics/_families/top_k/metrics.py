@@ -1,9 +1,15 @@
-"""Metrics of the top k of each row, as a numerator and a denominator that add over rows."""
+"""The metrics whose names end in `@k`, and `r_precision`: their formulas, statistic and names.
+
+One selection, as deep as the largest k, serves them all. Nearly every metric is then a numerator
+and a denominator that each add up over rows, so a new one is an entry in `FORMULAS`. A row without
+a true label scores 0. `coverage@k` counts labels instead, and `r_precision` selects deeper.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,12 +22,11 @@ from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums, Tota
 from fastmetrics._families.top_k.kernels import add_precisions
 from fastmetrics._families.top_k.selection import (
     Selection,
-    Top,
+    best_gains,
     hits_to_r,
     hits_to_r_on_device,
     select_on_device,
     select_rows,
-    with_gains,
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs
@@ -30,70 +35,183 @@ from fastmetrics._inputs.options import Options
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import Array
 
+COVERAGE = "coverage"
+R_PRECISION = "r_precision"
+PROPENSITY_SCORED = ("psp", "psndcg", "psrecall")
 
-def _discounts(ranks: int) -> Array:
-    return 1 / np.log2(np.arange(ranks) + 2)
+# The total of a formula is its numerator and its denominator.
+RATIO = (2,)
+# The total of `coverage@k` has, for each label, the rows where it is a hit and where it is true.
+_COVERAGE_QUANTITIES = 2
+_TIMES_HIT, _TIMES_TRUE = range(_COVERAGE_QUANTITIES)
+
+_VALID_K = re.compile(r"[1-9][0-9]{0,8}")
 
 
-def _discounted(gains: Array, top: Top, k: int) -> Array:
-    """Each row's discounted sum over its unweighted ideal, or 0 if it has no true label."""
-    ideal = _discounts(min(k, top.true_counts.max())).cumsum()
-    scale = np.append(0, 1 / ideal).take(top.true_counts, mode="clip")
-    return np.einsum("i,ij->j", _discounts(len(gains[:k])), gains[:k]) * scale
+# The formulas.
 
 
-def _found(top: Top, k: int) -> Array:
+class Top(NamedTuple):
+    """The top of some rows, as formulas read it. Ranks that no row reaches may be missing.
+
+    Attributes
+    ----------
+    hits
+        Whether each choice is true, as `[rank, row]`.
+    true_counts
+        Each row's number of true labels.
+    gains
+        The inverse propensity of each hit, as `[rank, row]`.
+    best_gains
+        The gains that a perfect ranking would have.
+    """
+
+    hits: Array
+    true_counts: Array
+    gains: Array
+    best_gains: Array
+
+
+# What some rows add to a metric: their numerators, and their denominators or one for them all.
+Ratios: TypeAlias = tuple[Array, Array | float]
+
+
+def _hit_counts(top: Top, k: int) -> Array:
+    """Return each row's number of hits among its first k choices."""
     return top.hits[:k].sum(axis=0, dtype=np.int32)
 
 
-def _precisions(top: Top, k: int) -> Array:
-    """Each row's sum of the precisions at its hits."""
-    sums, found = np.zeros(top.hits.shape[1]), np.zeros(top.hits.shape[1], np.int32)
-    add_precisions(1, np.ascontiguousarray(top.hits[:k]).view(np.uint8), found, sums)
-    return sums
-
-
-def _reciprocal_rank(top: Top, k: int) -> Array:
-    hits = top.hits[:k]
-    countdown = np.arange(len(hits), 0, -1, dtype=np.min_scalar_type(len(hits)))
-    first = (hits.view(np.uint8) * countdown[:, np.newaxis]).max(axis=0)
-    return np.append(0, 1 / countdown.astype(np.float64)).take(first)
-
-
 def _per_true_label(values: Array, top: Top, most: int | None = None) -> Array:
+    """Return each row's value over its number of true labels, taken as from 1 to `most`."""
     return values / top.true_counts.clip(1, most)
 
 
-# Each gives the rows' numerators and denominators.
-FORMULAS: dict[str, Callable[[Top, int], tuple[Array, Array | float]]] = {
-    "precision": lambda top, k: (_found(top, k), float(k)),
-    "recall": lambda top, k: (_per_true_label(_found(top, k), top), 1.0),
-    "ndcg": lambda top, k: (_discounted(top.hits, top, k), 1.0),
-    "hit": lambda top, k: (_found(top, k) > 0, 1.0),
-    "map": lambda top, k: (_per_true_label(_precisions(top, k), top, k), 1.0),
-    "map_trec": lambda top, k: (_per_true_label(_precisions(top, k), top), 1.0),
-    "mrr": lambda top, k: (_reciprocal_rank(top, k), 1.0),
-    "psrecall": lambda top, k: (
-        _per_true_label(top.gains[:k].sum(axis=0), top),
-        _per_true_label(top.best_gains[:k].sum(axis=0), top),
-    ),
-    "psp": lambda top, k: (top.gains[:k].sum(axis=0), top.best_gains[:k].sum(axis=0)),
-    "psndcg": lambda top, k: (_discounted(top.gains, top, k), _discounted(top.best_gains, top, k)),
+def _discounts(ranks: int) -> Array:
+    """Return the weight that discounted gain gives to each of so many ranks."""
+    return 1 / np.log2(np.arange(ranks) + 2)
+
+
+def _normalized_gain(gains: Array, top: Top, k: int) -> Array:
+    """Return each row's discounted `gains` over its unweighted ideal, or 0 if nothing is true."""
+    ideals = _discounts(min(k, top.true_counts.max())).cumsum()
+    scales = np.append(0, 1 / ideals).take(top.true_counts, mode="clip")
+    gains = gains[:k]
+    return np.einsum("i,ij->j", _discounts(len(gains)), gains) * scales
+
+
+def _summed_precisions(top: Top, k: int) -> Array:
+    """Return each row's sum of the precisions at its hits among the first k choices."""
+    rows = top.hits.shape[1]
+    hits = np.ascontiguousarray(top.hits[:k]).view(np.uint8)
+    sums = np.zeros(rows)
+    add_precisions(1, hits=hits, hit_counts=np.zeros(rows, np.int32), sums=sums)
+    return sums
+
+
+def _precision(top: Top, k: int) -> Ratios:
+    """Return the hits out of k, even in a row that has fewer choices."""
+    return _hit_counts(top, k), float(k)
+
+
+def _recall(top: Top, k: int) -> Ratios:
+    """Return the share of each row's true labels that are among its first k choices."""
+    return _per_true_label(_hit_counts(top, k), top), 1.0
+
+
+def _ndcg(top: Top, k: int) -> Ratios:
+    """Return each row's normalized discounted cumulative gain."""
+    return _normalized_gain(top.hits, top, k), 1.0
+
+
+def _hit(top: Top, k: int) -> Ratios:
+    """Return whether each row has any hit."""
+    return _hit_counts(top, k) > 0, 1.0
+
+
+def _map(top: Top, k: int) -> Ratios:
+    """Return each row's average precision, over as many true labels as k choices can hold."""
+    return _per_true_label(_summed_precisions(top, k), top, most=k), 1.0
+
+
+def _map_trec(top: Top, k: int) -> Ratios:
+    """Return each row's average precision over all its true labels, as trec_eval has it."""
+    return _per_true_label(_summed_precisions(top, k), top), 1.0
+
+
+def _mrr(top: Top, k: int) -> Ratios:
+    """Return the reciprocal of the rank of each row's first hit, or 0 if it has none.
+
+    The ranks are numbered downwards, so that a maximum of narrow integers finds the first hit.
+    """
+    hits = top.hits[:k]
+    countdown = np.arange(len(hits), 0, -1, dtype=np.min_scalar_type(len(hits)))
+    first_hits = (hits.view(np.uint8) * countdown[:, np.newaxis]).max(axis=0)
+    reciprocals = np.append(0, 1 / countdown.astype(np.float64))
+    return reciprocals.take(first_hits), 1.0
+
+
+def _psp(top: Top, k: int) -> Ratios:
+    """Return each row's propensity-scored hits, and the most that it could have."""
+    return top.gains[:k].sum(axis=0), top.best_gains[:k].sum(axis=0)
+
+
+def _psrecall(top: Top, k: int) -> Ratios:
+    """Return each row's propensity-scored recall, and the most that it could have."""
+    gains, most = _psp(top, k)
+    return _per_true_label(gains, top), _per_true_label(np.asarray(most), top)
+
+
+def _psndcg(top: Top, k: int) -> Ratios:
+    """Return each row's propensity-scored nDCG, and the most that it could have."""
+    return _normalized_gain(top.gains, top, k), _normalized_gain(top.best_gains, top, k)
+
+
+FORMULAS: dict[str, Callable[[Top, int], Ratios]] = {
+    "precision": _precision,
+    "recall": _recall,
+    "ndcg": _ndcg,
+    "hit": _hit,
+    "map": _map,
+    "map_trec": _map_trec,
+    "mrr": _mrr,
+    "psrecall": _psrecall,
+    "psp": _psp,
+    "psndcg": _psndcg,
 }
-COVERAGE, R_PRECISION = "coverage", "r_precision"
-PROPENSITY_SCORED = ("psp", "psndcg", "psrecall")
 
 
-# The statistic of the `@k` metrics.
+def r_precisions(hit_counts: Array, true_counts: Array) -> Ratios:
+    """Return each row's R-precision, from its hits among as many ranks as it has true labels."""
+    return hit_counts / np.maximum(1, true_counts), 1.0
+
+
+def count_coverage(name: str, k: int, selection: Selection, rows: RowSet, sink: RowSink) -> None:
+    """Tell a sink which labels are hits among the rows' first k choices, and which are true."""
+    ranks, positions = np.nonzero(selection.hits[:k])
+    sink.count(name, rows.numbers[positions], _TIMES_HIT, selection.hit_labels[ranks, positions])
+    true_rows = rows.numbers.repeat(selection.true_counts)
+    sink.count(name, true_rows, _TIMES_TRUE, selection.true_labels)
+
+
+# The statistic.
 
 
 @dataclass(frozen=True)
 class TopK(RowSums, RunsOnDevice):
-    wanted: Mapping[str, tuple[str, int]]  # each name's stem and k
+    """The totals of any number of these metrics, each under the metric's name.
+
+    Attributes
+    ----------
+    wanted
+        The stem and the k of each name, such as `("ndcg", 5)` for "ndcg@5".
+    """
+
+    wanted: Mapping[str, tuple[str, int]]
 
     @cached_property
     def traits(self) -> Traits:
-        scored = [name for name, (stem, _) in self.wanted.items() if stem in PROPENSITY_SCORED]
+        """What the engine should know in order to feed it."""
+        scored = self.names_with(*PROPENSITY_SCORED)
         return Traits(
             checks_cells=True,
             allows_renumbering=True,
@@ -101,95 +219,136 @@ class TopK(RowSums, RunsOnDevice):
             facts={Fact.PROPENSITY_METRIC: scored[0]} if scored else {},
         )
 
-    def options_read(self, batch: Batch) -> Set[str]:
-        return {"inverse_propensity"} if self._has(*PROPENSITY_SCORED) else set()
-
-    def joined(self, other: Statistic) -> Statistic | None:
-        return TopK({**self.wanted, **other.wanted}) if isinstance(other, TopK) else None
-
-    @property
+    @cached_property
     def deepest(self) -> int:
+        """The largest k."""
         return max(k for _, k in self.wanted.values())
 
-    def _has(self, *stems: str) -> bool:
-        return any(stem in stems for stem, _ in self.wanted.values())
+    @cached_property
+    def _has_gains(self) -> bool:
+        return bool(self.names_with(*PROPENSITY_SCORED))
+
+    @cached_property
+    def _needs_labels(self) -> bool:
+        return bool(self.names_with(COVERAGE, *PROPENSITY_SCORED))
+
+    def names_with(self, *stems: str) -> list[str]:
+        """Return the names of its metrics that have one of these stems."""
+        return [name for name, (stem, _) in self.wanted.items() if stem in stems]
+
+    def options_read(self, batch: Batch) -> Set[str]:
+        """Return `inverse_propensity` if a metric is scored by it. No other option is read."""
+        return {"inverse_propensity"} if self._has_gains else set()
+
+    def joined(self, other: Statistic) -> Statistic | None:
+        """Return the statistic of both one's metrics and another's, which share a selection."""
+        if isinstance(other, TopK):
+            return TopK({**self.wanted, **other.wanted})
+        return None
 
     def most_rows(self, batch: Batch) -> int:
+        """Return the most rows of a piece, so that arrays of `[rank, row]` stay small."""
         return max(1, PIECE_ROWS // min(batch.scores.columns, self.deepest))
 
     def shapes(self, labels: int) -> Shapes:
+        """Return the shape of each of its totals, where there are so many labels."""
         return {
-            name: (2, labels) if stem == COVERAGE else (2,)
+            name: (_COVERAGE_QUANTITIES, labels) if stem == COVERAGE else RATIO
             for name, (stem, _) in self.wanted.items()
         }
 
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
-        with_labels = self._has(COVERAGE, *PROPENSITY_SCORED)
-        selection = select_rows(piece, self.deepest, with_labels=with_labels)
-        to_r = partial(hits_to_r, piece, selection, None)
-        self.add_selection(selection, to_r, piece.rows, piece.batch.options, sink)
+        """Tell a sink what the rows of a piece add."""
+        selection = select_rows(piece, self.deepest, with_labels=self._needs_labels)
+        self._add_selection(
+            selection,
+            count_to_r=partial(hits_to_r, piece, selection),
+            rows=piece.rows,
+            options=piece.batch.options,
+            sink=sink,
+        )
 
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
-        with_labels = self._has(COVERAGE, *PROPENSITY_SCORED)
-        selection = select_on_device(rows, self.deepest, with_labels=with_labels)
-        sink, to_r = Summed(self.shapes(rows.scores.shape[1])), partial(hits_to_r_on_device, rows)
-        self.add_selection(selection, to_r, rows.row_set, rows.batch.options, sink)
+        """Return the totals of some rows, which are selected on their GPU and summed here."""
+        sink = Summed(self.shapes(rows.scores.shape[1]))
+        self._add_selection(
+            select_on_device(rows, self.deepest, with_labels=self._needs_labels),
+            count_to_r=partial(hits_to_r_on_device, rows),
+            rows=rows.row_set,
+            options=rows.batch.options,
+            sink=sink,
+        )
         return sink.totals(), NO_SIGNS
 
-    def add_selection(
+    def top_of(self, selection: Selection, options: Options) -> Top:
+        """Return a selection as formulas read it. Gains are worked out only if one needs them."""
+        hits = selection.hits
+        if not self._has_gains:
+            return Top(hits, selection.true_counts, gains=hits, best_gains=hits)
+        weights = options.inverse_propensity
+        return Top(
+            hits,
+            selection.true_counts,
+            gains=weights[selection.hit_labels] * hits,
+            best_gains=best_gains(selection, weights, self.deepest, options.threads),
+        )
+
+    def _add_selection(
         self,
         selection: Selection,
-        to_r: Callable[[], Array],
+        *,
+        count_to_r: Callable[[], Array],
         rows: RowSet,
         options: Options,
         sink: RowSink,
     ) -> None:
-        hits, true_counts, hit_labels, true_labels = selection
-        top = Top(hits, true_counts, hits, hits)
-        if self._has(*PROPENSITY_SCORED):
-            assert options.inverse_propensity is not None
-            top = with_gains(selection, options.inverse_propensity, self.deepest, options.threads)
+        """Tell a sink what selected rows add. `count_to_r` gives the hits of `r_precision`."""
+        top = self.top_of(selection, options)
         for name, (stem, k) in self.wanted.items():
             if stem == COVERAGE:
-                found = np.nonzero(hits[:k])
-                sink.count(name, rows.numbers[found[1]], 0, hit_labels[found])
-                sink.count(name, rows.numbers.repeat(true_counts), 1, true_labels)
+                count_coverage(name, k, selection, rows, sink)
             elif stem == R_PRECISION:
-                sink.add(name, rows, to_r() / np.maximum(1, true_counts), 1.0)
+                sink.add(name, rows, *r_precisions(count_to_r(), selection.true_counts))
             else:
                 sink.add(name, rows, *FORMULAS[stem](top, k))
 
 
-# The names that end in `@k`, and `r_precision`.
+# The names.
 
 _STEMS = (*FORMULAS, COVERAGE)
 
 
 def names() -> list[str]:
-    """With 1 and 5 standing for any k."""
-    return [*(f"{stem}@{k}" for stem in _STEMS for k in (1, 5)), R_PRECISION]
+    """Return the names of these metrics, with 1 and 5 standing for any k."""
+    at_k = [f"{stem}@{k}" for stem in _STEMS for k in (1, 5)]
+    return [*at_k, R_PRECISION]
 
 
 def find(name: str) -> Metric | None:
+    """Return the metric of a name, or None if it is not of this family. A bad k is an error."""
     stem, at, k = name.partition("@")
     if name == R_PRECISION:
-        k = "1"  # its rows say how much deeper to go
+        k = "1"  # Its rows say how much deeper to go.
     elif not at or stem not in _STEMS:
         return None
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", k):
+    if not _VALID_K.fullmatch(k):
         raise ValueError(f"In {name!r:.60}, k must be a whole number from 1, as in {stem}@5.")
     statistic = TopK({name: (stem, int(k))})
     plan = Plan(statistic, tasks={name: WITH_COLUMNS})
     if stem == COVERAGE:
-        return Metric(plan, partial(_coverage, name))
-    return Metric(plan, partial(_at_k, name), per_row=partial(row_values, statistic))
+        return Metric(plan, partial(_coverage, Key[LabelSums](name)))
+    return Metric(plan, partial(_at_k, Key[Sums](name)), per_row=partial(row_values, statistic))
 
 
-def _at_k(name: str, state: FinishedState, zero_division: float) -> Score:
-    total, most = check_finite(state[Key[Sums](name)].values)
+def _at_k(key: Key[Sums], state: FinishedState, zero_division: float) -> Score:
+    """Return the sum of the rows' numerators over that of their denominators."""
+    total, most = check_finite(state[key].values)
     return Score(float(total / most) if most else zero_division)
 
 
-def _coverage(name: str, state: FinishedState, zero_division: float) -> Score:
-    found, true = np.count_nonzero(state[Key[LabelSums](name)].whole(), axis=1)
-    return Score(float(found / true) if true else zero_division)
+def _coverage(key: Key[LabelSums], state: FinishedState, zero_division: float) -> Score:
+    """Return the share of the labels that are ever true which are also a hit in some row."""
+    labels = np.count_nonzero(state[key].whole(), axis=1)
+    if not labels[_TIMES_TRUE]:
+        return Score(zero_division)
+    return Score(float(labels[_TIMES_HIT] / labels[_TIMES_TRUE]))

@@ -1,5 +1,11 @@
-"""Everything that needs the top of each row, from one selection."""
+"""Select the best k scores of each row, here or on a GPU.
 
+The `@k` metrics, the `top_k` option and the top class of calibration all select through this
+module, so they follow the same rules: a tie goes to the earlier label, and a cell that is left out
+or has no stored score is never chosen. A row may therefore have fewer than k choices.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,102 +21,159 @@ from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array, Tensor
 
+_NO_ENTRY = -1
+# Selecting in a row costs about as much as reading so many more bytes.
+_BYTES_PER_ROW = 1000
+# The depths of a band of rows differ by less than a factor of 2 to this power.
+_BAND_BITS = 3
+
 
 class Selection(NamedTuple):
-    """The top of some rows. The labels are there only if a metric needs them."""
+    """The top of some rows. The labels are there only if they were asked for.
 
-    hits: Array  # [rank, row]
-    true_counts: Array
-    hit_labels: Array = np.empty(0)  # [rank, row]; any label where there is no hit
-    true_labels: Array = np.empty(0)  # row after row
-
-    def only(self, labels: Array) -> "Selection":
-        """As if only the labels of this mask could be true."""
-        kept = labels[self.true_labels]
-        counts = np.diff(offsets(kept)[offsets(self.true_counts)])
-        hits = self.hits & labels[self.hit_labels]
-        return Selection(hits, counts, self.hit_labels, self.true_labels[kept])
-
-
-class Top(NamedTuple):
-    """Arrays are `[rank, row]` or `[row]`. Ranks that no row reaches may be missing."""
+    Attributes
+    ----------
+    hits
+        Whether each choice is true, as `[rank, row]`. Ranks that no row reaches may be missing.
+    true_counts
+        Each row's number of true labels.
+    hit_labels
+        The label of each hit, as `[rank, row]`. Where there is no hit, it is any label.
+    true_labels
+        The true labels, row after row.
+    """
 
     hits: Array
     true_counts: Array
-    gains: Array  # the inverse propensity of each hit
-    best_gains: Array  # of the row's true labels, highest first
+    hit_labels: Array = np.empty(0)
+    true_labels: Array = np.empty(0)
 
 
-def _select(cells: Cells, k: int, most_threads: int | None) -> tuple[Array, Array, Array, int]:
-    """`select_top`'s three arrays, with the entries as `[rank, row]`, and its flags."""
+class Choices(NamedTuple):
+    """The best entries of some `Cells`.
+
+    Attributes
+    ----------
+    entries
+        The entries as `[rank, row]`, with _NO_ENTRY where a row has run out.
+    hits, true_counts
+        These are as in `Selection`.
+    faults
+        The flags of the kernel that read the cells.
+    """
+
+    entries: Array
+    hits: Array
+    true_counts: Array
+    faults: int
+
+
+def _choose(cells: Cells, k: int, most_threads: int | None) -> Choices:
+    """Return the best k entries of each row."""
     if cells.ranks is not None:
-        return _as_listed(cells, cells.ranks, k)
+        return _choose_as_listed(cells, cells.ranks, k)
     rows = len(cells)
-    ranks = max(1, min(k, int((cells.stops - cells.indptr[:-1]).max())))
-    top, hits = np.empty((rows, ranks), np.int64), np.empty((ranks, rows), np.uint8)
+    longest_row = int((cells.stops - cells.indptr[:-1]).max())
+    ranks = max(1, min(k, longest_row))
+    top = np.empty((rows, ranks), np.int64)
+    hits = np.empty((ranks, rows), np.uint8)
     true_counts = np.empty(rows, np.int32)
-    threads = threads_for(most_threads, cells.scores.nbytes + 1000 * rows)
+    # Class ids are compared with the choices, which spares making a matrix of them.
     truth = None if isinstance(cells, ClassCells) else cells.truth
     faults = select_top(
-        threads, truth, cells.scores, cells.indptr, cells.stops, top, hits, true_counts
+        threads_for(most_threads, cells.scores.nbytes + _BYTES_PER_ROW * rows),
+        truth=truth,
+        scores=cells.scores,
+        indptr=cells.indptr,
+        stops=cells.stops,
+        top=top,
+        hits=hits,
+        true_counts=true_counts,
     )
     if truth is None:
-        return top.T, np.equal(top.T, cells.true_entries()), np.ones(rows, np.int32), faults
-    return top.T, hits.view(bool), true_counts, faults
+        is_true_class = np.equal(top.T, cells.true_entries())
+        return Choices(top.T, is_true_class, np.ones(rows, np.int32), faults)
+    return Choices(top.T, hits.view(bool), true_counts, faults)
 
 
-def _as_listed(cells: Cells, ranks: Array, k: int) -> tuple[Array, Array, Array, int]:
-    """`_select` for label lists, which are in order already."""
+def _choose_as_listed(cells: Cells, ranks: Array, k: int) -> Choices:
+    """Return the first k entries of rankings, in which `ranks` has each entry's rank or -1."""
     rows = np.arange(len(cells)).repeat(np.diff(cells.indptr))
-    listed = ranks >= 0
-    if (left_out := listed & np.isnan(cells.scores)).any():  # those below move up
-        depth = ranks.max() + 1
-        places, vacated = rows * depth + ranks, np.sort((rows * depth + ranks)[left_out])
-        ranks = ranks - vacated.searchsorted(places) + vacated.searchsorted(rows * depth)
-    entries = np.flatnonzero(listed & ~left_out & (ranks < k))
-    top = np.full((ranks[entries].max(initial=0) + 1, len(cells)), -1)
+    is_listed = ranks >= 0
+    is_left_out = is_listed & np.isnan(cells.scores)
+    if is_left_out.any():
+        ranks = _closed_up(ranks, rows, is_left_out)
+    entries = np.flatnonzero(is_listed & ~is_left_out & (ranks < k))
+    top = np.full((ranks[entries].max(initial=0) + 1, len(cells)), _NO_ENTRY)
     top[ranks[entries], rows[entries]] = entries
+    hits = np.append(cells.truth, 0)[top] > 0  # _NO_ENTRY reads the 0.
     true_counts = np.bincount(rows[cells.truth.view(bool)], minlength=len(cells))
-    return top, np.append(cells.truth, 0)[top] > 0, true_counts, 0
+    return Choices(top, hits, true_counts, faults=0)
+
+
+def _closed_up(ranks: Array, rows: Array, is_left_out: Array) -> Array:
+    """Return each entry's rank, less the entries of its row that are left out ahead of it."""
+    row_starts = rows * (ranks.max() + 1)
+    positions = row_starts + ranks
+    vacated = np.sort(positions[is_left_out])
+    return ranks - vacated.searchsorted(positions) + vacated.searchsorted(row_starts)
+
+
+# For other families.
 
 
 def top_is_true(cells: Cells) -> Array:
-    """Whether each row's first highest stored score is that of a true cell."""
-    return _select(cells, 1, 1)[1][0]
+    """Return whether each row's first highest stored score is that of a true cell."""
+    return _choose(cells, k=1, most_threads=1).hits[0]
 
 
 def top_decisions(piece: Piece, k: int) -> Array:
-    """1 for each row's best k cells, NaN for cells left out, and 0 for the others."""
+    """Return 1 for each row's best k cells, NaN for cells that are left out, and 0 for the rest."""
     cells = piece.cells
-    top, _, _, faults = _select(cells, k, piece.batch.options.threads)
-    piece.after_kernel(faults)
+    choices = _choose(cells, k, piece.batch.options.threads)
+    piece.after_kernel(choices.faults)
     if piece.may_omit:
         decisions = np.where(np.isnan(cells.scores), np.float32(np.nan), np.float32(0))
     else:
         decisions = np.zeros(len(cells.scores), np.uint8)
-    decisions[top[top >= 0]] = 1
-    excluded = piece.batch.target.never_chosen(cells)
-    if excluded is not None:
-        decisions[excluded] = 0
+    decisions[choices.entries[choices.entries != _NO_ENTRY]] = 1
+    is_excluded = piece.batch.target.never_chosen(cells)
+    if is_excluded is not None:
+        decisions[is_excluded] = 0
     return decisions
 
 
 def decide_top(piece: Piece, k: int) -> Block:
-    """The piece with `top_decisions` as its scores."""
-    cells, decisions = piece.cells, top_decisions(piece, k)
-    truth = cells.truth.view(bool)
+    """Return the rows of a piece that count, with `top_decisions` as their scores."""
+    cells = piece.cells
+    decisions = top_decisions(piece, k)
+    is_true = cells.truth.view(bool)
+    truth: Array | Csr
+    scores: Array | Csr
     if cells.indices is None:
-        shape = (len(cells), cells.labels)
-        return Block(truth.reshape(shape), decisions.reshape(shape), cells.weights, 0, True)
-    scores = Csr(
-        cells.indptr, cells.indices, decisions, cells.labels, False, "scores", is_lists=True
-    )
-    return Block(replace(scores, data=truth, is_truth=True), scores, cells.weights, 0, True)
+        truth = is_true.reshape(len(cells), cells.labels)
+        scores = decisions.reshape(len(cells), cells.labels)
+    else:
+        scores = Csr(
+            cells.indptr,
+            cells.indices,
+            decisions,
+            cells.labels,
+            is_truth=False,
+            argument="scores",
+            is_lists=True,
+        )
+        truth = replace(scores, data=is_true, is_truth=True)
+    return Block(truth, scores, cells.weights, first_row=0, omit_nan=True)
+
+
+# For the `@k` metrics.
 
 
 def select_rows(piece: Piece, k: int, *, with_labels: bool) -> Selection:
+    """Return the top k of each row of a piece, whose values are checked on the way."""
     cells = piece.cells
-    entries, hits, true_counts, faults = _select(cells, k, piece.batch.options.threads)
+    entries, hits, true_counts, faults = _choose(cells, k, piece.batch.options.threads)
     piece.after_kernel(faults)
     if not with_labels:
         return Selection(hits, true_counts)
@@ -119,64 +182,101 @@ def select_rows(piece: Piece, k: int, *, with_labels: bool) -> Selection:
     return Selection(hits, true_counts, hit_labels, cells.labels_of(cells.true_entries()))
 
 
-def with_gains(selection: Selection, weights: Array, k: int, most_threads: int | None) -> Top:
-    hits, true_counts, hit_labels, true_labels = selection
-    gains, indptr = weights[true_labels], offsets(true_counts)
-    ideal = Cells(np.ones(len(gains), np.uint8), gains, None, 1, 1, true_labels, indptr)
-    best = np.append(gains, 0)[_select(ideal, k, most_threads)[0]]
-    return Top(hits, true_counts, weights[hit_labels] * hits, best)
+def best_gains(selection: Selection, weights: Array, k: int, most_threads: int | None) -> Array:
+    """Return the k highest `weights` of each row's true labels as `[rank, row]`, padded with 0."""
+    gains = weights[selection.true_labels]
+    true_cells = Cells(
+        truth=np.ones(len(gains), np.uint8),
+        scores=gains,
+        weights=None,
+        labels=1,
+        width=1,
+        indices=selection.true_labels,
+        sparse_indptr=offsets(selection.true_counts),
+    )
+    entries = _choose(true_cells, k, most_threads).entries
+    return np.append(gains, 0)[entries]  # _NO_ENTRY reads the 0.
 
 
-def hits_to_r(piece: Piece, selection: Selection, labels: Array | None) -> Array:
-    """Each row's hits among as many ranks as it has true labels, of those in the mask `labels`."""
-    depths, cells = selection.true_counts, piece.cells
-    found = _within(selection.hits, depths)
-    # Deeper rows are selected again in bands, so that one very deep row costs the others nothing.
-    bands = np.where(depths > len(selection.hits), np.frexp(depths)[1] // 3 + 1, 0)
+def deeper_choices(
+    piece: Piece, depths: Array, ranks: int
+) -> Iterator[tuple[Array, Cells, Choices]]:
+    """Select again in the rows whose `depths` are more than the `ranks` selected so far.
+
+    The rows go in bands of like depth, so that one very deep row costs the others nothing. For each
+    band, this yields a mask of its rows, their cells, and their choices.
+    """
+    cells = piece.cells
+    _, bits = np.frexp(depths)
+    bands = np.where(depths > ranks, bits // _BAND_BITS + 1, 0)
     for band in np.unique(bands[bands > 0]):
-        rows = bands == band
-        some = cells if rows.all() else cells.only_rows(rows)
-        entries, hits, *_ = _select(some, int(depths[rows].max()), piece.batch.options.threads)
-        if labels is not None:
-            hits[hits] = labels[some.labels_of(entries[hits])]
-        found[rows] = _within(hits, depths[rows])
+        is_in_band = bands == band
+        its_cells = cells if is_in_band.all() else cells.only_rows(is_in_band)
+        depth = int(depths[is_in_band].max())
+        yield is_in_band, its_cells, _choose(its_cells, depth, piece.batch.options.threads)
+
+
+def hits_to_r(piece: Piece, selection: Selection) -> Array:
+    """Return each row's number of hits among as many ranks as it has true labels."""
+    depths = selection.true_counts
+    found = _hits_within(selection.hits, depths)
+    for is_in_band, _, choices in deeper_choices(piece, depths, len(selection.hits)):
+        found[is_in_band] = _hits_within(choices.hits, depths[is_in_band])
     return found
 
 
-def _within(hits: Array, depths: Array) -> Array:
-    return (hits & (np.arange(len(hits))[:, np.newaxis] < depths)).sum(axis=0)
+def _hits_within(hits: Array, depths: Array) -> Array:
+    """Return how many of the `hits[rank, row]` of each row have a rank below its depth."""
+    ranks = np.arange(len(hits))[:, np.newaxis]
+    return (hits & (ranks < depths)).sum(axis=0)
 
 
-# The top of each row, on a GPU.
+# On a GPU.
 
 
 def top_cells(rows: DeviceRows, k: int | Tensor) -> Tensor:
-    """Whether each cell is among its row's best k. `torch.topk` alone breaks ties in any way."""
-    scores = rows.scores if rows.kept is None else rows.scores.masked_fill(~rows.kept, -np.inf)
+    """Return whether each cell is among its row's best k. `k` may be a column, with one a row.
+
+    `torch.topk` breaks ties in any way, so it only finds the k-th score. The cells that tie with
+    that then fill the room which the higher ones leave, from the left.
+    """
+    scores = rows.scores
+    if rows.kept is not None:
+        scores = scores.masked_fill(~rows.kept, -np.inf)
     if isinstance(k, int):
-        last = scores.topk(min(k, scores.shape[1]), dim=1).values[:, -1:]
-    else:  # a column, with one k a row
-        last = scores.topk(int(k.max()), dim=1).values.gather(1, k - 1)
-    above, level = scores > last, rows.among_kept(scores == last)
-    return above | (level & (level.cumsum(dim=1) <= k - above.sum(dim=1, keepdim=True)))
+        last_score = scores.topk(min(k, scores.shape[1]), dim=1).values[:, -1:]
+    else:
+        last_score = scores.topk(int(k.max()), dim=1).values.gather(1, k - 1)
+    is_higher = scores > last_score
+    is_tied = rows.among_kept(scores == last_score)
+    room = k - is_higher.sum(dim=1, keepdim=True)
+    return is_higher | (is_tied & (is_tied.cumsum(dim=1) <= room))
 
 
 def select_on_device(rows: DeviceRows, k: int, *, with_labels: bool) -> Selection:
+    """Return the top k of each row. Only the selection is copied from the device.
+
+    The chosen labels are listed from left to right, so a stable sort by score keeps ties in order.
+    """
     width = rows.scores.shape[1]
     countdown = rows.torch.arange(width, 0, -1, dtype=rows.torch.int32, device=rows.device)
     marks, labels = (top_cells(rows, k) * countdown).topk(min(k, width), dim=1)
     scores = rows.scores.gather(1, labels).masked_fill(marks == 0, -np.inf)
-    order = (scores + 0.0).sort(dim=1, descending=True, stable=True).indices  # -0.0 ties with 0.0
-    hits = tensor_to_array((rows.true.gather(1, labels) & (marks > 0)).gather(1, order)).T
-    found = Selection(hits, tensor_to_array(rows.true.sum(dim=1).int()))
+    scores = scores + 0.0  # This turns -0.0 into 0.0, with which it must tie.
+    order = scores.sort(dim=1, descending=True, stable=True).indices
+    is_hit = rows.true.gather(1, labels) & (marks > 0)
+
+    hits = tensor_to_array(is_hit.gather(1, order)).T
+    true_counts = tensor_to_array(rows.true.sum(dim=1).int())
     if not with_labels:
-        return found
-    hit_labels, true_labels = labels.gather(1, order).T, rows.true.nonzero()[:, 1]
-    return found._replace(
-        hit_labels=tensor_to_array(hit_labels.int()), true_labels=tensor_to_array(true_labels.int())
-    )
+        return Selection(hits, true_counts)
+    hit_labels = tensor_to_array(labels.gather(1, order).T.int())
+    true_labels = tensor_to_array(rows.true.nonzero()[:, 1].int())
+    return Selection(hits, true_counts, hit_labels, true_labels)
 
 
 def hits_to_r_on_device(rows: DeviceRows) -> Array:
+    """Return each row's number of hits among as many ranks as it has true labels."""
     depths = rows.true.sum(dim=1, keepdim=True).clamp(min=1)
-    return tensor_to_array((top_cells(rows, depths) & rows.true).sum(dim=1).int())
+    is_hit = top_cells(rows, depths) & rows.true
+    return tensor_to_array(is_hit.sum(dim=1).int())
