@@ -1,12 +1,16 @@
-"""From the names that users give to the families' metrics."""
+"""From the names that users give to the families' metrics.
+
+This is the only module that knows all the families, so a new family is one entry in `FAMILIES`.
+Few metrics have a second name. What other tools and papers call them is never accepted, since the
+same name often means something else there, but it is recognized for the hint in an error.
+"""
 
 import difflib
 import functools
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias
 
 from fastmetrics._engine.metric import Metric, Metrics, split_suffix, with_suffix
 from fastmetrics._engine.statistic import Plan
@@ -21,11 +25,46 @@ from fastmetrics._families.top_k import metrics as top_k
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
-# Each has `names()`, and `find(name)`, which gives a `Metric` or None.
-FAMILIES = (counts, ranking, probability, row_order, top_k, cafa)
+
+class Family(Protocol):
+    """A module of metrics."""
+
+    def names(self) -> Iterable[str]:
+        """Return the names of its metrics, with examples for those that hold a number."""
+
+    def find(self, name: str, /) -> Metric | None:
+        """Return the metric of a usual name, or None if it is not of this family."""
+
+
+FAMILIES: tuple[Family, ...] = (counts, ranking, probability, row_order, top_k, cafa)
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
 
+# The metrics of a call that names none.
+DEFAULTS = {
+    BINARY: ("accuracy", "precision", "recall", "f1", "specificity", "balanced_accuracy", "mcc"),
+    MULTICLASS: (
+        "accuracy",
+        "balanced_accuracy",
+        "precision_macro",
+        "recall_macro",
+        "f1_macro",
+        "f1_weighted",
+        "mcc",
+    ),
+    MULTILABEL: (
+        "accuracy",
+        "precision_macro",
+        "recall_macro",
+        "f1_macro",
+        "precision_micro",
+        "recall_micro",
+        "f1_micro",
+        "hamming_loss",
+    ),
+}
+
+# The second names that are accepted, and the usual name of each.
 _OTHER_NAMES = {
     "iou": "jaccard",
     "dice": "f1",
@@ -34,20 +73,12 @@ _OTHER_NAMES = {
     "exact_match": "subset_accuracy",
 }
 
-DEFAULTS = {
-    BINARY: ("accuracy", "precision", "recall", "f1", "specificity", "balanced_accuracy", "mcc"),
-    MULTICLASS: (
-        *("accuracy", "balanced_accuracy", "precision_macro", "recall_macro"),
-        *("f1_macro", "f1_weighted", "mcc"),
-    ),
-    MULTILABEL: (
-        *("accuracy", "precision_macro", "recall_macro", "f1_macro"),
-        *("precision_micro", "recall_micro", "f1_micro", "hamming_loss"),
-    ),
-}
+
+# One name.
 
 
 def usual_name(name: str) -> str:
+    """Return the name by which a family knows a metric, such as "f1_macro" for "dice_macro"."""
     whole, average = split_suffix(name)
     stem, at, condition = whole.partition("@")
     usual = "hit" if stem == "accuracy" and at else _OTHER_NAMES.get(stem, stem)
@@ -55,42 +86,58 @@ def usual_name(name: str) -> str:
 
 
 def all_names() -> list[str]:
+    """Return the usual names of all the metrics, with examples for those that hold a number."""
     return [name for family in FAMILIES for name in family.names()]
 
 
 def _find(name: str) -> Metric | None:
-    return next(filter(None, (family.find(usual_name(name)) for family in FAMILIES)), None)
+    """Return the metric of a name from the first family that has it, or None."""
+    usual = usual_name(name)
+    for family in FAMILIES:
+        metric = family.find(usual)
+        if metric is not None:
+            return metric
+    return None
 
 
 @functools.lru_cache(maxsize=256)
 def lookup(name: str) -> Metric:
-    if metric := _find(name):
-        column = (split_suffix(name)[0], metric.per_label[1]) if metric.per_label else None
-        return replace(metric, identity=name, per_label=column)
-    spelt, nearest = respellings(name[:100]), []
-    with suppress(ValueError):
-        nearest = [other for other in spelt if _find(other)]
-    nearest = nearest or difflib.get_close_matches(
-        spelt[0], [*all_names(), *_OTHER_NAMES], n=3, cutoff=0.4
-    )
-    hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
-    raise ValueError(
-        f"Unknown metric {name!r:.60}. {hint or 'Choose from ' + ', '.join(all_names())}"
-    )
+    """Return the metric of a name, and refuse an unknown one with a hint.
+
+    The metric goes by the name as it was given, in checkpoints and in `Report.per_label`.
+    """
+    metric = _find(name)
+    if metric is None:
+        raise ValueError(f"Unknown metric {name!r:.60}. {_hint(name)}")
+    per_label = None
+    if metric.per_label is not None:
+        column_name, _ = split_suffix(name)
+        _, column_of = metric.per_label
+        per_label = (column_name, column_of)
+    return replace(metric, identity=name, per_label=per_label)
+
+
+# The metrics of a call.
 
 
 def parse_metrics(metrics: MetricNames) -> Metrics | None:
-    """None for the task's defaults."""
+    """Return the caller's `metrics` by their keys, or None if the task's defaults are wanted."""
     if metrics is None:
         return None
-    names: Any = [metrics] if isinstance(metrics, str | CountMetric) else metrics
-    pairs = list(names.items()) if isinstance(names, Mapping) else [(name, name) for name in names]
+    pairs: list[tuple[object, object]]
+    if isinstance(metrics, str | CountMetric):
+        pairs = [(metrics, metrics)]
+    elif isinstance(metrics, Mapping):
+        pairs = list(metrics.items())
+    else:
+        pairs = [(name, name) for name in metrics]
     if not pairs:
         raise ValueError("metrics is empty. Name at least one, or pass None for the usual ones.")
-    return {key: _parse_one(key, given) for key, given in pairs}
+    return dict(_parse_one(key, given) for key, given in pairs)
 
 
-def _parse_one(key: Any, given: Any) -> Metric:
+def _parse_one(key: object, given: object) -> tuple[str, Metric]:
+    """Return a key and the metric that was given under it, and refuse either of a wrong type."""
     if not isinstance(given, str | CountMetric | Metric):
         raise ValueError(
             f"A metric is given by its name, such as 'f1_macro', or by count_metric(formula); "
@@ -101,44 +148,60 @@ def _parse_one(key: Any, given: Any) -> Metric:
             f"The keys of metrics must be strings, as in {{'mine': {given!r:.60}}}; "
             f"got {key!r:.60}."
         )
+    if isinstance(given, str):
+        return key, lookup(given)
     if isinstance(given, CountMetric):
-        return given._under(key)
-    return lookup(given) if isinstance(given, str) else given
+        return key, given._under(key)
+    return key, given
 
 
 def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:
-    """Those that have a value."""
-    metrics = metrics or {name: lookup(name) for name in DEFAULTS[task]}
+    """Return those of the metrics that have a value, or the task's defaults if none is given."""
+    if not metrics:
+        metrics = {name: lookup(name) for name in DEFAULTS[task]}
     return {key: metric for key, metric in metrics.items() if metric.has_value}
 
 
 def with_values(metrics: Metrics | None, task: Task) -> Metrics:
-    """For functions that give nothing but values."""
-    if not (valued := or_defaults(metrics, task)):
+    """Return `or_defaults`, for a function that gives only values and so needs at least one."""
+    valued = or_defaults(metrics, task)
+    if not valued:
         raise ValueError("confusion_matrix is not a number. Ask for a metric such as accuracy.")
     return valued
 
 
 def plan_for(metrics: Metrics | None, options: Options) -> Plan:
+    """Return the plan that measures the metrics, and refuse options that it cannot go with.
+
+    The defaults of every task need only counts, so there is a plan before the task is known.
+    """
     plan = Plan.of_all([metric.plan for metric in metrics.values()]) if metrics else COUNTING
     plan.check_options(options)
     return plan
 
 
-# What other tools and papers call the metrics, for the hint in an error.
+# The hint for an unknown name.
+
+_LONGEST_RESPELT = 100  # Longer names would only slow the patterns down.
+_MOST_SUGGESTIONS = 3
+_LEAST_LIKENESS = 0.4
+# The k to suggest, and the stems that other tools use without one.
+_USUAL_K = "10"
+_STEMS_THAT_NEED_K = ("ndcg", "mrr", "hit", "psp")
 
 _AVERAGE = "macro|micro|weighted|samples"
-# Applied in turn to a name in lower case, with `_` between its words.
+# These are applied in turn to a name in lower case, with `_` between its parts.
 _REWRITES = (
-    (rf"^({_AVERAGE})_?(?:avg_)?([^@]+)", r"\2_\1"),
-    (rf"(?<=[^_])({_AVERAGE})$", r"_\1"),
-    (r"^top_?(\d+)(?:_?acc(?:uracy)?)?$", r"hit@\1"),
-    (r"^map_cut_(\d+)$", r"map_trec@\1"),
-    (r"(?:_cut_|_?at_?|_?@_?|_)(\d+)$", r"@\1"),
-    (r"_?score(?=_|$)", ""),
-    (r"^f[@_](\d)", r"f\1"),
+    (rf"^({_AVERAGE})_?(?:avg_)?([^@]+)", r"\2_\1"),  # macro_avg_f1
+    (rf"(?<=[^_])({_AVERAGE})$", r"_\1"),  # f1macro
+    (r"^top_?(\d+)(?:_?acc(?:uracy)?)?$", r"hit@\1"),  # top5_acc
+    (r"^map_cut_(\d+)$", r"map_trec@\1"),  # map_cut_10
+    (r"(?:_cut_|_?at_?|_?@_?|_)(\d+)$", r"@\1"),  # ndcg_cut_10, recall_at_5, p_5
+    (r"_?score(?=_|$)", ""),  # f1_score
+    (r"^f[@_](\d)", r"f\1"),  # f_1
 )
-_STEMS = {
+# What other tools and papers call the metrics.
+_FOREIGN_STEMS = {
     "acc": "accuracy",
     "ap": "average_precision",
     "auc": "roc_auc",
@@ -172,17 +235,36 @@ _STEMS = {
 }
 
 
-def respellings(name: str) -> list[str]:
-    """Names that it may stand for, the likeliest first. Some may be no metric."""
+def _hint(name: str) -> str:
+    """Return a sentence with the metrics that an unknown name may mean, or else with them all."""
+    respellings = _respellings(name[:_LONGEST_RESPELT])
+    try:
+        nearest = [other for other in respellings if _find(other)]
+    except ValueError:  # The stem is known, but its number is bad.
+        nearest = []
+    if not nearest:
+        known = [*all_names(), *_OTHER_NAMES]
+        nearest = difflib.get_close_matches(
+            respellings[0], known, n=_MOST_SUGGESTIONS, cutoff=_LEAST_LIKENESS
+        )
+    if not nearest:
+        return f"Choose from {', '.join(all_names())}"
+    return f"Did you mean {' or '.join(map(repr, nearest))}?"
+
+
+def _respellings(name: str) -> list[str]:
+    """Return the names that a foreign one may stand for, likeliest first. Some may be no metric."""
     name = re.sub(r"[-\s_]+", "_", name.strip().lower())
     for pattern, replacement in _REWRITES:
         name = re.sub(pattern, replacement, name)
     whole, average = split_suffix(name)
     stem, at, condition = whole.partition("@")
-    stem = "map" if stem == "ap" and at else _STEMS.get(stem, stem)
-    found = with_suffix(
-        stem + at + condition.removesuffix("k") + "10" * (condition == "k"), average
-    )
-    if found == "map":  # over rows in retrieval, and over labels in tagging
-        return ["map@10", "average_precision"]
-    return [found, f"{found}@10"][: 1 + (stem in ("ndcg", "mrr", "hit", "psp") and not at)]
+    stem = "map" if stem == "ap" and at else _FOREIGN_STEMS.get(stem, stem)
+    condition = _USUAL_K if condition == "k" else condition.removesuffix("k")
+    respelt = with_suffix(stem + at + condition, average)
+
+    if respelt == "map":  # It is a mean over rows in retrieval, and over labels in tagging.
+        return [f"map@{_USUAL_K}", "average_precision"]
+    if stem in _STEMS_THAT_NEED_K and not at:
+        return [respelt, f"{respelt}@{_USUAL_K}"]
+    return [respelt]

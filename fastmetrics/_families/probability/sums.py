@@ -139,7 +139,7 @@ def one_column(truth: Array, scores: Array, weights: Array | None = None) -> Cel
 
 
 def paired_tables(threads: int, size: int) -> Array:
-    """Return a table of zeros for each thread, as kernels take the sums of `size` labels or bins."""
+    """Return zeros for each thread, in which kernels keep the sums of `size` labels or bins."""
     return np.zeros((threads, _PAIRED_FLOATS * size + SPARE))
 
 

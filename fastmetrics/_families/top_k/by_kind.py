@@ -125,7 +125,11 @@ class _Pairs(NamedTuple):
 
 
 class _KindAccumulator:
-    """Sums each ratio as `[kind, numerator or denominator]`, and coverage once for all labels."""
+    """Sums each ratio as `[kind, numerator or denominator]`, and coverage once for all labels.
+
+    A metric's *base* is the denominator of a row without a true label. All rows add it at the end,
+    so a pair adds only what it has beyond that.
+    """
 
     def __init__(self, whole: TopK, kinds: Sequence[Array], labels: int) -> None:
         self._whole = whole
@@ -166,10 +170,11 @@ class _KindAccumulator:
                 self._add_ratios(name, FORMULAS[stem](top, k), run, weights)
 
     def totals(self) -> Totals:
-        """Return the sums, in which every row has added its base to the denominator of each kind."""
+        """Return the sums, with the base of every row added to each kind's denominator."""
         totals = self._coverage.totals()
         for name, sums in self._sums.items():
-            totals[name] = Sums(sums + [0.0, self._base[name] * self._weight])
+            of_blank_rows = np.array([0.0, self._base[name] * self._weight])
+            totals[name] = Sums(sums + of_blank_rows)
         return totals
 
     def _selection_of(self, pairs: _Pairs, selection: Selection) -> Selection:
@@ -220,7 +225,7 @@ def _hits_to_depths(
 
 
 def _blank_denominator(stem: str, k: int) -> float:
-    """Return a metric's *base*, which is the denominator of a row without a true label."""
+    """Return the denominator that a metric has for a row without a true label."""
     no_hits = np.zeros((1, 1), bool)
     none_true = np.zeros(1, np.int64)
     if stem == R_PRECISION:
