@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
@@ -39,3 +40,29 @@ def test_scores_must_be_probabilities(name, truth, row):
     scores[row, 3] = 1.5
     with pytest.raises(ValueError, match=f"y_score has 1.5 at row {row}, column 3.*from_logits"):
         fm.evaluate(truth, scores, [name])
+
+
+@pytest.mark.parametrize("true_class", [0, 1])
+def test_a_row_without_scores_is_wrong_in_calibration(true_class):
+    # Its softmax is even, so it has the confidence 1/4, and the other row is sure and right.
+    logits = scipy.sparse.csr_array(([3.0], [2], [0, 0, 1]), shape=(2, 4))
+    assert_values(fm.evaluate([true_class, 2], logits, ["ece"], from_logits=True), {"ece": 1 / 8})
+    # With probabilities, its confidence is 0, which is just right for a miss.
+    assert_values(fm.evaluate([true_class, 2], logits / 3, ["ece"]), {"ece": 0})
+
+
+def test_a_row_whose_labels_are_all_excluded_adds_no_loss():
+    names = ["log_loss", "brier", "ece", "pac_metric"]
+    sides = [["a"], ["b"], ["b"]], [["a", "b"], ["b"], ["a"]]
+    exclude = fm.label_lists([[], [], ["a", "b"]])
+    found = fm.evaluate(*map(fm.label_lists, sides), names, exclude=exclude)
+    assert_values(found, fm.evaluate(*(fm.label_lists(side[:2]) for side in sides), names))
+    rows = fm.evaluate_rows(*map(fm.label_lists, sides), ["log_loss", "brier"], exclude=exclude)
+    np.testing.assert_equal(rows["brier"], [0.5, 0, np.nan])
+    assert np.isnan(rows["log_loss"][2])
+
+
+@pytest.mark.parametrize(("truth", "ece"), [(fm.label_lists([["a"], ["a"]]), 0.5), (["a", "a"], 0)])
+def test_lists_of_a_single_label(truth, ece):
+    expected = {"log_loss": -np.log(1e-15) / 2, "brier": 0.5, "ece": ece}
+    assert_values(fm.evaluate(truth, fm.label_lists([["a"], []]), list(expected)), expected)
