@@ -97,7 +97,7 @@ class _RowFigures:
     def tops(self) -> Cells:
         """Return each row as one cell, which has its highest probability and is true if right."""
         cells = self._cells
-        is_right = self._top_is_true
+        is_right: Array = self._top_is_true
         if cells.indices is not None:
             # The kernel would also choose a true class that has no stored score.
             has_scores = cells.stops > cells.indptr[:-1]
