@@ -72,6 +72,9 @@ class Target(ABC):
         The values of the truth that leave a cell or a row out.
     has_exclusions
         Whether its batch has `exclude`.
+    keeps_emptied_rows
+        Whether a row still counts when all its cells are excluded. It does where the labels are
+        only those in use, since it would beside any other row that named one more.
     """
 
     # How scores become predictions, unless there is `top_k`.
@@ -80,6 +83,7 @@ class Target(ABC):
     task: Task
     ignored: tuple[int, ...] = ()
     has_exclusions: bool = field(default=False, compare=False)
+    keeps_emptied_rows: bool = field(default=False, compare=False)
 
     @property
     def marker(self) -> int | None:
@@ -156,18 +160,9 @@ class Target(ABC):
 
 @dataclass(frozen=True)
 class CellTarget(Target):
-    """Truth that has a 0 or a 1 for each label of each row.
-
-    Attributes
-    ----------
-    keeps_emptied_rows
-        Whether a row still counts when all its cells are excluded. It does where the labels are
-        only those in use, since it would beside any other row that named one more.
-    """
+    """Truth that has a 0 or a 1 for each label of each row."""
 
     decision = Decision.THRESHOLD
-
-    keeps_emptied_rows: bool = field(default=False, compare=False)
 
     def facts(self, truth: Matrix, scores: Matrix) -> dict[str, str]:
         """Return what holds of these sides, for the table of conflicts."""
