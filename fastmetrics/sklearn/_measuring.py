@@ -16,9 +16,9 @@ from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import each_row
 from fastmetrics._families.catalog import lookup
-from fastmetrics._families.counts.accumulator import label_counts
+from fastmetrics._families.counts.averages import ScoredClasses
 from fastmetrics._families.counts.by_class import PairCounts, count_table
-from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._families.counts.by_label import label_counts
 from fastmetrics._families.counts.kernels.multiclass import find_extremes
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import COUNTS
@@ -72,7 +72,7 @@ def count_by_row(truth: Data, predicted: Data) -> Array:
     """Return the unweighted counts `[outcome, row]` of two 0/1 matrices."""
     batch = _indicator_batch(truth, predicted)
     accumulator = label_counts(batch)
-    counts = each_row(batch, lambda piece: accumulator.add(piece.block, by_row=True))
+    counts = each_row(batch, lambda piece: accumulator.add_by_row(piece.block))
     return counts.astype(np.int64)
 
 
@@ -100,7 +100,7 @@ def count_pairs(
 
 def matthews_correlation(counts: Array) -> float:
     """Return the Matthews correlation coefficient of the counts `[outcome, class]`."""
-    return Confusion._of(counts, MULTICLASS, None, None).mcc()
+    return ScoredClasses.of_table(counts).mcc(zero_division=0.0).value
 
 
 def extremes(first: Array, second: Array) -> tuple[int, int]:

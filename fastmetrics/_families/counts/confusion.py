@@ -1,35 +1,31 @@
-"""Confusion counts for each label, and the metrics that follow from them."""
+"""Confusion counts as users hold them: to read, to add up, to pickle and to score.
+
+This class checks arguments and gives plain numbers. The scores themselves are those of `averages`,
+which reports use too.
+"""
 
 import numbers
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmetrics._engine.metric import Score, fill, mean, normalize
-from fastmetrics._families.counts import formulas, normalized
-from fastmetrics._families.counts.formulas import Counts, Ratio
+from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts.averages import ScoredCounts, scored_table, with_classes
+from fastmetrics._families.counts.formulas import Ratio
+from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.names import column_order
 from fastmetrics._inputs.options import check_choice, parse_names, parse_zero_division
-from fastmetrics._support.arrays import check_finite, divide
-from fastmetrics._support.types import (
-    AVERAGES,
-    BINARY,
-    MULTICLASS,
-    MULTILABEL,
-    TASKS,
-    Array,
-    Average,
-    Task,
-)
-
-_CACHED = 8192  # labels
+from fastmetrics._inputs.target import ClassTarget, Target, target_of
+from fastmetrics._jit.codes import FN, FP, TN, TP
+from fastmetrics._support.types import AVERAGES, BINARY, MULTILABEL, TASKS, Array, Average, Task
 
 
 class _Default(str):
-    """Tells an `average` that nobody chose from the same word given on purpose."""
+    """Tells an `average` that nobody chose from the same one given on purpose."""
 
 
 BY_DEFAULT: Any = _Default("macro")
@@ -52,15 +48,7 @@ class Confusion:
     ([0.75, 0.0], 0.375)
     """
 
-    _counts: Array  # [outcome, label], in the order of Counts
-    _task: Task
-    _label_names: tuple[str, ...] | None
-    _ignored_class: int | None
-    _ignored_truth: int | None = None  # of the binary task
-    _also_ignored: Sequence[int] = ()  # more classes
-    _chosen: Sequence[int] | None = None  # the labels of averages, if they were chosen
-    _keeps_scale = False  # for formulas that may not be ratios
-    _unlisted: int | None = None  # if only the classes in use are listed: how many others there are
+    _scored: ScoredCounts  # It holds the table, the target and the label space.
 
     def __init__(
         self,
@@ -72,181 +60,114 @@ class Confusion:
         task: Task | None = None,
         label_names: Iterable[object] | None = None,
     ) -> None:
-        given = [np.atleast_1d(count) for count in (tn, fp, fn, tp)]
-        if any(count.shape != (len(given[0]),) or count.dtype.kind not in "iuf" for count in given):
-            raise ValueError("tp, fp, fn and tn must be vectors of numbers, of one length.")
-        weighted = any(count.dtype.kind == "f" for count in given)
-        table = np.array(given, np.float64 if weighted else np.int64)
-        if not ((table >= 0) & (table < np.inf)).all():
-            raise ValueError("tp, fp, fn and tn must be finite and at least 0.")
-        task = task or (BINARY if table.shape[1] == 1 else MULTILABEL)
+        table = _parse_table([tn, fp, fn, tp])
+        labels = table.shape[1]
+        if not task:
+            task = BINARY if labels == 1 else MULTILABEL
         check_choice("task", task, TASKS)
         names = parse_names(label_names)
-        if names is not None and len(names) != table.shape[1]:
-            raise ValueError(f"label_names has {len(names)} names for {table.shape[1]} labels.")
-        vars(self).update(vars(self._of(table, task, names, None)))
+        if names is not None and len(names) != labels:
+            raise ValueError(f"label_names has {len(names)} names for {labels} labels.")
+        self._scored = scored_table(table, target_of(task), LabelSpace(labels, names))
 
     @classmethod
-    def _of(
-        cls,
-        table: Array,
-        task: Task,
-        names: tuple[str, ...] | None,
-        ignore_index: int | None,
-        unlisted: int | None = None,
-    ) -> "Confusion":
+    def _of(cls, scored: ScoredCounts) -> "Confusion":
+        """Return the public form of counts that have a column for every label."""
         made = cls.__new__(cls)
-        made._counts, made._task, made._label_names = check_finite(table), task, names
-        is_class = task == MULTICLASS and ignore_index is not None and ignore_index >= 0
-        made._ignored_class = ignore_index if is_class else None
-        made._ignored_truth, made._unlisted = ignore_index if task == BINARY else None, unlisted
+        made._scored = scored
         return made
 
-    def _outcome(self, number: int) -> Array:
-        view: Array = self._counts[number]
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle without what can be worked out again."""
+        scored = self._scored
+        return {"_counts": scored.table, "_target": scored.target, "_space": scored.space}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Open a pickle of this release or of an earlier one."""
+        if "_space" in fields:
+            self._scored = scored_table(fields["_counts"], fields["_target"], fields["_space"])
+        else:
+            self._scored = _from_released(fields)
+
+    def _outcome(self, outcome: int) -> Array:
+        view: Array = self._scored.table[outcome]
         view.flags.writeable = False
         return view
 
     @property
     def tn(self) -> Array:
         """True negatives: int64, or float64 with weights."""
-        return self._outcome(0)
+        return self._outcome(TN)
 
     @property
     def fp(self) -> Array:
         """False positives."""
-        return self._outcome(1)
+        return self._outcome(FP)
 
     @property
     def fn(self) -> Array:
         """False negatives."""
-        return self._outcome(2)
+        return self._outcome(FN)
 
     @property
     def tp(self) -> Array:
         """True positives."""
-        return self._outcome(3)
+        return self._outcome(TP)
 
     @property
     def task(self) -> Task:
         """One of "binary", "multiclass" and "multilabel"."""
-        return self._task
+        return self._scored.target.task
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
         """The labels' names, if they have any."""
-        return self._label_names
+        return self._scored.space.names
 
     def __repr__(self) -> str:
         shown = ", ".join(
             f"{name}={np.array2string(getattr(self, name), separator=', ', threshold=12)}"
             for name in ("tp", "fp", "fn", "tn")
         )
-        return f"Confusion({shown}, task={self._task!r})"
+        return f"Confusion({shown}, task={self.task!r})"
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Confusion):
             return NotImplemented
-        ours, theirs = ((c._task, c._label_names, c._ignored_class) for c in (self, other))
-        return ours == theirs and np.array_equal(self._counts, other._counts)
-
-    __hash__ = None  # type: ignore[assignment]
+        return (
+            self.task == other.task
+            and self.label_names == other.label_names
+            and _ignored_class(self._scored.target) == _ignored_class(other._scored.target)
+            and np.array_equal(self._scored.table, other._scored.table)
+        )
 
     def __add__(self, other: "Confusion") -> "Confusion":
+        """Return the counts of the rows of both. Labels with names are matched by name."""
         if not isinstance(other, Confusion):
             return NotImplemented
-        for option, ours, theirs in (
-            ("task", self._task, other._task),
-            ("ignore_index", self._ignored_class, other._ignored_class),
-        ):
-            if ours != theirs:
-                raise ValueError(f"Cannot add counts whose {option} differs: {ours}, {theirs}.")
-        left, right = self._counts, other._counts
-        names = self._label_names or other._label_names
-        order = column_order(self._label_names, other._label_names, ("the first", "the second"))
-        if order is not None:
-            right = right[:, order]
-        chosen = (
-            self._chosen
-            if order is None or self._chosen is None
-            else sorted(order[at] for at in self._chosen)
-        )
-        if (chosen, self._also_ignored) != (other._chosen, other._also_ignored):
-            raise ValueError("Cannot add counts whose labels or ignore_index differ.")
-        labels = max(left.shape[1], right.shape[1])
-        if left.shape != right.shape:
-            if self._task != MULTICLASS or (names and len(names) != labels):
-                raise ValueError(
-                    f"Cannot add counts over {left.shape[1]} and {right.shape[1]} labels."
-                )
-            left, right = with_classes(left, labels), with_classes(right, labels)
-        with np.errstate(over="ignore"):
-            total = self._of(left + right, self._task, names, self._ignored_class)
-        total._also_ignored, total._chosen = self._also_ignored, self._chosen
-        if self._ignored_truth == other._ignored_truth:
-            total._ignored_truth = self._ignored_truth
-        return total
+        return self._of(_added(self._scored, other._scored))
 
     def __radd__(self, other: int) -> "Confusion":
         """Let `sum` start from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
-    @cached_property
-    def _cells(self) -> Counts:
-        table = np.array(self._counts, np.float64, order="C")
-        if self._counts.dtype.kind == "f" and not self._keeps_scale:
-            # Ratios ignore a power of two, and products of weights then cannot overflow.
-            table = np.ldexp(table, -np.frexp(table.max(initial=0))[1])
-        return Counts(*table)
-
-    def _without_ignored_class(self, covered: Array) -> Array:
-        if self._ignored_class is not None and self._ignored_class < len(covered):
-            covered[self._ignored_class] = False
-        covered[[at for at in self._also_ignored if at < len(covered)]] = False
-        return covered
-
-    @cached_property
-    def _covered(self) -> Counts:
-        """The labels that enter averages."""
-        counts = self._cells
-        if self._chosen is not None:
-            return counts.only(
-                self._without_ignored_class(np.isin(np.arange(len(counts.tp)), self._chosen))
-            )
-        if self._task != MULTICLASS:
-            return counts
-        in_use = (counts.tp + counts.fp + counts.fn > 0) | (self._unlisted is not None)
-        return counts.only(self._without_ignored_class(in_use))
-
-    @property
-    def _whole(self) -> Counts:
-        """Of the metrics that take no `average`. A multiclass row counts whatever its class."""
-        return self._cells if self._task == MULTICLASS else self._covered
-
-    def _average(self, ratio: Ratio, average: Average | None, zero_division: float) -> Score:
-        """An `average` of None is that of a bare name: the mean over labels."""
-        if self._task == BINARY and average in ("macro", "weighted"):
-            both = np.hstack([self._counts[::-1], self._counts])
-            classes = self._of(both, MULTICLASS, None, self._ignored_truth)
-            classes._keeps_scale = self._keeps_scale
-            return classes._average(ratio, average, zero_division)
-        counts = self._covered.pooled() if average == "micro" else self._covered
-        weights = counts.tp + counts.fn if average == "weighted" else None
-        return mean(ratio(counts), zero_division, weights)
+        if isinstance(other, int) and other == 0:
+            return self
+        return NotImplemented
 
     def _per_label(self, ratio: Ratio, zero_division: float) -> Array:
-        return fill(ratio(self._cells), zero_division)
+        """Return a ratio for each label. Released pickles name this method."""
+        return self._scored.per_label(ratio, zero_division)
 
     def _ratio(self, ratio: Ratio, average: Average | None, zero_division: float) -> Any:
+        """Return an average of a ratio as a float, or without one an array by label."""
         check_choice("average", average, (*AVERAGES, None))
         zero_division = parse_zero_division(zero_division)
         if average is None:
             return self._per_label(ratio, zero_division)
         chosen = None if isinstance(average, _Default) else average
-        return self._average(ratio, chosen, zero_division).value
+        return self._scored.average(ratio, chosen, zero_division).value
 
     def precision(self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fp).
+        """Return the precision, tp / (tp + fp).
 
         Examples
         --------
@@ -257,7 +178,7 @@ class Confusion:
         return self._ratio(formulas.precision, average, zero_division)
 
     def recall(self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fn).
+        """Return the recall, tp / (tp + fn).
 
         Examples
         --------
@@ -270,7 +191,7 @@ class Confusion:
     def specificity(
         self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0
     ) -> Any:
-        """tn / (tn + fp).
+        """Return the specificity, tn / (tn + fp).
 
         Examples
         --------
@@ -281,7 +202,7 @@ class Confusion:
         return self._ratio(formulas.specificity, average, zero_division)
 
     def jaccard(self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0) -> Any:
-        """tp / (tp + fp + fn).
+        """Return the Jaccard index, tp / (tp + fp + fn).
 
         Examples
         --------
@@ -292,7 +213,7 @@ class Confusion:
         return self._ratio(formulas.jaccard, average, zero_division)
 
     def f1(self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0) -> Any:
-        """2 tp / (2 tp + fp + fn).
+        """Return the F1 score, 2 tp / (2 tp + fp + fn).
 
         Examples
         --------
@@ -305,7 +226,7 @@ class Confusion:
     def fbeta(
         self, beta: float, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0
     ) -> Any:
-        """The F score in which recall counts `beta` times as much as precision.
+        """Return the F score in which recall counts `beta` times as much as precision.
 
         Examples
         --------
@@ -318,7 +239,7 @@ class Confusion:
         return self._ratio(partial(formulas.fbeta, beta=float(beta)), average, zero_division)
 
     def accuracy(self, *, zero_division: float = 0.0) -> float:
-        """The share of right cells; multiclass: of right rows.
+        """Return the share of right cells, or on the multiclass task of right rows.
 
         Examples
         --------
@@ -326,10 +247,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).accuracy()
         0.75
         """
-        return accuracy(self, parse_zero_division(zero_division)).value
+        return self._scored.accuracy(parse_zero_division(zero_division)).value
 
     def hamming_loss(self, *, zero_division: float = 0.0) -> float:
-        """The share of wrong cells; multiclass: of wrong rows.
+        """Return the share of wrong cells, or on the multiclass task of wrong rows.
 
         Examples
         --------
@@ -337,10 +258,12 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).hamming_loss()
         0.25
         """
-        return hamming_loss(self, parse_zero_division(zero_division)).value
+        return self._scored.hamming_loss(parse_zero_division(zero_division)).value
 
     def balanced_accuracy(self, *, zero_division: float = 0.0) -> float:
-        """The mean of recall and specificity over labels; multiclass: of true classes' recall.
+        """Return the mean of recall and specificity over labels.
+
+        On the multiclass task it is the mean recall of the classes that are true in some row.
 
         Examples
         --------
@@ -348,10 +271,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).balanced_accuracy()
         0.75
         """
-        return balanced_accuracy(self, parse_zero_division(zero_division)).value
+        return self._scored.balanced_accuracy(parse_zero_division(zero_division)).value
 
     def mcc(self, *, zero_division: float = 0.0) -> float:
-        """Matthews' correlation coefficient; multilabel: its mean over labels.
+        """Return Matthews' correlation coefficient, or on the multilabel task its mean over labels.
 
         Examples
         --------
@@ -359,10 +282,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).mcc()
         0.5
         """
-        return agreement(self, formulas.mcc, parse_zero_division(zero_division)).value
+        return self._scored.mcc(parse_zero_division(zero_division)).value
 
     def kappa(self, *, zero_division: float = 0.0) -> float:
-        """Cohen's kappa; multilabel: its mean over labels.
+        """Return Cohen's kappa, or on the multilabel task its mean over labels.
 
         Examples
         --------
@@ -370,10 +293,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).kappa()
         0.5
         """
-        return agreement(self, formulas.kappa, parse_zero_division(zero_division)).value
+        return self._scored.kappa(parse_zero_division(zero_division)).value
 
     def f1_metric(self) -> float:
-        """ChaLearn's normalized F1.
+        """Return ChaLearn's normalized F1.
 
         Examples
         --------
@@ -381,10 +304,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).f1_metric()
         0.5
         """
-        return chalearn(self, normalized.f1, 0.0).value
+        return self._scored.f1_metric(zero_division=0.0).value
 
     def bac_metric(self) -> float:
-        """ChaLearn's normalized balanced accuracy.
+        """Return ChaLearn's normalized balanced accuracy.
 
         Examples
         --------
@@ -392,10 +315,10 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).bac_metric()
         0.5
         """
-        return chalearn(self, normalized.balanced_accuracy, 0.0).value
+        return self._scored.bac_metric(zero_division=0.0).value
 
     def acc_metric(self) -> float:
-        """ChaLearn's normalized accuracy.
+        """Return ChaLearn's normalized accuracy.
 
         Examples
         --------
@@ -403,58 +326,114 @@ class Confusion:
         >>> fm.Confusion(tp=3, fp=1, fn=1, tn=3).acc_metric()
         0.5
         """
-        return chalearn(self, normalized.accuracy, 0.0).value
+        return self._scored.acc_metric(zero_division=0.0).value
 
 
-def with_classes(table: Array, classes: int) -> Array:
-    """Every row so far is a true negative of a class that has not appeared."""
-    wider = np.zeros((4, classes), table.dtype)
-    wider[0] = table[2:].sum()
-    wider[:, : table.shape[1]] = table
-    return wider
+def _parse_table(outcomes: list[ArrayLike]) -> Array:
+    """Return the caller's four counts as `[outcome, label]`, and refuse any that are not counts."""
+    counts = [np.atleast_1d(outcome) for outcome in outcomes]
+    shape = (len(counts[0]),)
+    if any(count.shape != shape or count.dtype.kind not in "iuf" for count in counts):
+        raise ValueError("tp, fp, fn and tn must be vectors of numbers, of one length.")
+    is_weighted = any(count.dtype.kind == "f" for count in counts)
+    table = np.array(counts, np.float64 if is_weighted else np.int64)
+    if not ((table >= 0) & (table < np.inf)).all():
+        raise ValueError("tp, fp, fn and tn must be finite and at least 0.")
+    return table
 
 
-def accuracy(confusion: Confusion, zero_division: float) -> Score:
-    ratio = formulas.recall if confusion.task == MULTICLASS else formulas.accuracy
-    return mean(ratio(confusion._whole.pooled()), zero_division)
+def _from_released(fields: dict[str, Any]) -> ScoredCounts:
+    """Return the counts of a pickle that has loose attributes in place of a target and a space."""
+    table = fields["_counts"]
+    first_ignored = [fields["_ignored_class"], fields.get("_ignored_truth")]
+    ignored = [value for value in first_ignored if value is not None]
+    also_ignored = fields.get("_also_ignored", ())
+    if also_ignored and not ignored:
+        ignored = [-1]  # The first ignored value was no class, and so was not kept.
+    target = target_of(fields["_task"], (*ignored, *also_ignored))
+    chosen = fields.get("_chosen")
+    space = LabelSpace(
+        width=table.shape[1],
+        names=fields["_label_names"],
+        chosen=None if chosen is None else Choice(map(int, chosen)),
+        ignored=target.ignored_labels(None),
+    )
+    return scored_table(table, target, space)
 
 
-def hamming_loss(confusion: Confusion, zero_division: float) -> Score:
-    ratio = formulas.miss_rate if confusion.task == MULTICLASS else formulas.error_rate
-    return mean(ratio(confusion._whole.pooled()), zero_division)
+# Adding counts.
 
 
-def balanced_accuracy(confusion: Confusion, zero_division: float) -> Score:
-    recall = formulas.recall(confusion._covered)
-    if confusion.task == MULTICLASS:
-        return mean(recall[~np.isnan(recall)], zero_division)
-    halves = np.array([recall, formulas.specificity(confusion._whole)])
-    undefined = int(np.isnan(halves).any(axis=0).sum())
-    halves = fill(halves, zero_division)
-    per_label = divide(np.nansum(halves, axis=0), (~np.isnan(halves)).sum(axis=0))
-    return Score(mean(per_label, zero_division).value, undefined)
+def _added(first: ScoredCounts, second: ScoredCounts) -> ScoredCounts:
+    """Return the sum of two tables in the first one's order, or refuse to add them."""
+    target = _target_of_sum(first.target, second.target)
+    names = first.space.names or second.space.names
+    order = column_order(first.space.names, second.space.names, ("the first", "the second"))
+    _check_same_averages(first, second, order)
+
+    left = first.table
+    right = second.table if order is None else second.table[:, order]
+    has_classes = isinstance(target, ClassTarget)
+    labels = max(left.shape[1], right.shape[1])
+    if left.shape != right.shape:
+        if not has_classes or (names and len(names) != labels):
+            raise ValueError(f"Cannot add counts over {left.shape[1]} and {right.shape[1]} labels.")
+        left = with_classes(left, labels)
+        right = with_classes(right, labels)
+
+    ignored = first.space.ignored
+    if has_classes:  # An ignored id may be a class of the wider table alone.
+        ignored += tuple(id_ for id_ in second.space.ignored if id_ not in ignored)
+    space = replace(first.space, width=labels, names=names, ignored=ignored)
+    with np.errstate(over="ignore"):
+        return scored_table(left + right, target, space)
 
 
-def agreement(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
-    return mean(formula(confusion._whole, multiclass=confusion.task == MULTICLASS), zero_division)
+def _target_of_sum(first: Target, second: Target) -> Target:
+    """Return the target of a sum, which ignores a value only if both of its terms do."""
+    _check_same("task", first.task, second.task)
+    _check_same("ignore_index", _ignored_class(first), _ignored_class(second))
+    if first.ignored[:1] == second.ignored[:1]:
+        return first
+    return replace(first, ignored=())
 
 
-def chalearn(confusion: Confusion, formula: Callable[..., Array], zero_division: float) -> Score:
-    table, unlisted = confusion._counts, confusion._unlisted or 0
-    multiclass = confusion.task == MULTICLASS and table.shape[1] + unlisted > 1
-    if confusion._chosen is not None and confusion.task != MULTICLASS:
-        table = table[:, confusion._chosen]
-    if confusion._ignored_class is not None or confusion._also_ignored:
-        table = table[:, confusion._without_ignored_class(np.ones(table.shape[1], bool))]
-    if not (table[:, :1].any() or table.any()):
-        return Score(zero_division, 1)
-    if formula is normalized.accuracy:
-        pieces = [table]
-    else:  # temporaries that fit in the cache are much cheaper
-        pieces = [table[:, at : at + _CACHED] for at in range(0, table.shape[1], _CACHED)]
-    raw = [formula(Counts(*p.astype(np.float64, order="C")), multiclass=multiclass) for p in pieces]
-    total, terms = np.concatenate(raw).sum(), sum(map(len, raw))
-    if formula is not normalized.accuracy:  # a class that is never true or predicted scores 1
-        total, terms = total + unlisted, terms + unlisted
-    chance = 1 / (table.shape[1] + unlisted) if multiclass else 0.5
-    return Score(normalize(total / terms, chance))
+def _check_same(option: str, first: object, second: object) -> None:
+    if first != second:
+        raise ValueError(f"Cannot add counts whose {option} differs: {first}, {second}.")
+
+
+def _check_same_averages(
+    first: ScoredCounts, second: ScoredCounts, order: Sequence[int] | None
+) -> None:
+    """Refuse counts whose averages cover different labels.
+
+    `order` has the second's column for each of the first's, or is None if they are the same.
+    """
+    chosen = _chosen_columns(first)
+    if chosen is not None and order is not None:
+        chosen = sorted(order[column] for column in chosen)
+    if chosen != _chosen_columns(second) or _further_ignored(first) != _further_ignored(second):
+        raise ValueError("Cannot add counts whose labels or ignore_index differ.")
+
+
+def _chosen_columns(counts: ScoredCounts) -> list[int] | None:
+    """Return the columns that averages are kept to, or None. Ignored classes are compared apart."""
+    space = counts.space
+    if isinstance(counts.target, ClassTarget):
+        return None if space.chosen_columns is None else space.chosen_columns.tolist()
+    return None if space.covered is None else np.flatnonzero(space.covered).tolist()
+
+
+def _ignored_class(target: Target) -> int | None:
+    """Return the first value of `ignore_index`, if it can be the id of a class."""
+    if isinstance(target, ClassTarget) and target.ignored and target.ignored[0] >= 0:
+        return target.ignored[0]
+    return None
+
+
+def _further_ignored(counts: ScoredCounts) -> list[int]:
+    """Return the ignored classes besides that of `_ignored_class`."""
+    if not isinstance(counts.target, ClassTarget):
+        return []
+    return [id_ for id_ in counts.space.ignored if id_ != _ignored_class(counts.target)]

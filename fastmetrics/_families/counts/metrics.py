@@ -1,10 +1,13 @@
-"""The names of the count metrics."""
+"""The count metrics: those that go by a name, and those made from a user's formula.
+
+All of them are scored from the same counts, so any number of them cost one pass.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,57 +16,22 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import Recorded, row_mean
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.counts import confusion, formulas, normalized
-from fastmetrics._families.counts.accumulator import CountAccumulator
+from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.by_class import class_pairs
-from fastmetrics._families.counts.confusion import BY_DEFAULT, Confusion
+from fastmetrics._families.counts.by_label import label_counter
+from fastmetrics._families.counts.confusion import BY_DEFAULT
 from fastmetrics._families.counts.formulas import PROBE, Counts, Ratio
 from fastmetrics._families.counts.statistic import COUNTING, COUNTING_ROWS, PAIRING, Counting
-from fastmetrics._families.counts.views import all_counts, scored_counts
+from fastmetrics._families.counts.views import counts_of_every_label, scored_counts
 from fastmetrics._inputs.options import check_choice
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Average
+from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target
+from fastmetrics._support.types import MULTILABEL, Array, Average
 
+Formula: TypeAlias = Callable[[Array, Array, Array, Array], Any]
+# The numbers of the rows that count, and the value of each.
+_RowValues: TypeAlias = tuple[Array, Array]
 
-def _of_counts(
-    formula: Callable[..., Score], *settings: Any
-) -> Callable[[FinishedState, float], Score]:
-    return lambda state, zero_division: formula(scored_counts(state), *settings, zero_division)
-
-
-def ratio_per_label(ratio: Ratio, state: FinishedState, zero_division: float) -> Array:
-    return all_counts(state)._per_label(ratio, zero_division)
-
-
-def _subset_accuracy(state: FinishedState, zero_division: float) -> Score:
-    if state.target.task == MULTILABEL:
-        return row_mean("subset_accuracy", state, zero_division)
-    return confusion.accuracy(scored_counts(state), zero_division)
-
-
-def _ratio_per_row(ratio: Ratio, piece: Piece, zero_division: float) -> tuple[Array, Array]:
-    CountAccumulator(piece.batch, {"": ratio}, sink := Recorded()).add(piece)
-    return sink.found(zero_division)
-
-
-def _share_per_row(
-    of_labels: Ratio, of_classes: Ratio, piece: Piece, zero_division: float
-) -> tuple[Array, Array]:
-    batch = piece.batch
-    if batch.task != MULTICLASS or batch.options.top_k:
-        if batch.task == MULTICLASS:  # a row counts whatever its class
-            piece = Piece(
-                replace(batch, space=replace(batch.space, chosen=None, ignored=())), piece.block
-            )
-        return _ratio_per_row(
-            of_classes if batch.task == MULTICLASS else of_labels, piece, zero_division
-        )
-    true, predicted = np.hstack([class_pairs(batch, run) for run in piece.block.runs()])
-    rows = np.flatnonzero(true >= 0)
-    right, none = (true == predicted)[rows].astype(np.float64), np.zeros(len(rows))
-    return piece.block.first_row + rows, of_classes(Counts(none, none, 1 - right, right))
-
-
-# A label, then averaged: each goes by its bare name and with every suffix.
+# The ratios that are taken for each label and then averaged. Each name also takes every suffix.
 RATIOS: dict[str, Ratio] = {
     "precision": formulas.precision,
     "recall": formulas.recall,
@@ -71,53 +39,142 @@ RATIOS: dict[str, Ratio] = {
     "jaccard": formulas.jaccard,
     "specificity": formulas.specificity,
 }
+_F_BETA = re.compile(r"f[0-9]+(\.[0-9]+)?")
+_SUBSET_ACCURACY = "subset_accuracy"
 
-_WHOLE = {
+
+# Scores of a state.
+
+
+def ratio_per_label(ratio: Ratio, state: FinishedState, zero_division: float) -> Array:
+    """Return a ratio for every label."""
+    return counts_of_every_label(state).per_label(ratio, zero_division)
+
+
+def _average(
+    ratio: Ratio, average: Average | None, state: FinishedState, zero_division: float
+) -> Score:
+    return scored_counts(state).average(ratio, average, zero_division)
+
+
+def _by_method(method: str, state: FinishedState, zero_division: float) -> Score:
+    """Return the score that the method of this name of `ScoredCounts` gives."""
+    score: Score = getattr(scored_counts(state), method)(zero_division)
+    return score
+
+
+def _subset_accuracy(state: FinishedState, zero_division: float) -> Score:
+    """Return the share of the rows that are wholly right, which may be just accuracy."""
+    if state.target.task == MULTILABEL:
+        return row_mean(_SUBSET_ACCURACY, state, zero_division)
+    return scored_counts(state).accuracy(zero_division)
+
+
+# The value of each row.
+
+
+def _ratio_per_row(ratio: Ratio, piece: Piece, zero_division: float) -> _RowValues:
+    """Return a ratio of each row's counts over the covered labels."""
+    sink = Recorded()
+    label_counter(piece.batch, {"value": ratio}, sink).add(piece)
+    return sink.found(zero_division)
+
+
+class _Share(NamedTuple):
+    """The formulas of a share of right or wrong decisions, for each kind of truth."""
+
+    of_cells: Ratio
+    of_classes: Ratio
+
+
+def _share_per_row(share: _Share, piece: Piece, zero_division: float) -> _RowValues:
+    return _SHARES_PER_ROW[type(piece.batch.target)](share, piece, zero_division)
+
+
+def _share_of_cells(share: _Share, piece: Piece, zero_division: float) -> _RowValues:
+    return _ratio_per_row(share.of_cells, piece, zero_division)
+
+
+def _share_of_classes(share: _Share, piece: Piece, zero_division: float) -> _RowValues:
+    """Return 1 or 0 for each row, which counts whether or not averages cover its class."""
+    batch = piece.batch
+    if batch.decision is Decision.TOP_K:
+        every_class = replace(batch.space, chosen=None, ignored=())
+        piece = Piece(replace(batch, space=every_class), piece.block)
+        return _ratio_per_row(share.of_classes, piece, zero_division)
+
+    true, predicted = np.hstack([class_pairs(batch, run) for run in piece.block.runs()])
+    rows = np.flatnonzero(true >= 0)
+    is_right = (true == predicted)[rows].astype(np.float64)
+    zeros = np.zeros(len(rows))
+    of_true_class = Counts(tn=zeros, fp=zeros, fn=1 - is_right, tp=is_right)
+    return piece.block.first_row + rows, share.of_classes(of_true_class)
+
+
+_SHARES_PER_ROW: dict[type[Target], Callable[[_Share, Piece, float], _RowValues]] = {
+    CellTarget: _share_of_cells,
+    ClassTarget: _share_of_classes,
+}
+
+
+# Metrics by name.
+
+_WITHOUT_SUFFIXES = {
     "accuracy": Metric(
         COUNTING_ROWS,
-        _of_counts(confusion.accuracy),
-        per_row=partial(_share_per_row, formulas.accuracy, formulas.recall),
+        partial(_by_method, "accuracy"),
+        per_row=partial(_share_per_row, _Share(formulas.accuracy, formulas.recall)),
     ),
-    "subset_accuracy": Metric(
-        Plan(Counting({"subset_accuracy": formulas.all_right}, averages_classes=False)),
+    _SUBSET_ACCURACY: Metric(
+        Plan(Counting({_SUBSET_ACCURACY: formulas.all_right}, averages_classes=False)),
         _subset_accuracy,
-        per_row=partial(_share_per_row, formulas.all_right, formulas.recall),
+        per_row=partial(_share_per_row, _Share(formulas.all_right, formulas.recall)),
     ),
     "hamming_loss": Metric(
         COUNTING_ROWS,
-        _of_counts(confusion.hamming_loss),
+        partial(_by_method, "hamming_loss"),
         higher_is_better=False,
-        per_row=partial(_share_per_row, formulas.error_rate, formulas.miss_rate),
+        per_row=partial(_share_per_row, _Share(formulas.error_rate, formulas.miss_rate)),
     ),
-    "balanced_accuracy": Metric(COUNTING, _of_counts(confusion.balanced_accuracy)),
-    "mcc": Metric(COUNTING_ROWS, _of_counts(confusion.agreement, formulas.mcc)),
-    "kappa": Metric(COUNTING_ROWS, _of_counts(confusion.agreement, formulas.kappa)),
-    "f1_metric": Metric(COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.f1)),
-    "bac_metric": Metric(
-        COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.balanced_accuracy)
-    ),
-    "acc_metric": Metric(COUNTING_ROWS, _of_counts(confusion.chalearn, normalized.accuracy)),
+    "balanced_accuracy": Metric(COUNTING, partial(_by_method, "balanced_accuracy")),
+    "mcc": Metric(COUNTING_ROWS, partial(_by_method, "mcc")),
+    "kappa": Metric(COUNTING_ROWS, partial(_by_method, "kappa")),
+    "f1_metric": Metric(COUNTING_ROWS, partial(_by_method, "f1_metric")),
+    "bac_metric": Metric(COUNTING_ROWS, partial(_by_method, "bac_metric")),
+    "acc_metric": Metric(COUNTING_ROWS, partial(_by_method, "acc_metric")),
 }
 
 
 def names() -> list[str]:
-    """With f2 and f0.5 standing for any beta."""
-    return [*with_suffixes(*RATIOS, "f2", "f0.5"), *_WHOLE]
+    """Return the names of this family, in which f2 and f0.5 stand for any beta."""
+    return [*with_suffixes(*RATIOS, "f2", "f0.5"), *_WITHOUT_SUFFIXES]
 
 
 def find(name: str) -> Metric | None:
+    """Return the metric of a name, or None if it is not of this family."""
     if name == "confusion_matrix":
-        return replace(_WHOLE["accuracy"], plan=PAIRING, has_value=False)
+        return replace(_WITHOUT_SUFFIXES["accuracy"], plan=PAIRING, has_value=False)
     stem, average = split_suffix(name)
-    if not (ratio := find_ratio(stem)):
-        return _WHOLE.get(name)
+    ratio = find_ratio(stem)
+    if ratio is None:
+        return _WITHOUT_SUFFIXES.get(name)
     if average == "samples":
         return mean_over_rows(name, ratio)
-    score = _of_counts(Confusion._average, ratio, average)
-    return Metric(COUNTING, score, per_label=(stem, partial(ratio_per_label, ratio)))
+    column = partial(ratio_per_label, ratio)
+    return Metric(COUNTING, partial(_average, ratio, average), per_label=(stem, column))
+
+
+def find_ratio(stem: str) -> Ratio | None:
+    """Return the formula of a name without its suffix, or None if it is no ratio by label."""
+    if stem in RATIOS:
+        return RATIOS[stem]
+    if _F_BETA.fullmatch(stem):
+        return partial(formulas.fbeta, beta=float(stem.removeprefix("f")))
+    return None
 
 
 def mean_over_rows(name: str, ratio: Ratio) -> Metric:
+    """Return the metric that takes a ratio of each row's counts, and then their mean."""
     return Metric(
         Plan(Counting({name: ratio}), tasks={name: (MULTILABEL,)}),
         partial(row_mean, name),
@@ -125,15 +182,7 @@ def mean_over_rows(name: str, ratio: Ratio) -> Metric:
     )
 
 
-def find_ratio(stem: str) -> Ratio | None:
-    if stem not in RATIOS and re.fullmatch(r"f[0-9]+(\.[0-9]+)?", stem):
-        return partial(formulas.fbeta, beta=float(stem[1:]))
-    return RATIOS.get(stem)
-
-
-# Count metrics from a user's formula.
-
-Formula: TypeAlias = Callable[[Array, Array, Array, Array], Any]
+# Metrics from a user's formula.
 
 
 def count_metric(
@@ -142,7 +191,7 @@ def count_metric(
     average: Average | Literal["samples"] = BY_DEFAULT,
     greater_is_better: bool = True,
 ) -> "CountMetric":
-    """A metric of your own, counted in the same pass as `f1`. Use it in place of a name.
+    """Return a metric of your own, counted in the same pass as `f1`. Use it in place of a name.
 
     Parameters
     ----------
@@ -166,20 +215,24 @@ def count_metric(
         raise TypeError(f"formula must be a function of tp, fp, fn and tn; got {formula!r:.60}.")
     check_choice("average", average, SUFFIXES)
     check_choice("greater_is_better", greater_is_better, (False, True))
-    return CountMetric(formula, None if average is BY_DEFAULT else average, bool(greater_is_better))
+    chosen = None if average is BY_DEFAULT else average
+    return CountMetric(formula, chosen, bool(greater_is_better))
 
 
 @dataclass(frozen=True)
 class CountMetric:
+    """A formula of the four counts, with its average. `count_metric` makes one."""
+
     _formula: Formula
-    _average: Any
+    _average: Average | Literal["samples"] | None
     _greater_is_better: bool
 
     def __repr__(self) -> str:
         return f"count_metric({getattr(self._formula, '__name__', self._formula)})"
 
     def _under(self, key: str) -> Metric:
-        identity = {"average": self._average}
+        """Return it as the metric that a report has under this key."""
+        identity: dict[str, Any] = {"average": self._average}
         if self._average == "samples":
             # Its sums hold the formula's values, so they go on only with a formula that agrees.
             identity["values"] = [f"{value:.9g}" for value in self._ratio(PROBE)]
@@ -189,7 +242,8 @@ class CountMetric:
         return replace(metric, higher_is_better=self._greater_is_better, identity=identity)
 
     def _ratio(self, counts: Counts) -> Array:
-        tn, fp, fn, tp = map(np.copy, counts)  # other metrics read the same counts
+        """Return the formula's values, and refuse anything but one number for each entry."""
+        tn, fp, fn, tp = map(np.copy, counts)  # Other metrics read the same counts.
         with np.errstate(all="ignore"):
             values = np.asarray(self._formula(tp, fp, fn, tn))
         if values.shape != tp.shape or values.dtype.kind not in "biuf":
@@ -200,18 +254,8 @@ class CountMetric:
         return values.astype(np.float64)
 
     def _score(self, state: FinishedState, zero_division: float) -> Score:
-        return _unscaled(scored_counts(state))._average(self._ratio, self._average, zero_division)
+        assert self._average != "samples"
+        return scored_counts(state).unscaled().average(self._ratio, self._average, zero_division)
 
     def _per_label(self, state: FinishedState, zero_division: float) -> Array:
-        return _unscaled(all_counts(state))._per_label(self._ratio, zero_division)
-
-
-def _unscaled(counts: Confusion) -> Confusion:
-    ignored = counts._ignored_truth if counts.task == BINARY else counts._ignored_class
-    unscaled = Confusion._of(counts._counts, counts.task, None, ignored, counts._unlisted)
-    unscaled._keeps_scale, unscaled._chosen, unscaled._also_ignored = (
-        True,
-        counts._chosen,
-        counts._also_ignored,
-    )
-    return unscaled
+        return counts_of_every_label(state).unscaled().per_label(self._ratio, zero_division)

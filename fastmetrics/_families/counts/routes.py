@@ -1,7 +1,10 @@
-"""Counts of one small dense batch after another, with all but the kernel's call prepared."""
+"""Faster routes to the same counts: for repeated small batches, for many groups, and on a GPU.
 
-from collections.abc import Hashable, Mapping
-from typing import Any, cast
+Each serves only some batches, and `statistic` decides which. None changes a result.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +12,7 @@ from fastmetrics._engine.device import DeviceClassRows, DeviceRows
 from fastmetrics._engine.pieces import Piece, blocks_of
 from fastmetrics._engine.row_sums import MEAN, Summed
 from fastmetrics._engine.totals import LabelSums, Totals
-from fastmetrics._families.counts.accumulator import CountAccumulator
-from fastmetrics._families.counts.by_class import PAIRS, PairSums
-from fastmetrics._families.counts.by_label import drop_ignored
+from fastmetrics._families.counts.by_class import PAIRS, ClassCounter, PairSums
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.kernels.dense import (
     TILE_CELLS,
@@ -20,11 +21,13 @@ from fastmetrics._families.counts.kernels.dense import (
     count_by_rows,
     row_workspace,
 )
-from fastmetrics._families.counts.kernels.tiles import LANES, PADDING
+from fastmetrics._families.counts.kernels.tiles import LANES, OUTCOMES, PADDING
 from fastmetrics._families.counts.operands import (
     as_cycle,
     check_faults,
     cuts_for,
+    drop_ignored,
+    is_suspect,
     score_values,
     truth_bits,
     truth_rule,
@@ -36,127 +39,186 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.rows import is_float
-from fastmetrics._jit.codes import NAN_SCORE
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import Array
 
+# Rows of fewer labels are quicker to count one cell at a time than by vectors.
+_FEWEST_LABELS_FOR_LANES = 8
+# Each outcome of a group's label has an int64 count and a byte tally.
+_GROUP_BYTES_PER_LABEL = OUTCOMES * (8 + 1)
+# Unused groups, which keep the counts of two threads apart.
+_SPARE_GROUPS = 2
+# The tiles of groups are smaller than the usual ones, which leaves cache for the tallies.
+_GROUP_TILE_CELLS = TILE_CELLS // 4
+
+
+# Batch after batch.
+
+
+class _PreparedCall(NamedTuple):
+    """The compiled `count_by_rows` for one pair of types, and the arguments that do not change."""
+
+    kernel: Callable[..., int]
+    rule: Array
+    cuts: Array
+    workspace: tuple[Any, ...]
+
 
 class RepeatedCounts:
+    """Counts one small dense batch after another, with all but the kernel's call prepared."""
+
     def __init__(self, batch: Batch) -> None:
-        self._batch, self._labels = batch, batch.scores.columns
-        self._idle: dict[Hashable, tuple[Any, ...]] = {}  # by types; a thread takes one to use it
+        self._batch = batch
+        self._shape = (1, batch.scores.columns, OUTCOMES)
+        self._marker = batch.target.marker
+        # By the types of the sides. A thread takes a call out while it uses its workspace.
+        self._idle: dict[Hashable, _PreparedCall] = {}
 
     def __call__(self, truth: Array, scores: Array) -> Totals | None:
-        """None for a batch that needs the usual care."""
+        """Return the totals of a batch, or None if it needs the care of the general route."""
         if not (truth.flags.c_contiguous and scores.flags.c_contiguous):
             return None
-        types, options = (truth.dtype, scores.dtype), self._batch.options
-        bits, (values, half) = truth_bits(truth).ravel(), score_values(scores.ravel())
-        counts = np.zeros((1, self._labels, 4), np.int64)
-        if (prepared := self._idle.pop(types, None)) is None:
-            cuts, widen = cuts_for(self._batch, scores.dtype)
-            if widen:
-                return None
-            rule, cuts = (
-                truth_rule(truth.dtype, self._batch.target.marker, options.omit_nan),
-                as_cycle(cuts),
-            )
-            workspace = row_workspace(1, self._batch.rows, self._labels, weighted=False)
-            count = count_by_rows.for_types_of(
-                bits, None, rule, values, half, cuts, None, counts, None, workspace
-            )
-            prepared = count, rule, cuts, tuple(workspace)
-        count, rule, cuts, workspace = prepared
-        faults = count(0, 1, bits, None, rule, values, half, cuts, None, counts, None, workspace)
-        self._idle[types] = prepared
-        if faults & ~(NAN_SCORE if options.omit_nan else 0):
+        types = (truth.dtype, scores.dtype)
+        call = self._idle.pop(types, None) or self._prepare(truth, scores)
+        if call is None:
             return None
-        return {COUNTS: LabelSums(drop_ignored(counts[0].T, self._batch.target.marker))}
+        kernel, rule, cuts, workspace = call
+        bits = truth_bits(truth).ravel()
+        values, half = score_values(scores.ravel())
+        counts = np.zeros(self._shape, np.int64)
+        # Compiled code takes no keywords. `_prepare` names these, after the thread and the threads.
+        faults = kernel(0, 1, bits, None, rule, values, half, cuts, None, counts, None, workspace)
+        self._idle[types] = call
+        if faults and is_suspect(faults, self._batch.options.omit_nan):
+            return None
+        return {COUNTS: LabelSums(drop_ignored(counts[0].T, self._marker))}
+
+    def _prepare(self, truth: Array, scores: Array) -> _PreparedCall | None:
+        """Return the call for sides of these types, or None if the scores must be converted."""
+        batch = self._batch
+        cuts = cuts_for(batch, scores.dtype)
+        if cuts.need_float64:
+            return None
+        cycle = as_cycle(cuts.values)
+        rule = truth_rule(truth.dtype, self._marker, batch.options.omit_nan)
+        workspace = row_workspace(1, batch.rows, batch.scores.columns, weighted=False)
+        values, half_infinity = score_values(scores.ravel())
+        kernel = count_by_rows.for_types_of(
+            truth=truth_bits(truth).ravel(),
+            sparse_truth=None,
+            truth_rule=rule,
+            scores=values,
+            half_infinity=half_infinity,
+            cuts=cycle,
+            weights=None,
+            counts=np.zeros(self._shape, np.int64),
+            row_counts=None,
+            workspace=workspace,
+        )
+        return _PreparedCall(kernel, rule, cycle, tuple(workspace))
 
 
-# Confusion counts of each group of rows, which are read in the order that they lie.
+# Every slice at once.
 
 
 class GroupCounts:
-    """For dense rows without weights, each of which belongs to a group."""
-
-    _NARROWEST_LANES = 8  # labels; fewer are quicker to count one cell at a time
+    """Counts each group of dense rows without weights, reading the rows in the order they lie."""
 
     def __init__(self, batch: Batch, groups: int) -> None:
-        self._batch, labels = batch, batch.scores.columns
+        labels = batch.scores.columns
         nbytes = batch.scores.nbytes + batch.truth.nbytes
-        threads = threads_for(batch.options.threads, nbytes, 36 * labels * groups)
-        tile_rows = max(1, TILE_CELLS // 4 // labels)
-        self._counts = np.zeros(
-            (threads, groups + 2, labels, 4), np.int64
-        )  # two keep threads apart
-        pitch = -(-labels // LANES) * LANES if labels >= self._NARROWEST_LANES else 0
+        table_size = _GROUP_BYTES_PER_LABEL * labels * groups
+        threads = threads_for(batch.options.threads, nbytes, table_size)
+        tile_rows = max(1, _GROUP_TILE_CELLS // labels)
+        vectors = -(-labels // LANES) if labels >= _FEWEST_LABELS_FOR_LANES else 0
+
+        self._batch = batch
+        self._counts = np.zeros((threads, groups + _SPARE_GROUPS, labels, OUTCOMES), np.int64)
         self._workspace = GroupWorkspace(
-            np.empty((threads, tile_rows * labels + PADDING), np.uint8),
-            np.zeros((threads, groups, 4, pitch), np.uint8),
-            np.zeros((threads, groups + SPARE), np.uint8),
-            tile_rows,
+            codes=np.empty((threads, tile_rows * labels + PADDING), np.uint8),
+            lanes=np.zeros((threads, groups, OUTCOMES, vectors * LANES), np.uint8),
+            unflushed=np.zeros((threads, groups + SPARE), np.uint8),
+            tile_rows=tile_rows,
         )
 
     def add(self, piece: Piece, groups: Array) -> None:
-        batch, block = self._batch, piece.block
-        cuts, widen = cuts_for(batch, dense(block.scores).dtype)
-        in_place = all(dense(side).flags.c_contiguous for side in (block.truth, block.scores))
-        for run in [block] if in_place and not widen else block.runs():
-            truth, scores = dense(run.truth), dense(run.scores)
-            values, half = score_values(scores.astype(np.float64) if widen else scores)
-            rule = truth_rule(truth.dtype, batch.target.marker, run.omit_nan)
+        """Take in some more rows. `groups` has the number of each one's group."""
+        batch = self._batch
+        block = piece.block
+        cuts = cuts_for(batch, dense(block.scores).dtype)
+        is_contiguous = all(dense(side).flags.c_contiguous for side in (block.truth, block.scores))
+        runs = [block] if is_contiguous and not cuts.need_float64 else block.runs()
+        for run in runs:
+            truth = dense(run.truth)
+            scores = dense(run.scores)
+            if cuts.need_float64:
+                scores = scores.astype(np.float64)
+            values, half_infinity = score_values(scores)
+            start = run.first_row - block.first_row
             faults = count_by_groups(
                 len(self._counts),
-                *(truth_bits(truth).ravel(), rule, values.ravel(), half, as_cycle(cuts)),
-                groups[run.first_row - block.first_row :][: len(run)],
-                *(self._counts, self._workspace),
+                truth=truth_bits(truth).ravel(),
+                truth_rule=truth_rule(truth.dtype, batch.target.marker, run.omit_nan),
+                scores=values.ravel(),
+                half_infinity=half_infinity,
+                cuts=as_cycle(cuts.values),
+                groups=groups[start : start + len(run)],
+                counts=self._counts,
+                workspace=self._workspace,
             )
             check_faults(batch, run, faults)
 
     def totals(self) -> list[Totals]:
-        counts = self._counts[:, :-2].sum(axis=0).transpose(0, 2, 1)
-        if (lanes := self._workspace.lanes).size:
-            counts = counts + lanes[..., : counts.shape[2]].sum(axis=0, dtype=np.uint32)
-        ignored = self._batch.target.marker
-        return [{COUNTS: LabelSums(drop_ignored(table, ignored))} for table in counts]
+        """Return the totals of each group, with what is still in the byte tallies."""
+        counts = self._counts[:, :-_SPARE_GROUPS].sum(axis=0).transpose(0, 2, 1)
+        unflushed = self._workspace.lanes[..., : self._batch.scores.columns]
+        if unflushed.size:
+            counts = counts + unflushed.sum(axis=0, dtype=np.uint32)
+        marker = self._batch.target.marker
+        return [{COUNTS: LabelSums(drop_ignored(table, marker))} for table in counts]
 
 
-# Confusion counts, on a GPU.
+# On a GPU.
 
 
 def labels_on_device(rows: DeviceRows, ratios: Mapping[str, Ratio]) -> Totals:
-    k, true = rows.batch.options.top_k, rows.true
-    predicted = top_cells(rows, k) if k else rows.scores >= rows.tensor(_cuts(rows))
-    outcomes = ~true & ~predicted, ~true & predicted, true & ~predicted, true & predicted
+    """Return the counts of each label, and the means over rows of these ratios."""
+    k = rows.batch.options.top_k
+    true = rows.true
+    predicted = top_cells(rows, k) if k else rows.scores >= rows.tensor(_device_cuts(rows))
+    outcomes = [~true & ~predicted, ~true & predicted, true & ~predicted, true & predicted]
+    means = _means_on_device(rows, outcomes, ratios) if ratios else {}
+    return {**means, COUNTS: LabelSums(rows.sum_by_label(*outcomes))}
+
+
+def _means_on_device(rows: DeviceRows, outcomes: list[Any], ratios: Mapping[str, Ratio]) -> Totals:
+    """Return the means of ratios over the rows with a covered cell, from each outcome's mask."""
+    covered = rows.batch.space.covered
+    labels = slice(None) if covered is None else rows.tensor(np.flatnonzero(covered))
+    sums = [rows.among_kept(cells)[:, labels].sum(dim=1).int() for cells in outcomes]
+    row_counts = np.array([tensor_to_array(of_outcome) for of_outcome in sums])
+    has_cells = np.asarray(row_counts.any(axis=0))
+    counts = Counts(*row_counts[:, has_cells].astype(np.float64))
     sink = Summed(dict.fromkeys(ratios, MEAN))
-    if ratios:
-        covered = rows.batch.space.covered
-        labels = slice(None) if covered is None else rows.tensor(np.flatnonzero(covered))
-        by_row = np.array(
-            [
-                tensor_to_array(rows.among_kept(cells)[:, labels].sum(dim=1).int())
-                for cells in outcomes
-            ]
-        )
-        kept = np.asarray(by_row.any(axis=0))
-        counts = Counts(*by_row[:, kept].astype(np.float64))
-        for name, ratio in ratios.items():
-            sink.add_mean(name, rows.row_set.only(kept), ratio(counts))
-    return {**sink.totals(), COUNTS: LabelSums(rows.sum_by_label(*outcomes))}
+    for name, ratio in ratios.items():
+        sink.add_mean(name, rows.row_set.only(has_cells), ratio(counts))
+    return sink.totals()
 
 
-def _cuts(rows: DeviceRows) -> Array:
-    """In the type of `rows.scores`, which holds each of them or the whole number that it means."""
+def _device_cuts(rows: DeviceRows) -> Array:
+    """Return the cuts in the type of `rows.scores`. For integer scores they are rounded up."""
     cuts = rows.batch.threshold.float64_cuts(rows.score_type)
     if rows.score_type == np.float64:
         return cuts
+    if not is_float(rows.score_type):
+        cuts = np.ceil(cuts)
     with np.errstate(over="ignore"):
-        return (cuts if is_float(rows.score_type) else np.ceil(cuts)).astype(np.float32)
+        return cuts.astype(np.float32)
 
 
 def range_on_device(rows: DeviceRows) -> Signs:
+    """Return the signs that the scores are no probabilities."""
     scores = rows.scores
     if not rows.among_kept((scores < 0) | (scores > 1)).any():
         return NO_SIGNS
@@ -164,19 +226,33 @@ def range_on_device(rows: DeviceRows) -> Signs:
     return signs_outside_unit(has_fractions=has_fractions)
 
 
-def classes_on_device(rows: DeviceRows, keeps_pairs: bool) -> Totals:
-    """The distinct pairs of classes are counted there, and then stand in for the rows."""
+def classes_on_device(rows: DeviceRows, *, keeps_pairs: bool) -> Totals:
+    """Return the counts of each class, and if asked those of each pair.
+
+    The distinct pairs are counted on the device. Here each then stands in as one weighted row.
+    """
+    pairs = _pairs_on_device(rows)
+    batch = rows.batch.with_rows(pairs.true, pairs.predicted, pairs.amounts)
+    batch = batch.with_options(progress=False)
+    counter = ClassCounter(batch)
+    for block in blocks_of(batch):
+        counter.add(Piece(batch, block))
+
+    sums = counter.label_sums()
+    dtype = pairs.amounts.dtype
+    rest = None if sums.rest is None else sums.rest.astype(dtype)
+    totals: Totals = {COUNTS: LabelSums(sums.table.astype(dtype), rest)}
+    if keeps_pairs:
+        totals[PAIRS] = pairs
+    return totals
+
+
+def _pairs_on_device(rows: DeviceRows) -> PairSums:
     assert isinstance(rows, DeviceClassRows)
     scores = rows.scores
     predicted = scores.argmax(dim=1) if scores.shape[1] > 1 else scores[:, 0].long()
-    pairs, places = (rows.classes * MAX_LABELS + predicted).unique(return_inverse=True)
-    (amounts,) = rows.sum_by(places[:, None], len(pairs), rows.torch.ones_like(places)[:, None])
-    true, guesses = np.divmod(tensor_to_array(pairs), MAX_LABELS)
-    batch = rows.batch.with_rows(true, guesses, amounts).with_options(progress=False)
-    accumulator = CountAccumulator(batch, {}, Summed({}))
-    for block in blocks_of(batch):
-        accumulator.add(Piece(batch, block))
-    sums = cast(LabelSums, accumulator.totals()[COUNTS])
-    rest = None if sums.rest is None else sums.rest.astype(amounts.dtype)
-    totals: Totals = {COUNTS: LabelSums(sums.table.astype(amounts.dtype), rest)}
-    return totals | ({PAIRS: PairSums(true, guesses, amounts)} if keeps_pairs else {})
+    cells, positions = (rows.classes * MAX_LABELS + predicted).unique(return_inverse=True)
+    ones = rows.torch.ones_like(positions)
+    (amounts,) = rows.sum_by(positions[:, None], len(cells), ones[:, None])
+    true_ids, predicted_ids = np.divmod(tensor_to_array(cells), MAX_LABELS)
+    return PairSums(true_ids, predicted_ids, amounts)

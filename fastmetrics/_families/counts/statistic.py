@@ -1,15 +1,19 @@
-"""The statistic of the count metrics."""
+"""The statistics of the count metrics, and the choice of how a batch is counted.
+
+There are two methods. Where each cell is decided by itself, or by its row's top k, outcomes are
+counted by label. Where a row predicts its best class, pairs of ids are. `_METHODS` has the one for
+each way to decide.
+"""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
-
-import numpy as np
 
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
+from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import MEAN, Summed
 from fastmetrics._engine.statistic import (
     Accumulator,
@@ -26,9 +30,10 @@ from fastmetrics._engine.statistic import (
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Totals
-from fastmetrics._families.counts.accumulator import CountAccumulator
-from fastmetrics._families.counts.by_class import PAIRS, PairSums
-from fastmetrics._families.counts.formulas import PROBE, Ratio
+from fastmetrics._families.counts.by_class import PAIRS, ClassCounter, ClassPairCounter, PairSums
+from fastmetrics._families.counts.by_label import label_counter
+from fastmetrics._families.counts.formulas import Ratio, reads_true_negatives
+from fastmetrics._families.counts.kernels.tiles import OUTCOMES
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
 from fastmetrics._families.counts.routes import (
     GroupCounts,
@@ -42,139 +47,206 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_of_range
 from fastmetrics._inputs.conflicts import Fact, facts_of
-from fastmetrics._inputs.target import Decision
+from fastmetrics._inputs.target import Decision, Target
 from fastmetrics._jit.threads import BYTES_PER_THREAD
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 
 
 @dataclass(frozen=True)
 class Counting(Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResampler):
-    row_ratios: Mapping[str, Ratio] = field(default_factory=dict)  # by the name of their mean
-    keeps_pairs: bool = False  # for the confusion matrix of the multiclass task
-    averages_classes: bool = True  # if not, a multiclass row counts whatever `labels` is
+    """The four counts of each label, and what else the same pass can give.
+
+    Attributes
+    ----------
+    row_ratios
+        The ratios of each row's counts whose means are wanted, by the names of those means.
+    keeps_pairs
+        Whether the confusion matrix of the multiclass task is wanted.
+    averages_classes
+        Whether any metric is an average over classes. If none is, `labels=` has no effect on the
+        multiclass task.
+    """
+
+    row_ratios: Mapping[str, Ratio] = field(default_factory=dict)
+    keeps_pairs: bool = False
+    averages_classes: bool = True
 
     @cached_property
     def traits(self) -> Traits:
-        more = PROBE._replace(tn=PROBE.tn + 1)
-        reads_only_choices = all(
-            np.array_equal(ratio(PROBE), ratio(more), equal_nan=True)
-            for ratio in self.row_ratios.values()
-        )
+        """What the engine should know in order to feed it."""
         return Traits(
             reads_cells=False,
             checks_cells=True,
-            reads_only_choices=reads_only_choices,
+            reads_only_choices=not any(map(reads_true_negatives, self.row_ratios.values())),
             allows_renumbering=not self.keeps_pairs,
             facts=facts_of(Fact.CONFUSION_MATRIX) if self.keeps_pairs else {},
         )
 
     def options_read(self, batch: Batch) -> Set[str]:
+        """Return the options that it reads on this batch, of those that only some metrics do."""
         read = {"top_k"}
         if batch.decision is Decision.THRESHOLD:
             read |= {"threshold", "strict"}
-        if self.averages_classes or batch.task != MULTICLASS:
+        if self.averages_classes or batch.target.decision is not Decision.ARG_MAX:
             read.add("labels")
         return read
 
     def joined(self, other: Statistic) -> Statistic | None:
+        """Return one statistic that counts for both, or None if the other does not count."""
         if not isinstance(other, Counting):
             return None
         if other is self:
             return self
         return Counting(
-            {**self.row_ratios, **other.row_ratios},
-            self.keeps_pairs or other.keeps_pairs,
-            self.averages_classes or other.averages_classes,
+            row_ratios={**self.row_ratios, **other.row_ratios},
+            keeps_pairs=self.keeps_pairs or other.keeps_pairs,
+            averages_classes=self.averages_classes or other.averages_classes,
         )
 
-    def _ratios(self, task: Task) -> Mapping[str, Ratio]:
-        return self.row_ratios if task == MULTILABEL else {}
+    def ratios_for(self, target: Target) -> Mapping[str, Ratio]:
+        """Return the ratios to take of each row, which are none unless it has several decisions."""
+        return self.row_ratios if target.task == MULTILABEL else {}
 
     def most_rows(self, batch: Batch) -> int:
+        """Return no limit, since the counters split a block themselves where they must."""
         return sys.maxsize
 
     def start(self, batch: Batch) -> Accumulator:
-        ratios = self._ratios(batch.task)
-        sink = Summed(dict.fromkeys(ratios, MEAN))
-        return CountAccumulator(batch, ratios, sink, keeps_pairs=self.keeps_pairs)
+        """Return a new accumulator for the rows of this batch."""
+        return _METHODS[batch.decision].start(self, batch)
+
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
+        """Return a new resampler for a batch, whose rows give the state `whole`."""
+        return _METHODS[batch.decision].resampler(self, batch, whole)
 
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
-        batch = rows.batch
-        if batch.decision is Decision.ARG_MAX:
-            return classes_on_device(rows, self.keeps_pairs), NO_SIGNS
-        looks = rows.is_first and _is_unchosen(batch)
-        return labels_on_device(rows, self._ratios(batch.task)), range_on_device(
-            rows
-        ) if looks else NO_SIGNS
+        """Return the totals and the signs of some rows on a GPU."""
+        totals = _METHODS[rows.batch.decision].on_device(self, rows)
+        if rows.is_first and _expects_probabilities(rows.batch):
+            return totals, range_on_device(rows)
+        return totals, NO_SIGNS
 
     def signs(self, batch: Batch, block: Block) -> Signs:
-        if _is_unchosen(batch) and block.first_row == batch.first_row:
+        """Return the signs, in the first block only, that the default threshold does not suit."""
+        if _expects_probabilities(batch) and block.first_row == batch.first_row:
             return signs_of_range(block, batch.target.marker)
         return NO_SIGNS
 
     def restore(self, stored: Stored) -> Totals:
-        means = {name: stored.sums(name, *MEAN) for name in self._ratios(stored.target.task)}
-        counts = stored.label_sums(COUNTS, 4)
-        totals: Totals = {**means, COUNTS: counts}
-        if self.keeps_pairs and stored.target.task == MULTICLASS:
+        """Return its totals from a checkpoint, and refuse any that it could not have made."""
+        totals: Totals = {name: stored.sums(name, *MEAN) for name in self.ratios_for(stored.target)}
+        counts = stored.label_sums(COUNTS, quantities=OUTCOMES)
+        totals[COUNTS] = counts
+        if self.keeps_pairs and stored.target.decision is Decision.ARG_MAX:
             totals[PAIRS] = PairSums.restore(stored, counts.width)
         return totals
 
-    def _is_simple(self, batch: Batch) -> bool:
-        is_special = self._ratios(batch.task) or batch.options.top_k or batch.task == MULTICLASS
-        return not (
-            is_special
-            or batch.space.is_open
-            or batch.weights
-            or batch.truth.sparse
-            or batch.scores.sparse
-        )
-
     def short_cut(self, batch: Batch) -> ShortCut | None:
+        """Return a way to count batches like this one, if it is plain and too small for threads."""
         is_small = batch.truth.nbytes + batch.scores.nbytes < 2 * BYTES_PER_THREAD
-        return RepeatedCounts(batch) if is_small and self._is_simple(batch) else None
+        return RepeatedCounts(batch) if is_small and self._is_plain(batch) else None
 
     def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
-        return GroupCounts(batch, groups) if self._is_simple(batch) else None
+        """Return a new accumulator for so many groups, if the batch is plain."""
+        return GroupCounts(batch, groups) if self._is_plain(batch) else None
 
-    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
-        if batch.decision is Decision.ARG_MAX:
-            return ClassResampler(batch, whole)
-        return LabelResampler(batch, self._ratios(batch.task))
+    def _is_plain(self, batch: Batch) -> bool:
+        """Return whether all that is needed is to count dense, unweighted cells at a threshold."""
+        if batch.decision is not Decision.THRESHOLD or self.ratios_for(batch.target):
+            return False
+        is_dense = not (batch.truth.sparse or batch.scores.sparse)
+        return is_dense and batch.weights is None and not batch.space.is_open
 
 
-def _is_unchosen(batch: Batch) -> bool:
-    """Whether scores meet the default threshold, which suits only probabilities."""
+def _expects_probabilities(batch: Batch) -> bool:
+    """Return whether scores meet the default threshold, which suits only probabilities."""
     by_threshold = batch.decision is Decision.THRESHOLD
     return by_threshold and batch.threshold.is_default and not batch.threshold.from_logits
 
 
-COUNTING = Plan(Counting())
-COUNTING_ROWS = Plan(Counting(averages_classes=False))
-PAIRING = Plan(Counting(keeps_pairs=True), tasks={"confusion_matrix": (MULTICLASS, BINARY)})
+class _CountingMethod(ABC):
+    """A way to measure what a `Counting` asks for: here, for resamples, and on a GPU."""
+
+    @abstractmethod
+    def start(self, counting: Counting, batch: Batch) -> Accumulator:
+        """Return a new accumulator for a batch."""
+
+    @abstractmethod
+    def resampler(self, counting: Counting, batch: Batch, whole: FinishedState) -> Resampler:
+        """Return a new resampler for a batch, whose rows give the state `whole`."""
+
+    @abstractmethod
+    def on_device(self, counting: Counting, rows: DeviceRows) -> Totals:
+        """Return the totals of some rows on a GPU."""
 
 
-# Each label's counts when a row's top k are its predictions, beside any other counts.
+class _CountingByLabel(_CountingMethod):
+    """Counts the outcome of every cell."""
+
+    def start(self, counting: Counting, batch: Batch) -> Accumulator:
+        return _LabelAccumulator(COUNTS, batch, counting.ratios_for(batch.target))
+
+    def resampler(self, counting: Counting, batch: Batch, whole: FinishedState) -> Resampler:
+        return LabelResampler(batch, counting.ratios_for(batch.target))
+
+    def on_device(self, counting: Counting, rows: DeviceRows) -> Totals:
+        return labels_on_device(rows, counting.ratios_for(rows.batch.target))
+
+
+class _CountingByClass(_CountingMethod):
+    """Counts a true and a predicted id for each row."""
+
+    def start(self, counting: Counting, batch: Batch) -> Accumulator:
+        return ClassPairCounter(batch) if counting.keeps_pairs else ClassCounter(batch)
+
+    def resampler(self, counting: Counting, batch: Batch, whole: FinishedState) -> Resampler:
+        return ClassResampler(batch, whole)
+
+    def on_device(self, counting: Counting, rows: DeviceRows) -> Totals:
+        return classes_on_device(rows, keeps_pairs=counting.keeps_pairs)
+
+
+_METHODS: dict[Decision, _CountingMethod] = {
+    Decision.THRESHOLD: _CountingByLabel(),
+    Decision.TOP_K: _CountingByLabel(),
+    Decision.ARG_MAX: _CountingByClass(),
+}
+
+
+class _LabelAccumulator:
+    """Counts a batch by label into the total of a name, and sums some ratios over its rows."""
+
+    def __init__(self, name: str, batch: Batch, ratios: Mapping[str, Ratio]) -> None:
+        self._name = name
+        self._means = Summed(dict.fromkeys(ratios, MEAN))
+        self._counter = label_counter(batch, ratios, self._means)
+
+    def add(self, piece: Piece) -> None:
+        self._counter.add(piece)
+
+    def totals(self) -> Totals:
+        return {**self._means.totals(), self._name: self._counter.label_sums()}
 
 
 @dataclass(frozen=True)
 class CountingInTop(Statistic):
+    """Each label's counts when a row's top k are its predictions, beside any other counts."""
+
     k: int
 
     traits = Traits(reads_cells=False, reads_only_choices=True)
 
     @property
     def name(self) -> Key[LabelSums]:
+        """The name of its total."""
         return Key(f"counts@{self.k}")
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Renaming(self.name, batch.with_options(top_k=self.k))
+        """Return a new accumulator for the rows of this batch."""
+        return _LabelAccumulator(self.name, batch.with_options(top_k=self.k), ratios={})
 
 
-class _Renaming:
-    def __init__(self, name: str, batch: Batch) -> None:
-        self._name, self._counts = name, CountAccumulator(batch, {}, Summed({}))
-        self.add: Any = self._counts.add
-
-    def totals(self) -> Totals:
-        return {self._name: self._counts.totals()[COUNTS]}
+COUNTING = Plan(Counting())
+# For the metrics in which a multiclass row counts whatever its class.
+COUNTING_ROWS = Plan(Counting(averages_classes=False))
+PAIRING = Plan(Counting(keeps_pairs=True), tasks={"confusion_matrix": (MULTICLASS, BINARY)})

@@ -1,117 +1,168 @@
-"""The counts of a state, in the forms that formulas read."""
+"""The counts of a finished state, in the forms that formulas and reports read.
+
+A multiclass average covers the classes that are seen, so its cost should follow those, and not the
+highest id. Models that are compared must be averaged over the same classes, which is also done
+here.
+"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums
-from fastmetrics._families.counts.confusion import Confusion, with_classes
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._families.counts.averages import (
+    ScoredClassesInUse,
+    ScoredCounts,
+    scored_table,
+    with_classes,
+)
+from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._inputs.target import ClassTarget, Target
+from fastmetrics._jit.codes import FP
+from fastmetrics._support.types import Array
 
 COUNTS = Key[LabelSums]("counts")
-_RIVALS = Key[Array]("rivals_classes")  # seen in other models, so that averages cover them too
+# The classes that other models have seen, so that this one's averages cover them too.
+_RIVALS = Key[Array]("rivals_classes")
 
 
 def all_counts(state: FinishedState) -> Confusion:
-    return state.derived(_all_counts)
+    """Return the counts of every label, as users get them."""
+    return Confusion._of(counts_of_every_label(state))
 
 
-def _all_counts(state: FinishedState) -> Confusion:
-    space, table, chosen = state.space, state[COUNTS].whole(), state.space.chosen_columns
+def counts_of_every_label(state: FinishedState) -> ScoredCounts:
+    """Return the counts with a column for every label, for values that are given by label."""
+    return state.derived(_every_label)
+
+
+def scored_counts(state: FinishedState) -> ScoredCounts:
+    """Return the counts that scores are taken from, which may list only the labels in use."""
+    return state.derived(_SHORTER_VIEWS.get(type(state.target), _every_label))
+
+
+def _every_label(state: FinishedState) -> ScoredCounts:
+    table = state[COUNTS].whole()
+    chosen = state.space.chosen_columns
     if chosen is not None and chosen[-1] >= table.shape[1]:
         table = with_classes(table, chosen[-1] + 1)
-    marker = state.target.ignored[0] if state.target.ignored else None
-    counts = Confusion._of(table, state.target.task, space.names, marker)
-    if state.target.task == MULTICLASS:
-        counts._also_ignored = tuple(id_ for id_ in space.ignored if id_ != marker)
-    elif space.ignored and space.covered is not None:
-        chosen = np.flatnonzero(space.covered)
-    counts._chosen = None if chosen is None else chosen.tolist()
-    return counts
+    return scored_table(table, state.target, state.space)
+
+
+def _classes_in_use(state: FinishedState) -> ScoredCounts:
+    """Return the counts of the seen classes, and then of any others that averages cover."""
+    sums = state[COUNTS]
+    is_seen = _is_seen(sums)
+    ids = _ids_of(sums, is_seen)
+    table = sums.table[:, is_seen]
+    for wanted in (state.get(_RIVALS), state.space.chosen_columns):
+        if wanted is None:
+            continue
+        unseen = np.setdiff1d(wanted, ids)
+        if len(unseen):
+            ids = np.append(ids, unseen)
+            table = with_classes(table, len(ids))
+    return ScoredClassesInUse(table, state.target, state.space, ids=ids, width=sums.width)
+
+
+# For the targets whose averages need not visit every label.
+_SHORTER_VIEWS: dict[type[Target], Callable[[FinishedState], ScoredCounts]] = {
+    ClassTarget: _classes_in_use,
+}
 
 
 def seen_classes(state: FinishedState) -> Array:
-    """The ids of the classes that are true or predicted in some row."""
+    """Return the ids of the classes that are true or predicted in some row."""
     sums = state[COUNTS]
-    seen = sums.table[1:].any(axis=0)
-    return np.flatnonzero(seen) if sums.ids is None else sums.ids[seen]
+    return _ids_of(sums, _is_seen(sums))
 
 
-def scored_counts(state: FinishedState) -> Confusion:
-    """Of the multiclass task, only the classes in use."""
-    return state.derived(_classes_in_use if state.target.task == MULTICLASS else _all_counts)
+def _is_seen(sums: LabelSums) -> Array:
+    return np.asarray(sums.table[FP:].any(axis=0))
 
 
-def _classes_in_use(state: FinishedState) -> Confusion:
-    sums, ids, chosen = state[COUNTS], seen_classes(state), state.space.chosen_columns
-    table = sums.table[:, sums.table[1:].any(axis=0)]
-    for wanted in state.get(_RIVALS), chosen:
-        if wanted is not None and len(more := np.setdiff1d(wanted, ids)):
-            table, ids = with_classes(table, len(ids) + len(more)), np.append(ids, more)
-    classes = max(sums.width, ids.max(initial=-1) + 1)
-    ignored = [id_ for id_ in state.space.ignored if id_ < classes]
-    places = tuple(np.flatnonzero(np.isin(ids, ignored)).tolist()) if ignored else ()
-    counts = Confusion._of(
-        table, MULTICLASS, None, None, classes - len(ids) - len(ignored) + len(places)
-    )
-    counts._also_ignored = places
-    counts._chosen = None if chosen is None else np.flatnonzero(np.isin(ids, chosen)).tolist()
-    return counts
+def _ids_of(sums: LabelSums, mask: Array) -> Array:
+    return np.flatnonzero(mask) if sums.ids is None else sums.ids[mask]
+
+
+def _has_class_counts(state: FinishedState) -> bool:
+    return isinstance(state.target, ClassTarget) and COUNTS in state
 
 
 def classes_left_out(state: FinishedState) -> int:
     """Return how many classes averages leave out, where the caller has not chosen the labels."""
     counts = scored_counts(state)
-    if state.target.task != MULTICLASS or state.space.chosen is not None:
+    if not _has_class_counts(state) or state.space.chosen is not None:
         return 0
-    return state[COUNTS].width - len(counts._covered.tp)
+    return state[COUNTS].width - len(counts.covered.tp)
 
 
 def support_of(state: FinishedState) -> Array:
-    return all_counts(state).tp + all_counts(state).fn
+    """Return the number, or the weight, of the rows in which each label is true."""
+    counts = all_counts(state)
+    return counts.tp + counts.fn
+
+
+# Several models, over the same classes.
 
 
 def classes_of_only_some(states: Sequence[FinishedState]) -> Array:
-    """Classes that are never true, and that some of the models predict but not all."""
-    if len(states) < 2 or states[0].target.task != MULTICLASS or COUNTS not in states[0]:
+    """Return the classes that are never true, and that some of the models predict but not all."""
+    if len(states) < 2 or not _has_class_counts(states[0]):
         return np.empty(0, np.int64)
-    ids, models = np.unique(np.hstack([*map(seen_classes, states)]), return_counts=True)
+    seen = np.hstack([seen_classes(state) for state in states])
+    ids, models = np.unique(seen, return_counts=True)
     return ids[models < len(states)]
 
 
 def over_same_classes(states: Sequence[FinishedState]) -> Sequence[FinishedState]:
-    if not len(classes := classes_of_only_some(states)):
+    """Return the states of several models, such that all their averages cover the same classes."""
+    classes = classes_of_only_some(states)
+    if not len(classes):
         return states
     return [state.with_results({_RIVALS: classes}) for state in states]
 
 
 class ClassesSoFar:
-    """`over_same_classes` for models that come one at a time, each on the same sets of rows.
+    """Does the work of `over_same_classes` for models that come one at a time.
 
-    A model must be scored again if its `sizes` are not those of the last one.
+    Each model is scored on the same sets of rows in the same order, and first on all the rows. An
+    earlier model must be scored again if its `sizes` are not those of the last one.
+
+    Attributes
+    ----------
+    sizes
+        How many classes the present model's averages have covered, on each set of rows so far.
+    fewest
+        The fewest classes that any one model has seen on all the rows.
     """
 
     def __init__(self) -> None:
         self._unions: list[Array] = []
         self.sizes: list[int] = []
-        self.fewest = sys.maxsize  # classes that one model has on all the rows
+        self.fewest = sys.maxsize
 
     def next_model(self) -> None:
+        """Start again at the first set of rows."""
         self.sizes = []
 
     def __call__(self, states: Sequence[FinishedState]) -> Sequence[FinishedState]:
-        (state,), place = states, len(self.sizes)
-        if state.target.task != MULTICLASS or COUNTS not in state:
+        """Return the one state of the next set of rows, over the classes of all models so far."""
+        (state,) = states
+        if not _has_class_counts(state):
             return states
         seen = seen_classes(state)
-        self.fewest = self.fewest if place else min(self.fewest, len(seen))
-        self._unions[place : place + 1] = [
-            np.union1d(self._unions[place], seen) if place < len(self._unions) else seen
-        ]
-        self.sizes.append(len(self._unions[place]))
-        return (
-            [state.with_results({_RIVALS: self._unions[place]})]
-            if self.sizes[-1] > len(seen)
-            else states
-        )
+        position = len(self.sizes)
+        if position == 0:
+            self.fewest = min(self.fewest, len(seen))
+        if position < len(self._unions):
+            self._unions[position] = np.union1d(self._unions[position], seen)
+        else:
+            self._unions.append(seen)
+
+        union = self._unions[position]
+        self.sizes.append(len(union))
+        if len(union) == len(seen):
+            return states
+        return [state.with_results({_RIVALS: union})]
