@@ -144,3 +144,63 @@ def test_many_classes_stay_sparse_and_other_tasks_are_refused():
         fm.confusion_matrix([0, 1], np.eye(2), top_k=2)
     with pytest.raises(ValueError, match="not a number"):
         fm.bootstrap([0, 1], np.eye(2), "confusion_matrix")
+
+
+def as_lists(truth):
+    return fm.label_lists([np.flatnonzero(row).tolist() for row in truth])
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    ("labels", "form", "options"),
+    [
+        (4, as_lists, {"ignore_index": 1, "num_classes": 4}),
+        (1, as_lists, {"num_classes": 1}),
+        (1, scipy.sparse.csr_array, {}),
+    ],
+)
+@pytest.mark.parametrize("scores_form", [np.asarray, scipy.sparse.csr_array])
+def test_ignored_labels_and_one_sparse_label_equal_one_call(
+    labels, form, options, scores_form, strict
+):
+    random = np.random.default_rng(0)
+    truth = random.random((60, labels)) < 0.4
+    scores = (random.random(truth.shape) + truth / 4) * (random.random(truth.shape) < 0.8)
+    scores[:, 1:2] *= 3
+    sides = form(truth), scores_form(scores)
+    evaluator = fm.Evaluator(["roc_auc"], strict=strict, **options)
+    evaluator.update(*sides)
+    for ours, theirs in zip(evaluator.curves(), fm.curves(*sides, **options), strict=True):
+        np.testing.assert_equal(tuple(ours), tuple(theirs))
+    for goal in [
+        {},
+        {"per_label": False},
+        {"metric": "f1_micro", "per_label": False},
+        {"min_precision": 0.5, "min_support": 100},
+    ]:
+        expected = fm.tune_thresholds(*sides, strict=strict, **goal, **options)
+        np.testing.assert_array_equal(evaluator.tune_thresholds(**goal), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"strict": True}, {"bins": 64}])
+def test_a_pooled_threshold_leaves_out_an_ignored_label(options):
+    random = np.random.default_rng(0)
+    truth = random.random((200, 3)) < 0.4
+    scores = (random.random(truth.shape) + truth / 2) / 2
+    scores[:, 2] = random.random(200) * 0.6
+    truth[:, 2] = scores[:, 2] < 0.2
+    ignoring = fm.Evaluator(["roc_auc"], ignore_index=2, **options)
+    ignoring.update(as_lists(truth), scores)
+    without = fm.Evaluator(["roc_auc"], **options)
+    without.update(truth[:, :2], scores[:, :2])
+    goal = {"metric": "f1_micro", "per_label": False}
+    assert ignoring.tune_thresholds(**goal) == without.tune_thresholds(**goal)
+
+
+def test_chosen_labels_leave_every_curve_and_refuse_tuning():
+    truth, scores = np.eye(3), np.eye(3) / 2 + 0.1
+    evaluator = fm.Evaluator(["roc_auc"], labels=[0, 2])
+    evaluator.update(truth, scores)
+    np.testing.assert_equal(evaluator.curves(), fm.curves(truth, scores))
+    with pytest.raises(ValueError, match="tuned on every label"):
+        evaluator.tune_thresholds()

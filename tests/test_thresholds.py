@@ -85,6 +85,7 @@ def test_rare_labels_get_the_common_threshold_on_dask_too():
     [
         ({"metric": "recall"}, "Cannot tune"),
         ({"metric": "f1_micro"}, "per_label=False"),
+        ({"metric": "mcc", "min_precision": 0.5}, "cannot go with 'mcc'"),
         ({"min_precision": 80}, "from 0 to 1"),
         ({"task": "multiclass"}, "has no threshold"),
         ({"top_k": 1}, "neither threshold nor top_k"),

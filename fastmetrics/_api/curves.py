@@ -1,4 +1,8 @@
-"""ROC and precision-recall curves."""
+"""What happens as the threshold moves: ROC and precision-recall curves, and the best thresholds.
+
+Each is given for the arguments of one call, and for the state of an evaluator. The ranking family
+does the measuring. Released pickles name `Curve` in this module.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -8,11 +12,8 @@ import numpy as np
 
 from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import usual_name
-from fastmetrics._families.ranking.formulas import BY_LABEL
-from fastmetrics._families.ranking.kept import batch_of
-from fastmetrics._families.ranking.statistic import BINS, KEPT
-from fastmetrics._families.ranking.sweep import Sweep, sweep, sweep_bins, true_scores
-from fastmetrics._families.ranking.tuning import Goal, tune_bins, tune_exactly
+from fastmetrics._families.ranking.sweep import Sweep, sweep_labels, sweep_labels_of_state
+from fastmetrics._families.ranking.tuning import Goal, Tuned, tune_batch, tune_state
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.options import Options, OptionValues, parse_options
@@ -50,7 +51,7 @@ def curves(
     exclude: Data = None,
     **options: Unpack[OptionValues],
 ) -> list[Curve]:
-    """A `Curve` for each label; multiclass: for each class against the rest.
+    """Return a `Curve` for each label, or for each class against the rest.
 
     The arguments are those of `confusion`. With `from_logits`, thresholds are probabilities.
 
@@ -63,40 +64,64 @@ def curves(
     """
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     batch.options.warn_of_unread(set())
-    swept = sweep(batch, BY_LABEL, true_scores(batch))
-    return curves_of(swept, batch.space.names, batch.threshold.from_logits)
+    swept = sweep_labels(batch)
+    return _curves_of(swept, batch.space.names, from_logits=batch.options.from_logits)
 
 
-def curves_of(swept: Sweep, label_names: Sequence[str] | None, from_logits: bool) -> list[Curve]:
-    starts, pivots = swept.pivots.starts, swept.pivots.values.astype(np.float64)
+def curves_of_state(state: State, options: Options) -> list[Curve]:
+    """Return the curves of a stream, from its bins or its kept cells."""
+    swept = sweep_labels_of_state(state, options)
+    return _curves_of(swept, state.space.names, from_logits=options.from_logits)
+
+
+class _Points(NamedTuple):
+    """The points of all labels' curves, by ascending threshold, and where each label's start."""
+
+    starts: Array
+    thresholds: Array
+    tp: Array
+    fp: Array
+
+
+def _points_of(swept: Sweep) -> _Points:
+    """Return the corners of each label's curve.
+
+    A pivot has up to three: one that also predicts the cells below it, one at the pivot itself,
+    and at the last pivot, one that predicts nothing.
+    """
+    starts = swept.pivots.starts
+    pivots = swept.pivots.values.astype(np.float64)
     with np.errstate(all="ignore"):
-        just_above = np.nextafter(np.roll(pivots, 1), np.inf)
-    just_above[starts[:-1]] = -np.inf
+        above_previous = np.nextafter(np.roll(pivots, 1), np.inf)
+    above_previous[starts[:-1]] = -np.inf
 
-    # Three points a pivot, in ascending order: with the cells below it, at it, and with none.
     zeros = np.zeros(len(pivots))
-    thresholds = np.column_stack([just_above, pivots, pivots])
+    thresholds = np.column_stack([above_previous, pivots, pivots])
     tp = np.column_stack([swept.tp, swept.tp, zeros])
     fp = np.column_stack([swept.fp + swept.false_below, swept.fp, zeros])
-    kept = np.column_stack([swept.false_below > 0, swept.tp + swept.fp > 0, pivots == np.inf])
-    edges = offsets(kept.sum(axis=1))[starts]
-    thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
+    is_kept = np.column_stack([swept.false_below > 0, swept.tp + swept.fp > 0, pivots == np.inf])
+    point_starts = offsets(is_kept.sum(axis=1))[starts]
+    return _Points(point_starts, thresholds[is_kept], tp[is_kept], fp[is_kept])
 
-    recall = divide(tp, swept.positives.repeat(np.diff(edges)))
-    fpr = divide(fp, swept.negatives.repeat(np.diff(edges)))
+
+def _curves_of(swept: Sweep, names: Sequence[str] | None, *, from_logits: bool) -> list[Curve]:
+    """Return the curve of each label of a sweep. Without `names`, labels go by their ids."""
+    starts, thresholds, tp, fp = _points_of(swept)
+    lengths = np.diff(starts)
+    recall = divide(tp, swept.positives.repeat(lengths))
+    fpr = divide(fp, swept.negatives.repeat(lengths))
     precision = np.nan_to_num(divide(tp, tp + fp), nan=1.0)
     if from_logits:
         with np.errstate(all="ignore"):
             thresholds = 1 / (1 + np.exp(-thresholds))
-    columns = (thresholds, fpr, recall, precision, recall.copy())
-    names: Sequence[str | int] = label_names or range(len(edges) - 1)
+
+    fields = (thresholds, fpr, recall, precision, recall.copy())
+    labels: Sequence[str | int] = names or range(len(lengths))
+    spans = itertools.pairwise(starts.tolist())
     return [
-        Curve(name, *(column[start:stop][::-1] for column in columns))
-        for name, (start, stop) in zip(names, itertools.pairwise(edges.tolist()), strict=True)
+        Curve(label, *(field[start:stop][::-1] for field in fields))
+        for label, (start, stop) in zip(labels, spans, strict=True)
     ]
-
-
-# The thresholds at which a count metric is highest.
 
 
 def tune_thresholds(
@@ -111,9 +136,9 @@ def tune_thresholds(
     exclude: Data = None,
     **options: Unpack[OptionValues],
 ) -> Any:
-    """The exact best thresholds, to be passed as `threshold=` along with the same options.
+    """Return the exact best thresholds, to be passed as `threshold=` with the same options.
 
-    Returns a float64 array with one for each label, or with `per_label=False` one number. Of
+    They are a float64 array with one for each label, or with `per_label=False` one number. Of
     equally good thresholds it gives the highest; inf means that predicting nothing is best.
 
     Parameters
@@ -135,39 +160,30 @@ def tune_thresholds(
     >>> fm.tune_thresholds([[1, 0], [0, 1], [1, 0]], [[0.3, 0.7], [0.2, 0.9], [0.4, 0.6]])
     array([0.3, 0.9])
     """
-    metric = usual_name(metric) if isinstance(metric, str) else metric
-    goal = Goal.of(metric, per_label, min_support, min_precision)
+    goal = parse_goal(
+        metric, per_label=per_label, min_support=min_support, min_precision=min_precision
+    )
     parsed = parse_options(**options)
+    # `labels` is refused later, since its error depends on the task.
     given = [name for name in parsed.given_for_metrics() if name != "labels"]
     refuse_conflicts(facts_of(Fact.TUNING, *given))
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude)
-    goal = goal.on(batch.target, batch.space, metric)
+    goal = goal.on(batch.target, batch.space)
     parsed.warn_of_unread({"strict"})
-    return tune_exactly(batch, goal)
+    return tune_batch(batch, goal)
 
 
 def parse_goal(
     metric: str, *, per_label: bool, min_support: float, min_precision: float | None
-) -> tuple[Goal, str]:
+) -> Goal:
     """Return what `tune_thresholds` is to maximize, and refuse arguments that make no goal."""
-    metric = usual_name(metric) if isinstance(metric, str) else metric
-    return Goal.of(metric, per_label, min_support, min_precision), metric
+    if isinstance(metric, str):
+        metric = usual_name(metric)
+    return Goal.of(
+        metric, per_label=per_label, min_support=min_support, min_precision=min_precision
+    )
 
 
-def curves_of_state(state: State, options: Options) -> list[Curve]:
-    """Return the curves of a stream, from its bins or its kept cells."""
-    if options.bins:
-        swept = sweep_bins(state[BINS].table, options.from_logits, skips_empty=True)
-    else:
-        batch = batch_of(state[KEPT], state, options)
-        swept = sweep(batch, BY_LABEL, true_scores(batch))
-    return curves_of(swept, state.space.names, options.from_logits)
-
-
-def thresholds_of_state(state: State, options: Options, wanted: tuple[Goal, str]) -> Any:
+def thresholds_of_state(state: State, options: Options, goal: Goal) -> Tuned:
     """Return the best thresholds for a stream, from its bins or its kept cells."""
-    goal, metric = wanted
-    goal = goal.on(state.target, state.space, metric)
-    if options.bins:
-        return tune_bins(state[BINS].table, options.threshold, goal)
-    return tune_exactly(batch_of(state[KEPT], state, options), goal)
+    return tune_state(state, options, goal.on(state.target, state.space))

@@ -37,6 +37,9 @@ class Fact(enum.StrEnum):
     PROPENSITY_METRIC = enum.auto()
     # The function.
     TUNING = enum.auto()
+    TUNES_POOLED_METRIC = enum.auto()
+    TUNES_OTHER_METRIC = enum.auto()  # A metric is named that is not the recall.
+    WEIGHTED_BINS = enum.auto()  # It reads histograms of weights, which do not tell their rows.
     DELONG = enum.auto()
     STRATIFY = enum.auto()
 
@@ -98,6 +101,22 @@ _CONFLICTS = (
         {Fact.GROWING_LABELS, Fact.READS_EVERY_LABEL},
         "Some of these metrics depend on how many labels there are, which one batch of lists or "
         "names does not show. Pass label_names, or for ids num_classes.",
+    ),
+    _Conflict(
+        {Fact.TUNES_OTHER_METRIC, "min_precision"},
+        "min_precision maximizes recall, so it cannot go with {tunes_other_metric}.",
+    ),
+    _Conflict(
+        {Fact.TUNES_POOLED_METRIC, "per_label"},
+        say(
+            "{tunes_pooled_metric} pools the labels, so it needs ",
+            Message("per_label=False", "--common"),
+            ".",
+        ),
+    ),
+    _Conflict(
+        {Fact.WEIGHTED_BINS, "min_support"},
+        "min_support counts rows, and bins hold only their weights. Leave it at 1.",
     ),
     _Conflict({Fact.TUNING, "threshold"}, _FINDS_THRESHOLD),
     _Conflict({Fact.TUNING, "top_k"}, _FINDS_THRESHOLD),

@@ -24,9 +24,10 @@ from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.probability.kernels import sum_each_row
 from fastmetrics._families.ranking import formulas as ranking_formulas
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Positives, SeriesSums
+from fastmetrics._families.ranking.exact import Positives
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, SeriesSums
 from fastmetrics._families.ranking.statistic import ranking_plan
-from fastmetrics._families.ranking.sweep import sweep
+from fastmetrics._families.ranking.sweep import sweep_among
 from fastmetrics._families.ranking.tallies import (
     Point,
     parse_point,
@@ -190,7 +191,8 @@ def curve_points(truth: Array, scores: Array, weights: Array | None) -> CurvePoi
     weighted_scores = scores if weights is None else scores[weights > 0]
     pivots = Positives([(_NO_OWNERS, as_floats(weighted_scores))])
     positives = Positives([(_NO_OWNERS, as_floats(scores[truth]))])
-    swept = sweep(_indicator_batch(truth, scores, weights), POOLED, positives, at=pivots)
+    batch = _indicator_batch(truth, scores, weights)
+    swept = sweep_among(batch, POOLED, scores=pivots, positives=positives)
 
     # The pivots ascend, and the last of them stands above every score.
     descending = slice(-2, None, -1)

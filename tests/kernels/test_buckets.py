@@ -47,8 +47,10 @@ def problem(random, shape, spread, dtype):
 
 
 def searching(enabled):
-    def new_ranker(pivots, cells, weighted, threads):
-        return SearchRanker(pivots, threads) if enabled else BucketRanker(pivots, cells, threads)
+    def new_ranker(pivots, most_cells, most_threads, is_weighted):
+        if enabled:
+            return SearchRanker(pivots, most_threads)
+        return BucketRanker(pivots, most_cells, most_threads)
 
     return mock.patch("fastmetrics._families.ranking.statistic.new_ranker", new_ranker)
 

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
-from fastmetrics._families.ranking.kept import upper_edges
-from fastmetrics._families.ranking.statistic import BINS, into_bins
+from fastmetrics._families.ranking.kept import BINS, into_bins, upper_edges
 from tests.support import around, randoms, small_blocks, some_weights, tied_scores
 
 

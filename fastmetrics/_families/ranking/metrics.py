@@ -1,73 +1,103 @@
-"""The names of the ranking metrics."""
+"""The names of the ranking metrics, and how each averages the values of a `Ranking`.
 
+A label without positives or negatives has no value. It is left out of an average whatever
+`zero_division` is, so these formulas take that argument only because all formulas do.
+"""
+
+import math
 from functools import partial
 
 import numpy as np
 
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Ranking
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Scope
 from fastmetrics._families.ranking.statistic import ranking_plan
-from fastmetrics._families.ranking.tallies import EXAMPLES, parse_point
+from fastmetrics._families.ranking.tallies import POINT_EXAMPLES, parse_point
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import BINARY, Array
 
 _STEMS = ("roc_auc", "average_precision")
+_CHANCE_AUC = 0.5
 
 
-def _ranked(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
-    ranking: Ranking = state[POOLED if average == "micro" else BY_LABEL]
-    weights = check_finite(ranking.support) if average == "weighted" else None
-    if ranking.exact and len(ranking.support) == 1 and weights is None:  # NumPy is slow for one
-        only = ranking.metrics[stem].item(0)
-        return Score(only, int(only != only), left_out=True, defined=int(only == only))
-    found = ranking.metrics[stem]
-    if average != "micro" and (chosen := state.space.chosen_columns) is not None:
-        found, weights = found[:, chosen], None if weights is None else weights[chosen]
-    value, *ends = (mean(values, np.nan, weights) for values in found)
-    return value._replace(
-        left_out=True, bounds=None if ranking.exact else (ends[0].value, ends[1].value)
+def names() -> list[str]:
+    """Return the family's names, with one example of each kind of operating point."""
+    candidates = [*with_suffixes(*_STEMS, *POINT_EXAMPLES), "auc_metric"]
+    return [name for name in candidates if find(name)]
+
+
+def find(name: str) -> Metric | None:
+    """Return the metric of a name, or None if it is not of this family."""
+    if name == "auc_metric":
+        return Metric(ranking_plan(BY_LABEL, needs_precision=False), _auc_metric, is_ratio=False)
+    stem, average = split_suffix(name)
+    point = parse_point(stem)
+    if point is None and stem not in _STEMS:
+        return None
+    if average == "samples":  # That ranks each row, which the family `row_order` does.
+        return None
+    scope = _scope_of(average)
+    return Metric(
+        plan=ranking_plan(scope, needs_precision=stem != "roc_auc", point=point),
+        score=partial(_averaged if point is None else _at_point, stem, average),
+        per_label=None if scope == POOLED else (stem, partial(ranked_per_label, stem)),
+        is_ratio=False,
     )
+
+
+def _scope_of(average: str | None) -> Scope:
+    return POOLED if average == "micro" else BY_LABEL
+
+
+def _averaged(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
+    """Return an average of the metric `stem` over the chosen labels, with bounds if it has any."""
+    is_pooled = average == "micro"
+    ranking = state[POOLED if is_pooled else BY_LABEL]
+    table = ranking.metrics[stem]
+    weights = check_finite(ranking.support) if average == "weighted" else None
+    if ranking.exact and len(ranking.support) == 1 and weights is None:
+        # NumPy is slow for one value, which matters for many groups or resamples.
+        value = table.item(0)
+        undefined = int(math.isnan(value))
+        return Score(value, undefined, left_out=True, defined=1 - undefined)
+
+    chosen = None if is_pooled else state.space.chosen_columns
+    if chosen is not None:
+        table = table[:, chosen]
+        weights = None if weights is None else weights[chosen]
+    score = mean(table[0], np.nan, weights)
+    if ranking.exact:
+        return score._replace(left_out=True)
+    low, high = (mean(bounds, np.nan, weights).value for bounds in table[1:])
+    return score._replace(left_out=True, bounds=(low, high))
 
 
 def _at_point(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
-    thresholds = state[POOLED if average == "micro" else BY_LABEL].metrics[THRESHOLDS_OF + stem]
-    is_one = average == "micro" or state.target.task == BINARY
-    return _ranked(stem, average, state, zero_division)._replace(
-        threshold=thresholds[0] if is_one else thresholds
-    )
+    """Return an average of an operating point, with the threshold of each series."""
+    scope = _scope_of(average)
+    thresholds = state[scope].metrics[THRESHOLDS_OF + stem]
+    has_one_threshold = scope == POOLED or state.target.task == BINARY
+    score = _averaged(stem, average, state, zero_division)
+    return score._replace(threshold=thresholds[0] if has_one_threshold else thresholds)
 
 
 def ranked_per_label(stem: str, state: FinishedState, zero_division: float) -> Array:
+    """Return each label's value of the metric `stem`. Released pickles name this function."""
     return state[BY_LABEL].metrics[stem][0]
 
 
 def _auc_metric(state: FinishedState, zero_division: float) -> Score:
-    score = _ranked("roc_auc", "macro", state, zero_division)
-    ignored, chosen = state.space.ignored, state.space.chosen_columns
-    undefined = score.undefined - sum(chosen is None or id_ in chosen for id_ in ignored)
+    """Return ChaLearn's AUC, on which chance is 0. It is NaN if any covered label has no AUC."""
+    score = _averaged("roc_auc", "macro", state, zero_division)
+    chosen = state.space.chosen_columns
+    ignored = [label for label in state.space.ignored if chosen is None or label in chosen]
+    undefined = score.undefined - len(ignored)
     if undefined:
         message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."
         return Score(np.nan, undefined, left_out=True, warning=message)
-    bounds = score.bounds and (normalize(score.bounds[0], 0.5), normalize(score.bounds[1], 0.5))
-    return Score(normalize(score.value, 0.5), bounds=bounds)
-
-
-def names() -> list[str]:
-    return [name for name in (*with_suffixes(*_STEMS, *EXAMPLES), "auc_metric") if find(name)]
-
-
-def find(name: str) -> Metric | None:
-    if name == "auc_metric":
-        return Metric(ranking_plan(BY_LABEL, False), _auc_metric, is_ratio=False)
-    stem, average = split_suffix(name)
-    point = parse_point(stem)
-    if not (point or stem in _STEMS) or average == "samples":  # which ranks each row
-        return None
-    pooled = average == "micro"
-    return Metric(
-        ranking_plan(POOLED if pooled else BY_LABEL, stem != "roc_auc", point),
-        partial(_at_point if point else _ranked, stem, average),
-        per_label=None if pooled else (stem, partial(ranked_per_label, stem)),
-        is_ratio=False,
-    )
+    value = normalize(score.value, _CHANCE_AUC)
+    if score.bounds is None:
+        return Score(value)
+    low, high = score.bounds
+    return Score(value, bounds=(normalize(low, _CHANCE_AUC), normalize(high, _CHANCE_AUC)))

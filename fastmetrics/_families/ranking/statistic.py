@@ -1,17 +1,25 @@
-"""The rankings of many small groups, made all at once."""
+"""The statistics of the ranking metrics, and the two passes of an exact ranking.
 
+Metrics ask for `LabelOrder`. In a stream it keeps its cells, or with `bins` their histograms. Rows
+that can be read twice need neither: `FindPositives` is measured in its place, and leads to
+`CountAmong`. The engine's `in_passes` is the one driver of those two, over a batch or over a
+stream's kept cells. `count_among` is a further pass, among pivots of the caller's choice.
+"""
+
+import functools
 import sys
-from collections.abc import Callable, Collection, Iterator, Set
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.passes import in_passes, measure_once
-from fastmetrics._engine.pieces import Piece, pieces_of
+from fastmetrics._engine.pieces import Piece, counted_pieces
 from fastmetrics._engine.statistic import (
     Accumulator,
     Compacts,
@@ -28,30 +36,35 @@ from fastmetrics._engine.statistic import (
     Statistic,
     Traits,
 )
-from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, State, Totals
+from fastmetrics._engine.totals import FinishedState, Key, Results, State, Totals
 from fastmetrics._families.ranking.exact import (
     BucketRanker,
-    find_positives,
-    new_ranker,
-    pivots_by_label,
-)
-from fastmetrics._families.ranking.formulas import (
-    BY_LABEL,
-    POOLED,
-    Outlines,
     Pivots,
     Positives,
-    Ranking,
-    Tallies,
+    Ranker,
+    find_positives,
+    new_ranker,
+    pivots_of,
 )
-from fastmetrics._families.ranking.kept import Kept, count_bins, join, rank_histograms
-from fastmetrics._families.ranking.resampling import RankResampler
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Outlines, Ranking, Scope
+from fastmetrics._families.ranking.kept import (
+    BINS,
+    KEPT,
+    Keeper,
+    histograms_of,
+    into_bins,
+    join,
+    rank_histograms,
+    restore_kept,
+)
+from fastmetrics._families.ranking.kernels.pivots import PLAIN_TALLIES
+from fastmetrics._families.ranking.resampling import SortedResampler
 from fastmetrics._families.ranking.series import comparable, in_scope
 from fastmetrics._families.ranking.tallies import (
     Point,
-    count_each_series,
+    TalliedPivots,
     rank_each_series,
-    summarize,
+    tally_each_series,
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
@@ -65,75 +78,8 @@ from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array
 
-SMALL_GROUP = 2048  # rows, on average
-
-
-class SmallGroups:
-    """Keeps a copy of the dense cells, which have no weights."""
-
-    def __init__(self, batch: Batch, groups: int, scopes: frozenset[str]) -> None:
-        self._batch, self._groups, self._scopes = batch, groups, scopes
-        self._chunks: list[tuple[Cells, Array]] = []
-
-    def add(self, piece: Piece, groups: Array) -> None:
-        for run in pieces_of(piece.batch, piece.block, len(piece.block)):
-            if len(run.cells):
-                ((cells, _),) = comparable(
-                    run.checked_cells(), piece.batch.target, piece.batch.options
-                )
-                self._chunks.append(
-                    (join([cells]), groups[run.rows.numbers - piece.block.first_row])
-                )
-
-    def results(self) -> list[Results]:
-        of_each = zip(*map(self._rankings, self._scopes), strict=True)
-        return [dict(zip(self._scopes, rankings, strict=True)) for rankings in of_each]
-
-    def _rankings(self, scope: str) -> Iterator[Ranking]:
-        labels, threads = self._batch.scores.columns, self._batch.options.threads
-        width, layout = 1 if scope == POOLED else labels, self._batch.space
-        columns = np.arange(labels, dtype=np.int32) % width
-        truth = [(np.empty(0, np.int32), np.empty(0, np.uint8))]
-        scores = [(np.empty(0, np.int32), np.empty(0, np.float32))]
-        for cells, groups in self._chunks:
-            series = (groups[:, np.newaxis] * width + columns).ravel()
-            counted = in_scope(cells, scope, layout)
-            truth.append((series, counted.truth))
-            scores.append((series, counted.scores))
-        (indptr, true), (_, values) = (
-            by_owner(side, self._groups * width, threads) for side in (truth, scores)
-        )
-        all_of = Ranking.of(
-            rank_each_series(Cells(true, values, None, 1, 0, None, indptr), True, threads)
-        )
-        by_group = (array.reshape(-1, 1, width) for array in all_of.metrics.values())
-        each = zip(all_of.support.reshape(-1, width), *by_group, strict=True)
-        edges, places = indptr[::width].tolist(), range(0, len(indptr), width)
-        for (support, auc, precision), start, stop, place in zip(
-            each, edges, edges[1:], places, strict=False
-        ):
-            outlines = partial(
-                outlines_of_group,
-                true[start:stop],
-                values[start:stop],
-                indptr[place : place + width + 1],
-            )
-            yield Ranking(support, {"roc_auc": auc, "average_precision": precision}, True, outlines)
-
-
-def outlines_of_group(truth: Array, scores: Array, indptr: Array) -> Outlines:
-    cells = Cells(truth, scores, None, 1, 0, None, indptr - indptr[0])
-    return summarize(*count_each_series(cells, 1), parse_options(threads=1)).outlines()
-
-
-# The statistics of the ranking metrics.
-#
-# A stream keeps its cells, or with `bins` their histograms. Data that can be read twice needs
-# neither: one pass finds the positives' scores, and a second counts every cell among those pivots.
-
-KEPT = Key[Kept]("kept")
-BINS = Key[LabelSums]("bins")
-POSITIVES = Key[Positives]("positives")
+# Groups of fewer rows than this, on average, are ranked all at once.
+SMALL_GROUP = 2048
 
 
 @dataclass(frozen=True)
@@ -147,316 +93,431 @@ class LabelOrder(
     FinishesByGroup,
     HasResampler,
 ):
-    """Finishes with a `Ranking` for each scope."""
+    """The order of each label's scores, or of all of them pooled. It finishes with `Ranking`s.
 
-    scopes: frozenset[str]
-    needs_precision: bool = True  # which costs resampling a division for each positive
+    Attributes
+    ----------
+    scopes
+        The scopes to rank.
+    needs_precision
+        Whether average precision is wanted, which costs resampling a division for each positive.
+    points
+        The operating points to find.
+    """
+
+    scopes: frozenset[Scope]
+    needs_precision: bool = True
     points: frozenset[Point] = frozenset()
-
-    def joined(self, other: Statistic) -> Statistic | None:
-        if not isinstance(other, LabelOrder):
-            return None
-        return LabelOrder(
-            self.scopes | other.scopes,
-            self.needs_precision or other.needs_precision,
-            self.points | other.points,
-        )
 
     replaces = frozenset([KEPT, BINS])
 
+    def joined(self, other: Statistic) -> Statistic | None:
+        """Return one statistic that does the work of both, if the other is of this class."""
+        if not isinstance(other, LabelOrder):
+            return None
+        return LabelOrder(
+            scopes=self.scopes | other.scopes,
+            needs_precision=self.needs_precision or other.needs_precision,
+            points=self.points | other.points,
+        )
+
     @cached_property
     def traits(self) -> Traits:
-        return Traits(facts={Fact.OPERATING_POINT: min(self.points).name} if self.points else {})
+        """The usual traits, and an operating point's name for the table of conflicts."""
+        if not self.points:
+            return Traits()
+        return Traits(facts={Fact.OPERATING_POINT: min(self.points).name})
 
     def options_read(self, batch: Batch) -> Set[str]:
+        """Return the options that it reads. `strict` moves the threshold of an operating point."""
         return {"bins", "labels", "strict"} if self.points else {"bins", "labels"}
 
     def least_size(self, space: LabelSpace, options: Options) -> int:
-        if (options.bins or 0) * (space.width or 0) > MAX_BINS:
+        """Return the number of bins over all labels, and refuse more than the limit."""
+        bins = (options.bins or 0) * (space.width or 0)
+        if bins > MAX_BINS:
             raise InputError(
                 f"{options.bins:,} bins for each of {space.width:,} labels is above the limit of "
                 f"{MAX_BINS:,} in all. Use fewer",
                 Message(", or bins=None.", "."),
             )
-        return (options.bins or 0) * (space.width or 0)
+        return bins
 
     def signs(self, batch: Batch, block: Block) -> Signs:
+        """Return the signs that the absent cells of sparse scores are not meant as they rank."""
         return signs_of_sparse_ranking(block)
 
     def start(self, batch: Batch) -> Accumulator:
-        return _Keeping(batch)
+        """Return an accumulator that keeps the cells, or their histograms."""
+        return Keeper(batch)
 
     def compacted(self, state: State, options: Options) -> Totals:
+        """Return the totals with the kept cells moved into the histograms, if there are any."""
         return into_bins(state, options)
 
+    def restore(self, stored: Stored) -> Totals:
+        """Return the kept cells and the histograms of a checkpoint."""
+        return restore_kept(stored)
+
     def first_pass(self, options: Options) -> Statistic:
-        return self if options.bins else FindPositives(self.scopes, self.points)
+        """Return the first of two passes, or this statistic if histograms make one enough."""
+        if options.bins:
+            return self
+        return FindPositives(self.scopes, partial(_give_ranking, self.points))
 
     def finish(self, state: State, options: Options) -> Results:
-        if options.bins:
-            table = state.with_totals(into_bins(state, options))[BINS].table
-            tables: dict[str, Array] = {BY_LABEL: table}
-            if POOLED in self.scopes:
-                counted = True if (chosen := state.space.covered) is None else chosen
-                tables[POOLED] = table.sum(axis=1, keepdims=True, where=counted)
-            return {scope: rank_histograms(tables[scope], options.threads) for scope in self.scopes}
-        plan = Plan(FindPositives(self.scopes, self.points))
-        return in_passes(partial(_pass_over_kept, state, options), plan, options).results
+        """Return the ranking of each scope, from the histograms or from the kept cells."""
+        if not options.bins:
+            plan = Plan(self.first_pass(options))
+            return in_passes(partial(_pass_over_kept, state, options), plan, options).results
+        state = state.with_totals(into_bins(state, options))
+        return {
+            scope: rank_histograms(histograms_of(state, scope), options.threads)
+            for scope in self.scopes
+        }
 
     def start_finishing_groups(self, batch: Batch, groups: int) -> GroupFinisher | None:
-        is_simple = not (batch.options.bins or batch.scores.sparse or batch.weights)
-        if is_simple and not self.points and batch.rows < SMALL_GROUP * groups:
-            return SmallGroups(batch, groups, self.scopes)
-        return None
+        """Return a finisher for small groups of dense rows without weights, or else None."""
+        if batch.options.bins or batch.scores.sparse or batch.weights is not None or self.points:
+            return None
+        if batch.rows >= SMALL_GROUP * groups:
+            return None
+        return _SmallGroups(batch, groups, self.scopes)
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler | None:
-        return None if self.points else RankResampler(batch, self.scopes, self.needs_precision)
-
-    def restore(self, stored: Stored) -> Totals:
-        kept, bins = Kept.from_arrays(stored.arrays(KEPT, Kept)), stored.options.bins
-        kept.check(stored.space.width)
-        if stored.is_first_release and stored.options.from_logits:
-            for chunk in kept.chunks:
-                if chunk.indices is not None:  # a true cell without a score was kept as 0
-                    unscored = (chunk.truth == 1) & (chunk.scores == 0)
-                    chunk.scores = np.where(unscored, -np.inf, chunk.scores)
-        binned: Totals = (
-            {BINS: stored.label_sums(BINS, 2 * bins)} if bins and BINS in stored.kinds else {}
-        )
-        return {KEPT: kept, **binned}
+        """Return a resampler that sorts the cells once, or None if there are operating points."""
+        if self.points:
+            return None
+        return SortedResampler(batch, self.scopes, needs_precision=self.needs_precision)
 
 
-def _pass_over_kept(state: State, options: Options, plan: Plan) -> State:
-    (statistic,) = plan
-    assert isinstance(statistic, FindPositives | CountAmong)
-    chunks = state[KEPT].chunks
-    is_weighted = any(chunk.weights is not None for chunk in chunks)
-    rows = sum(map(len, chunks))
-    accumulator = statistic.start_on(state.target, state.space, options, rows, is_weighted)
-    for chunk in chunks:
-        accumulator.add_cells(chunk)
-    return State(state.target, state.space, accumulator.totals())
-
-
-@dataclass(frozen=True)
-class FindPositives(Statistic, HasSigns, FirstPass):
-    """The first pass."""
-
-    scopes: frozenset[str]
-    points: frozenset[Point] = frozenset()
-
-    replaces = frozenset([POSITIVES])
-
-    def signs(self, batch: Batch, block: Block) -> Signs:
-        return signs_of_sparse_ranking(block)
-
-    def start(self, batch: Batch) -> Accumulator:
-        return _Finding(batch.target, batch.options)
-
-    def start_on(
-        self, target: Target, space: LabelSpace, options: Options, rows: int, is_weighted: bool
-    ) -> "_Finding":
-        return _Finding(target, options)
-
-    def second_pass(self, state: State, options: Options) -> Statistic:
-        pivots = pivots_of(state[POSITIVES], self.scopes, state.space, options)
-        return CountAmong(pivots, self.points)
-
-
-class FindTallies(FindPositives):
-    """A ranking whose result is its pivots and their tallies."""
-
-    def second_pass(self, state: State, options: Options) -> Statistic:
-        return _GiveTallies(pivots_of(state[POSITIVES], self.scopes, state.space, options))
-
-
-def pivots_of(
-    found: Positives, scopes: Collection[str], space: LabelSpace, options: Options
-) -> dict[str, Pivots]:
-    given: dict[str, tuple[Positives, int]] = {
-        BY_LABEL: (found, space.width or 1),
-        POOLED: (found, 1),
-    }
-    if POOLED in scopes and (counted := space.covered) is not None:
-        chunks = [
-            (owners[kept], scores[kept])
-            for owners, scores in found.chunks
-            for kept in [counted[owners]]
-        ]
-        given[POOLED] = Positives(chunks), 1
-    return {scope: pivots_by_label(*given[scope], options.threads) for scope in scopes}
-
-
-def tallies_of(scope: str) -> Key[Tallies]:
-    return Key(f"tallies of {scope}")
-
-
-def tallied(scope: str) -> Key[tuple[Pivots, Array]]:
-    return Key(f"pivots and tallies of {scope}")
-
-
-@dataclass(frozen=True, eq=False)
-class CountAmong(Statistic, HasLargeTotals, Finishes):
-    """The second pass, over cells that the first has checked."""
-
-    pivots: dict[str, Pivots]  # by scope
-    points: frozenset[Point] = frozenset()
-
-    traits = Traits(reads_cells=False, takes_all_rows=True)  # seldom as cells
-    replaces = frozenset([tallies_of(BY_LABEL), tallies_of(POOLED)])
-
-    def most_rows(self, batch: Batch) -> int:
-        return sys.maxsize
-
-    def least_size(self, space: LabelSpace, options: Options) -> int:
-        return 2 * sum(len(pivots.values) for pivots in self.pivots.values())
-
-    def start(self, batch: Batch) -> Accumulator:
-        is_weighted = batch.weights is not None
-        return self.start_on(batch.target, batch.space, batch.options, batch.rows, is_weighted)
-
-    def start_on(
-        self, target: Target, space: LabelSpace, options: Options, rows: int, is_weighted: bool
-    ) -> "_Ranking":
-        return _Ranking(self.pivots, target, space, options, rows, is_weighted)
-
-    def finish(self, state: State, options: Options) -> Results:
-        return {
-            scope: summarize(pivots, state[tallies_of(scope)].table, options, self.points)
-            for scope, pivots in self.pivots.items()
-        }
-
-
-class _GiveTallies(CountAmong):
-    def finish(self, state: State, options: Options) -> Results:
-        return {
-            tallied(scope): (pivots, state[tallies_of(scope)].table)
-            for scope, pivots in self.pivots.items()
-        }
-
-
-def count_among(batch: Batch, scope: str, pivots: Pivots) -> Array:
-    """Make a second pass by itself, over a batch that is known to be valid."""
-    return measure_once(batch, Plan(CountAmong({scope: pivots})))[tallies_of(scope)].table
-
-
-class _Keeping:
-    """Copies the cells. With `bins`, they go into the histograms once they outgrow those."""
-
-    def __init__(self, batch: Batch) -> None:
-        self._state, self._held = State(batch.target, batch.space, {KEPT: Kept([])}), 0
-
-    def add(self, piece: Piece) -> None:
-        cells, options = piece.cells, piece.batch.options
-        self._held += len(cells.scores)
-        if options.bins and self._held > 2 * options.bins * cells.labels:
-            if piece.batch.target.needs_softmax(options.from_logits):
-                piece.checked_cells()
-            self._state[KEPT].chunks.append(cells)
-            self._state = self._state.with_totals(
-                into_bins(self._state, options, piece.after_kernel)
-            )
-            self._held = 0
-        else:
-            self._state[KEPT].chunks.append(join([piece.checked_cells()]))
-
-    def totals(self) -> Totals:
-        return self._state.totals
-
-
-def into_bins(state: State, options: Options, on_faults: Callable[[int], Any] = bool) -> Totals:
-    """Move the kept cells into the histograms, if there are to be any."""
-    labels, chunks = state.space.width, state[KEPT].chunks
-    binned = state.get(BINS)
-    if not options.bins or (binned and not chunks):
-        return {}
-    dtype = np.float64 if any(chunk.weights is not None for chunk in chunks) else np.int64
-    if binned:
-        table = binned.table.T.astype(np.result_type(dtype, binned.table), order="C")
-    else:
-        table = np.zeros((labels or 0, 2 * options.bins), dtype)
-    ranked = (cells for chunk in chunks for cells, _ in comparable(chunk, state.target, options))
-    on_faults(count_bins(ranked, table, options))
-    return {KEPT: Kept([]), BINS: LabelSums(table.T)}
-
-
-class _Finding:
-    def __init__(self, target: Target, options: Options) -> None:
-        self._target, self._options, self._found = target, options, list[Positives]()
-
-    def add(self, piece: Piece) -> None:
-        softens = self._target.needs_softmax(self._options.from_logits)
-        piece.after_kernel(self.add_cells(piece.checked_cells() if softens else piece.cells))
-
-    def add_cells(self, given: Cells) -> int:
-        faults = 0
-        for cells, _ in comparable(given, self._target, self._options):
-            found, flags = find_positives(cells, self._options.threads)
-            self._found.append(found)
-            faults |= flags
-        return faults
-
-    def totals(self) -> Totals:
-        return {POSITIVES: Positives.merge(self._found)}
-
-
-class _Ranking:
-    def __init__(
-        self,
-        pivots: dict[str, Pivots],
-        target: Target,
-        space: LabelSpace,
-        options: Options,
-        rows: int,
-        weighted: bool,
-    ) -> None:
-        self._target, self._space, self._options = target, space, options
-        cells: dict[str, int] = {BY_LABEL: rows, POOLED: rows * (space.width or 1)}
-        self._rankers = {
-            scope: new_ranker(pivots[scope], cells[scope], weighted, options.threads)
-            for scope in pivots
-        }
-
-    def add(self, piece: Piece) -> None:
-        rankers = [r for r in self._rankers.values() if isinstance(r, BucketRanker)]
-        if not rankers or (scores := _all_counted(piece)) is None:
-            for run in pieces_of(piece.batch, piece.block, len(piece.block)):
-                if len(run.cells):
-                    self.add_cells(run.cells)
-            return
-        for ranker in rankers:
-            ranker.add_matrix(scores)
-
-    def add_cells(self, given: Cells) -> None:
-        for cells, _ in comparable(given, self._target, self._options):
-            for scope, ranker in self._rankers.items():
-                ranker.add(in_scope(cells, scope, self._space))
-
-    def totals(self) -> Totals:
-        return {
-            tallies_of(scope): Tallies(ranker.table()) for scope, ranker in self._rankers.items()
-        }
-
-
-def _all_counted(piece: Piece) -> Array | None:
-    """The scores, if they can be ranked where they lie, whatever the truth is."""
-    block, options, scores = piece.block, piece.batch.options, piece.block.scores
-    if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
-        return None
-    leaves_out = (
-        block.omit_nan or piece.batch.target.marker is not None or not piece.batch.space.covers_all
-    )
-    if leaves_out or piece.batch.target.needs_softmax(options.from_logits):
-        return None
-    return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
-
-
-def ranking_plan(scope: str, needs_precision: bool = True, point: Point | None = None) -> Plan:
-    return Plan(
-        LabelOrder(frozenset([scope]), needs_precision, frozenset([point] if point else []))
-    )
+def ranking_plan(scope: Scope, *, needs_precision: bool = True, point: Point | None = None) -> Plan:
+    """Return the plan that gives the `Ranking` of one scope."""
+    points = frozenset([point] if point else [])
+    return Plan(LabelOrder(frozenset([scope]), needs_precision, points))
 
 
 def has_rows(state: State) -> bool:
     """Return whether a stream's state has anything to rank, in bins or as kept cells."""
     return BINS in state or bool(state[KEPT].chunks)
+
+
+# The two passes.
+
+
+@dataclass(slots=True)
+class Tallies:
+    """The total of the second pass: a ranker's table, as `[pivot, tally]`."""
+
+    table: Array
+
+    @classmethod
+    def merge(cls, totals: Sequence[Self]) -> Self:
+        """Return the tallies of all these rows together."""
+        first, *others = (total.table for total in totals)
+        widened = first.astype(np.result_type(first, np.int64))  # The sum may outgrow 32 bits.
+        return cls(functools.reduce(np.add, others, widened))
+
+
+POSITIVES = Key[Positives]("positives")
+_TALLIES = {scope: Key[Tallies](f"tallies of {scope}") for scope in (BY_LABEL, POOLED)}
+TALLIED = {scope: Key[TalliedPivots](f"tallied pivots of {scope}") for scope in (BY_LABEL, POOLED)}
+
+# The last step of a ranking, which makes the results of a scope from its tallied pivots.
+Ending: TypeAlias = Callable[[Scope, TalliedPivots, Options], Results]
+
+
+def _give_ranking(
+    points: Collection[Point], scope: Scope, tallied: TalliedPivots, options: Options
+) -> Results:
+    """End with the scope's `Ranking`, as metrics need it."""
+    return {scope: tallied.ranking(options, points)}
+
+
+def _give_tallied(scope: Scope, tallied: TalliedPivots, options: Options) -> Results:
+    """End with the tallied pivots themselves, as curves, tuning and DeLong's method need them."""
+    return {TALLIED[scope]: tallied}
+
+
+class _Rows(NamedTuple):
+    """What a pass must know of the rows that it will get, from a batch or from kept cells."""
+
+    target: Target
+    space: LabelSpace
+    options: Options
+    total: int
+    is_weighted: bool
+
+
+class _CellAccumulator(Accumulator, Protocol):
+    """An accumulator that also takes kept cells, which belong to no piece."""
+
+    def add_cells(self, cells: Cells) -> object:
+        """Take in some more rows."""
+
+
+class _Pass(Statistic):
+    """One of the two passes. It reads a batch, or the cells that a stream has kept."""
+
+    @abstractmethod
+    def start_on(self, rows: _Rows) -> _CellAccumulator:
+        """Return a new accumulator for such rows."""
+
+    def start(self, batch: Batch) -> Accumulator:
+        """Return a new accumulator for the rows of this batch."""
+        is_weighted = batch.weights is not None
+        rows = _Rows(batch.target, batch.space, batch.options, batch.rows, is_weighted)
+        return self.start_on(rows)
+
+
+@dataclass(frozen=True)
+class FindPositives(_Pass, HasSigns, FirstPass):
+    """The first pass, which checks the cells and collects the scores of the true ones.
+
+    Attributes
+    ----------
+    scopes
+        The scopes to rank.
+    ending
+        What the second pass makes of its tallies. By default, they are the results `TALLIED`.
+    """
+
+    scopes: frozenset[Scope]
+    ending: Ending = _give_tallied
+
+    replaces = frozenset([POSITIVES])
+
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        """Return the signs that the absent cells of sparse scores are not meant as they rank."""
+        return signs_of_sparse_ranking(block)
+
+    def start_on(self, rows: _Rows) -> _CellAccumulator:
+        """Return an accumulator that collects the positives."""
+        return _PositiveFinder(rows)
+
+    def pivot_scores(self, positives: Positives, options: Options) -> Positives:
+        """Return the scores that are to be the pivots, which are those of the positives."""
+        return positives
+
+    def second_pass(self, state: State, options: Options) -> Statistic:
+        """Return the pass that counts every cell among the pivots of each scope."""
+        scores = self.pivot_scores(state[POSITIVES], options)
+        pivots = {
+            scope: pivots_of(scores, scope, state.space, options.threads) for scope in self.scopes
+        }
+        return CountAmong(pivots, self.ending)
+
+
+@dataclass(frozen=True, eq=False)
+class CountAmong(_Pass, HasLargeTotals, Finishes):
+    """The second pass, which counts cells that the first has checked among each scope's pivots."""
+
+    pivots: dict[Scope, Pivots]
+    ending: Ending = _give_tallied
+
+    # It seldom needs `Cells`, and each piece costs a visit to all the pivots.
+    traits = Traits(reads_cells=False, takes_all_rows=True)
+    replaces = frozenset(_TALLIES.values())
+
+    def most_rows(self, batch: Batch) -> int:
+        """Return no limit, since it has no array with an entry a row."""
+        return sys.maxsize
+
+    def least_size(self, space: LabelSpace, options: Options) -> int:
+        """Return how many tallies it has at least."""
+        return PLAIN_TALLIES * sum(len(pivots.values) for pivots in self.pivots.values())
+
+    def start_on(self, rows: _Rows) -> _CellAccumulator:
+        """Return an accumulator with a ranker for each scope."""
+        return _CellCounter(self.pivots, rows)
+
+    def finish(self, state: State, options: Options) -> Results:
+        """Return what the ending makes of each scope's tallies."""
+        results: Results = {}
+        for scope, pivots in self.pivots.items():
+            tallied = TalliedPivots(pivots, state[_TALLIES[scope]].table)
+            results |= self.ending(scope, tallied, options)
+        return results
+
+
+def count_among(batch: Batch, scope: Scope, pivots: Pivots) -> TalliedPivots:
+    """Make a further pass over a batch that is known to be valid, among any pivots."""
+    state = measure_once(batch, Plan(CountAmong({scope: pivots})))
+    return TalliedPivots(pivots, state[_TALLIES[scope]].table)
+
+
+def _pass_over_kept(state: State, options: Options, plan: Plan) -> State:
+    """Return the totals of one pass over the cells that a stream's state has kept."""
+    (statistic,) = plan.offering(_Pass)
+    kept = state[KEPT]
+    total = sum(len(chunk) for chunk in kept.chunks)
+    rows = _Rows(state.target, state.space, options, total, kept.is_weighted)
+    accumulator = statistic.start_on(rows)
+    for chunk in kept.chunks:
+        accumulator.add_cells(chunk)
+    return State(state.target, state.space, accumulator.totals())
+
+
+class _PositiveFinder:
+    """The accumulator of the first pass."""
+
+    def __init__(self, rows: _Rows) -> None:
+        self._target = rows.target
+        self._options = rows.options
+        self._found: list[Positives] = []
+
+    def add(self, piece: Piece) -> None:
+        """Take in a piece. The kernel checks it, unless a softmax must read it first."""
+        if self._target.needs_softmax(self._options.from_logits):
+            piece.checked_cells()
+        piece.after_kernel(self.add_cells(piece.cells))
+
+    def add_cells(self, cells: Cells) -> int:
+        """Collect the positives of some rows, and return the kernel's fault flags."""
+        faults = 0
+        for ranked, _ in comparable(cells, self._target, self._options):
+            found, its_faults = find_positives(ranked, self._options.threads)
+            self._found.append(found)
+            faults |= its_faults
+        return faults
+
+    def totals(self) -> Totals:
+        """Return all the positives."""
+        return {POSITIVES: Positives.merge(self._found)}
+
+
+class _CellCounter:
+    """The accumulator of the second pass."""
+
+    def __init__(self, pivots: dict[Scope, Pivots], rows: _Rows) -> None:
+        self._rows = rows
+        self._rankers: dict[Scope, Ranker] = {}
+        for scope, its_pivots in pivots.items():
+            cells_per_row = (rows.space.width or 1) if scope == POOLED else 1
+            self._rankers[scope] = new_ranker(
+                its_pivots,
+                most_cells=rows.total * cells_per_row,
+                most_threads=rows.options.threads,
+                is_weighted=rows.is_weighted,
+            )
+
+    def add(self, piece: Piece) -> None:
+        """Count a piece. If it can be, it is counted where it lies, and its truth is not read."""
+        rankers = [each for each in self._rankers.values() if isinstance(each, BucketRanker)]
+        scores = _scores_in_place(piece) if rankers else None
+        if scores is None:
+            for smaller in counted_pieces(piece.batch, piece.block, len(piece.block)):
+                self.add_cells(smaller.cells)
+        else:
+            for ranker in rankers:
+                ranker.add_matrix(scores)
+
+    def add_cells(self, cells: Cells) -> None:
+        """Count some valid rows in each scope."""
+        rows = self._rows
+        for ranked, _ in comparable(cells, rows.target, rows.options):
+            for scope, ranker in self._rankers.items():
+                ranker.add(in_scope(ranked, scope, rows.space))
+
+    def totals(self) -> Totals:
+        """Return the tallies of each scope."""
+        return {_TALLIES[scope]: Tallies(ranker.table()) for scope, ranker in self._rankers.items()}
+
+
+def _scores_in_place(piece: Piece) -> Array | None:
+    """Return a piece's scores if all of them are ranked as they are, whatever the truth is."""
+    batch = piece.batch
+    scores = piece.block.scores
+    if isinstance(scores, Csr) or scores.dtype not in (np.float32, np.float64):
+        return None
+    if piece.block.omit_nan or batch.target.marker is not None or not batch.space.covers_all:
+        return None
+    if batch.target.needs_softmax(batch.options.from_logits):
+        return None
+    return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
+
+
+# Many small groups.
+
+
+class _SmallGroups:
+    """The finisher for many small groups, for which two passes each would be mostly overhead.
+
+    It keeps a copy of the cells, which are dense and have no weights. Each label of each group is
+    then a short series, and one call ranks them all.
+    """
+
+    def __init__(self, batch: Batch, groups: int, scopes: frozenset[Scope]) -> None:
+        self._batch = batch
+        self._groups = groups
+        self._scopes = scopes
+        # Some rows, and the group of each.
+        self._chunks: list[tuple[Cells, Array]] = []
+
+    def add(self, piece: Piece, groups: Array) -> None:
+        """Take in some more rows. `groups` has the number of each one's group."""
+        batch = piece.batch
+        for smaller in counted_pieces(batch, piece.block, len(piece.block)):
+            ((cells, _),) = comparable(smaller.checked_cells(), batch.target, batch.options)
+            rows = smaller.rows.numbers - piece.block.first_row
+            self._chunks.append((join([cells]), groups[rows]))
+
+    def results(self) -> list[Results]:
+        """Return the results of each group."""
+        results: list[Results] = [{} for _ in range(self._groups)]
+        for scope in self._scopes:
+            for of_group, ranking in zip(results, self._rankings(scope), strict=True):
+                of_group[scope] = ranking
+        return results
+
+    def _rankings(self, scope: Scope) -> Iterator[Ranking]:
+        """Yield each group's ranking, which has views of the arrays of all groups."""
+        width = 1 if scope == POOLED else self._batch.scores.columns
+        series = self._as_series(scope, width)
+        sums = rank_each_series(series, splits_ties=True, most_threads=self._batch.options.threads)
+        of_all = Ranking.of(sums)
+
+        truth = series.truth
+        scores = series.scores
+        indptr = series.indptr
+        edges = indptr[::width].tolist()
+        of_each_group = zip(
+            of_all.support.reshape(-1, width),
+            of_all.metrics["roc_auc"].reshape(-1, 1, width),
+            of_all.metrics["average_precision"].reshape(-1, 1, width),
+            strict=True,
+        )
+        for group, (support, auc, precision) in enumerate(of_each_group):
+            entries = slice(edges[group], edges[group + 1])
+            its_indptr = indptr[group * width : (group + 1) * width + 1]
+            outlines = partial(outlines_of_group, truth[entries], scores[entries], its_indptr)
+            metrics = {"roc_auc": auc, "average_precision": precision}
+            yield Ranking(support, metrics, exact=True, outlines=outlines)
+
+    def _as_series(self, scope: Scope, width: int) -> Cells:
+        """Return the cells with each series as a row. Each group has `width` series in turn."""
+        batch = self._batch
+        series_in_group = np.arange(batch.scores.columns, dtype=np.int32) % width
+        # The empty chunks give the types where no row counts.
+        truth_chunks = [(np.empty(0, np.int32), np.empty(0, np.uint8))]
+        score_chunks = [(np.empty(0, np.int32), np.empty(0, np.float32))]
+        for cells, groups in self._chunks:
+            series = (groups[:, np.newaxis] * width + series_in_group).ravel()
+            ranked = in_scope(cells, scope, batch.space)
+            truth_chunks.append((series, ranked.truth))
+            score_chunks.append((series, ranked.scores))
+        indptr, truth = by_owner(truth_chunks, self._groups * width, batch.options.threads)
+        _, scores = by_owner(score_chunks, self._groups * width, batch.options.threads)
+        return _series_as_rows(truth, scores, indptr)
+
+
+def _series_as_rows(truth: Array, scores: Array, indptr: Array) -> Cells:
+    """Return series of any lengths as the rows of cells, none of which are absent."""
+    return Cells(truth, scores, weights=None, labels=1, width=0, sparse_indptr=indptr)
+
+
+def outlines_of_group(truth: Array, scores: Array, indptr: Array) -> Outlines:
+    """Return the outlines of one small group's series. Pickles name it, with its arguments."""
+    series = _series_as_rows(truth, scores, indptr - indptr[0])
+    tallied = tally_each_series(series, most_threads=1)
+    return tallied.ranking(parse_options(threads=1)).outlines()

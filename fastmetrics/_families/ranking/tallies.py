@@ -1,21 +1,19 @@
-"""Operating points: the best value at any threshold that meets a condition."""
+"""From tallied pivots to results: each series' sums, its operating points, and the `Ranking`.
+
+Short series that are all at hand, such as rows or small groups, are a regime of their own. They
+need no passes, and usually no pivots, so the functions at the end give their results directly.
+"""
 
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._families.ranking.exact import (
-    BucketRanker,
-    known_positives,
-    pivots_by_series,
-    rank_sums,
-)
+from fastmetrics._families.ranking.exact import BucketRanker, Pivots, pivots_by_series
 from fastmetrics._families.ranking.formulas import (
     THRESHOLDS_OF,
-    Pivots,
     Ranking,
     SeriesSums,
     lazy_outlines,
@@ -23,10 +21,12 @@ from fastmetrics._families.ranking.formulas import (
 from fastmetrics._families.ranking.kernels.pivots import (
     AREA_TO_FPR,
     KS,
+    PLAIN_TALLIES,
     PRECISION_AT_RECALL,
     RECALL_AT_FPR,
     RECALL_AT_PRECISION,
     find_points,
+    sum_ranks,
 )
 from fastmetrics._families.ranking.kernels.series import TOO_MANY, rank_short_series
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
@@ -34,16 +34,21 @@ from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.threshold import just_above
 from fastmetrics._jit.threads import threads_for
-from fastmetrics._support.arrays import divide
+from fastmetrics._support.arrays import divide, unit_for
 from fastmetrics._support.types import Array
 
-_KINDS = {
+# Walking a table of tallies costs about what reading it so many times does.
+READS_PER_WALK = 8
+
+_CRITERIA = {
     "recall@fpr": RECALL_AT_FPR,
     "recall@precision": RECALL_AT_PRECISION,
     "precision@recall": PRECISION_AT_RECALL,
     "roc_auc@fpr": AREA_TO_FPR,
 }
-EXAMPLES = (
+_NUMBER = r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+# One name of each kind of operating point, for lists of the metrics.
+POINT_EXAMPLES = (
     "recall@fpr=0.1",
     "recall@precision=0.9",
     "precision@recall=0.8",
@@ -53,107 +58,188 @@ EXAMPLES = (
 
 
 class Point(NamedTuple):
-    name: str  # without an average
-    kind: int
+    """An operating point: the best value at any threshold that meets a condition.
+
+    Attributes
+    ----------
+    name
+        The metric's name, without an average.
+    criterion
+        What is maximized under which condition, as one of the constants of `find_points`.
+    bound
+        The number in the condition.
+    """
+
+    name: str
+    criterion: int
     bound: float
 
 
 def parse_point(name: str) -> Point | None:
+    """Return the operating point of a name without an average, or None if it names none."""
+    if name == "ks":
+        return Point(name, KS, 0.0)
     condition, _, text = name.partition("=")
-    if condition not in _KINDS:
-        return Point(name, KS, 0.0) if name == "ks" else None
-    kind = _KINDS[condition]
-    bound = float(text) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text) else math.nan
-    if not 0 <= bound <= 1 or (kind == AREA_TO_FPR and not bound):
-        allowed = "above 0 and at most 1" if kind == AREA_TO_FPR else "from 0 to 1"
+    if condition not in _CRITERIA:
+        return None
+    criterion = _CRITERIA[condition]
+    bound = float(text) if re.fullmatch(_NUMBER, text) else math.nan
+    if criterion == AREA_TO_FPR:
+        is_allowed = 0 < bound <= 1
+        allowed = "above 0 and at most 1"
+    else:
+        is_allowed = 0 <= bound <= 1
+        allowed = "from 0 to 1"
+    if not is_allowed:
         raise ValueError(
             f"In {name!r:.60}, the condition must be a number {allowed}, as in {condition}=0.05."
         )
-    return Point(name, kind, bound)
+    return Point(name, criterion, bound)
 
 
-def at_point(
-    point: Point,
-    pivots: Pivots,
-    table: Array,
-    sums: SeriesSums,
-    unit: float,
-    most_threads: int | None,
-) -> tuple[Array, Array]:
-    """Each series' value, and its place as `find_points` gives it."""
-    positives, negatives = totals = np.array(sums[:2])
-    values, places = np.empty(len(positives)), np.empty(len(positives), np.int64)
-    threads, true = threads_for(most_threads, 8 * table.nbytes), known_positives(pivots, table)
-    find_points(threads, pivots.starts, table, true, unit, totals, *point[1:], values, places)
-    if point.kind in (KS, AREA_TO_FPR):
-        values = divide(values, positives * negatives)
-    elif point.kind != PRECISION_AT_RECALL:
-        values = divide(values, positives)
-    if point.kind == AREA_TO_FPR:  # McClish's correction, under which chance is 0.5
+class TalliedPivots(NamedTuple):
+    """The outcome of both passes: the pivots, and a ranker's table of the cells among them."""
+
+    pivots: Pivots
+    table: Array
+
+    @property
+    def true_counts(self) -> Array | None:
+        """The positives at each pivot, or None if the table is split by truth and so has them."""
+        return self.pivots.true_counts if self.table.shape[1] == PLAIN_TALLIES else None
+
+    def threads(self, most_threads: int | None) -> int:
+        """Return how many threads a walk over the table is worth."""
+        return threads_for(most_threads, READS_PER_WALK * self.table.nbytes)
+
+    def sums(self, most_threads: int | None) -> tuple[SeriesSums, float]:
+        """Return each series' sums, and the unit of weight that they are in."""
+        unit = unit_for(self.table)
+        sums = np.empty((len(SeriesSums._fields), self.pivots.series_count))
+        faults = sum_ranks(
+            self.threads(most_threads),
+            starts=self.pivots.starts,
+            tallies=self.table,
+            true_counts=self.true_counts,
+            unit=unit,
+            sums=sums,
+        )
+        if faults:
+            raise ValueError(
+                "The data changed between the two passes of an exact ranking. A Dask array must "
+                "give the same values each time: seed it, or persist() it."
+            )
+        return SeriesSums(*sums), unit
+
+    def at_point(
+        self, point: Point, sums: SeriesSums, unit: float, most_threads: int | None
+    ) -> tuple[Array, Array]:
+        """Return each series' value at an operating point, and where `find_points` found it.
+
+        `sums` and `unit` are what the method `sums` returned.
+        """
+        found = np.empty(self.pivots.series_count)
+        positions = np.empty(self.pivots.series_count, np.int64)
+        find_points(
+            self.threads(most_threads),
+            starts=self.pivots.starts,
+            tallies=self.table,
+            true_counts=self.true_counts,
+            unit=unit,
+            totals=sums.class_sizes(),
+            criterion=point.criterion,
+            bound=point.bound,
+            values=found,
+            positions=positions,
+        )
+        return _point_values(point, found, sums), positions
+
+    def ranking(self, options: Options, points: Collection[Point] = ()) -> Ranking:
+        """Return the finished result, with the values and thresholds of these operating points."""
+        sums, unit = self.sums(options.threads)
+        ranking = Ranking.of(sums, unit)
+        auc = ranking.metrics["roc_auc"][0]
+        ranking.outlines = lazy_outlines(auc, self.pivots.starts, self.table, self.true_counts)
+        for point in points:
+            values, positions = self.at_point(point, sums, unit, options.threads)
+            pivots, is_above = np.divmod(positions, 2)
+            scores = self.pivots.values[pivots]
+            lowest = np.where(is_above, just_above(scores, options.from_logits), scores)
+            ranking.metrics[point.name] = values[np.newaxis]
+            ranking.metrics[THRESHOLDS_OF + point.name] = options.threshold.passing(lowest)
+        return ranking
+
+
+def _point_values(point: Point, found: Array, sums: SeriesSums) -> Array:
+    """Return the rates for the sums that `find_points` has found, with NaN for undefined ones."""
+    if point.criterion in (KS, AREA_TO_FPR):
+        values = divide(found, sums.positives * sums.negatives)
+    elif point.criterion == PRECISION_AT_RECALL:
+        values = found
+    else:
+        values = divide(found, sums.positives)
+    if point.criterion == AREA_TO_FPR:  # Under McClish's correction, chance is 0.5.
         chance = point.bound**2 / 2
         values = (1 + (values - chance) / (point.bound - chance)) / 2
-    is_undefined = (positives == 0) | ((negatives == 0) & (point.kind == RECALL_AT_FPR))
-    return np.where(is_undefined, np.nan, np.minimum(values, 1)), places
+
+    is_undefined = sums.positives == 0
+    if point.criterion == RECALL_AT_FPR:
+        is_undefined |= sums.negatives == 0
+    return np.where(is_undefined, np.nan, np.minimum(values, 1))
 
 
-# From the tallies of an exact ranking to what a report needs.
-
-
-def summarize(
-    pivots: Pivots, table: Array, options: Options, points: Collection[Point] = ()
-) -> Ranking:
-    sums, unit = rank_sums(pivots, table, options.threads)
-    ranking, threshold = Ranking.of(sums, unit), options.threshold
-    ranking.outlines = lazy_outlines(
-        ranking.metrics["roc_auc"][0], pivots.starts, table, known_positives(pivots, table)
-    )
-    for point in points:
-        values, places = at_point(point, pivots, table, sums, unit, options.threads)
-        scores = pivots.values[places // 2]
-        lowest = np.where(places % 2, just_above(scores, threshold.from_logits), scores)
-        ranking.metrics[point.name] = values[np.newaxis]
-        ranking.metrics[THRESHOLDS_OF + point.name] = threshold.passing(lowest)
-    return ranking
-
-
-# Rank many short series that are at hand, such as rows or small groups.
+# Short series. Each is a row of the `Cells`, and has no weights.
 
 
 def rank_each_series(
-    cells: Cells, splits_ties: bool, most_threads: int | None, check: Callable[[], Any] = tuple
+    cells: Cells,
+    *,
+    splits_ties: bool,
+    most_threads: int | None,
+    check: Callable[[], object] | None = None,
 ) -> SeriesSums:
-    """The series are the rows of `cells`. `check` is called if a cell may be bad."""
-    sums, threads = (
-        np.empty((len(SeriesSums._fields), len(cells))),
-        threads_for(most_threads, BYTES_PER_CELL * len(cells.scores)),
-    )
-    absent = 0 if cells.indices is None else cells.width, float(cells.absent_score)
+    """Return the sums of each row, by comparing each of its positives with all its cells.
+
+    Without `splits_ties`, tied pairs may count as beaten, which halves the work. `check` is called
+    if a cell may be bad. If a row has many positives, all rows are ranked by their pivots instead.
+    """
+    sums = np.empty((len(SeriesSums._fields), len(cells)))
     faults = rank_short_series(
-        threads, cells.truth, cells.scores, cells.indptr, *absent, int(splits_ties), sums
+        threads_for(most_threads, BYTES_PER_CELL * len(cells.scores)),
+        truth=cells.truth,
+        scores=cells.scores,
+        indptr=cells.indptr,
+        width=0 if cells.indices is None else cells.width,
+        absent_score=float(cells.absent_score),
+        splits_ties=int(splits_ties),
+        sums=sums,
     )
-    if faults:
+    if faults and check is not None:
         check()
     if not faults & TOO_MANY:
         return SeriesSums(*sums)
-    return rank_sums(*count_each_series(cells, most_threads), most_threads)[0]
+    sums_by_pivots, _ = tally_each_series(cells, most_threads).sums(most_threads)
+    return sums_by_pivots
 
 
-def count_each_series(cells: Cells, most_threads: int | None) -> tuple[Pivots, Array]:
-    entries = cells.true_entries()
-    pivots = pivots_by_series(
-        np.searchsorted(entries, cells.indptr), cells.scores.take(entries), most_threads
-    )
+def tally_each_series(cells: Cells, most_threads: int | None) -> TalliedPivots:
+    """Return the pivots of each valid row, and the tallies of its cells among them."""
+    true_entries = cells.true_entries()
+    true_indptr = np.searchsorted(true_entries, cells.indptr)
+    pivots = pivots_by_series(true_indptr, cells.scores.take(true_entries), most_threads)
     ranker = BucketRanker(pivots, max(cells.width, len(cells.scores)), most_threads)
     ranker.add_series(cells.indptr, cells.scores)
     if cells.indices is not None:
         ranker.add_absent(cells.absent(), cells.absent_score)
-    return pivots, ranker.table()
+    return TalliedPivots(pivots, ranker.table())
 
 
 def points_of_each_series(
     cells: Cells, points: Iterable[Point], most_threads: int | None
 ) -> Iterator[Array]:
-    """Of valid rows."""
-    pivots, table = count_each_series(cells, most_threads)
-    sums, unit = rank_sums(pivots, table, most_threads)
-    return (at_point(point, pivots, table, sums, unit, most_threads)[0] for point in points)
+    """Yield, for each operating point in turn, the value of each valid row."""
+    tallied = tally_each_series(cells, most_threads)
+    sums, unit = tallied.sums(most_threads)
+    for point in points:
+        values, _ = tallied.at_point(point, sums, unit, most_threads)
+        yield values
