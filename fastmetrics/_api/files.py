@@ -1,19 +1,24 @@
-"""The command's reader, for Python."""
+"""Files as the arguments of a call: `read` for Python, and what the command needs besides."""
 
 import os
-from dataclasses import fields, replace
+from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any, get_args
 
-from fastmetrics._files.flags import SEPARATORS, CellKind, Flags, Match
+from fastmetrics._families.catalog import usual_name
+from fastmetrics._families.top_k.metrics import PROPENSITY_SCORED
+from fastmetrics._files.flags import SEPARATOR_NAMES, SEPARATORS, CellKind, Flags, Match
 from fastmetrics._files.formats import read_names
 from fastmetrics._files.reader import Reader
-from fastmetrics._inputs.matrix import FromFile
 from fastmetrics._inputs.options import check_choice, parse_names, parse_options
 from fastmetrics._support.errors import warn
 from fastmetrics._support.types import Data
 
-_PAIRS = ("separator", "skip_lines", "cells")
-_LISTS = ("ignore_columns", "no_label", "not_missing")
+# These flags take one value for all files, or one for the truth and one for the scores.
+_PAIRED_FLAGS = ("separator", "skip_lines", "cells")
+_LIST_FLAGS = ("ignore_columns", "no_label", "not_missing")
+# These flags are options of a call too, and are checked as those are.
+_OPTION_FLAGS = ("task", "num_classes", "ignore_index", "label_axis")
 _CHOICES = {
     "header": (None, "truth", "scores", "both", "none"),
     "match_labels": (None, *get_args(Match)),
@@ -26,11 +31,11 @@ _CHOICES = {
 def read(
     truth: str | os.PathLike[str], *scores: str | os.PathLike[str], **reading_flags: Any
 ) -> tuple[Data, ...]:
-    """The truth and each file of scores, matched as the command matches them, and read on demand.
+    """Return the truth and each file of scores, matched as the command matches them.
 
-    Any function takes the results, which know their task and their labels' names. The keywords are
-    the command's reading flags, so `--skip-lines 0,2` is `skip_lines=(0, 2)`. Its
-    remarks are warnings.
+    Any function takes the results, which know their task and their labels' names, and are read on
+    demand. The keywords are the command's reading flags, so `--skip-lines 0,2` is
+    `skip_lines=(0, 2)`. The command's remarks are warnings here.
 
     Examples
     --------
@@ -45,31 +50,47 @@ def read(
         raise TypeError("read takes the truth and at least one file of scores.")
     flags = _parse_flags(reading_flags)
     matched = Reader(flags, warn).read(os.fspath(truth), [os.fspath(path) for path in scores])
-    return replace(matched.truth, from_file=FromFile(matched.options(flags))), *matched.models
+    return matched.truth_for_call(flags, is_compared=len(scores) > 1), *matched.models
 
 
-def _parse_flags(given: dict[str, Any]) -> Flags:
-    if given.pop("by_position", False):
-        given["match_labels"] = "position"
+def reads_propensities(metrics: Iterable[str]) -> bool:
+    """Return whether any of the metrics with these names reads `inverse_propensity`."""
+    return any(usual_name(name).partition("@")[0] in PROPENSITY_SCORED for name in metrics)
+
+
+def _parse_flags(keywords: dict[str, Any]) -> Flags:
+    """Return the flags that the keywords of `read` stand for."""
+    if keywords.pop("by_position", False):
+        keywords["match_labels"] = "position"
     known = [field.name for field in fields(Flags)]
-    for name in given.keys() - known:
-        raise TypeError(f"Unknown reading flag {name!r}. Choose from {', '.join(known)}.")
-    signs = {sign: name for name, sign in SEPARATORS.items()}
-    for name, value in given.items():
-        values = list(value) if name in _PAIRS and isinstance(value, list | tuple) else [value]
-        if name in _CHOICES:
-            values = [None if one == "auto" else signs.get(one, one) for one in values]
-            for one in values:
-                check_choice(name, one, _CHOICES[name])
-        given[name] = (values[0], values[-1]) if name in _PAIRS else values[0]
-        if name in _LISTS and isinstance(value, str):
-            given[name] = [value]
-    names = given.get("label_names")
-    names = (
-        read_names(os.fspath(names)) if isinstance(names, str | os.PathLike) else parse_names(names)
-    )
-    options: Any = {
-        name: given.get(name) for name in ("task", "num_classes", "ignore_index", "label_axis")
-    }
-    given |= {"label_names": names, "ignore_index": parse_options(**options).ignore_index}
-    return Flags(**given)
+    flags = {}
+    for name, value in keywords.items():
+        if name not in known:
+            raise TypeError(f"Unknown reading flag {name!r}. Choose from {', '.join(known)}.")
+        flags[name] = _parse_flag(name, value)
+    as_options: dict[str, Any] = {name: flags.get(name) for name in _OPTION_FLAGS}
+    flags["ignore_index"] = parse_options(**as_options).ignore_index
+    return Flags(**flags)
+
+
+def _parse_flag(name: str, value: Any) -> Any:
+    if name == "label_names":
+        if isinstance(value, str | os.PathLike):
+            return read_names([os.fspath(value)])
+        return parse_names(value)
+    if name in _LIST_FLAGS:
+        return [value] if isinstance(value, str) else value
+    if name in _PAIRED_FLAGS:
+        values = value if isinstance(value, list | tuple) else [value]
+        values = [_parse_choice(name, one) for one in values]
+        return values[0], values[-1]
+    return _parse_choice(name, value)
+
+
+def _parse_choice(name: str, value: Any) -> Any:
+    """Check a flag's value if it has only a few. A separator may be given as itself."""
+    if name not in _CHOICES:
+        return value
+    choice = None if value == "auto" else SEPARATOR_NAMES.get(value, value)
+    check_choice(name, choice, _CHOICES[name])
+    return choice

@@ -10,8 +10,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from fastmetrics._api.study import Leaderboard, Model, Standings, draw_standings
-from fastmetrics._cli.explain import reading_tables
-from fastmetrics._cli.job import Loader
+from fastmetrics._cli.job import Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
     as_json,
@@ -21,7 +20,7 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
-from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note, model_of
+from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note
 from fastmetrics._pages.page import Page, Table
 from fastmetrics._plots.panels import Standing
 
@@ -171,13 +170,13 @@ class _Submissions:
         """Read one submission against the truth."""
         with self._loader.placing_errors():
             (job,) = self._loader.load([file])
-            model = model_of(job)
+            model = job.model()
         self._loader.check_row_order(file)
         return model
 
     def _read_together(self, files: Sequence[str]) -> list[Model]:
         """Read several submissions with one label space, or refuse them if they differ in task."""
-        models = [model_of(job) for job in self._loader.load(files)]
+        models = [job.model() for job in self._loader.load(files)]
         self._board.check_comparable(models)
         return models
 

@@ -1,44 +1,43 @@
-"""From the flags that commands share to the engine's arguments."""
+"""From the flags that the commands share to the arguments of a call, and `--explain`.
+
+A `Loader` says which file each flag names, and has the reader read it. What the reader decides
+travels with the truth, as it does for `fastmetrics.read`. So a job's options are only what the user
+asked for besides.
+"""
 
 import argparse
 import os
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, fields
+from typing import Any
 
 from fastmetrics._api.extreme import inverse_propensity
-from fastmetrics._cli.output import tell
-from fastmetrics._files.flags import Flags
+from fastmetrics._api.files import reads_propensities
+from fastmetrics._api.study import Model
+from fastmetrics._cli.output import as_json, paragraphs, tell
+from fastmetrics._files.binary import parquet_parts
+from fastmetrics._files.cells import number
+from fastmetrics._files.flags import OVERRIDES, Flags
 from fastmetrics._files.formats import read_names, split_spec
-from fastmetrics._files.keys import check_same_order, reordered
 from fastmetrics._files.label_values import (
-    LabelValues,
+    JobLabels,
     format_thresholds,
     read_label_kinds,
     read_label_values,
     read_thresholds,
 )
-from fastmetrics._files.matching import respelt
-from fastmetrics._files.parquet import parquet_parts
-from fastmetrics._files.reader import Reader
-from fastmetrics._files.shelf import Shelf
-from fastmetrics._files.side import Key, Side
-from fastmetrics._files.words import MISSING, number
-from fastmetrics._inputs.arguments import whole_batch
-from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.containers import as_dense
-from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._inputs.options import parse_options
-from fastmetrics._support.errors import CellError, MissingValueError, for_command
-from fastmetrics._support.types import BINARY, MULTICLASS, Array
+from fastmetrics._files.reader import GroupColumn, Reader
+from fastmetrics._pages.page import Table
+from fastmetrics._support.errors import CellError
+from fastmetrics._support.output import printable
+from fastmetrics._support.types import Array, Data
 
-_SAME_NAME = ("nan_policy", "threads", "top_k", "bins")
-_INPUTS = (
+# These flags are passed on as the options of the same name, if they are given.
+_OPTION_FLAGS = ("nan_policy", "threads", "top_k", "bins", "strict", "from_logits")
+# These flags may name files that are read, which no output may replace.
+_INPUT_FLAGS = (
     "truth",
     "scores",
     "sample_weight",
@@ -46,6 +45,7 @@ _INPUTS = (
     "train",
     "exclude",
     "label_names",
+    "labels",
     "inverse_propensity",
     "label_weight",
     "label_groups",
@@ -54,270 +54,325 @@ _INPUTS = (
     "by",
     "bootstrap",
 )
+# The columns that these flags name in the truth's or the scores' file are no labels.
+_COLUMN_FLAGS = ("sample_weight", "by", "groups")
+_ITEMS_EXPLAINED = 8
 
 
-class GroupColumn(NamedTuple):
-    """A column that gives each row of the truth a group."""
-
-    keys: list[str]
-    codes: Array  # each row's position in `keys`
-
-
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    truth: Matrix
-    scores: Matrix
-    weights: Matrix | None
-    options: dict[str, Any]
-    names: tuple[str, ...] | None
-    labels: int
-    exclude: Matrix | None
-    train: Matrix | None
+    """The arguments of a call for one model.
 
-    def batch(self) -> Batch:
-        return whole_batch(
-            self.truth, self.scores, self.weights, parse_options(**self.options), self.exclude
+    `task` is None if it is left to the shapes of the truth and the scores. `options` has the other
+    keywords, and `train` is the training truth.
+    """
+
+    truth: Data
+    scores: Data
+    weights: Data
+    exclude: Data
+    train: Data
+    task: str | None
+    options: dict[str, Any]
+    job_labels: JobLabels
+
+    @property
+    def labels(self) -> int:
+        """The number of labels that a threshold is needed for."""
+        return self.job_labels.count
+
+    def model(self) -> Model:
+        """Return the job as a model for the API, which checks the shapes."""
+        return Model(
+            self.truth,
+            self.scores,
+            sample_weight=self.weights,
+            exclude=self.exclude,
+            **self.options,
         )
 
     def in_label_order(self, values: Array) -> Array:
-        """From one value for each column of the training truth."""
-        assert self.train is not None
-        names = self.train.names and respelt(self.train.names, self.names or ())
-        return LabelValues(self.train.argument, values, names).for_labels(self.names, self.labels)
+        """Return a value for each label, given one for each column of the training truth."""
+        return self.job_labels.of_training_columns(values)
 
     def thresholds_file(self, thresholds: Array, tuned_for: dict[str, Any]) -> bytes:
         """Return the contents of the file from which `--threshold` reads these thresholds."""
-        names = self.names if self.names and len(self.names) == self.labels else None
-        stored = LabelValues(
-            "", thresholds, names, self.options["strict"], self.options["from_logits"]
+        text = format_thresholds(
+            thresholds,
+            self.job_labels.names,
+            strict=self.options.get("strict", False),
+            from_logits=self.options.get("from_logits", False),
+            tuned_for=tuned_for,
         )
-        return format_thresholds(stored, tuned_for).encode()
-
-
-def submissions(arguments: argparse.Namespace) -> list[str]:
-    """With each folder's files in its place. Beside other models, Parquet parts are one model."""
-    given, found = [arguments.first, *arguments.others], []
-    truth = os.path.realpath(split_spec(arguments.truth)[0])
-    for spec in given:
-        names = sorted(os.listdir(spec)) if os.path.isdir(spec) else None
-        paths = [
-            os.path.join(spec, name) for name in names or () if not name.startswith((".", "_"))
-        ]
-        paths = [path for path in paths if os.path.realpath(path) != truth]
-        is_one_model = names is None or (
-            len(given) > 1 and len(parquet_parts(spec)) >= len(paths) > 0
-        )
-        if not (is_one_model or paths):
-            raise ValueError(f"{spec} is a folder without submissions.")
-        found += [spec] if is_one_model else paths
-    if found == [arguments.first]:
-        raise ValueError("compare needs the scores of two models or more, or a folder of them.")
-    return found
+        return text.encode()
 
 
 class Loader:
+    """Reads the files that a command's flags name. It sets `arguments.scores` to a list of files.
+
+    `remarks` has what the user has been told so far.
+    """
+
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self._flags = flags = vars(arguments)
-        flags["scores"] = submissions(arguments) if "first" in flags else [flags["scores"]]
+        if hasattr(arguments, "first"):
+            arguments.scores = _submissions(arguments)
+        else:
+            arguments.scores = [arguments.scores]
+        self._arguments = arguments
         self.remarks: list[str] = []
-        self._first_with_keys: Side | None = None
-        given = [flags.get(name) or [] for name in _INPUTS]
-        specs = [
-            str(spec) for value in given for spec in (value if isinstance(value, list) else [value])
-        ]
-        self._paths = [path for path, _ in map(split_spec, specs) if os.path.exists(path)]
-        # A column that gives weights or groups is not a label.
-        extras = [split_spec(flags.get(name) or "") for name in ("sample_weight", "by", "groups")]
-        ignored = [*arguments.ignore_columns, *(c for path, c in extras if c and specs.count(path))]
-        said: Any = {field.name: flags[field.name] for field in fields(Flags)}
-        self.reader = Reader(
-            Flags(
-                **said
-                | {
-                    "ignore_columns": ignored,
-                    "label_names": read_names(arguments.label_names),
-                    "ignore_index": tuple(arguments.ignore_index or ()),
-                }
-            ),
-            self.remark,
-        )
+        self._reader = Reader(self._reading_flags(), self.remark)
+
+    def _flag(self, name: str) -> Any:
+        """Return a flag's value, or None if this command has no such flag."""
+        return getattr(self._arguments, name, None)
+
+    def _input_specs(self) -> list[str]:
+        """Return every value of a flag that may be a file to read."""
+        specs = []
+        for name in _INPUT_FLAGS:
+            value = self._flag(name)
+            if isinstance(value, list):
+                specs += value
+            elif value:
+                specs.append(str(value))
+        return specs
+
+    def _reading_flags(self) -> Flags:
+        arguments = self._arguments
+        ignored = list(arguments.ignore_columns)
+        specs = self._input_specs()
+        for name in _COLUMN_FLAGS:
+            path, column = split_spec(self._flag(name) or "")
+            if column and path in specs:
+                ignored.append(column)
+        flags = {field.name: getattr(arguments, field.name) for field in fields(Flags)}
+        flags["ignore_columns"] = ignored
+        flags["label_names"] = read_names(arguments.label_names)
+        flags["ignore_index"] = tuple(arguments.ignore_index or ())
+        return Flags(**flags)
 
     def remark(self, text: str) -> None:
-        """Once, however many files it holds for."""
+        """Tell the user something once, however many files it holds for."""
         if text not in self.remarks:
             self.remarks.append(text)
             tell(text)
 
     def check_outputs(self, *paths: str | None) -> None:
-        named = [path for path in paths if path]
-        if len({os.path.realpath(path) for path in named}) < len(named):
-            raise ValueError(f"{named[0]} is named for two outputs.")
-        for path in filter(os.path.isfile, named):
-            if any(os.path.samefile(path, other) for other in self._paths):
+        """Refuse to write two outputs to one file, or an output over an input."""
+        outputs = [path for path in paths if path]
+        if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+            raise ValueError(f"{outputs[0]} is named for two outputs.")
+        named = [split_spec(spec).path for spec in self._input_specs()]
+        inputs = list(filter(os.path.exists, named))
+        for path in filter(os.path.isfile, outputs):
+            if any(os.path.samefile(path, other) for other in inputs):
                 raise ValueError(f"{path} is an input, so it is not written over.")
 
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
-        """The engine counts the rows and columns of a matrix. Say where those are in the file."""
+        """Say where a bad cell is in its file, since a call knows only its row and column."""
         try:
             yield
         except CellError as error:
-            raise ValueError(self._placed(error)) from None
+            is_weight = error.argument == "sample_weight"
+            spec = self._arguments.sample_weight if is_weight else error.argument
+            raise ValueError(self._reader.describe(error, spec, is_weight=is_weight)) from None
 
-    def _placed(self, error: CellError) -> str:
-        name = self._flags["sample_weight"] if error.argument == "sample_weight" else error.argument
-        side = self.reader.reading.sides[name]
-        if (keys := self.reader.row_keys) and side.cells == "long":
-            key = keys.text(0)(error.row, error.row + 1)[0]
-            return f"{name} has {error.found} for the key {key!r:.60}. {for_command(error.remedy)}"
-        place = side.place(error.row, error.column)
-        ids = self._flags["task"] == MULTICLASS and error.argument != "sample_weight"
-        if isinstance(error, MissingValueError) and side.file.is_table and side.width == 1:
-            row = side.file_row(error.row)
-            word = side.text()(row, row + 1)[0]
-            if word.lower() in MISSING - {""} and (ids or side.cells == "classes"):
-                return (
-                    f"{name} has {word!r} at {place}. If that is a class, pass --not-missing "
-                    f"{shlex.quote(word)}. If it is a missing value, pass --nan-policy omit to "
-                    "leave such rows out."
-                )
-        return f"{name} has {error.found} at {place}. {for_command(error.remedy)}"
+    # The truth, the scores and the options.
 
     def load(self, files: Sequence[str] = ()) -> list[Job]:
-        """A job for each file of scores, or for these."""
-        flags = self._flags
-        matched = self.reader.read(
-            flags["truth"], files or flags["scores"], flags.get("train"), flags["exclude"]
+        """Return a job for each of these files of scores, or else for each that the flags name."""
+        arguments = self._arguments
+        reader = self._reader
+        matched = reader.read(
+            arguments.truth,
+            files or arguments.scores,
+            train=self._flag("train"),
+            exclude=arguments.exclude,
         )
-        labels = 1 if matched.task == BINARY else matched.width
-        options = matched.options(self.reader.flags)
-        options |= {name: flags[name] for name in _SAME_NAME if name in flags}
-        options |= {name: bool(flags[name]) for name in ("strict", "from_logits")}
-        names = matched.names or options["label_names"]
-        if chosen := read_names(flags.get("labels")):
-            known = {*(options["label_names"] or names or ())}
-            options["labels"] = [
-                int(word) if word.isdecimal() and word not in known else word for word in chosen
-            ]
-        options["progress"] = (
-            sys.stderr.isatty() if flags["progress"] is None else flags["progress"]
-        )
-        job = Job(
-            matched.truth,
-            matched.models[0],
-            self._weights(),
-            options,
-            names,
-            labels,
-            matched.exclude,
-            matched.train,
-        )
-        if flags.get("threshold"):
-            self._add_threshold(job, flags["threshold"])
-        if flags.get("label_weight"):
-            stored = read_label_values(self.reader, flags["label_weight"])
-            options["label_weight"] = stored.for_labels(job.names, labels)
-        if flags.get("inverse_propensity"):
-            stored = read_label_values(self.reader, flags["inverse_propensity"])
-            options["inverse_propensity"] = stored.for_labels(job.names, labels)
-        elif matched.train is not None:
-            options["inverse_propensity"] = self._propensities(matched.train, job)
-        return [replace(job, scores=scores) for scores in matched.models]
+        truth = matched.truth_for_call(reader.flags, is_compared=len(arguments.scores) > 1)
+        weights = reader.weights(arguments.sample_weight) if arguments.sample_weight else None
+        labels = JobLabels(matched, reader.reading)
+        options = self._plain_options()
+        options |= self._threshold_options(labels)
+        options |= self._label_options(labels, matched.train)
+        return [
+            Job(
+                truth=truth,
+                scores=scores,
+                weights=weights,
+                exclude=matched.exclude,
+                train=matched.train,
+                task=matched.task,
+                options=options,
+                job_labels=labels,
+            )
+            for scores in matched.models
+        ]
 
-    def keep_truth_open(self) -> None:
-        """Parse every file but the scores only once, however often `load` is called."""
-        self.reader.shelf = Shelf()
+    def _plain_options(self) -> dict[str, Any]:
+        options = {name: self._flag(name) for name in _OPTION_FLAGS if self._flag(name)}
+        progress = self._arguments.progress
+        options["progress"] = sys.stderr.isatty() if progress is None else progress
+        return options
 
-    def check_row_order(self, file: str) -> None:
-        """Refuse the submission just loaded if its keys contradict an earlier submission's.
-
-        That can go unnoticed only where the truth has no keys to hold each of them to.
-        """
-        sides = self.reader.reading.sides
-        if self._flags["id"] or sides[self._flags["truth"]].key or not sides[file].key:
-            return
-        if self._first_with_keys is None:
-            self._first_with_keys = sides[file]
-        check_same_order(self._first_with_keys, sides[file])
-
-    def forget(self, file: str) -> None:
-        """Free the memory of a submission that has been scored."""
-        if file != self._flags["truth"]:
-            self.reader.reading.sides.pop(file, None)
-
-    def decisions(self, task: str, labels: int | None) -> dict[str, Any]:
-        """Return the reading as plain data, with the task and labels that were scored."""
-        reading = self.reader.reading
-        reading.task = task
-        reading.labels = labels
-        return reading.decisions()
-
-    def group_column(self, spec: str) -> GroupColumn:
-        """Return the group of each row, in the truth's order. Call `load` first.
-
-        Groups are text, so 01 is not 1. They are sorted as numbers if all are numbers. Seeded
-        resamples of groups depend on that order.
-        """
-        side = self.reader.column(spec, self._flags["truth"])
-        cells = side.text()(0, side.file.rows)
-        if side.order is not None:
-            cells = cells[side.order]
-        texts = cells.tolist()
-        keys = sorted(set(texts))
-        numbers = [number(key) for key in keys]
-        if None not in numbers:
-            keys = [keys[index] for index in np.argsort(np.array(numbers), kind="stable")]
-        code_of = {key: code for code, key in enumerate(keys)}
-        return GroupColumn(keys, np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts)))
-
-    def row_indices(self, spec: str) -> Array:
-        """Return a file's resamples, with one on each row, as whole numbers."""
-        side = self.reader.side(spec, self.reader.open(spec), None)
-        indices = as_dense(side.numbers(), spec).reshape(side.file.rows, -1)
-        is_whole = (abs(indices) < 2**53) & (indices == np.floor(indices))
-        if not is_whole.all():
-            location = side.place(*np.argwhere(~is_whole)[0].tolist())
-            raise ValueError(f"{spec} must hold row indices, but has none at {location}.")
-        return indices.astype(np.int64)
-
-    def row_keys(self, rows: int) -> tuple[str, Sequence[Any]]:
-        """Return a heading and a key for each of the truth's rows, or else the rows' numbers."""
-        if self.reader.row_keys:
-            key: Key | None = Key(self.reader.row_keys, [0])
-        else:
-            key = self.reader.reading.sides[self._flags["truth"]].key
-        if not key:
-            return "row", range(rows)
-        return key.name or "row", key.reader()(0, rows).tolist()
-
-    def label_kinds(self, spec: str, job: Job, labels: int | None) -> Array:
-        """Return the kind of each label. If `labels` is None, the file says how many there are."""
-        stored = read_label_kinds(self.reader, spec)
-        return stored.for_labels(job.names, len(stored.values) if labels is None else labels)
-
-    def _weights(self) -> Matrix | None:
-        if not (spec := self._flags["sample_weight"]):
-            return None
-        side = self.reader.column(spec, self._flags["truth"])
-        return side.numbers() if side.order is None else reordered(side.numbers(), side.order)
-
-    def _add_threshold(self, job: Job, text: str) -> None:
-        values = [number(word, decimal_comma=False) for word in text.split(",")]
+    def _threshold_options(self, labels: JobLabels) -> dict[str, Any]:
+        """Return the threshold, and for a file of them the options that they were tuned with."""
+        text = self._flag("threshold")
+        if not text:
+            return {}
+        values = [number(part, decimal_comma=False) for part in text.split(",")]
         if None not in values and not os.path.exists(text):
             if len(values) == 2 and text.startswith("0,") and "." not in text and values[1] != 1:
                 raise ValueError(f"Write --threshold {text} with a decimal point.")
-            job.options["threshold"] = values[0] if len(values) == 1 else values
-            return
-        stored = read_thresholds(self.reader, text)
-        job.options["threshold"] = stored.for_labels(job.names, job.labels)
-        for option in "strict", "from_logits":
-            if self._flags[option] is None and getattr(stored, option):
-                job.options[option] = True
-                self.remark(f"using --{option.replace('_', '-')}, as {text} was tuned with it.")
-        if job.names is None and job.labels > 1:
-            job.options["label_names"] = stored.names
+            return {"threshold": values[0] if len(values) == 1 else values}
 
-    def _propensities(self, train: Matrix, job: Job) -> Array:
-        shape = self._flags["propensity_a"], self._flags["propensity_b"]
-        weights = np.asarray(inverse_propensity(train, *shape))
-        return job.in_label_order(weights)
+        stored = read_thresholds(self._reader, text)
+        thresholds = labels.in_order(stored.thresholds)
+        options: dict[str, Any] = {"threshold": thresholds.values}
+        for name in ("strict", "from_logits"):
+            if self._flag(name) is None and getattr(stored, name):
+                options[name] = True
+                self.remark(f"using --{name.replace('_', '-')}, as {text} was tuned with it.")
+        if labels.count > 1 and not labels.names and thresholds.keys:
+            options["label_names"] = thresholds.keys
+        return options
+
+    def _label_options(self, labels: JobLabels, train: Data) -> dict[str, Any]:
+        """Return the options that choose labels, or that have a weight for each."""
+        arguments = self._arguments
+        options: dict[str, Any] = {}
+        if chosen := read_names(self._flag("labels")):
+            options["labels"] = labels.chosen(chosen)
+        for name in ("label_weight", "inverse_propensity"):
+            if spec := self._flag(name):
+                options[name] = labels.in_order(read_label_values(self._reader, spec)).values
+        # The training truth may be given only for its head, torso and tail.
+        is_wanted = train is not None and reads_propensities(arguments.metrics or ())
+        if is_wanted and "inverse_propensity" not in options:
+            weights = inverse_propensity(train, arguments.propensity_a, arguments.propensity_b)
+            options["inverse_propensity"] = labels.of_training_columns(weights)
+        return options
+
+    # Submissions that are loaded one at a time.
+
+    def keep_truth_open(self) -> None:
+        """Parse every file but the scores only once, however often `load` is called."""
+        self._reader.keep_open()
+
+    def check_row_order(self, file: str) -> None:
+        """Refuse the submission just loaded if its keys contradict an earlier submission's."""
+        self._reader.check_order_against_earlier(file)
+
+    def forget(self, file: str) -> None:
+        """Free the memory of a submission that has been scored."""
+        if file != self._arguments.truth:
+            self._reader.forget(file)
+
+    # Further files. All but `row_indices` need `load` to have been called.
+
+    def group_column(self, spec: str) -> GroupColumn:
+        """Return the group of each row, in the truth's order."""
+        return self._reader.groups(spec)
+
+    def row_indices(self, spec: str) -> Array:
+        """Return a file's resamples, with one on each row, as whole numbers."""
+        return self._reader.row_indices(spec)
+
+    def row_keys(self, rows: int) -> tuple[str, Sequence[Any]]:
+        """Return a heading and a key for each of the truth's rows, or else the rows' numbers."""
+        found = self._reader.row_keys()
+        if found is None:
+            return "row", range(rows)
+        heading, keys = found
+        return heading or "row", keys
+
+    def label_kinds(self, spec: str, job: Job, labels: int | None) -> Array:
+        """Return the kind of each label. If `labels` is None, the file says how many there are."""
+        kinds = read_label_kinds(self._reader, spec)
+        count = len(kinds.values) if labels is None else labels
+        return job.job_labels.in_order(kinds, count).values
+
+    def decisions(self, task: str | None, labels: int | None) -> dict[str, Any]:
+        """Return the reading as plain data, with the task and labels that were scored."""
+        return self._reader.reading.decisions(task, labels)
+
+
+def _submissions(arguments: argparse.Namespace) -> list[str]:
+    """Return the files of `compare`, with each folder's files in place of the folder."""
+    given = [arguments.first, *arguments.others]
+    truth = os.path.realpath(split_spec(arguments.truth).path)
+    found = []
+    for spec in given:
+        if not os.path.isdir(spec):
+            found.append(spec)
+            continue
+        names = [name for name in sorted(os.listdir(spec)) if not name.startswith((".", "_"))]
+        paths = [os.path.join(spec, name) for name in names]
+        paths = [path for path in paths if os.path.realpath(path) != truth]
+        if not paths:
+            raise ValueError(f"{spec} is a folder without submissions.")
+        # Beside other models, a folder of Parquet files is the parts of one.
+        if len(given) > 1 and len(parquet_parts(spec)) >= len(paths):
+            found.append(spec)
+        else:
+            found += paths
+    if found == [arguments.first]:
+        raise ValueError("compare needs the scores of two models or more, or a folder of them.")
+    return found
+
+
+# How the files were read, and the flag that overrides each decision.
+
+
+def print_reading(arguments: argparse.Namespace) -> None:
+    """Read the files without scoring them, and print every decision."""
+    loader = Loader(arguments)
+    task = None
+    labels = None
+    try:
+        for job in loader.load():
+            model = job.model()
+            task = model.task
+            labels = model.labels
+        for name in ("by", "groups", "stratify"):
+            if spec := getattr(arguments, name, None):
+                loader.group_column(spec)
+    finally:  # What led up to an error is the most useful of all.
+        decisions = loader.decisions(task, labels)
+        if decisions["files"] and getattr(arguments, "json", False):
+            print(as_json(decisions))
+        elif decisions["files"]:
+            print(paragraphs(*map(_as_text, reading_tables(decisions))))
+
+
+def reading_tables(decisions: dict[str, Any]) -> list[Table]:
+    """Return a table of the decisions about each file, and one of those about them all."""
+    shared = {name: value for name, value in decisions.items() if name != "files"}
+    tables = []
+    for title, section in [*decisions["files"].items(), ("All files", shared)]:
+        rows = [["decision", "value", "flag"]]
+        for name, value in section.items():
+            rows.append([name.replace("_", " "), _shown(value), OVERRIDES.get(name, "")])
+        tables.append(Table(title, rows))
+    return tables
+
+
+def _as_text(table: Table) -> str:
+    lines = [printable(table.title)]
+    for row in table.rows[1:]:
+        decision, value, flag = map(printable, row)
+        lines.append(f"  {decision:<19}{value:<34} {flag}".rstrip())
+    return "\n".join(lines)
+
+
+def _shown(value: Any) -> str:
+    """Return a decision's value as a cell of a table."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        text = ", ".join(map(str, value[:_ITEMS_EXPLAINED]))
+        if len(value) > _ITEMS_EXPLAINED:
+            text += f" and {len(value) - _ITEMS_EXPLAINED:,} more"
+        return text or "-"
+    return "-" if value is None else str(value)

@@ -23,7 +23,7 @@ _COMMANDS = {
     "score": ("score", "run"),
     "tune": ("score", "tune"),
     "compare": ("compare", "run"),
-    "explain": ("explain", "run"),
+    "explain": ("job", "print_reading"),
     "chalearn": ("chalearn", "run"),
     "demo": ("demo", "run"),
 }

@@ -4,8 +4,9 @@ import argparse
 from functools import cached_property
 from typing import Any
 
-from fastmetrics._api.study import Design, Method, Model, Study
-from fastmetrics._cli.job import GroupColumn, Job, Loader
+from fastmetrics._api.study import Design, Method, Study
+from fastmetrics._cli.job import Loader
+from fastmetrics._files.reader import GroupColumn
 from fastmetrics._support.types import Array
 
 _USUAL_RESAMPLES = 1000
@@ -112,13 +113,6 @@ class Request:
         if self._seed is not None and not is_delong:
             text += f", seed {self._seed}"
         return text
-
-
-def model_of(job: Job) -> Model:
-    """Return what was read from the files as a model for the API."""
-    return Model(
-        job.truth, job.scores, sample_weight=job.weights, exclude=job.exclude, **job.options
-    )
 
 
 def group_name(key: str) -> str:

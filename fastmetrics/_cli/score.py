@@ -15,8 +15,7 @@ from fastmetrics._api.one_shot import evaluate
 from fastmetrics._api.overview import LabelTable, Overview, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study import Design, Model
-from fastmetrics._cli.explain import reading_tables
-from fastmetrics._cli.job import Job, Loader
+from fastmetrics._cli.job import Job, Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
     as_csv,
@@ -26,7 +25,7 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
-from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note, model_of
+from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._support.errors import for_command
 from fastmetrics._support.output import short_number
@@ -58,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     files = {}
     with loader.placing_errors():
         (job,) = loader.load()
-        model = model_of(job)
+        model = job.model()
         overview, sheet = _measure(arguments, loader, request, job, model)
         if picture:
             figure = overview.figure(picture.new_figure, arguments.panels)
@@ -70,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
             files[arguments.per_row] = as_csv(rows)
     if arguments.per_label:
         files[arguments.per_label] = as_csv(_per_label_lines(sheet))
-    if not job.options.get("task") and overview.may_be_one_hot():
+    if not job.task and overview.may_be_one_hot():
         loader.remark("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
     if page:
         files[arguments.html] = page.render(

@@ -1,1 +1,11 @@
-"""Files in, matrices that are read a block at a time out."""
+"""Read files of truth and scores as matrices that give a block of rows at a time.
+
+`reader.Reader` is the way in. It takes four steps, and records each decision in `reading`:
+
+1. `formats` opens each path as one of the three kinds of `file`. The formats themselves are in
+   `binary`, `text_tables` (with `lines` and `layout`) and `label_lines`.
+2. `reading` chooses the columns that hold values, apart from keys and remarks.
+3. `rows` pairs the rows of the files, by position or by key.
+4. `matching`, or `long` for tables with a line for each cell, builds the one label space, and gives
+   every file its columns. `label_columns` and `label_values` find their labels in that space.
+"""

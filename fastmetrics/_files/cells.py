@@ -1,67 +1,107 @@
-"""Whether a side's cells are numbers, classes or label lists, as far as its first rows show."""
+"""What the text in a cell or in a heading means.
 
-from fastmetrics._files.flags import Flags
-from fastmetrics._files.side import Side
-from fastmetrics._files.words import BOOLEANS, are_words, is_text, number
-from fastmetrics._inputs.names import column_numbers, real_names
-from fastmetrics._support.types import MULTICLASS, MULTILABEL
+Every format asks this module whether a cell is a number, is missing, or could be a key, so a value
+means the same whatever kind of file it is saved in.
+"""
 
+import math
+import re
+from collections.abc import Iterable, Sequence
 
-def column_names(side: Side, flags: Flags) -> tuple[str, ...] | None:
-    """The names that labels are matched to."""
-    given = real_names(side.names) if flags.match_labels != "position" else None
-    if given is None and flags.label_names and len(flags.label_names) == side.width:
-        return tuple(flags.label_names)
-    return given
+MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
+BOOLEANS = {"true": 1.0, "false": 0.0}
 
+# The headings that people give to a column of keys, of free text, and of labels or decisions.
+KEY_HEADING = re.compile(
+    r"(?i:|id|idx|index|key|row|file_?name|unnamed: 0|.*[_ .-]id)|.*[a-z]I[dD]"
+)
+REMARK_HEADING = re.compile(r"(?i)(note|remark|comment)s?")
+LABEL_HEADING = re.compile(
+    r"(?i)(y|true|pred|predicted)?[_ ]?"
+    r"(labels?|class(es)?|categor(y|ies)|tags?|targets?|truth|true|pred|predictions?|predicted)|y"
+)
 
-def hold_labels(truth: Side, scores: Side, flags: Flags) -> tuple[bool, bool]:
-    """For each side, whether it is one column that names its labels."""
-    sides = truth, scores
-    found = _by_their_look(truth, scores, flags)
-    for side, cells in zip(sides, flags.cells, strict=True):
-        if cells not in (None, "numbers") and side.width > 1:
-            raise ValueError(
-                f"{side.name} has {side.width:,} columns, but {cells} take one. Choose one with "
-                "FILE:COLUMN."
-            )
-    first, second = (
-        guessed if said is None else said != "numbers"
-        for guessed, said in zip(found, flags.cells, strict=True)
-    )
-    return first, second
+# Any whole number of this many digits fits an int64.
+MOST_DIGITS = 18
+
+_WHOLE_NUMBER = re.compile(r"[+-]?\d+")
+_TOKEN = re.compile(r"""[^\s,;|\[\]{}()"']+""")
 
 
-def _by_their_look(truth: Side, scores: Side, flags: Flags) -> tuple[bool, bool]:
-    if truth.width > 1 and scores.width > 1:
-        return False, False
-    if truth.width > 1 or scores.width > 1:
-        wide, narrow = (truth, scores) if truth.width > 1 else (scores, truth)
-        labels = flags.task == MULTILABEL or bool(column_numbers(column_names(wide, flags)))
-        labels = labels or (narrow.file.is_table if narrow is truth else _has_labels(narrow))
-        return labels and narrow is truth, labels and narrow is scores
-    if flags.task == MULTICLASS:
-        named = bool(flags.not_missing) or any(map(_has_a_word, (truth, scores)))
-        return named, named
-    true_words, predicted_words = _has_labels(truth), _has_labels(scores)
-    if true_words != predicted_words and _has_booleans(truth) and _has_booleans(scores):
-        return True, True
-    return true_words, true_words and (predicted_words or not are_words(truth.sample()))
+def number(cell: str, *, decimal_comma: bool = True) -> float | None:
+    """Return the number in a cell, NaN if it is a missing value, or None if it is text."""
+    text = cell.strip().lower().replace("−", "-")
+    if text in MISSING:
+        return math.nan
+    if text in BOOLEANS:
+        return BOOLEANS[text]
+    if "_" in text:  # Python would read `1_000` as a number.
+        return None
+    if decimal_comma:
+        text = text.replace(",", ".")
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
-def _has_labels(side: Side) -> bool:
-    """Whether a column holds words or lists. `0,25` alone is taken as a number."""
-    if not side.file.is_table:
+def is_number(cell: str) -> bool:
+    """Return whether a cell holds a number, and neither text nor a missing value."""
+    value = number(cell)
+    return value is not None and not math.isnan(value)
+
+
+def is_whole(cell: str) -> bool:
+    """Return whether a cell is just digits, with perhaps a sign."""
+    return _WHOLE_NUMBER.fullmatch(cell) is not None
+
+
+def is_fraction(cell: str) -> bool:
+    """Return whether a cell is a number that is not written as a whole one."""
+    return is_number(cell) and not is_whole(cell)
+
+
+def is_boolean(cell: str) -> bool:
+    """Return whether a cell is `true` or `false`, in any case."""
+    return cell.lower() in BOOLEANS
+
+
+def is_text(cells: Iterable[str]) -> bool:
+    """Return whether there is text among the cells, and no number."""
+    has_text = False
+    for cell in cells:
+        value = number(cell)
+        if value is None:
+            has_text = True
+        elif not math.isnan(value):
+            return False
+    return has_text
+
+
+def are_names(cells: Iterable[str]) -> bool:
+    """Return whether the cells are text, where `true` and `false` may be names among others."""
+    return is_text(cell for cell in cells if not is_boolean(cell))
+
+
+def are_keys(cells: Sequence[str]) -> bool:
+    """Return whether the cells are distinct, and mostly whole numbers or text.
+
+    Some may look like fractions, because a hexadecimal key can read as `1e3`.
+    """
+    if len(set(cells)) < len(cells):
         return False
-    cells = side.sample()
-    lists = sum(number(cell) is None for cell in cells if cell[:1].isdigit() or cell[:1] == "[")
-    commas = any("," in cell and not cell.startswith(("0,", "1,", "-")) for cell in cells)
-    return are_words(cells) or commas or (lists > 0 and not any("." in cell for cell in cells))
+    plausible = sum(is_whole(cell) or number(cell) is None for cell in cells)
+    return 2 * plausible > len(cells)
 
 
-def _has_a_word(side: Side) -> bool:
-    return _has_labels(side) or (side.file.is_table and any(is_text([c]) for c in side.sample()))
+def tokens(text: str) -> list[str]:
+    """Return what is between the separators, brackets and quotes of any kind in a text."""
+    return _TOKEN.findall(text)
 
 
-def _has_booleans(side: Side) -> bool:
-    return side.file.is_table and any(cell.lower() in BOOLEANS for cell in side.sample())
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Return the first few names for a message, with a count of the others."""
+    text = ", ".join(f"{name!r:.60}" for name in names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text

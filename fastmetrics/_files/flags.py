@@ -1,10 +1,13 @@
-"""What the user has said of how files are to be read. The rest is worked out from the files."""
+"""What the user has said of how files are to be read. The rest is worked out from the files.
+
+`--help` imports this module, so it must not import NumPy.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
-if TYPE_CHECKING:  # `--help` imports this module, and need not wait for NumPy
+if TYPE_CHECKING:
     from fastmetrics._support.types import Task
 
 Role: TypeAlias = Literal["truth", "scores"]
@@ -12,11 +15,35 @@ CellKind: TypeAlias = Literal["numbers", "classes", "lists"]
 Match: TypeAlias = Literal["name", "number", "position"]
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " ", "none": "\n"}
+SEPARATOR_NAMES = {character: name for name, character in SEPARATORS.items()}
+
+# The flags that override each decision of a reading.
+OVERRIDES = {
+    "separator": "--separator",
+    "quotes": "--quotes, --no-quotes",
+    "skipped_lines": "--skip-lines",
+    "header": "--header",
+    "key": "--id, --ignore-columns",
+    "columns": "FILE:A,B",
+    "left_out": "--ignore-columns, FILE:A,B",
+    "cells": "--cells, --long",
+    "label_separator": "--label-separator",
+    "task": "--task",
+    "labels": "--label-names, --num-classes",
+    "not_labels": "--no-label, --not-missing",
+    "labels_matched_by": "--match-labels",
+    "rows_matched_by": "--id",
+}
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Named as the command's are. A pair has a value for the truth and one for the scores."""
+    """The reading flags, named as the command's are. docs/files.md explains each.
+
+    `separator`, `skip_lines` and `cells` have one value for the truth and one for the scores.
+    """
 
     id: str | None = None
     ignore_columns: Sequence[str] = ()
@@ -35,3 +62,9 @@ class Flags:
     num_classes: int | None = None
     ignore_index: tuple[int, ...] = ()
     label_axis: int | None = None
+
+
+def for_role(pair: tuple[_Value, _Value], role: Role) -> _Value:
+    """Return the truth's or the scores' value of a flag that has one for each."""
+    of_truth, of_scores = pair
+    return of_truth if role == "truth" else of_scores

@@ -1,80 +1,130 @@
-"""Open a file in whatever format its first bytes say."""
+"""Which format a file has. This is the one list of the formats, in the order that they are tried.
+
+A file's first bytes or lines decide, since suffixes are often missing or wrong. A suffix counts
+only where it promises a binary format, so that a damaged file is not read as text.
+"""
 
 import json
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from fastmetrics._files.arrays import open_npy, open_npz
+from fastmetrics._files import label_lines
+from fastmetrics._files.binary import file_of_array, load_npy, open_npz, open_parquet, parquet_parts
+from fastmetrics._files.cells import is_number
 from fastmetrics._files.file import File
-from fastmetrics._files.json_lines import is_json_lines, read_json_lines
-from fastmetrics._files.label_scores import LabelScores, is_label_scores
-from fastmetrics._files.labelled_lines import (
-    is_fasttext,
-    is_libsvm,
-    numbered_lines,
-    read_fasttext,
-    read_libsvm,
-)
 from fastmetrics._files.layout import Hints
-from fastmetrics._files.lines import head_lines
-from fastmetrics._files.parquet import ParquetTable, parquet_parts
-from fastmetrics._files.source import Source, decoding
-from fastmetrics._files.table import TextTable
+from fastmetrics._files.lines import Source, decoding, head_lines, numbered_lines
+from fastmetrics._files.text_tables import open_text_table
+from fastmetrics._inputs.containers import as_dense
+from fastmetrics._support.types import Array
+
+_MAGIC_BYTES = 8
+_PICKLE_MAGIC = re.compile(rb"\x80[\x02-\x05]")
+
+_TREC_SAMPLE_BYTES = 1 << 12
+_QRELS_LINE = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
+_RUN_LINE = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
 
 
-def split_spec(spec: str) -> tuple[str, str | None]:
-    """The two parts of FILE:COLUMN. Both may hold colons, so the file is the one that exists."""
+class Spec(NamedTuple):
+    """The two parts of FILE:COLUMN. The second may also be several columns, or an array's name."""
+
+    path: str
+    chosen: str | None
+
+
+def split_spec(spec: str) -> Spec:
+    """Split FILE:COLUMN. Both parts may hold colons, so the file is the longest that exists."""
     if not os.path.exists(spec):
         for colon in reversed(list(re.finditer(":", spec))):
-            if os.path.exists(path := spec[: colon.start()]) or parquet_parts(path):
-                return spec[: colon.start()], spec[colon.end() :]
-    return spec, None
+            path = spec[: colon.start()]
+            if os.path.exists(path) or parquet_parts(path):
+                return Spec(path, spec[colon.end() :])
+    return Spec(spec, None)
 
 
-def open_file(
-    source: Source,
-    member: str | None,
-    hints: Hints,
-    *,
-    is_truth: bool = False,
-    as_tensor: bool = False,
-) -> File:
-    magic = source.head(8)
-    if re.match(rb"\x80[\x02-\x05]", magic):
+def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: bool = False) -> File:
+    """Open a file of any format. `chosen` is what follows the colon of FILE:COLUMN."""
+    binary_format = _binary_format(source)
+    if binary_format == "npy":
+        return file_of_array(source.path, load_npy(source))
+    if binary_format == "npz":
+        return open_npz(source, chosen, is_truth=is_truth)
+    if binary_format == "parquet":
+        return open_parquet(source.path, [source])
+
+    head = head_lines(source, hints.skipped or 0)
+    if not hints.separator:  # Only a table has one.
+        if label_lines.is_json_lines(head, source.suffix):
+            return label_lines.read_json_lines(source, chosen, hints.names, is_truth=is_truth)
+        if label_lines.is_fasttext(head, source.suffix):
+            return label_lines.read_fasttext(source, is_truth=is_truth)
+        if label_lines.is_libsvm(head):
+            return label_lines.read_libsvm(source, is_truth=is_truth)
+        if label_lines.is_label_scores(head):
+            return label_lines.open_label_scores(source, head, is_truth=is_truth)
+    return open_text_table(source, head, hints)
+
+
+def load_tensor(source: Source) -> Array | None:
+    """Return the array of a `.npy` file with all its axes, or None for any other format."""
+    return load_npy(source) if _binary_format(source) == "npy" else None
+
+
+def _binary_format(source: Source) -> str | None:
+    magic = source.head(_MAGIC_BYTES)
+    if _PICKLE_MAGIC.match(magic):
         raise ValueError(
             f"{source.path} is a pickle, which could run code and so is never loaded. Save the "
             "array with np.save, or the table as CSV or Parquet."
         )
     if magic.startswith(b"\x93NUMPY") or source.suffix == ".npy":
-        return open_npy(source, as_tensor=as_tensor)
+        return "npy"
     if magic.startswith(b"PK\x03\x04") or source.suffix == ".npz":
-        return open_npz(source, member, is_truth=is_truth)
+        return "npz"
     if magic.startswith(b"PAR1\x15") or source.suffix == ".parquet":
-        return ParquetTable(source.path, [source])
-    head = head_lines(source, hints.skipped or 0)
-    if not hints.separator:
-        if is_json_lines(head, source.suffix):
-            return read_json_lines(source, member, hints.names, is_truth=is_truth)
-        if is_fasttext(head, source.suffix):
-            return read_fasttext(source, is_truth=is_truth)
-        if is_libsvm(head):
-            return read_libsvm(source, is_truth=is_truth)
-        if is_label_scores(head):
-            return LabelScores(source, head, is_truth=is_truth)
-    return TextTable(source, head, hints)
+        return "parquet"
+    return None
 
 
-def read_names(given: Sequence[str] | str | None) -> tuple[str, ...] | None:
-    """Label names, or the path of a file that has one a line, or a JSON list of them."""
-    names = [given] if isinstance(given, str) else given
-    if not names or len(names) > 1 or not os.path.isfile(names[0]):
-        return tuple(names) if names else None
-    path, lines = names[0], [text.strip() for _, text in numbered_lines(Source(names[0]))]
+def is_trec(source: Source) -> bool:
+    """Return whether a file is a TREC run, or qrels that could not be a matrix of numbers."""
+    head = source.head(_TREC_SAMPLE_BYTES).decode("utf-8-sig", "replace").splitlines()
+    if len(head) > 1:
+        head.pop()  # The last line may be cut.
+    lines = [line for line in map(str.strip, head) if line and not line.startswith("#")]
+    if lines and all(map(_RUN_LINE.fullmatch, lines)):
+        return True
+    has_text = any(not is_number(field) for line in lines for field in line.split()[1:3])
+    return has_text and all(map(_QRELS_LINE.fullmatch, lines))
+
+
+def read_array(path: str) -> Array:
+    """Return all the numbers of a file without a header, as a matrix in memory."""
+    file = open_file(Source(path), None, Hints(header=False))
+    return as_dense(file.numbers(range(file.width)), path).reshape(file.rows, -1)
+
+
+def read_names(given: Sequence[str] | None) -> tuple[str, ...] | None:
+    """Return the names that a flag gives.
+
+    A single name that is a file's path stands for that file's lines, or for its JSON list.
+    """
+    if not given:
+        return None
+    if len(given) > 1 or not os.path.isfile(given[0]):
+        return tuple(given)
+    path = given[0]
+    lines = [text.strip() for _, text in numbered_lines(Source(path))]
     if path.lower().endswith(".json"):
         with decoding(path, "a JSON list"):
-            return tuple(map(str, [] + json.loads("".join(lines))))  # noqa: RUF005
-    found = "\n".join(lines).strip().split("\n")
-    if "" in found:
+            stored = json.loads("".join(lines))
+            if not isinstance(stored, list):
+                raise ValueError(f"it holds a {type(stored).__name__}")
+        return tuple(map(str, stored))
+    names = "\n".join(lines).strip().split("\n")
+    if "" in names:
         raise ValueError(f"{path} has a blank line, or no names. It needs one name on each line.")
-    return tuple(found)
+    return tuple(names)

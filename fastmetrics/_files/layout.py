@@ -1,268 +1,562 @@
-"""Where a text table's header and rows are, judged from its first lines."""
+"""How a text table is arranged: what separates its fields, and where its header and rows are.
 
+All of this is judged from the file's first lines. The lower half of those is taken to be rows,
+because titles, comments and headers are at the top. It shows which fields hold numbers, and a line
+higher up is then a header or a title if it does not fit them. What the user has said is in `Hints`,
+and goes before any guess. A first row that has two readings is read as data, with a `HeaderDoubt`
+that `rows` resolves by the other file.
+"""
+
+import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastmetrics._files import dialect
-from fastmetrics._files.dialect import SPACES, WHOLE_LINE
-from fastmetrics._files.file import Doubt
-from fastmetrics._files.quotes import shown
-from fastmetrics._files.words import (
-    BOOLEANS,
-    COLUMN_NAME,
-    KEY_NAME,
+from fastmetrics._files.cells import (
+    KEY_HEADING,
+    LABEL_HEADING,
     are_keys,
+    is_boolean,
+    is_fraction,
     is_number,
     is_whole,
     number,
+    tokens,
 )
+from fastmetrics._files.file import HeaderDoubt
+from fastmetrics._files.lines import with_quotes_shown
 from fastmetrics._inputs.names import fold
 
-_HIGHEST_HEADER = 20  # records; further down, text is a bad cell and not a header
+# These two stand beside the delimiters proper: any run of white space, and no delimiter at all.
+SPACES = " "
+WHOLE_LINE = "\n"
+
+# A comma comes last: beside another delimiter, it is a decimal comma or joins labels.
+_DELIMITERS = "\t;|,"
+_SNIFFED_LINES = 24
+# Below this many filled lines, text is a bad cell and not a header.
+_LOWEST_HEADER = 20
+
+_SPACED_NUMBERS = re.compile(r"\s*+(?:[-+.\deE]++(?:,[-+\deE]++)?+(?:\s++|$)){2,}+")
+_ALL_BUT_DELIMITERS = re.compile(r'"[^"]*"|[^",;\t|]+|"')
+_FIRST_LINE_COMMENT = re.compile(r"# |#\D*$|sep=.$")
 
 
 @dataclass(frozen=True)
 class Hints:
+    """What the user has said of one file's layout.
+
+    Attributes
+    ----------
+    header
+        Whether it has a header.
+    names
+        The columns that flags ask for by name. A line that has one of them is a header.
+    separator
+        Its delimiter.
+    skipped
+        How many lines are above its header, or above its rows if it has none.
+    advice_for_text
+        What to add to the error, if a single column that should hold numbers has text.
+    """
+
     header: bool | None = None
-    names: Collection[str] = ()  # of columns that the user asked for
+    names: Collection[str] = ()
     separator: str | None = None
-    skipped: int | None = None  # lines above the header, or above the rows if there is none
-    if_text: str = ""  # the remedy for a column that was to hold numbers
+    skipped: int | None = None
+    advice_for_text: str = ""
 
 
-@dataclass(frozen=True)
-class Layout:
+@dataclass(frozen=True, kw_only=True)
+class TextLayout:
+    """The arrangement of a text table.
+
+    Attributes
+    ----------
+    delimiter
+        What is between fields. It may be SPACES or WHOLE_LINE.
+    skipped
+        How many lines are above the rows.
+    fields
+        Which field of a line each column is. The other fields are empty.
+    names, header_line
+        The columns' names, and the line that has them, if there is a header.
+    sample
+        The cells of the first rows.
+    header_doubt
+        Why the first row could be a header, if it could.
+    """
+
     delimiter: str
-    skipped: int  # lines above the rows
-    fields: list[int]  # where the columns are in a line, whose other fields are empty
+    skipped: int
+    fields: list[int]
     names: tuple[str, ...] | None
     header_line: int | None
-    sample: list[list[str]]  # the first rows
-    doubt: Doubt | None
+    sample: list[list[str]]
+    header_doubt: HeaderDoubt | None
 
 
-class _Record(NamedTuple):
+class _SplitLine(NamedTuple):
+    """A line's number, from 1, and its fields."""
+
     line: int
     fields: list[str]
 
 
-def find_layout(path: str, lines: list[str], hints: Hints, *, is_csv: bool) -> Layout:
-    filled = [(n, line) for n, line in enumerate(lines, 1) if line and not _is_remark(n, lines)]
+def find_layout(path: str, head: list[str], hints: Hints, *, is_csv: bool) -> TextLayout:
+    """Return the layout that a file's first lines show. `is_csv` is what its suffix says."""
+    filled = {
+        line: text for line, text in enumerate(head, 1) if text and not _is_comment(line, text)
+    }
     if not filled:
         raise ValueError(f"{path} is empty: it has no rows.")
-    texts = [line for _, line in filled]
-    delimiter = hints.separator or dialect.sniff(texts)
-    if not hints.separator and dialect.is_one_column(texts, delimiter):
-        delimiter = WHOLE_LINE
-    records = [_Record(n, [f.strip() for f in dialect.split(s, delimiter)]) for n, s in filled]
-    table = _Table(path, records, delimiter, hints)
-    first, header = table.find_rows()
-    skipped = records[first - 1].line if first else records[0].line - 1
-    while not first and skipped > (hints.skipped or 0) and not lines[skipped - 1]:
-        skipped -= 1  # blank lines at the top may be rows without a label
+    delimiter = hints.separator or _guess_delimiter(list(filled.values()))
+    records = [_SplitLine(line, _stripped(text, delimiter)) for line, text in filled.items()]
+    finder = _HeaderFinder(path, records, delimiter, hints)
+
+    first_row, header = finder.find_rows()
     if header is None and hints.header is not False and delimiter not in (SPACES, WHOLE_LINE):
-        header = table.commented_header(lines, records[first].line - 1)
-    rows = [record.fields for record in records[first:]]
-    names = header and table.names(header.fields)
-    fields = [
-        field
-        for field in range(table.width)
-        if (names and names[field]) or any(field < len(row) and row[field] for row in rows)
-    ] or [0]
-    doubted = header is None and hints.header is None
-    return Layout(
-        *(delimiter, skipped, fields),
-        tuple(shown(names[field]) for field in fields) if names else None,
-        header.line if header else None,
-        [[shown(row[field]) if field < len(row) else "" for field in fields] for row in rows],
-        table.doubt(rows, is_csv or delimiter in ",;") if doubted else None,
+        header = _commented_header(head, records[first_row].line - 1, delimiter, finder.width)
+    rows = [record.fields for record in records[first_row:]]
+    headings = finder.headings(header.fields) if header else None
+    fields = _fields_in_use(finder.width, headings, rows)
+
+    doubt = None
+    if header is None and hints.header is None:
+        doubt = finder.doubt(rows[0], rows[1:], is_csv=is_csv or delimiter in ",;")
+    return TextLayout(
+        delimiter=delimiter,
+        skipped=_lines_above_rows(head, records, first_row, hints),
+        fields=fields,
+        names=tuple(_cells(headings, fields)) if headings else None,
+        header_line=header.line if header else None,
+        sample=[_cells(row, fields) for row in rows],
+        header_doubt=doubt,
     )
 
 
-def _is_remark(line: int, lines: list[str]) -> bool:
-    return (
-        bool(re.match(r"# |#\D*$|sep=.$", lines[line - 1]))
-        and (line == 1 or lines[line - 1].startswith("# "))
-        and not lines[line - 1].upper().startswith("#N/A")
-    )
+def _is_comment(line: int, text: str) -> bool:
+    """Return whether a line is a comment, or Excel's note of the delimiter."""
+    if text.startswith("# "):
+        return True
+    if line > 1 or text.upper().startswith("#N/A"):
+        return False
+    return bool(_FIRST_LINE_COMMENT.match(text))
 
 
-class _Table:
-    def __init__(self, path: str, records: list[_Record], delimiter: str, hints: Hints) -> None:
-        self._path, self._records, self._delimiter, self._hints = path, records, delimiter, hints
-        self._asked = set(map(fold, hints.names))
+def _commented_header(head: list[str], line: int, delimiter: str, width: int) -> _SplitLine | None:
+    """Return a line as a header if it is a comment with a name for each field.
+
+    That is how `np.savetxt` writes its header.
+    """
+    if not line or not head[line - 1].startswith("#"):
+        return None
+    fields = _stripped(head[line - 1][1:], delimiter)
+    return _SplitLine(line, fields) if len(fields) == width else None
+
+
+def _lines_above_rows(
+    head: list[str], records: list[_SplitLine], first_row: int, hints: Hints
+) -> int:
+    """Return how many lines to skip. Blank ones just above the rows may be rows without a label."""
+    if first_row:
+        return records[first_row - 1].line
+    skipped = records[0].line - 1
+    while skipped > (hints.skipped or 0) and not head[skipped - 1]:
+        skipped -= 1
+    return skipped
+
+
+def _fields_in_use(width: int, headings: list[str] | None, rows: list[list[str]]) -> list[int]:
+    """Return the fields that have a heading or a value. There is always at least one."""
+    fields = []
+    for field in range(width):
+        has_heading = headings is not None and headings[field]
+        if has_heading or any(field < len(row) and row[field] for row in rows):
+            fields.append(field)
+    return fields or [0]
+
+
+def _cells(row: list[str], fields: list[int]) -> list[str]:
+    return [with_quotes_shown(row[field]) if field < len(row) else "" for field in fields]
+
+
+def _stripped(line: str, delimiter: str) -> list[str]:
+    return [field.strip() for field in split(line, delimiter)]
+
+
+def _lower_half(lines: list[str]) -> list[str]:
+    return lines[len(lines) // 2 :]
+
+
+# How does a line split into fields?
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    """Return the fields of a line, without the quotes that enclose them."""
+    if delimiter == WHOLE_LINE:
+        line = line.strip().rstrip(",;")
+        is_quoted = len(line) > 1 and line[0] == line[-1] == '"' and '"' not in line[1:-1]
+        return [line[1:-1] if is_quoted else line]
+    if '"' not in line:
+        if delimiter == SPACES:
+            return line.partition(" #")[0].split() or [""]
+        return line.split(delimiter)
+    if delimiter == SPACES:
+        line = line.strip().replace("\t", " ")
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # A quote is never closed, in a long line.
+        return [line]
+
+
+def _guess_delimiter(lines: list[str]) -> str:
+    delimiter = _sniff(lines[:_SNIFFED_LINES])
+    return WHOLE_LINE if _is_one_column(lines, delimiter) else delimiter
+
+
+def _sniff(lines: list[str]) -> str:
+    """Return the delimiter that these filled lines seem to have."""
+    lower = _lower_half(lines)
+    if any(" " in line.strip() for line in lower) and all(map(_SPACED_NUMBERS.fullmatch, lower)):
+        return SPACES
+    # The sniffer is shown only the delimiters of each line, so that no cell's text misleads it.
+    outlines = [_ALL_BUT_DELIMITERS.sub("", line) + "x" for line in lines]
+    if all(outline == "x" for outline in _lower_half(outlines)):
+        return SPACES
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    for stretch in _stretches(outlines):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(stretch), _DELIMITERS).delimiter
+    return SPACES
+
+
+def _stretches(lines: list[str]) -> Iterator[list[str]]:
+    """Yield the lines with ever fewer at the top, and then the same without the last.
+
+    The sniffer wants lines that agree, which a title above and a cut line below do not.
+    """
+    for start in range(max(1, len(lines) - 1)):
+        yield lines[start:]
+    for start in range(len(lines) - 1):
+        yield lines[start:-1]
+
+
+def _is_one_column(lines: list[str], delimiter: str) -> bool:
+    """Return whether what looks like a delimiter is within names, lists of labels or numbers."""
+    widths = [len(split(line, delimiter)) for line in lines]
+    if delimiter == SPACES and _are_phrases(lines, widths):
+        return True
+    if set(widths[len(lines) // 2 :]) == {1} and widths.count(1) > len(lines) / 2:
+        return True
+    has_heading = len(lines) > 1 and not any(map(is_number, tokens(lines[0])))
+    first_row = 1 if has_heading else 0
+    has_several_headings = has_heading and widths[0] > 1
+    may_be_decimal = delimiter == "," and not has_several_headings
+    if may_be_decimal and _have_decimal_commas(lines[first_row:], has_heading=has_heading):
+        return True
+    is_ragged = len(set(widths[first_row:])) > 1
+    heads_labels = has_heading and widths[0] == 1 and LABEL_HEADING.fullmatch(lines[0].strip())
+    return bool(is_ragged or heads_labels) and could_be_lists(lines)
+
+
+def _are_phrases(lines: list[str], widths: list[int]) -> bool:
+    """Return whether lines with these numbers of spaced fields are names such as `Zone 1`.
+
+    Such names start with text, have no fraction, and either repeat or vary in length.
+    """
+    lower = [line.split() or [""] for line in _lower_half(lines)]
+    if any(is_fraction(field) for fields in lower for field in fields):
+        return False
+    if any(number(fields[0]) is not None for fields in lower):
+        return False
+    if 1 in widths[len(lines) // 2 :]:
+        return True
+    starts = [line.split()[:1] for line in lines[1:]]
+    some_repeat = any(starts.count(start) > 1 for start in starts[:_SNIFFED_LINES])
+    return some_repeat and widths[0] == 1 and len(set(widths)) > 1
+
+
+def _have_decimal_commas(lines: list[str], *, has_heading: bool) -> bool:
+    """Return whether each line is one number such as `0,25`, and not a row such as `0,1`."""
+    whole_part = r"-?\d+" if has_heading else "[01]"
+    pattern = re.compile(whole_part + r"(?:,(\d+)(?:[eE]-\d+)?)?\s*")
+    decimals = set()
+    for line in lines:
+        found = pattern.fullmatch(line)
+        if found is None:
+            return False
+        decimals.add(found[1])
+    return not decimals <= {None, "0", "1"}
+
+
+def could_be_lists(lines: list[str]) -> bool:
+    """Return whether each line could be one row's labels, and is not as well a row of a table.
+
+    A list repeats no label, and its labels are all names or all ids, other than just 0 and 1.
+    """
+    last = tokens(lines[-1])
+    if len(set(last)) < len(last) or (last and is_fraction(last[-1])):
+        return False  # Most tables show it at once.
+    lists = [tokens(line) for line in lines]
+    first = lists[0]
+    if len(first) > 1 and any(map(_is_usual_heading, first)):
+        return False
+    if len(lists) > 1 and not any(map(is_number, first)):  # It may be a header.
+        lists = lists[1:]
+    if any(len(set(labels)) < len(labels) for labels in lists):
+        return False
+    labels = {label for row in lists for label in row}
+    if any(map(is_number, labels)) and not all(map(is_whole, labels)):
+        return False
+    return not all(label in ("0", "1") or is_boolean(label) for label in labels)
+
+
+def _is_usual_heading(text: str) -> bool:
+    return bool(KEY_HEADING.fullmatch(text) or LABEL_HEADING.fullmatch(text))
+
+
+# Which line is the header, and which is the first row?
+
+
+def _is_value(cell: str) -> bool:
+    """Return whether a cell is a number, a missing value, or a list of ids."""
+    return number(cell) is not None or all(map(is_whole, tokens(cell)))
+
+
+def _has_no_whole_number(cells: list[str]) -> bool:
+    return not any(map(is_whole, cells))
+
+
+class _HeaderFinder:
+    """Tells titles, the header and rows apart, among a file's first filled lines.
+
+    A `position` is that of a line among these `records`.
+    """
+
+    def __init__(self, path: str, records: list[_SplitLine], delimiter: str, hints: Hints) -> None:
+        self._path = path
+        self._records = records
+        self._delimiter = delimiter
+        self._hints = hints
+        self._asked_names = set(map(fold, hints.names))
+
         lower = [record.fields for record in records[len(records) // 2 :]]
-        counts = Counter(len(record.fields) for record in records)
-        self.width = max({len(fields) for fields in lower}, key=lambda w: (counts[w], w))
-        self._lower = [fields for fields in lower if len(fields) == self.width]
-        columns = enumerate(zip(*self._lower, strict=True))
-        self._numeric = [field for field, cells in columns if self._is_numeric(cells)]
-        self._used = max((f + 1 for row in self._lower for f, c in enumerate(row) if c), default=1)
+        times_seen = Counter(len(record.fields) for record in records)
+        # A row has the number of fields that is commonest of those in the lower half.
+        self.width = max(map(len, lower), key=lambda width: (times_seen[width], width))
+        rows = [fields for fields in lower if len(fields) == self.width]
+        columns = list(zip(*rows, strict=True))
+        self._numeric = [field for field, cells in enumerate(columns) if self._is_numeric(cells)]
+        # Any fields beyond this many are only trailing delimiters.
+        self._used_width = 1 + max(
+            (field for field, cells in enumerate(columns) if any(cells)), default=0
+        )
 
-    def _is_value(self, cell: str) -> bool:
-        """A number, a missing one, or a list of label ids."""
-        return number(cell) is not None or all(map(is_whole, dialect.tokens(cell)))
+    def find_rows(self) -> tuple[int, _SplitLine | None]:
+        """Return the position of the first row, and the header if there is one."""
+        searched = _LOWEST_HEADER if self._hints.skipped is None else 1
+        header = self._find_header(searched)
+        if header is not None:
+            return header + 1, self._records[header]
+        for position, record in enumerate(self._records[:searched]):
+            if not self._is_title(record.fields):
+                self._check_title_above(position)
+                return position, None
+        return 0, None
 
-    def _is_numeric(self, cells: Collection[str]) -> bool:
-        values = sum(map(self._is_value, cells))
-        if values == len(cells):
-            return any(cells)
-        if all(cell.lower() in BOOLEANS for cell in cells if is_number(cell)) and self.width < 3:
-            return False  # true, false and other classes
-        starts = (word for cell in cells for word in dialect.tokens(cell)[:1])
-        return 2 * values >= len(cells) and any(map(is_number, starts))
+    def headings(self, fields: list[str]) -> list[str]:
+        """Return a header's name for each field of a row, which may be empty."""
+        padding = [""] * self.width
+        if len(fields) == self._used_width - 1:  # R leaves out the name of its row names.
+            return ["", *fields, *padding]
+        return fields + padding
 
-    def _is_row(self, fields: list[str]) -> bool:
-        return len(fields) >= self._used and all(self._is_value(fields[f]) for f in self._numeric)
+    def doubt(
+        self, first: list[str], below: list[list[str]], *, is_csv: bool
+    ) -> HeaderDoubt | None:
+        """Return why the first row of a table without a header could be one after all."""
+        if not self._numeric:
+            return HeaderDoubt.TEXT
+        if not is_csv or self._numeric_cells([first]) not in (["0"], ["0", "1"]):
+            return None
+        cells = self._numeric_cells(below)
+        if cells and _has_no_whole_number(cells):
+            return HeaderDoubt.ODD_NUMBERING
+        return HeaderDoubt.NUMBERING
 
-    def names(self, fields: list[str]) -> list[str]:
-        if len(fields) == self._used - 1:  # R leaves out the name of its row names
-            return ["", *fields, *[""] * self.width]
-        return fields + [""] * self.width
+    def _find_header(self, searched: int) -> int | None:
+        """Return the position of the header, among the first `searched` lines.
 
-    def commented_header(self, lines: list[str], line: int) -> _Record | None:
-        """`np.savetxt` writes its header as a comment."""
-        text = lines[line - 1] if line else ""
-        fields = [field.strip() for field in dialect.split(text[1:], self._delimiter)]
-        return _Record(line, fields) if text[:1] == "#" and len(fields) == self.width else None
-
-    def find_rows(self) -> tuple[int, _Record | None]:
-        """The first record that is a row, and the header."""
-        records, header = self._records, None
-        highest = _HIGHEST_HEADER if self._hints.skipped is None else 1
-        for at, record in enumerate(records[:highest]):
-            is_row = header is not None and self._numeric and self._is_row(record.fields)
-            if self._hints.header is not False and not is_row and self._is_header(at):
-                if (
-                    header is not None
-                    and records[header].line + 1 == record.line
-                    and self._used > 1
-                ):
-                    cell = self.names(record.fields)[self._numeric[0]]
-                    raise ValueError(
-                        f"{self._path} has text on both line {record.line - 1} and line "
-                        f"{record.line}, so it is unclear which is the header, or whether "
-                        f"{cell!r:.40} should be a number. Keep one header line, or pass "
-                        "--skip-lines with the number of lines above it."
-                    )
-                header = at
+        Of several lines that could be one, with blank lines between them, the last is.
+        """
+        if self._hints.header is False:
+            return None
+        header = None
+        for position, record in enumerate(self._records[:searched]):
+            if header is not None and self._numeric and self._is_row(record.fields):
+                break
+            if self._is_header(position):
+                if header is not None:
+                    self._check_apart(self._records[header], record)
+                header = position
                 if self._hints.header or not self._numeric or self._heads_labels(record.fields):
                     break
-            elif header is not None or self._ends_titles(at):
+            elif header is not None or self._ends_titles(position):
                 break
-        if header is not None:
-            return header + 1, records[header]
-        titles = records[:highest]
-        first = next((at for at, title in enumerate(titles) if not self._is_title(title.fields)), 0)
-        if first and self._delimiter not in (SPACES, WHOLE_LINE):
-            line, above = records[first - 1]
-            if sum(map(bool, above)) > 1 and line + 1 == records[first].line:
-                raise ValueError(
-                    f"{self._path} has {len(above)} fields in its header on line {line}, but "
-                    f"{len(records[first].fields)} in row 0 (line {line + 1}). A number with a "
-                    "decimal comma, or a list of labels, needs quotes in a comma-separated file."
-                )
-        return first, None
+        return header
 
-    def _heads_labels(self, fields: list[str]) -> bool:
-        """Below such a header, a word among numbers is a class and not another header."""
-        return len(self._numeric) == 1 and bool(
-            COLUMN_NAME.fullmatch(self.names(fields)[self._numeric[0]])
-        )
+    def _check_apart(self, upper: _SplitLine, lower: _SplitLine) -> None:
+        """Refuse two lines that could each be the header, if nothing sets them apart."""
+        if upper.line + 1 == lower.line and self._used_width > 1:
+            cell = self.headings(lower.fields)[self._numeric[0]]
+            raise ValueError(
+                f"{self._path} has text on both line {upper.line} and line {lower.line}, so it is "
+                f"unclear which is the header, or whether {cell!r:.40} should be a number. Keep "
+                "one header line, or pass --skip-lines with the number of lines above it."
+            )
 
-    def _ends_titles(self, at: int) -> bool:
-        line, fields = self._records[at]
-        stands_apart = any(below.line > line + 1 for below in self._records[at + 1 : at + 2])
-        if stands_apart and not (self._is_value(fields[0]) or any(fields[1:])):
-            return False  # a spreadsheet pads a title with empty fields
-        return bool(self._numeric) and self._is_row(fields) and not self._is_title(fields)
+    def _check_title_above(self, first_row: int) -> None:
+        """Refuse a title that is rather a header with too few or too many fields."""
+        if not first_row or self._delimiter in (SPACES, WHOLE_LINE):
+            return
+        title = self._records[first_row - 1]
+        row = self._records[first_row]
+        if sum(map(bool, title.fields)) > 1 and title.line + 1 == row.line:
+            raise ValueError(
+                f"{self._path} has {len(title.fields)} fields in its header on line {title.line}, "
+                f"but {len(row.fields)} in row 0 (line {row.line}). A number with a decimal "
+                "comma, or a list of labels, needs quotes in a comma-separated file."
+            )
+
+    def _is_numeric(self, cells: Sequence[str]) -> bool:
+        """Return whether a field holds numbers, although some of its cells may be bad."""
+        values = sum(map(_is_value, cells))
+        if values == len(cells):
+            return any(cells)
+        if self.width < 3 and all(is_boolean(cell) for cell in cells if is_number(cell)):
+            return False  # `true` and `false` are classes among others.
+        first_tokens = (token for cell in cells for token in tokens(cell)[:1])
+        return 2 * values >= len(cells) and any(map(is_number, first_tokens))
+
+    def _numeric_cells(self, rows: list[list[str]]) -> list[str]:
+        return [row[field] for row in rows for field in self._numeric if field < len(row)]
+
+    def _is_row(self, fields: list[str]) -> bool:
+        if len(fields) < self._used_width:
+            return False
+        return all(_is_value(fields[field]) for field in self._numeric)
 
     def _is_title(self, fields: list[str]) -> bool:
-        filled = [field for field in fields if field]
+        """Return whether a line is mostly text, and is shorter than a row or otherwise unlike."""
         if not self._numeric:
-            return len(fields) < self._used
-        short = len(fields) != self.width or len(filled) == 1 < len(self._numeric)
-        return (
-            short
-            and 2 * sum(map(self._is_value, filled)) <= len(filled)
-            and (not self._is_value(filled[0] if filled else ""))
-        )
+            return len(fields) < self._used_width
+        filled = [field for field in fields if field]
+        if not filled or _is_value(filled[0]):
+            return False
+        is_padded = len(filled) == 1 and len(self._numeric) > 1
+        is_mostly_text = 2 * sum(map(_is_value, filled)) <= len(filled)
+        return (len(fields) != self.width or is_padded) and is_mostly_text
 
-    def _is_header(self, at: int) -> bool:
-        line, fields = self._records[at]
-        below = [row for _, row in self._records[at + 1 :] if len(row) == self.width]
-        keys = [row[0] for row in below]
-        keyed = self._used > 1 and bool(keys) and are_keys(keys)
-        if len(fields) == self._used - 1:
-            adjacent = bool(below) and self._records[at + 1].line == line + 1
-            unlike_values = not {*keys} <= {"0", "1"} and self._is_row(below[0]) if below else False
-            if not (keyed and adjacent and unlike_values) or any(map(is_number, fields)):
-                return False
-        elif len(fields) < self._used or any(fields[self.width :]):
+    def _ends_titles(self, position: int) -> bool:
+        """Return whether a line is plainly a row, so that no header can be below it."""
+        line, fields = self._records[position]
+        is_last = position + 1 == len(self._records)
+        stands_apart = not is_last and self._records[position + 1].line > line + 1
+        if stands_apart and not _is_value(fields[0]) and not any(fields[1:]):
+            return False  # A spreadsheet pads a title with empty fields.
+        return bool(self._numeric) and self._is_row(fields) and not self._is_title(fields)
+
+    def _heads_labels(self, fields: list[str]) -> bool:
+        """Return whether a header names a column of labels, where text below it is a class."""
+        if len(self._numeric) != 1:
             return False
-        names = self.names(fields)
-        headings = [names[field] for field in self._numeric]
-        if not all(names[field] for field in self._numeric if field):
+        return bool(LABEL_HEADING.fullmatch(self.headings(fields)[self._numeric[0]]))
+
+    def _is_header(self, position: int) -> bool:
+        """Return whether a line could be the header of the rows below it."""
+        below = [
+            record.fields
+            for record in self._records[position + 1 :]
+            if len(record.fields) == self.width
+        ]
+        has_keys = self._used_width > 1 and are_keys([row[0] for row in below])
+        if not self._has_shape_of_header(position, below, has_keys=has_keys):
             return False
-        if self._hints.header or (
-            self._asked & set(map(fold, names)) and not all(map(is_whole, self._asked))
-        ):
+        names = self.headings(self._records[position].fields)
+        if not all(names[field] for field in self._numeric if field):  # An index has no name.
+            return False
+        if self._hints.header or self._has_asked_name(names):
             return True
         if not self._numeric:
-            return self._names_columns(at, below)
+            return self._heads_text(position, below)
+        return self._heads_numbers(names, below, has_keys=has_keys)
+
+    def _has_shape_of_header(
+        self, position: int, below: list[list[str]], *, has_keys: bool
+    ) -> bool:
+        """Return whether a line has a field for each column, or as in R for all but the keys."""
+        line, fields = self._records[position]
+        if len(fields) != self._used_width - 1:
+            return len(fields) >= self._used_width and not any(fields[self.width :])
+        if not has_keys or any(map(is_number, fields)):
+            return False
+        is_adjacent = self._records[position + 1].line == line + 1
+        keys_could_be_values = {row[0] for row in below} <= {"0", "1"}
+        return is_adjacent and not keys_could_be_values and self._is_row(below[0])
+
+    def _has_asked_name(self, names: list[str]) -> bool:
+        if all(map(is_whole, self._asked_names)):  # Those may be the columns' positions.
+            return False
+        return not self._asked_names.isdisjoint(map(fold, names))
+
+    def _heads_text(self, position: int, below: list[list[str]]) -> bool:
+        """Return whether a line heads a table of text, which only a usual heading can show."""
+        line, fields = self._records[position]
+        if position and self._records[position - 1].line == line - 1 and self.width == 1:
+            return False
+        for field, name in enumerate(fields[: self.width]):
+            heads_keys = field == 0 and self.width > 1 and KEY_HEADING.fullmatch(name)
+            is_usual = heads_keys or LABEL_HEADING.fullmatch(name)
+            if is_usual and all(row[field] != name for row in below):
+                return True
+        return False
+
+    def _heads_numbers(self, names: list[str], below: list[list[str]], *, has_keys: bool) -> bool:
+        """Return whether `names` head columns of numbers, and are not a row with bad cells."""
+        headings = [names[field] for field in self._numeric]
         if len(headings) == 1 and any(row[self._numeric[0]] == headings[0] for row in below):
             return False
-        has_booleans = {name.lower() for name in headings} & {*BOOLEANS}  # as classes' names
-        if has_booleans and below:
-            cells = [row[field] for row in below for field in self._numeric]
-            if any(map(is_number, cells)) and not any(cell.lower() in BOOLEANS for cell in cells):
-                return len(set(headings)) == len(headings) and all(
-                    n.isalpha() for n in headings if is_number(n)
-                )
         numbers = [name for name in headings if is_number(name)]
-        if len(set(numbers)) < len(numbers) or not all(is_whole(n) or n.isalpha() for n in numbers):
+        if any(map(is_boolean, headings)):
+            cells = self._numeric_cells(below)
+            if any(map(is_number, cells)) and not any(map(is_boolean, cells)):
+                # `true` and `false` are then the names of classes.
+                return len(set(headings)) == len(headings) and all(map(str.isalpha, numbers))
+        if len(set(numbers)) < len(numbers):
             return False
-        words = [name for name in headings if not self._is_value(name)]
-        beyond = any(number(name) not in (0, 1) for name in numbers)
-        named_key = KEY_NAME.fullmatch(names[0]) or (names[0] in words and len(keys) > 2)
-        if (keyed and named_key) or (words and (beyond or len(words) > len(numbers))):
+        if not all(is_whole(name) or name.isalpha() for name in numbers):
+            return False
+
+        texts = [name for name in headings if not _is_value(name)]
+        if has_keys and (KEY_HEADING.fullmatch(names[0]) or (names[0] in texts and len(below) > 2)):
             return True
-        if words or len(numbers) < 2 or not beyond:
+        goes_beyond_one = any(number(name) not in (0, 1) for name in numbers)
+        if texts:
+            return goes_beyond_one or len(texts) > len(numbers)
+        return len(numbers) > 1 and goes_beyond_one and self._are_ids_above(numbers, below)
+
+    def _are_ids_above(self, numbers: list[str], below: list[list[str]]) -> bool:
+        """Return whether distinct whole numbers are labels' ids, above cells that are unlike."""
+        cells = self._numeric_cells(below)
+        if not cells:
             return False
-        cells = [row[field] for row in below for field in self._numeric]
-        counting = numbers in ([str(n + by) for n in range(len(numbers))] for by in (0, 1))
-        return (
-            bool(cells)
-            and (self._delimiter != SPACES or (counting and len(numbers) > 2))
-            and (_are_fractions(cells) or all(0 <= (number(cell) or 0) <= 1 for cell in cells))
-        )
-
-    def _names_columns(self, at: int, below: list[list[str]]) -> bool:
-        """In a table of text, a header is known only by its words."""
-        line, fields = self._records[at]
-        if at and self._records[at - 1].line == line - 1 and self.width == 1:
-            return False
-        return any(
-            (
-                COLUMN_NAME.fullmatch(name)
-                or (KEY_NAME.fullmatch(name) and field == 0 < self.width - 1)
-            )
-            and all(row[field] != name for row in below)
-            for field, name in enumerate(fields[: self.width])
-        )
-
-    def doubt(self, rows: list[list[str]], is_csv: bool) -> Doubt | None:
-        if not self._numeric:
-            return Doubt.WORDS
-        first = [rows[0][field] for field in self._numeric if field < len(rows[0])]
-        if not is_csv or first not in (["0"], ["0", "1"]):
-            return None
-        below = [cell for row in rows[1:] for f, cell in enumerate(row) if f in self._numeric]
-        return Doubt.ODD_NUMBERING if below and _are_fractions(below) else Doubt.NUMBERING
-
-
-def _are_fractions(cells: list[str]) -> bool:
-    return not any(map(is_whole, cells))
+        if self._delimiter == SPACES:  # Such files rarely have a header, so it must be 0, 1, 2 ….
+            counting = [str(id_) for id_ in range(len(numbers) + 1)]
+            if len(numbers) < 3 or numbers not in (counting[:-1], counting[1:]):
+                return False
+        return _has_no_whole_number(cells) or all(0 <= (number(cell) or 0) <= 1 for cell in cells)

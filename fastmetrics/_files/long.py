@@ -1,291 +1,485 @@
-"""Long tables, which have a line for each cell; and TREC's qrels and runs, which are such."""
+"""Long tables, which have a line for each cell: a key, a label and perhaps a value.
+
+TREC's qrels and runs are such tables. The truth's keys are the rows. The labels are those that the
+truth and the scores have for those keys, unless a flag names them. Lines may come in any order, so
+the tables are held in memory, with each key and label as a number.
+"""
 
 import importlib
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._files.file import Doubt, File
-from fastmetrics._files.flags import Flags, Role
+from fastmetrics._files.cells import KEY_HEADING, listed
+from fastmetrics._files.file import File, HeaderDoubt, TableFile, WholeColumn
+from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
-from fastmetrics._files.held import Column
-from fastmetrics._files.long_columns import order_columns
-from fastmetrics._files.matching import Matched
-from fastmetrics._files.quotes import shown
-from fastmetrics._files.reading import Reading
-from fastmetrics._files.rows import HEADER_FLAG
-from fastmetrics._files.side import Note, Side, long_columns
-from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import is_number, listed
+from fastmetrics._files.lines import with_quotes_shown
+from fastmetrics._files.matching import Matched, ignored_columns, names_to_report
+from fastmetrics._files.reading import FileView, Reading, Remark, choose_long_columns, find_key
+from fastmetrics._files.rows import HEADER_ADVICE
+from fastmetrics._files.text_tables import text_store, with_header
 from fastmetrics._inputs.frames import factorize, holds_text, number_text
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.lists import sorted_lists
 from fastmetrics._inputs.matrix import Matrix, from_csr
 from fastmetrics._inputs.names import composed, fold, sorted_names, unknown_label
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import MULTILABEL, Array
 
-_QRELS = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
-_RUN = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
-_COLUMN_NAME = re.compile(
+# The columns of the key, the label and the value, by the width of qrels and of runs.
+_TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
+_RANK_HEADING = re.compile(r"(?i)rank(ing)?|position")
+_USUAL_HEADING = re.compile(
     r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
 )
+# This is the code of a blank cell, and the position of a text that is not wanted.
+_NONE = -1
+# Whole numbers are coded by a table if that has at most this many entries for each line.
+_TABLE_ENTRIES_PER_LINE = 4
 
 
-def is_trec(head: list[str]) -> bool:
-    """Whether it is a run, or qrels that no matrix of numbers could be taken for."""
-    lines = [line for line in head if line and not line.startswith("#")]
-    if lines and all(map(_RUN.fullmatch, lines)):
-        return True
-    named = any(not is_number(word) for line in lines for word in line.split()[1:3])
-    return named and all(map(_QRELS.fullmatch, lines))
+class LongSpecs(NamedTuple):
+    """The files of a job, as the user named them."""
+
+    truth: str
+    models: Sequence[str]
+    train: str | None
+    exclude: str | None
 
 
-class _Coded(NamedTuple):
-    codes: Array
-    words: list[str]
+def match_long(
+    specs: LongSpecs, files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
+) -> tuple[Matched, list[str]]:
+    """Return the matrices of the long tables that `files` has by name, and the key of each row."""
+    views = _choose_columns(files, flags, reading, is_trec=is_trec)
+    tables = [_read_table(views[spec]) for spec in (specs.truth, *specs.models)]
+    for table in tables:
+        _check_header(table, tables)
+    truth, *models = tables
+    truth = replace(truth, keys=truth.keys.in_order_of_appearance())
+    rows = _positions(truth.keys.texts)
 
-    def places_in(self, places: Mapping[str, int]) -> Array:
-        """Of each line's word, or -1."""
-        found = map(places.get, self.words, itertools.repeat(-1))
-        return np.fromiter(itertools.chain(found, [-1]), np.int32)[self.codes]
+    labels_of_models = []
+    for model in models:
+        labels = _labels_for_rows(model, rows, reading.remark)
+        _remark_on_case(truth, model.view.name, labels, reading.remark)
+        labels_of_models.append((model.view.name, labels))
+    labels_in_use = [(truth.view.name, truth.labels.texts), *labels_of_models]
+    names = _label_names(labels_in_use, flags, is_trec=is_trec)
+    columns = _positions(names)
+    follows_rows = not flags.label_names and not flags.num_classes
+    space = LabelSpace(max(1, len(names)), names, id_columns={}, follows_rows=follows_rows)
+
+    train = None
+    if specs.train:
+        table = _read_table(views[specs.train])
+        train = table.matrix(_positions(table.keys.texts), columns, is_truth=True)
+    exclude = None
+    if specs.exclude:
+        exclude = _read_table(views[specs.exclude]).matrix(rows, columns, is_truth=True)
+    task = flags.task or MULTILABEL
+    ignored = ignored_columns(space, flags.ignore_index)
+    matched = Matched(
+        truth=truth.matrix(rows, columns, is_truth=True),
+        models=[model.matrix(rows, columns, is_truth=False) for model in models],
+        task=task,
+        space=space,
+        label_names=names_to_report(names, flags, task),
+        ignore_index=tuple(column for column in ignored if column is not None),
+        holds_lists=True,
+        train=train,
+        exclude=exclude,
+    )
+    reading.rows_matched_by = "key"
+    reading.labels_matched_by = "name"
+    return matched, truth.keys.texts
 
 
-def _of_small_numbers(cells: Any) -> _Coded | None:
-    """A table over such numbers is several times as quick as hashing them. `007` is not one."""
-    compute = importlib.import_module("pyarrow.compute")
-    try:
-        ids = np.asarray(cells.cast("int64"))
-    except (ValueError, NotImplementedError):
-        return None
-    if ids.dtype.kind != "i" or ids.min() < 0 or ids.max() > 4 * len(ids):
-        return None
-    counts = np.bincount(ids)
-    used = np.flatnonzero(counts)
-    words = list(map(str, used.tolist()))
-    if holds_text(cells):
-        digits = counts[used] @ np.fromiter(map(len, words), np.int64)
-        if digits != compute.sum(compute.binary_length(cells)).as_py():
-            return None
-    return _Coded(((counts > 0).cumsum(dtype=np.int32) - 1)[ids], words)
+def _positions(texts: Sequence[str]) -> dict[str, int]:
+    return dict(zip(texts, itertools.count()))
 
 
-class LongTable:
-    def __init__(self, side: Side) -> None:
-        file, columns, self.side = side.file, side.columns, side
-        keys, labels, *values = file.whole_columns(columns[:2], columns[2:])
-        with ThreadPoolExecutor(2) as pool:
-            self.keys, self.labels = pool.map(self._coded, (keys, labels), columns[:2])
-        self.values: Array | None = values[0] if values else None
-        if not self.labels.words:
-            raise ValueError(f"{side.name} is empty: no line has a label.")
+# Which columns hold the key, the label and the value?
 
-    def _coded(self, cells: Any, column: int) -> _Coded:
-        if hasattr(cells, "cast") and (coded := _of_small_numbers(cells)):
-            return coded
-        if hasattr(cells, "cast") and not holds_text(cells):
-            cells = cells.cast("string")
-        codes, found = factorize(cells, self.side.name)
-        words = [shown(word.strip()) for word in found]
-        if column != self.side.columns[0]:
-            words = list(map(composed, words))
-        if words != list(found):
-            recoded, words = (array.tolist() for array in number_text(np.array(words, object)))
-            codes = np.array([*recoded, -1], np.int32)[codes]
-        blank = words.index("") if "" in words else -1
-        if blank >= 0 or codes.min() < 0:
-            is_blank = (codes == blank) | (codes < 0)
-            if column == self.side.columns[0]:
-                raise ValueError(
-                    f"{self.side.name} has no key at "
-                    f"{self.side.file.place(int(is_blank.argmax()), column)}."
-                )
-            codes = np.where(
-                is_blank, -1, codes - (codes > blank) * (blank >= 0)
-            )  # a row without a label
-            words = [word for word in words if word]
-        return _Coded(codes, words)
 
-    def _has_as_data(self, column: str, word: str) -> bool:
-        codes, words = getattr(self, column)
-        return word in words and words.index(word) in codes[int(bool(self.side.file.doubt)) :]
+def _choose_columns(
+    files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
+) -> dict[str, FileView]:
+    """Return each file's view of just those columns, in that order. The first is the truth."""
+    all_headings = {fold(name) for file in files.values() for name in file.names or ()}
+    views = []
+    for spec, file in files.items():
+        if not isinstance(file, TableFile):
+            raise ValueError(f"{spec} is not a table with a line for each cell, as the others are.")
+        if _starts_with_headings(file, all_headings):
+            file = with_header(file)
+        chosen = split_spec(spec).chosen
+        view = choose_long_columns(spec, file, chosen=chosen, ignored=flags.ignore_columns)
+        views.append(reading.record(view))
 
-    def check_header(self, others: Sequence["LongTable"]) -> None:
-        """A first line of words that no other line has could be a header."""
-        if self.side.file.doubt != Doubt.WORDS:
-            return
-        for name in "keys", "labels":
-            codes, words = getattr(self, name)
-            if codes[0] < 0 or any(
-                table._has_as_data(name, words[codes[0]]) for table in (self, *others)
-            ):
-                return
+    for position, view in enumerate(views):
+        view = reading.record(view, columns=_key_first(view, flags.id, is_trec=is_trec))
+        _check_column_count(view)
+        views[position] = reading.record(view, cells="long")
+
+    truth, *others = views
+    is_key_given = bool(flags.id) or _is_chosen(truth)
+    if not is_key_given and _has_key_second(truth, others):
+        truth = reading.record(truth, columns=truth.columns[::-1])
+    knows_key = is_key_given or _named_like_keys(truth) == [True, False]
+    views = [truth]
+    for view in others:
+        columns = _in_order_of_truth(view, truth, knows_key=knows_key)
+        views.append(reading.record(view, columns=columns))
+    for view in views:
+        _check_not_ranks(view)
+    return {view.name: view for view in views}
+
+
+def _starts_with_headings(file: TableFile, all_headings: set[str]) -> bool:
+    """Return whether a doubtful first row has another file's headings, or only usual ones."""
+    store = text_store(file)
+    if store is None or not file.header_doubt:
+        return False
+    first = [fold(cell) for cell in store.layout.sample[0]]
+    return all_headings.issuperset(first) or all(map(_USUAL_HEADING.fullmatch, first))
+
+
+def _key_first(view: FileView, key_name: str | None, *, is_trec: bool) -> Sequence[int]:
+    """Return a view's columns, or TREC's, with the one that `--id` names first."""
+    columns = view.columns
+    if is_trec:
+        if view.file.width not in _TREC_COLUMNS:
+            raise ValueError(
+                f"{view.name} has {view.file.width} columns, but qrels have 4 and runs 6."
+            )
+        columns = _TREC_COLUMNS[view.file.width]
+    key = find_key(view.file, key_name) if key_name else None
+    if key is None or not key.columns:
+        return columns
+    first = key.columns[0]
+    return [first, *(column for column in columns if column != first)]
+
+
+def _check_column_count(view: FileView) -> None:
+    if len(view.columns) not in (2, 3):
+        has = listed(view.names) if view.names else len(view.columns)
         raise ValueError(
-            f"The first row of {self.side.name} could be a header or data. {HEADER_FLAG}"
+            f"{view.name} has the columns {has}, but a long table has a key, a label and perhaps a "
+            f"value. Choose them with {view.file.path}:KEY,LABEL,VALUE."
         )
+
+
+def _check_not_ranks(view: FileView) -> None:
+    if view.names and len(view.names) == 3 and _RANK_HEADING.fullmatch(view.names[2]):
+        raise ValueError(
+            f"{view.name} has {view.names[2]!r}, but a higher value must be better. Choose a score "
+            f"with {view.file.path}:KEY,LABEL,SCORE; or without a value, each key's lines are "
+            "taken as best first."
+        )
+
+
+def _headings(view: FileView) -> list[str]:
+    return [fold(name) for name in view.names or ()]
+
+
+def _named_like_keys(view: FileView) -> list[bool]:
+    return [bool(KEY_HEADING.fullmatch(name)) for name in _headings(view)]
+
+
+def _is_chosen(view: FileView) -> bool:
+    return bool(split_spec(view.name).chosen)
+
+
+def _has_key_second(truth: FileView, others: list[FileView]) -> bool:
+    """Return whether the truth is `label,id`, beside a file that starts with that `id`."""
+    if _named_like_keys(truth) != [False, True]:
+        return False
+    return any(_headings(view)[:1] == _headings(truth)[1:] for view in others)
+
+
+def _in_order_of_truth(view: FileView, truth: FileView, *, knows_key: bool) -> Sequence[int]:
+    """Return a view's columns with the key and the label where the truth has them.
+
+    Users and items may both be numbers, so only the headings show that they have been swapped.
+    """
+    true_headings = _headings(truth)
+    headings = _headings(view)
+    is_swapped = any(
+        name in headings and headings.index(name) != position
+        for position, name in enumerate(true_headings[:2])
+    )
+    if _is_chosen(view) or not is_swapped:
+        return view.columns
+    if not (knows_key and len(true_headings) == 2 and set(true_headings) <= set(headings)):
+        raise ValueError(
+            f"{truth.name} has the columns {listed(true_headings)}, and {view.name} has "
+            f"{listed(headings)}, so it is unclear which are the key and the label. Choose them "
+            f"for both, as in {view.file.path}:KEY,LABEL,VALUE."
+        )
+    leading = [view.columns[headings.index(name)] for name in true_headings]
+    return [*leading, *(column for column in view.columns if column not in leading)]
+
+
+# A table in memory.
+
+
+class _CodedColumn(NamedTuple):
+    """A column's distinct texts, and the position of each line's among them, or _NONE."""
+
+    codes: Array
+    texts: list[str]
+
+    def positions_in(self, positions: Mapping[str, int]) -> Array:
+        """Return the value that `positions` has for each line's text, or _NONE."""
+        found = map(positions.get, self.texts, itertools.repeat(_NONE))
+        return np.fromiter(itertools.chain(found, [_NONE]), np.int32)[self.codes]
+
+    def in_order_of_appearance(self) -> "_CodedColumn":
+        """Return the column with its texts in the order of their first lines.
+
+        The rows are then in one order, whichever way their keys were coded.
+        """
+        first_lines = np.full(len(self.texts), len(self.codes))
+        np.minimum.at(first_lines, self.codes, np.arange(len(self.codes)))
+        order = first_lines.argsort()
+        texts = [self.texts[code] for code in order.tolist()]
+        return _CodedColumn(order.argsort()[self.codes], texts)
+
+    def has(self, text: str, *, from_line: int) -> bool:
+        """Return whether some line, from the given one on, has this text."""
+        return text in self.texts and self.texts.index(text) in self.codes[from_line:]
+
+
+@dataclass(frozen=True)
+class _LongTable:
+    """The lines of a long table. Without `values`, each key's lines are best first."""
+
+    view: FileView
+    keys: _CodedColumn
+    labels: _CodedColumn
+    values: Array | None
 
     def matrix(
         self, rows: Mapping[str, int], columns: Mapping[str, int], *, is_truth: bool
     ) -> Matrix:
-        """Lines whose key or label is not among these are left out."""
-        row, column = self.keys.places_in(rows), self.labels.places_in(columns)
-        lines = None
-        if min(row.min(), column.min()) < 0:
-            lines = np.flatnonzero((row >= 0) & (column >= 0))
-            row, column = row[lines], column[lines]
-        if (row[1:] < row[:-1]).any():
-            order = np.argsort(row, kind="stable")
-            row, column = row[order], column[order]
-            lines = order if lines is None else lines[order]
-        indptr = row.searchsorted(np.arange(len(rows) + 1, dtype=np.int32))
-        starts, indices, ranks, repeats = sorted_lists(indptr, column)
-        width, name = max(1, len(columns)), self.side.name
-        found = Csr(
-            starts,
-            indices,
-            np.ones(len(indices), np.uint8),
-            width,
-            is_truth,
-            name,
+        """Return the sparse matrix of the lines whose key and label have a row and a column."""
+        cells = self._cells_by_row(rows, columns)
+        first_lines = cells.rows.searchsorted(np.arange(len(rows) + 1, dtype=np.int32))
+        indptr, indices, ranks, has_repeats = sorted_lists(first_lines, cells.columns)
+        entries = Csr(
+            indptr=indptr,
+            indices=indices,
+            data=np.ones(len(indices), np.uint8),
+            columns=max(1, len(columns)),
+            is_truth=is_truth,
+            argument=self.view.name,
             is_lists=True,
             is_canonical=True,
         )
         if self.values is None:
-            found.ranks = None if is_truth else ranks
-            return from_csr(found)
-        values = self.values if lines is None else self.values[lines]
-        found.data = values[indptr[:-1].repeat(np.diff(starts)) + ranks]
-        if repeats:
-            first = (found.entry_rows() * width + indices).searchsorted(
-                row * np.int64(width) + column
-            )
-            for at in np.flatnonzero(
-                (found.data[first] != values) & ~(np.isnan(found.data[first]) & np.isnan(values))
-            )[:1].tolist():
-                line = at if lines is None else int(lines[at])
-                cell = (
-                    self.keys.words[self.keys.codes[line]],
-                    self.labels.words[self.labels.codes[line]],
-                )
-                raise ValueError(
-                    f"{name} has two values for {cell!r:.120}: {found.data[first[at]]}, and "
-                    f"{values[at]} at {self.side.file.place(line)}. Keep one line for each key and "
-                    "label."
-                )
+            return from_csr(entries if is_truth else replace(entries, ranks=ranks))
+
+        values = self.values if cells.lines is None else self.values[cells.lines]
+        # An entry's rank is the position of its line among those of its key.
+        entries.data = values[first_lines[:-1].repeat(np.diff(indptr)) + ranks]
+        if has_repeats:
+            self._check_repeats_agree(entries, cells, values)
         if is_truth:
-            found.data = np.where(np.isnan(found.data), np.nan, found.data > 0).astype(np.float32)
-        return from_csr(found)
+            is_true = np.where(np.isnan(entries.data), np.nan, entries.data > 0)
+            entries.data = is_true.astype(np.float32)
+        return from_csr(entries)
 
+    def _cells_by_row(self, rows: Mapping[str, int], columns: Mapping[str, int]) -> "_LineCells":
+        """Return the lines that have a cell, by row. Most files need no copy for that."""
+        line_rows = self.keys.positions_in(rows)
+        line_columns = self.labels.positions_in(columns)
+        lines = None
+        if min(line_rows.min(), line_columns.min()) < 0:
+            lines = np.flatnonzero((line_rows >= 0) & (line_columns >= 0))
+            line_rows = line_rows[lines]
+            line_columns = line_columns[lines]
+        if (line_rows[1:] < line_rows[:-1]).any():
+            order = np.argsort(line_rows, kind="stable")
+            line_rows = line_rows[order]
+            line_columns = line_columns[order]
+            lines = order if lines is None else lines[order]
+        return _LineCells(line_rows, line_columns, lines)
 
-def long_vocabulary(
-    tables: Sequence[LongTable], names: Sequence[str] | None, *, is_trec: bool
-) -> tuple[str, ...]:
-    """Ties go to the earlier label, so TREC's documents descend, as they do in trec_eval."""
-    if names:
-        names = tuple(map(composed, names))
-        known = set(names)
-        for table, word in (
-            (t, word) for t in tables for word in t.labels.words if word not in known
-        ):
-            raise ValueError(f"{table.side.name} has {word!r:.60}, {unknown_label(word, names)}")
-        return tuple(names)
-    found = sorted_names(itertools.chain(*(table.labels.words for table in tables)))
-    if is_trec:
-        return found[::-1]
-    return tuple(sorted(found, key=len)) if all(map(str.isdecimal, found)) else found
-
-
-def read_long(
-    open_file: Callable[[str, Role], File],
-    flags: Flags,
-    reading: Reading,
-    note: Note,
-    specs: Sequence[str],
-    others: Sequence[str | None],
-    *,
-    is_trec: bool,
-) -> tuple[Matched, Column]:
-    """The truth and the models, and the `others`: training truth and exclusions. And the keys."""
-
-    roles: dict[str, Role] = {**dict.fromkeys(specs[1:], "scores"), specs[0]: "truth"}
-    files = {spec: open_file(spec, roles.get(spec, "truth")) for spec in [*specs, *others] if spec}
-    headings = {fold(name) for file in files.values() for name in file.names or ()}
-
-    def side_of(spec: str) -> Side:
-        file = files[spec]
-        if isinstance(file, TextTable) and file.doubt:
-            first = [*map(fold, file.layout.sample[0])]
-            if {*first} <= headings or all(map(_COLUMN_NAME.fullmatch, first)):
-                file = file.reread(header=True)
-        if not file.is_table:
-            raise ValueError(f"{spec} is not a table with a line for each cell, as the others are.")
-        side = reading.sides[spec] = long_columns(
-            spec, file, split_spec(spec)[1], flags.ignore_columns
-        )
-        return side
-
-    sides = {spec: side_of(spec) for spec in files}
-    order_columns([*sides.values()], flags.id, is_trec=is_trec)
-    tables = [LongTable(sides[spec]) for spec in specs]
-    truth, *models = tables
-    for each in tables:
-        each.check_header([other for other in tables if other is not each])
-    truth.keys = _as_they_come(truth.keys)
-    names = long_vocabulary(tables, flags.label_names, is_trec=is_trec)
-    rows, columns = _numbered(truth.keys.words), _numbered(names)
-    for model in models:
-        _remark_on_keys(note, model.side.name, model.keys.words, rows)
-        _remark_on_spelling(note, truth, model)
-    train, exclude = (spec and LongTable(sides[spec]) for spec in others)
-    matched = Matched(
-        truth.matrix(rows, columns, is_truth=True),
-        [model.matrix(rows, columns, is_truth=False) for model in models],
-        flags.task or MULTILABEL,
-        names,
-    )
-    if isinstance(train, LongTable):
-        matched.train = train.matrix(_numbered(train.keys.words), columns, is_truth=True)
-    if isinstance(exclude, LongTable):
-        matched.exclude = exclude.matrix(rows, columns, is_truth=True)
-    reading.rows_matched_by, reading.labels_matched_by = "key", "name"
-    return matched, Column(specs[0], truth.keys.words)
-
-
-def _numbered(words: Sequence[str]) -> dict[str, int]:
-    return dict(zip(words, itertools.count()))
-
-
-def _as_they_come(coded: _Coded) -> _Coded:
-    """Rows are in one order, however their keys were numbered."""
-    firsts = np.full(len(coded.words), len(coded.codes))
-    np.minimum.at(firsts, coded.codes, np.arange(len(coded.codes)))
-    order = firsts.argsort()
-    return _Coded(order.argsort()[coded.codes], [coded.words[at] for at in order.tolist()])
-
-
-def _remark_on_keys(note: Note, name: str, found: Sequence[str], rows: Mapping[str, int]) -> None:
-    others = [key for key in found if key not in rows]
-    if len(others) == len(found):
+    def _check_repeats_agree(self, entries: Csr, cells: "_LineCells", values: Array) -> None:
+        """Refuse a line whose value is not that of the first line for the same cell."""
+        width = np.int64(entries.columns)
+        stored_cells = entries.entry_rows() * width + entries.indices
+        first_values = entries.data[stored_cells.searchsorted(cells.rows * width + cells.columns)]
+        differs = (first_values != values) & ~(np.isnan(first_values) & np.isnan(values))
+        if not differs.any():
+            return
+        position = int(differs.argmax())
+        line = position if cells.lines is None else int(cells.lines[position])
+        cell = (self.keys.texts[self.keys.codes[line]], self.labels.texts[self.labels.codes[line]])
         raise ValueError(
-            f"{name} has none of the truth's keys: it has {listed(others, 3)}, and the truth "
+            f"{self.view.name} has two values for {cell!r:.120}: {first_values[position]}, and "
+            f"{values[position]} at {self.view.file.locate(line)}. Keep one line for each key and "
+            "label."
+        )
+
+
+class _LineCells(NamedTuple):
+    """The row and the column of some lines, and which lines those are, unless they are all."""
+
+    rows: Array
+    columns: Array
+    lines: Array | None
+
+
+def _read_table(view: FileView) -> _LongTable:
+    """Read a table whole. A line without a label only says that its key exists."""
+    assert isinstance(view.file, TableFile)
+    key_cells, label_cells, *values = view.file.whole_columns(view.columns[:2], view.columns[2:])
+    with ThreadPoolExecutor(2) as pool:
+        coding_keys = pool.submit(_coded, key_cells, view.name, joins_accents=False)
+        coding_labels = pool.submit(_coded, label_cells, view.name, joins_accents=True)
+    keys = coding_keys.result()
+    if keys.codes.min() == _NONE:
+        location = view.file.locate(int(keys.codes.argmin()), view.columns[0])
+        raise ValueError(f"{view.name} has no key at {location}.")
+    labels = coding_labels.result()
+    if not labels.texts:
+        raise ValueError(f"{view.name} is empty: no line has a label.")
+    return _LongTable(view, keys, labels, values[0] if values else None)
+
+
+def _coded(cells: WholeColumn, owner: str, *, joins_accents: bool) -> _CodedColumn:
+    """Return a column as codes of its texts, which lose their outer spaces."""
+    if not isinstance(cells, np.ndarray):  # It is Arrow's.
+        if coded := _coded_small_numbers(cells):
+            return coded
+        if not holds_text(cells):
+            cells = cells.cast("string")
+    codes, found = factorize(cells, owner)
+    texts = [with_quotes_shown(text.strip()) for text in found]
+    if joins_accents:
+        texts = list(map(composed, texts))
+    if texts != list(found):  # Some may have become the same.
+        new_codes, distinct = number_text(np.array(texts, object))
+        codes = np.append(new_codes, _NONE).astype(np.int32)[codes]
+        texts = distinct.tolist()
+    if "" in texts:
+        blank = texts.index("")
+        codes = np.where(codes == blank, _NONE, codes - (codes > blank))
+        del texts[blank]
+    return _CodedColumn(codes, texts)
+
+
+def _coded_small_numbers(cells: Any) -> _CodedColumn | None:
+    """Return Arrow's column as codes if it is of small whole numbers, written plainly.
+
+    A table over such numbers is several times as quick as hashing them.
+    """
+    try:
+        ids = np.asarray(cells.cast("int64"))
+    except (ValueError, NotImplementedError):
+        return None
+    if ids.dtype.kind != "i" or ids.min() < 0 or ids.max() > _TABLE_ENTRIES_PER_LINE * len(ids):
+        return None
+    counts = np.bincount(ids)
+    used = np.flatnonzero(counts)
+    texts = list(map(str, used.tolist()))
+    if holds_text(cells):
+        # `007` is not `7`. Any such cell makes the text longer than the plain numbers would be.
+        compute = importlib.import_module("pyarrow.compute")
+        plain_length = counts[used] @ np.fromiter(map(len, texts), np.int64)
+        if plain_length != compute.sum(compute.binary_length(cells)).as_py():
+            return None
+    code_of_id = (counts > 0).cumsum(dtype=np.int32) - 1
+    return _CodedColumn(code_of_id[ids], texts)
+
+
+def _check_header(table: _LongTable, tables: Sequence[_LongTable]) -> None:
+    """Refuse a first line of text if no other line of any table has its key or its label."""
+    if table.view.file.header_doubt != HeaderDoubt.TEXT or table.labels.codes[0] == _NONE:
+        return
+    key = table.keys.texts[table.keys.codes[0]]
+    label = table.labels.texts[table.labels.codes[0]]
+    for other in tables:
+        first_sure_line = 1 if other.view.file.header_doubt else 0
+        if other.keys.has(key, from_line=first_sure_line):
+            return
+        if other.labels.has(label, from_line=first_sure_line):
+            return
+    raise ValueError(
+        f"The first row of {table.view.name} could be a header or data. {HEADER_ADVICE}"
+    )
+
+
+# Which labels are there?
+
+
+def _labels_for_rows(model: _LongTable, rows: Mapping[str, int], remark: Remark) -> list[str]:
+    """Return the labels that a model has for the truth's keys, and remark on keys that differ."""
+    name = model.view.name
+    keys = model.keys.texts
+    extra = [key for key in keys if key not in rows]
+    if len(extra) == len(keys):
+        raise ValueError(
+            f"{name} has none of the truth's keys: it has {listed(extra, 3)}, and the truth "
             f"{listed(list(rows), 3)}."
         )
-    if others:
-        note(f"{name}: left out {len(others):,} keys that the truth lacks: {listed(others, 3)}.")
-    if lacking := len(rows) - len(found) + len(others):
-        note(f"{name} has no line for {lacking:,} of the truth's keys, which so predict nothing.")
+    if extra:
+        remark(f"{name}: left out {len(extra):,} keys that the truth lacks: {listed(extra, 3)}.")
+    unanswered = len(rows) - (len(keys) - len(extra))
+    if unanswered:
+        remark(
+            f"{name} has no line for {unanswered:,} of the truth's keys, which so predict nothing."
+        )
+    if not extra:
+        return model.labels.texts
+    is_used = np.zeros(len(model.labels.texts) + 1, bool)  # The last is for lines without a label.
+    is_used[model.labels.codes[model.keys.positions_in(rows) != _NONE]] = True
+    return list(itertools.compress(model.labels.texts, is_used.tolist()))
 
 
-def _remark_on_spelling(note: Note, truth: LongTable, model: LongTable) -> None:
-    """Ids of documents and videos do differ just by case, so such labels are not merged."""
-    worded = set(itertools.filterfalse(str.isdecimal, truth.labels.words))
-    unscored = {word.casefold(): word for word in worded and worded.difference(model.labels.words)}
-    for word in model.labels.words if unscored else ():
-        if true := unscored.get(word.casefold()):
-            return note(
-                f"{true!r:.60} in {truth.side.name} and {word!r:.60} in {model.side.name} differ "
-                "only by case, and are scored as two labels."
+def _remark_on_case(truth: _LongTable, model: str, labels: list[str], remark: Remark) -> None:
+    """Remark on a true label that a model has only in another case.
+
+    The ids of documents and of videos do differ just by case, so such labels are not merged.
+    """
+    true_names = set(itertools.filterfalse(str.isdecimal, truth.labels.texts))
+    if not true_names:
+        return
+    unscored = {name.casefold(): name for name in true_names.difference(labels)}
+    if not unscored:
+        return
+    for label in labels:
+        if true_name := unscored.get(label.casefold()):
+            remark(
+                f"{true_name!r:.60} in {truth.view.name} and {label!r:.60} in {model} differ only "
+                "by case, and are scored as two labels."
             )
+            return
+
+
+def _label_names(
+    in_use: Sequence[tuple[str, list[str]]], flags: Flags, *, is_trec: bool
+) -> tuple[str, ...]:
+    """Return the labels in order, given each file's name and the labels that it has."""
+    if flags.label_names:
+        names = tuple(map(composed, flags.label_names))
+        known = set(names)
+        for owner, labels in in_use:
+            for label in labels:
+                if label not in known:
+                    raise ValueError(f"{owner} has {label!r:.60}, {unknown_label(label, names)}")
+        return names
+    names = sorted_names(itertools.chain.from_iterable(labels for _, labels in in_use))
+    if is_trec:  # Ties go to the earlier label, so documents descend, as they do in trec_eval.
+        return names[::-1]
+    if all(map(str.isdecimal, names)):
+        return tuple(sorted(names, key=len))
+    return names

@@ -1,391 +1,797 @@
-"""Match the labels of the truth and of every model, and give them all the same columns."""
+"""Build the one label space of the truth and every model, and give each file its columns.
+
+A file either has a column for each label, and is then called wide, or has one column. That column
+holds plain numbers, or it names labels. There are four cases, and a method of `Matcher` for each:
+
+- No file names labels. The matrices keep their headings, which are then matched as in Python.
+- Some files are wide, and the others' labels are looked up among those columns.
+- All files name labels, so the labels are those that flags declare or that the rows use.
+- Two classes have names, and the scores are of one of them.
+
+Whatever else names a label, such as the training truth or a file of thresholds, then finds its
+column in the same space.
+"""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._files.cells import column_names, hold_labels
-from fastmetrics._files.flags import Flags, Match
-from fastmetrics._files.keys import reordered
-from fastmetrics._files.labels import LabelColumn, shared_names, with_one_separator
-from fastmetrics._files.reading import Reading
-from fastmetrics._files.side import Note, Side
-from fastmetrics._files.words import MISSING, is_number, listed
+from fastmetrics._files.cells import MISSING, is_number, is_whole, listed
+from fastmetrics._files.file import SparseFile
+from fastmetrics._files.flags import Flags, Match, Role, for_role
+from fastmetrics._files.label_columns import (
+    WEAKEST_SEPARATOR,
+    LabelColumn,
+    column_names,
+    has_numbers_as_names,
+    labels_in_use,
+    name_their_labels,
+    with_one_separator,
+)
+from fastmetrics._files.reading import FileView, Reading
+from fastmetrics._files.rows import in_row_order
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.matrix import Matrix, Rows, from_csr
+from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
+from fastmetrics._inputs.matrix import FromFile, Matrix, Rows, from_csr
 from fastmetrics._inputs.names import (
     Names,
     are_class_ids,
     column_numbers,
     column_order,
     real_names,
+    sorted_names,
+    unknown_label,
     unlike_classes,
 )
 from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
+
+# A higher number in a list is not taken for an id when the number of labels is guessed.
+_HIGHEST_LIKELY_ID = 10**8 - 1
+_COLUMNS_ADVISED = 20
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Matched:
+    """The truth and each model's scores, with the same rows and in one label space.
+
+    Attributes
+    ----------
+    truth, models, train, exclude
+        The matrices. The last two are the training truth, and the cells that do not exist.
+    task
+        The task, unless it is left to the matrices' shapes.
+    space
+        The labels, under the names that the files have for them. It has headings if the matrices
+        have kept theirs.
+    label_names
+        The names to report, unless the matrices' headings are those.
+    ignore_index
+        The ignored values. Those that name labels are given as their columns.
+    holds_lists
+        Whether the truth was a list of labels for each row.
+    """
+
     truth: Matrix
     models: list[Matrix]
     task: Task | None
-    label_names: tuple[str, ...] | None = None  # where no column carries them
+    space: LabelSpace
+    label_names: tuple[str, ...] | None
+    ignore_index: tuple[int, ...]
+    holds_lists: bool = False
     train: Matrix | None = None
     exclude: Matrix | None = None
-    ignored_classes: tuple[int, ...] | None = (
-        None  # in place of --ignore-index, where classes are renumbered
-    )
 
     @property
     def width(self) -> int:
-        return max(side.columns for side in (self.truth, *self.models))
+        """The number of columns. It is 1 if the truth and the scores are vectors."""
+        return self.space.width or 0
 
-    @property
-    def names(self) -> tuple[str, ...] | None:
-        """The labels' names, in the order of the report."""
-        sides = (side for side in (self.truth, *self.models) if side.columns == self.width)
-        return self.label_names or next(filter(None, (real_names(s.names) for s in sides)), None)
+    def truth_for_call(self, flags: Flags, *, is_compared: bool) -> Matrix:
+        """Return the truth with what the reading has decided, which any function then follows.
 
-    def options(self, flags: Flags) -> dict[str, Any]:
-        """Those that the reading settles."""
-        given = tuple(flags.label_names or ())
-        names = self.label_names or given or None
-        if given and names and {*names} != {*given} and len(given) in (1, len(names)):
-            names = given
-        return {
+        Models that `is_compared` with others must keep the same labels in every slice.
+        """
+        options = {
             "task": self.task,
-            "label_names": names[-1:] if names and self.task == BINARY else names,
+            "label_names": self.label_names,
             "num_classes": flags.num_classes,
-            "ignore_index": flags.ignore_index
-            if self.ignored_classes is None
-            else self.ignored_classes,
+            "ignore_index": self.ignore_index,
         }
+        follows_rows = self.space.follows_rows and not is_compared
+        decided = FromFile(options, follows_rows=follows_rows, holds_lists=self.holds_lists)
+        return replace(self.truth, from_file=decided)
+
+
+def names_to_report(
+    names: tuple[str, ...] | None, flags: Flags, task: Task | None
+) -> tuple[str, ...] | None:
+    """Return the labels' names, which `--label-names` replaces if it has others that fit."""
+    given = tuple(flags.label_names or ())
+    renames = names and set(given) != set(names) and len(given) in (1, len(names))
+    if not names or renames:
+        names = given or None
+    if names and task == BINARY:
+        return names[-1:]
+    return names
+
+
+# Which column is a number in a flag, or in a file that has only numbers?
+
+
+def is_named_by_numbers(space: LabelSpace) -> bool:
+    """Return whether the labels are just the numbers that the rows use, whatever their columns."""
+    return space.follows_rows and has_numbers_as_names(space.names)
+
+
+def columns_of_numbers(space: LabelSpace, numbers: Iterable[int]) -> list[int | None]:
+    """Return the column that each number stands for, or None.
+
+    A number means what it means in the truth. Where the truth has only names, it counts columns.
+    """
+    if is_named_by_numbers(space):
+        return [space.find(str(number)) for number in numbers]
+    if not space.id_columns:
+        space = replace(space, id_columns=None)
+    return [space.column_of_id(number) for number in numbers]
+
+
+def ignored_columns(space: LabelSpace, ignored: Sequence[int]) -> list[int | None]:
+    """Return the column of each value of `--ignore-index`, or None for one that is no label."""
+    columns = []
+    for id_ in ignored:
+        column = space.column_of_id(id_)
+        if column is None:
+            column = space.find(str(id_))
+        if column is None and not has_numbers_as_names(space.names):
+            (column,) = columns_of_numbers(space, [id_])
+        columns.append(column)
+    return columns
+
+
+def _space_of_names(width: int, names: tuple[str, ...] | None, **fields: Any) -> LabelSpace:
+    """Return a space in which ids count the columns, unless some name is itself a number."""
+    id_columns: dict[int, int] | None = {} if has_numbers_as_names(names) else None
+    return LabelSpace(width, names, id_columns=id_columns, **fields)
+
+
+class _Labelled(NamedTuple):
+    """A column that names labels, and whether its cells are lists of them or single classes."""
+
+    column: LabelColumn
+    is_lists: bool
 
 
 class Matcher:
-    def __init__(self, flags: Flags, reading: Reading, note: Note) -> None:
-        self._flags, self._reading, self._note = flags, reading, note
-        self._single = flags.task in (MULTICLASS, BINARY)  # one class a row
-        self._of_ids: Mapping[int, int] | range | None = None  # each label id's column
-        self._ignored_classes: tuple[int, ...] | None = None
+    """Matches the labels of one truth and its models. Call `with_labels`, and then `match`."""
+
+    def __init__(self, flags: Flags, reading: Reading) -> None:
+        self._flags = flags
+        self._reading = reading
+        # Whether `with_labels` had only the rows to tell it the labels' names, or their number.
+        self._names_follow_rows = False
+        self._width_is_guessed = False
+
+    # Sparse files that do not say which labels there are.
+
+    def with_labels(self, views: list[FileView], train: FileView | None) -> list[FileView]:
+        """Return the truth and the models, where each sparse file has been told all labels."""
+        if any(map(_vocabulary, views)):
+            names = self._names_for_sparse_files(views)
+            views = [self._with_names(view, names) for view in views]
+        counted = views if train is None or _vocabulary(train) else [*views, train]
+        if any(map(_lacks_width, counted)):
+            width = self._width_for_sparse_files(counted)
+            views = [self._with_width(view, width) for view in views]
+        return views
+
+    def _names_for_sparse_files(self, views: list[FileView]) -> Sequence[str]:
+        """Return all labels, for files of label → score, which have only those that they score."""
+        flags = self._flags
+        scored = sorted_names(name for view in views for name in _vocabulary(view))
+        others = [view for view in views if not _vocabulary(view)]
+        names = flags.label_names
+        for view in others:
+            if view.width > 1:
+                names = real_names(view.names) or names or _ids_as_names(view, scored)
+        if names:
+            return names
+
+        self._names_follow_rows = flags.num_classes is None
+        columns = []
+        for view in others:
+            holds_classes = view is views[0] and view.is_table and flags.task == MULTICLASS
+            separator = None if holds_classes else WEAKEST_SEPARATOR
+            columns.append(LabelColumn(view, flags, separator=separator))
+        unscored = [name for name in labels_in_use(columns) if scored.find(name) is None]
+        return sorted_names([*scored, *unscored])
+
+    def _with_names(self, view: FileView, names: Sequence[str]) -> FileView:
+        if not isinstance(view.file, SparseFile) or not view.file.vocabulary:
+            return view
+        vocabulary = view.file.vocabulary
+        space = LabelSpace(len(names), tuple(names))
+        columns = []
+        found = self._reading.find_labels(view.name, vocabulary, space)
+        for name, column in zip(vocabulary, found, strict=True):
+            if column is None:
+                problem = unknown_label(name, names)
+                raise ValueError(f"{view.file.path} has {name!r:.60}, {problem}")
+            columns.append(column)
+        file = view.file.with_names(names, columns)
+        return self._reading.record(view, file=file, columns=range(file.width))
+
+    def _width_for_sparse_files(self, views: list[FileView]) -> int:
+        """Return the number of labels, for files such as `label:score` text without a header."""
+        flags = self._flags
+        others = [view for view in views if not _lacks_width(view)]
+        widest = max((view.width for view in others if view.width > 1), default=0)
+        if width := flags.num_classes or len(flags.label_names or ()) or widest:
+            return width
+
+        width = 2  # One column would be taken for a vector.
+        for view in others:
+            ids = LabelColumn(view, flags).ids_in_use()
+            width = max([width, *(id_ + 1 for id_ in ids if id_ <= _HIGHEST_LIKELY_ID)])
+        for view in views:
+            if isinstance(view.file, SparseFile) and _lacks_width(view):
+                width = max(width, view.file.least_width())
+        self._width_is_guessed = True
+        self._reading.remark(
+            f"No file says how many labels there are. Taking {width:,}; see --num-classes."
+        )
+        return width
+
+    def _with_width(self, view: FileView, width: int) -> FileView:
+        if not isinstance(view.file, SparseFile) or view.file.declares_width:
+            return view
+        return self._reading.record(view, file=view.file.with_width(width), columns=range(width))
+
+    # The truth and the models.
 
     def match(
-        self, truth: Side, models: Sequence[Side], train: Side | None, exclude: Side | None = None
+        self, views: list[FileView], train: FileView | None, exclude: FileView | None
     ) -> Matched:
-        found = [hold_labels(truth, scores, self._flags) for scores in models]
-        worded = [truth] * any(has_words for has_words, _ in found)
-        for scores, (_, has_words) in zip(models, found, strict=True):
-            # Another model's names make this one's ids names too.
-            ids = worded and scores.width == 1 and self._flags.task == MULTICLASS
-            worded += [scores] * bool(has_words or (ids and self._flags.cells[1] != "numbers"))
-        sides = [truth, *models]
-        if not worded:
-            matched = self._of_numbers(truth, models)
-        elif any(side.width > 1 for side in sides):
-            matched = self._beside_columns(sides, worded)
+        """Return the matrices of the truth, which is the first of `views`, and of all others."""
+        labelled = self._those_that_name_labels(views)
+        if not labelled:
+            matched = self._match_numbers(views)
+        elif any(view.width > 1 for view in views):
+            matched = self._match_beside_columns(views, labelled)
+        elif self._flags.task == BINARY or len(labelled) < len(views):
+            matched = self._match_two_classes(views, labelled)
         else:
-            matched = self._of_label_columns(sides, worded)
-        matched.models = [
-            matrix if side.order is None else reordered(matrix, side.order)
-            for side, matrix in zip(models, matched.models, strict=True)
-        ]
-        matched.ignored_classes = self._ignored_classes
-        if train is not None:
-            matched.train = self._more_truth(train, matched)
+            matched = self._match_labels_in_use(views)
+
         if exclude is not None:
-            matched.exclude = self._exclusions(exclude, matched)
-        if words := list(dict.fromkeys(self._reading.not_labels)):
-            self._reading.not_labels = words
-            self._note(f"{listed(words)} is not read as a label; see --not-missing.")
+            matched = replace(matched, exclude=self._exclusions(exclude, matched, views[1]))
+        if train is not None:
+            matched = replace(matched, train=self._more_truth(train, matched.space))
+        not_labels = list(dict.fromkeys(self._reading.not_labels))
+        self._reading.not_labels = not_labels
+        if not_labels:
+            self._reading.remark(f"{listed(not_labels)} is not read as a label; see --not-missing.")
+        models = [
+            in_row_order(matrix, view.row_order)
+            for view, matrix in zip(views[1:], matched.models, strict=True)
+        ]
+        return replace(matched, models=models)
+
+    def _those_that_name_labels(self, views: list[FileView]) -> list[FileView]:
+        flags = self._flags
+        truth, *models = views
+        pairs = [name_their_labels(truth, scores, flags) for scores in models]
+        labelled = [truth] if any(of_truth for of_truth, _ in pairs) else []
+        may_be_classes = flags.task == MULTICLASS and for_role(flags.cells, "scores") != "numbers"
+        for scores, (_, names_labels) in zip(models, pairs, strict=True):
+            # Once another file has names, this one's ids are names too.
+            if names_labels or (labelled and may_be_classes and scores.width == 1):
+                labelled.append(scores)
+        return labelled
+
+    def _match_numbers(self, views: list[FileView]) -> Matched:
+        """Match files of which none names labels. Only their headings need any work."""
+        flags = self._flags
+        truth, *models = views
+        true = truth.numbers()
+        matrices = [view.numbers() for view in models]
+        if flags.match_labels != "position":
+            matrices = self._with_headings_alike(true, models, matrices)
+        elif true.names or truth.width == 1:
+            matrices = [replace(matrix, names=None) for matrix in matrices]
+        if truth.width == 1:
+            for view, matrix in zip(models, matrices, strict=True):
+                self._check_all_are_classes(view, matrix.names, true_classes=())
+
+        by_name = truth.width > 1 and true.names and any(matrix.names for matrix in matrices)
+        self._reading.labels_matched_by = "name" if by_name else "position"
+        for view in views:
+            if flags.task == MULTICLASS and view.width == 1 and view.is_table:
+                missing = [cell for cell in view.sample() if cell and cell.lower() in MISSING]
+                self._reading.not_labels += missing
+        holds_lists = isinstance(truth.file, SparseFile) and truth.file.holds_lists
+        return self._of_plain_matrices([true, *matrices], holds_lists=holds_lists)
+
+    def _with_headings_alike(
+        self, true: Matrix, models: list[FileView], matrices: list[Matrix]
+    ) -> list[Matrix]:
+        """Spell each model's headings as the truth does, or else as the first model with any."""
+        leader = true if true.columns > 1 and real_names(true.names) else None
+        alike = []
+        for view, matrix in zip(models, matrices, strict=True):
+            if leader is None and real_names(matrix.names):
+                leader = matrix
+            elif leader is not None and leader.columns > 1 and matrix.names:
+                space = LabelSpace(leader.columns, leader.names)
+                names = self._reading.respelt(view.name, matrix.names, space)
+                matrix = replace(matrix, names=names)
+                # A call puts scores in the truth's order, but knows nothing of other models.
+                owners = (leader.argument, matrix.argument)
+                if leader is not true and (order := column_order(leader.names, names, owners)):
+                    matrix = matrix.select(order)
+                    self._reading.record(view, column_order=order)
+            alike.append(matrix)
+        return alike
+
+    def _of_plain_matrices(self, matrices: list[Matrix], *, holds_lists: bool = False) -> Matched:
+        """Return the truth and the models as they are, in the space that a call will find."""
+        flags = self._flags
+        truth, *models = matrices
+        width = max(matrix.columns for matrix in matrices)
+        named = [m.names for m in matrices if m.columns == width and real_names(m.names)]
+        headings = named[0] if named else None
+        numbers = column_numbers(headings)
+        has_ids = min(truth.columns, models[0].columns) == 1
+        if headings and numbers and are_class_ids(numbers) and has_ids:
+            headings = _in_order_of(numbers, headings)
+
+        label_names = names_to_report(None, flags, flags.task)
+        names = headings
+        if names is None and label_names and len(label_names) == width:
+            names = label_names
+        return Matched(
+            truth=truth,
+            models=models,
+            task=flags.task,
+            space=_space_of_names(
+                width, names, headings=headings, follows_rows=self._names_follow_rows
+            ),
+            label_names=label_names,
+            ignore_index=flags.ignore_index,
+            holds_lists=holds_lists,
+        )
+
+    def _match_two_classes(self, views: list[FileView], labelled: list[FileView]) -> Matched:
+        """Match two named classes. The flag, or else the scores' heading, names the positive."""
+        self._reading.labels_matched_by = "name"
+        plain = [view for view in views if view not in labelled]
+        names = self._flags.label_names or (plain[0].names if plain else None)
+        positive = names[-1] if names else ""
+        matrices = []
+        for view in views:
+            if view in labelled:
+                self._reading.record(view, cells="classes")
+                column = LabelColumn(view, self._flags, separator=None)
+                matrices.append(column.as_classes(column.find_two_classes(positive, self._reading)))
+            else:
+                matrices.append(view.numbers())
+        return self._of_plain_matrices(matrices)
+
+    def _match_beside_columns(self, views: list[FileView], labelled: list[FileView]) -> Matched:
+        """Match files of which some have a column for each label, and the others name labels."""
+        flags = self._flags
+        truth = views[0]
+        headings = {view: column_names(view, flags) for view in views if view.width > 1}
+        names = _union([own for own in headings.values() if own])
+        columns = {
+            view: self._labelled(view, names, "truth" if view is truth else "scores")
+            for view in labelled
+        }
+        has_classes = truth in columns and not columns[truth].is_lists
+        if has_classes:
+            true_classes = list(columns[truth].column.first_cells)
+            for view, own in headings.items():
+                self._check_all_are_classes(view, own, true_classes=true_classes)
+
+        space = self._space_of_columns(headings, names, columns[labelled[0]].column)
+        if any(own and len(own) < (space.width or 0) for own in headings.values()):
+            self._reading.remark(
+                f"The models' columns differ. All are scored over the same {space.width:,} labels."
+            )
+        task = flags.task or (MULTICLASS if has_classes else MULTILABEL)
+        sides = [
+            columns.get(view) or self._in_space(view, headings.get(view), space) for view in views
+        ]
+        matched = self._of_labelled(sides, task, space)
+        if isinstance(truth.file, SparseFile) and truth.file.holds_lists:
+            return replace(matched, holds_lists=True)
         return matched
 
-    def _of_numbers(self, truth: Side, models: Sequence[Side]) -> Matched:
-        true, matrices = truth.numbers(), [side.numbers() for side in models]
-        by_position = self._flags.match_labels == "position"
-        first = true if truth.width > 1 and real_names(true.names) else None
-        for at, scores in enumerate(matrices):
-            if by_position:
-                scores.names = None if true.names or truth.width == 1 else scores.names
-            elif first is not None and first.names and scores.names:
-                scores.names = respelt(scores.names, first.names)
-                if first is not true:  # the truth has no names, so models follow one another
-                    order = column_order(
-                        first.names, scores.names, (first.argument, scores.argument)
-                    )
-                    matrices[at], models[at].moved = (
-                        scores.select(order) if order else scores,
-                        order,
-                    )
-            first = first or (scores if real_names(scores.names) else None)
-        if truth.width == 1:
-            for side, scores in zip(models, matrices, strict=True):
-                self._check_classes(side, scores.names, ())
-        by_name = truth.width > 1 and true.names and any(scores.names for scores in matrices)
-        self._reading.labels_matched_by = "name" if by_name else "position"
-        for side in (truth, *models) if self._flags.task == MULTICLASS else ():
-            cells = side.sample() if side.width == 1 and side.file.is_table else ()
-            self._reading.not_labels += [cell for cell in cells if cell and cell.lower() in MISSING]
-        return Matched(true, matrices, self._flags.task)
+    def _space_of_columns(
+        self,
+        headings: dict[FileView, tuple[str, ...] | None],
+        names: tuple[str, ...] | None,
+        leading: LabelColumn,
+    ) -> LabelSpace:
+        """Return the space of the wide files' columns, which have these `names` between them.
 
-    def _beside_columns(self, sides: list[Side], worded: list[Side]) -> Matched:
-        """Some sides have a column for each label, and the others name their labels."""
-        flags, wide = self._flags, [side for side in sides if side.width > 1]
-        named = {side.name: column_names(side, flags) for side in wide}
-        names, width = self._union([given for given in named.values() if given]), wide[0].width
-        columns = [self._column(side, names, is_truth=side is sides[0]) for side in worded]
-        ids, numbers = columns[0].ids_in_use(), column_numbers(names)
-        for side in wide if sides[0].cells == "classes" else ():
-            self._check_classes(side, named[side.name], [*columns[0].words])
+        The `leading` column of labels shows what ids stand for.
+        """
+        ids = leading.ids_in_use()
+        numbers = column_numbers(names)
+        match = self._how_ids_match(leading, ids, names, numbers)
+        self._reading.labels_matched_by = match
+        if names and match == "position":
+            names = _the_same_for_all(headings)
+        elif names and numbers:
+            # As in Python, ids put the columns in their own order, and names leave them alone.
+            follow_ids = are_class_ids(numbers) and (bool(ids) or match == "number")
+            if follow_ids or self._flags.task == BINARY:
+                names = _in_order_of(numbers, names)
+                numbers = sorted(numbers)
 
-        match = self._reading.labels_matched_by = self._match(columns[0], ids, names, numbers)
-        if names and match == "position":  # models must then agree
-            names = next(filter(None, named.values()))
-            for side in wide:
-                column_order(
-                    names,
-                    named[side.name] and respelt(named[side.name] or (), names),
-                    (wide[0].name, side.name),
-                )
-        elif names and numbers and (are_class_ids(numbers) or flags.task == BINARY):
-            names, numbers = tuple(names[at] for at in np.argsort(numbers)), sorted(numbers)
-        width = len(names) if names else width
-        if any(given and len(given) < width for given in named.values()):
-            self._note(
-                f"The models' columns differ. All are scored over the same {width:,} labels."
-            )
-        by_number = {id_: at for at, id_ in enumerate(numbers or ()) if match == "number"}
-        self._of_ids = range(width) if match == "position" else by_number
+        id_columns: dict[int, int] | None = {}
+        if match == "position":
+            id_columns = None
+        elif match == "number":
+            id_columns = {id_: column for column, id_ in enumerate(numbers or ())}
+        width = len(names) if names else next(iter(headings)).width
+        return LabelSpace(width, names, id_columns=id_columns, follows_rows=self._names_follow_rows)
 
-        matrices = {
-            id(column.side): self._matrix(column, names, width, sides[0]) for column in columns
-        }
-        for side in sides:
-            if id(side) not in matrices:
-                matrices[id(side)] = self._in_order(side, named.get(side.name), names)
-        task = flags.task or (MULTICLASS if sides[0].cells == "classes" else MULTILABEL)
-        truth, *models = (matrices[id(side)] for side in sides)
-        return Matched(truth, models, task, names)
-
-    def _union(self, many: list[tuple[str, ...]]) -> tuple[str, ...] | None:
-        names = many[0] if many else ()
-        for more in many[1:]:
-            known = set(names)
-            names += tuple(name for name in respelt(more, names) if name not in known)
-        return names or None
-
-    def _column(self, side: Side, names: Sequence[str] | None, *, is_truth: bool) -> LabelColumn:
-        flags = self._flags
-        said = flags.cells[not is_truth]
-        whole = said == "classes" or (self._single and said is None)
-        column = LabelColumn(side, names, flags, None if whole else " ")
-        if whole and not (is_truth or said) and names and _are_rankings(column, names):
-            column, whole = LabelColumn(side, names, flags), False
-        one_a_row = is_truth and not (flags.task or said or flags.no_label or column.has_lists)
-        side.cells = "classes" if whole or one_a_row else "lists"
-        return column
-
-    def _check_classes(self, side: Side, names: Sequence[str] | None, true: Sequence[str]) -> None:
-        known = Names(true)
-        suspects = [name for name in unlike_classes(names) if known.find(name) is None]
-        if suspects and not self._flags.match_labels:
-            raise ValueError(
-                f"Among the classes' scores, {side.name} has {listed(suspects)}, which could hold "
-                f"something else. Pass --ignore-columns {shlex.quote(','.join(suspects[:20]))} to "
-                "leave that out, or --match-labels name to score it as a class."
-            )
-
-    def _match(
+    def _how_ids_match(
         self,
         column: LabelColumn,
         ids: set[int],
         names: Sequence[str] | None,
         numbers: list[int] | None,
     ) -> Match:
-        """What the whole numbers among the labels stand for."""
-        said, known = self._flags.match_labels, Names(names or ())
+        """Return what the `ids` among a column's labels stand for.
+
+        `numbers` are those in which the wide files' `names` end, if they all end in one.
+        """
+        said = self._flags.match_labels
         if said == "number" and not numbers:
             raise ValueError("--match-labels number needs columns whose names end in numbers.")
         if said in ("number", "position") or not names:
             return said or "position"
-        if not ids or all(
-            known.find(word) is not None or column.is_missing(word) for word in column.words
-        ):
+        known = Names(names)
+        unknown = [label for label in column.first_cells if known.find(label) is None]
+        if not ids or all(map(column.is_missing, unknown)):
             return "name"
         if numbers and are_class_ids(numbers):
             return "number"
-        if any(map(is_number, names)):
-            return "position" if numbers and 0 in ids - {*numbers} else "name"
-        if numbers and ids <= {*numbers}:
+        if has_numbers_as_names(names):
+            counts_from_zero = numbers is not None and 0 in ids and 0 not in numbers
+            return "position" if counts_from_zero else "name"
+        if numbers and ids.issubset(numbers):
             raise ValueError(
-                f"The ids in {column.side.name} could be the numbers in the names of the columns "
+                f"The ids in {column.view.name} could be the numbers in the names of the columns "
                 f"({listed(names, 3)}), or could count the columns from 0. Pass --match-labels "
                 "number for the first, or --match-labels position for the second."
             )
         return "position"
 
-    def _matrix(
-        self, column: LabelColumn, names: Sequence[str] | None, width: int, truth: Side
-    ) -> Matrix:
-        side, places = column.side, column.columns(names, width, self._of_ids or {})
-        self._reading.not_labels += [word for word, place in places.items() if place != place]
-        if side.cells == "classes":
-            if side is truth and (ignored := self._flags.ignore_index):
-                self._ignored_classes = tuple(
-                    self._column_of(id_, names, -1 in places.values()) for id_ in ignored
-                )
-                if -1 in places.values() and -1 not in self._ignored_classes:
-                    self._ignored_classes += (-1,)
-            return column.as_classes(places)
-        side.label_separator = column.separator
-        return column.as_lists(places, width, is_truth=side is truth)
+    def _check_all_are_classes(
+        self, view: FileView, names: Sequence[str] | None, *, true_classes: Sequence[str]
+    ) -> None:
+        """Refuse a column such as `prediction` among those of classes, unless it is a class."""
+        known = Names(true_classes)
+        suspects = [name for name in unlike_classes(names) if known.find(name) is None]
+        if suspects and not self._flags.match_labels:
+            flag = shlex.quote(",".join(suspects[:_COLUMNS_ADVISED]))
+            raise ValueError(
+                f"Among the classes' scores, {view.name} has {listed(suspects)}, which could hold "
+                f"something else. Pass --ignore-columns {flag} to leave that out, or "
+                "--match-labels name to score it as a class."
+            )
 
-    def _column_of(self, ignored: int, names: Sequence[str] | None, is_no_label: bool) -> int:
-        if self._of_ids and ignored in self._of_ids:
-            return self._of_ids[ignored]
-        if (found := Names(names or ()).find(str(ignored))) is not None:
-            return found
-        return -1 if is_no_label or self._of_ids or any(map(is_number, names or ())) else ignored
-
-    def _in_order(
-        self, side: Side, given: Sequence[str] | None, names: Sequence[str] | None
+    def _in_space(
+        self, view: FileView, headings: Sequence[str] | None, space: LabelSpace
     ) -> Matrix:
-        """Without names, since the engine would match ids to them once more."""
-        matrix = replace(side.numbers(), names=None)
-        if not (given and names) or (given := respelt(given, names)) == names:
+        """Return a wide file in the space's columns. One that it lacks has no stored score.
+
+        The matrix has no headings, since a call would match ids to them once more.
+        """
+        matrix = replace(view.numbers(), names=None)
+        if not headings or not space.names:
             return matrix
-        places = {name: at for at, name in enumerate(given)}
-        side.moved = [places.get(name, -1) for name in names]
-        if -1 not in side.moved:
-            return matrix.select(side.moved)
-        return matrix.reading(partial(_as_sparse, side.name), sparse=True).select(side.moved)
+        headings = self._reading.respelt(view.name, headings, space)
+        if headings == space.names:
+            return matrix
+        positions = {name: position for position, name in enumerate(headings)}
+        order = [positions.get(name, NO_COLUMN) for name in space.names]
+        self._reading.record(view, column_order=order)
+        if NO_COLUMN in order:
+            matrix = matrix.reading(partial(_as_sparse, view.name), sparse=True)
+        return matrix.select(order)
 
-    def _of_label_columns(self, sides: list[Side], worded: list[Side]) -> Matched:
-        flags, truth = self._flags, sides[0]
+    def _match_labels_in_use(self, views: list[FileView]) -> Matched:
+        """Match files that all name their labels."""
+        flags = self._flags
         self._reading.labels_matched_by = "name"
-        if flags.task == BINARY or len(worded) < len(sides):
-            return self._of_two_classes(sides, worded)
-        if self._single or flags.cells[0] == "classes":
-            columns = [self._column(truth, flags.label_names, is_truth=True)]
-            classes = flags.label_names or list(columns[0].words)
-            columns += [self._column(side, classes, is_truth=False) for side in sides[1:]]
+        if flags.task == MULTICLASS or for_role(flags.cells, "truth") == "classes":
             task = flags.task or MULTICLASS
+            true = self._labelled(views[0], flags.label_names, "truth")
+            classes = flags.label_names or list(true.column.first_cells)
+            sides = [true, *(self._labelled(view, classes, "scores") for view in views[1:])]
         else:
-            columns = with_one_separator(sides, flags)
+            columns = with_one_separator(views, flags)
             task = self._task_of(columns)
-            for side in sides:
-                side.cells = "lists" if task == MULTILABEL else "classes"
-        names = tuple(flags.label_names or shared_names(columns))
-        if not flags.label_names and any(
-            len(shared_names([columns[0], column])) < len(names) for column in columns[1:]
-        ):
-            self._note(
+            sides = [self._recorded(column, is_lists=task == MULTILABEL) for column in columns]
+        return self._of_labelled(sides, task, self._space_in_use([side.column for side in sides]))
+
+    def _space_in_use(self, columns: list[LabelColumn]) -> LabelSpace:
+        """Return the labels that flags declare, or else those that these columns use."""
+        flags = self._flags
+        if flags.label_names:
+            return _space_of_names(len(flags.label_names), tuple(flags.label_names))
+        names = labels_in_use(columns)
+        if flags.num_classes and _are_ids_among(flags.num_classes, names, flags.ignore_index):
+            return LabelSpace(flags.num_classes)
+        truth, *models = columns
+        if len(models) > 1 and any(len(labels_in_use([truth, m])) < len(names) for m in models):
+            self._reading.remark(
                 f"The models name different labels. All are scored over the same {len(names):,}."
             )
-        self._of_ids = (
-            {} if any(map(is_number, names)) or not flags.label_names else range(len(names))
-        )
-        true, *models = (self._matrix(column, names, len(names), truth) for column in columns)
-        return Matched(true, models, task, names)
+        return LabelSpace(len(names), names, id_columns={}, follows_rows=not flags.num_classes)
 
     def _task_of(self, columns: list[LabelColumn]) -> Task:
+        """Return the task of columns that may hold classes or lists, or ask if it is unclear."""
         flags = self._flags
         if flags.task or flags.no_label or flags.label_separator or "lists" in flags.cells:
             return MULTILABEL
         if not any(column.has_lists for column in columns):
             return MULTICLASS
-        numeric = all(is_number(word) for column in columns for word in column.words)
-        if (
-            flags.label_names
-            or numeric
-            or any(c.separator != " " or c.has_brackets for c in columns)
-        ):
+        are_ids = all(is_number(label) for column in columns for label in column.first_cells)
+        are_plainly_lists = any(
+            column.separator != WEAKEST_SEPARATOR or column.has_brackets for column in columns
+        )
+        if flags.label_names or are_ids or are_plainly_lists:
             return MULTILABEL
+        files = " or ".join(column.view.name for column in columns[:2])
         raise ValueError(
-            f"The cells of {' or '.join(column.side.name for column in columns[:2])} have spaces, "
-            "which could be within a class's name or between labels. Pass --task multiclass or "
-            "--task multilabel."
+            f"The cells of {files} have spaces, which could be within a class's name or between "
+            "labels. Pass --task multiclass or --task multilabel."
         )
 
-    def _of_two_classes(self, sides: list[Side], worded: list[Side]) -> Matched:
-        """The positive class is the one that the flag, or else the column of scores, names."""
-        named = [side.names for side in sides if not any(side is other for other in worded)]
-        positive = (self._flags.label_names or (named and named[0]) or [""])[-1]
+    def _labelled(self, view: FileView, known: Sequence[str] | None, role: Role) -> _Labelled:
+        """Return a file's column of labels, as classes or as lists. `known` names are not split."""
+        flags = self._flags
+        said = for_role(flags.cells, role)
+        if said == "classes" or (said is None and flags.task in (MULTICLASS, BINARY)):
+            column = LabelColumn(view, flags, known=known, separator=None)
+            if role == "truth" or said or not column.holds_rankings():
+                return self._recorded(column, is_lists=False)
+        column = LabelColumn(view, flags, known=known)
+        is_said = bool(flags.task or said or flags.no_label)
+        return self._recorded(column, is_lists=role == "scores" or is_said or column.has_lists)
+
+    def _recorded(self, column: LabelColumn, *, is_lists: bool) -> _Labelled:
+        self._reading.record(column.view, cells="lists" if is_lists else "classes")
+        return _Labelled(column, is_lists)
+
+    def _of_labelled(
+        self, sides: Sequence[_Labelled | Matrix], task: Task, space: LabelSpace
+    ) -> Matched:
+        """Return the truth and the models, of which those that name labels are yet to be found."""
+        ignored = self._flags.ignore_index
+        truth = sides[0]
         matrices = []
         for side in sides:
-            if any(side is other for other in worded):
-                side.cells = "classes"
-                matrices.append(LabelColumn(side, None, self._flags, None).as_binary(positive))
+            if isinstance(side, Matrix):
+                matrices.append(side)
+            elif side.is_lists:
+                matrices.append(self._as_lists(side.column, space, is_truth=side is truth))
             else:
-                matrices.append(side.numbers())
-        return Matched(matrices[0], matrices[1:], self._flags.task)
+                columns = side.column.find_columns(space, self._reading)
+                matrices.append(side.column.as_classes(columns))
 
-    def _exclusions(self, side: Side, matched: Matched) -> Matrix:
-        """Two columns without names are a row and a label, as in filter files."""
-        shape, file = (matched.truth.rows, matched.width), side.file
-        if (
-            side.width == 2
-            and not side.names
-            and file.is_table
-            and (side.width, file.rows) != shape[::-1]
-        ):
-            pairs = dense(side.numbers().read(0, file.rows))
-            for row, column in np.argwhere(~((pairs >= 0) & (pairs < shape) & (pairs % 1 == 0)))[
-                :1
-            ].tolist():
-                raise ValueError(
-                    f"{side.name} has {pairs[row, column]:g} at {side.place(row, column)}, but "
-                    f"there are {shape[0]:,} rows and {shape[1]:,} labels, counted from 0."
-                )
-            rows, labels = pairs[pairs[:, 0].argsort()].astype(np.int64).T
-            indptr = rows.searchsorted(np.arange(shape[0] + 1))
-            return from_csr(
-                Csr(indptr, labels, np.ones(len(rows), np.uint8), shape[1], True, side.name)
+        if isinstance(truth, _Labelled):
+            found = ignored_columns(space, ignored)
+            if truth.is_lists:  # An id that is no label has been dropped from the lists.
+                ignored = tuple(column for column in found if column is not None)
+            else:
+                ignored = tuple(NO_COLUMN if column is None else column for column in found)
+        return Matched(
+            truth=matrices[0],
+            models=matrices[1:],
+            task=task,
+            space=space,
+            label_names=names_to_report(space.names, self._flags, task),
+            ignore_index=ignored,
+            holds_lists=isinstance(truth, _Labelled) and truth.is_lists,
+        )
+
+    def _as_lists(
+        self, column: LabelColumn, space: LabelSpace, *, is_truth: bool, drops_unknown: bool = False
+    ) -> Matrix:
+        self._reading.record(column.view, cells="lists")
+        columns = column.find_columns(space, self._reading, drops_unknown=drops_unknown)
+        self._reading.record(column.view, cells="lists", label_separator=column.separator)
+        return column.as_lists(columns, space.width or 0, is_truth=is_truth)
+
+    # The training truth, and the cells that are excluded.
+
+    def _more_truth(
+        self, view: FileView, space: LabelSpace, *, drops_unknown: bool = False
+    ) -> Matrix:
+        """Return a further file of 0/1 cells. Only a wide one may still be in its own order."""
+        if _vocabulary(view) or (_lacks_width(view) and (drops_unknown or space.id_columns)):
+            return self._listed_entries(view, space)
+        view = self._with_width(view, space.width or 0)
+        if view.width > 1:
+            return view.numbers()
+        column = LabelColumn(view, self._flags, known=space.names)
+        return self._as_lists(column, space, is_truth=True, drops_unknown=drops_unknown)
+
+    def _listed_entries(self, view: FileView, space: LabelSpace) -> Matrix:
+        """Return a sparse file in the space's columns, without any label that is none of those."""
+        file = view.file
+        assert isinstance(file, SparseFile)
+        if file.vocabulary:
+            columns = self._reading.find_labels(view.name, file.vocabulary, _with_any_names(space))
+        else:
+            file = file.with_width(max(2, file.least_width()))
+            columns = columns_of_numbers(space, range(file.width))
+        order = [NO_COLUMN] * (space.width or 0)
+        for own, column in enumerate(columns):
+            if column is not None:
+                order[column] = own
+        view = self._reading.record(view, file=file, columns=range(file.width))
+        return view.numbers().select(order)
+
+    def _exclusions(self, view: FileView, matched: Matched, first_model: FileView) -> Matrix:
+        """Return the cells that do not exist. What only this file names is no label."""
+        space = matched.space
+        rows = matched.truth.rows
+        is_whole_matrix = (view.file.rows, view.width) == (rows, matched.width)
+        if view.width == 2 and view.is_table and not view.names and not is_whole_matrix:
+            return replace(self._of_pairs(view, rows, space), names=space.headings)
+
+        if view.row_order is None:
+            view = self._reading.record(view, file=view.file.with_rows(rows))
+        is_wide = view.width > 1 and not _lacks_width(view)
+        if not is_wide:
+            drops_unknown = space.follows_rows or self._width_is_guessed
+            matrix = self._more_truth(view, space, drops_unknown=drops_unknown)
+            # Without headings, a call would take these for the columns that the scores came with.
+            matrix = replace(matrix, names=space.headings)
+        elif view.names and space.headings:
+            names = self._reading.respelt(view.name, view.names, space)
+            matrix = replace(view.numbers(), names=names)
+        elif real_names(view.names) and space.names:
+            matrix = self._in_space(view, view.names, space)
+        else:
+            matrix = self._like_the_scores(view, first_model, space)
+        return in_row_order(matrix, view.row_order)
+
+    def _like_the_scores(self, view: FileView, model: FileView, space: LabelSpace) -> Matrix:
+        """Return a matrix without names, which as in Python has the columns that the scores had."""
+        order = self._reading.views[model.name].column_order
+        if order is None or NO_COLUMN in order or view.width != space.width:
+            return view.numbers()
+        self._reading.record(view, column_order=order)
+        return replace(view.numbers(), names=None).select(order)
+
+    def _of_pairs(self, view: FileView, rows: int, space: LabelSpace) -> Matrix:
+        """Return the cells that lines of a row and a label stand for, as in filter files."""
+        width = space.width or 0
+        pairs = dense(view.numbers().read(0, view.file.rows))
+        is_valid = (pairs >= 0) & (pairs < (rows, _HIGHEST_LIKELY_ID)) & (pairs % 1 == 0)
+        ids, codes = np.unique(np.where(is_valid[:, 1], pairs[:, 1], 0), return_inverse=True)
+        found = columns_of_numbers(space, map(int, ids.tolist()))
+        columns = np.array([NO_COLUMN if c is None else c for c in found], np.int64)[codes]
+        if not is_named_by_numbers(space):
+            is_valid[:, 1] &= columns != NO_COLUMN
+        if not is_valid.all():
+            row, column = np.argwhere(~is_valid)[0].tolist()
+            raise ValueError(
+                f"{view.name} has {pairs[row, column]:g} at {view.locate(row, column)}, but there "
+                f"are {rows:,} rows and {width:,} labels, counted from 0."
             )
-        if side.order is None:
-            file.fit(shape[0])
-        matrix = self._more_truth(side, matched)
-        if side.width > 1 and matrix.names and matched.label_names:  # the others have lost theirs
-            matrix = self._in_order(side, matrix.names, matched.names)
-        return matrix if side.order is None else reordered(matrix, side.order)
-
-    def _more_truth(self, side: Side, matched: Matched) -> Matrix:
-        if side.width > 1:
-            return side.numbers()
-        side.cells, names = "lists", matched.names
-        if self._of_ids is None:
-            self._of_ids = {} if any(map(is_number, names or ())) else range(matched.width)
-        return self._matrix(LabelColumn(side, names, self._flags), names, matched.width, side)
+        is_label = columns != NO_COLUMN
+        return _matrix_of_cells(view.name, pairs[is_label, 0], columns[is_label], (rows, width))
 
 
-def _are_rankings(column: LabelColumn, classes: Sequence[str]) -> bool:
-    """Whether some cell is no class, but a list of several."""
-    known = Names(classes)
-    lists = (
-        cell.replace(",", " ").replace("|", " ").replace(";", " ").split()
-        for cell in column.words
-        if known.find(cell) is None
+def _vocabulary(view: FileView) -> Sequence[str]:
+    """Return the names of a sparse file's labels, if they are yet to be given columns."""
+    if isinstance(view.file, SparseFile) and view.file.vocabulary:
+        return view.file.vocabulary
+    return ()
+
+
+def _lacks_width(view: FileView) -> bool:
+    return isinstance(view.file, SparseFile) and not view.file.declares_width
+
+
+def _ids_as_names(view: FileView, scored: Sequence[str]) -> list[str]:
+    """Return the ids of a wide file's columns as text, for files that name labels by their ids."""
+    width = view.width
+    if isinstance(view.file, SparseFile) and not view.file.declares_width:
+        ids = [int(name) for name in scored if name.isdecimal() and len(name) < 8]
+        width = max([view.file.least_width(), *(id_ + 1 for id_ in ids)])
+    return [str(id_) for id_ in range(width)]
+
+
+def _with_any_names(space: LabelSpace) -> LabelSpace:
+    """Return a space in which labels without names go by their ids."""
+    if space.names:
+        return space
+    return replace(space, names=tuple(map(str, range(space.width or 0))))
+
+
+def _are_ids_among(count: int, names: Sequence[str], ignored: Sequence[int]) -> bool:
+    """Return whether the labels in use are ids of `count` labels, and not all the labels' names."""
+    if not all(map(is_whole, names)):
+        return False
+    if len(names) != count:
+        return True
+    return any(int(name) in ignored and not 0 <= int(name) < count for name in names)
+
+
+def _in_order_of(numbers: Sequence[int], names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(names[position] for position in np.argsort(numbers))
+
+
+def _spelt_as(known: Names, names: Sequence[str]) -> tuple[str, ...]:
+    """Return each name as `known` spells it, if it has it."""
+    positions = map(known.find, names)
+    return tuple(
+        name if position is None else known[position]
+        for name, position in zip(names, positions, strict=True)
     )
-    return any(
-        len(words) > 1 and all(known.find(word.strip("[]'\"")) is not None for word in words)
-        for words in lists
-    )
+
+
+def _union(many: list[tuple[str, ...]]) -> tuple[str, ...] | None:
+    """Return the first file's names, followed by those that each further file adds."""
+    if not many:
+        return None
+    names = many[0]
+    for more in many[1:]:
+        known = Names(names)
+        names += tuple(name for name in _spelt_as(known, more) if name not in known.positions)
+    return names
+
+
+def _the_same_for_all(headings: dict[FileView, tuple[str, ...] | None]) -> tuple[str, ...]:
+    """Return the first wide file's names. Where ids count columns, no file may have others."""
+    named = {view: own for view, own in headings.items() if own}
+    first, names = next(iter(named.items()))
+    known = Names(names)
+    for view, own in named.items():
+        column_order(names, _spelt_as(known, own), (first.name, view.name))
+    return names
 
 
 def _as_sparse(argument: str, rows: Rows) -> Csr:
+    """Return rows with every cell stored, so that columns without any can be added."""
     if isinstance(rows, Csr):
         return rows
-    indptr, width = np.arange(len(rows) + 1) * rows.shape[1], rows.shape[1]
+    count, width = rows.shape
     return Csr(
-        indptr, np.tile(np.arange(width), len(rows)), widen(rows).ravel(), width, False, argument
+        indptr=np.arange(count + 1) * width,
+        indices=np.tile(np.arange(width), count),
+        data=widen(rows).ravel(),
+        columns=width,
+        is_truth=False,
+        argument=argument,
     )
 
 
-def respelt(names: Sequence[str], like: Sequence[str]) -> tuple[str, ...]:
-    """Each name as `like` spells it, if it has it."""
-    known = Names(like)
-    return tuple(name if (at := known.find(name)) is None else like[at] for name in names)
+def _matrix_of_cells(argument: str, rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
+    """Return the sparse matrix that has a 1 at each of these rows and columns."""
+    row_count, width = shape
+    order = rows.argsort()
+    entries = Csr(
+        indptr=rows[order].searchsorted(np.arange(row_count + 1)),
+        indices=columns[order],
+        data=np.ones(len(rows), np.uint8),
+        columns=width,
+        is_truth=True,
+        argument=argument,
+    )
+    return from_csr(entries)

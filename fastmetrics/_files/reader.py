@@ -1,235 +1,386 @@
-"""Open the truth and each model's scores, and match their rows."""
+"""Open the files of a job, pair their rows, and hand them to the matching of labels.
+
+The command and `fastmetrics.read` both go through `Reader`, so they read the same files alike.
+"""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from fastmetrics._files import keys, rows
-from fastmetrics._files.arrays import ArrayFile, TensorFile, as_matrices
-from fastmetrics._files.dialect import WHOLE_LINE
-from fastmetrics._files.file import File
-from fastmetrics._files.flags import SEPARATORS, Flags, Role
-from fastmetrics._files.formats import open_file, split_spec
-from fastmetrics._files.held import Column, Entries
-from fastmetrics._files.labels import LabelColumn, shared_names
-from fastmetrics._files.layout import Hints
-from fastmetrics._files.long import is_trec, read_long
+import numpy as np
+
+from fastmetrics._files import rows
+from fastmetrics._files.binary import file_of_array, open_parquet, parquet_parts
+from fastmetrics._files.cells import MISSING, listed, number
+from fastmetrics._files.file import File, TableFile, held_column
+from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
+from fastmetrics._files.formats import is_trec, load_tensor, open_file, split_spec
+from fastmetrics._files.layout import SPACES, Hints
+from fastmetrics._files.lines import Source
+from fastmetrics._files.long import LongSpecs, match_long
 from fastmetrics._files.matching import Matched, Matcher
-from fastmetrics._files.parquet import ArrowTable, ParquetTable, parquet_parts
-from fastmetrics._files.reading import Reading
-from fastmetrics._files.shelf import Shelf
-from fastmetrics._files.side import Key, Note, Side, choose_columns, find_key
-from fastmetrics._files.source import Source
-from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import listed
-from fastmetrics._inputs.names import Names, real_names, sorted_names
-from fastmetrics._support.types import BINARY, MULTICLASS
+from fastmetrics._files.reading import FileView, Key, Reading, Remark, choose_columns, find_key
+from fastmetrics._files.text_tables import as_one_column, text_store
+from fastmetrics._inputs.axes import flattened
+from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import parse_options
+from fastmetrics._support.errors import CellError, MissingValueError, for_command
+from fastmetrics._support.types import BINARY, MULTICLASS, Array
+
+# Above this, a float64 no longer holds every whole number.
+_LARGEST_EXACT = 2**53
+
+_Value = TypeVar("_Value")
+
+
+class GroupColumn(NamedTuple):
+    """A column that gives each row of the truth a group."""
+
+    keys: list[str]
+    codes: Array  # Each row's position in `keys`.
 
 
 class Reader:
-    def __init__(self, flags: Flags, note: Note) -> None:
-        self.shelf: Shelf | None = None
-        self.flags, self.note, self.reading = flags, note, Reading()
+    """Reads files as the flags say, and records every decision in `reading`.
+
+    A `spec` is a file as the user named it, perhaps as FILE:COLUMN. The methods that give a value
+    for each row follow the truth of the last `read`.
+    """
+
+    def __init__(self, flags: Flags, remark: Remark) -> None:
+        self.flags = flags
+        self.reading = Reading(remark)
         self._sources: dict[str, Source] = {}
+        self._kept: dict[Hashable, Any] | None = None
         self._is_trec = False
-        self.row_keys: Column | None = None
+        self._truth: FileView | None = None
+        self._is_long = False
+        self._first_with_keys: FileView | None = None
+
+    # Opening one file.
+
+    def keep_open(self) -> None:
+        """Parse every file but the scores only once, however often `read` is called."""
+        self._kept = {}
 
     def open(self, spec: str, role: Role | None = None) -> File:
-        if self.shelf is None or role == "scores":
+        """Open a file. The flags about layout hold only for one that has a `role`."""
+        if self._kept is None or role == "scores":
             return self._open(spec, role)
-        return self.shelf.get((spec, role, self._is_trec), partial(self._open, spec, role))
+        return self._keep((spec, role, self._is_trec), lambda: self._open(spec, role).cached())
 
     def open_without_header(self, spec: str) -> File:
-        """Unless it is of a format that always has one."""
+        """Open a file whose first row is data, unless its format always has a header."""
         if parquet_parts(spec):
             return self.open(spec)
         return open_file(self._source(spec), None, Hints(header=False))
 
-    def _open(self, spec: str, role: Role | None) -> File:
-        flags, (path, member) = self.flags, split_spec(spec)
-        if parts := parquet_parts(path):
-            return ParquetTable(path, [*map(Source, parts)])
-        hints = Hints(names=[name for name in (*(flags.id or "").split(","), member) if name])
-        if role:
-            separator, skipped = (
-                flags.separator[role == "scores"],
-                flags.skip_lines[role == "scores"],
-            )
-            hints = Hints(
-                flags.header in (role, "both") if flags.header else None,
-                hints.names,
-                separator and SEPARATORS[separator],
-                skipped,
-                " If classes have names, pass --cells classes." * (flags.task == MULTICLASS),
-            )
-        if self._is_trec and role:
-            hints = Hints(header=False, separator=" ")
-        is_tensor = role is not None and (
-            flags.label_axis is not None or flags.task in (BINARY, MULTICLASS)
+    def view(self, spec: str, file: File, *, joined_on: str | None = None) -> FileView:
+        """Choose the columns of a file that hold values, and record that choice."""
+        offers_columns = isinstance(file, TableFile) and file.store.offers_columns
+        view = choose_columns(
+            spec,
+            file,
+            chosen=split_spec(spec).chosen if offers_columns else None,
+            joined_on=joined_on,
+            ignored=self.flags.ignore_columns,
+            remark=self.reading.remark,
         )
-        return open_file(
-            self._source(path), member, hints, is_truth=role == "truth", as_tensor=is_tensor
+        return self.reading.record(view)
+
+    def _keep(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        if self._kept is None:
+            return make()
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def _open(self, spec: str, role: Role | None) -> File:
+        path, chosen = split_spec(spec)
+        if parts := parquet_parts(path):
+            return open_parquet(path, [Source(part) for part in parts])
+        hints = self._hints(chosen, role)
+        return open_file(self._source(path), chosen, hints, is_truth=role == "truth")
+
+    def _hints(self, chosen: str | None, role: Role | None) -> Hints:
+        flags = self.flags
+        names = [name for name in [*(flags.id or "").split(","), chosen] if name]
+        if role is None:
+            return Hints(names=names)
+        if self._is_trec:
+            return Hints(header=False, separator=SPACES)
+        separator = for_role(flags.separator, role)
+        advice = " If classes have names, pass --cells classes."
+        return Hints(
+            header=flags.header in (role, "both") if flags.header else None,
+            names=names,
+            separator=SEPARATORS[separator] if separator else None,
+            skipped=for_role(flags.skip_lines, role),
+            advice_for_text=advice if flags.task == MULTICLASS else "",
         )
 
     def _source(self, path: str) -> Source:
+        """Return the one source of a path, since a pipe cannot be opened twice."""
         if path not in self._sources:
             if os.path.isdir(path):
                 raise ValueError(f"Cannot read {path}: it is a directory without Parquet files.")
             self._sources[path] = Source(path, self.flags.quotes)
         return self._sources[path]
 
-    def _looks_like_trec(self, spec: str) -> bool:
-        if self.flags.separator != (None, None) or parquet_parts(path := split_spec(spec)[0]):
-            return False
-        start = self._source(path).head(1 << 12).decode("utf-8-sig", "replace").splitlines()
-        return is_trec([line.strip() for line in start[: max(1, len(start) - 1)]])
-
-    def side(self, spec: str, file: File, key: str | None) -> Side:
-        member = split_spec(spec)[1] if isinstance(file, TextTable | ArrowTable) else None
-        side = choose_columns(spec, file, member, key, self.flags.ignore_columns, self.note)
-        self.reading.sides[spec] = side
-        return side
+    # The truth and the models.
 
     def read(
         self,
-        truth_spec: str,
-        specs: Sequence[str],
-        train_spec: str | None = None,
-        exclude_spec: str | None = None,
+        truth: str,
+        models: Sequence[str],
+        *,
+        train: str | None = None,
+        exclude: str | None = None,
     ) -> Matched:
-        self.reading.not_labels, self.row_keys = [], None
-        self._is_trec = any(map(self._looks_like_trec, [truth_spec, *specs]))
-        if self._is_trec or self.flags.long:
-            given_specs = [truth_spec, *specs], [train_spec, exclude_spec]
-            matched, self.row_keys = read_long(
-                self.open, self.flags, self.reading, self.note, *given_specs, is_trec=self._is_trec
-            )
-            return matched
-        flags, given, files = self.flags, self.open(truth_spec, "truth"), []
-        truth_file = given
+        """Return the matrices of these files, with the truth's rows and in one label space."""
+        self.reading.not_labels = []
+        self._is_trec = any(map(self._looks_like_trec, [truth, *models]))
+        self._is_long = self._is_trec or self.flags.long
+        if self._is_long:
+            return self._read_long(LongSpecs(truth, models, train, exclude))
+
+        key = self.flags.id
+        files = self._open_together(truth, models)
+        views = [
+            self.view(spec, file, joined_on=key)
+            for spec, file in zip([truth, *models], files, strict=True)
+        ]
+        train_view = self.view(train, self.open(train, "truth")) if train else None
+        exclude_view = self._view_of_exclusions(exclude, views[0]) if exclude else None
+
+        matcher = Matcher(self.flags, self.reading)
+        views = self._with_rows_paired(matcher.with_labels(views, train_view))
+        self._truth = views[0]
+        return matcher.match(views, train_view, exclude_view)
+
+    def _looks_like_trec(self, spec: str) -> bool:
+        path = split_spec(spec).path
+        if any(self.flags.separator) or parquet_parts(path):
+            return False
+        return is_trec(self._source(path))
+
+    def _read_long(self, specs: LongSpecs) -> Matched:
+        files = {specs.truth: self.open(specs.truth, "truth")}
+        for spec in specs.models:
+            if spec not in files:
+                files[spec] = self.open(spec, "scores")
+        for more_truth in (specs.train, specs.exclude):
+            if more_truth and more_truth not in files:
+                files[more_truth] = self.open(more_truth, "truth")
+        matched, keys = match_long(specs, files, self.flags, self.reading, is_trec=self._is_trec)
+        # Further files are joined to the truth's distinct keys, and not to its lines.
+        key_table = held_column(specs.truth, keys)
+        self._truth = FileView(specs.truth, key_table, [0], Key(key_table, [0]))
+        return matched
+
+    def _open_together(self, truth_spec: str, specs: Sequence[str]) -> list[File]:
+        """Open the truth and the models, so that each decides what the others leave open."""
+        true_tensor = self._keep((truth_spec, "tensor"), partial(self._tensor, truth_spec))
+        truth = self.open(truth_spec, "truth") if true_tensor is None else None
+        models = []
         for spec in specs:
-            file = self.open(spec, "scores")
-            if isinstance(given, TensorFile) or isinstance(file, TensorFile):
-                flat, file = as_matrices(given, file, flags)
-                truth_file = flat if isinstance(given, TensorFile) else truth_file
-            if flags.id is None:
-                truth_file = self._as_lists_if_needed(truth_spec, truth_file, file, "truth")
-                file = self._as_lists_if_needed(spec, file, truth_file, "scores")
-                truth_file, file = rows.settle_rows(truth_file, file, flags.label_names, self.note)
-            if truth_file.width == 1:
-                rows.check_decimal_commas(file)
-            files.append(file)
-        truth = self.side(truth_spec, truth_file, flags.id)
-        models = [self.side(spec, file, flags.id) for spec, file in zip(specs, files, strict=True)]
-        train = self.side(train_spec, self._more(train_spec), None) if train_spec else None
-        exclude = self._excluded(exclude_spec, truth) if exclude_spec else None
-        self._settle_names([truth, *models])
-        self._settle_width([truth, *models, *filter(None, [train])], exclude)
-        self.reading.rows_matched_by = "position" if flags.id is None else "key"
-        for scores in models:
-            if flags.id is None:
-                rows.check_rows(truth.file, scores.file)
-                keys.check_same_order(truth, scores)
-                if scores is not models[0]:
-                    keys.check_same_order(models[0], scores)
+            tensor = self._tensor(spec)
+            if true_tensor is not None and tensor is not None:
+                truth, scores = self._flattened(truth_spec, true_tensor, spec, tensor)
             else:
-                scores.order = keys.join(truth, scores)
-        return Matcher(flags, self.reading, self.note).match(truth, models, train, exclude)
+                has_tensor = true_tensor is not None or tensor is not None
+                if has_tensor and self.flags.label_axis not in (None, 1, -1):
+                    raise ValueError("With this --label-axis, both files must be .npy.")
+                truth = truth or self._file_of(truth_spec, true_tensor, "truth")
+                scores = self._file_of(spec, tensor, "scores")
+            if self.flags.id is None:
+                truth = self._as_lists_if_they_are(truth_spec, truth, scores, "truth")
+                scores = self._as_lists_if_they_are(spec, scores, truth, "scores")
+                label_names = self.flags.label_names
+                truth, scores = rows.decide_rows(truth, scores, label_names, self.reading.remark)
+            if truth.width == 1:
+                rows.check_decimal_commas(scores)
+            models.append(scores)
+        assert truth is not None
+        return [truth, *models]
 
-    def _more(self, spec: str) -> File:
-        """Truth of other rows, or of other cells."""
-        file = self.open(spec, "truth")
-        return ArrayFile(file.numbers(()), file.array) if isinstance(file, TensorFile) else file
+    def _tensor(self, spec: str) -> Array | None:
+        """Return the array of a `.npy` file, if the flags are such that Python would flatten it."""
+        path = split_spec(spec).path
+        may_flatten = self.flags.label_axis is not None or self.flags.task in (BINARY, MULTICLASS)
+        if not may_flatten or parquet_parts(path):
+            return None
+        return load_tensor(self._source(path))
 
-    def _excluded(self, spec: str, truth: Side) -> Side:
-        file, key = self.open(spec), self.flags.id
-        joins = key is not None and file.names is not None and find_key(file, key) is not None
-        side = self.side(spec, file, key if joins else None)
-        if joins:
-            side.order = keys.join(truth, side, may_have_more=True)
-        return side
+    def _file_of(self, spec: str, tensor: Array | None, role: Role) -> File:
+        if tensor is None:
+            return self.open(spec, role)
+        return file_of_array(split_spec(spec).path, tensor)
 
-    def _settle_names(self, sides: list[Side]) -> None:
-        """A file of label → score has only the labels that it scores."""
-        named = [s.file for s in sides if isinstance(s.file, Entries) and s.file.words is not None]
-        if not named:
-            return
-        others, names = [side for side in sides if side.file not in named], self.flags.label_names
-        for side in others:
-            if side.width > 1:
-                names = real_names(side.names) or names or [*map(str, range(side.width))]
-        if not names:
-            columns = [
-                LabelColumn(
-                    side,
-                    None,
-                    self.flags,
-                    None
-                    if side.file.is_table and self.flags.task == MULTICLASS and side is sides[0]
-                    else " ",
-                )
-                for side in others
-            ]
-            known = Names(
-                found := sorted_names(word for file in named for word in file.words or ())
-            )
-            names = sorted_names(
-                [*found, *(word for word in shared_names(columns) if known.find(word) is None)]
-            )
-        for side in sides:
-            if isinstance(side.file, Entries) and side.file.words is not None:
-                side.file.name_columns(names)
-                side.columns = range(len(names))
+    def _flattened(
+        self, truth_spec: str, truth: Array, spec: str, scores: Array
+    ) -> tuple[File, File]:
+        """Return two tensors as files of rows, flattened as they are in Python."""
+        options = parse_options(
+            task=self.flags.task,
+            label_axis=self.flags.label_axis,
+            ignore_index=self.flags.ignore_index,
+            num_classes=self.flags.num_classes,
+        )
+        true_rows, score_rows, _ = flattened(truth, scores, options)
+        return (
+            file_of_array(split_spec(truth_spec).path, true_rows),
+            file_of_array(split_spec(spec).path, score_rows),
+        )
 
-    def _as_lists_if_needed(self, spec: str, file: File, other: File, role: Role) -> File:
-        cells = self.flags.cells[role == "scores"]
-        if split_spec(spec)[1] is not None or cells == "numbers":
+    def _as_lists_if_they_are(self, spec: str, file: File, other: File, role: Role) -> File:
+        """Return a text table as one column, if a flag or its cells say that it holds labels."""
+        said = for_role(self.flags.cells, role)
+        if split_spec(spec).chosen is not None or said == "numbers":
             return file
-        if cells and isinstance(file, TextTable) and not (file.names or file.hints.separator):
-            return file.reread(separator=WHOLE_LINE)
-        return rows.as_lists_if_needed(file, other, self.flags.label_names, self.flags.task)
+        store = text_store(file)
+        if said and store and not file.names and not store.hints.separator:
+            return as_one_column(file)
+        return rows.as_lists_if_likely(file, other, self.flags)
 
-    def column(self, spec: str, truth_spec: str) -> Side:
-        """One value for each row of the truth, such as a weight or a group."""
-        file, truth, key = self.open(spec), self.reading.sides[truth_spec], self.flags.id
-        given = truth
-        if self.row_keys:  # those of a long table
-            truth = Side(truth_spec, self.row_keys, [0], Key(self.row_keys, [0]))
-            key = key if key and find_key(file, key) else "0"
-        found = None if key is None else find_key(file, key)
-        joins = found is not None and file.width > len(found.columns)
-        if not joins:
-            file = rows.fitted(file, truth.file, None, self.note)
-        side = self.side(spec, file, key if joins else None)
-        self.reading.sides[truth_spec] = given  # which the same name may have stood for
-        if side.width != 1:
-            has = f": {listed(side.names)}" if side.names else ""
-            raise ValueError(f"{spec} has {side.width} columns{has}. Choose one with FILE:COLUMN.")
-        if joins:
-            side.order = keys.join(truth, side, may_have_more=True)
-        else:
-            rows.check_rows(truth.file, file)
-            keys.check_same_order(truth, side)
-        return side
+    def _view_of_exclusions(self, spec: str, truth: FileView) -> FileView:
+        """Return the view of the excluded cells, joined to the truth if the file has the key."""
+        file = self.open(spec)
+        key = self.flags.id
+        if key is None or file.names is None or find_key(file, key) is None:
+            return self.view(spec, file)
+        view = self.view(spec, file, joined_on=key)
+        return self.reading.record(view, row_order=rows.join(truth, view, may_have_more=True))
 
-    def _settle_width(self, sides: list[Side], exclude: Side | None) -> None:
-        """Without a header, `label:score` text does not say how many labels there are."""
-        sides = [*sides, exclude] if exclude and not exclude.file.declared else sides
-        files = {side.name: side.file for side in sides if not side.file.declared}
-        known = [side.width for side in sides if side.name not in files and side.width > 1]
-        if not files:
+    def _with_rows_paired(self, views: list[FileView]) -> list[FileView]:
+        """Return the truth and the models, each with its row for each row of the truth."""
+        truth, *models = views
+        if self.flags.id is not None:
+            self.reading.rows_matched_by = "key"
+            joined = [self.reading.record(m, row_order=rows.join(truth, m)) for m in models]
+            return [truth, *joined]
+        self.reading.rows_matched_by = "position"
+        for position, model in enumerate(models):
+            rows.check_same_rows(truth, model)
+            if position:  # The models may have keys although the truth has none.
+                rows.check_same_order(models[0], model)
+        return views
+
+    # Submissions that are read one at a time.
+
+    def check_order_against_earlier(self, spec: str) -> None:
+        """Refuse the model just read if its keys contradict those of an earlier `read`.
+
+        That can go unnoticed only where the truth has no keys to hold each of them to.
+        """
+        view = self.reading.views[spec]
+        if self.flags.id or self._last_truth.key or not view.key:
             return
-        flags = self.flags
-        width = flags.num_classes or len(flags.label_names or ()) or max(known, default=0)
-        if not width:
-            lists = [LabelColumn(side, None, flags) for side in sides if side.name not in files]
-            named = [
-                1 + label for column in lists for label in column.ids_in_use() if label < 10**8
-            ]
-            width = max(2, *named, *(file.labels_named() for file in files.values()))
-            self.note(
-                f"No file says how many labels there are. Taking {width:,}; see --num-classes."
-            )
-        for side in sides:
-            if not side.file.declared:
-                side.file.width, side.columns = width, range(width)
+        if self._first_with_keys is None:
+            self._first_with_keys = view
+        rows.check_same_order(self._first_with_keys, view)
+
+    def forget(self, spec: str) -> None:
+        """Free the memory of a model's file."""
+        self.reading.views.pop(spec, None)
+
+    # Files with a value for each row of the truth.
+
+    @property
+    def _last_truth(self) -> FileView:
+        assert self._truth is not None
+        return self._truth
+
+    def column(self, spec: str) -> FileView:
+        """Return the view of one column with a value for each row, such as a weight or a group."""
+        truth = self._last_truth
+        file = self.open(spec)
+        key_name = self.flags.id
+        if self._is_long and not (key_name and find_key(file, key_name)):
+            key_name = "0"
+        key = None if key_name is None else find_key(file, key_name)
+        if key is None or file.width <= len(key.columns):
+            key_name = None
+            file = rows.with_rows_of(truth.file, file, None, self.reading.remark)
+
+        recorded_truth = self.reading.views[truth.name]
+        view = self.view(spec, file, joined_on=key_name)
+        if view.width != 1:
+            has = f": {listed(view.names)}" if view.names else ""
+            raise ValueError(f"{spec} has {view.width} columns{has}. Choose one with FILE:COLUMN.")
+        if key_name is None:
+            rows.check_same_rows(truth, view)
+        else:
+            view = self.reading.record(view, row_order=rows.join(truth, view, may_have_more=True))
+        self.reading.record(recorded_truth)  # The column may have been given by the same name.
+        return view
+
+    def weights(self, spec: str) -> Matrix:
+        """Return the weight of each row."""
+        view = self.column(spec)
+        return rows.in_row_order(view.numbers(), view.row_order)
+
+    def groups(self, spec: str) -> GroupColumn:
+        """Return the group of each row.
+
+        Groups are text, so 01 is not 1. They are sorted as numbers if all are numbers. Seeded
+        resamples of groups depend on that order.
+        """
+        view = self.column(spec)
+        cells = view.text()(0, view.file.rows)
+        if view.row_order is not None:
+            cells = cells[view.row_order]
+        texts = cells.tolist()
+        keys = sorted(set(texts))
+        numbers = [number(key) for key in keys]
+        if None not in numbers:
+            keys = [keys[position] for position in np.argsort(np.array(numbers), kind="stable")]
+        code_of = {key: code for code, key in enumerate(keys)}
+        return GroupColumn(keys, np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts)))
+
+    def row_keys(self) -> tuple[str | None, list[str]] | None:
+        """Return the heading of the truth's key and each row's key, or None if it has none."""
+        key = self._last_truth.key
+        if key is None:
+            return None
+        return key.name, key.texts()
+
+    def row_indices(self, spec: str) -> Array:
+        """Return a file's resamples, with one on each row, as whole numbers."""
+        view = self.view(spec, self.open(spec))
+        indices = as_dense(view.numbers(), spec).reshape(view.file.rows, -1)
+        is_index = (abs(indices) < _LARGEST_EXACT) & (indices == np.floor(indices))
+        if not is_index.all():
+            row, column = np.argwhere(~is_index)[0].tolist()
+            location = view.locate(row, column)
+            raise ValueError(f"{spec} must hold row indices, but has none at {location}.")
+        return indices.astype(np.int64)
+
+    # Faults that a call finds in the matrices.
+
+    def describe(self, error: CellError, spec: str, *, is_weight: bool) -> str:
+        """Return the message for a bad cell of a matrix, with where the file `spec` has it."""
+        view = self.reading.views[spec]
+        remedy = for_command(error.remedy)
+        if view.cells == "long":
+            (key,) = self._last_truth.text()(error.row, error.row + 1)
+            return f"{spec} has {error.found} for the key {key!r:.60}. {remedy}"
+
+        location = view.locate(error.row, error.column)
+        has_class_ids = self.flags.task == MULTICLASS and not is_weight
+        has_classes = (
+            view.is_table and view.width == 1 and (has_class_ids or view.cells == "classes")
+        )
+        if isinstance(error, MissingValueError) and has_classes:
+            row = view.file_row(error.row)
+            (cell,) = view.text()(row, row + 1)
+            if cell and cell.lower() in MISSING:
+                return (
+                    f"{spec} has {cell!r} at {location}. If that is a class, pass --not-missing "
+                    f"{shlex.quote(cell)}. If it is a missing value, pass --nan-policy omit to "
+                    "leave such rows out."
+                )
+        return f"{spec} has {error.found} at {location}. {remedy}"

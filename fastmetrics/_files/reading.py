@@ -1,58 +1,466 @@
-"""Every decision that was made to read some files, as one value."""
+"""The decisions that are made to read files: which columns of each hold values, and what else.
 
-from dataclasses import dataclass, field
-from typing import Any
+A `FileView` is one file with the decisions about it. A `Reading` has the views of all files of a
+job, and the decisions that hold for them together. Whatever is guessed, left out or matched loosely
+goes through the reading, so that `--explain` and the remarks show all of it.
+"""
 
-from fastmetrics._files.flags import SEPARATORS, Match
-from fastmetrics._files.side import INDEX, Side
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-# The flag that overrides each decision.
-OVERRIDES = {
-    "separator": "--separator",
-    "quotes": "--quotes, --no-quotes",
-    "skipped_lines": "--skip-lines",
-    "header": "--header",
-    "key": "--id, --ignore-columns",
-    "columns": "FILE:A,B",
-    "left_out": "--ignore-columns, FILE:A,B",
-    "cells": "--cells, --long",
-    "label_separator": "--label-separator",
-    "task": "--task",
-    "labels": "--label-names, --num-classes",
-    "not_labels": "--no-label, --not-missing",
-    "labels_matched_by": "--match-labels",
-    "rows_matched_by": "--id",
-}
+import numpy as np
+
+from fastmetrics._files.cells import (
+    KEY_HEADING,
+    REMARK_HEADING,
+    are_keys,
+    is_number,
+    is_text,
+    listed,
+)
+from fastmetrics._files.file import File, Read, SparseFile, TableFile
+from fastmetrics._files.flags import SEPARATOR_NAMES, CellKind, Match
+from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.names import Names, composed, fold
+from fastmetrics._support.types import Array
+
+# Such a function tells the user of a decision that was no error.
+Remark: TypeAlias = Callable[[str], None]
+
+# In a flag, this name finds an index that has none.
+INDEX = "index"
+# A longer number in a flag is not taken for a column's position.
+_LONGEST_POSITION = 9
+
+
+class Key(NamedTuple):
+    """What identifies a file's rows.
+
+    It is one column, or the levels of an index, or no column for an index that only metadata holds.
+    """
+
+    file: File
+    columns: Sequence[int]
+
+    @property
+    def numbering(self) -> tuple[str, range] | None:
+        """The name and the numbers of an index that only metadata holds, if the key is that."""
+        if self.columns or not isinstance(self.file, TableFile):
+            return None
+        return self.file.numbering
+
+    @property
+    def name(self) -> str | None:
+        """Its heading, which is None without a header, and empty for an index without a name."""
+        if self.numbering:
+            return self.numbering[0]
+        if self.file.names is None:
+            return None
+        name = self.file.names[self.columns[0]]
+        if len(self.columns) > 1 or fold(name).startswith("unnamed: 0"):
+            return ""
+        return name
+
+    def reader(self) -> Read:
+        """Return a function that reads the keys of some rows, as a vector of strings."""
+        if self.numbering:
+            _, numbers = self.numbering
+            return lambda start, stop: np.array(list(map(str, numbers[start:stop])), object)
+        first_level, *other_levels = map(self.file.text, self.columns)
+
+        def read(start: int, stop: int) -> Array:
+            keys = first_level(start, stop)
+            for level in other_levels:
+                keys = keys + ", " + level(start, stop)
+            return keys
+
+        return read
+
+    def texts(self) -> list[str]:
+        """Return the key of every row."""
+        return self.reader()(0, self.file.rows).tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class FileView:
+    """The columns of a file that hold values, and what has been decided about them.
+
+    Attributes
+    ----------
+    name
+        The file as the user gave it, perhaps as FILE:COLUMN.
+    file, columns
+        The file, and those of its columns that hold values.
+    key
+        What identifies its rows, if anything does.
+    index
+        Its pandas index, if it has that beside another key.
+    left_out
+        Why each other column is not used.
+    cells, label_separator
+        What its cells are, and what is between the labels of a list.
+    row_order
+        The file's row for each row of the truth, if they differ.
+    column_order
+        The view's column for each label, if they differ.
+    """
+
+    name: str
+    file: File
+    columns: Sequence[int]
+    key: Key | None = None
+    index: Key | None = None
+    left_out: dict[int, str] = field(default_factory=dict)
+    cells: CellKind | Literal["long"] = "numbers"
+    label_separator: str | None = None
+    row_order: Array | None = None
+    column_order: Sequence[int] | None = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the file is a table, so that its cells may be text."""
+        return isinstance(self.file, TableFile)
+
+    @property
+    def width(self) -> int:
+        """How many values a row has. A single column may hold a vector in each cell."""
+        if isinstance(self.file, TableFile):
+            return self.file.store.vector_width(self.columns) or len(self.columns)
+        return len(self.columns)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The name of each of a row's values, if they have names."""
+        names = self.file.names
+        if names is None or self.width != len(self.columns):
+            return None
+        return tuple(names[column] for column in self.columns)
+
+    def numbers(self) -> Matrix:
+        """Return the values as a matrix, in the file's own order of rows and columns."""
+        return replace(self.file.numbers(self.columns), argument=self.name, names=self.names)
+
+    def text(self) -> Read:
+        """Return a function that reads some of the file's rows of a single column as strings."""
+        return self.file.text(self.columns[0])
+
+    def sample(self) -> Sequence[str]:
+        """Return the first cells of a single column."""
+        return self.file.sample(self.columns[0])
+
+    def file_row(self, row: int) -> int:
+        """Return the file's row for a row of the truth."""
+        return row if self.row_order is None else int(self.row_order[row])
+
+    def locate(self, row: int, column: int | None = None) -> str:
+        """Say where the file has a row of the truth, or that row's value for a label."""
+        row = self.file_row(row)
+        if column is None:
+            return self.file.locate(row)
+        if self.column_order:
+            column = self.column_order[column]
+        if self.width != len(self.columns):  # It is within a vector.
+            return f"row {row}, column {column}"
+        return self.file.locate(row, self.columns[column if self.width > 1 else 0])
+
+    def decisions(self) -> dict[str, Any]:
+        """Return the decisions about this file as plain data."""
+        file = self.file
+        names = [name or INDEX for name in file.names] if file.names else range(file.width)
+        decisions: dict[str, Any] = {"rows": file.rows}
+        if isinstance(file, TableFile):
+            decisions |= file.store.decisions()
+        decisions |= {
+            "key": _shown_key(self.key),
+            "columns": [names[column] for column in self.columns] if file.names else self.width,
+            "left_out": [
+                f"{names[column]} ({why})" for column, why in sorted(self.left_out.items())
+            ],
+            "cells": self.cells,
+        }
+        if self.label_separator:
+            decisions["label_separator"] = SEPARATOR_NAMES[self.label_separator]
+        return decisions
+
+
+def _shown_key(key: Key | None) -> str | int | None:
+    """Return what `--id` would call a key."""
+    if key is None:
+        return None
+    if key.name is None:
+        return key.columns[0]
+    return key.name or INDEX
 
 
 @dataclass
 class Reading:
-    """It is filled in as the files are read, so that an error leaves what led up to it."""
+    """Every decision that was made to read some files.
 
-    sides: dict[str, Side] = field(default_factory=dict)  # by the name that the user gave
-    task: str | None = None
-    labels: int | None = None
-    not_labels: list[str] = field(default_factory=list)  # words that mean missing, or no label
+    It is filled in as they are read, so that an error leaves what led up to it.
+
+    Attributes
+    ----------
+    remark
+        Tells the user of a decision that might be a surprise.
+    views
+        Each file that has been read, by the name that the user gave it.
+    not_labels
+        The cells among labels that were taken for missing values.
+    labels_matched_by, rows_matched_by
+        How the files' columns and rows were paired.
+    """
+
+    remark: Remark
+    views: dict[str, FileView] = field(default_factory=dict)
+    not_labels: list[str] = field(default_factory=list)
     labels_matched_by: Match | None = None
     rows_matched_by: str | None = None
 
-    def decisions(self) -> dict[str, Any]:
-        files = {name: _of_side(side) for name, side in self.sides.items()}
-        return {"files": files} | {
-            name: value for name, value in vars(self).items() if name != "sides"
+    def record(self, view: FileView, **decided: Any) -> FileView:
+        """Keep and return a view, with the fields that have been `decided` since it was made."""
+        view = replace(view, **decided)
+        self.views[view.name] = view
+        return view
+
+    def find_labels(self, owner: str, names: Sequence[str], space: LabelSpace) -> list[int | None]:
+        """Return the column of each of the names that a file or a flag has, or None.
+
+        Python would not match two names that differ by case, so that gets a remark.
+        """
+        columns = [space.find(name) for name in names]
+        labels = space.names or ()
+        spellings = [
+            (name, labels[column])
+            for name, column in zip(names, columns, strict=True)
+            if column is not None and name != labels[column]
+        ]
+        self.remark_on_case(owner, spellings)
+        return columns
+
+    def respelt(self, owner: str, names: Sequence[str], space: LabelSpace) -> tuple[str, ...]:
+        """Return each of a file's names as the label space spells it, if that has it."""
+        labels = space.names or ()
+        columns = self.find_labels(owner, names, space)
+        return tuple(
+            name if column is None else labels[column]
+            for name, column in zip(names, columns, strict=True)
+        )
+
+    def remark_on_case(self, owner: str, spellings: Sequence[tuple[str, str]]) -> None:
+        """Remark on those pairs of a name and the label it is taken for that differ by case."""
+        unlike = [(name, label) for name, label in spellings if _differ_by_case(name, label)]
+        if not unlike:
+            return
+        name, label = unlike[0]
+        text = (
+            f"{owner}: {name!r:.60} is read as the label {label!r:.60}, although its case differs."
+        )
+        if len(unlike) > 1:
+            text += f" In all, {len(unlike):,} names are matched in that way."
+        self.remark(text)
+
+    def decisions(self, task: str | None, labels: int | None) -> dict[str, Any]:
+        """Return the reading as plain data, with the task and the number of labels it led to."""
+        return {
+            "files": {name: view.decisions() for name, view in self.views.items()},
+            "task": task,
+            "labels": labels,
+            "not_labels": self.not_labels,
+            "labels_matched_by": self.labels_matched_by,
+            "rows_matched_by": self.rows_matched_by,
         }
 
 
-def _of_side(side: Side) -> dict[str, Any]:
-    file, key = side.file, side.key
-    names = [name or INDEX for name in file.names] if file.names else range(file.width)
-    found = {
-        "rows": file.rows,
-        **file.decisions(),
-        "key": key and (key.name or (INDEX if key.name == "" else key.columns[0])),
-        "columns": [names[column] for column in side.columns] if file.names else side.width,
-        "left_out": [f"{names[column]} ({why})" for column, why in sorted(side.left_out.items())],
-        "cells": side.cells,
-    }
-    separators = [name for name, sign in SEPARATORS.items() if sign == side.label_separator]
-    return found | ({"label_separator": separators[0]} if separators else {})
+def _differ_by_case(first: str, second: str) -> bool:
+    first = composed(first).strip()
+    second = composed(second).strip()
+    return first != second and first.casefold() == second.casefold()
+
+
+# Which column does a flag mean?
+
+
+def find_column(file: File, name: str) -> int | None:
+    """Return the column with a name, or else with that position from 0, as messages count."""
+    column = Names(file.names).find(name) if file.names else None
+    if column is not None:
+        return column
+    if name.isdecimal() and len(name) <= _LONGEST_POSITION and int(name) < file.width:
+        return int(name)
+    return None
+
+
+def find_key(file: File, names: str) -> Key | None:
+    """Return the first key that a file has of one name, or of several with commas between them."""
+    index = _index_of(file)
+    for name in [names, *names.split(",")]:
+        column = find_column(file, name)
+        if column is not None:
+            return Key(file, [column])
+        if index and fold(name) in (INDEX, fold(index.name or INDEX)):
+            return index
+    return None
+
+
+def _columns_named(file: File, names: Sequence[str]) -> list[int]:
+    columns = []
+    for name in names:
+        column = find_column(file, name)
+        if column is None:
+            raise _no_such_column(file, name)
+        columns.append(column)
+    return columns
+
+
+def _no_such_column(file: File, name: str) -> ValueError:
+    has = f"Its columns are {listed(file.names)}" if file.names else "It has no header"
+    count = "more than one" if name in (file.names or ()) else "no"
+    return ValueError(f"{file.path} has {count} column {name!r:.60}. {has}.")
+
+
+# Which columns hold values?
+
+
+def choose_columns(
+    name: str,
+    file: File,
+    *,
+    chosen: str | None,
+    joined_on: str | None,
+    ignored: Sequence[str],
+    remark: Remark,
+) -> FileView:
+    """Return the view of a file that has a line for each row.
+
+    `chosen` is what follows the colon of FILE:COLUMN, `joined_on` is the value of `--id`, and
+    `ignored` that of `--ignore-columns`. Without a choice, the values are in all columns but those
+    of keys, of text beside numbers, and those that are ignored.
+    """
+    if isinstance(file, SparseFile) and file.keys:
+        if joined_on is not None and find_key(file.keys, joined_on) is None:
+            raise _no_such_column(file.keys, joined_on)
+        return FileView(name, file, range(file.width), Key(file.keys, [0]))
+
+    index = _index_of(file)
+    likely_key = _likely_key(file)
+    columns = _chosen_columns(file, chosen)
+    ignored_keys = [find_key(file, column) for column in ignored]
+    dropped = [list(key.columns) for key in ignored_keys if key]
+
+    def if_free(key: Key | None) -> Key | None:
+        if key is None or list(key.columns) in dropped or set(key.columns) & set(columns):
+            return None
+        return key
+
+    if joined_on is None:
+        key = if_free(likely_key) or if_free(index)
+    else:
+        key = _key_to_join_on(file, joined_on, index)
+    view = FileView(name, file, columns, key, index=if_free(index) if key != index else None)
+    if columns:
+        return view
+    if not isinstance(file, TableFile) and joined_on is None:
+        return replace(view, columns=range(file.width))
+
+    left_out = {column: "ignored" for columns in dropped for column in columns}
+    for each_key in (likely_key, key):
+        if each_key:
+            left_out |= dict.fromkeys(each_key.columns, "key")
+    if index and isinstance(file, TableFile):
+        left_out |= dict.fromkeys(file.index, "index")
+    texts = _text_columns(file, _columns_besides(file, left_out))
+    if texts and file.names:
+        remark(f"{name}: left out the text in {listed([file.names[column] for column in texts])}.")
+        left_out |= dict.fromkeys(texts, "text")
+    columns = _columns_besides(file, left_out)
+    if not columns:
+        raise ValueError(f"{name} has no column of values besides its key and those ignored.")
+    return replace(view, columns=columns, left_out=left_out)
+
+
+def choose_long_columns(
+    name: str, file: File, *, chosen: str | None, ignored: Sequence[str]
+) -> FileView:
+    """Return the view of a file whose keys may repeat, so that none can be told by its cells."""
+    columns = _columns_named(file, chosen.split(",") if chosen else [])
+    names = file.names or ()
+    ignored_columns = [find_column(file, column) for column in ignored]
+    left_out = {column: "ignored" for column in ignored_columns if column is not None}
+    if isinstance(file, TableFile):
+        for column in file.index:
+            if not names[column] or names[column].startswith("Unnamed"):
+                left_out[column] = "index"
+    if file.width - len(left_out) > 2:
+        for column in range(2, len(names)):
+            if REMARK_HEADING.fullmatch(names[column]):
+                left_out[column] = "text"
+    left_out = {column: why for column, why in left_out.items() if column not in columns}
+    return FileView(name, file, columns or _columns_besides(file, left_out), left_out=left_out)
+
+
+def _columns_besides(file: File, left_out: dict[int, str]) -> list[int]:
+    return [column for column in range(file.width) if column not in left_out]
+
+
+def _chosen_columns(file: File, chosen: str | None) -> list[int]:
+    """Return the columns of FILE:A,B. A comma may also be within one column's name."""
+    if chosen is None:
+        return []
+    if find_column(file, chosen) is not None:
+        return _columns_named(file, [chosen])
+    return _columns_named(file, chosen.split(","))
+
+
+def _index_of(file: File) -> Key | None:
+    """Return a table's pandas index, unless the table is nothing else."""
+    if not isinstance(file, TableFile):
+        return None
+    if file.index and len(file.index) < file.width:
+        # A frame that was saved as text twice has two indexes, of which the first is the newer.
+        return Key(file, file.index if file.store.index_has_levels else file.index[:1])
+    return Key(file, ()) if file.numbering else None
+
+
+def _key_to_join_on(file: File, names: str, index: Key | None) -> Key:
+    """Return the key that `--id` names, for which a column of an unnamed index may stand in."""
+    key = find_key(file, names)
+    if key is not None:
+        return key
+    if index and index.columns and not index.name:
+        return index
+    raise _no_such_column(file, names)
+
+
+def _likely_key(file: File) -> Key | None:
+    """Return a first column of distinct names, or distinct values under a heading such as `id`."""
+    if not isinstance(file, TableFile):
+        return None
+    columns = [column for column in range(file.width) if column not in file.index]
+    if len(columns) < 2:
+        return None
+    cells = file.sample(0)
+    numbers = sum(is_number(cell) and not re.match(r"0\d", cell) for cell in cells)
+    if columns[0] == 0 and are_keys(cells) and 2 * numbers < len(cells):
+        return Key(file, [0])
+    if not file.names:
+        return None
+    for column in columns:
+        # Further right, two distinct values could be a label's 0 and 1.
+        is_telling = column == 0 or file.rows > 2
+        is_named_so = KEY_HEADING.fullmatch(file.names[column])
+        if is_telling and is_named_so and are_keys(file.sample(column)):
+            return Key(file, [column])
+    return None
+
+
+def _text_columns(file: File, columns: list[int]) -> list[int]:
+    """Return those of a table's columns that are text beside its values."""
+    if not file.names or len(columns) < 2:
+        return []
+    texts = [column for column in columns if is_text(file.sample(column))]
+    if len(columns) - len(texts) < 2:  # Beside one column of numbers, text could be the class.
+        texts = [column for column in texts if REMARK_HEADING.fullmatch(file.names[column])]
+    return texts if len(texts) < len(columns) else []

@@ -1,138 +1,334 @@
-"""Settle what one file leaves open about its rows, by what the other file has."""
+"""Which row of one file belongs to which row of another.
 
+One file may leave open what its rows are: its first line may be a header, its blank lines may be
+rows, and its fields may be the labels of a list. The other file usually decides that, and where it
+does not, the error names the flag that does. Rows are then paired by position, which no keys may
+contradict, or are joined on the keys that `--id` names. Keys are always text.
+"""
+
+import shlex
+import tempfile
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from fastmetrics._files.dialect import SPACES, WHOLE_LINE, tokens
-from fastmetrics._files.file import Doubt, File, spans
-from fastmetrics._files.side import Note
-from fastmetrics._files.table import TextTable
-from fastmetrics._files.words import is_number, is_whole
+import numpy as np
+
+from fastmetrics._files.cells import is_number, is_whole, listed, tokens
+from fastmetrics._files.file import File, HeaderDoubt, Read, spans
+from fastmetrics._files.flags import Flags
+from fastmetrics._files.layout import SPACES, could_be_lists
+from fastmetrics._files.reading import INDEX, FileView, Key, Remark
+from fastmetrics._files.text_tables import as_one_column, text_store, with_header
+from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.matrix import Matrix, first_misplaced, piece_rows
 from fastmetrics._inputs.names import Names, fold
+from fastmetrics._inputs.rows import Csr, widen
+from fastmetrics._support.types import MULTILABEL, Array
 
-HEADER_FLAG = "Say which files have a header with --header truth, scores, both or none."
+HEADER_ADVICE = "Say which files have a header with --header truth, scores, both or none."
 
 
-def as_lists_if_needed(
-    file: File, other: File, names: Sequence[str] | None, task: str | None
-) -> File:
-    """Label lists that all have one length look like a table."""
-    if not (isinstance(file, TextTable) and file.width > 1) or file.hints.separator:
+# What are a file's rows, given the other file?
+
+
+def as_lists_if_likely(file: File, other: File, flags: Flags) -> File:
+    """Return a text table as one column if it is rather lists that all have one length."""
+    store = text_store(file)
+    if store is None or file.width == 1 or store.hints.separator:
         return file
-    if not file.could_be_lists():
+    if not could_be_lists([line for line in store.head if line]):
         return file
-    words = {word for row in file.layout.sample[1:] or file.layout.sample for word in row}
-    if any(map(is_number, words)):
-        lists = task == "multilabel" and file.width != other.width and not file.names
+    rows = store.layout.sample[1:] or store.layout.sample  # The first may be a header.
+    cells = {cell for row in rows for cell in row}
+    if any(map(is_number, cells)):
+        is_lists = flags.task == MULTILABEL and file.width != other.width and not file.names
+    elif store.layout.delimiter == SPACES:
+        is_lists = True
     else:
-        known = Names(names or other.names or ())
-        lists = file.layout.delimiter == SPACES or all(known.find(w) is not None for w in words)
-    return file.reread(separator=WHOLE_LINE) if lists else file
+        labels = Names(flags.label_names or other.names or ())
+        is_lists = all(labels.find(cell) is not None for cell in cells)
+    return as_one_column(file) if is_lists else file
 
 
 def check_decimal_commas(scores: File) -> None:
-    """Beside class ids, `-2,35` could be two scores or one."""
-    if isinstance(scores, TextTable) and scores.layout.delimiter == "," and not scores.names:
-        cells = [cell for row in scores.layout.sample for cell in row]
-        whole = all(map(is_whole, cells)) and not {*cells} <= {"0", "1"}
-        unsigned = all(cell.isdecimal() for cell in cells[1::2])
-        if (
-            whole
-            and unsigned
-            and scores.width % 2 == 0
-            and scores.hints.header is None
-            and not scores.hints.separator
-        ):
-            raise ValueError(
-                f"The commas in {scores.path} could be decimal commas or could separate whole "
-                "numbers. Pass --separator auto,comma if they separate."
+    """Refuse scores beside one column of truth if a line such as `-2,35` could be two or one."""
+    store = text_store(scores)
+    if store is None or store.layout.delimiter != "," or scores.names or scores.width % 2:
+        return
+    if store.hints.header is not None or store.hints.separator:
+        return
+    cells = [cell for row in store.layout.sample for cell in row]
+    are_whole = all(map(is_whole, cells)) and not set(cells) <= {"0", "1"}
+    if are_whole and all(map(str.isdecimal, cells[1::2])):
+        raise ValueError(
+            f"The commas in {scores.path} could be decimal commas or could separate whole "
+            "numbers. Pass --separator auto,comma if they separate."
+        )
+
+
+def decide_rows(
+    truth: File, scores: File, label_names: Sequence[str] | None, remark: Remark
+) -> tuple[File, File]:
+    """Return two files with their first lines and blank lines read so that their rows agree."""
+    truth, scores = _with_blank_rows(truth, scores)
+    if truth.rows == scores.rows and truth.header_doubt and scores.header_doubt:
+        if _both_have_headers(truth, scores, label_names):
+            remark(
+                "The first row of each file is read as a header. If it is data, pass --header none."
             )
+            return with_header(truth), with_header(scores)
+        if scores.header_doubt == HeaderDoubt.NUMBERING:
+            remark(
+                "The first row of each file is read as data. If it is a header, pass --header both."
+            )
+    scores = with_rows_of(truth, scores, label_names, remark)
+    truth = with_rows_of(scores, truth, label_names, remark)
+    return truth, scores
 
 
-def _first_is_a_label(file: File, other: File, names: Sequence[str] | None) -> bool:
-    """Whether the first row's last cell has a word that the labels or other rows have too."""
-    first = file.sample(file.width - 1)[0]
-    words = {fold(word) for word in [first, *tokens(first)]}
-    if words & {*map(fold, names or other.names or ())}:
+def with_rows_of(
+    other: File, file: File, label_names: Sequence[str] | None, remark: Remark
+) -> File:
+    """Return `file` with the other's number of rows, if a header or blank lines can make it so."""
+    if file.rows == other.rows:
+        return file
+    if file.rows > 1 and _may_have_header(file, other, label_names):
+        headed = with_header(file).with_rows(other.rows)
+        if headed.rows == other.rows:
+            remark(f"{file.path}: the first row is read as a header.")
+            return headed
+    return file.with_rows(other.rows)
+
+
+def _with_blank_rows(first: File, second: File) -> tuple[File, File]:
+    """Keep the blank lines of two files as rows, where dropping them could pair the wrong rows.
+
+    Blank lines that are at the same positions in both are only spacing, unless the cells are lists.
+    """
+    ours = first.line_counts
+    theirs = second.line_counts
+    if not (ours and theirs and ours.gaps and theirs.gaps):
+        return first, second
+    if ours.gaps == theirs.gaps and not (_has_lists(first) or _has_lists(second)):
+        return first, second
+    rows = max(ours.to_last_filled, theirs.to_last_filled)
+    return first.with_rows(rows), second.with_rows(rows)
+
+
+def _has_lists(file: File) -> bool:
+    if text_store(file) is None:
+        return False
+    return any(len(tokens(cell)) > 1 and not is_number(cell) for cell in file.sample(0))
+
+
+def _both_have_headers(truth: File, scores: File, label_names: Sequence[str] | None) -> bool:
+    """Return whether two doubtful first rows are headers, or refuse them if nothing shows it."""
+    could_be_headings = (
+        _is_csv_of_text(truth)
+        and _is_csv_of_text(scores)
+        and not _first_cell_is_label(truth, scores, label_names)
+        and not _first_cell_is_label(scores, truth, label_names)
+    )
+    if could_be_headings and truth.rows > 2 and _first_cell(truth) == _first_cell(scores):
         return True
-    for each in {file, other}:
-        if each.doubt == Doubt.WORDS:
-            read = each.text(each.width - 1)
-            for start, stop in spans(each.rows):
-                cells = set(read(start, stop)[not start :].tolist())
-                if words & {fold(word) for cell in cells for word in [cell, *tokens(cell)]}:
-                    return True
+    if could_be_headings or scores.header_doubt == HeaderDoubt.ODD_NUMBERING:
+        raise ValueError(
+            f"The first rows of {truth.path} and {scores.path} could be headers or data. "
+            + HEADER_ADVICE
+        )
     return False
 
 
-def _keep_blank_rows(first: File, second: File) -> None:
-    """Dropping blank lines from both files could pair rows that do not belong together."""
-    ours, theirs = first.open_lines, second.open_lines
-    if ours and theirs and ours.gaps and theirs.gaps:
-        cells = (file.sample(0) for file in (first, second) if isinstance(file, TextTable))
-        lists = any(
-            len(tokens(cell)) > 1 and not is_number(cell) for column in cells for cell in column
+def _may_have_header(file: File, other: File, label_names: Sequence[str] | None) -> bool:
+    if file.header_doubt == HeaderDoubt.TEXT:
+        return not _first_cell_is_label(file, other, label_names)
+    return file.header_doubt == HeaderDoubt.ODD_NUMBERING
+
+
+def _is_csv_of_text(file: File) -> bool:
+    store = text_store(file)
+    return store is not None and store.is_csv and file.header_doubt == HeaderDoubt.TEXT
+
+
+def _first_cell(file: File) -> str:
+    """Return the first cell of the last column, since any keys come before the labels."""
+    return file.sample(file.width - 1)[0]
+
+
+def _first_cell_is_label(file: File, other: File, label_names: Sequence[str] | None) -> bool:
+    """Return whether a file's first cell has a name that the labels or some later row have too."""
+    names = _names_in([_first_cell(file)])
+    if not names.isdisjoint(map(fold, label_names or other.names or ())):
+        return True
+    for table in dict.fromkeys([file, other]):
+        if table.header_doubt != HeaderDoubt.TEXT:
+            continue
+        read = table.text(table.width - 1)
+        for start, stop in spans(table.rows):
+            cells = read(start, stop).tolist()
+            if not names.isdisjoint(_names_in(cells if start else cells[1:])):
+                return True
+    return False
+
+
+def _names_in(cells: Sequence[str]) -> set[str]:
+    """Return what could be a label in these cells: each whole cell, and each of its parts."""
+    return {fold(name) for cell in set(cells) for name in [cell, *tokens(cell)]}
+
+
+# Rows that are paired by position.
+
+
+def check_same_rows(first: FileView, second: FileView) -> None:
+    """Refuse two files whose rows cannot be paired by position."""
+    files = (first.file, second.file)
+    if first.file.rows != second.file.rows:
+        message = (
+            f"{first.file.describe_rows()}, but {second.file.describe_rows()}. They must have the "
+            "same number of rows."
         )
-        if ours.gaps != theirs.gaps or lists:
-            rows = max(ours.to_last_filled, theirs.to_last_filled)
-            first.fit(rows)
-            second.fit(rows)
+        if abs(first.file.rows - second.file.rows) == 1 and any(map(text_store, files)):
+            message += f" {HEADER_ADVICE}"
+        raise ValueError(message)
+    check_same_order(first, second)
 
 
-def settle_rows(
-    truth: File, scores: File, names: Sequence[str] | None, note: Note
-) -> tuple[File, File]:
-    files = [truth, scores]
-    _keep_blank_rows(truth, scores)
-    both_csv = all(isinstance(file, TextTable) and file.is_csv for file in files)
-    if truth.rows == scores.rows and truth.doubt and scores.doubt:
-        unknown = both_csv and truth.doubt == scores.doubt == Doubt.WORDS
-        unknown = unknown and not any(
-            _first_is_a_label(a, b, names) for a, b in (files, files[::-1])
-        )
-        if (
-            unknown
-            and truth.rows > 2
-            and truth.sample(truth.width - 1)[0] == scores.sample(scores.width - 1)[0]
-        ):
-            assert isinstance(truth, TextTable)
-            assert isinstance(scores, TextTable)
-            note(
-                "The first row of each file is read as a header. If it is data, pass --header none."
-            )
-            return truth.reread(header=True), scores.reread(header=True)
-        if unknown or scores.doubt == Doubt.ODD_NUMBERING:
-            raise ValueError(
-                f"The first rows of {truth.path} and {scores.path} could be headers or data. "
-                + HEADER_FLAG
-            )
-        if scores.doubt == Doubt.NUMBERING:
-            note(
-                "The first row of each file is read as data. If it is a header, pass --header both."
-            )
-    scores = fitted(scores, truth, names, note)
-    return fitted(truth, scores, names, note), scores
-
-
-def fitted(file: File, other: File, names: Sequence[str] | None, note: Note) -> File:
-    """With the other's number of rows, if a likely header or blank lines make the difference."""
-    if file.rows != other.rows and isinstance(file, TextTable) and file.rows > 1:
-        is_word = file.doubt == Doubt.WORDS and not _first_is_a_label(file, other, names)
-        if is_word or file.doubt == Doubt.ODD_NUMBERING:
-            headed = file.reread(header=True)
-            headed.fit(other.rows)
-            if headed.rows == other.rows:
-                note(f"{file.path}: the first row is read as a header.")
-                return headed
-    if file.rows != other.rows:
-        file.fit(other.rows)
-    return file
-
-
-def check_rows(first: File, second: File) -> None:
-    if first.rows != second.rows:
-        by_one = abs(first.rows - second.rows) == 1
-        is_text = any(isinstance(file, TextTable) for file in (first, second))
+def check_same_order(first: FileView, second: FileView) -> None:
+    """Refuse two files whose keys or indexes contradict a pairing by position."""
+    pairs = [(first.key, second.key)]
+    if first.index or second.index:
+        pairs.append((first.index or first.key, second.index or second.key))
+    for ours, theirs in pairs:
+        if ours is None or theirs is None:
+            continue
+        row = _first_differing_row(ours, theirs)
+        if row is None:
+            continue
+        (our_key,) = ours.reader()(row, row + 1)
+        (their_key,) = theirs.reader()(row, row + 1)
+        flag = _flag_for(ours, theirs)
         raise ValueError(
-            f"{first.describe_rows()}, but {second.describe_rows()}. They must have the same "
-            "number of rows." + f" {HEADER_FLAG}" * (by_one and is_text)
+            f"{first.name} and {second.name} have columns that look like keys, and differ at "
+            f"{first.file.locate(row)}: {our_key!r:.60} and {their_key!r:.60}. Pass --id {flag} "
+            f"to join the rows on them, or --ignore-columns {flag} to match rows by position."
         )
+
+
+def _flag_for(ours: Key, theirs: Key) -> str:
+    """Return the value of `--id` that finds both keys."""
+    names = [key.name for key in (ours, theirs) if key.name]
+    if len(names) < 2:
+        both_come_first = list(ours.columns) == list(theirs.columns) == [0]
+        lacks_header = ours.name is None or theirs.name is None
+        names.append("0" if both_come_first or lacks_header else INDEX)
+    return shlex.quote(",".join(dict.fromkeys(names)))
+
+
+def _first_differing_row(ours: Key, theirs: Key) -> int | None:
+    """Return the first row at which two keys show that their rows are in different orders."""
+    rows = ours.file.rows
+    numberings = [key.numbering[1] for key in (ours, theirs) if key.numbering]
+    if len(numberings) == 2 and numberings[0] == numberings[1]:
+        return None
+    read_ours = ours.reader()
+    read_theirs = theirs.reader()
+    if range(rows) in numberings:  # The default numbering says nothing against keys of text.
+        first_keys = [read_ours(0, 1)[0], read_theirs(0, 1)[0]]
+        if not all(map(is_whole, first_keys)):
+            return None
+    for start, stop in spans(rows):
+        differs = read_ours(start, stop) != read_theirs(start, stop)
+        if not differs.any():
+            continue
+        if "" in (ours.name, theirs.name):
+            # An index without a name may have been made anew when it was saved, so it gets the
+            # milder check that it gets in Python.
+            return first_misplaced(_as_index(read_ours, rows), _as_index(read_theirs, rows))
+        return start + int(differs.argmax())
+    return None
+
+
+def _as_index(read: Read, rows: int) -> Array:
+    """Return all keys as pandas would hold them: as integers if they all are."""
+    try:
+        return np.concatenate([read(start, stop).astype(np.int64) for start, stop in spans(rows)])
+    except (ValueError, OverflowError):
+        return read(0, rows)
+
+
+# Rows that are joined on their keys.
+
+
+def join(truth: FileView, other: FileView, *, may_have_more: bool = False) -> Array | None:
+    """Return the other file's row for each row of the truth, or None if they are in one order.
+
+    Each file must have all keys of the other, unless the other `may_have_more` than the truth.
+    """
+    true_rows = _rows_by_key(truth)
+    other_rows = _rows_by_key(other)
+    faults = []
+    if missing := [key for key in true_rows if key not in other_rows]:
+        faults.append(_missing_keys(other, truth, missing))
+    if not may_have_more and (extra := [key for key in other_rows if key not in true_rows]):
+        faults.append(_missing_keys(truth, other, extra))
+    if faults:
+        raise ValueError(" ".join(faults))
+    order = np.fromiter(map(other_rows.__getitem__, true_rows), np.int64, len(true_rows))
+    if np.array_equal(order, np.arange(len(other_rows))):
+        return None
+    return order
+
+
+def _missing_keys(lacking: FileView, holding: FileView, keys: list[str]) -> str:
+    return f"{lacking.name} is missing {len(keys):,} of the keys in {holding.name}: {listed(keys)}."
+
+
+def _rows_by_key(view: FileView) -> dict[str, int]:
+    """Return the row of each key, and refuse a key that is blank or repeated."""
+    assert view.key is not None
+    keys = view.key.texts()
+    rows = dict(zip(keys, range(len(keys)), strict=True))
+    if "" in rows:
+        column = view.key.columns[0] if view.key.columns else None
+        raise ValueError(f"{view.name} has no key at {view.file.locate(rows[''], column)}.")
+    if len(rows) < len(keys):
+        repeated = [key for key, count in Counter(keys).items() if count > 1]
+        first = view.file.locate(keys.index(repeated[0]))
+        last = view.file.locate(rows[repeated[0]])
+        raise ValueError(
+            f"{view.name} has repeated keys: {listed(repeated)}. The first is at {first} and "
+            f"{last}."
+        )
+    return rows
+
+
+def in_row_order(matrix: Matrix, order: Array | None) -> Matrix:
+    """Return a matrix with the rows that `join` gave as `order`.
+
+    A file gives its rows only in its own order. So dense rows pass through a temporary file, which
+    keeps memory flat, and sparse ones are held in memory.
+    """
+    if order is None:
+        return matrix
+    if matrix.sparse:
+        whole = matrix.read(0, matrix.rows)
+        assert isinstance(whole, Csr)
+        return replace(
+            matrix, rows=len(order), read=lambda start, stop: whole.take(order[start:stop])
+        )
+    copy = _copy_on_disk(matrix)
+    return replace(matrix, rows=len(order), read=lambda start, stop: copy[order[start:stop]])
+
+
+def _copy_on_disk(matrix: Matrix) -> Array:
+    """Return a matrix's values as floats that are mapped from a temporary file."""
+    dtype = np.dtype(np.float64)
+    with tempfile.TemporaryFile() as file:
+        for start, stop in spans(matrix.rows, piece_rows(matrix.columns)):
+            block = widen(dense(matrix.read(start, stop)))
+            if start == 0 and block.dtype.kind == "f":
+                dtype = block.dtype
+            file.write(np.ascontiguousarray(block, dtype).data)
+        file.flush()
+        return np.asarray(np.memmap(file, dtype, "r", shape=(matrix.rows, matrix.columns)))

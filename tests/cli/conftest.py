@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastmetrics._cli.main import main
-from fastmetrics._files import arrow_text
+from fastmetrics._files import text_tables
 
 
 class Result(NamedTuple):
@@ -59,11 +59,11 @@ def score(command):
 
 @pytest.fixture(params=["no Arrow", "Arrow", "Arrow, wide rows, tiny chunks"])
 def any_parser(request, monkeypatch):
-    monkeypatch.setattr("fastmetrics._files.table._WORTH_ARROW", 0)
+    monkeypatch.setattr("fastmetrics._files.text_tables._WORTH_ARROW", 0)
     if request.param == "no Arrow":
-        monkeypatch.setattr(arrow_text, "arrow", lambda: None)
+        monkeypatch.setattr(text_tables, "arrow", lambda: None)
     elif request.param != "Arrow":
-        monkeypatch.setattr(arrow_text, "_WIDEST", 1)
+        monkeypatch.setattr(text_tables, "_WIDEST", 1)
         monkeypatch.setattr("fastmetrics._files.lines.CHUNK_BYTES", 20)
         monkeypatch.setattr("fastmetrics._inputs.matrix.PIECE_CELLS", 7)
         monkeypatch.setattr("fastmetrics._files.file.PIECE_CELLS", 7)

@@ -83,13 +83,13 @@ def test_each_split_is_ranked_as_it_would_be_alone(board):
 def test_the_truth_is_parsed_once_and_submissions_are_let_go(board):
     reads, alive, most, chunks = [], weakref.WeakSet(), [], Lines.chunks
 
-    def counted(lines):
+    def counted(lines, rows):
         reads.append(lines._source.path)
         if lines not in alive:
             alive.add(lines)
             gc.collect()
         most.append(sum("entries" in other._source.path for other in alive))
-        return chunks(lines)
+        return chunks(lines, rows)
 
     with mock.patch.object(Lines, "chunks", counted):
         board("--bootstrap", 0)

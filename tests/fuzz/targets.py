@@ -11,11 +11,11 @@ import scipy.sparse
 
 import fastmetrics as fm
 from fastmetrics._cli.main import main
-from fastmetrics._files import arrow_text
+from fastmetrics._files import text_tables
+from fastmetrics._files.file import SparseFile
 from fastmetrics._files.formats import open_file
-from fastmetrics._files.label_scores import LabelScores
 from fastmetrics._files.layout import Hints
-from fastmetrics._files.source import Source
+from fastmetrics._files.lines import Source
 
 
 def _command(*words):
@@ -27,7 +27,8 @@ def _entries(path):
     """The file's CSR arrays; None if it is refused, or is not `label:score` text."""
     try:
         file = open_file(Source(str(path)), None, Hints())
-        if not isinstance(file, LabelScores) or file.width < 2 or not file.rows:
+        is_pairs = isinstance(file, SparseFile) and file.lines is not None
+        if not is_pairs or file.width < 2 or not file.rows:
             return None
         rows = file.numbers(range(file.width)).read(0, file.rows)
     except ValueError:
@@ -41,12 +42,12 @@ def _entries(path):
 def label_scores(data, folder):
     """Arrow's parser and the careful one must also agree."""
     (path := folder / "scores.txt").write_bytes(data)
-    quick, arrow = _entries(path), arrow_text.arrow
+    quick, arrow = _entries(path), text_tables.arrow
     try:
-        arrow_text.arrow = lambda: None
+        text_tables.arrow = lambda: None
         careful = _entries(path)
     finally:
-        arrow_text.arrow = arrow
+        text_tables.arrow = arrow
     np.testing.assert_equal(quick, careful)
     (folder / "truth.txt").write_text("3 4\n0:1\n\n1:1 3:1\n")
     assert _command("score", folder / "truth.txt", path, "--metrics", "f1,precision@1") in (0, 1)

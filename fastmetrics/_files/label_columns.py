@@ -1,0 +1,439 @@
+"""A column of class names, or of lists of labels such as `3,10` and `cat dog`.
+
+One pass over such a column finds what separates its labels, and which labels it uses. Once the
+label space is known, each of those is looked up in it once, and the rows are read on demand.
+"""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fastmetrics._files.cells import (
+    MISSING,
+    MOST_DIGITS,
+    are_names,
+    is_boolean,
+    is_number,
+    is_text,
+    is_whole,
+    listed,
+    number,
+)
+from fastmetrics._files.file import TEXT_ROWS, dense_matrix, spans, sparse_matrix
+from fastmetrics._files.flags import SEPARATORS, CellKind, Flags
+from fastmetrics._files.reading import FileView, Reading
+from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.names import Names, column_numbers, composed, fold, real_names
+from fastmetrics._inputs.rows import Csr
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
+
+# A column's labels are separated by the first of these that it has. The others are within names.
+_SEPARATORS_BY_STRENGTH = "|;, "
+WEAKEST_SEPARATOR = " "
+_ANY_SEPARATOR = re.compile(r"[|;,\s]+")
+_IN_QUOTES = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+# These spell missing values too, but are taken for labels where no column says which exist.
+_LIKELY_LABELS = {"none", "null", "n/a"}
+# A longer cell is not quoted in advice.
+_LONGEST_ADVISED = 59
+
+# The column of each label as a file spells it. It is None for a missing value, and NO_COLUMN for a
+# label that is left out.
+Columns: TypeAlias = Mapping[str, int | None]
+
+
+class LabelColumn:
+    """One column whose cells name labels. Making it takes a pass over the file.
+
+    A cell that is one of the `known` names is never split. Without a `separator`, no cell is.
+    Otherwise, unless the user has named one, a stronger separator in any cell takes its place.
+
+    Attributes
+    ----------
+    first_cells
+        Each label in use, as it is spelt, and the first cell that has it.
+    separator
+        What is between the labels of a list.
+    has_lists, has_brackets
+        Whether some cell is a list, and whether one is in square brackets.
+    """
+
+    def __init__(
+        self,
+        view: FileView,
+        flags: Flags,
+        *,
+        known: Sequence[str] | None = None,
+        separator: str | None = WEAKEST_SEPARATOR,
+    ) -> None:
+        self.view = view
+        self._flags = flags
+        self._known = Names.of(known or ())
+        self._no_label = set(map(fold, flags.no_label))
+        self._read = view.text()
+        self.separator = separator
+        if separator and flags.label_separator:
+            self.separator = SEPARATORS[flags.label_separator]
+        self.first_cells: dict[str, str] = {}
+        self.has_lists = False
+        self.has_brackets = False
+        self._longest_list = 1
+        while stronger := self._find_labels():
+            self.separator = stronger
+            self.first_cells = {}
+            self.has_lists = False
+
+    def _find_labels(self) -> str | None:
+        """Note the labels of every cell. Stop at a stronger separator, if any, and return that."""
+        for start, stop in spans(self.view.file.rows):
+            cells = list(dict.fromkeys(self._read(start, stop).tolist()))
+            if stronger := self._stronger_separator(cells):
+                return stronger
+            for cell in cells:
+                labels = self._split(cell)
+                self._longest_list = max(self._longest_list, len(labels))
+                self.has_brackets |= labels != [cell] and cell.startswith("[")
+                self.has_lists |= len(labels) > 1 or self.has_brackets
+                for label in labels:
+                    self.first_cells.setdefault(label, cell)
+        return None
+
+    def _stronger_separator(self, cells: list[str]) -> str | None:
+        if not self.separator or self._flags.label_separator:
+            return None
+        text = "".join(cell for cell in cells if not self._is_one_name(cell))
+        stronger, _, _ = _SEPARATORS_BY_STRENGTH.partition(self.separator)
+        return next((separator for separator in stronger if separator in text), None)
+
+    def _is_one_name(self, text: str) -> bool:
+        return self._known.find(text) is not None or fold(text) in self._no_label
+
+    def _split(self, cell: str) -> list[str]:
+        """Return a cell's labels in their order, without any that means that there is none."""
+        if not cell:
+            return []
+        labels = [cell]
+        if self.separator and not self._is_one_name(cell):
+            labels = [label for label in self._split_list(cell) if label]
+        if self._no_label:
+            return [label for label in labels if fold(label) not in self._no_label]
+        return labels
+
+    def _split_list(self, cell: str) -> list[str]:
+        """Return the items of a list as JSON or Python writes it, or as people type it."""
+        if cell.startswith('["'):
+            with suppress(ValueError, RecursionError):
+                return [str(item) for item in json.loads(cell)]
+        if cell[0] + cell[-1] in ("[]", "{}", "()"):
+            cell = cell[1:-1].strip()
+            are_all_quoted = not _ANY_SEPARATOR.sub("", _IN_QUOTES.sub("", cell))
+            if are_all_quoted:
+                return [single or double for single, double in _IN_QUOTES.findall(cell)]
+        labels = []
+        for item in cell.split(None if self.separator == " " else self.separator):
+            label = item.strip().strip("'\"")
+            parts = _ANY_SEPARATOR.split(label)
+            if len(parts) > 1 and self._has_own_separator(label, parts):
+                labels += parts
+            else:
+                labels.append(label)
+        return labels
+
+    def _has_own_separator(self, item: str, parts: list[str]) -> bool:
+        """Return whether an item is several labels, with another separator than the column's."""
+        if self._flags.label_separator or self._is_one_name(item):
+            return False
+        return all(self._is_one_name(part) or is_whole(part) for part in parts)
+
+    def is_missing(self, label: str) -> bool:
+        """Return whether a label spells a missing value, and the user has not said otherwise."""
+        return label.lower() in MISSING and fold(label) not in map(fold, self._flags.not_missing)
+
+    def ids_in_use(self) -> set[int]:
+        """Return the whole numbers among its labels, without those that are ignored."""
+        ids = {_as_id(label) for label in self.first_cells}
+        return {id_ for id_ in ids if id_ is not None and id_ not in self._flags.ignore_index}
+
+    def holds_rankings(self) -> bool:
+        """Return whether some cell of a column that was not split is several known classes."""
+        for cell in self.first_cells:
+            if self._known.find(cell) is not None:
+                continue
+            parts = [part.strip("[]'\"") for part in _ANY_SEPARATOR.split(cell) if part]
+            if len(parts) > 1 and all(self._known.find(part) is not None for part in parts):
+                return True
+        return False
+
+    # Which column does each label have?
+
+    def find_columns(
+        self, space: LabelSpace, reading: Reading, *, drops_unknown: bool = False
+    ) -> Columns:
+        """Return the column of each label in use, as an id or else by its name.
+
+        A label without a column is an error, unless it is an ignored id or `drops_unknown`.
+        """
+        columns: dict[str, int | None] = {}
+        for label in self.first_cells:
+            id_ = _as_id(label)
+            columns[label] = None if id_ is None else space.column_of_id(id_)
+        names = [label for label, column in columns.items() if column is None]
+        columns.update(zip(names, reading.find_labels(self.view.name, names, space), strict=True))
+
+        for label in names:
+            if columns[label] is not None:
+                continue
+            if self.is_missing(label):
+                reading.not_labels.append(label)
+            elif _as_id(label) in self._flags.ignore_index or (
+                drops_unknown and _is_like_the_labels(label, space)
+            ):
+                columns[label] = NO_COLUMN
+            else:
+                raise self._unknown_label(label, space)
+        return columns
+
+    def find_two_classes(self, positive: str, reading: Reading) -> Columns:
+        """Return 1 for the `positive` class, and 0 for the only other."""
+        labels = list(self.first_cells)
+        found = reading.find_labels(self.view.name, labels, LabelSpace(1, (positive,)))
+        columns: dict[str, int | None] = {}
+        for label, column in zip(labels, found, strict=True):
+            if column is not None:
+                columns[label] = 1
+            else:
+                columns[label] = None if self.is_missing(label) else 0
+
+        negatives = [label for label in labels if columns[label] == 0]
+        distinct = list({fold(label): label for label in negatives}.values())
+        if len(distinct) > 1:
+            classes = [label for label in labels if columns[label] is not None]
+            raise ValueError(
+                f"{self.view.name} has the classes {listed(classes)}, the last such at "
+                f"{self._locate(distinct[-1])}, beside one column of scores. If they are two "
+                "classes, name the positive one with --label-names; otherwise give a score for "
+                "each."
+            )
+        reading.remark_on_case(self.view.name, [(label, negatives[0]) for label in negatives])
+        return columns
+
+    def _unknown_label(self, label: str, space: LabelSpace) -> ValueError:
+        found = f"{self.view.name} has {label!r:.60} at {self._locate(label)}"
+        if is_number(label) and space.id_columns is None:
+            highest = (space.width or 0) - 1
+            return ValueError(f"{found}, but label ids are whole numbers from 0 to {highest}.")
+        if space.names is None:
+            return ValueError(
+                f"{found}, but the score columns have no names. Give them with --label-names."
+            )
+        message = f"{found}, which is not one of the labels: {listed(space.names)}."
+        cell = self.first_cells[label]
+        may_be_empty = self._flags.task in (None, MULTILABEL) and len(cell) <= _LONGEST_ADVISED
+        if may_be_empty and all(self._known.find(other) is None for other in self._split(cell)):
+            flag = f"--no-label {shlex.quote(cell)}"
+            message += f" If {cell!r} means that no label is true, pass {flag}."
+        return ValueError(message)
+
+    def _locate(self, label: str) -> str:
+        """Say where a label is first used. This takes another pass."""
+        for start, stop in spans(self.view.file.rows):
+            has_label = self._read(start, stop) == self.first_cells[label]
+            if has_label.any():
+                return self.view.file.locate(start + int(has_label.argmax()), self.view.columns[0])
+        return "some row"
+
+    # The column as a matrix.
+
+    def as_classes(self, columns: Columns) -> Matrix:
+        """Return a vector with the column of each row's class, or NaN if that is missing."""
+
+        def class_of(cell: str) -> float:
+            labels = self._split(cell)
+            column = columns[labels[0]] if labels else None
+            return math.nan if column is None else column
+
+        def read(start: int, stop: int) -> Array:
+            cells = self._read(start, stop).tolist()
+            classes = {cell: class_of(cell) for cell in set(cells)}
+            return np.array(list(map(classes.get, cells)), np.float64)[:, np.newaxis]
+
+        matrix = dense_matrix(self.view.name, self.view.file.rows, 1, read)
+        return replace(matrix, block_rows=TEXT_ROWS)
+
+    def as_lists(self, columns: Columns, width: int, *, is_truth: bool) -> Matrix:
+        """Return a sparse matrix with a 1 for each listed label.
+
+        A predicted list is a ranking, in which a repeat keeps its rank and earns nothing.
+        """
+
+        def ranks_of(cell: str) -> dict[int, int]:
+            ranks: dict[int, int] = {}
+            for rank, label in enumerate(self._split(cell)):
+                column = columns[label]
+                if column is not None and column != NO_COLUMN:
+                    ranks.setdefault(column, rank)
+            return dict(sorted(ranks.items()))
+
+        def read(start: int, stop: int) -> Csr:
+            cells = self._read(start, stop).tolist()
+            parsed = {cell: ranks_of(cell) for cell in set(cells)}
+            rows = [parsed[cell] for cell in cells]
+            indices = np.array([column for row in rows for column in row], np.int64)
+            ranks = None
+            if not is_truth:
+                ranks = np.array([rank for row in rows for rank in row.values()], np.int64)
+            return Csr(
+                indptr=offsets(np.array(list(map(len, rows)))),
+                indices=indices,
+                data=np.ones(len(indices), np.uint8),
+                columns=width,
+                is_truth=is_truth,
+                argument=self.view.name,
+                first_row=start,
+                ranks=ranks,
+            )
+
+        rows = self.view.file.rows
+        matrix = sparse_matrix(self.view.name, rows, width, read, entries=rows * self._longest_list)
+        return replace(matrix, block_rows=min(matrix.block_rows, TEXT_ROWS))
+
+
+def _as_id(label: str) -> int | None:
+    """Return the whole number that a label is, counting `1.0` and `true`, or else None."""
+    if is_boolean(label) or (len(label) <= MOST_DIGITS and is_whole(fold(label))):
+        return int(number(label) or 0)
+    return None
+
+
+def _is_like_the_labels(label: str, space: LabelSpace) -> bool:
+    """Return whether a label could be one more of the space's, and is not an id among names."""
+    return not is_number(label) or has_numbers_as_names(space.names)
+
+
+def has_numbers_as_names(names: Sequence[str] | None) -> bool:
+    """Return whether some name is a number, so that a number in a file cannot be a position."""
+    return any(map(is_number, names or ()))
+
+
+def with_one_separator(views: Sequence[FileView], flags: Flags) -> list[LabelColumn]:
+    """Return the files' columns, each split as the others are if it shows no separator itself.
+
+    So `No Finding` is one label in a file without any list, if another's lists have bars.
+    """
+    columns = [LabelColumn(view, flags, known=flags.label_names) for view in views]
+    separators = [column.separator or WEAKEST_SEPARATOR for column in columns]
+    strongest = min(separators, key=_SEPARATORS_BY_STRENGTH.find)
+    for position, column in enumerate(columns):
+        if column.separator == WEAKEST_SEPARATOR and strongest != WEAKEST_SEPARATOR:
+            columns[position] = LabelColumn(
+                column.view, flags, known=flags.label_names, separator=strongest
+            )
+    return columns
+
+
+def labels_in_use(columns: Sequence[LabelColumn]) -> tuple[str, ...]:
+    """Return the sorted labels of some columns, each as the first file that has it spells it."""
+    names: list[str] = []
+    for column in columns:
+        known = Names(names)
+        new = {
+            composed(label): label
+            for label in column.first_cells
+            if known.find(label) is None
+            and (not column.is_missing(label) or label.lower() in _LIKELY_LABELS)
+        }
+        names += new.values()
+    if all(map(is_number, names)):
+        return tuple(sorted(names, key=lambda name: number(name) or 0.0))
+    return tuple(sorted(names))
+
+
+# Does a file's single column name labels, or hold numbers that need no matching?
+
+
+def column_names(view: FileView, flags: Flags) -> tuple[str, ...] | None:
+    """Return the names to which labels are matched, of a file that has a column for each."""
+    names = None if flags.match_labels == "position" else real_names(view.names)
+    if names is None and flags.label_names and len(flags.label_names) == view.width:
+        return tuple(flags.label_names)
+    return names
+
+
+def name_their_labels(truth: FileView, scores: FileView, flags: Flags) -> tuple[bool, bool]:
+    """Return whether the truth, and whether the scores, are one column that names labels."""
+    guess_of_truth, guess_of_scores = _guess_from_first_rows(truth, scores, flags)
+    said_of_truth, said_of_scores = flags.cells
+    return (
+        _unless_said(truth, said_of_truth, guess=guess_of_truth),
+        _unless_said(scores, said_of_scores, guess=guess_of_scores),
+    )
+
+
+def _unless_said(view: FileView, said: CellKind | None, *, guess: bool) -> bool:
+    if said is None:
+        return guess
+    if said != "numbers" and view.width > 1:
+        raise ValueError(
+            f"{view.name} has {view.width:,} columns, but {said} take one. Choose one with "
+            "FILE:COLUMN."
+        )
+    return said != "numbers"
+
+
+def _guess_from_first_rows(truth: FileView, scores: FileView, flags: Flags) -> tuple[bool, bool]:
+    if truth.width > 1 and scores.width > 1:
+        return False, False
+    if scores.width > 1:
+        return _takes_labels(scores, flags) or truth.is_table, False
+    if truth.width > 1:
+        return False, _takes_labels(truth, flags) or _looks_like_labels(scores)
+
+    if flags.task == MULTICLASS:
+        have_names = bool(flags.not_missing) or _has_a_name(truth) or _has_a_name(scores)
+        return have_names, have_names
+    truth_has_labels = _looks_like_labels(truth)
+    scores_have_labels = _looks_like_labels(scores)
+    if truth_has_labels != scores_have_labels and _has_booleans(truth) and _has_booleans(scores):
+        return True, True  # `true` and `false` are two of the classes.
+    if not truth_has_labels:
+        return False, False
+    # Numbers are scores beside names, but beside lists of ids they are lists of one id.
+    return True, scores_have_labels or not are_names(truth.sample())
+
+
+def _takes_labels(wide: FileView, flags: Flags) -> bool:
+    """Return whether even numbers in the other file must be looked up among these columns."""
+    return flags.task == MULTILABEL or bool(column_numbers(column_names(wide, flags)))
+
+
+def _looks_like_labels(view: FileView) -> bool:
+    """Return whether a column holds names or lists. `0,25` alone is taken for a number."""
+    if not view.is_table:
+        return False
+    cells = view.sample()
+    if are_names(cells):
+        return True
+    if any("," in cell and not cell.startswith(("0,", "1,", "-")) for cell in cells):
+        return True
+    start_as_lists = [cell for cell in cells if cell[:1].isdigit() or cell.startswith("[")]
+    has_lists = any(number(cell) is None for cell in start_as_lists)
+    return has_lists and not any("." in cell for cell in cells)
+
+
+def _has_a_name(view: FileView) -> bool:
+    if not view.is_table:
+        return False
+    return _looks_like_labels(view) or any(is_text([cell]) for cell in view.sample())
+
+
+def _has_booleans(view: FileView) -> bool:
+    return view.is_table and any(map(is_boolean, view.sample()))
