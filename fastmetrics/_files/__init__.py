@@ -7,5 +7,6 @@
 2. `reading` chooses the columns that hold values, apart from keys and remarks.
 3. `rows` pairs the rows of the files, by position or by key.
 4. `matching`, or `long` for tables with a line for each cell, builds the one label space, and gives
-   every file its columns. `label_columns` and `label_values` find their labels in that space.
+   the truth and the scores their columns. `label_columns`, `more_truth` and `label_values` find
+   their labels in that space.
 """

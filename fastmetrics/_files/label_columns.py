@@ -189,17 +189,17 @@ class LabelColumn:
         names = [label for label, column in columns.items() if column is None]
         columns.update(zip(names, reading.find_labels(self.view.name, names, space), strict=True))
 
-        for label in names:
-            if columns[label] is not None:
-                continue
+        unfound = [label for label in names if columns[label] is None]
+        drops_numbers = drops_unknown and bool(unfound) and has_numbers_as_names(space.names)
+        for label in unfound:
             if self.is_missing(label):
-                reading.not_labels.append(label)
-            elif _as_id(label) in self._flags.ignore_index or (
-                drops_unknown and _is_like_the_labels(label, space)
-            ):
-                columns[label] = NO_COLUMN
-            else:
+                continue
+            # An id beside labels that have names is a mistake, and not just one more label.
+            is_dropped = drops_numbers or (drops_unknown and not is_number(label))
+            if not is_dropped and _as_id(label) not in self._flags.ignore_index:
                 raise self._unknown_label(label, space)
+            columns[label] = NO_COLUMN
+        reading.not_labels += [label for label in unfound if columns[label] is None]
         return columns
 
     def find_two_classes(self, positive: str, reading: Reading) -> Columns:
@@ -312,11 +312,6 @@ def _as_id(label: str) -> int | None:
     if is_boolean(label) or (len(label) <= MOST_DIGITS and is_whole(fold(label))):
         return int(number(label) or 0)
     return None
-
-
-def _is_like_the_labels(label: str, space: LabelSpace) -> bool:
-    """Return whether a label could be one more of the space's, and is not an id among names."""
-    return not is_number(label) or has_numbers_as_names(space.names)
 
 
 def has_numbers_as_names(names: Sequence[str] | None) -> bool:

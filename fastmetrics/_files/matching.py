@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._files.cells import MISSING, is_number, is_whole, listed
+from fastmetrics._files.cells import MISSING, MOST_DIGITS, is_number, is_whole, listed
 from fastmetrics._files.file import SparseFile
 from fastmetrics._files.flags import Flags, Match, Role, for_role
 from fastmetrics._files.label_columns import (
@@ -34,9 +34,8 @@ from fastmetrics._files.label_columns import (
 )
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._files.rows import in_row_order
-from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
-from fastmetrics._inputs.matrix import FromFile, Matrix, Rows, from_csr
+from fastmetrics._inputs.matrix import FromFile, Matrix, Rows
 from fastmetrics._inputs.names import (
     Names,
     are_class_ids,
@@ -48,10 +47,11 @@ from fastmetrics._inputs.names import (
     unlike_classes,
 )
 from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
+from fastmetrics._support.limits import check_names
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
 # A higher number in a list is not taken for an id when the number of labels is guessed.
-_HIGHEST_LIKELY_ID = 10**8 - 1
+HIGHEST_LIKELY_ID = 10**8 - 1
 _COLUMNS_ADVISED = 20
 
 
@@ -74,6 +74,8 @@ class Matched:
         The ignored values. Those that name labels are given as their columns.
     holds_lists
         Whether the truth was a list of labels for each row.
+    width_is_guessed
+        Whether the number of labels is just one more than the highest id in use.
     """
 
     truth: Matrix
@@ -83,6 +85,7 @@ class Matched:
     label_names: tuple[str, ...] | None
     ignore_index: tuple[int, ...]
     holds_lists: bool = False
+    width_is_guessed: bool = False
     train: Matrix | None = None
     exclude: Matrix | None = None
 
@@ -125,7 +128,7 @@ def names_to_report(
 
 def is_named_by_numbers(space: LabelSpace) -> bool:
     """Return whether the labels are just the numbers that the rows use, whatever their columns."""
-    return space.follows_rows and has_numbers_as_names(space.names)
+    return space.follows_rows and any(map(str.isdecimal, space.names or ()))
 
 
 def columns_of_numbers(space: LabelSpace, numbers: Iterable[int]) -> list[int | None]:
@@ -180,20 +183,20 @@ class Matcher:
 
     def with_labels(self, views: list[FileView], train: FileView | None) -> list[FileView]:
         """Return the truth and the models, where each sparse file has been told all labels."""
-        if any(map(_vocabulary, views)):
+        if any(view.vocabulary for view in views):
             names = self._names_for_sparse_files(views)
             views = [self._with_names(view, names) for view in views]
-        counted = views if train is None or _vocabulary(train) else [*views, train]
-        if any(map(_lacks_width, counted)):
+        counted = views if train is None or train.vocabulary else [*views, train]
+        if any(view.lacks_width for view in counted):
             width = self._width_for_sparse_files(counted)
-            views = [self._with_width(view, width) for view in views]
+            views = [with_width(view, width, self._reading) for view in views]
         return views
 
     def _names_for_sparse_files(self, views: list[FileView]) -> Sequence[str]:
         """Return all labels, for files of label → score, which have only those that they score."""
         flags = self._flags
-        scored = sorted_names(name for view in views for name in _vocabulary(view))
-        others = [view for view in views if not _vocabulary(view)]
+        scored = sorted_names(name for view in views for name in view.vocabulary)
+        others = [view for view in views if not view.vocabulary]
         names = flags.label_names
         for view in others:
             if view.width > 1:
@@ -228,17 +231,16 @@ class Matcher:
     def _width_for_sparse_files(self, views: list[FileView]) -> int:
         """Return the number of labels, for files such as `label:score` text without a header."""
         flags = self._flags
-        others = [view for view in views if not _lacks_width(view)]
+        others = [view for view in views if not view.lacks_width]
         widest = max((view.width for view in others if view.width > 1), default=0)
         if width := flags.num_classes or len(flags.label_names or ()) or widest:
             return width
 
         width = 2  # One column would be taken for a vector.
         for view in others:
-            ids = LabelColumn(view, flags).ids_in_use()
-            width = max([width, *(id_ + 1 for id_ in ids if id_ <= _HIGHEST_LIKELY_ID)])
+            width = max(width, _width_for(LabelColumn(view, flags).ids_in_use()))
         for view in views:
-            if isinstance(view.file, SparseFile) and _lacks_width(view):
+            if isinstance(view.file, SparseFile) and view.lacks_width:
                 width = max(width, view.file.least_width())
         self._width_is_guessed = True
         self._reading.remark(
@@ -246,17 +248,10 @@ class Matcher:
         )
         return width
 
-    def _with_width(self, view: FileView, width: int) -> FileView:
-        if not isinstance(view.file, SparseFile) or view.file.declares_width:
-            return view
-        return self._reading.record(view, file=view.file.with_width(width), columns=range(width))
-
     # The truth and the models.
 
-    def match(
-        self, views: list[FileView], train: FileView | None, exclude: FileView | None
-    ) -> Matched:
-        """Return the matrices of the truth, which is the first of `views`, and of all others."""
+    def match(self, views: list[FileView]) -> Matched:
+        """Return the matrices of the truth, which is the first of `views`, and of the models."""
         labelled = self._those_that_name_labels(views)
         if not labelled:
             matched = self._match_numbers(views)
@@ -267,19 +262,11 @@ class Matcher:
         else:
             matched = self._match_labels_in_use(views)
 
-        if exclude is not None:
-            matched = replace(matched, exclude=self._exclusions(exclude, matched, views[1]))
-        if train is not None:
-            matched = replace(matched, train=self._more_truth(train, matched.space))
-        not_labels = list(dict.fromkeys(self._reading.not_labels))
-        self._reading.not_labels = not_labels
-        if not_labels:
-            self._reading.remark(f"{listed(not_labels)} is not read as a label; see --not-missing.")
         models = [
             in_row_order(matrix, view.row_order)
             for view, matrix in zip(views[1:], matched.models, strict=True)
         ]
-        return replace(matched, models=models)
+        return replace(matched, models=models, width_is_guessed=self._width_is_guessed)
 
     def _those_that_name_labels(self, views: list[FileView]) -> list[FileView]:
         flags = self._flags
@@ -342,13 +329,7 @@ class Matcher:
         flags = self._flags
         truth, *models = matrices
         width = max(matrix.columns for matrix in matrices)
-        named = [m.names for m in matrices if m.columns == width and real_names(m.names)]
-        headings = named[0] if named else None
-        numbers = column_numbers(headings)
-        has_ids = min(truth.columns, models[0].columns) == 1
-        if headings and numbers and are_class_ids(numbers) and has_ids:
-            headings = _in_order_of(numbers, headings)
-
+        headings = _headings_in_a_call(truth, models, width)
         label_names = names_to_report(None, flags, flags.task)
         names = headings
         if names is None and label_names and len(label_names) == width:
@@ -404,7 +385,8 @@ class Matcher:
             )
         task = flags.task or (MULTICLASS if has_classes else MULTILABEL)
         sides = [
-            columns.get(view) or self._in_space(view, headings.get(view), space) for view in views
+            columns.get(view) or wide_in_space(view, headings.get(view), space, self._reading)
+            for view in views
         ]
         matched = self._of_labelled(sides, task, space)
         if isinstance(truth.file, SparseFile) and truth.file.holds_lists:
@@ -489,26 +471,6 @@ class Matcher:
                 "--match-labels name to score it as a class."
             )
 
-    def _in_space(
-        self, view: FileView, headings: Sequence[str] | None, space: LabelSpace
-    ) -> Matrix:
-        """Return a wide file in the space's columns. One that it lacks has no stored score.
-
-        The matrix has no headings, since a call would match ids to them once more.
-        """
-        matrix = replace(view.numbers(), names=None)
-        if not headings or not space.names:
-            return matrix
-        headings = self._reading.respelt(view.name, headings, space)
-        if headings == space.names:
-            return matrix
-        positions = {name: position for position, name in enumerate(headings)}
-        order = [positions.get(name, NO_COLUMN) for name in space.names]
-        self._reading.record(view, column_order=order)
-        if NO_COLUMN in order:
-            matrix = matrix.reading(partial(_as_sparse, view.name), sparse=True)
-        return matrix.select(order)
-
     def _match_labels_in_use(self, views: list[FileView]) -> Matched:
         """Match files that all name their labels."""
         flags = self._flags
@@ -533,7 +495,8 @@ class Matcher:
         if flags.num_classes and _are_ids_among(flags.num_classes, names, flags.ignore_index):
             return LabelSpace(flags.num_classes)
         truth, *models = columns
-        if len(models) > 1 and any(len(labels_in_use([truth, m])) < len(names) for m in models):
+        counts_alone = (len(labels_in_use([truth, model])) for model in models)
+        if len(models) > 1 and min(counts_alone) < len(names):
             self._reading.remark(
                 f"The models name different labels. All are scored over the same {len(names):,}."
             )
@@ -585,7 +548,9 @@ class Matcher:
             if isinstance(side, Matrix):
                 matrices.append(side)
             elif side.is_lists:
-                matrices.append(self._as_lists(side.column, space, is_truth=side is truth))
+                matrices.append(
+                    lists_in_space(side.column, space, self._reading, is_truth=side is truth)
+                )
             else:
                 columns = side.column.find_columns(space, self._reading)
                 matrices.append(side.column.as_classes(columns))
@@ -606,122 +571,63 @@ class Matcher:
             holds_lists=isinstance(truth, _Labelled) and truth.is_lists,
         )
 
-    def _as_lists(
-        self, column: LabelColumn, space: LabelSpace, *, is_truth: bool, drops_unknown: bool = False
-    ) -> Matrix:
-        self._reading.record(column.view, cells="lists")
-        columns = column.find_columns(space, self._reading, drops_unknown=drops_unknown)
-        self._reading.record(column.view, cells="lists", label_separator=column.separator)
-        return column.as_lists(columns, space.width or 0, is_truth=is_truth)
 
-    # The training truth, and the cells that are excluded.
+def wide_in_space(
+    view: FileView, headings: Sequence[str] | None, space: LabelSpace, reading: Reading
+) -> Matrix:
+    """Return a wide file in the space's columns. One that it lacks has no stored score.
 
-    def _more_truth(
-        self, view: FileView, space: LabelSpace, *, drops_unknown: bool = False
-    ) -> Matrix:
-        """Return a further file of 0/1 cells. Only a wide one may still be in its own order."""
-        if _vocabulary(view) or (_lacks_width(view) and (drops_unknown or space.id_columns)):
-            return self._listed_entries(view, space)
-        view = self._with_width(view, space.width or 0)
-        if view.width > 1:
-            return view.numbers()
-        column = LabelColumn(view, self._flags, known=space.names)
-        return self._as_lists(column, space, is_truth=True, drops_unknown=drops_unknown)
-
-    def _listed_entries(self, view: FileView, space: LabelSpace) -> Matrix:
-        """Return a sparse file in the space's columns, without any label that is none of those."""
-        file = view.file
-        assert isinstance(file, SparseFile)
-        if file.vocabulary:
-            columns = self._reading.find_labels(view.name, file.vocabulary, _with_any_names(space))
-        else:
-            file = file.with_width(max(2, file.least_width()))
-            columns = columns_of_numbers(space, range(file.width))
-        order = [NO_COLUMN] * (space.width or 0)
-        for own, column in enumerate(columns):
-            if column is not None:
-                order[column] = own
-        view = self._reading.record(view, file=file, columns=range(file.width))
-        return view.numbers().select(order)
-
-    def _exclusions(self, view: FileView, matched: Matched, first_model: FileView) -> Matrix:
-        """Return the cells that do not exist. What only this file names is no label."""
-        space = matched.space
-        rows = matched.truth.rows
-        is_whole_matrix = (view.file.rows, view.width) == (rows, matched.width)
-        if view.width == 2 and view.is_table and not view.names and not is_whole_matrix:
-            return replace(self._of_pairs(view, rows, space), names=space.headings)
-
-        if view.row_order is None:
-            view = self._reading.record(view, file=view.file.with_rows(rows))
-        is_wide = view.width > 1 and not _lacks_width(view)
-        if not is_wide:
-            drops_unknown = space.follows_rows or self._width_is_guessed
-            matrix = self._more_truth(view, space, drops_unknown=drops_unknown)
-            # Without headings, a call would take these for the columns that the scores came with.
-            matrix = replace(matrix, names=space.headings)
-        elif view.names and space.headings:
-            names = self._reading.respelt(view.name, view.names, space)
-            matrix = replace(view.numbers(), names=names)
-        elif real_names(view.names) and space.names:
-            matrix = self._in_space(view, view.names, space)
-        else:
-            matrix = self._like_the_scores(view, first_model, space)
-        return in_row_order(matrix, view.row_order)
-
-    def _like_the_scores(self, view: FileView, model: FileView, space: LabelSpace) -> Matrix:
-        """Return a matrix without names, which as in Python has the columns that the scores had."""
-        order = self._reading.views[model.name].column_order
-        if order is None or NO_COLUMN in order or view.width != space.width:
-            return view.numbers()
-        self._reading.record(view, column_order=order)
-        return replace(view.numbers(), names=None).select(order)
-
-    def _of_pairs(self, view: FileView, rows: int, space: LabelSpace) -> Matrix:
-        """Return the cells that lines of a row and a label stand for, as in filter files."""
-        width = space.width or 0
-        pairs = dense(view.numbers().read(0, view.file.rows))
-        is_valid = (pairs >= 0) & (pairs < (rows, _HIGHEST_LIKELY_ID)) & (pairs % 1 == 0)
-        ids, codes = np.unique(np.where(is_valid[:, 1], pairs[:, 1], 0), return_inverse=True)
-        found = columns_of_numbers(space, map(int, ids.tolist()))
-        columns = np.array([NO_COLUMN if c is None else c for c in found], np.int64)[codes]
-        if not is_named_by_numbers(space):
-            is_valid[:, 1] &= columns != NO_COLUMN
-        if not is_valid.all():
-            row, column = np.argwhere(~is_valid)[0].tolist()
-            raise ValueError(
-                f"{view.name} has {pairs[row, column]:g} at {view.locate(row, column)}, but there "
-                f"are {rows:,} rows and {width:,} labels, counted from 0."
-            )
-        is_label = columns != NO_COLUMN
-        return _matrix_of_cells(view.name, pairs[is_label, 0], columns[is_label], (rows, width))
+    The matrix has no headings, since a call would match ids to them once more.
+    """
+    matrix = replace(view.numbers(), names=None)
+    if not headings or not space.names:
+        return matrix
+    headings = reading.respelt(view.name, headings, space)
+    if headings == space.names:
+        return matrix
+    positions = {name: position for position, name in enumerate(headings)}
+    order = [positions.get(name, NO_COLUMN) for name in space.names]
+    reading.record(view, column_order=order)
+    if NO_COLUMN in order:
+        matrix = matrix.reading(partial(_as_sparse, view.name), sparse=True)
+    return matrix.select(order)
 
 
-def _vocabulary(view: FileView) -> Sequence[str]:
-    """Return the names of a sparse file's labels, if they are yet to be given columns."""
-    if isinstance(view.file, SparseFile) and view.file.vocabulary:
-        return view.file.vocabulary
-    return ()
+def lists_in_space(
+    column: LabelColumn,
+    space: LabelSpace,
+    reading: Reading,
+    *,
+    is_truth: bool,
+    drops_unknown: bool = False,
+) -> Matrix:
+    """Return a column of lists as a sparse matrix in the space's columns."""
+    reading.record(column.view, cells="lists")
+    columns = column.find_columns(space, reading, drops_unknown=drops_unknown)
+    reading.record(column.view, cells="lists", label_separator=column.separator)
+    return column.as_lists(columns, space.width or 0, is_truth=is_truth)
 
 
-def _lacks_width(view: FileView) -> bool:
-    return isinstance(view.file, SparseFile) and not view.file.declares_width
+def with_width(view: FileView, width: int, reading: Reading) -> FileView:
+    """Return a view with this many labels, if its file does not say how many there are."""
+    if not isinstance(view.file, SparseFile) or view.file.declares_width:
+        return view
+    return reading.record(view, file=view.file.with_width(width), columns=range(width))
+
+
+def _width_for(ids: Iterable[int]) -> int:
+    """Return how many labels there must be for these ids, without any that is too high for one."""
+    return 1 + max((id_ for id_ in ids if id_ <= HIGHEST_LIKELY_ID), default=0)
 
 
 def _ids_as_names(view: FileView, scored: Sequence[str]) -> list[str]:
     """Return the ids of a wide file's columns as text, for files that name labels by their ids."""
     width = view.width
     if isinstance(view.file, SparseFile) and not view.file.declares_width:
-        ids = [int(name) for name in scored if name.isdecimal() and len(name) < 8]
-        width = max([view.file.least_width(), *(id_ + 1 for id_ in ids)])
+        ids = [int(name) for name in scored if name.isdecimal() and len(name) <= MOST_DIGITS]
+        width = max(view.file.least_width(), _width_for(ids))
+        check_names(width, view.name)
     return [str(id_) for id_ in range(width)]
-
-
-def _with_any_names(space: LabelSpace) -> LabelSpace:
-    """Return a space in which labels without names go by their ids."""
-    if space.names:
-        return space
-    return replace(space, names=tuple(map(str, range(space.width or 0))))
 
 
 def _are_ids_among(count: int, names: Sequence[str], ignored: Sequence[int]) -> bool:
@@ -731,6 +637,21 @@ def _are_ids_among(count: int, names: Sequence[str], ignored: Sequence[int]) -> 
     if len(names) != count:
         return True
     return any(int(name) in ignored and not 0 <= int(name) < count for name in names)
+
+
+def _headings_in_a_call(truth: Matrix, models: list[Matrix], width: int) -> tuple[str, ...] | None:
+    """Return the real headings of the widest matrices, in the order that a call gives them."""
+    widest = [matrix for matrix in [truth, *models] if matrix.columns == width]
+    headings = next((matrix.names for matrix in widest if real_names(matrix.names)), None)
+    if headings is None:
+        return None
+    if 1 in (truth.columns, models[0].columns):  # Ids put numbered columns in their own order.
+        numbers = column_numbers(headings)
+        if numbers and are_class_ids(numbers):
+            return _in_order_of(numbers, headings)
+    elif truth.names and set(truth.names) == set(headings):  # The truth's may be just 0, 1, 2 ….
+        return truth.names
+    return headings
 
 
 def _in_order_of(numbers: Sequence[int], names: Sequence[str]) -> tuple[str, ...]:
@@ -780,18 +701,3 @@ def _as_sparse(argument: str, rows: Rows) -> Csr:
         is_truth=False,
         argument=argument,
     )
-
-
-def _matrix_of_cells(argument: str, rows: Array, columns: Array, shape: tuple[int, int]) -> Matrix:
-    """Return the sparse matrix that has a 1 at each of these rows and columns."""
-    row_count, width = shape
-    order = rows.argsort()
-    entries = Csr(
-        indptr=rows[order].searchsorted(np.arange(row_count + 1)),
-        indices=columns[order],
-        data=np.ones(len(rows), np.uint8),
-        columns=width,
-        is_truth=True,
-        argument=argument,
-    )
-    return from_csr(entries)

@@ -6,6 +6,7 @@ The command and `fastmetrics.read` both go through `Reader`, so they read the sa
 import os
 import shlex
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
 from fastmetrics._files.long import LongSpecs, match_long
 from fastmetrics._files.matching import Matched, Matcher
+from fastmetrics._files.more_truth import exclusions, more_truth
 from fastmetrics._files.reading import FileView, Key, Reading, Remark, choose_columns, find_key
 from fastmetrics._files.text_tables import as_one_column, text_store
 from fastmetrics._inputs.axes import flattened
@@ -159,7 +161,15 @@ class Reader:
         matcher = Matcher(self.flags, self.reading)
         views = self._with_rows_paired(matcher.with_labels(views, train_view))
         self._truth = views[0]
-        return matcher.match(views, train_view, exclude_view)
+        matched = matcher.match(views)
+        if train_view is not None:
+            train_matrix = more_truth(train_view, matched.space, self.flags, self.reading)
+            matched = replace(matched, train=train_matrix)
+        if exclude_view is not None:
+            excluded = exclusions(exclude_view, matched, views[1], self.flags, self.reading)
+            matched = replace(matched, exclude=excluded)
+        self.reading.remark_on_missing()
+        return matched
 
     def _looks_like_trec(self, spec: str) -> bool:
         path = split_spec(spec).path
@@ -172,9 +182,9 @@ class Reader:
         for spec in specs.models:
             if spec not in files:
                 files[spec] = self.open(spec, "scores")
-        for more_truth in (specs.train, specs.exclude):
-            if more_truth and more_truth not in files:
-                files[more_truth] = self.open(more_truth, "truth")
+        for further in (specs.train, specs.exclude):
+            if further and further not in files:
+                files[further] = self.open(further, "truth")
         matched, keys = match_long(specs, files, self.flags, self.reading, is_trec=self._is_trec)
         # Further files are joined to the truth's distinct keys, and not to its lines.
         key_table = held_column(specs.truth, keys)
@@ -260,7 +270,9 @@ class Reader:
         truth, *models = views
         if self.flags.id is not None:
             self.reading.rows_matched_by = "key"
-            joined = [self.reading.record(m, row_order=rows.join(truth, m)) for m in models]
+            joined = [
+                self.reading.record(model, row_order=rows.join(truth, model)) for model in models
+            ]
             return [truth, *joined]
         self.reading.rows_matched_by = "position"
         for position, model in enumerate(models):

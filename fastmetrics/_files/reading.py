@@ -139,6 +139,18 @@ class FileView:
             return None
         return tuple(names[column] for column in self.columns)
 
+    @property
+    def vocabulary(self) -> Sequence[str]:
+        """The names of a sparse file's labels, if they are yet to be given columns."""
+        if isinstance(self.file, SparseFile) and self.file.vocabulary:
+            return self.file.vocabulary
+        return ()
+
+    @property
+    def lacks_width(self) -> bool:
+        """Whether it is a sparse file that is yet to be told how many labels there are."""
+        return isinstance(self.file, SparseFile) and not self.file.declares_width
+
     def numbers(self) -> Matrix:
         """Return the values as a matrix, in the file's own order of rows and columns."""
         return replace(self.file.numbers(self.columns), argument=self.name, names=self.names)
@@ -262,6 +274,12 @@ class Reading:
             text += f" In all, {len(unlike):,} names are matched in that way."
         self.remark(text)
 
+    def remark_on_missing(self) -> None:
+        """Remark on the cells among labels that were taken for missing values, if there are any."""
+        self.not_labels = list(dict.fromkeys(self.not_labels))
+        if self.not_labels:
+            self.remark(f"{listed(self.not_labels)} is not read as a label; see --not-missing.")
+
     def decisions(self, task: str | None, labels: int | None) -> dict[str, Any]:
         """Return the reading as plain data, with the task and the number of labels it led to."""
         return {
@@ -365,7 +383,7 @@ def choose_columns(
     if not isinstance(file, TableFile) and joined_on is None:
         return replace(view, columns=range(file.width))
 
-    left_out = {column: "ignored" for columns in dropped for column in columns}
+    left_out = {column: "ignored" for key_columns in dropped for column in key_columns}
     for each_key in (likely_key, key):
         if each_key:
             left_out |= dict.fromkeys(each_key.columns, "key")

@@ -11,6 +11,7 @@ import fastmetrics as fm
 from tests.cli.conftest import save
 
 TRUTH = "a,b,c\n0,1,0\n"
+STORED = {"format": "fastmetrics.thresholds", "version": 1, "strict": False, "from_logits": False}
 BACKWARDS = "c,b,a\n0.1,0.5,0.9\n"
 
 
@@ -26,6 +27,12 @@ def test_thresholds_that_are_keyed_by_ids_find_columns_without_names(score):
     files = np.array([[0, 1]]), np.array([[0.5, 0.5]])
     found = score(*files, "--threshold", thresholds, "--metrics=f1_micro")
     assert found.metrics == {"f1_micro": 1}
+
+
+def test_thresholds_by_name_beside_numbered_truth(score):
+    save("by_name.json", json.dumps(STORED | {"thresholds": {"2": 0.8, "1": 0.2, "0": 0.8}}))
+    flags = "--threshold=by_name.json", "--header=both", "--metrics=f1_micro"
+    assert score("0,1,2\n0,1,0\n", "0,2,1\n0.5,0.5,0.5\n", *flags).metrics == {"f1_micro": 1}
 
 
 def test_num_classes_is_the_width_of_id_lists(score):
@@ -105,9 +112,9 @@ def test_an_id_in_labels_means_what_it_means_in_the_truth(score):
 @pytest.mark.parametrize("flags", ["", "--num-classes=5", "--label-names=0,1,2,3,4"])
 @pytest.mark.parametrize("padding", [0, 99])
 def test_ignore_index_names_a_label_of_lists(score, flags, padding):
-    truth = f"labels\n3|{padding}|{padding}\n1|2|{padding}\n"
+    truth = f"id,labels\nq,3|{padding}|{padding}\nr,1|2|{padding}\n"
     flags = f"--ignore-index={padding}", "--metrics=recall@2", *flags.split()
-    assert score(truth, "labels\n3|4\n1|2\n", *flags).metrics == {"recall@2": 1}
+    assert score(truth, "id,labels\nq,3|4\nr,1|2\n", *flags).metrics == {"recall@2": 1}
 
 
 def test_ignore_index_names_a_label_of_a_long_table(score):
@@ -162,7 +169,8 @@ def test_training_truth_that_names_its_labels(score):
 
 
 def test_training_truth_alone_gives_no_option_that_is_not_read(score):
-    assert score(TRUTH, BACKWARDS, "--train=truth.csv", "--metrics=f1_micro").error == ""
+    flags = "--train=truth.csv", "--task=multilabel", "--metrics=f1_micro"
+    assert score(TRUTH, BACKWARDS, *flags).error == ""
 
 
 def test_named_ids_beside_sparse_text_without_a_width(score):
