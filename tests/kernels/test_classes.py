@@ -13,6 +13,7 @@ from tests import naive
 from tests.support import (
     ALL_TYPES,
     LAYOUTS,
+    always_renumbering,
     around,
     assert_counts,
     layouts,
@@ -77,11 +78,21 @@ def test_pairs_of_ids(random, rows, classes, layout, data):
 
 
 @given(randoms, around(2, 200), around(3, 30), st.sampled_from([0.1, 0.9, 1]), st.booleans())
-def test_sparse_arg_max_takes_absent_scores_as_zero(random, rows, classes, density, small):
+def test_sparse_arg_max_is_among_the_stored_scores(random, rows, classes, density, small):
     scores = random.choice([-2.0, -1.0, 0.5, 0.5, 2.0], (rows, classes), p=[0.4, 0.4, 0.1, 0, 0.1])
     scores[random.random(scores.shape) > density] = 0
     with small_blocks(small):
         check(random.integers(0, classes, rows), scrambled_csr(random, scores, split=True))
+
+
+@given(randoms, around(2, 200), around(3, 30), st.booleans(), st.booleans(), st.booleans())
+def test_rows_without_a_stored_score(random, rows, classes, weighted, small, renumbers):
+    truth = random.integers(0, classes, rows)
+    scores = random.choice([-1.0, 0.0, 0.0, 2.0], (rows, classes))
+    scores[random.random(rows) < 0.5] = 0
+    weights = some_weights(random, rows) if weighted else None
+    with small_blocks(small), always_renumbering(renumbers):
+        check(truth, scipy.sparse.csr_array(scores), sample_weight=weights, ignore_index=1)
 
 
 def test_memory_is_linear_in_the_classes():
