@@ -168,7 +168,8 @@ def _has_sound_shape(chunk: Cells, labels: int | None) -> bool:
     indptr = chunk.indptr
     if indptr.dtype != np.int64 or indptr.ndim != 1:
         return False
-    return indptr[0] == 0 and indptr[-1] == len(chunk.scores) and (np.diff(indptr) >= 0).all()
+    covers_entries = indptr[0] == 0 and indptr[-1] == len(chunk.scores)
+    return bool(covers_entries and (np.diff(indptr) >= 0).all())
 
 
 def _has_sound_sides(chunk: Cells) -> bool:

@@ -4,7 +4,6 @@ A label without positives or negatives has no value. It is left out of an averag
 `zero_division` is, so these formulas take that argument only because all formulas do.
 """
 
-import math
 from functools import partial
 
 import numpy as np
@@ -59,7 +58,7 @@ def _averaged(stem: str, average: str | None, state: FinishedState, zero_divisio
     if ranking.exact and len(ranking.support) == 1 and weights is None:
         # NumPy is slow for one value, which matters for many groups or resamples.
         value = table.item(0)
-        undefined = int(math.isnan(value))
+        undefined = int(value != value)  # Only NaN differs from itself.
         return Score(value, undefined, left_out=True, defined=1 - undefined)
 
     chosen = None if is_pooled else state.space.chosen_columns
