@@ -8,7 +8,7 @@ and every slice, so each works out only what it is asked for.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -234,9 +234,7 @@ class ScoredClasses(ScoredCounts):
     @staticmethod
     def of_table(table: Array, ignored: tuple[int, ...] = ()) -> "ScoredClasses":
         """Return the counts of classes without names, of which some ids may be ignored."""
-        classes = table.shape[1]
-        target = ClassTarget(MULTICLASS, ignored)
-        space = LabelSpace(classes, ignored=target.ignored_labels(classes))
+        target, space = _plain_classes(table.shape[1], ignored)
         return ScoredClasses(table, target, space)
 
     def accuracy(self, zero_division: float) -> Score:
@@ -270,6 +268,13 @@ class ScoredClasses(ScoredCounts):
         if self.space.ignored:
             table = table[:, ~np.isin(ids, self.space.ignored)]
         return _ChaLearnTable(table, unlisted, is_multiclass=len(ids) + unlisted > 1)
+
+
+@lru_cache(maxsize=16)
+def _plain_classes(classes: int, ignored: tuple[int, ...]) -> tuple[Target, LabelSpace]:
+    """Return the target and the space of so many classes, which every binary resample asks for."""
+    target = ClassTarget(MULTICLASS, ignored)
+    return target, LabelSpace(classes, ignored=target.ignored_labels(classes))
 
 
 @dataclass(eq=False)

@@ -24,11 +24,11 @@ from fastmetrics._jit.codes import FN, FP, TN, TP
 from fastmetrics._support.types import AVERAGES, BINARY, MULTILABEL, TASKS, Array, Average, Task
 
 
-class _Default(str):
+class _DefaultAverage(str):
     """Tells an `average` that nobody chose from the same one given on purpose."""
 
 
-BY_DEFAULT: Any = _Default("macro")
+BY_DEFAULT: Any = _DefaultAverage("macro")
 
 
 class Confusion:
@@ -163,7 +163,7 @@ class Confusion:
         zero_division = parse_zero_division(zero_division)
         if average is None:
             return self._per_label(ratio, zero_division)
-        chosen = None if isinstance(average, _Default) else average
+        chosen = None if isinstance(average, _DefaultAverage) else average
         return self._scored.average(ratio, chosen, zero_division).value
 
     def precision(self, average: Average | None = BY_DEFAULT, *, zero_division: float = 0.0) -> Any:
