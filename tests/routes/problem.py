@@ -146,7 +146,8 @@ def _name_the_labels(problem, random):
         problem.names = ["yes"]
     elif problem.truth_form in TRUTH_BY_ID and has_frame and chance(random, 0.75):
         problem.names = [f"p{label}" for label in range(width)]
-        problem.shuffles_columns = True
+        # Lists that are all empty do not show that they hold ids, so they move no column.
+        problem.shuffles_columns = bool(problem.true.any())
     elif problem.truth_form in TRUTH_BY_NAME and has_frame and chance(random, 0.3):
         # Beside truth by name, the numbers in these names mean nothing.
         problem.names = [f"tag{number}" for number in random.permutation(width)]

@@ -76,6 +76,10 @@ def evaluator(trial):
     options = containers.options(problem)
     evaluators = [fm.Evaluator(trial.names, **options) for _ in range(random.integers(1, 4))]
     cuts = np.sort(random.integers(0, len(problem) + 1, random.integers(0, 6)))
+    has_truth = problem.true.any(axis=1)
+    if not has_truth.all() and chance(random, 0.5):  # The first batches have only empty lists.
+        problem = problem.take(np.argsort(has_truth, kind="stable"))
+        cuts = np.sort([*cuts, np.count_nonzero(~has_truth)])
     for start, stop in pairwise([0, *cuts, len(problem)]):
         index = random.integers(len(evaluators))
         evaluators[index].update(**containers.batch(problem.take(slice(start, stop)), random))
