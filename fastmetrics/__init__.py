@@ -7,19 +7,16 @@ from fastmetrics._support.moved import keep_old_modules
 
 if TYPE_CHECKING:
     from fastmetrics import chalearn
+    from fastmetrics._api.builders import inverse_propensity, label_lists, ranked, sparse_scores
     from fastmetrics._api.confusion_matrix import ConfusionMatrix, confusion_matrix
     from fastmetrics._api.curves import Curve, curves, tune_thresholds
     from fastmetrics._api.evaluator import Evaluator, create_metrics
-    from fastmetrics._api.extreme import inverse_propensity, sparse_scores
     from fastmetrics._api.files import read
     from fastmetrics._api.intervals import Comparison, Interval
     from fastmetrics._api.label_kinds import evaluate_by_label
-    from fastmetrics._api.lists import label_lists, ranked
-    from fastmetrics._api.one_shot import confusion, evaluate
+    from fastmetrics._api.one_shot import confusion, evaluate, evaluate_by, evaluate_rows
     from fastmetrics._api.report import Report
-    from fastmetrics._api.rows import evaluate_rows
     from fastmetrics._api.scorer import scorer
-    from fastmetrics._api.slices import evaluate_by
     from fastmetrics._api.uncertainty import bootstrap, compare
     from fastmetrics._families.counts.confusion import Confusion
     from fastmetrics._families.counts.metrics import count_metric
@@ -68,15 +65,16 @@ __all__ = [
     "tune_thresholds",
 ]
 
-# Names load on first use, so that `fastmetrics --help` need not wait for Numba.
+# Names load on first use, so that `fastmetrics --help` need not wait for Numba. Those that
+# are not listed here are ChaLearn's.
 _HOMES = {
     "confusion": "_api.one_shot",
     "confusion_matrix": "_api.confusion_matrix",
     "ConfusionMatrix": "_api.confusion_matrix",
     "evaluate": "_api.one_shot",
-    "evaluate_by": "_api.slices",
+    "evaluate_by": "_api.one_shot",
     "evaluate_by_label": "_api.label_kinds",
-    "evaluate_rows": "_api.rows",
+    "evaluate_rows": "_api.one_shot",
     "bootstrap": "_api.uncertainty",
     "compare": "_api.uncertainty",
     "Interval": "_api.intervals",
@@ -85,12 +83,12 @@ _HOMES = {
     "create_metrics": "_api.evaluator",
     "Curve": "_api.curves",
     "curves": "_api.curves",
-    "inverse_propensity": "_api.extreme",
-    "sparse_scores": "_api.extreme",
+    "inverse_propensity": "_api.builders",
+    "sparse_scores": "_api.builders",
     "tune_thresholds": "_api.curves",
     "scorer": "_api.scorer",
-    "label_lists": "_api.lists",
-    "ranked": "_api.lists",
+    "label_lists": "_api.builders",
+    "ranked": "_api.builders",
     "read": "_api.files",
     "Report": "_api.report",
     "Confusion": "_families.counts.confusion",
@@ -99,10 +97,13 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its home, and keep it so that this is done once."""
     if name not in __all__:
         raise AttributeError(f"module 'fastmetrics' has no attribute {name!r}")
-    module = importlib.import_module(f"fastmetrics.{_HOMES.get(name, 'chalearn')}")
-    value = globals()[name] = module if name == "chalearn" else getattr(module, name)
+    value = importlib.import_module(f"fastmetrics.{_HOMES.get(name, 'chalearn')}")
+    if name != "chalearn":
+        value = getattr(value, name)
+    globals()[name] = value
     return value
 
 

@@ -3,19 +3,15 @@
 The metric is a thin shell around an `Evaluator`, which holds the state and gathers it across ranks.
 """
 
-import io
 from typing import Any, Unpack
-
-import numpy as np
 
 from fastmetrics._api.evaluator import Evaluator
 from fastmetrics._api.report import Report
-from fastmetrics._engine import checkpoint
 from fastmetrics._engine.device import has_float64
 from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
-from fastmetrics._inputs.options import OptionValues, check_alike
+from fastmetrics._inputs.options import OptionValues
 from fastmetrics._support.errors import require
-from fastmetrics._support.types import BINARY, Data, Tensor
+from fastmetrics._support.types import BINARY, Data
 
 __all__ = ["Metrics"]
 
@@ -97,11 +93,8 @@ class Metrics(_Metric):  # type: ignore[misc]
         >>> Metrics("accuracy")([0.9, 0.8], [1, 0]).item()
         0.5
         """
-        previous = self.evaluator._last
         self.update(*arguments, **keywords)
-        latest = self.evaluator._last
-        state = None if latest is previous else latest  # an empty batch leaves no state
-        self._forward_cache = self._as_tensors(self.evaluator._report(state))
+        self._forward_cache = self._as_tensors(self.evaluator._report_of_last_update())
         return self._forward_cache
 
     def compute(self) -> Any:
@@ -168,9 +161,7 @@ class Metrics(_Metric):  # type: ignore[misc]
         """Store the evaluator's checkpoint as a tensor of bytes, if the metric is persistent."""
         if not self._is_persistent:
             return
-        file = io.BytesIO()
-        np.savez(file, **self.evaluator._arrays())
-        stored = torch.frombuffer(file.getbuffer(), dtype=torch.uint8)
+        stored = torch.frombuffer(self.evaluator._to_bytes(), dtype=torch.uint8)
         destination[prefix + _STATE_KEY] = stored.clone()
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
@@ -178,21 +169,10 @@ class Metrics(_Metric):  # type: ignore[misc]
         key = prefix + _STATE_KEY
         stored = state_dict.pop(key, None)
         if stored is not None:
-            loaded = self._read_checkpoint(stored, key)
-            self.reset()
-            self.evaluator.merge(loaded)
-            has_rows = loaded._sum() is not None
+            has_rows = self.evaluator._replace_from_bytes(stored.numpy(force=True).tobytes(), key)
+            super().reset()
             self._set_batch_count(1 if has_rows else 0)
         super()._load_from_state_dict(state_dict, prefix, *rest)
-
-    def _read_checkpoint(self, stored: Tensor, key: str) -> Evaluator:
-        """Return the evaluator whose bytes were stored under `key`. Its settings must be ours."""
-        file = io.BytesIO(stored.numpy(force=True))
-        loaded = Evaluator.__new__(Evaluator)
-        with checkpoint.opened(file, key) as arrays:
-            loaded._restore(arrays, self.evaluator._formulas)
-        check_alike(self.evaluator._settings(), loaded._settings())
-        return loaded
 
     def _set_batch_count(self, batches: int) -> None:
         """Set torchmetrics' count of batches and our own, which `compute` expects to be equal."""

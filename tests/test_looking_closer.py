@@ -1,5 +1,6 @@
 """Values for each row, and for each kind of label."""
 
+import tracemalloc
 from functools import partial
 
 import dask.array as da
@@ -99,6 +100,82 @@ def test_kinds_of_classes():
         fm.evaluate_by_label(["a", "b", "c"], truth, guesses)
     with pytest.raises(ValueError, match="each of the 2 labels"):
         fm.evaluate_by_label(["a"], np.eye(2), np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("task", "names", "options"),
+    [
+        ("multilabel", ["f1_macro", "accuracy", "roc_auc"], {}),
+        ("multilabel", ["f1_samples", "roc_auc_micro", "log_loss"], {}),
+        ("multilabel", ["f1_samples"], {"top_k": 2}),
+        ("multiclass", ["f1_macro", "accuracy", "log_loss", "roc_auc_micro"], {}),
+    ],
+)
+def test_the_memory_of_kinds_follows_the_labels(task, names, options):
+    labels, rows = 5000, 100
+    random = np.random.default_rng(0)
+    scores = random.random((rows, labels), np.float32)
+    truth = np.arange(rows) if task == "multiclass" else scores[::-1] > 0.99
+
+    def peak(kinds):
+        tracemalloc.start()
+        try:
+            fm.evaluate_by_label(np.arange(labels) % kinds, truth, scores, names, **options)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(2)  # This loads the kernels.
+    # A table of counts for each kind would take 16 MB.
+    assert peak(rows) < peak(2) + 10_000_000
+
+
+def test_kinds_times_labels_has_no_limit():
+    truth = fm.label_lists([[0], [199_999]])
+    reports = fm.evaluate_by_label(np.arange(200_000) // 200, truth, truth, "recall_micro")
+    assert [reports[kind]["recall_micro"] for kind in (0, 1, 999)] == [1, 0, 1]
+
+
+def test_labels_narrow_a_kind_only_for_the_metrics_that_read_them():
+    truth, scores = np.eye(4)[[0, 1, 3]], np.array([[9, 1, 1, 1], [1, 4, 1, 1], [1, 1, 1, 9]]) / 10
+    score = partial(fm.evaluate_by_label, list("hhtt"), truth, scores)
+    names = ["recall_macro", "recall_samples", "precision@1", "log_loss", "lrap"]
+    whole, chosen = score(names), score(names, labels=[0])
+    for kind in "ht":
+        assert [chosen[kind][name] for name in names[2:]] == [
+            whole[kind][name] for name in names[2:]
+        ]
+    assert (whole["h"]["recall_macro"], chosen["h"]["recall_macro"]) == (0.5, 1)
+    assert chosen["h"].per_label["recall"].tolist() == [1, 0]
+    assert "recall_macro: none of the chosen labels is of this kind." in chosen["t"].notes
+    (only,) = score("recall_macro", labels=[0]).values()
+    assert only.label_names == ("0",)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"ignore_index": 1}, {"top_k": 2}, {"ignore_index": [1, 4]}]
+)
+def test_a_kind_of_class_is_a_choice_of_labels(options):
+    random = np.random.default_rng(0)
+    truth, scores = random.integers(0, 4, 40), random.random((40, 6)) * [1, 1, 1, 1, 0, 0]
+    kinds = np.array([0, 0, 1, 1, 1, 2])
+    names = ["f1_macro", "specificity_macro", "balanced_accuracy", "roc_auc", "roc_auc_micro"]
+    names = {name: name for name in names} | {"tn": fm.count_metric(lambda tp, fp, fn, tn: tn)}
+    for kind, report in fm.evaluate_by_label(kinds, truth, scores, names, **options).items():
+        ids = np.flatnonzero(kinds == kind)
+        expected = fm.evaluate(truth, scores, names, labels=ids, **options)
+        assert_values(report, expected)
+        for name, column in report.per_label.items():
+            np.testing.assert_allclose(column, expected.per_label[name][ids])
+
+
+def test_an_ignored_label_stays_out_of_its_kind():
+    truth, found = fm.label_lists([[1, 0], [2, 0]]), fm.label_lists([[1, 0], [2]])
+    names = ["f1_macro", "f1_micro", "f1_samples", "accuracy", "roc_auc_micro"]
+    reports = fm.evaluate_by_label(list("aab"), truth, found, names, ignore_index=0)
+    assert dict(reports["a"]) == dict.fromkeys(names, 1) | {"f1_samples": 0.5}
+    reports = fm.evaluate_by_label(list("abb"), truth, found, names, ignore_index=0)
+    assert reports["a"]["f1_macro"] == 0
 
 
 def test_kinds_on_dask():

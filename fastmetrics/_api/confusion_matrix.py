@@ -1,5 +1,9 @@
-"""Which classes are taken for which."""
+"""The confusion matrix: which classes are taken for which.
 
+It is held as the pairs of classes that occur, and becomes a dense table only on request.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -7,7 +11,6 @@ import numpy as np
 
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import lookup, plan_for
 from fastmetrics._families.counts.by_class import PAIRS, PairSums
 from fastmetrics._families.counts.statistic import PAIRING
 from fastmetrics._families.counts.views import COUNTS
@@ -22,11 +25,13 @@ from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.output import aligned, short_number
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
 
-_SHOWN, _MOST_DENSE_CLASSES = 20, 50_000
+_SHOWN = 20  # With more classes, printing shows this many of the commonest errors.
+_MOST_DENSE_CLASSES = 50_000
+_LEFT_OUT = -1
 
 
 class ConfusionMatrix:
-    """The rows, or their weight, for each true class (down) and predicted class (across).
+    """Holds the rows, or their weight, for each true class (down) and predicted class (across).
 
     It holds only the pairs that occur, so any number of classes will do.
 
@@ -40,26 +45,24 @@ class ConfusionMatrix:
     """
 
     def __init__(self, state: FinishedState) -> None:
-        space, counts = state.space, state[COUNTS]
-        self._names, self._classes = space.names, counts.width
+        # Released pickles have these attributes.
+        self._names = state.space.names
+        self._classes = state[COUNTS].width
         if state.target.task == BINARY:
             self._classes = 2
-            self._names = self._names and (f"not {self._names[0]}", self._names[0])
-            pairs = PairSums.of_rows(*np.divmod(np.arange(4), 2), counts.whole()[:, 0].copy())
+            if self._names:
+                self._names = (f"not {self._names[0]}", self._names[0])
+            self._pairs = _pairs_of_outcomes(state[COUNTS].whole()[:, 0])
         else:
-            pairs = state[PAIRS]
-        if (chosen := space.chosen) is not None:  # in the caller's order, as in scikit-learn
-            ids = space.columns_of(chosen, "labels")
-            places = np.full(max(self._classes, max(ids) + 1), -1)
-            places[ids] = np.arange(len(ids))
-            true, predicted = places[pairs.true], places[pairs.predicted]
-            kept = (true >= 0) & (predicted >= 0)
-            pairs = PairSums.of_rows(true[kept], predicted[kept], pairs.amounts[kept])
-            self._labels: Any = [self._names[id_] for id_ in ids] if self._names else ids
-        else:
-            self._labels = self._names or range(self._classes)
-        self._pairs = pairs
-        check_finite(pairs.amounts)
+            self._pairs = state[PAIRS]
+        self._labels: Sequence[Any] = self._names or range(self._classes)
+
+        if state.space.chosen is not None:
+            # The chosen classes come in the caller's order, as in scikit-learn.
+            ids = state.space.columns_of(state.space.chosen, "labels")
+            self._pairs = _pairs_among(self._pairs, ids, self._classes)
+            self._labels = [self._names[id_] for id_ in ids] if self._names else ids
+        check_finite(self._pairs.amounts)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,10 +72,10 @@ class ConfusionMatrix:
     @property
     def label_names(self) -> tuple[str, ...] | None:
         """The names of its rows and columns, if the classes have any."""
-        return self._names and tuple(self._labels)
+        return tuple(self._labels) if self._names else None
 
     def to_numpy(self) -> Array:
-        """An array `[true, predicted]`: int64, or float64 with weights.
+        """Return the matrix as an array `[true, predicted]` of int64, or with weights float64.
 
         Examples
         --------
@@ -90,7 +93,7 @@ class ConfusionMatrix:
         return table
 
     def to_sparse(self) -> Any:
-        """The same as a SciPy CSR array.
+        """Return the matrix as a SciPy CSR array `[true, predicted]`.
 
         Examples
         --------
@@ -99,13 +102,12 @@ class ConfusionMatrix:
         >>> matrix.shape, matrix.nnz
         ((1000000, 1000000), 2)
         """
-        pairs, sparse = self._pairs, require("scipy.sparse", "ConfusionMatrix.to_sparse")
-        return sparse.csr_array(
-            (pairs.amounts, (pairs.true, pairs.predicted)), self.shape, copy=True
-        )
+        sparse = require("scipy.sparse", "ConfusionMatrix.to_sparse")
+        cells = (self._pairs.true, self._pairs.predicted)
+        return sparse.csr_array((self._pairs.amounts, cells), self.shape, copy=True)
 
     def most_confused(self, count: int = 10) -> list[tuple[Any, Any, float]]:
-        """The commonest errors, as (true class, predicted class, rows or their weight).
+        """Return the commonest errors, as (true class, predicted class, rows or their weight).
 
         Examples
         --------
@@ -113,11 +115,13 @@ class ConfusionMatrix:
         >>> fm.confusion_matrix(["a", "a", "b", "b"], ["b", "b", "a", "b"]).most_confused(1)
         [('a', 'b', 2)]
         """
-        pairs, count = self._pairs, whole_number("count", count, lowest=0) or 0
+        count = whole_number("count", count, lowest=0) or 0
+        pairs = self._pairs
         errors = np.flatnonzero(pairs.true != pairs.predicted)
         worst = errors[np.argsort(-pairs.amounts[errors], kind="stable")[:count]]
-        found = zip(*(column[worst].tolist() for column in pairs.to_arrays().values()), strict=True)
-        return [(self._labels[true], self._labels[guess], amount) for true, guess, amount in found]
+        true = [self._labels[id_] for id_ in pairs.true[worst].tolist()]
+        predicted = [self._labels[id_] for id_ in pairs.predicted[worst].tolist()]
+        return list(zip(true, predicted, pairs.amounts[worst].tolist(), strict=True))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.to_numpy(), dtype)
@@ -127,14 +131,31 @@ class ConfusionMatrix:
 
     def __str__(self) -> str:
         if self.shape[0] > _SHOWN:
-            rows = [["true", "predicted", "rows"], *self.most_confused(_SHOWN)]
+            rows = [["true", "predicted", "rows"]]
+            for error in self.most_confused(_SHOWN):
+                rows.append([str(cell) for cell in error])
         else:
-            by_class = zip(self._labels, self.to_numpy(), strict=True)
-            rows = [
-                ["true", *self._labels],
-                *([name, *map(short_number, row)] for name, row in by_class),
-            ]
-        return "\n".join(aligned([[*map(str, row)] for row in rows]))
+            rows = [["true", *map(str, self._labels)]]
+            for label, amounts in zip(self._labels, self.to_numpy(), strict=True):
+                rows.append([str(label), *map(short_number, amounts)])
+        return "\n".join(aligned(rows))
+
+
+def _pairs_of_outcomes(counts: Array) -> PairSums:
+    """Return the pairs of the classes 0 and 1, from the counts of TN, FP, FN and TP."""
+    true = np.array([0, 0, 1, 1])
+    predicted = np.array([0, 1, 0, 1])
+    return PairSums.of_rows(true, predicted, counts.copy())
+
+
+def _pairs_among(pairs: PairSums, ids: list[int], classes: int) -> PairSums:
+    """Return the pairs of only the classes `ids`, numbered by their positions in that list."""
+    positions = np.full(max(classes, max(ids) + 1), _LEFT_OUT)
+    positions[ids] = np.arange(len(ids))
+    true = positions[pairs.true]
+    predicted = positions[pairs.predicted]
+    is_kept = (true != _LEFT_OUT) & (predicted != _LEFT_OUT)
+    return PairSums.of_rows(true[is_kept], predicted[is_kept], pairs.amounts[is_kept])
 
 
 def confusion_matrix(
@@ -145,7 +166,7 @@ def confusion_matrix(
     exclude: Data = None,
     **options: Unpack[OptionValues],
 ) -> ConfusionMatrix:
-    """The `ConfusionMatrix` of the multiclass or the binary task.
+    """Return the `ConfusionMatrix` of the multiclass or the binary task.
 
     The arguments are those of `confusion`. Two vectors are class ids, unless the second holds
     fractions or there is a `threshold` or `from_logits`. `labels` chooses its rows and columns.
@@ -157,16 +178,24 @@ def confusion_matrix(
     [[1, 0], [1, 1]]
     """
     parsed = parse_options(**options)
+    PAIRING.check_options(parsed)
     task = parsed.task or _task_of(y_true, y_score, parsed)
     batch = read_batch(y_true, y_score, sample_weight, replace(parsed, task=task), exclude=exclude)
-    state = measure(batch, plan_for({"": lookup("confusion_matrix")}, parsed))
+    state = measure(batch, PAIRING)
     PAIRING.warn_of_unread(batch)
     warn_of(state.caveats())
     return ConfusionMatrix(state)
 
 
 def _task_of(y_true: Data, y_score: Data, options: Options) -> Task | None:
-    truth, scores, *_ = read_arguments(y_true, y_score, None, options)
+    """Return the task that the arguments suggest, or None if a file has decided it.
+
+    A vector of scores is of class ids, unless the options or a fraction among its first values
+    show that it is not.
+    """
+    arguments = read_arguments(y_true, y_score, None, options)
+    truth = arguments.truth
+    scores = arguments.scores
     if truth.from_file and truth.from_file.options.get("task"):
         return None
     if scores.columns != 1 or scores.vocabulary or scores.lists is not None or not scores.rows:
@@ -174,4 +203,5 @@ def _task_of(y_true: Data, y_score: Data, options: Options) -> Task | None:
     if options.from_logits or not options.threshold.is_default:
         return BINARY
     head = widen(dense(scores.read(0, min(scores.rows, scores.block_rows, PIECE_CELLS))))
-    return BINARY if head.dtype.kind == "f" and (np.floor(head) < head).any() else MULTICLASS
+    has_fractions = head.dtype.kind == "f" and (np.floor(head) < head).any()
+    return BINARY if has_fractions else MULTICLASS

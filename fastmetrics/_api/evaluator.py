@@ -1,5 +1,11 @@
-"""Running metrics over batches."""
+"""Running metrics over batches.
 
+An evaluator turns each batch into a state, and keeps only the sum of those. Merging, gathering
+across ranks, saving and pickling all move that sum, so each gives what one call on all the rows
+would. A batch is measured outside the lock, so that threads can update at the same time.
+"""
+
+import io
 import os
 import threading
 from collections.abc import Mapping
@@ -10,8 +16,7 @@ import numpy as np
 
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
 from fastmetrics._api.curves import Curve, curves_of_state, parse_goal, thresholds_of_state
-from fastmetrics._api.report import Report
-from fastmetrics._api.scoring import make_report
+from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine import checkpoint
 from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
@@ -24,7 +29,7 @@ from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.statistic import LabelOrder, has_rows
 from fastmetrics._inputs.arguments import make_batch, read_arguments
-from fastmetrics._inputs.caveats import OTHER_NUMBERS, caveats_of_signs, warn_of
+from fastmetrics._inputs.caveats import OTHER_NUMBERS, Caveat, caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
 from fastmetrics._inputs.options import (
     OptionValues,
@@ -36,17 +41,19 @@ from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import MULTICLASS, Data
 
 _RANKING_METRIC = "roc_auc or average_precision"
+# Among the subjects that an evaluator has warned of, this stands for all its unread options.
+_UNREAD_OPTIONS = "unread options"
 
 
 class Evaluator:
-    """Metrics over every batch since the last `reset`, equal to one `evaluate` call on them all.
+    """Scores every batch since the last `reset`, as one `evaluate` call on them all would.
 
     For exact AUC and average precision it keeps a copy of the scores; `bins=` fixes its memory.
 
     Parameters
     ----------
     metrics, zero_division, **options
-        As in `evaluate`.
+        These mean what they do in `evaluate`.
     writer
         Anything with `add_scalar(key, value, step)`, for `log`. It is not saved or pickled.
 
@@ -68,24 +75,24 @@ class Evaluator:
         zero_division: float = 0.0,
         **options: Unpack[OptionValues],
     ) -> None:
-        for name in {"sample_weight", "exclude"} & options.keys():
-            raise TypeError(f"{name} belongs to a batch: pass it to update().")
+        for name in ("sample_weight", "exclude"):
+            if name in options:
+                raise TypeError(f"{name} belongs to a batch: pass it to update().")
         if writer is not None and not hasattr(writer, "add_scalar"):
             raise TypeError(f"writer needs an add_scalar method; got {writer!r:.60}.")
         self.writer = writer
         self._metrics = parse_metrics(metrics)
-        self._formulas = {
-            key: given
-            for key, given in (metrics.items() if isinstance(metrics, Mapping) else ())
-            if not isinstance(given, str)
-        }
+        self._formulas = _formulas_among(metrics)
         self._zero_division = parse_zero_division(zero_division)
         self._options = parse_options(**options)
         self._plan = plan_for(self._metrics, self._options)
         self._lock = threading.Lock()
         self._repeater: Repeater | None = None
         self._warned: set[str] = set()
-        self.reset()
+        self._total = self._new_sum()
+        self._weight = 0.0  # a bound on any sum of weights in the total
+        self._last: State | None = None  # of the last batch that had rows
+        self._last_was_empty = False
 
     def update(
         self, y_true: Data, y_score: Data, sample_weight: Data = None, *, exclude: Data = None
@@ -100,49 +107,58 @@ class Evaluator:
         >>> evaluator.result()
         Report({'accuracy': 0.75})
         """
-        repeater, state = self._repeater, None
+        state = None
+        repeater = self._repeater
         if repeater is not None and sample_weight is None and exclude is None:
             state = repeater.measure(y_true, y_score)
-        state = state or self._measure(y_true, y_score, sample_weight, exclude)
+        if state is None:
+            state = self._measure(y_true, y_score, sample_weight, exclude)
+        self._last_was_empty = state is None
         if state is None:
             return
-        if state.findings.signs:  # later batches can still show that class ids are positions
+        if state.findings.signs:
+            # Later batches can still show that class ids are positions.
             caveats = caveats_of_signs(state.findings.signs - {OTHER_NUMBERS})
             warn_of(caveats, in_report=True, said=self._warned)
         with self._lock:
-            self._add(state, weighted=sample_weight is not None)
-            self._last: State | None = state
+            self._add(state, may_be_weighted=sample_weight is not None)
+            self._last = state
 
-    def _add(self, state: State, *, weighted: bool = True) -> None:
-        weight: float = self._weight + state.weight if weighted else self._weight
-        if weighted:
+    def _add(self, state: State, *, may_be_weighted: bool = True) -> None:
+        """Add a state to the total, unless it does not fit or its weights would overflow."""
+        weight = self._weight
+        if may_be_weighted:
+            weight += state.weight
             check_finite(np.array(weight))
         self._total.add(state)
-        self._weight: float = weight
+        self._weight = weight
 
     def _measure(
         self, y_true: Data, y_score: Data, sample_weight: Data, exclude: Data
     ) -> State | None:
-        truth, scores, weights, rows = read_arguments(y_true, y_score, sample_weight, self._options)
+        """Return the state of a batch, or None if it is empty, and prepare for more like it."""
+        truth, scores, weights, row_shape = read_arguments(
+            y_true, y_score, sample_weight, self._options
+        )
         if truth.rows == scores.rows == 0:
             return None
         batch = make_batch(
-            truth,
-            scores,
-            weights,
-            self._options,
-            exclude,
+            truth=truth,
+            scores=scores,
+            sample_weight=weights,
+            options=self._options,
+            exclude=exclude,
             is_streamed=True,
             earlier=self._total.space,
         )
-        batch.row_shape = rows
+        batch.row_shape = row_shape
         if batch.space.is_open:
             refuse_conflicts({**self._plan.facts, Fact.GROWING_LABELS: ""})
         if self._options.progress and truth.rows <= batch.block_rows():
             batch.options = batch.options.quiet()
         state = measure_once(batch, self._plan)
-        if "unread options" not in self._warned:
-            self._warned.add("unread options")
+        if _UNREAD_OPTIONS not in self._warned:
+            self._warned.add(_UNREAD_OPTIONS)
             self._plan.warn_of_unread(batch, also_read=self._read_by_methods())
         if Repeater.suits(batch, y_true, y_score):
             self._repeater = Repeater(batch, self._plan)
@@ -158,7 +174,7 @@ class Evaluator:
         return read
 
     def result(self, *, sync: Any = False) -> Report:
-        """The metrics over everything since `reset`.
+        """Return the metrics over every batch since the last `reset`.
 
         With `sync`, which is True or a process group, they cover all ranks of `torch.distributed`.
         Every rank must then make the call. It changes no evaluator.
@@ -171,15 +187,19 @@ class Evaluator:
         >>> evaluator.result()["accuracy"]
         0.5
         """
-        if (total := self._sum(sync)) is not None:
-            warn_of(total.caveats(), in_report=True, said=self._warned)
-        report = self._report(total)
-        if not sync and (ranks := rank_count()) > 1:
+        total = self._sum(sync)
+        caveats = [] if total is None else total.caveats()
+        warn_of(caveats, in_report=True, said=self._warned)
+        report = self._report(total, caveats)
+        ranks = 1 if sync else rank_count()
+        if ranks > 1:
             report._notes += (f"This covers one rank of {ranks}. For all, pass sync=True on each.",)
         return report
 
     def confusion(self, *, sync: Any = False) -> Confusion:
-        """What `fastmetrics.confusion` gives for all the batches. It needs a count metric.
+        """Return what `fastmetrics.confusion` gives for all the batches.
+
+        A count metric must be among the metrics. `sync` is as in `result`.
 
         Examples
         --------
@@ -193,7 +213,10 @@ class Evaluator:
         return all_counts(finish(state, (), self._options))
 
     def confusion_matrix(self, *, sync: Any = False) -> ConfusionMatrix:
-        """Likewise. For the multiclass task, "confusion_matrix" must be among the metrics.
+        """Return what `fastmetrics.confusion_matrix` gives for all the batches.
+
+        For the multiclass task, "confusion_matrix" must be among the metrics. `sync` is as in
+        `result`.
 
         Examples
         --------
@@ -210,7 +233,10 @@ class Evaluator:
         return ConfusionMatrix(finish(state, (), self._options))
 
     def curves(self, *, sync: Any = False) -> list[Curve]:
-        """Likewise. It needs a ranking metric. With `bins`, the points are the bins' edges.
+        """Return what `fastmetrics.curves` gives for all the batches.
+
+        A ranking metric must be among the metrics. With `bins`, the points are the bins' edges.
+        `sync` is as in `result`.
 
         Examples
         --------
@@ -232,7 +258,10 @@ class Evaluator:
         min_precision: float | None = None,
         sync: Any = False,
     ) -> Any:
-        """Likewise. It needs a ranking metric. With `bins`, it gives the best of the bins' edges.
+        """Return what `fastmetrics.tune_thresholds` gives for all the batches.
+
+        A ranking metric must be among the metrics. With `bins`, the thresholds are the best of
+        the bins' edges. `sync` is as in `result`.
 
         Examples
         --------
@@ -249,7 +278,11 @@ class Evaluator:
         return thresholds_of_state(state, self._options, goal)
 
     def _kept_for(self, method: str, needed: type[Statistic], remedy: str, sync: Any) -> State:
-        if not any(isinstance(statistic, needed) for statistic in self._plan):
+        """Return the total for a `method` that reads the statistic `needed`.
+
+        It is refused without rows, or if no metric keeps that. `remedy` names one that does.
+        """
+        if not self._plan.offering(needed):
             raise _not_kept(method, remedy)
         state = self._sum(sync)
         if state is None or (needed is LabelOrder and not has_rows(state)):
@@ -257,7 +290,7 @@ class Evaluator:
         return state
 
     def last_batch(self) -> Report:
-        """The metrics over the last `update` alone.
+        """Return the metrics over the last batch alone. An empty batch does not count as one.
 
         Examples
         --------
@@ -283,10 +316,8 @@ class Evaluator:
         Report({'accuracy': 0.0})
         """
         with self._lock:
-            self._total, self._last = (
-                RunningState(partial(self._plan.compacted, self._options)),
-                None,
-            )
+            self._total = self._new_sum()
+            self._last = None
             self._weight = 0.0
 
     def merge(self, other: "Evaluator") -> None:
@@ -326,8 +357,10 @@ class Evaluator:
         if self.writer is None and not (sync and rank_count() > 1):
             raise ValueError("This evaluator has no writer. Pass writer=, or set .writer.")
         report = self.result(sync=sync)
-        for key in report if self.writer is not None else ():
-            self.writer.add_scalar(key, report[key], step)
+        if self.writer is None:
+            return
+        for key, value in report.items():
+            self.writer.add_scalar(key, value, step)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and the state to one file, which is replaced whole or not at all.
@@ -345,7 +378,7 @@ class Evaluator:
     def load(
         cls, path: str | os.PathLike[str], *, writer: Any = None, metrics: MetricNames = None
     ) -> Self:
-        """The evaluator that `save` wrote. Nothing in the file is unpickled.
+        """Return the evaluator that `save` wrote. Nothing in the file is unpickled.
 
         A file holds no code, so `metrics` gives back each `count_metric` under its key.
 
@@ -356,19 +389,49 @@ class Evaluator:
         >>> fm.Evaluator.load("run.npz")
         Evaluator(['f1', 'roc_auc'])
         """
-        evaluator, parsed = cls.__new__(cls), parse_metrics(metrics) or {}
+        parsed = parse_metrics(metrics) or {}
         given = metrics if isinstance(metrics, Mapping) else {name: name for name in parsed}
+        evaluator = cls.__new__(cls)
         with checkpoint.read(path) as arrays:
             evaluator._restore(arrays, given)
         evaluator.writer = writer
         return evaluator
 
+    # These three methods are all that `fastmetrics.torch` needs besides the public ones.
+
+    def _report_of_last_update(self) -> Report:
+        """Return the metrics over the last `update` alone, even if its batch was empty."""
+        return self._report(None if self._last_was_empty else self._last)
+
+    def _to_bytes(self) -> bytearray:
+        """Return the bytes that `save` would write."""
+        file = io.BytesIO()
+        np.savez(file, **self._arrays())
+        return bytearray(file.getbuffer())
+
+    def _replace_from_bytes(self, stored: bytes, name: str) -> bool:
+        """Replace the batches so far by those of `_to_bytes`, and return whether there are any.
+
+        The settings must be ours, or nothing changes. Errors call the bytes by `name`.
+        """
+        loaded = Evaluator.__new__(Evaluator)
+        with checkpoint.opened(io.BytesIO(stored), name) as arrays:
+            loaded._restore(arrays, self._formulas)
+        check_alike(self._settings(), loaded._settings())
+        self.reset()
+        self.merge(loaded)
+        return loaded._sum() is not None
+
+    # Checkpoints and pickles.
+
     def _arrays(self) -> dict[str, Any]:
+        """Return the arrays of a checkpoint, by their names."""
         with self._lock:
-            total, last = self._total.value(), self._last
-        return checkpoint.pack(self._settings(), {"total": total, "last": last})
+            states = {"total": self._total.value(), "last": self._last}
+        return checkpoint.pack(self._settings(), states)
 
     def _restore(self, arrays: dict[str, Any], given: Mapping[str, Any]) -> None:
+        """Initialize from the arrays of a checkpoint. `given` has the formulas that it lacks."""
         settings = checkpoint.unpack_settings(arrays)
         settings["metrics"] = _with_formulas(settings["metrics"], given)
         Evaluator.__init__(self, **settings)
@@ -378,6 +441,7 @@ class Evaluator:
             self._add(total)
 
     def _restored_state(self, arrays: dict[str, Any], name: str) -> State | None:
+        """Return the checkpoint's state of this name, or None if it has none."""
         stored = checkpoint.unpack_state(arrays, name, self._options)
         return None if stored is None else self._plan.restore(stored)
 
@@ -389,55 +453,87 @@ class Evaluator:
         self._restore(arrays, arrays.pop("formulas", {}))
 
     def __repr__(self) -> str:
-        return f"Evaluator({list(self._metrics) if self._metrics else ''})"
+        if not self._metrics:
+            return "Evaluator()"
+        return f"Evaluator({list(self._metrics)})"
+
+    # What several methods share.
 
     def _settings(self) -> dict[str, Any]:
+        """Return what a checkpoint stores of the arguments, and what a merge compares."""
+        names = None
+        if self._metrics:
+            names = {key: metric.identity for key, metric in self._metrics.items()}
         options = self._options.as_keywords()
-        names = {key: metric.identity for key, metric in (self._metrics or {}).items()} or None
         return {"metrics": names, "zero_division": self._zero_division, **options}
 
+    def _new_sum(self) -> RunningState:
+        """Return an empty sum of states."""
+        return RunningState(partial(self._plan.compacted, self._options))
+
     def _sum(self, sync: Any = False) -> State | None:
+        """Return the total of this evaluator, or with `sync` of all ranks. None means no rows."""
         with self._lock:
             mine = self._total.value()
         if not sync:
             return mine
-        total = RunningState(partial(self._plan.compacted, self._options))
-        everyone = from_each_rank((self._settings(), mine), None if isinstance(sync, int) else sync)
-        for settings, state in everyone:  # in one order, so that all ranks get the same
-            check_alike(everyone[0][0], settings)
+        process_group = None if isinstance(sync, int) else sync
+        everyone = from_each_rank((self._settings(), mine), process_group)
+        first_settings, _ = everyone[0]
+        total = self._new_sum()
+        for settings, state in everyone:  # All ranks add in one order, and so get the same.
+            check_alike(first_settings, settings)
             if state is not None:
                 total.add(state)
         return total.value()
 
-    def _report(self, state: State | None) -> Report:
+    def _report(self, state: State | None, caveats: list[Caveat] | None = None) -> Report:
+        """Return the report of a state, whose `caveats` the caller may have already."""
         finished = None if state is None else finish(state, self._plan, self._options)
-        return make_report(finished, self._metrics, self._zero_division, self._options)
+        return make_report(finished, self._metrics, self._zero_division, self._options, caveats)
 
 
 def _not_kept(method: str, remedy: str) -> ValueError:
+    """Return the error of a `method` that needs the metric `remedy` among the evaluator's."""
     return ValueError(
         f"An evaluator keeps only what its metrics need. For {method}(), list {remedy} among them."
     )
 
 
+def _formulas_among(metrics: MetricNames) -> dict[str, Any]:
+    """Return the metrics that are given as code and not by name, which only a pickle can hold."""
+    if not isinstance(metrics, Mapping):
+        return {}
+    return {key: given for key, given in metrics.items() if not isinstance(given, str)}
+
+
 def _with_formulas(saved: dict[str, Any] | None, given: Mapping[str, Any]) -> MetricNames:
-    for key, metric in (parse_metrics(given or None) or {}).items():
-        if metric.identity != (saved or {}).get(key):
+    """Return a checkpoint's metrics, with the `given` formula for each that has no name.
+
+    `saved` has the identity of each metric, or is None for the usual ones. Formulas that differ
+    from those, or that are missing, are refused.
+    """
+    identities = saved or {}
+    parsed = parse_metrics(given or None) or {}
+    for key, metric in parsed.items():
+        if metric.identity != identities.get(key):
             raise checkpoint.UnusableError(
                 f"It was not saved with this metric as {key!r:.60}. It holds {saved!r:.300}."
             )
-    if missing := [
-        key for key, name in (saved or {}).items() if isinstance(name, dict) and key not in given
-    ]:
+    unnamed = [key for key, identity in identities.items() if isinstance(identity, dict)]
+    missing = [key for key in unnamed if key not in given]
+    if missing:
         example = ", ".join(f"{key!r}: count_metric(...)" for key in missing)
         raise checkpoint.UnusableError(f"It holds no formulas. Pass metrics={{{example}}} to load.")
-    return saved and {**saved, **given}
+    if saved is None:
+        return None
+    return {**saved, **given}
 
 
 def create_metrics(
     writer: Any = None, *, zero_division: float = 0.0, **options: Unpack[OptionValues]
 ) -> Evaluator:
-    """An `Evaluator` of accuracy, precision, recall and f1_score, pooled as in TensorFlow.
+    """Return an `Evaluator` of accuracy, precision, recall and f1_score, pooled as in TensorFlow.
 
     Examples
     --------

@@ -1,44 +1,56 @@
-"""Score each kind of label by itself."""
+"""Score each kind of label by itself.
 
-from collections.abc import Callable, Mapping, Sequence
+There may be thousands of kinds, so nothing that is kept for a kind is wider than its own labels.
+Each metric takes one of five routes, which `_route_of` chooses. A route yields the state of one
+kind after another, and each becomes a report before the next is made.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from fastmetrics._api.report import Report
-from fastmetrics._api.scoring import make_report
+from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine.metric import Metric, Metrics
-from fastmetrics._engine.passes import measure
+from fastmetrics._engine.passes import finish, measure, measure_once
 from fastmetrics._engine.pieces import blocks_of
-from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.subsets import measure_slices
-from fastmetrics._engine.totals import FinishedState
+from fastmetrics._engine.statistic import Plan, Statistic
+from fastmetrics._engine.totals import FinishedState, LabelSums, RunningState
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, with_values
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.statistic import Counting
-from fastmetrics._families.ranking.formulas import POOLED
+from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.statistic import LabelOrder
 from fastmetrics._families.top_k.by_kind import TopKByKind
 from fastmetrics._families.top_k.metrics import TopK
 from fastmetrics._inputs.arguments import read_batch
-from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.batch import Batch, ColumnMatch
+from fastmetrics._inputs.caveats import NO_FINDINGS, caveats_of, warn_of
 from fastmetrics._inputs.containers import is_instance
 from fastmetrics._inputs.groups import (
     as_group_vector,
-    check_group_count,
     number_groups,
-    read_groups,
+    split_by_group,
 )
-from fastmetrics._inputs.labels import Choice, LabelSpace
+from fastmetrics._inputs.labels import Choice, LabelSpace, is_among
+from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
-from fastmetrics._inputs.target import Decision
-from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
+from fastmetrics._inputs.target import ClassTarget, Decision
+from fastmetrics._jit.codes import FN
+from fastmetrics._support.types import BINARY, Array, Data
 
-# From a batch, a plan and the ids of each kind: a state for each, or None if it has no rows.
-_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Sequence[FinishedState | None]]
+# A route takes a batch, a plan and the ascending columns of each kind. It yields the state of each
+# kind in turn, or None for one that has no rows.
+_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Iterator[FinishedState | None]]
+
+_NO_KIND = -1
+# Where each kind needs totals for all the labels, a pass serves as many kinds as have this many
+# labels in all, but no fewer than the second number.
+_LABELS_IN_A_PASS = 1 << 16
+_FEWEST_KINDS_IN_A_PASS = 8
 
 
 def evaluate_by_label(
@@ -52,7 +64,7 @@ def evaluate_by_label(
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[Any, Report]:
-    """A `Report` for each kind of label, such as head and tail.
+    """Return a `Report` for each kind of label, such as head and tail.
 
     A row's top k, or its class, is chosen among all labels, and only the kind's labels then count
     as true. On the multiclass task, `accuracy` and the other metrics of whole rows cover the rows
@@ -63,7 +75,8 @@ def evaluate_by_label(
     kinds
         A number or a string for each label, or a mapping from the labels' names to those.
     y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
-        As in `evaluate`.
+        These mean what they do in `evaluate`. `labels` narrows each kind for the metrics that read
+        it, and a kind is left out if no metric then has a label of it.
 
     Examples
     --------
@@ -72,35 +85,91 @@ def evaluate_by_label(
     >>> fm.evaluate_by_label(["head", "tail", "tail"], truth, scores, ["recall_macro"])
     {'head': Report({'recall_macro': 1.0}), 'tail': Report({'recall_macro': 0.5})}
     """
-    wanted, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
+    wanted = parse_metrics(metrics)
+    zero_division = parse_zero_division(zero_division)
+    parsed = parse_options(**options)
     read = partial(read_batch, y_true, y_score, sample_weight, exclude=exclude, hold=True)
-    batch = read(parsed := parse_options(**options))
-    is_series = is_instance(kinds, "pandas", "Series") and kinds.index.dtype.kind not in "iu"
-    if (is_series or isinstance(kinds, Mapping)) and not (
-        batch.space.width is None or (batch.space.is_open and not batch.space.names)
-    ):
-        by_name = {str(name): kind for name, kind in kinds.items()}
-        kinds = batch.space.in_column_order(by_name, "kinds")
-    elif batch.space.is_open and batch.space.names:
+    batch = read(parsed)
+    space = batch.space
+    if space.width is None or (space.is_open and not space.names):
+        # The labels are ids, and only the kinds say how many there are.
+        if isinstance(kinds, Mapping):
+            kinds = _in_column_order(kinds, LabelSpace(len(kinds)))
+        batch = read(replace(parsed, num_classes=len(kinds)))
+    elif _goes_by_name(kinds):
+        kinds = _in_column_order(kinds, space)
+    elif space.is_open:
         raise ValueError(
             "The labels have names but no order. Give kinds as a mapping from those, or pass "
             "label_names."
         )
-    elif (
-        batch.space.is_open or batch.space.width is None
-    ):  # ids, which the kinds say how many there are of
-        if isinstance(kinds, Mapping):
-            kinds = LabelSpace(len(kinds)).in_column_order(
-                {str(id_): kind for id_, kind in kinds.items()}, "kinds"
-            )
-        batch = read(replace(parsed, num_classes=len(kinds)))
+    reports = reports_by_kind(batch, as_group_vector(kinds), wanted, zero_division)
     plan_for(wanted, batch.options).warn_of_unread(batch)
-    return reports_by_kind(batch, as_group_vector(kinds), wanted, zero_division)
+    return reports
+
+
+def _goes_by_name(kinds: Data) -> bool:
+    """Return whether `kinds` is a mapping, or a pandas Series whose index is not of integers."""
+    if is_instance(kinds, "pandas", "Series"):
+        return kinds.index.dtype.kind not in "iu"
+    return isinstance(kinds, Mapping)
+
+
+def _in_column_order(kinds: Data, space: LabelSpace) -> list[Any]:
+    """Return the kind of each label, from a mapping or a Series."""
+    return space.in_column_order({str(name): kind for name, kind in kinds.items()}, "kinds")
 
 
 def reports_by_kind(
-    batch: Batch, kinds: Array, wanted: Metrics | None, zero_division: float
+    batch: Batch,
+    kinds: Array,
+    wanted: Metrics | None,
+    zero_division: float,
+    *,
+    said: set[str] | None = None,
 ) -> dict[Any, Report]:
+    """Return the report of each kind. `kinds` has the kind of every label of the batch.
+
+    `said` has the subjects of any caveats that the user has been warned of already.
+    """
+    _check_kinds(kinds, batch)
+    if said is None:
+        said = set()
+    metrics = with_values(wanted, batch.task)
+    alike: dict[tuple[_Route, bool], Metrics] = {}
+    for key, metric in metrics.items():
+        reads_labels = "labels" in metric.plan.options_read(batch)
+        alike.setdefault((_route_of(metric, batch), reads_labels), {})[key] = metric
+    only_chosen = all(reads_labels for _, reads_labels in alike)
+    members = _columns_by_kind(kinds, batch.space, only_chosen=only_chosen)
+
+    # Names may be spelt alike across kinds, so that is looked for among them all.
+    caveats = caveats_of(NO_FINDINGS, batch.space)
+    warn_of(caveats, in_report=True, said=said)
+    notes = [caveat.text for caveat in caveats]
+    batch = replace(batch, space=batch.space.closed())
+
+    parts: dict[Any, list[Report]] = {kind: [] for kind in members}
+    for (route, reads_labels), its_metrics in alike.items():
+        scored = _with_chosen_labels(members, batch.space) if reads_labels else members
+        states = route(batch, plan_for(its_metrics, batch.options), list(scored.values()))
+        for kind, state in zip(scored, states, strict=True):
+            if state is not None:
+                warn_of(state.caveats(), in_report=True, said=said)
+            report = make_report(state, its_metrics, zero_division, batch.options)
+            if route is _by_true_class:  # Its columns and its notes would be of only some rows.
+                report = Report(dict(report), undefined=dict(report.undefined))
+            parts[kind].append(report)
+        for kind in members.keys() - scored.keys():
+            parts[kind].append(_without_labels(its_metrics, zero_division, batch))
+    return {
+        kind: _joined(parts[kind], list(metrics), batch, columns, notes=notes)
+        for kind, columns in members.items()
+    }
+
+
+def _check_kinds(kinds: Array, batch: Batch) -> None:
+    """Refuse kinds unless the batch has several labels, and each has one kind."""
     if batch.task == BINARY:
         raise ValueError(
             "The binary task has one label, so there are no kinds of label to tell apart."
@@ -110,131 +179,242 @@ def reports_by_kind(
             f"kinds has shape {kinds.shape}, but needs one number or string for each of the "
             f"{batch.space.width} labels."
         )
+
+
+def _columns_by_kind(kinds: Array, space: LabelSpace, *, only_chosen: bool) -> dict[Any, Array]:
+    """Return the ascending columns of each kind: all of them, or only those of `labels=`."""
     keys, codes = number_groups(kinds, "kinds", "label")
-    check_group_count(len(keys), len(codes))
-    order, covered = np.argsort(codes, kind="stable"), batch.space.chosen_columns
-    order = order if covered is None else order[np.isin(order, covered)]
-    members = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-
-    metrics, by_route = with_values(wanted, batch.task), dict[_Route, Metrics]()
-    for key, metric in metrics.items():
-        by_route.setdefault(_route(metric, batch.task), {})[key] = metric
-    found, said = [list[Report]() for _ in members], set[str]()
-    for route, alike in by_route.items():
-        states = route(batch, plan_for(alike, batch.options), members)
-        for reports, state in zip(found, states, strict=True):
-            warn_of(state.caveats() if state else [], in_report=True, said=said)
-            reports.append(make_report(state, alike, zero_division, batch.options))
-            if route is _by_true_class:  # whose columns and notes on classes are of only some rows
-                reports[-1] = Report(dict(reports[-1]), undefined=dict(reports[-1].undefined))
-    return {
-        keys[codes[ids[0]]]: _joined(reports, list(metrics), batch, ids)
-        for reports, ids in zip(found, members, strict=True)
-    }
+    order = np.argsort(codes, kind="stable")
+    if only_chosen and space.chosen_columns is not None:
+        order = order[is_among(order, space.chosen_columns)]
+    starts = np.flatnonzero(np.diff(codes[order])) + 1
+    return {keys[codes[columns[0]]]: columns for columns in np.split(order, starts)}
 
 
-def _route(metric: Metric, task: Task) -> _Route:
+def _with_chosen_labels(members: dict[Any, Array], space: LabelSpace) -> dict[Any, Array]:
+    """Return the kinds of which `labels=` leaves any label, still with all their columns."""
+    chosen = space.chosen_columns
+    if chosen is None:
+        return members
+    return {kind: columns for kind, columns in members.items() if is_among(columns, chosen).any()}
+
+
+# The routes.
+
+
+def _route_of(metric: Metric, batch: Batch) -> _Route:
+    """Return the cheapest route that gives a metric's value for each kind."""
     (statistic,) = metric.plan
+    read = statistic.options_read(batch)
+    has_classes = isinstance(batch.target, ClassTarget)
     if isinstance(statistic, TopK):
         return _by_selection
-    if isinstance(statistic, LabelOrder):
-        return _by_option if POOLED in statistic.scopes else _by_totals
-    if task == MULTICLASS:
-        return (
-            _by_totals
-            if metric.per_label or metric.identity == "balanced_accuracy"
-            else _by_true_class
-        )
+    if has_classes and "labels" not in read:
+        return _by_true_class
+    if _has_results_by_label(statistic):
+        return _by_cutting_results
+    if has_classes or (batch.decision is Decision.TOP_K and "top_k" in read):
+        return _by_whole_rows  # What a cell counts for depends on the rest of its row.
+    return _by_own_columns
+
+
+def _has_results_by_label(statistic: Statistic) -> bool:
+    """Return whether a statistic has a result for each label, and none that mixes several."""
     if isinstance(statistic, Counting):
-        return _by_option if statistic.row_ratios else _by_totals
-    return _by_columns
+        return not statistic.row_ratios
+    return isinstance(statistic, LabelOrder) and POOLED not in statistic.scopes
 
 
-def _by_totals(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
-    whole = measure(batch, plan)
-    return [
-        FinishedState(
-            whole.target,
-            replace(whole.space, chosen=Choice(ids.tolist())),
-            whole.results,
-            whole.findings,
-        )
-        for ids in members
-    ]
-
-
-def _by_option(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
-    each = (replace(batch.space, chosen=Choice(ids.tolist())) for ids in members)
-    return [measure(replace(batch, space=space), plan) for space in each]
-
-
-def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
+def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
+    """Choose each row's top k once, and let each kind's labels in turn count as true."""
     (whole,) = plan
     assert isinstance(whole, TopK)
-    state = measure(batch, Plan(statistic := TopKByKind(whole, members), tasks=plan.tasks))
-    return [
-        FinishedState(state.target, state.space, totals, state.findings)
-        for totals in statistic.split(state.results)
-    ]
+    statistic = TopKByKind(whole, members)
+    state = measure(batch, Plan(statistic, tasks=plan.tasks))
+    for results in statistic.split(state.results):
+        yield FinishedState(state.target, state.space, results, state.findings)
 
 
-def _by_columns(batch: Batch, plan: Plan, members: Sequence[Array]) -> list[FinishedState]:
-    measure(batch, plan)  # so that an error names the caller's column
-    states = []
-    for ids in members:
-        columns = ids.tolist()
-        fewer = replace(
+def _by_cutting_results(
+    batch: Batch, plan: Plan, members: Sequence[Array]
+) -> Iterator[FinishedState]:
+    """Measure all the labels once, and give each kind the results of its own."""
+    whole = measure(batch, plan)
+    for columns in members:
+        yield _cut_down(whole, columns)
+
+
+def _by_whole_rows(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
+    """Make a pass over all the labels for each kind, with its labels as `labels=`."""
+    for columns in members:
+        chosen = columns
+        if batch.space.chosen_columns is not None:
+            chosen = columns[is_among(columns, batch.space.chosen_columns)]
+        space = replace(batch.space, chosen=Choice(chosen.tolist()))
+        yield _cut_down(measure(replace(batch, space=space), plan), columns)
+
+
+def _by_own_columns(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
+    """Make a pass over each kind's columns, as if there were no others."""
+    # This pass checks the cells while an error can still name the caller's column.
+    findings = measure(batch, plan).findings
+    target = replace(batch.target, keeps_emptied_rows=False)
+    options = batch.options.quiet()
+    for columns in members:
+        narrow = replace(
             batch,
-            truth=batch.truth.select(columns),
-            scores=batch.scores.select(columns),
-            exclude=batch.exclude and batch.exclude.select(columns),
-            options=batch.options.only(ids, uses_threshold=batch.decision is Decision.THRESHOLD),
-            space=LabelSpace(len(ids)),
+            truth=_select(batch.truth, columns),
+            scores=_select(batch.scores, columns),
+            exclude=None if batch.exclude is None else _select(batch.exclude, columns),
+            options=options.only(columns, uses_threshold=batch.decision is Decision.THRESHOLD),
+            target=target,
+            space=batch.space.only(columns),
+            match=ColumnMatch(),
         )
-        states.append(measure(fewer, plan))
-    return states
+        yield replace(measure(narrow, plan), findings=findings)
+
+
+def _select(matrix: Matrix, columns: Array) -> Matrix:
+    """Return these columns of a matrix, in blocks as long as their own width allows."""
+    # The size decides whether threads are worth starting.
+    nbytes = matrix.nbytes * len(columns) // matrix.columns
+    selected = replace(matrix.select(columns.tolist()), nbytes=nbytes)
+    if matrix.in_memory:  # The other columns are never copied.
+        return replace(selected, block_rows=piece_rows(len(columns)))
+    return selected
 
 
 def _by_true_class(
     batch: Batch, plan: Plan, members: Sequence[Array]
-) -> list[FinishedState | None]:
-    measure(batch, plan)  # `class_pairs` needs valid rows
-    kind_of = np.full((batch.space.width or 0) + 1, -1, np.int32)  # the last is for rows left out
-    for kind, ids in enumerate(members):
-        kind_of[ids] = kind
+) -> Iterator[FinishedState | None]:
+    """Measure the rows whose true class is of each kind.
+
+    Those rows may predict any class, so their totals have every column. To bound the memory, a
+    pass serves only some of the kinds, and skips the rows of the others.
+    """
+    measure(batch, plan)  # It checks the rows, which `class_pairs` does not.
+    batch = batch.with_options(progress=False)
+    kind_of_row = _kinds_of_rows(batch, members)
+    step = max(_FEWEST_KINDS_IN_A_PASS, _LABELS_IN_A_PASS // (batch.space.width or 1))
+    for first in range(0, len(members), step):
+        kinds = range(first, min(first + step, len(members)))
+        for running in _sums_of_rows(batch, plan, kind_of_row, kinds):
+            state = running.value()
+            yield None if state is None else finish(state, plan, batch.options)
+
+
+def _kinds_of_rows(batch: Batch, members: Sequence[Array]) -> Array:
+    """Return the number of the kind of each row's true class, or _NO_KIND."""
+    # A row that is left out has the class -1, and so finds the extra entry at the end.
+    kind_of_class = np.full((batch.space.width or 0) + 1, _NO_KIND, np.int32)
+    for kind, columns in enumerate(members):
+        kind_of_class[columns] = kind
     true = [class_pairs(batch, run)[0] for block in blocks_of(batch) for run in block.runs()]
-    states = measure_slices(
-        replace(batch, space=batch.space.closed()),
-        plan,
-        read_groups(kind_of[np.concatenate(true)], batch),
-    )
-    return [states.get(kind) for kind in range(len(members))]
+    return kind_of_class[np.concatenate(true)]
 
 
-def _joined(reports: Sequence[Report], keys: Sequence[str], batch: Batch, ids: Array) -> Report:
-    """Their columns are of all labels, and are cut down to these."""
+def _sums_of_rows(batch: Batch, plan: Plan, kind_of_row: Array, kinds: range) -> list[RunningState]:
+    """Make one pass, and return the totals of the rows of each of these `kinds`."""
+    sums = [RunningState(partial(plan.compacted, batch.options)) for _ in kinds]
+    for block in blocks_of(batch, as_read=True):
+        codes = kind_of_row[block.first_row : block.first_row + len(block)] - kinds.start
+        wanted = np.flatnonzero((codes >= 0) & (codes < len(kinds)))
+        if len(wanted):
+            for code, rows in split_by_group(block.take(wanted), codes[wanted]):
+                sums[code].add(measure_once(batch.with_block(rows), plan))
+    return sums
 
-    def merged(name: str) -> dict[str, Any]:
-        return {key: value for report in reports for key, value in getattr(report, name).items()}
 
-    values, names = merged("_values"), batch.space.names
+# From the results of all the labels to those of a kind.
+
+
+def _cut_down(whole: FinishedState, columns: Array) -> FinishedState:
+    """Return a state whose counts and rankings are those of only these ascending columns."""
+    space = whole.space.only(columns)
+    results = dict(whole.results)
+    if BY_LABEL in whole:
+        ranking = whole[BY_LABEL]
+        results[BY_LABEL] = replace(
+            ranking,
+            support=ranking.support[columns],
+            metrics={name: values[..., columns] for name, values in ranking.metrics.items()},
+            outlines=dict,
+        )
+    has_classes = isinstance(whole.target, ClassTarget)
+    if has_classes and space.chosen is None:  # A kind's classes count even if no row has them.
+        space = replace(space, chosen=Choice(range(len(columns))))
+    if COUNTS in whole:
+        table = whole.derived(_table_of_counts)[:, columns]
+        if has_classes:
+            table = _with_other_classes(table)
+            space = replace(space, width=len(columns) + 1, names=None, headings=None)
+        results[COUNTS] = LabelSums(table)
+    # The space says which labels are ignored. The target would, by the ids that they had.
+    target = replace(whole.target, ignored=())
+    return FinishedState(target, space, results, whole.findings)
+
+
+def _table_of_counts(state: FinishedState) -> Array:
+    """Return the counts as `[outcome, label]`, with a column for every label."""
+    return state[COUNTS].whole()
+
+
+def _with_other_classes(table: Array) -> Array:
+    """Return some classes' counts with a last column, which has the rows of all other classes.
+
+    No average covers it. It keeps the number of rows right, which formulas take from the true
+    classes.
+    """
+    all_rows = table[:, 0].sum()
+    others = np.zeros_like(table[:, :1])
+    others[FN] = max(0, all_rows - table[FN:].sum())
+    return np.hstack([table, others])
+
+
+# From the reports of the routes to the report of a kind.
+
+
+def _without_labels(metrics: Metrics, zero_division: float, batch: Batch) -> Report:
+    """Return the report of metrics for which `labels=` has left a kind no label."""
+    values = make_report(None, metrics, zero_division, batch.options).to_dict()
+    notes = [f"{key}: none of the chosen labels is of this kind." for key in values]
+    return Report(values, notes=notes)
+
+
+def _joined(
+    parts: Sequence[Report], keys: Sequence[str], batch: Batch, columns: Array, *, notes: list[str]
+) -> Report:
+    """Return one report of the kind with these `columns`, with its values in the order of `keys`.
+
+    It has these `notes`, and then those of its `parts`.
+    """
+    values: dict[str, float] = {}
+    undefined: dict[str, int] = {}
+    bounds: dict[str, tuple[float, float]] = {}
+    thresholds: dict[str, Any] = {}
+    per_label: dict[str, Callable[[], Array]] = {}
+    own = slice(len(columns))  # A part may have one more, for the other classes.
+    for part in parts:
+        values.update(part)
+        undefined.update(part.undefined)
+        bounds.update(part.bounds)
+        thresholds.update(part.thresholds)
+        notes = [*notes, *part.notes]
+        for name in part.per_label:
+            per_label[name] = partial(_column_at, part.per_label, name, own)
+    names = batch.space.names
     return Report(
         {key: values[key] for key in keys},
-        per_label={
-            name: partial(_column_at, r.per_label, name, ids)
-            for r in reports
-            for name in r.per_label
-        },
-        undefined=merged("undefined"),
-        bounds=merged("bounds"),
-        thresholds={
-            key: at[ids] if np.ndim(at) else at for key, at in merged("thresholds").items()
-        },
-        notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
+        per_label=per_label,
+        undefined=undefined,
+        bounds=bounds,
+        thresholds=thresholds,
+        notes=list(dict.fromkeys(notes)),
         task=batch.task,
-        label_names=tuple(names[id_] if names else str(id_) for id_ in ids.tolist()),
+        label_names=tuple(names[id_] if names else str(id_) for id_ in columns.tolist()),
     )
 
 
-def _column_at(columns: Mapping[str, Array], name: str, ids: Array) -> Array:
-    return columns[name][ids]
+def _column_at(columns: Mapping[str, Array], name: str, labels: Array | slice) -> Array:
+    """Return some labels' values in one of a report's columns. Released pickles name this."""
+    return columns[name][labels]

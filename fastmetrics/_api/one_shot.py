@@ -1,23 +1,44 @@
-"""Score data that is all at hand."""
+"""Score data that is all at hand: as a whole, in slices, or row by row.
 
-from collections.abc import Iterable
-from typing import Unpack
+Each function reads its arguments into a batch, measures that, warns of what the user should know,
+and returns the results. It warns last, so that a call which is refused gives only its error.
+"""
 
-from fastmetrics._api.report import Report
-from fastmetrics._api.scoring import make_report
-from fastmetrics._engine.metric import Metrics
+import inspect
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastmetrics._api.report import Report, make_report
+from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.passes import measure
-from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
+from fastmetrics._engine.subsets import measure_slices
+from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, plan_for
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._inputs.arguments import read_batch
+from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.caveats import Findings, caveats_of, warn_of
+from fastmetrics._inputs.containers import as_matrix, is_instance, together
+from fastmetrics._inputs.groups import (
+    Groups,
+    check_groups,
+    read_groups,
+)
+from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
-from fastmetrics._support.types import Data, NanPolicy, Task
+from fastmetrics._support.limits import without_collecting
+from fastmetrics._support.types import MULTILABEL, Array, Data, NanPolicy, Task
+
+# What a row is taken to cost, in cells, when the values of rows are worked out a piece at a time.
+_CELLS_OF_A_SPARSE_ROW = 16
+_DENSE_CELLS_AS_ONE = 4
 
 
 def confusion(
@@ -40,7 +61,7 @@ def confusion(
     threads: int | None = None,
     progress: bool = False,
 ) -> Confusion:
-    """Binarize, validate and count, in one pass over the data.
+    """Return each label's true and false positives and negatives, from one pass over the data.
 
     Parameters
     ----------
@@ -85,26 +106,18 @@ def confusion(
     >>> fm.confusion([[1, 0], [1, 1]], [[0.9, 0.6], [0.2, 0.8]])
     Confusion(tp=[1, 1], fp=[0, 1], fn=[1, 0], tn=[0, 0], task='multilabel')
     """
-    options = parse_options(
-        task=task,
-        threshold=threshold,
-        strict=strict,
-        top_k=top_k,
-        from_logits=from_logits,
-        num_classes=num_classes,
-        ignore_index=ignore_index,
-        labels=labels,
-        label_axis=label_axis,
-        nan_policy=nan_policy,
-        label_names=label_names,
-        threads=threads,
-        progress=progress,
-    )
+    arguments = locals()
+    options = parse_options(**{name: arguments[name] for name in _OPTIONS_OF_CONFUSION})
     batch = read_batch(y_true, y_score, sample_weight, options, exclude=exclude)
     state = measure(batch, COUNTING)
     COUNTING.warn_of_unread(batch)
     warn_of(state.caveats())
     return all_counts(state)
+
+
+_OPTIONS_OF_CONFUSION = [
+    name for name in inspect.signature(confusion).parameters if name in OptionValues.__annotations__
+]
 
 
 def evaluate(
@@ -117,7 +130,7 @@ def evaluate(
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> Report:
-    """Any number of metrics from one pass over the data, or two with exact rankings.
+    """Return any number of metrics, from one pass over the data, or two with exact rankings.
 
     Parameters
     ----------
@@ -126,9 +139,10 @@ def evaluate(
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, exclude, **options
-        As in `confusion`, with three more. `inverse_propensity`, for the `ps` metrics, and
-        `label_weight`, for `fmax` and `smin`, have a weight a label, in order or by name. `bins`
-        keeps AUC and average precision in fixed memory, with `Report.bounds`.
+        These mean what they do in `confusion`, and there are three more. `inverse_propensity`,
+        for the `ps` metrics, and `label_weight`, for `fmax` and `smin`, have a weight for each
+        label, in order or by name. `bins` keeps AUC and average precision in fixed memory, with
+        `Report.bounds`.
 
     Examples
     --------
@@ -136,14 +150,150 @@ def evaluate(
     >>> fm.evaluate([0, 1, 1, 0], [0.2, 0.9, 0.4, 0.1], ["accuracy", "recall"])
     Report({'accuracy': 0.75, 'recall': 0.5})
     """
-    wanted, zero_division = parse_metrics(metrics), parse_zero_division(zero_division)
+    wanted = parse_metrics(metrics)
+    zero_division = parse_zero_division(zero_division)
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
-    return make_report(measure_for(batch, wanted), wanted, zero_division, batch.options)
-
-
-def measure_for(batch: Batch, wanted: Metrics | None) -> FinishedState:
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)
     plan.warn_of_unread(batch)
-    warn_of(state.caveats(), in_report=True)
-    return state
+    caveats = state.caveats()
+    warn_of(caveats, in_report=True)
+    return make_report(state, wanted, zero_division, batch.options, caveats)
+
+
+def evaluate_by(
+    groups: Data,
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    sample_weight: Data = None,
+    exclude: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[Any, Report]:
+    """Return what `evaluate` gives for each group's rows, from one pass over the data.
+
+    Parameters
+    ----------
+    groups
+        A number or a string for each row, in any order. The result's keys are sorted.
+    y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
+        These mean what they do in `evaluate`.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.evaluate_by(["b", "a", "b", "a"], [0, 1, 1, 0], [0.2, 0.9, 0.4, 0.1], ["accuracy"])
+    {'a': Report({'accuracy': 1.0}), 'b': Report({'accuracy': 0.5})}
+    """
+    wanted = parse_metrics(metrics)
+    zero_division = parse_zero_division(zero_division)
+    given = {"groups": groups, "y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
+    groups, y_true, y_score, sample_weight = together(given)
+    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    groups = _groups_of_rows(groups, batch)
+    plan = plan_for(wanted, batch.options)
+    states = measure_slices(batch, plan, groups)
+
+    plan.warn_of_unread(batch)
+    signs = next(iter(states.values())).findings.signs  # Every slice has those of all the rows.
+    warn_of(caveats_of(Findings(signs), batch.space), in_report=True)
+    with without_collecting():
+        return {
+            key: make_report(state, wanted, zero_division, batch.options)
+            for key, state in states.items()
+        }
+
+
+def _groups_of_rows(groups: Data, batch: Batch) -> Groups | Matrix:
+    """Return the group of each row. Groups that Dask computes stay a matrix, for its workers."""
+    groups, repeats = for_each_row(groups, batch.row_shape, "groups")
+    if is_instance(groups, "dask.array", "Array") and repeats == 1:
+        groups = as_matrix(groups, "groups")
+    if isinstance(groups, Matrix):
+        check_groups(groups.shape, groups.index, batch)
+        return groups
+    return read_groups(groups, batch, repeats)
+
+
+def evaluate_rows(
+    y_true: Data,
+    y_score: Data,
+    metrics: MetricNames = None,
+    *,
+    sample_weight: Data = None,
+    exclude: Data = None,
+    zero_division: float = 0.0,
+    **options: Unpack[OptionValues],
+) -> dict[str, Array]:
+    """Return each row's value of each metric, in the rows' shape. A row left out gets NaN.
+
+    Parameters
+    ----------
+    metrics
+        Those that are means over rows: `_samples` averages, `@k` metrics, the order of each row,
+        `accuracy`, `subset_accuracy`, `hamming_loss`, `log_loss`, `perplexity` and `brier`.
+    y_true, y_score, sample_weight, exclude, zero_division, **options
+        These mean what they do in `evaluate`. A weight only matters if it is 0, which leaves the
+        row out.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> fm.evaluate_rows([[1, 0], [1, 1]], [[0.9, 0.2], [0.1, 0.3]], ["f1_samples", "recall@1"])
+    {'f1_samples': array([1., 0.]), 'recall@1': array([1. , 0.5])}
+    """
+    wanted = parse_metrics(metrics)
+    zero_division = parse_zero_division(zero_division)
+    for key, metric in (wanted or {}).items():
+        if not metric.per_row:
+            raise ValueError(
+                f"{key} is no mean over rows, so a row has no value of its own. Ask for one such "
+                "as f1_samples, accuracy, ndcg@5 or log_loss."
+            )
+    parsed = parse_options(**options)
+    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, hold=True)
+    wanted = wanted or row_defaults(batch.task)
+    plan = plan_for(wanted, batch.options)
+    state = measure(batch, plan)  # This pass checks the cells.
+    plan.warn_of_unread(batch)
+    warn_of(state.caveats())
+    return values_of_rows(batch, wanted, zero_division)
+
+
+def row_defaults(task: Task) -> Metrics:
+    """Return the metrics that each row gets if none are named."""
+    names = ["accuracy"]
+    if task == MULTILABEL:
+        names += ["precision_samples", "recall_samples", "f1_samples"]
+    return {name: lookup(name) for name in names}
+
+
+def values_of_rows(batch: Batch, wanted: Metrics, zero_division: float) -> dict[str, Array]:
+    """Return each row's value of each metric, for a batch that is known to be valid."""
+    found = {key: np.full(batch.rows, np.nan) for key in wanted}
+    for block in blocks_of(batch):
+        for key, metric in wanted.items():
+            assert metric.per_row is not None
+            for piece in _pieces_for(metric, batch, block):
+                rows, values = metric.per_row(piece, zero_division)
+                found[key][rows] = values
+            if block.weights is not None:
+                weightless_rows = block.first_row + np.flatnonzero(block.weights == 0)
+                found[key][weightless_rows] = np.nan
+    return {key: values.reshape(batch.row_shape or -1) for key, values in found.items()}
+
+
+def _pieces_for(metric: Metric, batch: Batch, block: Block) -> Iterator[Piece]:
+    """Yield the pieces of a block from which a metric gives the values of its rows."""
+    (statistic,) = metric.plan
+    if batch.scores.sparse:
+        row_cells = _CELLS_OF_A_SPARSE_ROW
+    else:
+        row_cells = 1 + batch.scores.columns // _DENSE_CELLS_AS_ONE
+    most_rows = min(statistic.most_rows(batch), piece_rows(row_cells))
+    as_cells = metric.plan.reads_cells
+    for piece in pieces_of(batch, block, most_rows, as_cells=as_cells):
+        if not as_cells or len(piece.cells):
+            yield piece

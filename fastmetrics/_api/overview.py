@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmetrics._api.builders import times_true
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
-from fastmetrics._api.extreme import times_true
 from fastmetrics._api.intervals import Interval
 from fastmetrics._api.label_kinds import reports_by_kind
-from fastmetrics._api.report import Report
-from fastmetrics._api.rows import row_defaults, values_of_rows
-from fastmetrics._api.scoring import make_report
+from fastmetrics._api.one_shot import row_defaults, values_of_rows
+from fastmetrics._api.report import Report, make_report
 from fastmetrics._api.study import Design, Model, Study
 from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
 from fastmetrics._engine.passes import measure
@@ -31,7 +30,13 @@ from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting, 
 from fastmetrics._families.probability.sums import LOG_LOSS
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._jit.codes import FN
-from fastmetrics._plots.report import leading_column, panels_of, plot_report
+from fastmetrics._plots.report import (
+    Panels,
+    leading_column,
+    options_read_by,
+    panels_of,
+    plot_panels,
+)
 from fastmetrics._support.arrays import divide, offsets
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array, Data
 
@@ -102,19 +107,28 @@ class Overview:
 
         batch = model.batch
         plan = plan_for(study.metrics, batch.options)
+        # The options that are read by the metrics, or by what has been asked for so far.
+        self._options_read = plan.options_read(batch) | model.implied
         if judge_labels and study.metrics:
             plan |= _plan_of_top_k(study.metrics)
         if count_labels and not _has_label_values(study.metrics):
             plan |= COUNTING
+            self._options_read |= COUNTING.options_read(batch) - {"labels"}  # All are listed.
         predicts_one_class = model.task == MULTICLASS and batch.options.top_k is None
-        is_counted = any(isinstance(statistic, Counting) for statistic in plan)
-        if count_pairs and predicts_one_class and is_counted:
+        if count_pairs and predicts_one_class and plan.offering(Counting):
             plan |= PAIRING
+            self._options_read |= PAIRING.options_read(batch)
 
         self._state = measure(batch, plan)
-        plan.warn_of_unread(batch)
-        warn_of(self._state.caveats(), in_report=True)
-        self.report = make_report(self._state, study.metrics, study.zero_division, model.options)
+        caveats = self._state.caveats()
+        warn_of(caveats, in_report=True, said=study.warned_of)
+        self.report = make_report(
+            self._state, study.metrics, study.zero_division, batch.options, caveats
+        )
+
+    def warn_of_unread(self) -> None:
+        """Warn of each option that nothing has read. Call it once all has been asked for."""
+        self._model.batch.options.warn_of_unread(self._options_read)
 
     @property
     def label_count(self) -> int:
@@ -166,9 +180,11 @@ class Overview:
     def by_kind(self, kinds: Array) -> dict[Any, Report]:
         """Return a report for each kind of label. `kinds` has the kind of every label."""
         model = self._model
-        if model.labels is None:
-            model = model.with_classes(len(kinds))
-        return reports_by_kind(model.batch, kinds, self._metrics, self._study.zero_division)
+        batch = model.batch_with_classes(len(kinds)) if model.labels is None else model.batch
+        study = self._study
+        return reports_by_kind(
+            batch, kinds, self._metrics, study.zero_division, said=study.warned_of
+        )
 
     def by_frequency(
         self, y_train: Data, in_label_order: Callable[[Array], Array]
@@ -191,19 +207,20 @@ class Overview:
         named = self._study.metrics or {}
         metrics = {key: metric for key, metric in named.items() if metric.per_row}
         metrics = metrics or row_defaults(self._model.task)
-        return values_of_rows(self._model.batch, metrics, self._study.zero_division)
+        batch = self._model.batch
+        self._options_read |= plan_for(metrics, batch.options).options_read(batch)
+        return values_of_rows(batch, metrics, self._study.zero_division)
 
     def figure(self, new_figure: Callable[..., Any], panels: list[str] | None) -> Any:
         """Return one figure, made by `new_figure`, with these panels or all that can be drawn."""
-        model = self._model
-        return plot_report(
-            new_figure, self._state, model.options, self.report.per_label, model.data, panels
-        )
+        return plot_panels(new_figure, self.panels(panels))
 
-    def panels(self, panels: list[str] | None) -> dict[str, Callable[[Any], None]]:
+    def panels(self, panels: list[str] | None) -> Panels:
         """Return a function that draws each of these panels, or each that can be drawn."""
-        model = self._model
-        return panels_of(self._state, model.options, self.report.per_label, model.data, panels)
+        batch = self._model.batch
+        drawn = panels_of(self._state, self.report.per_label, batch, panels)
+        self._options_read |= options_read_by(drawn, self.report.per_label, batch)
+        return drawn
 
 
 def _thirds(frequencies: Array) -> Array:

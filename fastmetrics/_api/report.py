@@ -1,27 +1,46 @@
-"""The results of an evaluation, and the ways to show them."""
+"""The results of an evaluation: how a report is made from a state, and the ways to show it.
+
+A report's values are worked out at once. Its columns by label wait until they are read, since most
+callers never read them, and there may be millions of labels or thousands of reports.
+"""
 
 import html
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._api.intervals import Interval
+from fastmetrics._engine.metric import Metrics, Score
 from fastmetrics._engine.totals import FinishedState
+from fastmetrics._families.catalog import lookup, or_defaults
+from fastmetrics._families.counts.views import COUNTS, classes_left_out, support_of
+from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._inputs.arguments import read_batch
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import Caveat
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._pages.page import Labels, Page, Table
-from fastmetrics._plots.report import panels_of, plot_report
+from fastmetrics._plots.report import Panels, panels_of, plot_panels
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import aligned, printable, replacing, short_number
-from fastmetrics._support.types import Array, Data
+from fastmetrics._support.types import BINARY, Array, Data
 
 _LABELS_SHOWN = 30
+# The columns that every report with counts has, whichever metrics were asked for.
+_USUAL_COLUMNS = dict(
+    metric.per_label for metric in map(lookup, ("precision", "recall", "f1")) if metric.per_label
+)
 
 
 class _PerLabel(Mapping[str, Array]):
-    """Columns that are computed when first read: over a million labels they are not cheap."""
+    """Maps names to read-only columns, each of which is computed when it is first read."""
 
     def __init__(self, columns: dict[str, Callable[[], Array]]) -> None:
         self._columns = columns
@@ -54,7 +73,7 @@ class Report(Mapping[str, float]):
     (0.5, [1.0, 0.0], {'f1_macro': 1})
     """
 
-    _thresholds: Mapping[str, Any] = MappingProxyType({})  # for pickles that lack it
+    _thresholds: Mapping[str, Any] = MappingProxyType({})  # The first release's pickles lack it.
 
     def __init__(
         self,
@@ -69,11 +88,16 @@ class Report(Mapping[str, float]):
         thresholds: dict[str, Any] | None = None,
         origin: tuple[FinishedState, Options] | None = None,
     ) -> None:
+        # Released pickles have these attributes.
         self._origin = origin
-        self._values, self._per_label = values, _PerLabel(per_label or {})
-        self._undefined, self._notes = undefined or {}, tuple(notes)
-        self._bounds, self._thresholds = bounds or {}, thresholds or {}
-        self._task, self._label_names = task, label_names
+        self._values = values
+        self._per_label = _PerLabel(per_label or {})
+        self._undefined = undefined or {}
+        self._notes = tuple(notes)
+        self._bounds = bounds or {}
+        self._thresholds = thresholds or {}
+        self._task = task
+        self._label_names = label_names
 
     def __getitem__(self, key: str) -> float:
         return self._values[key]
@@ -86,17 +110,21 @@ class Report(Mapping[str, float]):
 
     @property
     def per_label(self) -> Mapping[str, Array]:
-        """One value a label: of each family asked for, support, and with counts the usual three."""
+        """The columns that have a value for each label.
+
+        There is one for each metric that averages over labels, and one for the support. Any count
+        metric also brings those of precision, recall and F1.
+        """
         return self._per_label
 
     @property
     def bounds(self) -> Mapping[str, tuple[float, float]]:
-        """`(low, high)` for each value that is approximate. Exact values have no entry."""
+        """The `(low, high)` of each value that is approximate. Exact values have no entry."""
         return MappingProxyType(self._bounds)
 
     @property
     def thresholds(self) -> Mapping[str, Any]:
-        """For `fmax`, `smin` and operating points: the `threshold=` at which the value is reached.
+        """The `threshold=` at which `fmax`, `smin` or an operating point reaches its value.
 
         That is one number, or for a mean over labels an array with one a label.
         """
@@ -104,26 +132,28 @@ class Report(Mapping[str, float]):
 
     @property
     def undefined(self) -> Mapping[str, int]:
-        """For each metric that met a 0/0, on how many labels (for means over rows: rows)."""
+        """How many labels, or for a mean over rows how many rows, gave each metric a 0/0."""
         return MappingProxyType(self._undefined)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What was done about undefined labels, in words."""
+        """Sentences on what was undefined or left out, and on how the input was read."""
         return self._notes
 
     @property
     def task(self) -> str | None:
-        """One of "binary", "multiclass" and "multilabel"."""
+        """The task, which is "binary", "multiclass" or "multilabel"."""
         return self._task
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
         """The labels' names, if they have any."""
+        if self._label_names is not None:
+            self._label_names = tuple(self._label_names)  # Only a subclass is copied, and once.
         return self._label_names
 
     def to_dict(self) -> dict[str, float]:
-        """The values as a plain dict.
+        """Return the values as a plain dict.
 
         Examples
         --------
@@ -134,7 +164,7 @@ class Report(Mapping[str, float]):
         return dict(self._values)
 
     def to_pandas(self) -> Any:
-        """`per_label` as a DataFrame with a row for each label, and the values in its `attrs`.
+        """Return `per_label` as a DataFrame with a row for each label, and the values as `attrs`.
 
         Examples
         --------
@@ -143,9 +173,9 @@ class Report(Mapping[str, float]):
         >>> report.to_pandas()["recall"].to_dict()
         {'cat': 1.0, 'dog': 0.0}
         """
-        frame = require("pandas", "Report.to_pandas").DataFrame(
-            dict(self._per_label), index=self._label_names and list(self._label_names)
-        )
+        pandas = require("pandas", "Report.to_pandas")
+        index = list(self._label_names) if self._label_names else None
+        frame = pandas.DataFrame(dict(self._per_label), index=index)
         frame.index.name = "label"
         frame.attrs.update(self._values)
         return frame
@@ -159,7 +189,7 @@ class Report(Mapping[str, float]):
         exclude: Data = None,
         panels: Sequence[str] | None = None,
     ) -> Any:
-        """A matplotlib figure, with `panels` or else every panel that can be drawn.
+        """Return a matplotlib figure, with `panels` or else every panel that can be drawn.
 
         A report holds no data, so alone it draws what its metrics measured: "support" from any
         value a label, "roc" and "pr" from `roc_auc` or `average_precision`, and "calibration" from
@@ -177,12 +207,8 @@ class Report(Mapping[str, float]):
             raise ValueError(
                 "This report has no rows, or only some labels, so it cannot be plotted."
             )
-        data = (
-            None
-            if y_true is None and y_score is None
-            else (y_true, y_score, sample_weight, exclude)
-        )
-        return plot_report(pyplot.figure, *self._origin, self._per_label, data, panels)
+        drawable = self._panels(y_true, y_score, sample_weight, exclude, wanted=panels)
+        return plot_panels(pyplot.figure, drawable)
 
     def to_html(
         self,
@@ -205,72 +231,213 @@ class Report(Mapping[str, float]):
         """
         page = Page("Report.to_html")
         if self._origin is not None:
-            data = (
-                None
-                if y_true is None and y_score is None
-                else (y_true, y_score, sample_weight, exclude)
-            )
-            page.add_panels(panels_of(*self._origin, self._per_label, data, None))
-        rows = self._tables()[0]
-        if intervals:
-            ends = {key: f"{low:.6f} to {high:.6f}" for key, (_, low, high) in intervals.items()}
-            rows = [[*rows[0], "interval"], *([*row, ends.get(row[0], "")] for row in rows[1:])]
-        summary = f"{self._label_count():,} labels, " * (self._label_count() > 1) + (
-            self._task or ""
-        )
+            page.add_panels(self._panels(y_true, y_score, sample_weight, exclude, wanted=None))
+        summary = self._task or ""
+        if self._label_count() > 1:
+            summary = f"{self._label_count():,} labels, {summary}"
+        tables = [Table("Metrics", self._table_of_values(intervals))]
         labels = Labels(self._label_names, self._per_label)
-        text = page.render("Evaluation", summary, [Table("Metrics", rows)], self._remarks(), labels)
+        text = page.render("Evaluation", summary, tables, self._remarks(), labels)
         with replacing(path) as file:
             file.write(text)
+
+    def _panels(
+        self,
+        y_true: Data,
+        y_score: Data,
+        sample_weight: Data,
+        exclude: Data,
+        *,
+        wanted: Sequence[str] | None,
+    ) -> Panels:
+        """Return the `wanted` panels, or all that can be drawn, with the data if it is given."""
+        assert self._origin is not None
+        state, options = self._origin
+        batch = None
+        if y_true is not None or y_score is not None:
+            read = partial(read_batch, y_true, y_score, sample_weight, exclude=exclude)
+            batch = _batch_of_state(state, options, read)
+        return panels_of(state, self._per_label, batch, wanted)
 
     def __repr__(self) -> str:
         return f"Report({self._values})"
 
     def __str__(self) -> str:
-        tables = ["\n".join(aligned(table)) for table in self._tables()]
-        return "\n\n".join([*tables, "\n".join(map(printable, self._footnotes()))]).rstrip()
+        paragraphs = ["\n".join(aligned(table)) for table in self._tables()]
+        paragraphs.append("\n".join(map(printable, self._footnotes())))
+        return "\n\n".join(paragraphs).rstrip()
 
     def _repr_html_(self) -> str:
-        markup = []
-        for table in self._tables():
-            rows = (
-                "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-                for row, tag in zip(table, ["th"] + ["td"] * len(table), strict=False)
-            )
-            markup.append("<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>")
+        markup = [_html_table(table) for table in self._tables()]
         markup += [f"<p>{html.escape(note)}</p>" for note in self._footnotes()]
         # These classes keep a notebook from typesetting a name that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(markup)}</div>'
 
     def _label_count(self) -> int:
+        """Return how many labels `per_label` has values for."""
         return len(self._per_label.get("support", ()))
 
     def _tables(self) -> list[list[list[str]]]:
-        summary = [["metric", "value"], *([str(k), f"{v:.6f}"] for k, v in self._values.items())]
-        if self._label_count() < (1 if self._label_names else 2):
-            return [summary]
-        shown = range(min(_LABELS_SHOWN, self._label_count()))
-        names = self._label_names or [str(label) for label in shown]
-        columns = self._per_label.values()
-        rows = [
-            [names[label], *(short_number(column[label]) for column in columns)] for label in shown
-        ]
-        return [summary, [["label", *self._per_label], *rows]]
+        """Return the table of values, and that of labels unless it has just one without a name."""
+        tables = [self._table_of_values()]
+        labels = self._label_count()
+        if labels > 1 or (labels == 1 and self._label_names):
+            tables.append(self._table_of_labels())
+        return tables
+
+    def _table_of_values(self, intervals: Mapping[str, Interval] | None = None) -> list[list[str]]:
+        """Return a heading and a row for each metric, with a column for any `intervals`."""
+        rows = [[str(key), f"{value:.6f}"] for key, value in self._values.items()]
+        if not intervals:
+            return [["metric", "value"], *rows]
+        ends = {key: f"{low:.6f} to {high:.6f}" for key, (_, low, high) in intervals.items()}
+        rows = [[key, value, ends.get(key, "")] for key, value in rows]
+        return [["metric", "value", "interval"], *rows]
+
+    def _table_of_labels(self) -> list[list[str]]:
+        """Return a heading and a row for each of the first labels."""
+        rows = [["label", *self._per_label]]
+        for label in range(min(_LABELS_SHOWN, self._label_count())):
+            name = self._label_names[label] if self._label_names else str(label)
+            cells = [short_number(column[label]) for column in self._per_label.values()]
+            rows.append([name, *cells])
+        return rows
 
     def _footnotes(self) -> list[str]:
+        """Return the lines under the printed tables, which show only the first labels."""
         hidden = self._label_count() - _LABELS_SHOWN
-        return [f"{hidden:,} more labels are in per_label."] * (hidden > 0) + self._remarks()
+        if hidden > 0:
+            return [f"{hidden:,} more labels are in per_label.", *self._remarks()]
+        return self._remarks()
 
     def _remarks(self) -> list[str]:
-        return [
-            *(
-                f"{key}: from bins; within {a:.6f} to {b:.6f}."
-                for key, (a, b) in self._bounds.items()
-            ),
-            *(
-                f"{key}: at the threshold {at}."
-                for key, at in self._thresholds.items()
-                if not np.ndim(at)
-            ),
-            *self._notes,
-        ]
+        """Return sentences on the bounds and on the single thresholds, and then the notes."""
+        remarks = []
+        for key, (low, high) in self._bounds.items():
+            remarks.append(f"{key}: from bins; within {low:.6f} to {high:.6f}.")
+        for key, threshold in self._thresholds.items():
+            if np.ndim(threshold) == 0:
+                remarks.append(f"{key}: at the threshold {threshold}.")
+        return [*remarks, *self._notes]
+
+
+def _html_table(table: list[list[str]]) -> str:
+    """Return the markup of a table whose first row is its heading."""
+    rows = []
+    for position, row in enumerate(table):
+        tag = "th" if position == 0 else "td"
+        cells = "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        rows.append(f"<tr>{cells}</tr>")
+    return f"<table>{''.join(rows)}</table>"
+
+
+def _batch_of_state(
+    state: FinishedState, options: Options, read: Callable[[Options], Batch]
+) -> Batch:
+    """Return data that is given again, with the state's labels, or refuse it as other data.
+
+    `read` makes a batch of the data with some options.
+    """
+    batch = read(options)
+    state.target.joined(batch.target)
+    space = state.space
+    has_same_labels = batch.space.names == space.names and batch.space.width == space.width
+    if space.is_open and batch.space.is_open and not has_same_labels:
+        # The data may be some of a stream's rows, which name only some of its labels.
+        if space.names:
+            batch = read(replace(options, label_names=space.names))
+        else:
+            batch = read(replace(options, num_classes=space.width))
+    space.closed().joined(LabelSpace(batch.space.width))
+    return batch
+
+
+# From a state to its report.
+
+
+def make_report(
+    state: FinishedState | None,
+    wanted: Metrics | None,
+    zero_division: float,
+    options: Options,
+    caveats: Sequence[Caveat] | None = None,
+) -> Report:
+    """Return the report of the `wanted` metrics, or of the task's usual ones.
+
+    `state` is None if there have been no rows. A caller that has the state's `caveats` passes them,
+    since finding them may take a look at every label's name.
+    """
+    if state is None:
+        return _report_of_no_rows(wanted, zero_division, options)
+    if caveats is None:
+        caveats = state.caveats()
+    metrics = or_defaults(wanted, state.target.task)
+
+    values = {}
+    undefined = {}
+    bounds = {}
+    thresholds = {}
+    notes = [caveat.text for caveat in caveats]
+    for key, metric in metrics.items():
+        score = metric.reported(state, zero_division)
+        values[key] = score.value
+        if score.undefined:
+            undefined[key] = score.undefined
+            notes.append(_note_of_undefined(key, score, zero_division))
+        if score.bounds:
+            bounds[key] = score.bounds
+        if score.threshold is not None:
+            thresholds[key] = score.threshold
+    left_out = classes_left_out(state) if COUNTS in state else 0
+    if left_out:
+        classes = "classes" if left_out > 1 else "class"
+        notes.append(f"Averages leave out {left_out:,} unseen or ignored {classes}.")
+
+    return Report(
+        values,
+        per_label=_columns_of(state, metrics, zero_division),
+        undefined=undefined,
+        bounds=bounds,
+        thresholds=thresholds,
+        notes=notes,
+        task=state.target.task,
+        label_names=state.space.names,
+        origin=(state, options),
+    )
+
+
+def _report_of_no_rows(wanted: Metrics | None, zero_division: float, options: Options) -> Report:
+    """Return a report in which every ratio is `zero_division`, and every other value NaN."""
+    values = {
+        key: zero_division if metric.is_ratio else math.nan
+        for key, metric in or_defaults(wanted, options.task or BINARY).items()
+    }
+    return Report(values, notes=["No rows have been scored."], task=options.task)
+
+
+def _columns_of(
+    state: FinishedState, metrics: Metrics, zero_division: float
+) -> dict[str, Callable[[], Array]]:
+    """Return, by its name, a function that computes each column of `Report.per_label`."""
+    has_counts = COUNTS in state
+    formulas = dict(_USUAL_COLUMNS) if has_counts else {}
+    for metric in metrics.values():
+        if metric.per_label:
+            name, formula = metric.per_label
+            formulas[name] = formula
+    columns: dict[str, Callable[[], Array]] = {
+        name: partial(formula, state, zero_division) for name, formula in formulas.items()
+    }
+    if has_counts:
+        columns["support"] = partial(support_of, state)
+    elif BY_LABEL in state:
+        columns["support"] = partial(np.copy, state[BY_LABEL].support)
+    return columns
+
+
+def _note_of_undefined(key: str, score: Score, zero_division: float) -> str:
+    """Return the note that says how many of a metric's ratios were 0/0, and what became of them."""
+    is_left_out = score.left_out or math.isnan(zero_division)
+    fate = "left out" if is_left_out else f"taken as {zero_division:g}"
+    units = f"{score.unit}s" if score.undefined > 1 else score.unit
+    return f"{key}: undefined (0/0) for {score.undefined:,} {units}, {fate}."

@@ -12,6 +12,7 @@ the same resamples again from the seed, so that only one model's scores are in m
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
@@ -48,6 +49,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.groups import Groups, read_groups
+from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
 from fastmetrics._plots.panels import Standing as Standing
@@ -72,7 +74,8 @@ class Model:
     """Holds one model's scores with the truth, for a caller that may not handle a batch itself.
 
     The arguments are those of `evaluate`, with both sides already matrices or vectors. Their shapes
-    are checked at once, and their values when they are measured.
+    are checked at once, and their values when they are measured. `implied` names the options that
+    the caller has added by itself, so that the user is not warned if no metric reads them.
     """
 
     def __init__(
@@ -82,20 +85,23 @@ class Model:
         *,
         sample_weight: Data = None,
         exclude: Data = None,
+        implied: Iterable[str] = (),
         **options: Any,
     ) -> None:
-        self.options = parse_options(**options)
-        self.data = (y_true, y_score, sample_weight, exclude)
+        self.implied = frozenset(implied)
         truth, scores = read_sides(y_true, y_score)
-        self.batch = whole_batch(truth, scores, sample_weight, self.options, exclude)
-        self._keywords = {"sample_weight": sample_weight, "exclude": exclude, **options}
+        self._options = parse_options(**options)
+        self._read = partial(whole_batch, truth, scores, sample_weight, exclude=exclude)
+        self.batch = self._read(self._options)
 
     @property
     def task(self) -> Task:
+        """The name of the task."""
         return self.batch.task
 
     @property
     def rows(self) -> int:
+        """The number of rows."""
         return self.batch.rows
 
     @property
@@ -103,10 +109,9 @@ class Model:
         """The number of labels, or None if both sides are class ids and nothing says how many."""
         return self.batch.space.width
 
-    def with_classes(self, count: int) -> "Model":
-        """Return the same model with `count` as its number of classes."""
-        y_true, y_score = self.data[:2]
-        return Model(y_true, y_score, **(self._keywords | {"num_classes": count}))
+    def batch_with_classes(self, count: int) -> Batch:
+        """Return the model's batch with `count` as its number of classes."""
+        return self._read(replace(self._options, num_classes=count))
 
 
 def check_comparable(batches: Sequence[Batch]) -> None:
@@ -194,7 +199,7 @@ class Study:
             self.metrics = _for_delong(self.metrics)
         self._resamples = resamples
         self._seed = seed
-        self._warned_of: set[str] = set()
+        self.warned_of: set[str] = set()  # the subjects of the caveats that were given
 
     def check_values(self) -> None:
         """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
@@ -210,6 +215,10 @@ class Study:
         if is_stratified:
             facts[Fact.STRATIFY] = ""
         refuse_conflicts(facts)
+
+    def warn_of_unread(self, batch: Batch, also_read: Iterable[str] = ()) -> None:
+        """Warn of each option that neither the metrics read, nor the caller in `also_read`."""
+        self.plan(batch).warn_of_unread(batch, also_read)
 
     def intervals(self, spreads: Spreads) -> dict[str, Interval]:
         """Return the interval of each metric, at the study's confidence."""
@@ -237,7 +246,7 @@ class Study:
             units.check()
         self.check_conflicts(bins=first.options.bins, is_stratified=design.strata is not None)
         if self.method == "delong":
-            return [_normal_spreads(batch, metrics, design.groups) for batch in batches]
+            return [self._normal_spreads(batch, metrics, design.groups) for batch in batches]
 
         resamples = self._draw(first, first.truth.rows, units)
         if measured is None:
@@ -268,7 +277,7 @@ class Study:
         metrics = or_defaults(self.metrics, batch.task)
         design = design.numbered(batch)
         if self.method == "delong":
-            return _normal_spreads_of_slices(batch, metrics, slices, design)
+            return self._normal_spreads_of_slices(batch, metrics, slices, design)
 
         spreads = []
         for model, rows in zip(self._prepare_slices(batch, slices), slices.members(), strict=True):
@@ -285,7 +294,7 @@ class Study:
     def _warn(self, states: Sequence[FinishedState]) -> None:
         """Warn once of each caveat, and of classes that only some of these models predict."""
         for state in states:
-            warn_of(state.caveats(), said=self._warned_of)
+            warn_of(state.caveats(), said=self.warned_of)
         classes = classes_of_only_some(states)[:_CLASSES_LISTED].tolist()
         if classes:
             warn(
@@ -341,6 +350,43 @@ class Study:
                 for recorder, state in zip(recorders, share_classes(states), strict=True):
                     recorder.add(state)
         return [recorder.spreads() for recorder in recorders]
+
+    def _normal_spreads(self, batch: Batch, metrics: Metrics, groups: Array | None) -> Spreads:
+        """Return one model's spreads by DeLong's method. `groups` numbers the rows' groups."""
+        by_scope: dict[str, Spread] = {}
+        spreads = {}
+        for key, metric in metrics.items():
+            scope = _delong_scope(metric)
+            assert scope is not None
+            if scope not in by_scope:
+                state, errors = auc_influence(batch, scope, rows_are_independent=groups is None)
+                warn_of(state.caveats(), said=self.warned_of)
+                spread = NormalSpread(metric.reported(state, math.nan).value, errors)
+                by_scope[scope] = spread if groups is None else spread.by_group(groups)
+            spreads[key] = by_scope[scope]
+        return spreads
+
+    def _normal_spreads_of_slices(
+        self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
+    ) -> list[Spreads]:
+        """Return DeLong's spreads in each slice, by giving all the other rows a weight of 0."""
+        weights = batch.read_weights(0, batch.rows)
+        spreads = []
+        for rows, state in zip(slices.members(), slices.states, strict=True):
+            own_weights = np.zeros(batch.rows)
+            own_weights[rows] = 1 if weights is None else weights[rows]
+            own_batch = replace(
+                batch,
+                weights=from_array(own_weights, "sample_weight"),
+                space=_space_of_slice(batch.space, state.space),
+            )
+            groups = None
+            if design.groups is not None:
+                # The other rows join the first group, to which they add nothing.
+                groups = np.zeros(batch.rows, np.int64)
+                groups[rows] = design.of_rows(rows).groups
+            spreads.append(self._normal_spreads(own_batch, metrics, groups))
+        return spreads
 
 
 def parse_method(method: Method) -> Method:
@@ -402,40 +448,11 @@ def _for_delong(metrics: Metrics | None) -> Metrics:
     return metrics
 
 
-def _normal_spreads(batch: Batch, metrics: Metrics, groups: Array | None) -> Spreads:
-    """Return one model's spreads by DeLong's method. `groups` numbers the rows' groups from 0."""
-    by_scope: dict[str, Spread] = {}
-    spreads = {}
-    for key, metric in metrics.items():
-        scope = _delong_scope(metric)
-        assert scope is not None
-        if scope not in by_scope:
-            state, errors = auc_influence(batch, scope, rows_are_independent=groups is None)
-            warn_of(state.caveats())
-            spread = NormalSpread(metric.reported(state, math.nan).value, errors)
-            by_scope[scope] = spread if groups is None else spread.by_group(groups)
-        spreads[key] = by_scope[scope]
-    return spreads
-
-
-def _normal_spreads_of_slices(
-    batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
-) -> list[Spreads]:
-    """Return DeLong's spreads in each slice, by giving all the other rows a weight of 0."""
-    row_count = batch.rows
-    weights = batch.read_weights(0, row_count)
-    spreads = []
-    for rows in slices.members():
-        own_weights = np.zeros(row_count)
-        own_weights[rows] = 1 if weights is None else weights[rows]
-        own_batch = replace(batch, weights=from_array(own_weights, "sample_weight"))
-        groups = None
-        if design.groups is not None:
-            # The other rows join the first group, to which they add nothing.
-            groups = np.zeros(row_count, np.int64)
-            groups[rows] = design.of_rows(rows).groups
-        spreads.append(_normal_spreads(own_batch, metrics, groups))
-    return spreads
+def _space_of_slice(whole: LabelSpace, own: LabelSpace) -> LabelSpace:
+    """Return the `whole` space, with averages that cover only the labels of a slice's `own`."""
+    if not whole.follows_rows or whole.chosen is not None:  # A slice has every chosen label.
+        return whole
+    return replace(whole, chosen=Choice(own.names or range(own.width or 1)))
 
 
 # For each metric, the models from the best to the worst.
@@ -466,6 +483,7 @@ class Leaderboard:
         self._metrics = with_values(study.metrics, BINARY)
         self._classes = ClassesSoFar()
         self._entries: dict[str, _Entry] = {}
+        self._has_checked_options = False
         self.slice_sizes: list[int] = []
 
     def label_signature(self, model: Model) -> Hashable:
@@ -497,11 +515,14 @@ class Leaderboard:
         (whole,) = study.spreads([model.batch], design, share_classes=self._classes)
         of_slices = []
         if by is not None:
-            slices = study.measure_slices(model.batch, by)
+            # Models share their classes by id, so a slice must not number its own.
+            batch = replace(model.batch, space=model.batch.space.closed())
+            slices = study.measure_slices(batch, by)
             self.slice_sizes = slices.sizes()
-            of_slices = study.spreads_of_slices(
-                model.batch, slices, design, share_classes=self._classes
-            )
+            of_slices = study.spreads_of_slices(batch, slices, design, share_classes=self._classes)
+        if not self._has_checked_options:
+            self._has_checked_options = True
+            study.warn_of_unread(model.batch, model.implied)
         self._entries[name] = _Entry(whole, of_slices, self._classes.sizes)
 
     def clear(self) -> None:

@@ -4,7 +4,7 @@ These functions only read their arguments into batches. `study.py` does the meas
 for the commands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -15,6 +15,7 @@ from fastmetrics._inputs.arguments import read_batch, read_sides, weights_for, w
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.containers import as_side, together
+from fastmetrics._inputs.labels import Choice, union
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.names import column_order, real_names, sorted_names
 from fastmetrics._inputs.options import (
@@ -59,7 +60,7 @@ def bootstrap(
     method
         "delong" gives the normal interval of `roc_auc`, without resampling.
     y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
-        As in `evaluate`.
+        These mean what they do in `evaluate`.
 
     Examples
     --------
@@ -88,6 +89,7 @@ def bootstrap(
     y_true, y_score, sample_weight, groups, stratify = together(arguments, hold=True)
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     (spreads,) = study.spreads([batch], Design(groups, stratify))
+    study.warn_of_unread(batch)
     return study.intervals(spreads)
 
 
@@ -147,27 +149,56 @@ def compare(
     batches = _over_same_labels(truth, [first, second], sample_weight, exclude, options=parsed)
     batches[0].row_shape = row_shape
     a, b = study.spreads(batches, Design(groups, stratify))
+    study.warn_of_unread(batches[0])
     return {key: b[key].against(a[key], study.confidence) for key in a}
 
 
 def _over_same_labels(
     truth: Matrix, models: Sequence[Matrix], sample_weight: Data, exclude: Data, *, options: Options
 ) -> list[Batch]:
-    """Return a batch for each model's scores, all with one closed label space.
+    """Return a batch for each model's scores, all with the same labels.
 
     Where a batch's labels are those in use, every model gets the labels that any of them uses.
     """
-    batches = [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
-    if not any(batch.space.is_open for batch in batches):
+
+    def read(options: Options) -> list[Batch]:
+        return [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
+
+    batches = read(options)
+    spaces = [batch.space for batch in batches]
+    if not any(space.is_open for space in spaces):
         return batches
-    names = sorted_names(name for batch in batches for name in batch.space.names or ())
-    if names:
-        options = replace(options, label_names=names, num_classes=None)
-    else:
-        width = max(batch.space.width or 0 for batch in batches)
-        options = replace(options, label_names=None, num_classes=width)
+    if all(space.is_open for space in spaces):
+        return _with_labels_of_all(batches, read, options)
+
+    # A model with columns declares the labels.
     options = replace(options, task=batches[0].task)
-    return [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
+    names = sorted_names(name for space in spaces for name in space.names or ())
+    if names:
+        return read(replace(options, label_names=names, num_classes=None))
+    width = max(space.width or 0 for space in spaces)
+    return read(replace(options, label_names=None, num_classes=width))
+
+
+def _with_labels_of_all(
+    batches: list[Batch], read: Callable[[Options], list[Batch]], options: Options
+) -> list[Batch]:
+    """Return batches of open label spaces, each with the labels of them all.
+
+    `read` makes the batches anew. Whatever `labels=` lists gets a column, so for that moment it
+    lists them all. Declaring them would close the space, and `exclude` could then name no other.
+    """
+    whole, moves = union([batch.space for batch in batches])
+    if all(columns is None for columns in moves):
+        return batches
+    every_label = Choice(whole.names or [(whole.width or 1) - 1])
+    return [
+        replace(
+            batch.with_options(labels=options.labels),
+            space=replace(batch.space, chosen=options.labels),
+        )
+        for batch in read(replace(options, labels=every_label))
+    ]
 
 
 def aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:

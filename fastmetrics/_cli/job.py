@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fastmetrics._api.extreme import inverse_propensity
+from fastmetrics._api.builders import inverse_propensity
 from fastmetrics._api.files import reads_propensities
 from fastmetrics._api.study import Model
 from fastmetrics._cli.output import as_json, paragraphs, tell

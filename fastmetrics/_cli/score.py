@@ -67,6 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.per_row:
             rows = _per_row_lines(arguments.per_row, loader, overview, model.rows)
             files[arguments.per_row] = as_csv(rows)
+    overview.warn_of_unread()
     if arguments.per_label:
         files[arguments.per_label] = as_csv(_per_label_lines(sheet))
     if not job.task and overview.may_be_one_hot():

@@ -7,7 +7,7 @@ which reports use too.
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,13 @@ class Confusion:
     @property
     def label_names(self) -> tuple[str, ...] | None:
         """The labels' names, if they have any."""
-        return self._scored.space.names
+        return self._plain_names
+
+    @cached_property
+    def _plain_names(self) -> tuple[str, ...] | None:
+        """The names as a plain tuple, which the space's may not be."""
+        names = self._scored.space.names
+        return None if names is None else tuple(names)
 
     def __repr__(self) -> str:
         shown = ", ".join(
