@@ -30,7 +30,7 @@ from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.subsets import Resampled, Slices, measure_slices
-from fastmetrics._engine.totals import FinishedState
+from fastmetrics._engine.totals import FinishedState, Key
 from fastmetrics._families.catalog import (
     MetricNames,
     lookup,
@@ -41,7 +41,7 @@ from fastmetrics._families.catalog import (
     with_values,
 )
 from fastmetrics._families.counts.views import ClassesSoFar, classes_of_only_some, over_same_classes
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
 from fastmetrics._families.ranking.influence import auc_influence
 from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.axes import for_each_row
@@ -430,7 +430,7 @@ def _lost_a_label(score: Score, whole: Score) -> bool:
     return has_more_undefined or score.defined < whole.defined or math.isnan(score.value)
 
 
-def _delong_scope(metric: Metric) -> str | None:
+def _delong_scope(metric: Metric) -> Key[Ranking] | None:
     """Return which cells a metric ranks together, or None if DeLong's method does not cover it."""
     return _DELONG_SCOPES.get(usual_name(str(metric.identity)))
 

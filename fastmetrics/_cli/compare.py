@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from fastmetrics._api.study import Leaderboard, Model, Standings, draw_standings
+from fastmetrics._api.study import Leaderboard, Model, Standing, Standings, draw_standings
 from fastmetrics._cli.job import Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
@@ -22,7 +22,6 @@ from fastmetrics._cli.output import (
 )
 from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note
 from fastmetrics._pages.page import Page, Table
-from fastmetrics._plots.panels import Standing
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 

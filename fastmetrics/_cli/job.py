@@ -36,6 +36,8 @@ from fastmetrics._support.types import Array, Data
 
 # These flags are passed on as the options of the same name, if they are given.
 _OPTION_FLAGS = ("nan_policy", "threads", "top_k", "bins", "strict", "from_logits")
+# The options that a file of thresholds sets, unless a flag does.
+_TUNED_WITH = ("strict", "from_logits")
 # These flags may name files that are read, which no output may replace.
 _INPUT_FLAGS = (
     "truth",
@@ -64,7 +66,8 @@ class Job:
     """The arguments of a call for one model.
 
     `task` is None if it is left to the shapes of the truth and the scores. `options` has the other
-    keywords, and `train` is the training truth.
+    keywords, of which those in `implied` come from a file and not from a flag. `train` is the
+    training truth.
     """
 
     truth: Data
@@ -74,6 +77,7 @@ class Job:
     train: Data
     task: str | None
     options: dict[str, Any]
+    implied: frozenset[str]
     job_labels: JobLabels
 
     @property
@@ -88,6 +92,7 @@ class Job:
             self.scores,
             sample_weight=self.weights,
             exclude=self.exclude,
+            implied=self.implied,
             **self.options,
         )
 
@@ -205,6 +210,7 @@ class Loader:
                 train=matched.train,
                 task=matched.task,
                 options=options,
+                implied=frozenset(name for name in _TUNED_WITH if self._flag(name) is None),
                 job_labels=labels,
             )
             for scores in matched.models
@@ -230,7 +236,7 @@ class Loader:
         stored = read_thresholds(self._reader, text)
         thresholds = labels.in_order(stored.thresholds)
         options: dict[str, Any] = {"threshold": thresholds.values}
-        for name in ("strict", "from_logits"):
+        for name in _TUNED_WITH:
             if self._flag(name) is None and getattr(stored, name):
                 options[name] = True
                 self.remark(f"using --{name.replace('_', '-')}, as {text} was tuned with it.")
