@@ -110,7 +110,6 @@ def test_an_emptied_row_counts_as_it_would_beside_one_more_label(options, expect
 MANY = 5_000_000
 
 
-@pytest.mark.xfail(reason="LabelSpace.covered_count sorts the chosen labels at each update.")
 @pytest.mark.parametrize("metric", ["f1_macro", "f1_samples", "f1_of_classes"])
 def test_a_small_update_with_labels_allocates_little(metric):
     random = np.random.default_rng(0)

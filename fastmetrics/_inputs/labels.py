@@ -229,7 +229,7 @@ class LabelSpace:
         if self.chosen_columns is None:
             count = (self.width or 0) - len(self.ignored)
         else:
-            is_ignored = np.isin(self.ignored, self.chosen_columns)
+            is_ignored = is_among(np.array(self.ignored, np.int64), self.chosen_columns)
             count = len(self.chosen_columns) - int(np.count_nonzero(is_ignored))
         return count + self.unlisted_covered
 
