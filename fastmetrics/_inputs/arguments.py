@@ -161,11 +161,13 @@ def _target_of(matched: MatchedSides, options: Options, *, has_exclusions: bool)
             has_exclusions=has_exclusions,
             is_one_hot=not matched.truth.is_vector,
         )
+    space = matched.space
+    may_empty_rows = has_exclusions or bool(space.ignored)
     return CellTarget(
         task=matched.task,
         ignored=() if matched.ignores_labels else options.ignore_index,
         has_exclusions=has_exclusions,
-        keeps_emptied_rows=has_exclusions and matched.space.follows_rows and not options.omit_nan,
+        keeps_emptied_rows=may_empty_rows and space.follows_rows and not options.omit_nan,
     )
 
 
