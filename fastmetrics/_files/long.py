@@ -84,14 +84,13 @@ def match_long(
     if specs.exclude:
         exclude = _read_table(views[specs.exclude]).matrix(rows, columns, is_truth=True)
     task = flags.task or MULTILABEL
-    ignored = ignored_columns(space, flags.ignore_index)
     matched = Matched(
         truth=truth.matrix(rows, columns, is_truth=True),
         models=[model.matrix(rows, columns, is_truth=False) for model in models],
         task=task,
         space=space,
         label_names=names_to_report(names, flags, task),
-        ignore_index=tuple(column for column in ignored if column is not None),
+        ignore_index=ignored_columns(space, flags.ignore_index, in_lists=True),
         holds_lists=True,
         train=train,
         exclude=exclude,

@@ -143,17 +143,30 @@ def columns_of_numbers(space: LabelSpace, numbers: Iterable[int]) -> list[int | 
     return [space.column_of_id(number) for number in numbers]
 
 
-def ignored_columns(space: LabelSpace, ignored: Sequence[int]) -> list[int | None]:
-    """Return the column of each value of `--ignore-index`, or None for one that is no label."""
+def ignored_columns(
+    space: LabelSpace, ignored: Sequence[int], *, in_lists: bool
+) -> tuple[int, ...]:
+    """Return the columns of the labels that the values of `--ignore-index` name.
+
+    A value that is no label has been dropped from lists, and among classes has become NO_COLUMN.
+    """
+    if not ignored:
+        return ()
+    # In lists, such a value is padding, and must not take the name that happens to sort there.
+    is_padding = in_lists and space.follows_rows
+    may_count_columns = not is_padding and not has_numbers_as_names(space.names)
     columns = []
     for id_ in ignored:
         column = space.column_of_id(id_)
         if column is None:
             column = space.find(str(id_))
-        if column is None and not has_numbers_as_names(space.names):
+        if column is None and may_count_columns:
             (column,) = columns_of_numbers(space, [id_])
-        columns.append(column)
-    return columns
+        if column is not None:
+            columns.append(column)
+        elif not in_lists:
+            columns.append(NO_COLUMN)
+    return tuple(columns)
 
 
 def _space_of_names(width: int, names: tuple[str, ...] | None, **fields: Any) -> LabelSpace:
@@ -186,8 +199,8 @@ class Matcher:
         if any(view.vocabulary for view in views):
             names = self._names_for_sparse_files(views)
             views = [self._with_names(view, names) for view in views]
-        counted = views if train is None or train.vocabulary else [*views, train]
-        if any(view.lacks_width for view in counted):
+        if any(view.lacks_width for view in views):
+            counted = views if train is None or train.vocabulary else [*views, train]
             width = self._width_for_sparse_files(counted)
             views = [with_width(view, width, self._reading) for view in views]
         return views
@@ -239,9 +252,9 @@ class Matcher:
         width = 2  # One column would be taken for a vector.
         for view in others:
             width = max(width, _width_for(LabelColumn(view, flags).ids_in_use()))
-        for view in views:
-            if isinstance(view.file, SparseFile) and view.lacks_width:
-                width = max(width, view.file.least_width())
+        for file in {view.name: view.file for view in views}.values():  # Each takes a pass.
+            if isinstance(file, SparseFile) and not file.declares_width:
+                width = max(width, file.least_width())
         self._width_is_guessed = True
         self._reading.remark(
             f"No file says how many labels there are. Taking {width:,}; see --num-classes."
@@ -556,11 +569,7 @@ class Matcher:
                 matrices.append(side.column.as_classes(columns))
 
         if isinstance(truth, _Labelled):
-            found = ignored_columns(space, ignored)
-            if truth.is_lists:  # An id that is no label has been dropped from the lists.
-                ignored = tuple(column for column in found if column is not None)
-            else:
-                ignored = tuple(NO_COLUMN if column is None else column for column in found)
+            ignored = ignored_columns(space, ignored, in_lists=truth.is_lists)
         return Matched(
             truth=matrices[0],
             models=matrices[1:],

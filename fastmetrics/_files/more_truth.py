@@ -42,7 +42,9 @@ def more_truth(
 
     With `drops_unknown`, a label that the space lacks is left out and is no error.
     """
-    if view.vocabulary or (view.lacks_width and (drops_unknown or space.id_columns)):
+    if view.vocabulary:
+        return _listed_entries(view, space, reading)
+    if view.lacks_width and (drops_unknown or space.id_columns or is_named_by_numbers(space)):
         return _listed_entries(view, space, reading)
     view = with_width(view, space.width or 0, reading)
     if view.width > 1:

@@ -118,6 +118,7 @@ def test_no_advice_is_left_untried():
     }
     only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     only_named |= {"--bins", "--top-k", "--groups", "--stratify", "--method", "--label-groups"}
+    only_named |= {"--exclude"}
     advised = set()
     for path in Path(fastmetrics.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.name != "flags.py" else ():

@@ -123,6 +123,20 @@ def test_ignore_index_names_a_label_of_a_long_table(score):
     assert found.metrics == {"recall@1": 1}
 
 
+def test_padding_takes_no_label_that_has_a_name(score):
+    lists = "labels\ncat|dog\ncat\n"
+    found = score(lists, "labels\ndog\ndog|dog\n", "--ignore-index=0", "--metrics=recall_macro")
+    assert found.metrics == {"recall_macro": 0.5}
+
+
+def test_sparse_training_truth_beside_the_ids_in_use(score):
+    lists, train = "labels\n1|3\n3\n", save("train.txt", "3:1\n" * 9 + "0:1 1:1\n")
+    weights = fm.inverse_propensity([[0, 1]] * 9 + [[1, 0]])
+    right = fm.evaluate([[1, 1], [0, 1]], [[0, 1], [0, 1]], "psp@1", inverse_propensity=weights)
+    found = score(lists, "labels\n3|1\n3\n", "--train", train, "--metrics=psp@1")
+    assert found.metrics == pytest.approx(dict(right))
+
+
 def test_a_slice_has_its_own_labels_unless_models_are_compared(command):
     save("t", "tags,part\na|b,x\nc,y\n")
     files = "t.csv:tags", save("s", "tags\na|b\nc\n")
