@@ -143,6 +143,7 @@ class Loader:
         return specs
 
     def _reading_flags(self) -> Flags:
+        """Return the flags for the reader, which also ignores the columns that other flags take."""
         arguments = self._arguments
         ignored = list(arguments.ignore_columns)
         specs = self._input_specs()

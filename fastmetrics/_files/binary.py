@@ -248,6 +248,7 @@ def _scipy_matrix(
 def _csr_matrix(
     path: str, stored: dict[str, _StoredArray], rows: int, width: int, *, is_truth: bool
 ) -> Matrix:
+    """Return a CSR matrix of which only `indptr` is in memory. Entries are read on demand."""
     with decoding(path, _NPZ):
         indptr = stored["indptr"].whole()
         indices = stored["indices"]
@@ -377,6 +378,7 @@ def _parquet_batches(parts: Sequence[Source], names: list[str], rows: int) -> It
 def _arrow_table(
     path: str, schema: Any, rows: int, read_batches: _ReadBatches, *, is_one_part: bool
 ) -> TableFile:
+    """Return the table that has this schema of Arrow's, with any pandas index first."""
     with decoding(path, _PARQUET):
         index, numbering = stored_by_pandas(schema, rows)
     names = schema.names

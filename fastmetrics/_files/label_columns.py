@@ -227,6 +227,7 @@ class LabelColumn:
         return columns
 
     def _unknown_label(self, label: str, space: LabelSpace) -> ValueError:
+        """Return the error for a label that has no column, with the likeliest remedy."""
         found = f"{self.view.name} has {label!r:.60} at {self._locate(label)}"
         if is_number(label) and space.id_columns is None:
             highest = (space.width or 0) - 1
@@ -385,6 +386,7 @@ def _unless_said(view: FileView, said: CellKind | None, *, guess: bool) -> bool:
 
 
 def _guess_from_first_rows(truth: FileView, scores: FileView, flags: Flags) -> tuple[bool, bool]:
+    """Return whether the truth, and whether the scores, seem to name labels."""
     if truth.width > 1 and scores.width > 1:
         return False, False
     if scores.width > 1:

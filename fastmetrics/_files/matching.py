@@ -196,11 +196,11 @@ class Matcher:
 
     def with_labels(self, views: list[FileView], train: FileView | None) -> list[FileView]:
         """Return the truth and the models, where each sparse file has been told all labels."""
-        if any(view.vocabulary for view in views):
+        if any(view.vocabulary is not None for view in views):
             names = self._names_for_sparse_files(views)
             views = [self._with_names(view, names) for view in views]
         if any(view.lacks_width for view in views):
-            counted = views if train is None or train.vocabulary else [*views, train]
+            counted = [*views, train] if train and train.vocabulary is None else views
             width = self._width_for_sparse_files(counted)
             views = [with_width(view, width, self._reading) for view in views]
         return views
@@ -208,8 +208,8 @@ class Matcher:
     def _names_for_sparse_files(self, views: list[FileView]) -> Sequence[str]:
         """Return all labels, for files of label → score, which have only those that they score."""
         flags = self._flags
-        scored = sorted_names(name for view in views for name in view.vocabulary)
-        others = [view for view in views if not view.vocabulary]
+        scored = sorted_names(name for view in views for name in view.vocabulary or ())
+        others = [view for view in views if view.vocabulary is None]
         names = flags.label_names
         for view in others:
             if view.width > 1:
@@ -227,7 +227,8 @@ class Matcher:
         return sorted_names([*scored, *unscored])
 
     def _with_names(self, view: FileView, names: Sequence[str]) -> FileView:
-        if not isinstance(view.file, SparseFile) or not view.file.vocabulary:
+        """Return a file of label → score with a column for each name, and any other as it is."""
+        if not isinstance(view.file, SparseFile) or view.file.vocabulary is None:
             return view
         vocabulary = view.file.vocabulary
         space = LabelSpace(len(names), tuple(names))
@@ -282,6 +283,7 @@ class Matcher:
         return replace(matched, models=models, width_is_guessed=self._width_is_guessed)
 
     def _those_that_name_labels(self, views: list[FileView]) -> list[FileView]:
+        """Return those of the truth and the models that are one column of classes or of lists."""
         flags = self._flags
         truth, *models = views
         pairs = [name_their_labels(truth, scores, flags) for scores in models]

@@ -42,7 +42,7 @@ def more_truth(
 
     With `drops_unknown`, a label that the space lacks is left out and is no error.
     """
-    if view.vocabulary:
+    if view.vocabulary is not None:
         return _listed_entries(view, space, reading)
     if view.lacks_width and (drops_unknown or space.id_columns or is_named_by_numbers(space)):
         return _listed_entries(view, space, reading)
@@ -84,7 +84,7 @@ def _listed_entries(view: FileView, space: LabelSpace, reading: Reading) -> Matr
     """Return a sparse file in the space's columns, without any label that is none of those."""
     file = view.file
     assert isinstance(file, SparseFile)
-    if file.vocabulary:
+    if file.vocabulary is not None:
         columns = reading.find_labels(view.name, file.vocabulary, _with_any_names(space))
     else:
         file = file.with_width(max(2, file.least_width()))  # One column would be a vector.

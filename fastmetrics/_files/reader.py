@@ -23,7 +23,7 @@ from fastmetrics._files.lines import Source
 from fastmetrics._files.long import LongSpecs, match_long
 from fastmetrics._files.matching import Matched, Matcher
 from fastmetrics._files.more_truth import exclusions, more_truth
-from fastmetrics._files.reading import FileView, Key, Reading, Remark, choose_columns, find_key
+from fastmetrics._files.reading import FileView, Reading, Remark, RowKey, choose_columns, find_key
 from fastmetrics._files.text_tables import as_one_column, text_store
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.containers import as_dense
@@ -108,6 +108,7 @@ class Reader:
         return open_file(self._source(path), chosen, hints, is_truth=role == "truth")
 
     def _hints(self, chosen: str | None, role: Role | None) -> Hints:
+        """Return what the flags say of a file's layout. `chosen` is the COLUMN of FILE:COLUMN."""
         flags = self.flags
         names = [name for name in [*(flags.id or "").split(","), chosen] if name]
         if role is None:
@@ -178,6 +179,7 @@ class Reader:
         return is_trec(self._source(path))
 
     def _read_long(self, specs: LongSpecs) -> Matched:
+        """Return the matrices of tables that have a line for each cell."""
         files = {specs.truth: self.open(specs.truth, "truth")}
         for spec in specs.models:
             if spec not in files:
@@ -188,7 +190,7 @@ class Reader:
         matched, keys = match_long(specs, files, self.flags, self.reading, is_trec=self._is_trec)
         # Further files are joined to the truth's distinct keys, and not to its lines.
         key_table = held_column(specs.truth, keys)
-        self._truth = FileView(specs.truth, key_table, [0], Key(key_table, [0]))
+        self._truth = FileView(specs.truth, key_table, [0], RowKey(key_table, [0]))
         return matched
 
     def _open_together(self, truth_spec: str, specs: Sequence[str]) -> list[File]:

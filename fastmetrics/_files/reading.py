@@ -36,7 +36,7 @@ INDEX = "index"
 _LONGEST_POSITION = 9
 
 
-class Key(NamedTuple):
+class RowKey(NamedTuple):
     """What identifies a file's rows.
 
     It is one column, or the levels of an index, or no column for an index that only metadata holds.
@@ -111,8 +111,8 @@ class FileView:
     name: str
     file: File
     columns: Sequence[int]
-    key: Key | None = None
-    index: Key | None = None
+    key: RowKey | None = None
+    index: RowKey | None = None
     left_out: dict[int, str] = field(default_factory=dict)
     cells: CellKind | Literal["long"] = "numbers"
     label_separator: str | None = None
@@ -140,11 +140,9 @@ class FileView:
         return tuple(names[column] for column in self.columns)
 
     @property
-    def vocabulary(self) -> Sequence[str]:
+    def vocabulary(self) -> Sequence[str] | None:
         """The names of a sparse file's labels, if they are yet to be given columns."""
-        if isinstance(self.file, SparseFile) and self.file.vocabulary:
-            return self.file.vocabulary
-        return ()
+        return self.file.vocabulary if isinstance(self.file, SparseFile) else None
 
     @property
     def lacks_width(self) -> bool:
@@ -198,7 +196,7 @@ class FileView:
         return decisions
 
 
-def _shown_key(key: Key | None) -> str | int | None:
+def _shown_key(key: RowKey | None) -> str | int | None:
     """Return what `--id` would call a key."""
     if key is None:
         return None
@@ -311,13 +309,13 @@ def find_column(file: File, name: str) -> int | None:
     return None
 
 
-def find_key(file: File, names: str) -> Key | None:
+def find_key(file: File, names: str) -> RowKey | None:
     """Return the first key that a file has of one name, or of several with commas between them."""
     index = _index_of(file)
     for name in [names, *names.split(",")]:
         column = find_column(file, name)
         if column is not None:
-            return Key(file, [column])
+            return RowKey(file, [column])
         if index and fold(name) in (INDEX, fold(index.name or INDEX)):
             return index
     return None
@@ -360,7 +358,7 @@ def choose_columns(
     if isinstance(file, SparseFile) and file.keys:
         if joined_on is not None and find_key(file.keys, joined_on) is None:
             raise _no_such_column(file.keys, joined_on)
-        return FileView(name, file, range(file.width), Key(file.keys, [0]))
+        return FileView(name, file, range(file.width), RowKey(file.keys, [0]))
 
     index = _index_of(file)
     likely_key = _likely_key(file)
@@ -368,7 +366,7 @@ def choose_columns(
     ignored_keys = [find_key(file, column) for column in ignored]
     dropped = [list(key.columns) for key in ignored_keys if key]
 
-    def if_free(key: Key | None) -> Key | None:
+    def if_free(key: RowKey | None) -> RowKey | None:
         if key is None or list(key.columns) in dropped or set(key.columns) & set(columns):
             return None
         return key
@@ -384,11 +382,13 @@ def choose_columns(
         return replace(view, columns=range(file.width))
 
     left_out = {column: "ignored" for key_columns in dropped for column in key_columns}
-    for each_key in (likely_key, key):
-        if each_key:
-            left_out |= dict.fromkeys(each_key.columns, "key")
+    if key:
+        left_out |= dict.fromkeys(key.columns, "key")
     if index and isinstance(file, TableFile):
         left_out |= dict.fromkeys(file.index, "index")
+    # Distinct names are rather the labels, if they are all that is left beside another key.
+    if likely_key and _columns_besides(file, left_out) != list(likely_key.columns):
+        left_out |= dict.fromkeys(likely_key.columns, "key")
     texts = _text_columns(file, _columns_besides(file, left_out))
     if texts and file.names:
         remark(f"{name}: left out the text in {listed([file.names[column] for column in texts])}.")
@@ -432,17 +432,17 @@ def _chosen_columns(file: File, chosen: str | None) -> list[int]:
     return _columns_named(file, chosen.split(","))
 
 
-def _index_of(file: File) -> Key | None:
+def _index_of(file: File) -> RowKey | None:
     """Return a table's pandas index, unless the table is nothing else."""
     if not isinstance(file, TableFile):
         return None
     if file.index and len(file.index) < file.width:
         # A frame that was saved as text twice has two indexes, of which the first is the newer.
-        return Key(file, file.index if file.store.index_has_levels else file.index[:1])
-    return Key(file, ()) if file.numbering else None
+        return RowKey(file, file.index if file.store.index_has_levels else file.index[:1])
+    return RowKey(file, ()) if file.numbering else None
 
 
-def _key_to_join_on(file: File, names: str, index: Key | None) -> Key:
+def _key_to_join_on(file: File, names: str, index: RowKey | None) -> RowKey:
     """Return the key that `--id` names, for which a column of an unnamed index may stand in."""
     key = find_key(file, names)
     if key is not None:
@@ -452,7 +452,7 @@ def _key_to_join_on(file: File, names: str, index: Key | None) -> Key:
     raise _no_such_column(file, names)
 
 
-def _likely_key(file: File) -> Key | None:
+def _likely_key(file: File) -> RowKey | None:
     """Return a first column of distinct names, or distinct values under a heading such as `id`."""
     if not isinstance(file, TableFile):
         return None
@@ -462,7 +462,7 @@ def _likely_key(file: File) -> Key | None:
     cells = file.sample(0)
     numbers = sum(is_number(cell) and not re.match(r"0\d", cell) for cell in cells)
     if columns[0] == 0 and are_keys(cells) and 2 * numbers < len(cells):
-        return Key(file, [0])
+        return RowKey(file, [0])
     if not file.names:
         return None
     for column in columns:
@@ -470,7 +470,7 @@ def _likely_key(file: File) -> Key | None:
         is_telling = column == 0 or file.rows > 2
         is_named_so = KEY_HEADING.fullmatch(file.names[column])
         if is_telling and is_named_so and are_keys(file.sample(column)):
-            return Key(file, [column])
+            return RowKey(file, [column])
     return None
 
 

@@ -18,7 +18,7 @@ from fastmetrics._files.cells import is_number, is_whole, listed, tokens
 from fastmetrics._files.file import File, HeaderDoubt, Read, spans
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.layout import SPACES, could_be_lists
-from fastmetrics._files.reading import INDEX, FileView, Key, Remark
+from fastmetrics._files.reading import INDEX, FileView, Remark, RowKey
 from fastmetrics._files.text_tables import as_one_column, text_store, with_header
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.matrix import Matrix, first_misplaced, piece_rows
@@ -215,7 +215,7 @@ def check_same_order(first: FileView, second: FileView) -> None:
         )
 
 
-def _flag_for(ours: Key, theirs: Key) -> str:
+def _flag_for(ours: RowKey, theirs: RowKey) -> str:
     """Return the value of `--id` that finds both keys."""
     names = [key.name for key in (ours, theirs) if key.name]
     if len(names) < 2:
@@ -225,7 +225,7 @@ def _flag_for(ours: Key, theirs: Key) -> str:
     return shlex.quote(",".join(dict.fromkeys(names)))
 
 
-def _first_differing_row(ours: Key, theirs: Key) -> int | None:
+def _first_differing_row(ours: RowKey, theirs: RowKey) -> int | None:
     """Return the first row at which two keys show that their rows are in different orders."""
     rows = ours.file.rows
     numberings = [key.numbering[1] for key in (ours, theirs) if key.numbering]

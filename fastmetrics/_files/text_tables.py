@@ -223,6 +223,7 @@ class TextStore(Store):
     def _parse_with_care(
         self, table: TableFile, columns: Sequence[int], form: _NumberFormat, chunk: Chunk
     ) -> Array:
+        """Return a chunk's numbers however they are written, or name its first bad cell."""
         cells = [row[field] for row in self._split_rows(table, chunk) for field in form.fields]
         if b"_" not in chunk.raw:  # Python allows that in a number.
             with suppress(ValueError):

@@ -197,3 +197,14 @@ def test_a_file_of_labels_is_not_written_over(score):
     chosen = save("chosen.txt", "a\n")
     score(TRUTH, BACKWARDS, "--labels", chosen, "--per-label", chosen).refused("is an input")
     assert Path(chosen).read_text() == "a\n"
+
+
+def test_a_model_that_scores_no_label_at_all(score):
+    scores = save("s.jsonl", '{"scores": {}}\n{"scores": {}}\n')
+    found = score("labels\na|b\nb\n", scores, "--metrics=recall_micro")
+    assert (found.metrics, found.json["labels"]) == ({"recall_micro": 0}, 2)
+
+
+def test_distinct_labels_to_the_left_of_the_key(score):
+    truth, scores = "labels,id\na|b,r1\nb,r2\n", "id,a,b\nr2,0,1\nr1,1,1\n"
+    assert score(truth, scores, "--id=id", "--metrics=f1").metrics == {"f1": 1}
