@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fastmetrics._api.uncertainty import bootstrap, compare
     from fastmetrics._families.counts.confusion import Confusion
     from fastmetrics._families.counts.metrics import count_metric
+    from fastmetrics._support.errors import ReadingWarning
     from fastmetrics.chalearn import (
         BINARY_CLASSIFICATION,
         MULTICLASS_CLASSIFICATION,
@@ -42,6 +43,7 @@ __all__ = [
     "Curve",
     "Evaluator",
     "Interval",
+    "ReadingWarning",
     "Report",
     "bootstrap",
     "chalearn",
@@ -90,6 +92,7 @@ _HOMES = {
     "label_lists": "_api.builders",
     "ranked": "_api.builders",
     "read": "_api.files",
+    "ReadingWarning": "_support.errors",
     "Report": "_api.report",
     "Confusion": "_families.counts.confusion",
     "count_metric": "_families.counts.metrics",

@@ -17,7 +17,7 @@ from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._inputs.arguments import read_sides, whole_batch
+from fastmetrics._inputs.arguments import read_sides, silent, whole_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense, together
@@ -88,7 +88,8 @@ def _read_batch(solution: Data, prediction: Data, task: int | str) -> Batch:
         read_as = types.BINARY
     else:
         read_as = types.MULTILABEL
-    return whole_batch(truth, scores, None, parse_options(task=read_as, threshold=_THRESHOLD))
+    options = parse_options(task=read_as, threshold=_THRESHOLD)
+    return silent(whole_batch(truth, scores, None, options))
 
 
 def _count(solution: Data, prediction: Data, task: int | str) -> Confusion:

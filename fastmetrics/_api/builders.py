@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from fastmetrics._engine.passes import measure
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._inputs.arguments import read_sides, whole_batch
+from fastmetrics._inputs.arguments import read_sides, silent, whole_batch
 from fastmetrics._inputs.containers import as_dense, top_rows
 from fastmetrics._inputs.lists import LabelLists, read_lists
 from fastmetrics._inputs.options import parse_options, whole_number
@@ -112,5 +112,5 @@ def times_true(
     )
     if truth.vocabulary is not None and label_names is None:
         raise ValueError("y_train has names, so the weights need an order. Pass label_names.")
-    batch = whole_batch(truth, same, None, options)
+    batch = silent(whole_batch(truth, same, None, options))
     return all_counts(measure(batch, COUNTING)).tp, truth.rows

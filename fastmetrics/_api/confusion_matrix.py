@@ -14,6 +14,7 @@ from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts.by_class import PAIRS, PairSums
 from fastmetrics._families.counts.statistic import PAIRING
 from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.doubts import review
 from fastmetrics._inputs.arguments import read_arguments, read_batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import warn_of
@@ -183,7 +184,7 @@ def confusion_matrix(
     batch = read_batch(y_true, y_score, sample_weight, replace(parsed, task=task), exclude=exclude)
     state = measure(batch, PAIRING)
     PAIRING.warn_of_unread(batch)
-    warn_of(state.caveats())
+    warn_of(review(state, None, batch.options))
     return ConfusionMatrix(state)
 
 

@@ -20,16 +20,18 @@ from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine import checkpoint
 from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
-from fastmetrics._engine.streams import Repeater, from_each_rank, rank_count
+from fastmetrics._engine.streams import Repeater, from_each_rank, is_due_for_survey, rank_count
 from fastmetrics._engine.totals import RunningState, State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
+from fastmetrics._families.doubts import review
 from fastmetrics._families.ranking.statistic import LabelOrder, has_rows
-from fastmetrics._inputs.arguments import make_batch, read_arguments
-from fastmetrics._inputs.caveats import OTHER_NUMBERS, Caveat, caveats_of_signs, warn_of
+from fastmetrics._inputs.arguments import make_batch, read_arguments, with_row_shape
+from fastmetrics._inputs.batch import Scrutiny
+from fastmetrics._inputs.caveats import caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
 from fastmetrics._inputs.options import (
     OptionValues,
@@ -89,6 +91,7 @@ class Evaluator:
         self._lock = threading.Lock()
         self._repeater: Repeater | None = None
         self._warned: set[str] = set()
+        self._batches_read = 0
         self._total = self._new_sum()
         self._weight = 0.0  # a bound on any sum of weights in the total
         self._last: State | None = None  # of the last batch that had rows
@@ -117,9 +120,9 @@ class Evaluator:
         if state is None:
             return
         if state.findings.signs:
-            # Later batches can still show that class ids are positions.
-            caveats = caveats_of_signs(state.findings.signs - {OTHER_NUMBERS})
-            warn_of(caveats, in_report=True, said=self._warned)
+            caveats = caveats_of_signs(state.findings.signs)
+            certain = [caveat for caveat in caveats if not caveat.may_be_refuted]
+            warn_of(certain, in_report=True, said=self._warned)
         with self._lock:
             self._add(state, may_be_weighted=sample_weight is not None)
             self._last = state
@@ -151,7 +154,10 @@ class Evaluator:
             is_streamed=True,
             earlier=self._total.space,
         )
-        batch.row_shape = row_shape
+        batch = with_row_shape(batch, row_shape)
+        self._batches_read += 1
+        if not is_due_for_survey(self._batches_read):
+            batch.scrutiny = Scrutiny.CENSUS
         if batch.space.is_open:
             refuse_conflicts({**self._plan.facts, Fact.GROWING_LABELS: ""})
         if self._options.progress and truth.rows <= batch.block_rows():
@@ -188,9 +194,10 @@ class Evaluator:
         0.5
         """
         total = self._sum(sync)
-        caveats = [] if total is None else total.caveats()
+        finished = None if total is None else finish(total, self._plan, self._options)
+        caveats = [] if finished is None else review(finished, self._metrics, self._options)
         warn_of(caveats, in_report=True, said=self._warned)
-        report = self._report(total, caveats)
+        report = make_report(finished, self._metrics, self._zero_division, self._options, caveats)
         ranks = 1 if sync else rank_count()
         if ranks > 1:
             report._notes += (f"This covers one rank of {ranks}. For all, pass sync=True on each.",)
@@ -487,10 +494,10 @@ class Evaluator:
                 total.add(state)
         return total.value()
 
-    def _report(self, state: State | None, caveats: list[Caveat] | None = None) -> Report:
+    def _report(self, state: State | None) -> Report:
         """Return the report of a state, whose `caveats` the caller may have already."""
         finished = None if state is None else finish(state, self._plan, self._options)
-        return make_report(finished, self._metrics, self._zero_division, self._options, caveats)
+        return make_report(finished, self._metrics, self._zero_division, self._options)
 
 
 def _not_kept(method: str, remedy: str) -> ValueError:

@@ -28,8 +28,9 @@ from fastmetrics._families.top_k.by_kind import TopKByKind
 from fastmetrics._families.top_k.metrics import TopK
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch, ColumnMatch
-from fastmetrics._inputs.caveats import NO_FINDINGS, caveats_of, warn_of
+from fastmetrics._inputs.caveats import caveats_of, warn_of
 from fastmetrics._inputs.containers import is_instance
+from fastmetrics._inputs.findings import NO_FINDINGS
 from fastmetrics._inputs.groups import (
     as_group_vector,
     number_groups,
@@ -158,7 +159,9 @@ def reports_by_kind(
                 warn_of(state.caveats(), in_report=True, said=said)
             report = make_report(state, its_metrics, zero_division, batch.options)
             if route is _by_true_class:  # Its columns and its notes would be of only some rows.
-                report = Report(dict(report), undefined=dict(report.undefined))
+                report = Report(
+                    dict(report), undefined=dict(report.undefined), reading=report.reading
+                )
             parts[kind].append(report)
         for kind in members.keys() - scored.keys():
             parts[kind].append(_without_labels(its_metrics, zero_division, batch))
@@ -410,6 +413,7 @@ def _joined(
         bounds=bounds,
         thresholds=thresholds,
         notes=list(dict.fromkeys(notes)),
+        reading=f"{parts[0].reading}; of one kind of label",
         task=batch.task,
         label_names=tuple(names[id_] if names else str(id_) for id_ in columns.tolist()),
     )

@@ -4,6 +4,7 @@ Each function reads its arguments into a batch, measures that, warns of what the
 and returns the results. It warns last, so that a call which is refused gives only its error.
 """
 
+import heapq
 import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
@@ -15,16 +16,19 @@ from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.subsets import measure_slices
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, plan_for
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
+from fastmetrics._families.doubts import doubts_of_chance, review
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import Findings, caveats_of, warn_of
+from fastmetrics._inputs.caveats import caveats_of, warn_of
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
+from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
     Groups,
     check_groups,
@@ -33,12 +37,14 @@ from fastmetrics._inputs.groups import (
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
+from fastmetrics._support.errors import say
 from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import MULTILABEL, Array, Data, NanPolicy, Task
 
 # What a row is taken to cost, in cells, when the values of rows are worked out a piece at a time.
 _CELLS_OF_A_SPARSE_ROW = 16
 _DENSE_CELLS_AS_ONE = 4
+_MOST_DOUBTED_SLICES = 32
 
 
 def confusion(
@@ -111,7 +117,7 @@ def confusion(
     batch = read_batch(y_true, y_score, sample_weight, options, exclude=exclude)
     state = measure(batch, COUNTING)
     COUNTING.warn_of_unread(batch)
-    warn_of(state.caveats())
+    warn_of(review(state, None, batch.options))
     return all_counts(state)
 
 
@@ -156,7 +162,7 @@ def evaluate(
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)
     plan.warn_of_unread(batch)
-    caveats = state.caveats()
+    caveats = review(state, wanted, batch.options)
     warn_of(caveats, in_report=True)
     return make_report(state, wanted, zero_division, batch.options, caveats)
 
@@ -197,13 +203,39 @@ def evaluate_by(
     states = measure_slices(batch, plan, groups)
 
     plan.warn_of_unread(batch)
+    return reports_of_slices(states, wanted, zero_division, batch)
+
+
+def reports_of_slices(
+    states: dict[Any, FinishedState],
+    wanted: Metrics | None,
+    zero_division: float,
+    batch: Batch,
+    *,
+    said: set[str] | None = None,
+) -> dict[Any, Report]:
+    """Return the report of each slice by its key, and warn once of each subject not yet `said`.
+
+    Only the largest slices are doubted for their results. A misreading of the whole shows in those,
+    and thousands of small ones would cost more to doubt than to score.
+    """
+    if said is None:
+        said = set()
     signs = next(iter(states.values())).findings.signs  # Every slice has those of all the rows.
-    warn_of(caveats_of(Findings(signs), batch.space), in_report=True)
+    warn_of(caveats_of(Findings(signs), batch.space), in_report=True, said=said)
     with without_collecting():
-        return {
+        reports = {
             key: make_report(state, wanted, zero_division, batch.options)
             for key, state in states.items()
         }
+    rows = {key: state.findings.census.rows for key, state in states.items()}
+    for key in heapq.nlargest(_MOST_DOUBTED_SLICES, rows, key=rows.__getitem__):
+        for doubt in doubts_of_chance(states[key]):
+            if doubt.text not in reports[key].notes:
+                reports[key]._notes += (doubt.text,)
+            named = doubt._replace(text=say(f"In the slice {key!r:.60}: ", doubt.text))
+            warn_of([named], in_report=True, said=said)
+    return reports
 
 
 def _groups_of_rows(groups: Data, batch: Batch) -> Groups | Matrix:
@@ -258,7 +290,7 @@ def evaluate_rows(
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)  # This pass checks the cells.
     plan.warn_of_unread(batch)
-    warn_of(state.caveats())
+    warn_of(review(state, wanted, batch.options))
     return values_of_rows(batch, wanted, zero_division)
 
 

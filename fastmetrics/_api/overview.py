@@ -27,6 +27,7 @@ from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.metrics import ratio_per_label
 from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting, CountingInTop
+from fastmetrics._families.doubts import review
 from fastmetrics._families.probability.sums import LOG_LOSS
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._jit.codes import FN
@@ -120,7 +121,7 @@ class Overview:
             self._options_read |= PAIRING.options_read(batch)
 
         self._state = measure(batch, plan)
-        caveats = self._state.caveats()
+        caveats = review(self._state, study.metrics, batch.options)
         warn_of(caveats, in_report=True, said=study.warned_of)
         self.report = make_report(
             self._state, study.metrics, study.zero_division, batch.options, caveats

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fastmetrics._engine.checkpoint import from_layout
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._inputs.caveats import NO_SIGNS, Findings
+from fastmetrics._inputs.findings import NO_SIGNS, UNCOUNTED, Findings
 from fastmetrics._support.types import Array, Task
 
 
@@ -35,7 +35,7 @@ class PickledState(FinishedState):
             return
         target, space = from_layout(fields["layout"]._asdict(), has_stand_in=False)
         results = fields["parts"] if "parts" in fields else fields["totals"]
-        findings = Findings(fields.get("signs", NO_SIGNS))
+        findings = Findings(fields.get("signs", NO_SIGNS), UNCOUNTED)
         super().__init__(target, space, results, findings)
 
 

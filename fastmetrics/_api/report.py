@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._api.intervals import Interval
+from fastmetrics._api.reading import NO_ROWS, reading_of
 from fastmetrics._engine.metric import Metrics, Score
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
@@ -74,6 +75,7 @@ class Report(Mapping[str, float]):
     """
 
     _thresholds: Mapping[str, Any] = MappingProxyType({})  # The first release's pickles lack it.
+    _reading: str | None = None  # It is worded when it is first read.
 
     def __init__(
         self,
@@ -87,7 +89,9 @@ class Report(Mapping[str, float]):
         label_names: tuple[str, ...] | None = None,
         thresholds: dict[str, Any] | None = None,
         origin: tuple[FinishedState, Options] | None = None,
+        reading: str | None = None,
     ) -> None:
+        self._reading = reading
         # Released pickles have these attributes.
         self._origin = origin
         self._values = values
@@ -107,6 +111,23 @@ class Report(Mapping[str, float]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+    @property
+    def reading(self) -> str:
+        """One sentence that says what was scored, and what the input was taken for.
+
+        It has the task, the rows that were scored and left out, the labels and how they were
+        matched, what the two sides hold, and any threshold, weights or `labels`.
+
+        Examples
+        --------
+        >>> import fastmetrics as fm
+        >>> fm.evaluate([0, 2, -1], [0, 1, 1], task="multiclass", ignore_index=-1).reading
+        'multiclass: 2 of 3 rows (1 ignored), 3 classes by id; truth is class ids; ...'
+        """
+        if self._reading is None:
+            self._reading = reading_of(*self._origin) if self._origin else self._task or NO_ROWS
+        return self._reading
 
     @property
     def per_label(self) -> Mapping[str, Array]:
@@ -232,12 +253,9 @@ class Report(Mapping[str, float]):
         page = Page("Report.to_html")
         if self._origin is not None:
             page.add_panels(self._panels(y_true, y_score, sample_weight, exclude, wanted=None))
-        summary = self._task or ""
-        if self._label_count() > 1:
-            summary = f"{self._label_count():,} labels, {summary}"
         tables = [Table("Metrics", self._table_of_values(intervals))]
         labels = Labels(self._label_names, self._per_label)
-        text = page.render("Evaluation", summary, tables, self._remarks(), labels)
+        text = page.render("Evaluation", self.reading, tables, self._remarks(), labels)
         with replacing(path) as file:
             file.write(text)
 
@@ -263,12 +281,14 @@ class Report(Mapping[str, float]):
         return f"Report({self._values})"
 
     def __str__(self) -> str:
-        paragraphs = ["\n".join(aligned(table)) for table in self._tables()]
+        paragraphs = [printable(self.reading)]
+        paragraphs += ["\n".join(aligned(table)) for table in self._tables()]
         paragraphs.append("\n".join(map(printable, self._footnotes())))
         return "\n\n".join(paragraphs).rstrip()
 
     def _repr_html_(self) -> str:
-        markup = [_html_table(table) for table in self._tables()]
+        markup = [f"<p>{html.escape(self.reading)}</p>"]
+        markup += [_html_table(table) for table in self._tables()]
         markup += [f"<p>{html.escape(note)}</p>" for note in self._footnotes()]
         # These classes keep a notebook from typesetting a name that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(markup)}</div>'
@@ -412,7 +432,7 @@ def _report_of_no_rows(wanted: Metrics | None, zero_division: float, options: Op
         key: zero_division if metric.is_ratio else math.nan
         for key, metric in or_defaults(wanted, options.task or BINARY).items()
     }
-    return Report(values, notes=["No rows have been scored."], task=options.task)
+    return Report(values, notes=["No rows have been scored."], task=options.task, reading=NO_ROWS)
 
 
 def _columns_of(

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from fastmetrics._engine.totals import LabelSums, LastingTotal, State, Sums
-from fastmetrics._inputs.caveats import CLIPPED_SUMS, Findings
+from fastmetrics._inputs.findings import CLIPPED_SUMS, UNCOUNTED, Census, Findings, Form
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target, target_of
@@ -33,6 +33,7 @@ _USUAL_VERSION = 2
 _STAND_IN = "(no label)"
 # Sums of counts up to this cannot wrap around.
 _MOST_COUNTED = 2**53
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 class UnusableError(ValueError):
@@ -104,6 +105,7 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
 def _describe(state: State) -> dict[str, Any]:
     """Return all of a state but its arrays, for the header."""
     space = state.space
+    census = state.findings.census
     ignored = state.target.ignored
     layout = {
         "task": state.target.task,
@@ -119,6 +121,9 @@ def _describe(state: State) -> dict[str, Any]:
         "layout": layout,
         "parts": {name: total.kind for name, total in state.lasting_totals.items()},
         "signs": sorted(state.findings.signs),
+        # A reader of version 2 passes over these two, and loses nothing that it would show.
+        "census": {name: min(count, _LARGEST) for name, count in census._asdict().items() if count},
+        "forms": state.findings.forms,
         **_fields_of_version_3(state),
     }
 
@@ -130,7 +135,6 @@ def _fields_of_version_3(state: State) -> dict[str, Any]:
     fields = {
         "spare_columns": space.spare,
         "ignored_labels": [label for label in space.ignored if label not in ignored_classes],
-        "excluded_rows": state.findings.excluded_rows,
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -271,11 +275,9 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
 
     spare = description.get("spare_columns", space.spare)
     ignored_labels = tuple(description.get("ignored_labels", ()))
-    excluded_rows = description.get("excluded_rows", 0)
-    expect_sound(_are_integers([spare, excluded_rows, *ignored_labels]), "layout")
+    expect_sound(_are_integers([spare, *ignored_labels]), "layout")
     expect_sound(spare == 0 or (space.is_open and 0 < spare <= layout["labels"]), "layout")
     expect_sound(all(0 <= label < layout["labels"] for label in ignored_labels), "ignore_index")
-    expect_sound(0 <= excluded_rows <= _MOST_COUNTED, "count of excluded rows")
     space = replace(space, spare=spare, ignored=space.ignored or ignored_labels)
     space.check_choice()
     options.check_lengths(space)
@@ -287,12 +289,32 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
     return Stored(
         target=target,
         space=space,
-        findings=Findings(frozenset(map(str, signs)), excluded_rows),
+        findings=Findings(
+            frozenset(map(str, signs)), _census_of(description), _forms_of(description)
+        ),
         options=options,
         kinds=description["parts"],
         members=_members_under(f"{name}/", arrays),
         is_first_release=is_first_release,
     )
+
+
+def _census_of(description: Mapping[str, Any]) -> Census:
+    if "census" not in description:
+        return UNCOUNTED
+    census = Census(**description["census"])
+    for count, default in zip(census, Census(), strict=True):
+        expect_sound(type(count) in (int, type(default)) and 0 <= count <= _LARGEST, "census")
+    return census
+
+
+def _forms_of(description: Mapping[str, Any]) -> tuple[Form, ...]:
+    forms = []
+    for truth, scores, matching, details, remarks in description.get("forms", ()):
+        texts = (truth, scores, matching, *details, *remarks)
+        expect_sound(_are_names(texts, len(texts)), "reading")
+        forms.append(Form(truth, scores, matching, tuple(details), tuple(remarks)))
+    return tuple(forms)
 
 
 def _check_layout(layout: Mapping[str, Any], options: Options) -> None:

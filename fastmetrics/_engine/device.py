@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._engine.pieces import RowSet
-from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.caveats import signs_of_logits
 from fastmetrics._inputs.containers import DeviceReader, tensor_to_array
+from fastmetrics._inputs.findings import NO_SIGNS, REAL_LOGITS, Census, Signs, census_of_weights
 from fastmetrics._inputs.rows import widen
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Target
 from fastmetrics._support.types import Array, Tensor
@@ -23,6 +25,7 @@ _EXACT_IN_FLOAT32 = 1 << 24
 # Many short sums keep their precision in float32, and keep a GPU's threads apart.
 _TERMS_OF_A_SUM = 256
 _MOST_SUMS = 1 << 20
+_SAMPLED_LOGITS = 64
 
 
 def has_float64(device: Any) -> bool:
@@ -79,11 +82,17 @@ class DeviceRows(ABC):
 
         # Masks of suspect values are gathered, so that the host waits for the device only once.
         self._suspects: list[Tensor] = []
+        self._left_out: dict[str, Tensor] = {}  # These are masks, by the fields of `Census`.
         is_counted = self._read(self._truth(start, stop), read.on_device(start, stop))
         has_suspects = self.torch.stack([mask.any() for mask in self._suspects]).any()
+        self._census = census_of_weights(stop - start, self.weights)
         self.are_sound = not has_suspects and self._has_sound_weights()
         if self.weights is not None:
-            is_counted = is_counted & self.tensor(self.weights > 0)
+            has_weight = self.tensor(self.weights > 0)
+            is_counted = is_counted & has_weight
+            if batch.target.leaves_out_rows:
+                for cause, mask in self._left_out.items():
+                    self._left_out[cause] = mask.flatten() & has_weight
         if self.are_sound and not is_counted.all():
             self._keep_only(is_counted.nonzero()[:, 0])
             if self.weights is not None:
@@ -104,6 +113,22 @@ class DeviceRows(ABC):
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def census(self) -> Census:
+        """Return the count of these rows, and of what was left out of them."""
+        counts = {cause: int(mask.sum()) for cause, mask in self._left_out.items()}
+        return self._census._replace(**counts)
+
+    def signs(self) -> Signs:
+        """Return whether a batch's first "logits" are all within [0, 1]."""
+        batch = self.batch
+        is_surveyed = self.is_first and batch.scrutiny is Scrutiny.SURVEY and len(self) > 0
+        if not (is_surveyed and batch.options.from_logits and batch.match.has_plain_scores):
+            return NO_SIGNS
+        if ((self.scores < 0) | (self.scores > 1)).any():
+            return frozenset([REAL_LOGITS])
+        sample = tensor_to_array(self.scores.flatten()[:_SAMPLED_LOGITS])
+        return signs_of_logits(sample, sample)
 
     def _truth(self, start: int, stop: int) -> Tensor:
         """Return the truth on the device. A value that its types cannot hold becomes infinite."""
@@ -201,7 +226,9 @@ class DeviceCellRows(DeviceRows):
         omit_nan = self.batch.options.omit_nan
         if marker is not None:
             self.kept = truth != marker
+            self._left_out["ignored"] = ~self.kept
         if omit_nan:
+            self._left_out["missing"] = self.among_kept(truth.isnan() | self.scores.isnan())
             self.kept = self.among_kept(~truth.isnan())
         is_true = truth == 1
         self._suspects.append(self.among_kept(~is_true & (truth != 0)))
@@ -240,7 +267,9 @@ class DeviceClassRows(DeviceRows):
         is_counted = self.torch.ones_like(ids, dtype=self.torch.bool)
         if batch.target.ignored_id is not None:
             is_counted &= ids != batch.target.ignored_id
+            self._left_out["ignored"] = ~is_counted
         if batch.options.omit_nan:
+            self._left_out["missing"] = is_counted & (ids.isnan() | scores.isnan().any(dim=1))
             is_counted &= ~ids.isnan()
         self._suspects.append(is_counted & self._are_no_ids(ids))
 

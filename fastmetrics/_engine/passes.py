@@ -19,15 +19,15 @@ from fastmetrics._engine.renumbering import renumber
 from fastmetrics._engine.statistic import (
     Finishes,
     FirstPass,
-    HasSigns,
     Plan,
     ReadsTwice,
     RunsOnDevice,
 )
+from fastmetrics._engine.survey import Observer
 from fastmetrics._engine.totals import FinishedState, Results, RunningState, State, Totals, merge
-from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import NO_FINDINGS, Findings, Signs
+from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.options import Options
 
 
@@ -94,27 +94,22 @@ def _one_pass(batch: Batch, plan: Plan) -> State:
         state = _renumbered(batch, plan)
         if state is not None:
             return state
-    return add_up(batch, plan, blocks_of(batch, as_one=plan.takes_all_rows))
+    return add_up(batch, plan, blocks_of(batch, as_one=plan.takes_all_rows, as_read=True))
 
 
-def add_up(
-    batch: Batch, plan: Plan, blocks: Iterable[Block], *, looks_for_signs: bool = True
-) -> State:
-    """Give some blocks of an accepted batch to new accumulators, and return what they add up to."""
+def add_up(batch: Batch, plan: Plan, blocks: Iterable[Block]) -> State:
+    """Give an accepted batch's blocks, as read, to new accumulators, and return their state."""
     accumulators = [statistic.start(batch) for statistic in plan]
     most_rows = min([statistic.most_rows(batch) for statistic in plan])
-    signs = batch.match.signs
-    excluded_rows = 0
-    for block in blocks:
+    observer = Observer(batch, plan)
+    for as_read in blocks:
+        block = batch.without_excluded(as_read)
         feed(batch, block, plan, accumulators, most_rows)
-        excluded_rows += block.excluded_rows
-        if looks_for_signs:
-            signs |= signs_of(batch, block, plan)
+        observer.add(as_read, block)
     totals: Totals = {}
     for accumulator in accumulators:
         totals |= accumulator.totals()
-    findings = Findings(signs, excluded_rows) if signs or excluded_rows else NO_FINDINGS
-    return State(batch.target, batch.space, totals, findings)
+    return State(batch.target, batch.space, totals, observer.findings(totals))
 
 
 class TakesPieces(Protocol):
@@ -138,34 +133,30 @@ def feed(
                     taker.add(piece)
 
 
-def signs_of(batch: Batch, block: Block, plan: Plan) -> Signs:
-    """Return the signs that a block does not mean what the batch and the plan read it as."""
-    signs = batch.signs(block)
-    for statistic in plan.offering(HasSigns):
-        signs |= statistic.signs(batch, block)
-    return signs
-
-
 def _renumbered(batch: Batch, plan: Plan) -> State | None:
     """Measure a small batch over just the labels that it uses, or return None if it is not one."""
     small = renumber(batch)
     if small is None:
         return None
     allowing = Plan(*(statistic for statistic in plan if statistic.traits.allows_renumbering))
-    state = small.restored(add_up(small.batch, allowing, blocks_of(small.batch)))
+    totals = small.restored(add_up(small.batch, allowing, blocks_of(small.batch)).totals)
     others = Plan(*(statistic for statistic in plan if not statistic.traits.allows_renumbering))
-    if not others:
-        return state
-    more = add_up(batch, others, blocks_of(batch.with_options(progress=False)))
-    signs = state.findings.signs | more.findings.signs
-    return replace(state.with_totals(more.totals), findings=replace(state.findings, signs=signs))
+    if others:
+        totals |= add_up(replace(batch, scrutiny=Scrutiny.NONE), others, [small.block]).totals
+    observer = Observer(batch, plan, may_use_totals=False)
+    observer.add(small.as_read, small.block)
+    return State(batch.target, batch.space, totals, observer.findings(totals))
 
 
 def _on_device(batch: Batch, plan: Plan) -> State:
     running = RunningState(partial(plan.compacted, batch.options))
-    for state in _device_states(batch, plan):
-        running.add(state)
-    return running.value() or add_up(batch, plan, blocks=())
+    for block_state in _device_states(batch, plan):
+        running.add(block_state)
+    state = running.value()
+    assert state is not None
+    if state.totals:
+        return state
+    return state.with_totals(add_up(batch, plan, blocks=()).totals)  # No row has counted.
 
 
 def _device_states(batch: Batch, plan: Plan) -> Iterator[State]:
@@ -174,11 +165,13 @@ def _device_states(batch: Batch, plan: Plan) -> Iterator[State]:
         rows = read_on_device(batch, start, stop)
         if not rows.are_sound:
             yield add_up(batch, plan, [batch.read(start, stop)])
-        elif len(rows):
-            totals: Totals = {}
-            signs = batch.match.signs
+            continue
+        totals: Totals = {}
+        signs = batch.match.signs | rows.signs()
+        if len(rows):
             for statistic in plan.offering(RunsOnDevice):
                 its_totals, its_signs = statistic.on_device(rows)
                 totals |= its_totals
                 signs |= its_signs
-            yield State(batch.target, batch.space, totals, Findings(signs))
+        findings = Findings(signs, rows.census(), batch.match.forms)
+        yield State(batch.target, batch.space, totals, findings)

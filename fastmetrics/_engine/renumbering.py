@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.totals import LabelSums, State, Totals
+from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import Findings
 from fastmetrics._inputs.labels import LabelSpace, is_among
 from fastmetrics._inputs.matrix import Rows
 from fastmetrics._inputs.rows import Csr, widen
@@ -32,34 +31,33 @@ class SmallBatch(NamedTuple):
 
     Attributes
     ----------
-    batch, whole
-        That batch, and the one that it was made from.
+    batch
+        That batch.
     used, width
         The ids of the labels in use, and the number of all the labels.
-    findings
-        What was noticed while the rows still had the caller's columns.
+    as_read, block
+        The rows in the caller's columns, before and after `exclude` was taken out.
     """
 
     batch: Batch
-    whole: Batch
     used: Array
     width: int
-    findings: Findings
+    as_read: Block
+    block: Block
 
-    def restored(self, state: State) -> State:
-        """Return the state of the small batch as one of the whole."""
-        totals: Totals = dict(state.totals)
-        for name, total in state.totals.items():
+    def restored(self, totals: Totals) -> Totals:
+        """Return the totals of the small batch as those of the whole."""
+        restored = dict(totals)
+        for name, total in totals.items():
             if isinstance(total, LabelSums):
-                totals[name] = LabelSums(
+                restored[name] = LabelSums(
                     table=total.table[:, :-1],
                     rest=total.table[:, -1],
                     ids=self.used,
                     labels=self.width,
                     unbounded=total.unbounded,
                 )
-        findings = Findings.merge([self.findings, state.findings])
-        return State(self.whole.target, self.whole.space, totals, findings)
+        return restored
 
 
 def renumber(batch: Batch) -> SmallBatch | None:
@@ -69,11 +67,12 @@ def renumber(batch: Batch) -> SmallBatch | None:
         return None
     if not _can_be_renumbered(batch):
         return None
-    block = batch.without_excluded(batch.read(0, batch.rows))
+    as_read = batch.read(0, batch.rows)
+    block = batch.without_excluded(as_read)
     if batch.space.width is None and _largest_id(block) < max(_FEWEST_LABELS, nbytes):
         return None
     batch.check(block)  # Errors can still name the caller's columns.
-    findings = Findings(batch.signs(block), block.excluded_rows)
+    in_all_columns = block
 
     target = batch.target
     if not isinstance(block.truth, Csr):
@@ -90,9 +89,8 @@ def renumber(batch: Batch) -> SmallBatch | None:
     space = batch.space.for_small_batch(used, width)
     small = _with_space(batch, space, np.append(used, 0))
     small.target = target
-    small.match = small.match._replace(numbers=None)
     block = block_among(block, used, len(used) + 1)
-    return SmallBatch(small.with_block(block), batch, used, width, findings)
+    return SmallBatch(small.with_block(block), used, width, as_read, in_all_columns)
 
 
 def _can_be_renumbered(batch: Batch) -> bool:

@@ -18,8 +18,8 @@ from fastmetrics._engine.pieces import PIECE_ROWS, Piece
 from fastmetrics._engine.totals import FinishedState, Results, State, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import Signs
 from fastmetrics._inputs.conflicts import Fact, Facts, refuse_conflicts
+from fastmetrics._inputs.findings import Findings, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target
@@ -59,6 +59,8 @@ class Traits:
         Whether a small sparse batch may be cut down to the labels that it uses.
     takes_all_rows
         Whether arrays in memory should come as one block. It must then let Ctrl-C be heard.
+    rereads
+        Whether its rows have been through a first pass, which has looked at them.
     facts
         What else the table of conflicts should know of it.
     """
@@ -69,6 +71,7 @@ class Traits:
     reads_only_choices: bool = False
     allows_renumbering: bool = False
     takes_all_rows: bool = False
+    rereads: bool = False
     facts: Facts = field(default_factory=dict)
 
 
@@ -113,6 +116,14 @@ class HasSigns(ABC):
     @abstractmethod
     def signs(self, batch: Batch, block: Block) -> Signs:
         """Return the signs of that in a block."""
+
+
+class Surveys(ABC):
+    """A statistic that can find signs of a misreading in a sample of the rows."""
+
+    @abstractmethod
+    def survey(self, sample: Piece) -> Findings:
+        """Return what a valid sample of a batch's rows shows."""
 
 
 class Finishes(ABC):
@@ -162,6 +173,14 @@ class Compacts(ABC):
 
 
 # Protocols that only save time. Where a method returns None, the engine takes its general route.
+
+
+class CountsEverything(ABC):
+    """A statistic whose totals show how much was scored, which spares counting what was not."""
+
+    @abstractmethod
+    def scored(self, totals: Totals, target: Target) -> int:
+        """Return the rows that count in totals without weights, or of a multilabel task cells."""
 
 
 class RunsOnDevice(ABC):
@@ -259,6 +278,7 @@ class Plan:
         self.reads_cells = any(each.reads_cells for each in traits)
         self.needs_probabilities = any(each.needs_probabilities for each in traits)
         self.takes_all_rows = all(each.takes_all_rows for each in traits)
+        self.rereads = all(each.rereads for each in traits)
         self.may_renumber = any(each.allows_renumbering for each in traits)
 
     @classmethod

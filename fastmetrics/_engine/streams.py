@@ -1,16 +1,19 @@
 """What only an evaluator needs: a short cut for the usual stream, and the other ranks of a job."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._engine.passes import add_up
 from fastmetrics._engine.statistic import Plan, Repeats, ShortCut
-from fastmetrics._engine.totals import State
-from fastmetrics._inputs.batch import Batch
+from fastmetrics._engine.survey import can_count_from_totals, census_of, with_ignored_from_totals
+from fastmetrics._engine.totals import State, Totals
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import is_on_device, tensor_to_array
+from fastmetrics._inputs.findings import NO_FINDINGS, Census, Findings
 from fastmetrics._inputs.rows import is_ready
 from fastmetrics._support.types import Array, Data
 
@@ -23,11 +26,16 @@ class Repeater:
     """
 
     def __init__(self, first: Batch, plan: Plan) -> None:
-        self._batch = plan.accept(first).without_data()
+        self._batch = replace(plan.accept(first).without_data(), scrutiny=Scrutiny.SURVEY)
+        self._unseen_batch = replace(self._batch, scrutiny=Scrutiny.NONE)
+        self._counts_from_totals = can_count_from_totals(first, plan)
+        self._plain_findings = NO_FINDINGS
         self._plan = plan
         self._batches_seen = 0
         self._short_cut: ShortCut | None = None
-        if len(plan) == 1 and isinstance(plan.statistics[0], Repeats):
+        # NaN that is left out must be counted, which the short cut does not do.
+        is_plain = len(plan) == 1 and not first.options.omit_nan
+        if is_plain and isinstance(plan.statistics[0], Repeats):
             self._short_cut = plan.statistics[0].short_cut(self._batch)
 
     @staticmethod
@@ -63,15 +71,40 @@ class Repeater:
         ):
             return None
 
-        # Looking for signs costs a fifth of a small update, so it is done at each power of two.
         self._batches_seen += 1
-        looks_for_signs = self._batches_seen & (self._batches_seen - 1) == 0
-        if self._short_cut is not None and not looks_for_signs:
+        is_surveyed = is_due_for_survey(self._batches_seen)
+        if self._short_cut is not None and not is_surveyed:
             totals = self._short_cut(truth, scores)
             if totals is not None:
-                return State(batch.target, batch.space, totals)
+                return State(batch.target, batch.space, totals, self._findings(rows, totals))
         block = Block(truth, scores, None, 0, batch.options.omit_nan)
-        return add_up(batch, self._plan, [block], looks_for_signs=looks_for_signs)
+        if is_surveyed:
+            return add_up(batch, self._plan, [block])
+        state = add_up(self._unseen_batch, self._plan, [block])
+        if batch.options.omit_nan or (batch.target.ignored and not self._counts_from_totals):
+            state.findings = state.findings._replace(census=census_of(batch, block, block))
+        else:
+            state.findings = self._findings(rows, state.totals)
+        return state
+
+    def _findings(self, rows: int, totals: Totals) -> Findings:
+        """Return the findings of rows that nothing but `ignore_index` can have left out."""
+        findings = self._plain_findings  # Another thread may replace it meanwhile.
+        if rows != findings.census.rows:
+            findings = Findings(census=Census(rows), forms=self._batch.match.forms)
+            self._plain_findings = findings
+        if not self._counts_from_totals:
+            return findings
+        census = with_ignored_from_totals(findings.census, self._batch, self._plan, totals)
+        return findings._replace(census=census)
+
+
+def is_due_for_survey(batches: int) -> bool:
+    """Return whether a stream's batch of this number is searched for signs.
+
+    That can cost as much as a small update, so it is done at each power of two.
+    """
+    return batches & (batches - 1) == 0
 
 
 def _as_block_side(data: Data) -> Array | None:

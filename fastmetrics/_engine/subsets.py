@@ -13,7 +13,7 @@ import numpy as np
 
 from fastmetrics._engine.dask import is_lazy, on_workers
 from fastmetrics._engine.draws import Draws
-from fastmetrics._engine.passes import add_up, feed, finish, measure_once, signs_of
+from fastmetrics._engine.passes import add_up, feed, finish, measure_once
 from fastmetrics._engine.pieces import Piece, blocks_of
 from fastmetrics._engine.renumbering import block_among, with_labels
 from fastmetrics._engine.statistic import (
@@ -26,11 +26,12 @@ from fastmetrics._engine.statistic import (
     Statistic,
     SumsByGroup,
 )
+from fastmetrics._engine.survey import GroupCensus, Observer
 from fastmetrics._engine.totals import FinishedState, LabelSums, Results, RunningState, State, merge
-from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import NO_FINDINGS, NO_SIGNS, Findings
 from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.findings import NO_SIGNS, Findings
 from fastmetrics._inputs.groups import (
     Groups,
     check_group_count,
@@ -69,15 +70,12 @@ def measure_slices(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[An
         plan = measuring.unfinished
 
     signs = NO_SIGNS.union(*{state.findings.signs for state in states.values()})
-    findings = Findings(signs) if signs else NO_FINDINGS
     finished = {}
     with without_collecting():
         for key, its_results in zip(list(states), results, strict=True):
             state = states.pop(key)  # Any scores that were kept are let go in turn.
-            if state.findings.excluded_rows:
-                state.findings = Findings(signs, state.findings.excluded_rows)
-            else:
-                state.findings = findings
+            if state.findings.signs != signs:
+                state.findings = state.findings._replace(signs=signs)
             finished[key] = finish(state, plan, batch.options)
             finished[key].results |= its_results
     return finished
@@ -115,7 +113,8 @@ class _SliceMeasuring:
         self._keys = groups.keys
         self._accumulators: list[GroupAccumulator] = []
         self._finishers: list[GroupFinisher] = []
-        self._signs = NO_SIGNS
+        self._observer = Observer(batch, plan, may_use_totals=False)
+        self._census = GroupCensus(batch, len(groups.keys))
         self._sums: dict[int, RunningState] = {}
         least_size = plan.least_size(batch.space, batch.options)
         check_group_count(len(groups.keys), max(batch.space.width or 1, least_size))
@@ -124,16 +123,17 @@ class _SliceMeasuring:
         self.unfinished = Plan(*unfinished)
         self._copying = Plan(*(each for each in unfinished if not self._starts_accumulator(each)))
         slices = Slices(batch, groups) if self._copying else None
-        for block in blocks_of(batch, as_read=True):
+        for as_read in blocks_of(batch, as_read=True):
             if slices is not None:
-                self._add_copies(slices, block)
-            block = batch.without_excluded(block)
+                self._add_copies(slices, as_read)
+            block = batch.without_excluded(as_read)
             codes = _codes_of(block, batch, groups)
             for accumulator in self._accumulators:
                 accumulator.add(Piece(batch, block), codes)
             for finisher in self._finishers:
                 finisher.add(Piece(batch, block), codes)
-            self._signs |= signs_of(batch, block, plan)
+            self._observer.add_signs(block)
+            self._census.add(as_read, block, codes)
 
     def _starts_finisher(self, statistic: Statistic) -> bool:
         if self._batch.space.follows_rows or not isinstance(statistic, FinishesByGroup):
@@ -175,16 +175,15 @@ class _SliceMeasuring:
     def states(self) -> dict[Any, State]:
         """Return the state of each slice, by its key."""
         batch = self._batch
-        findings = Findings(self._signs)
+        signs, _, forms = self._observer.findings({})
+        censuses = self._census.censuses()
         states = {}
         with without_collecting():
             of_accumulators = [accumulator.totals() for accumulator in self._accumulators]
             for group, key in enumerate(self._keys):
-                state = State(batch.target, batch.space, {}, findings)
                 copied = self._sums.pop(group).value() if self._copying else None
-                if copied is not None:
-                    excluded_rows = copied.findings.excluded_rows
-                    state = replace(copied, findings=Findings(self._signs, excluded_rows))
+                state = copied or State(batch.target, batch.space, {})
+                state.findings = Findings(signs, censuses[group], forms)
                 for totals in of_accumulators:
                     state.totals |= totals[group]
                 states[key] = state
@@ -337,8 +336,9 @@ class _Redrawing:
     def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         for resample in range(len(draws)):
             times = draws.of(resample)
-            batch = replace(self._batch, truth=replace(self._batch.truth, rows=int(times.sum())))
-            state = add_up(batch, self._plan, self._drawn_blocks(times), looks_for_signs=False)
+            truth = replace(self._batch.truth, rows=int(times.sum()))
+            batch = replace(self._batch, truth=truth, scrutiny=Scrutiny.NONE)
+            state = add_up(batch, self._plan, self._drawn_blocks(times))
             yield finish(state, self._plan, batch.options).results
 
     def _drawn_blocks(self, times: Array) -> Iterator[Block]:

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar, c
 
 import numpy as np
 
-from fastmetrics._inputs.caveats import NO_FINDINGS, Caveat, Findings, caveats_of
+from fastmetrics._inputs.caveats import Caveat, caveats_of
+from fastmetrics._inputs.findings import NO_FINDINGS, Findings
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace, union
 from fastmetrics._inputs.target import Target
 from fastmetrics._support.types import Array

@@ -27,7 +27,8 @@ from fastmetrics._families.ranking.tallies import (
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
-from fastmetrics._inputs.caveats import Signs, signs_of_sparse_ranking
+from fastmetrics._inputs.caveats import signs_of_sparse_ranking
+from fastmetrics._inputs.findings import Signs
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.types import MULTILABEL, Array, Task
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastmetrics._inputs.axes import flattened, for_each_row
-from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.batch import Batch, ColumnMatch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
+from fastmetrics._inputs.findings import SEVERAL_AXES, WEIGHTED
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
@@ -43,7 +44,16 @@ def read_batch(
     """
     arguments = read_arguments(y_true, y_score, sample_weight, options, hold=hold)
     batch = whole_batch(arguments.truth, arguments.scores, arguments.weights, options, exclude)
-    batch.row_shape = arguments.row_shape
+    return with_row_shape(batch, arguments.row_shape)
+
+
+def with_row_shape(batch: Batch, row_shape: tuple[int, ...] | None) -> Batch:
+    """Return a new batch, which now knows the shape of its rows if they lie along several axes."""
+    batch.row_shape = row_shape
+    if row_shape is not None and len(row_shape) > 1:
+        (form,) = batch.match.forms
+        form = form._replace(details=(*form.details, f"{SEVERAL_AXES} {len(row_shape)} axes"))
+        batch.match = batch.match._replace(forms=(form,))
     return batch
 
 
@@ -123,12 +133,43 @@ def make_batch(
         match=matched.match,
     )
     batch.options = options.in_order_of(space, uses_threshold=batch.decision is Decision.THRESHOLD)
+    if batch.weights is not None or truth.origin or scores.origin:
+        batch.match = _with_origins(batch.match, truth, scores, batch.weights)
     if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
         # The steps below would meet such a conflict first, and word it less well.
         refuse_conflicts(batch.facts())
         space.check_choice()
     if exclude is not None:
         batch.exclude = match_exclude(exclude, matched)
+    return batch
+
+
+def _with_origins(
+    match: ColumnMatch, truth: Matrix, scores: Matrix, weights: Matrix | None
+) -> ColumnMatch:
+    """Add to the form of a batch that it has weights, and what is known of its files."""
+    (form,) = match.forms
+    details = list(form.details)
+    remarks: list[str] = []
+    if weights is not None:
+        details.append(WEIGHTED)
+    for argument in truth, scores, weights:
+        if argument is not None and argument.origin is not None:
+            details.append(argument.origin.source)
+            remarks += argument.origin.remarks
+    if truth.origin is not None and truth.origin.holds:
+        form = form._replace(truth=truth.origin.holds)
+    if scores.origin is not None and scores.origin.holds:
+        form = form._replace(scores=scores.origin.holds)
+        match = match._replace(has_plain_scores=False)
+    if truth.from_file is not None and truth.from_file.matching:
+        form = form._replace(matching=truth.from_file.matching)
+    return match._replace(forms=(form._replace(details=tuple(details), remarks=tuple(remarks)),))
+
+
+def silent(batch: Batch) -> Batch:
+    """Return a new batch that no pass is to look at, for callers that give no reading or doubt."""
+    batch.scrutiny = Scrutiny.NONE
     return batch
 
 

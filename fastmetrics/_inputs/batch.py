@@ -1,5 +1,6 @@
 """The arguments of one call, and how its blocks are read and checked."""
 
+import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from fastmetrics._inputs.block import Block, dense
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_of_ids
+from fastmetrics._inputs.caveats import signs_of_ids
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.containers import as_matrix, as_side
 from fastmetrics._inputs.conversion import listed_cells
 from fastmetrics._inputs.faults import Search, Values, weight_faults
+from fastmetrics._inputs.findings import NO_SIGNS, Form, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
 from fastmetrics._inputs.options import Options
@@ -20,6 +22,16 @@ from fastmetrics._inputs.target import Decision, Target
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.errors import CellError
 from fastmetrics._support.types import Array, Data, Task
+
+
+class Scrutiny(enum.IntEnum):
+    """How closely a pass looks at its input, besides checking it. Each level includes the last."""
+
+    NONE = 0
+    CENSUS = (
+        1  # It counts what is left out, and notes the signs that every block must be asked for.
+    )
+    SURVEY = 2  # It also searches a sample for signs.
 
 
 class ColumnMatch(NamedTuple):
@@ -36,6 +48,10 @@ class ColumnMatch(NamedTuple):
         The numbers in the columns' names, if ids were taken for positions and might be those.
     truth_has_ids
         Whether those ids are the truth's, and not the predictions'.
+    has_plain_scores
+        Whether the scores are the caller's own numbers, and not ids, lists or made of two columns.
+    forms
+        How the batch was given, in words, as `Findings` holds that.
     """
 
     truth: Sequence[int] | None = None
@@ -43,6 +59,8 @@ class ColumnMatch(NamedTuple):
     signs: Signs = NO_SIGNS
     numbers: Sequence[int] | None = None
     truth_has_ids: bool = True
+    has_plain_scores: bool = True
+    forms: tuple[Form, ...] = ()
 
 
 @dataclass(slots=True)
@@ -61,6 +79,8 @@ class Batch:
         How the caller's columns were matched.
     needs_probabilities
         Whether a score outside [0, 1] is an error.
+    scrutiny
+        How closely a pass is to look at it.
     row_shape
         The shape of the rows, if they lie along several axes.
     first_row
@@ -76,6 +96,7 @@ class Batch:
     space: LabelSpace
     match: ColumnMatch
     needs_probabilities: bool = False
+    scrutiny: Scrutiny = Scrutiny.SURVEY
     row_shape: tuple[int, ...] | None = None
     first_row: int = 0
 
@@ -128,8 +149,9 @@ class Batch:
         )
 
     def with_block(self, block: Block) -> "Batch":
-        """Return a batch of the rows of a block, which shows no progress bar."""
+        """Return a batch of the rows of a block. It has no progress bar, and no scrutiny."""
         batch = self.with_rows(block.truth, block.scores, block.weights, exclude=block.exclude)
+        batch.scrutiny = Scrutiny.NONE
         if self.options.progress or block.omit_nan != self.options.omit_nan:
             nan_policy = "omit" if block.omit_nan else "raise"
             return batch.with_options(progress=False, nan_policy=nan_policy)

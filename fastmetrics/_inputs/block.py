@@ -33,8 +33,6 @@ class Block:
         Whether NaN marks a cell that is left out, and is not an error.
     exclude
         The cells of `exclude`, as long as they have not been taken out of the sides.
-    excluded_rows
-        How many rows were left out when they were.
     sparse_column
         The scores as they were stored, if that was one sparse column, which is dense in `scores`.
     """
@@ -45,7 +43,6 @@ class Block:
     first_row: int
     omit_nan: bool
     exclude: Csr | None = None
-    excluded_rows: int = 0
     sparse_column: Csr | None = None
 
     def __len__(self) -> int:

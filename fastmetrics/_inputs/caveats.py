@@ -1,66 +1,56 @@
-"""What a pass notices about its input besides the totals, and how that is told to the user.
+"""The signs that valid input may not mean what it was read as, and how they are told to the user.
 
-Valid input may still not mean what it was read as. Each block gives signs of that, the signs of
-many blocks merge, and only the whole is put into words, as caveats.
+Each block gives signs, those of many blocks merge, and only the whole is put into words, as
+caveats. A caveat is a note in a report. One that is a doubt is also a `ReadingWarning`.
 """
 
 import enum
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmetrics._inputs.block import Block, dense
+from fastmetrics._inputs.findings import (
+    ABSENT_CELL,
+    CLIPPED_SUMS,
+    FRACTIONS,
+    ID_IS_POSITION,
+    NO_SHARED_NAME,
+    NO_SIGNS,
+    NOT_ONE_HOT,
+    NOT_TWO_CLASSES,
+    ONE_HOT,
+    OTHER_NUMBERS,
+    OUTSIDE_UNIT,
+    REACHES,
+    REAL_LOGITS,
+    SHARED_NAME,
+    SHORT_OF,
+    STORED_NEGATIVE,
+    TIES_DECIDE,
+    UNIT_LOGITS,
+    UNLIKE_CLASSES,
+    UPRIGHT,
+    UPSIDE_DOWN,
+    Findings,
+    Signs,
+)
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Rows
 from fastmetrics._inputs.names import spelt_alike
 from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._support.errors import option, say, warn
-from fastmetrics._support.types import MULTICLASS, Array
-
-Signs: TypeAlias = frozenset[str]
-NO_SIGNS: Signs = frozenset()
-
-# Checkpoints store these names.
-OUTSIDE_UNIT = "outside_unit"
-FRACTIONS = "fractions"
-STORED_NEGATIVE = "stored_negative"
-ABSENT_CELL = "absent_cell"
-OTHER_NUMBERS = "other_numbers"
-ID_IS_POSITION = "id_is_position"
-UNLIKE_CLASSES = "unlike_classes"
-CLIPPED_SUMS = "clipped_sums"
+from fastmetrics._support.errors import Message, ReadingWarning, option, say, warn
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
 
 _SAMPLED_CELLS = 1 << 16
-
-
-@dataclass(frozen=True, slots=True)
-class Findings:
-    """What was noticed in some rows.
-
-    Attributes
-    ----------
-    signs
-        The signs of a misreading.
-    excluded_rows
-        How many rows were left out because `exclude` has their true class.
-    """
-
-    signs: Signs = NO_SIGNS
-    excluded_rows: int = 0
-
-    @classmethod
-    def merge(cls, many: Sequence["Findings"]) -> "Findings":
-        """Return the findings of all these rows together."""
-        many = [findings for findings in many if findings is not NO_FINDINGS]
-        if not many:
-            return NO_FINDINGS
-        signs = NO_SIGNS.union(*(findings.signs for findings in many))
-        return cls(signs, sum(findings.excluded_rows for findings in many))
-
-
-NO_FINDINGS = Findings()
+# Fewer logits than these may all be within [0, 1] by chance, or be 0 and 1 in a made-up example.
+_FEWEST_UNIT_LOGITS = 8
+_FEWEST_WHOLE_LOGITS = 20
+# Probabilities that are rounded, or are of a half type, sum to 1 within this.
+SUM_TOLERANCE = 0.02
+# Fewer rows than this say nothing of what their columns are.
+FEWEST_ROWS = 4
 
 
 class Urgency(enum.Enum):
@@ -72,11 +62,15 @@ class Urgency(enum.Enum):
 
 
 class Caveat(NamedTuple):
-    """Something to tell the user. An evaluator warns once of each `subject`."""
+    """Something to tell the user. An evaluator warns once of each `subject`.
+
+    If later rows may refute it, it waits for the result to do so.
+    """
 
     subject: str
     text: str
     urgency: Urgency = Urgency.ALWAYS
+    may_be_refuted: bool = False
 
 
 _BY_POSITION = Caveat(
@@ -84,6 +78,7 @@ _BY_POSITION = Caveat(
     "Class ids were matched to the columns by position, from 0, but may be the numbers in the "
     "columns' names, which do not count from 0 to K - 1. If they are, turn them into positions "
     "(ids from 1: subtract 1). If not, pass the columns as an array.",
+    may_be_refuted=True,
 )
 _NOT_A_CLASS = Caveat(
     UNLIKE_CLASSES,
@@ -107,6 +102,62 @@ _ABSENT_ABOVE_STORED = Caveat(
     ),
     Urgency.WITHOUT_REPORT,
 )
+_NO_LOGITS = Caveat(
+    UNIT_LOGITS,
+    say(
+        "The scores were read as logits, but are all within [0, 1], so each stands for a "
+        "probability from 0.5 to 0.73. If they are probabilities or decisions, leave out ",
+        option("from_logits"),
+        ".",
+    ),
+    may_be_refuted=True,
+)
+_ONE_CLASS_A_ROW = Caveat(
+    ONE_HOT,
+    say(
+        "Every row has one true label and scores that sum to 1, but each cell was decided by "
+        "itself, as in a multilabel task. If a row has one class, pass ",
+        option("task", MULTICLASS),
+        ". If not, pass ",
+        option("task", MULTILABEL),
+        ".",
+    ),
+    may_be_refuted=True,
+)
+_NOT_TWO_CLASSES = Caveat(
+    NOT_TWO_CLASSES,
+    say(
+        "The two columns of scores were read as those of the classes 0 and 1, but do not sum to 1. "
+        "If they are two models, or one is no score, pass one column",
+        Message(".", " as FILE:COLUMN."),
+        " If they are the two classes' scores, pass ",
+        option("task", MULTICLASS),
+        ".",
+    ),
+)
+WORSE_THAN_CHANCE = Caveat(
+    "chance",
+    say(
+        "The predictions are far worse than chance, on too many rows to be an accident. The scores "
+        "may be upside down, as ranks, distances or the other class's probabilities are: if so, ",
+        Message("negate them, or take 1 - p.", "pass --lower-is-better."),
+        " Or the columns may be in another order than the truth's labels: see ",
+        option("label_names"),
+        ".",
+    ),
+    may_be_refuted=True,
+)
+NEVER_RIGHT = Caveat(
+    "chance",
+    say(
+        "No prediction is right, on too many rows to be an accident. The two sides may number or "
+        "spell their labels differently, such as from 1 and from 0. Make them alike, or give the "
+        "columns' labels in order as ",
+        option("label_names"),
+        ".",
+    ),
+    may_be_refuted=True,
+)
 
 
 def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
@@ -121,13 +172,48 @@ def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
         yield _EARLIER_RELEASE
     if STORED_NEGATIVE in signs and ABSENT_CELL in signs:
         yield _ABSENT_ABOVE_STORED
+    if UNIT_LOGITS in signs and REAL_LOGITS not in signs:
+        yield _NO_LOGITS
+    if ONE_HOT in signs and NOT_ONE_HOT not in signs:
+        yield _ONE_CLASS_A_ROW
+    if NOT_TWO_CLASSES in signs:
+        yield _NOT_TWO_CLASSES
+    if NO_SHARED_NAME in signs and SHARED_NAME not in signs:
+        yield NEVER_RIGHT
+    elif UPSIDE_DOWN in signs and UPRIGHT not in signs:
+        yield WORSE_THAN_CHANCE
+    decided_by_ties = _after(TIES_DECIDE, signs)
+    if decided_by_ties:
+        yield _ties_decide(decided_by_ties)
+    for k in _after(SHORT_OF, signs):
+        if REACHES + k not in signs:
+            text = f"No row has {k} scores, so the metrics @{k} count the missing ranks as misses."
+            yield Caveat(SHORT_OF + k, text, Urgency.NEVER)
+
+
+def _after(prefix: str, signs: Signs) -> list[str]:
+    """Return what follows a prefix in each sign that has it, in order."""
+    return sorted(sign.removeprefix(prefix) for sign in signs if sign.startswith(prefix))
+
+
+def _ties_decide(names: Sequence[str]) -> Caveat:
+    text = say(
+        f"Ties decide {', '.join(names)}: equal scores are taken in the order of their labels, and "
+        "another order would give a very different value. The scores may be constant, rounded, or "
+        "0/1 decisions. Pass the unrounded scores, or each row's labels best first",
+        Message(" as fastmetrics.ranked.", "."),
+    )
+    return Caveat(TIES_DECIDE, text)
 
 
 def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
     """Return all that the user should know about rows with these findings and these labels."""
-    caveats = list(caveats_of_signs(findings.signs))
-    if findings.excluded_rows:
-        rows = "1 row is" if findings.excluded_rows == 1 else f"{findings.excluded_rows:,} rows are"
+    caveats = list(caveats_of_signs(findings.signs)) if findings.signs else []
+    for remark in dict.fromkeys(remark for form in findings.forms for remark in form.remarks):
+        caveats.append(Caveat(remark, remark, Urgency.NEVER))  # The reader has warned of it.
+    lost_rows = findings.census.excluded if findings.census.excluded_choices else 0
+    if lost_rows:
+        rows = "1 row is" if lost_rows == 1 else f"{lost_rows:,} rows are"
         text = say(f"{rows} left out, because ", option("exclude"), " has the true class.")
         caveats.append(Caveat("excluded_rows", text, Urgency.NEVER))
     if space.is_open and space.names:
@@ -175,7 +261,7 @@ def warn_of(
             continue
         if in_report and caveat.urgency is Urgency.WITHOUT_REPORT:
             continue
-        warn(caveat.text)
+        warn(caveat.text, ReadingWarning)
         said.add(caveat.subject)
 
 
@@ -234,3 +320,51 @@ def signs_of_ids(side: Rows, numbers: Sequence[int]) -> Signs:
     if is_only_a_position.any():
         return frozenset([OTHER_NUMBERS, ID_IS_POSITION])
     return frozenset([OTHER_NUMBERS])
+
+
+def signs_of_logits(sample: Rows, scores: Rows) -> Signs:
+    """Return whether some "logits" are all within [0, 1]. A sample may show they are not."""
+    for rows in sample, scores:
+        values = rows.data if isinstance(rows, Csr) else widen(rows)
+        if not values.size:
+            return NO_SIGNS
+        lowest = np.fmin.reduce(values, axis=None)
+        highest = np.fmax.reduce(values, axis=None)
+        if lowest < 0 or highest > 1:
+            return frozenset([REAL_LOGITS])
+    sampled = sample.data if isinstance(sample, Csr) else widen(sample)
+    has_fractions = bool(((sampled > 0) & (sampled < 1)).any())
+    fewest = _FEWEST_UNIT_LOGITS if has_fractions else _FEWEST_WHOLE_LOGITS
+    if values.dtype.kind == "b" or (lowest < highest and values.size >= fewest):
+        return frozenset([UNIT_LOGITS])
+    return NO_SIGNS
+
+
+def signs_of_two_columns(head: Array) -> Signs:
+    """Return whether the first rows of two columns are within [0, 1], and yet do not sum to 1."""
+    head = widen(head).astype(np.float64)
+    head = head[~np.isnan(head).any(axis=1)]
+    if len(head) < FEWEST_ROWS or head.min() < 0 or head.max() > 1:
+        return NO_SIGNS
+    is_off = abs(head.sum(axis=1) - 1) > SUM_TOLERANCE
+    return frozenset([NOT_TWO_CLASSES]) if is_off.mean() > 0.25 else NO_SIGNS
+
+
+def signs_of_one_hot(sample: Block) -> Signs:
+    """Return whether each row of a multilabel sample has one true label, and scores that sum to 1.
+
+    Predictions that are all exactly right give the same values either way, and are no sign.
+    """
+    if np.count_nonzero(widen(dense(sample.truth[:1])) == 1) > 1:
+        return frozenset([NOT_ONE_HOT])  # Most multilabel data shows itself at once.
+    truth = widen(dense(sample.truth))
+    is_whole = ((truth == 0) | (truth == 1)).all(axis=1)
+    if (truth[is_whole].sum(axis=1) != 1).any():
+        return frozenset([NOT_ONE_HOT])
+    scores = widen(dense(sample.scores))[is_whole].astype(np.float64)
+    with np.errstate(all="ignore"):
+        if (abs(scores.sum(axis=1) - 1) > SUM_TOLERANCE).any():
+            return frozenset([NOT_ONE_HOT])
+    if len(scores) < FEWEST_ROWS or np.array_equal(truth[is_whole], scores):
+        return NO_SIGNS
+    return frozenset([ONE_HOT])

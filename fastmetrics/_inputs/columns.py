@@ -12,6 +12,7 @@ Two vectors of numbers need no matching.
 """
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,8 +23,16 @@ import numpy as np
 from fastmetrics._inputs import lists
 from fastmetrics._inputs.batch import ColumnMatch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.caveats import NO_SIGNS, UNLIKE_CLASSES, Signs
+from fastmetrics._inputs.caveats import signs_of_logits, signs_of_two_columns
 from fastmetrics._inputs.containers import DeviceReader
+from fastmetrics._inputs.findings import (
+    NO_SHARED_NAME,
+    NO_SIGNS,
+    SHARED_NAME,
+    UNLIKE_CLASSES,
+    Form,
+    Signs,
+)
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
 from fastmetrics._inputs.matrix import Matrix, Rows, check_row_order, piece_rows
 from fastmetrics._inputs.names import (
@@ -45,6 +54,10 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_LABELS, check_width
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
 
+_SAMPLED_ROWS = 256
+# Fewer rows than this may share no name by chance, and so many names show how a side spells them.
+_FEWEST_ROWS_FOR_NAMES = 10
+_SAMPLED_NAMES = 100
 _EARLIER = ("earlier batches", "this one")
 
 
@@ -134,6 +147,9 @@ class _Matching:
         self._signs: Signs = NO_SIGNS
         self._numbers: list[int] | None = None
         self._truth_has_ids = not _has_columns(truth)
+        self._given = (truth, scores)
+        self._matched_by = "by position"
+        self._details: list[str] = []
         self._from_file = truth.from_file
         holds_lists = truth.lists is not None or bool(
             truth.from_file and truth.from_file.holds_lists
@@ -150,6 +166,8 @@ class _Matching:
             return
         owners = (truth.argument, scores.argument)
         self._scores.select(column_order(truth.names, scores.names, owners))
+        if real_names(truth.names) and real_names(scores.names):
+            self._matched_by = "by name"
         if truth.columns == scores.columns:
             order = column_order(self._earlier_headings, self._headings(truth.columns), _EARLIER)
             self._truth.select(order)
@@ -168,6 +186,10 @@ class _Matching:
             owners = ("label_names", wide.matrix.argument)
             wide.select(column_order(self._names, wide.matrix.names, owners))
 
+        if goes_by_number:
+            self._matched_by = "by the numbers in the columns' names"
+        elif not has_ids or _is_reordering(self._names, wide.matrix.names):
+            self._matched_by = "by name"
         order = self._order_of_earlier_batches(wide.matrix)
         if order is not None:
             if has_ids:
@@ -285,6 +307,7 @@ class _Matching:
         if space.is_open:
             self._open_space = space
             self._names = space.names
+        self._matched_by = "by name" if any(self._vocabulary()) else "by id"
         self._put_both_in(space)
 
     def _goes_by_name(self, spare_labels: Matrix | None) -> bool:
@@ -321,6 +344,10 @@ class _Matching:
             )
         chosen = () if options.labels is None else options.labels.names
         names = sorted_names(itertools.chain(chosen, self._vocabulary()))
+        if not chosen:
+            self._signs = _signs_of_vocabularies(
+                self._truth.matrix, self._scores.matrix, len(names)
+            )
         spares: list[str] = []
         if spare_labels is not None and spare_labels.vocabulary:
             spares = sorted(set(spare_labels.vocabulary).difference(names))
@@ -356,7 +383,12 @@ class _Matching:
         dropped: tuple[int, ...] = ()
         if is_truth and self._ignores_labels:
             dropped = self._options.ignore_index
-        return in_space(side.matrix, space, is_truth=is_truth, dropped_ids=dropped)
+        matrix = in_space(side.matrix, space, is_truth=is_truth, dropped_ids=dropped)
+        lost = 0 if side.matrix.lists is None else lists.repeats_in(side.matrix, matrix)
+        if lost:
+            cause = "repeated or ignored" if dropped else "repeated"
+            self._details.append(f"lists in {matrix.argument} drop {cause} labels")
+        return matrix
 
     def _headings(self, width: int | None) -> tuple[str, ...] | None:
         """Return the names of the columns of a side that has so many, real ones if there are."""
@@ -376,6 +408,9 @@ class _Matching:
         if options.from_logits:
             self._scores.matrix = _as_logits(self._scores.matrix)
         task = decide_task(truth, self._scores.matrix, self._task)
+        has_two_columns = self._scores.matrix.columns == 2 and _has_columns(self._given[1])
+        if has_two_columns and truth.is_vector:
+            self._signs |= self._signs_of_two_columns(task)
         scores, score_origins = self._scores_for(task)
         self._scores.matrix = scores
 
@@ -400,17 +435,38 @@ class _Matching:
             is_open=is_open,
             spare=0 if self._open_space is None else self._open_space.spare,
         )
+        kind_of_scores = _kind_of_scores(self._given[1], scores, task, options)
+        is_by_id = task == MULTICLASS and truth.is_vector and scores.is_vector
+        matching = "by id" if is_by_id and self._matched_by == "by position" else self._matched_by
+        form = Form(_kind_of_truth(self._given[0], task), kind_of_scores, matching)
+        if self._details:
+            form = form._replace(details=tuple(self._details))
         match = ColumnMatch(
             truth=self._truth.origins,
             scores=score_origins,
             signs=self._signs,
             numbers=self._numbers,
             truth_has_ids=self._truth_has_ids,
+            has_plain_scores=not kind_of_scores or kind_of_scores.startswith("{plain}, and"),
+            forms=(form,),
         )
         id_space = space
         if self._id_columns is not None:
             id_space = replace(space, id_columns=self._id_columns)
         return MatchedSides(truth, scores, task, space, match, self._ignores_labels, id_space)
+
+    def _signs_of_two_columns(self, task: Task) -> Signs:
+        """Return the signs in two columns of scores beside a vector of truth."""
+        scores = self._scores.matrix
+        is_elsewhere = scores.lazy is not None or isinstance(scores.read, DeviceReader)
+        if is_elsewhere or scores.sparse:
+            return NO_SIGNS
+        head = dense(scores.read(0, min(scores.rows, scores.block_rows, _SAMPLED_ROWS)))
+        if self._options.from_logits:  # Of binary ones, only their difference is seen later.
+            return signs_of_logits(head, head) if task == BINARY else NO_SIGNS
+        if self._options.task == MULTICLASS or self._matched_by != "by position":
+            return NO_SIGNS
+        return signs_of_two_columns(head)
 
     def _scores_for(self, task: Task) -> tuple[Matrix, Sequence[int | None] | None]:
         """Return the scores and their origins. Of two binary columns, one is made."""
@@ -440,6 +496,51 @@ class _Matching:
                 f"label_names has {len(self._names)} names for {width or 'some'} labels."
             )
         return width
+
+
+def _signs_of_vocabularies(truth: Matrix, scores: Matrix, names: int) -> Signs:
+    """Return whether two sides, which have so many names in all, spell them in different ways.
+
+    Among millions of labels, a poor model may well name none of the true ones. So sharing none is a
+    sign only if they also differ in more than their digits.
+    """
+    if not truth.vocabulary or not scores.vocabulary:
+        return NO_SIGNS
+    if names < len(truth.vocabulary) + len(scores.vocabulary):
+        return frozenset([SHARED_NAME])
+    true_patterns, predicted_patterns = (
+        {re.sub(r"\d+", "0", name) for name in vocabulary[:_SAMPLED_NAMES]}
+        for vocabulary in (truth.vocabulary, scores.vocabulary)
+    )
+    if truth.rows >= _FEWEST_ROWS_FOR_NAMES and true_patterns.isdisjoint(predicted_patterns):
+        return frozenset([NO_SHARED_NAME])
+    return NO_SIGNS
+
+
+def _kind_of_truth(given: Matrix, task: Task) -> str:
+    """Return what the truth was taken for, in the words of a reading."""
+    if given.lists is not None:
+        return "lists of ids" if given.vocabulary is None else "lists of names"
+    if given.vocabulary is not None:
+        return "class names"
+    if task == MULTICLASS:
+        return "class ids" if given.is_vector else "one-hot"
+    return "0/1"
+
+
+def _kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
+    """Return what the scores were taken for. `{plain}` stands for the words of plain scores."""
+    if given.lists is not None:
+        return "rankings, best first" if lists.is_ranking(given) else "lists of predicted labels"
+    if given.vocabulary is not None:
+        return "predicted names"
+    if task == MULTICLASS and scores.is_vector:
+        return "predicted class ids"
+    if task == BINARY and given.columns == 2:
+        if options.from_logits:
+            return "logits, the second column less the first"
+        return "the second of two columns"
+    return "{plain}, and sparse" if scores.sparse else ""
 
 
 def _is_reordering(names: Sequence[str] | None, headings: Sequence[str] | None) -> bool:

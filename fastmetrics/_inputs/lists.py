@@ -117,6 +117,18 @@ def is_blank(side: Matrix) -> bool:
     return side.lists is not None and side.lists._is_blank
 
 
+def is_ranking(side: Matrix) -> bool:
+    """Return whether a side is lists that `ranked` made."""
+    return side.lists is not None and side.lists._order == "ranked"
+
+
+def repeats_in(side: Matrix, sparse: Matrix) -> int:
+    """Return how many entries of a side of lists its sparse matrix lacks."""
+    rows = sparse.read(0, sparse.rows)
+    assert isinstance(rows, Csr)
+    return int(np.count_nonzero(codes_of(side) != PADDING)) - len(rows.data)
+
+
 def codes_of(side: Matrix) -> Array:
     """Return the entries of a side of lists: ids, positions in its vocabulary, and padding."""
     return side.lists._labels

@@ -89,11 +89,32 @@ class FromFile:
         Whether the labels are just those that the rows name, so that a slice has its own.
     holds_lists
         Whether the truth was a list of labels for each row, so that `ignore_index` names labels.
+    matching
+        How labels were matched to columns, such as "by name", for the reading.
     """
 
     options: Mapping[str, Any]
     follows_rows: bool = False
     holds_lists: bool = False
+    matching: str = ""
+
+
+class Origin(NamedTuple):
+    """Where in a file an argument came from, for the reading and the notes of a report.
+
+    Attributes
+    ----------
+    source
+        A clause such as "scores from the column 'p' of s.csv".
+    holds
+        What its cells were taken for, such as "class names", where the matrix no longer shows it.
+    remarks
+        Whole sentences on anything in the file that was dropped or changed.
+    """
+
+    source: str
+    holds: str = ""
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -132,6 +153,8 @@ class Matrix:
         them some.
     from_file
         What the reader of files has decided, if this is truth that it read.
+    origin
+        Where it came from, if it was read from a file.
     stretch
         If set, the rows lie in runs of this many, such as the pixels of an image. A block that
         stays within one run is read without a copy.
@@ -153,6 +176,7 @@ class Matrix:
     vocabulary: tuple[str, ...] | None = None
     lists: Any = None  # the module of LabelLists imports this one
     from_file: FromFile | None = None
+    origin: Origin | None = None
     stretch: int | None = None
     in_memory: bool = False
 

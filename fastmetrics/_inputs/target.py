@@ -7,10 +7,10 @@ new kind of truth is a new subclass here, and an entry in the table of each fami
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fastmetrics._inputs.block import Block, Cells, ClassCells, dense
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.conversion import CellList, Conversion
 from fastmetrics._inputs.faults import Search, Values, id_remedy, zero_or_one_remedy
-from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.matrix import Matrix, Rows
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS
 from fastmetrics._support.arrays import offsets
@@ -33,6 +33,10 @@ EXCLUDED = -(2**24) + 3
 _ONE_HOT_REMEDY = say(
     "One-hot truth has exactly one 1 a row; other truth needs ", option("task", MULTILABEL), "."
 )
+
+
+# What one cause leaves out of a block: a mask of its rows or of its cells, or a count for each row.
+LeftOut: TypeAlias = Array
 
 
 class Decision(enum.Enum):
@@ -107,11 +111,41 @@ class Target(ABC):
     def _is_ignored(self, values: Array) -> Array:
         if self.marker is None:
             return np.zeros(values.shape, bool)
+        if values.dtype.kind in "iu":  # NumPy compares them with any int, and far sooner.
+            return values == self.marker
         return values == np.float64(self.marker)
 
     def _not_zero_or_one(self, truth: Values, omit_nan: bool) -> Array:
         is_odd: Array = (truth.values != 0) & (truth.values != 1)
         return is_odd & ~self._is_ignored(truth.values) & ~(truth.is_nan & omit_nan)
+
+    def _rows_left_out(self, as_read: Block, block: Block) -> dict[str, LeftOut]:
+        """Return `left_out` where the truth is a vector. Each row has its first cause alone."""
+        is_free = np.ones(len(block), bool) if block.weights is None else block.weights > 0
+        causes = {}
+        if self.ignored:
+            causes["ignored"] = is_free & self._is_ignored(widen(dense(as_read.truth))[:, 0])
+            is_free &= ~causes["ignored"]
+        truth = widen(dense(block.truth))[:, 0]
+        if self.has_exclusions:
+            causes["excluded"] = is_free & self._is_ignored(truth)
+            is_free &= ~causes["excluded"]
+        if block.omit_nan:
+            has_nan = (truth != truth) | (_count_by_row(block.scores, _is_nan) > 0)
+            causes["missing"] = is_free & has_nan
+        return causes
+
+    @property
+    @abstractmethod
+    def leaves_out_rows(self) -> bool:
+        """Whether what is left out is always a whole row."""
+
+    @abstractmethod
+    def left_out(self, as_read: Block, block: Block) -> dict[str, LeftOut]:
+        """Return what a block leaves out, by the fields of `Census`.
+
+        It is given as it was read, and with the cells of `exclude` taken out.
+        """
 
     @abstractmethod
     def facts(self, truth: Matrix, scores: Matrix) -> dict[str, str]:
@@ -176,6 +210,34 @@ class CellTarget(Target):
             if truth.sparse:
                 facts[Fact.SPARSE_TRUTH] = ""
         return facts
+
+    @property
+    def leaves_out_rows(self) -> bool:
+        """Whether a row has only one cell."""
+        return self.task == BINARY
+
+    def left_out(self, as_read: Block, block: Block) -> dict[str, LeftOut]:
+        """Return the cells that a block leaves out, by their cause."""
+        if self.leaves_out_rows:
+            return self._rows_left_out(as_read, block)
+        truth = as_read.truth
+        causes = {}
+        if self.marker == 0 and isinstance(truth, Csr):
+            causes["ignored"] = truth.columns - _count_by_row(truth, _is_not_zero)
+        elif self.ignored:
+            causes["ignored"] = _marked(truth, self._is_ignored)
+        if as_read.exclude is not None:
+            causes["excluded"] = _count_by_row(as_read.exclude, _is_not_zero)
+        if not block.omit_nan:
+            return causes
+        if isinstance(block.truth, Csr) or isinstance(block.scores, Csr):
+            in_truth = _count_by_row(block.truth, _is_nan)
+            causes["missing"] = in_truth + _count_by_row(block.scores, _is_nan)
+        else:
+            values = widen(block.truth)
+            has_nan = _is_nan(values) | _is_nan(widen(block.scores))
+            causes["missing"] = has_nan & ~self._is_ignored(values)
+        return causes
 
     def ignored_labels(self, width: int | None) -> tuple[int, ...]:
         """Return no label, since an ignored value is that of a cell."""
@@ -312,6 +374,24 @@ class ClassTarget(Target):
             facts[Fact.IGNORES_SEVERAL_CLASSES] = ""
         return facts
 
+    @property
+    def leaves_out_rows(self) -> bool:
+        """True, since a row has one class."""
+        return True
+
+    def left_out(self, as_read: Block, block: Block) -> dict[str, LeftOut]:
+        """Return the rows that a block leaves out by their cause, and the excluded choices."""
+        if self.is_one_hot:
+            ids = conversion.sparse_one_hot(as_csr(block.truth), self.marker, block.omit_nan)
+            has_nan = _count_by_row(block.truth, _is_nan) > 0
+            marked = np.where(ids == NO_CLASS, np.float64(self.marker or 0), ids)
+            block = replace(block, truth=np.where(has_nan, np.nan, marked)[:, np.newaxis])
+            as_read = block
+        causes = self._rows_left_out(as_read, block)
+        if as_read.exclude is not None:
+            causes["excluded_choices"] = _count_by_row(as_read.exclude, _is_not_zero)
+        return causes
+
     def ignored_labels(self, width: int | None) -> tuple[int, ...]:
         """Return the ignored values that are ids of so many classes."""
         return tuple(id_ for id_ in self.ignored if 0 <= id_ < (width or MAX_LABELS))
@@ -336,14 +416,13 @@ class ClassTarget(Target):
     def without(self, block: Block, cells: CellList) -> Block:
         """Return a copy of a block in which no excluded class is chosen.
 
-        A row whose true class is excluded is left out, and counted. Sparse scores lose the
+        A row whose true class is excluded is left out. Sparse scores lose the
         excluded entries. In dense scores they become the only ones that are -inf.
         """
         assert self.marker is not None
         truth = conversion.copy_holding(dense(block.truth), self.marker)
         is_true = truth[cells.rows, 0] == cells.columns
-        lost_rows = cells.rows[is_true & (cells.columns != self.marker)]
-        truth[lost_rows] = self.marker
+        truth[cells.rows[is_true]] = self.marker
         scores = block.scores
         if isinstance(scores, Csr):
             scores = conversion.without_scores(scores, cells)
@@ -352,9 +431,7 @@ class ClassTarget(Target):
             score_type = np.result_type(scores.dtype, np.float32)
             scores = np.maximum(scores, np.finfo(score_type).min, dtype=score_type)
             scores[cells.rows, cells.columns] = -np.inf
-        return replace(
-            block, truth=truth, scores=scores, exclude=None, excluded_rows=len(lost_rows)
-        )
+        return replace(block, truth=truth, scores=scores, exclude=None)
 
     def never_chosen(self, cells: Cells) -> Array | None:
         """Return a mask of the excluded entries of dense scores, or None if there are none."""
@@ -449,6 +526,29 @@ class ClassTarget(Target):
         if not ((ids >= 0) & (ids < classes) & (ids == np.floor(ids))).all():
             how.complain()
         return ids.astype(np.int64), kept
+
+
+def _is_nan(values: Array) -> Array:
+    return values != values
+
+
+def _is_not_zero(values: Array) -> Array:
+    return values != 0
+
+
+def _marked(side: Rows, test: Callable[[Array], Array]) -> LeftOut:
+    """Return the stored cells that pass a test: a mask if they are dense, or else row counts."""
+    if isinstance(side, Csr):
+        return np.diff(offsets(test(side.data))[side.indptr])
+    return test(widen(side))
+
+
+def _count_by_row(side: Rows, test: Callable[[Array], Array]) -> Array:
+    """Return how many of each row's stored cells pass a test."""
+    marked = _marked(side, test)
+    if marked.ndim == 1:
+        return marked
+    return marked.sum(axis=1) if marked.any() else np.zeros(len(marked), np.int64)
 
 
 def _take_out_nan(cells: Cells) -> Array | None:

@@ -92,14 +92,29 @@ class NotProbabilityError(CellError):
     """A score is not a probability, and a metric needs it to be one."""
 
 
-def warn(message: str) -> None:
-    """Issue a `UserWarning` that points at the line which called into this package."""
+class ReadingWarning(UserWarning):
+    """A doubt: the input is valid, but may not mean what it was read as.
+
+    The message names the likely cause, and the option for it. A report has it among its notes too.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import fastmetrics as fm
+    >>> with warnings.catch_warnings(action="error", category=fm.ReadingWarning):
+    ...     fm.evaluate([0, 1], [0.2, 0.8], "accuracy")
+    Report({'accuracy': 1.0})
+    """
+
+
+def warn(message: str, category: type[UserWarning] = UserWarning) -> None:
+    """Issue a warning that points at the line which called into this package."""
     frame = sys._getframe()
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastmetrics."):
         frame = frame.f_back
         level += 1
-    warnings.warn(UserWarning(message), stacklevel=level)
+    warnings.warn(category(message), stacklevel=level)
 
 
 def require(module: str, feature: str) -> Any:

@@ -35,7 +35,7 @@ from fastmetrics._families.ranking.tallies import (
     rank_each_series,
 )
 from fastmetrics._families.top_k.kernels import rank_true_class
-from fastmetrics._inputs.arguments import make_batch, read_sides
+from fastmetrics._inputs.arguments import make_batch, read_sides, silent
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.conversion import as_floats
@@ -52,12 +52,12 @@ _NO_OWNERS = np.empty(0, np.int32)  # pooled scores belong to no particular labe
 
 def _indicator_batch(truth: Data, scores: Data, weights: Array | None = None) -> Batch:
     """Return a batch whose truth is a 0/1 vector or matrix."""
-    return make_batch(*read_sides(truth, scores), weights, _INDICATOR_OPTIONS)
+    return silent(make_batch(*read_sides(truth, scores), weights, _INDICATOR_OPTIONS))
 
 
 def _class_batch(ids: Array, scores: Array) -> Batch:
     """Return a batch whose truth is each row's column."""
-    return make_batch(*read_sides(ids, scores), None, _CLASS_OPTIONS)
+    return silent(make_batch(*read_sides(ids, scores), None, _CLASS_OPTIONS))
 
 
 # Counts

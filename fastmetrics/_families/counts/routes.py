@@ -36,8 +36,9 @@ from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import top_cells
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_outside_unit
+from fastmetrics._inputs.caveats import signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
+from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.rows import is_float
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.limits import MAX_LABELS

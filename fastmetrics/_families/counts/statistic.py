@@ -17,6 +17,7 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import MEAN, Summed
 from fastmetrics._engine.statistic import (
     Accumulator,
+    CountsEverything,
     GroupAccumulator,
     HasResampler,
     HasSigns,
@@ -27,6 +28,7 @@ from fastmetrics._engine.statistic import (
     ShortCut,
     Statistic,
     SumsByGroup,
+    Surveys,
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Totals
@@ -45,15 +47,19 @@ from fastmetrics._families.counts.routes import (
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs, signs_of_range
+from fastmetrics._inputs.caveats import signs_of_one_hot, signs_of_range
 from fastmetrics._inputs.conflicts import Fact, facts_of
+from fastmetrics._inputs.findings import NO_FINDINGS, NO_SIGNS, Findings, Signs
 from fastmetrics._inputs.target import Decision, Target
+from fastmetrics._jit.codes import FN
 from fastmetrics._jit.threads import BYTES_PER_THREAD
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 
 
 @dataclass(frozen=True)
-class Counting(Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResampler):
+class Counting(
+    Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResampler, Surveys, CountsEverything
+):
     """The four counts of each label, and what else the same pass can give.
 
     Attributes
@@ -131,6 +137,21 @@ class Counting(Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResam
         if _expects_probabilities(batch) and block.first_row == batch.first_row:
             return signs_of_range(block, batch.target.marker)
         return NO_SIGNS
+
+    def survey(self, sample: Piece) -> Findings:
+        """Return whether a task that nobody chose was read as multilabel, and looks multiclass."""
+        batch = sample.batch
+        is_unchosen = batch.options.task is None and batch.task == MULTILABEL
+        if not is_unchosen or batch.options.from_logits or batch.scores.sparse:
+            return NO_FINDINGS
+        return Findings(signs_of_one_hot(sample.block))
+
+    def scored(self, totals: Totals, target: Target) -> int:
+        """Return how many rows, or of a multilabel task cells, the counts hold."""
+        counts = totals[COUNTS]
+        assert isinstance(counts, LabelSums)
+        is_of_classes = target.decision is Decision.ARG_MAX
+        return int((counts.table[FN:] if is_of_classes else counts.table).sum())
 
     def restore(self, stored: Stored) -> Totals:
         """Return its totals from a checkpoint, and refuse any that it could not have made."""

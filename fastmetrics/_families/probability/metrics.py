@@ -51,7 +51,7 @@ from fastmetrics._families.probability.sums import (
     restore_total,
 )
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Target
 from fastmetrics._support.arrays import check_finite, divide
 from fastmetrics._support.types import MULTICLASS, Array, Task

@@ -30,7 +30,7 @@ from fastmetrics._families.ranking.kernels.scores import (
 )
 from fastmetrics._families.ranking.series import comparable, series_of, shares_of
 from fastmetrics._families.ranking.tallies import READS_PER_WALK
-from fastmetrics._inputs.arguments import make_batch
+from fastmetrics._inputs.arguments import make_batch, silent
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.matrix import Matrix, from_array, from_csr
@@ -268,7 +268,7 @@ def batch_of_kept(state: State, options: Options) -> Batch:
     )
     truth = _as_side(cells, is_truth=True)
     scores = _as_side(cells, is_truth=False)
-    batch = make_batch(truth, scores, cells.weights, replay_options)
+    batch = silent(make_batch(truth, scores, cells.weights, replay_options))
     return replace(batch, space=state.space)
 
 

@@ -68,8 +68,9 @@ from fastmetrics._families.ranking.tallies import (
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
-from fastmetrics._inputs.caveats import Signs, signs_of_sparse_ranking
+from fastmetrics._inputs.caveats import signs_of_sparse_ranking
 from fastmetrics._inputs.conflicts import Fact
+from fastmetrics._inputs.findings import Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.rows import Csr
@@ -316,7 +317,7 @@ class CountAmong(_Pass, HasLargeTotals, Finishes):
     ending: Ending = _give_tallied
 
     # It seldom needs `Cells`, and each piece costs a visit to all the pivots.
-    traits = Traits(reads_cells=False, takes_all_rows=True)
+    traits = Traits(reads_cells=False, takes_all_rows=True, rereads=True)
     replaces = frozenset(_TALLIES.values())
 
     def most_rows(self, batch: Batch) -> int:

@@ -17,21 +17,34 @@ from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece, RowSet
 from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes, Summed, row_values
-from fastmetrics._engine.statistic import Plan, RunsOnDevice, Statistic, Traits
+from fastmetrics._engine.statistic import HasSigns, Plan, RunsOnDevice, Statistic, Surveys, Traits
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums, Totals
 from fastmetrics._families.top_k.kernels import add_precisions
 from fastmetrics._families.top_k.selection import (
     Selection,
     best_gains,
+    both_orders_of_ties,
     hits_to_r,
     hits_to_r_on_device,
     select_on_device,
     select_rows,
 )
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import NO_SIGNS, Signs
+from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.caveats import FEWEST_ROWS
 from fastmetrics._inputs.conflicts import Fact
+from fastmetrics._inputs.findings import (
+    NO_FINDINGS,
+    NO_SIGNS,
+    REACHES,
+    SHORT_OF,
+    TIES_DECIDE,
+    Census,
+    Findings,
+    Signs,
+)
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import Array
 
@@ -196,8 +209,13 @@ def count_coverage(name: str, k: int, selection: Selection, rows: RowSet, sink: 
 # The statistic.
 
 
+# Ties decide a value if their order can move it by this much, and by this share of it.
+_LEAST_TIE_GAP = 0.05
+_LEAST_TIE_SHARE = 0.2
+
+
 @dataclass(frozen=True)
-class TopK(RowSums, RunsOnDevice):
+class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
     """The totals of any number of these metrics, each under the metric's name.
 
     Attributes
@@ -256,6 +274,51 @@ class TopK(RowSums, RunsOnDevice):
             name: (_COVERAGE_QUANTITIES, labels) if stem == COVERAGE else RATIO
             for name, (stem, _) in self.wanted.items()
         }
+
+    def signs(self, batch: Batch, block: Block) -> Signs:
+        """Return, for each k, whether some row of a block has as many scores."""
+        scores = block.scores
+        if not isinstance(scores, Csr):
+            longest = scores.shape[1]
+            if longest >= self.deepest:
+                return NO_SIGNS
+        elif scores.ranks is None:
+            longest = int(np.diff(scores.indptr).max(initial=0))
+        else:
+            longest = int(scores.ranks.max(initial=-1)) + 1
+        depths = {k for stem, k in self.wanted.values() if stem != R_PRECISION}
+        return frozenset(f"{REACHES if longest >= k else SHORT_OF}{k}" for k in depths)
+
+    def survey(self, sample: Piece) -> Findings:
+        """Return the metrics that ties decide in a sample, and the hits that chance would give."""
+        if len(sample.block) < FEWEST_ROWS or not len(sample.cells):
+            return NO_FINDINGS
+        cells = sample.cells
+        signs = NO_SIGNS
+        orders = both_orders_of_ties(cells, self.deepest)
+        if orders is not None:
+            names = [name for name in self.wanted if self._ties_decide(name, *orders)]
+            signs = frozenset(TIES_DECIDE + name for name in names)
+        true_counts = np.bincount(cells.rows_of(cells.true_entries()), minlength=len(cells))
+        choices = np.minimum(self.deepest, cells.stops - cells.indptr[:-1])
+        in_sample = float(true_counts @ choices) / cells.width if cells.width else 0.0
+        chance_hits = in_sample * sample.batch.rows / len(sample.block)
+        return Findings(signs, Census(chance_hits=chance_hits))
+
+    def _ties_decide(self, name: str, best: Selection, worst: Selection) -> bool:
+        """Return whether a metric differs much between the best and the worst order of ties."""
+        stem, k = self.wanted[name]
+        if stem not in FORMULAS or stem in PROPENSITY_SCORED:
+            stem = "recall"  # It moves whenever those do.
+        values = []
+        for selection in best, worst:
+            hits = selection.hits
+            top = Top(hits, selection.true_counts, gains=hits, best_gains=hits)
+            numerators, denominators = FORMULAS[stem](top, k)
+            values.append(np.asarray(numerators, np.float64) / denominators)
+        gaps = values[0] - values[1]
+        is_large = gaps.mean() >= max(_LEAST_TIE_GAP, _LEAST_TIE_SHARE * values[0].mean())
+        return bool(is_large and np.count_nonzero(gaps) >= FEWEST_ROWS)
 
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
         """Tell a sink what the rows of a piece add."""

@@ -122,6 +122,36 @@ def _closed_up(ranks: Array, rows: Array, is_left_out: Array) -> Array:
 # For other families.
 
 
+def both_orders_of_ties(cells: Cells, k: int) -> tuple[Selection, Selection] | None:
+    """Return the top k of valid cells with true ones first among equal scores, and with them last.
+
+    It is None if no row has a tie in its top, or just below it. The kernel finds those, and only
+    the cells that reach a row's top are then sorted.
+    """
+    if cells.ranks is not None:
+        return None
+    choices = _choose(cells, k + 1, most_threads=1)
+    top_scores = np.append(cells.scores, np.nan)[choices.entries]
+    if not (top_scores[1:] == top_scores[:-1]).any():
+        return None
+    lowest = np.fmin.reduce(top_scores[:k], axis=0)
+    entries = np.arange(len(cells.scores))
+    rows = cells.rows_of(entries)
+    entries = entries[(cells.scores >= lowest[rows]) & (entries < cells.stops[rows])]
+    rows = rows[entries]
+    is_true = cells.truth[entries] != 0
+    ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+    is_in_top = ranks < k
+
+    def selection(is_later: Array) -> Selection:
+        order = np.lexsort((is_later, -cells.scores[entries], rows))
+        hits = np.zeros((min(k, len(top_scores)), len(cells)), bool)
+        hits[ranks[is_in_top], rows[is_in_top]] = is_true[order][is_in_top]
+        return Selection(hits, choices.true_counts)
+
+    return selection(~is_true), selection(is_true)
+
+
 def top_is_true(cells: Cells) -> Array:
     """Return whether each row's first highest stored score is that of a true cell."""
     return _choose(cells, k=1, most_threads=1).hits[0]

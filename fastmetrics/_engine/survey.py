@@ -1,0 +1,243 @@
+"""Look at the input beside a pass: count what is left out, and search a sample for misreadings.
+
+Neither may slow a pass down. Counting is skipped unless an option can leave something out, and the
+sample is a few thousand cells of a batch's first block.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surveys
+from fastmetrics._engine.totals import Totals
+from fastmetrics._inputs.batch import Batch, Scrutiny
+from fastmetrics._inputs.block import Block, Cells
+from fastmetrics._inputs.caveats import signs_of_logits
+from fastmetrics._inputs.findings import (
+    NO_SIGNS,
+    UPRIGHT,
+    UPSIDE_DOWN,
+    Census,
+    Findings,
+    Signs,
+    census_of_weights,
+)
+from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.rows import Csr
+from fastmetrics._inputs.target import LeftOut
+from fastmetrics._support.types import Array
+
+_SAMPLED_CELLS = 1 << 14
+_FEWEST_SAMPLED_ROWS = 16
+_MOST_SAMPLED_ROWS = 1024
+
+# A result is far below chance if it has less than this share of the hits that chance gives,
+_SHARE_OF_CHANCE = 0.7
+# and no accident if the logarithm of its odds is below minus this, which is about one in a million.
+SURPRISE = 14.0
+# Fewer rows than this can never be that surprising.
+FEWEST_ROWS_FOR_CHANCE = 20
+
+
+class Observer:
+    """Gathers the findings of one pass over a batch, as closely as the batch asks.
+
+    Unless `may_use_totals` is false, what `ignore_index` leaves out is told from the pass's totals
+    where that can be done, which spares reading the truth again.
+    """
+
+    def __init__(self, batch: Batch, plan: Plan, *, may_use_totals: bool = True) -> None:
+        self._batch = batch
+        self._plan = plan
+        self._scrutiny = Scrutiny.NONE if plan.rereads else batch.scrutiny
+        self._signs = batch.match.signs
+        self._censuses: list[Census] = []
+        self._uses_totals = may_use_totals and can_count_from_totals(batch, plan)
+
+    def add(self, as_read: Block, block: Block) -> None:
+        """Look at a valid block, which is given before and after `exclude` was taken out."""
+        if self._scrutiny is Scrutiny.NONE:
+            return
+        self.add_signs(block)
+        if self._uses_totals:
+            self._censuses.append(Census(len(block)))
+        else:
+            self._censuses.append(census_of(self._batch, as_read, block))
+
+    def add_signs(self, block: Block) -> None:
+        """Look for signs in a valid block. The first one is also sampled."""
+        batch = self._batch
+        self._signs |= batch.signs(block)
+        for statistic in self._plan.offering(HasSigns):
+            self._signs |= statistic.signs(batch, block)
+        if self._scrutiny is Scrutiny.SURVEY and len(block):
+            self._scrutiny = Scrutiny.CENSUS
+            self._survey(block)
+
+    def _survey(self, block: Block) -> None:
+        batch = self._batch
+        plan = self._plan
+        if not (plan.reads_cells or batch.options.from_logits or plan.offering(Surveys)):
+            return
+        sample = sample_of(batch, block)
+        self._signs |= _signs_of_scores(sample, block, reads_cells=plan.reads_cells)
+        for statistic in plan.offering(Surveys):
+            found = statistic.survey(sample)
+            self._signs |= found.signs
+            if found.census.chance_hits:
+                self._censuses.append(found.census)
+
+    def findings(self, totals: Totals) -> Findings:
+        """Return all that was noticed, given the totals of the pass."""
+        census = Census.merge(self._censuses) if self._censuses else Census()
+        if self._uses_totals and census.rows:
+            census = with_ignored_from_totals(census, self._batch, self._plan, totals)
+        return Findings(self._signs, census, self._batch.match.forms)
+
+
+def can_count_from_totals(batch: Batch, plan: Plan) -> bool:
+    """Return whether only `ignore_index` leaves anything out, and the totals will show how much."""
+    if not batch.target.ignored or batch.target.has_exclusions or batch.options.omit_nan:
+        return False
+    is_masked = batch.truth.mask is not None or batch.scores.mask is not None
+    return batch.weights is None and not is_masked and bool(plan.offering(CountsEverything))
+
+
+def with_ignored_from_totals(census: Census, batch: Batch, plan: Plan, totals: Totals) -> Census:
+    """Return a census of rows with what was ignored, which is all that the totals lack."""
+    given = census.rows if batch.target.leaves_out_rows else census.rows * batch.scores.columns
+    scored = plan.offering(CountsEverything)[0].scored(totals, batch.target)
+    return census._replace(ignored=given - scored)
+
+
+def census_of(batch: Batch, as_read: Block, block: Block) -> Census:
+    """Count a block's rows and what is left out of them, from it before and after `exclude`."""
+    census = census_of_weights(len(block), block.weights)
+    if batch.target.marker is None and not block.omit_nan:
+        return census
+    counts: Counter[str] = Counter()
+    for run_as_read, run in _runs(as_read, block):
+        for cause, marked in batch.target.left_out(run_as_read, run).items():
+            counts[cause] += _count(marked)
+    return census._replace(**counts)
+
+
+def _runs(as_read: Block, block: Block) -> Iterator[tuple[Block, Block]]:
+    """Yield the same few rows of both forms of a block, so that masks of them stay small."""
+    rows = piece_rows(block.dense_width)
+    return zip(as_read.split(rows), block.split(rows), strict=True)
+
+
+def _count(marked: LeftOut) -> int:
+    return int(np.count_nonzero(marked) if marked.dtype.kind == "b" else marked.sum())
+
+
+class GroupCensus:
+    """The census of each group of a batch's rows."""
+
+    def __init__(self, batch: Batch, groups: int) -> None:
+        self._batch = batch
+        self._groups = groups
+        self._columns: dict[str, Array] = {}
+
+    def add(self, as_read: Block, block: Block, codes: Array) -> None:
+        """Count a block, which is given before and after `exclude`, and the group of each row."""
+        self._add("rows", codes, None)
+        if block.weights is not None:
+            self._add("weightless", codes, block.weights == 0)
+        if self._batch.target.marker is None and not block.omit_nan:
+            return
+        for run_as_read, run in _runs(as_read, block):
+            start = run.first_row - block.first_row
+            for cause, marked in self._batch.target.left_out(run_as_read, run).items():
+                by_row = marked.sum(axis=1) if marked.ndim == 2 else marked
+                self._add(cause, codes[start : start + len(run)], by_row)
+
+    def _add(self, name: str, codes: Array, amounts: Array | None) -> None:
+        counts = np.bincount(codes, amounts, self._groups).astype(np.int64)
+        self._columns[name] = self._columns.get(name, 0) + counts
+
+    def censuses(self) -> list[Census]:
+        """Return the census of each group."""
+        none = np.zeros(self._groups, np.int64)
+        last = max(map(Census._fields.index, self._columns))
+        columns = [self._columns.get(name, none).tolist() for name in Census._fields[: last + 1]]
+        return list(map(Census, *columns))
+
+
+def sample_of(batch: Batch, block: Block) -> Piece:
+    """Return some rows of a valid block, without weights. Dense ones are spread over it."""
+    scores = block.scores
+    width = len(scores.data) // len(block) if isinstance(scores, Csr) else scores.shape[1]
+    width = max(1, width, block.dense_width)
+    rows = min(max(_SAMPLED_CELLS // width, _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS)
+    step = -(-len(block) // rows)
+    if step > 1:
+        block = block.take(np.arange(0, len(block), step))
+    return Piece(batch, Block(block.truth, block.scores, None, 0, block.omit_nan))
+
+
+def _signs_of_scores(sample: Piece, block: Block, *, reads_cells: bool) -> Signs:
+    """Return the signs that any statistic would want, from a block and a sample of it."""
+    batch = sample.batch
+    signs = NO_SIGNS
+    if batch.options.from_logits and batch.match.has_plain_scores:
+        signs = signs_of_logits(sample.block.scores, block.scores)
+    if reads_cells and len(block) >= FEWEST_ROWS_FOR_CHANCE and len(sample.cells):
+        signs |= _signs_of_order(sample.cells)
+    return signs
+
+
+def _signs_of_order(cells: Cells) -> Signs:
+    """Return whether the true cells are mostly among the low scores, or among the high ones.
+
+    A score is high if it is above the mean of its label, or in sparse rows of its row. That needs
+    no threshold, and a label's bias does not count as skill.
+    """
+    if cells.indices is None:
+        owners = cells.labels_of(np.arange(len(cells.scores)))
+        is_counted = np.isfinite(cells.scores)
+    else:
+        owners = cells.rows_of(np.arange(len(cells.scores)))
+        is_scored = np.arange(len(cells.scores)) < cells.stops[owners]
+        is_counted = is_scored & np.isfinite(cells.scores)
+    scores = cells.scores
+    is_true = cells.truth != 0
+    if not is_counted.all():
+        owners = owners[is_counted]
+        scores = scores[is_counted]
+        is_true = is_true[is_counted]
+    true_owners = owners[is_true]
+    if not len(true_owners):
+        return NO_SIGNS
+    sizes = np.maximum(1, np.bincount(owners))
+    with np.errstate(all="ignore"):
+        is_high = scores > (np.bincount(owners, scores) / sizes)[owners]
+    hits = int(np.count_nonzero(is_high[is_true]))
+    chance_hits = (np.bincount(owners, is_high) / sizes)[true_owners].sum()
+    trials = len(true_owners)
+    if is_far_below_chance(hits, chance_hits, trials, cells=len(scores)):
+        return frozenset([UPSIDE_DOWN])
+    if is_far_below_chance(trials - hits, trials - chance_hits, trials, cells=len(scores)):
+        return frozenset([UPRIGHT])
+    return NO_SIGNS
+
+
+def is_far_below_chance(
+    hits: float, chance_hits: float, trials: float, *, cells: float = math.inf
+) -> bool:
+    """Return whether so few hits among `trials` true cells are far below chance, and no accident.
+
+    The odds are Chernoff's bound for a binomial count. They are sharper if the true cells are a
+    large share of all the `cells`, since they are drawn from those without replacement.
+    """
+    if not (0 <= hits < _SHARE_OF_CHANCE * chance_hits and chance_hits < trials < cells):
+        return False
+    misses = trials - hits
+    surprise = misses * math.log(misses / (trials - chance_hits))
+    if hits:
+        surprise += hits * math.log(hits / chance_hits)
+    return surprise / max(0.5, 1 - trials / cells) > SURPRISE

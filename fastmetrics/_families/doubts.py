@@ -1,0 +1,195 @@
+"""Doubts that only the results can raise, and so catch misreadings that nobody foresaw.
+
+A false alarm teaches users to ignore the rest. So each doubt needs both a large effect and enough
+rows that it is no accident, and a model that is merely at chance raises none.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, SURPRISE, is_far_below_chance
+from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
+from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._families.top_k.metrics import COVERAGE, TopK
+from fastmetrics._inputs.caveats import NEVER_RIGHT, WORSE_THAN_CHANCE, Caveat
+from fastmetrics._inputs.findings import SEVERAL_AXES, WEIGHTED
+from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.target import Decision
+from fastmetrics._jit.codes import FN, FP, TP
+from fastmetrics._support.errors import Message, option, say
+from fastmetrics._support.types import Array
+
+# No more labels than this are looked at, so that the cost does not follow their number.
+_MOST_LABELS = 2048
+# A mean AUC below this is far worse than chance.
+_LOW_AUC = 0.4
+# Rows along several axes, such as pixels, resemble their neighbours, so that chance varies far more
+# than their number says. They raise a doubt only below this share of what chance gives.
+_SHARE_OF_CHANCE_IN_IMAGES = 0.3
+# A class is predicted often from this many rows, and from this share of a mean class's rows.
+_OFTEN_ROWS = 10
+_OFTEN_SHARE = 0.25
+# An untrained model may predict many classes that are never true, where a misreading adds few.
+_MOST_STRAY_CLASSES = 2
+# Bounds that are further apart than this are of no use.
+_WIDE_BOUNDS = 0.1
+
+
+def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
+    """Return all that the user should know: the caveats of the input, and doubts of the results."""
+    caveats = {caveat.subject: caveat for caveat in state.caveats()}
+    if state.findings.census.rows >= FEWEST_ROWS_FOR_CHANCE:
+        for doubt in _doubts(state, metrics or {}, options):
+            caveats.setdefault(doubt.subject, doubt)
+    return list(caveats.values())
+
+
+def _doubts(state: FinishedState, metrics: Metrics, options: Options) -> Iterator[Caveat]:
+    if _has_no_hit_in_top(state, metrics):
+        yield NEVER_RIGHT
+    yield from doubts_of_chance(state)
+    if COUNTS in state and state.target.decision is Decision.ARG_MAX and options.top_k is None:
+        yield from _stray_classes(state)
+    if options.bins:
+        yield from _wide_bounds(state, metrics)
+
+
+def doubts_of_chance(state: FinishedState) -> Iterator[Caveat]:
+    """Yield a doubt if the counts or the rankings are far worse than chance."""
+    if state.findings.census.rows < FEWEST_ROWS_FOR_CHANCE:
+        return
+    if COUNTS in state and _counts_are_below_chance(state):
+        is_ever_right = state[COUNTS].table[TP].any()
+        is_of_classes = state.target.decision is Decision.ARG_MAX
+        yield NEVER_RIGHT if is_of_classes and not is_ever_right else WORSE_THAN_CHANCE
+    elif BY_LABEL in state and _rankings_are_below_chance(state):
+        yield WORSE_THAN_CHANCE
+
+
+def _rows_per_weight(state: FinishedState) -> float:
+    """Return what turns a sum of weights into the number of rows that would be as certain.
+
+    It is 0 if that is not known, which silences every doubt.
+    """
+    census = state.findings.census
+    if census.weight:
+        return census.effective_rows / census.weight
+    is_weighted = any(WEIGHTED in form.details for form in state.findings.forms)
+    return 0.0 if is_weighted or census.uncounted_states else 1.0
+
+
+def _has_images(state: FinishedState) -> bool:
+    details = (detail for form in state.findings.forms for detail in form.details)
+    return any(detail.startswith(SEVERAL_AXES) for detail in details)
+
+
+def _some_labels(table: Array) -> Array:
+    return table[..., :: 1 + table.shape[-1] // _MOST_LABELS]
+
+
+def _counts_are_below_chance(state: FinishedState) -> bool:
+    """Compare the true positives with those of the same predictions in shuffled rows."""
+    with np.errstate(all="ignore"):
+        table = _some_labels(state[COUNTS].table) * _rows_per_weight(state)
+        cells = table.sum(axis=0)
+        true = table[TP] + table[FN]
+        chance_hits = np.nansum(true * (table[TP] + table[FP]) / cells)
+    hits = table[TP].sum()
+    if _has_images(state) and hits > _SHARE_OF_CHANCE_IN_IMAGES * chance_hits:
+        return False
+    if state.target.decision is Decision.ARG_MAX:  # A row is one trial, whatever the classes.
+        return is_far_below_chance(hits, chance_hits, true.sum())
+    return is_far_below_chance(hits, chance_hits, true.sum(), cells=cells.sum())
+
+
+def _rankings_are_below_chance(state: FinishedState) -> bool:
+    """Compare the mean AUC with 0.5. Each label weighs as much as its AUC is certain."""
+    ranking = state[BY_LABEL]
+    census = state.findings.census
+    highest_auc = _some_labels(ranking.metrics["roc_auc"][-1])  # Of bins, it is the upper bound.
+    limit = _SHARE_OF_CHANCE_IN_IMAGES / 2 if _has_images(state) else _LOW_AUC
+    if not (highest_auc < limit).any():
+        return False
+    rows_per_weight = _rows_per_weight(state)
+    rows = (census.weight or census.rows) * rows_per_weight
+    cells_per_row = 1 if state.target.leaves_out_rows else state.space.width or 1
+    rows *= max(0, 1 - census.lost / (census.rows * cells_per_row))
+    positives = _some_labels(ranking.support) * rows_per_weight
+    is_known = ~np.isnan(highest_auc) & (positives > 0) & (positives < rows)
+    if not is_known.any():
+        return False
+    # This is one over the variance of an AUC at chance.
+    certainty = (12 * positives * (1 - positives / rows))[is_known]
+    mean_auc = np.average(highest_auc[is_known], weights=certainty)
+    surprise = (0.5 - mean_auc) ** 2 * certainty.sum() / 2
+    if state.target.decision is Decision.ARG_MAX:
+        surprise /= 2  # Two classes tell one thing twice.
+    return bool(mean_auc < limit and surprise > SURPRISE)
+
+
+def _has_no_hit_in_top(state: FinishedState, metrics: Metrics) -> bool:
+    """Return whether no `@k` metric has a hit, although chance would give many."""
+    if state.findings.census.chance_hits < SURPRISE:
+        return False
+    numerators = [
+        state[Key[Sums](name)].values[0]
+        for metric in metrics.values()
+        for statistic in metric.plan.offering(TopK)
+        for name, (stem, _) in statistic.wanted.items()
+        if stem != COVERAGE
+    ]
+    return bool(numerators) and not any(numerators)
+
+
+def _stray_classes(state: FinishedState) -> Iterator[Caveat]:
+    """Yield a doubt of classes that are predicted often, and are never true."""
+    sums: LabelSums = state[COUNTS]
+    scale = _rows_per_weight(state)
+    is_often = sums.table[FP] * scale >= _OFTEN_ROWS
+    if not is_often.any() or _has_images(state):
+        return
+    support = (sums.table[TP] + sums.table[FN]) * scale
+    true_support = support[support > 0]
+    # Where some class is true only once or twice, another may well be missing by chance.
+    if not len(true_support) or true_support.min() < 3:
+        return
+    is_often &= sums.table[FP] * scale >= _OFTEN_SHARE * true_support.mean()
+    positions = np.flatnonzero(is_often & (support == 0))
+    classes = positions if sums.ids is None else sums.ids[positions]
+    classes = classes[state.space.covers(classes)].tolist()
+    if not 0 < len(classes) <= _MOST_STRAY_CLASSES:
+        return
+    names = state.space.names
+    listed = " and ".join(f"{names[id_]!r:.60}" if names else str(id_) for id_ in classes)
+    subject = f"The class {listed} is" if len(classes) == 1 else f"The classes {listed} are"
+    yield Caveat(
+        "stray_classes",
+        say(
+            f"{subject} predicted often, and never true. The two sides may spell or number their "
+            "classes differently, or a column of the scores may be no class",
+            Message(".", " (see --ignore-columns)."),
+            " If this is meant, choose the classes to average with ",
+            option("labels"),
+            ".",
+        ),
+    )
+
+
+def _wide_bounds(state: FinishedState, metrics: Metrics) -> Iterator[Caveat]:
+    """Yield a doubt of the first value from bins whose bounds are too wide to use."""
+    for key, metric in metrics.items():
+        bounds = metric.score(state, 0.0).bounds if metric.has_value else None
+        if bounds is not None and bounds[1] - bounds[0] > _WIDE_BOUNDS:
+            text = say(
+                f"{key} is only known to be from {bounds[0]:.3f} to {bounds[1]:.3f}, because many "
+                "scores share a bin. The bins suit probabilities, or logits with ",
+                option("from_logits", True),
+                ". For the exact value, leave out ",
+                option("bins"),
+                ".",
+            )
+            yield Caveat("wide_bounds", text)
+            return
