@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastmetrics._inputs.axes import flattened, for_each_row
-from fastmetrics._inputs.batch import Batch, ColumnMatch, Scrutiny
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
-from fastmetrics._inputs.findings import SEVERAL_AXES, WEIGHTED
+from fastmetrics._inputs.forms import with_origins, with_row_axes
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
@@ -51,9 +51,7 @@ def with_row_shape(batch: Batch, row_shape: tuple[int, ...] | None) -> Batch:
     """Return a new batch, which now knows the shape of its rows if they lie along several axes."""
     batch.row_shape = row_shape
     if row_shape is not None and len(row_shape) > 1:
-        (form,) = batch.match.forms
-        form = form._replace(details=(*form.details, f"{SEVERAL_AXES} {len(row_shape)} axes"))
-        batch.match = batch.match._replace(forms=(form,))
+        batch.match = with_row_axes(batch.match, len(row_shape))
     return batch
 
 
@@ -134,7 +132,7 @@ def make_batch(
     )
     batch.options = options.in_order_of(space, uses_threshold=batch.decision is Decision.THRESHOLD)
     if batch.weights is not None or truth.origin or scores.origin:
-        batch.match = _with_origins(batch.match, truth, scores, batch.weights)
+        batch.match = with_origins(batch.match, truth, scores, batch.weights)
     if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
         # The steps below would meet such a conflict first, and word it less well.
         refuse_conflicts(batch.facts())
@@ -142,29 +140,6 @@ def make_batch(
     if exclude is not None:
         batch.exclude = match_exclude(exclude, matched)
     return batch
-
-
-def _with_origins(
-    match: ColumnMatch, truth: Matrix, scores: Matrix, weights: Matrix | None
-) -> ColumnMatch:
-    """Add to the form of a batch that it has weights, and what is known of its files."""
-    (form,) = match.forms
-    details = list(form.details)
-    remarks: list[str] = []
-    if weights is not None:
-        details.append(WEIGHTED)
-    for argument in truth, scores, weights:
-        if argument is not None and argument.origin is not None:
-            details.append(argument.origin.source)
-            remarks += argument.origin.remarks
-    if truth.origin is not None and truth.origin.holds:
-        form = form._replace(truth=truth.origin.holds)
-    if scores.origin is not None and scores.origin.holds:
-        form = form._replace(scores=scores.origin.holds)
-        match = match._replace(has_plain_scores=False)
-    if truth.from_file is not None and truth.from_file.matching:
-        form = form._replace(matching=truth.from_file.matching)
-    return match._replace(forms=(form._replace(details=tuple(details), remarks=tuple(remarks)),))
 
 
 def silent(batch: Batch) -> Batch:

@@ -12,7 +12,6 @@ Two vectors of numbers need no matching.
 """
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,17 +22,27 @@ import numpy as np
 from fastmetrics._inputs import lists
 from fastmetrics._inputs.batch import ColumnMatch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.caveats import signs_of_logits, signs_of_two_columns
 from fastmetrics._inputs.containers import DeviceReader
 from fastmetrics._inputs.findings import (
-    NO_SHARED_NAME,
     NO_SIGNS,
-    SHARED_NAME,
     UNLIKE_CLASSES,
     Form,
     Signs,
 )
-from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
+from fastmetrics._inputs.forms import (
+    BY_ID,
+    BY_NAME,
+    BY_NUMBER,
+    BY_POSITION,
+    has_plain_scores,
+    kind_of_matching,
+    kind_of_scores,
+    kind_of_truth,
+    signs_of_two_scores,
+    signs_of_vocabularies,
+)
+from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.lookup import in_space
 from fastmetrics._inputs.matrix import Matrix, Rows, check_row_order, piece_rows
 from fastmetrics._inputs.names import (
     Names,
@@ -42,7 +51,6 @@ from fastmetrics._inputs.names import (
     column_order,
     real_names,
     sorted_names,
-    unknown_label,
     unlike_classes,
 )
 from fastmetrics._inputs.options import Options
@@ -54,10 +62,6 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.limits import MAX_LABELS, check_width
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
 
-_SAMPLED_ROWS = 256
-# Fewer rows than this may share no name by chance, and so many names show how a side spells them.
-_FEWEST_ROWS_FOR_NAMES = 10
-_SAMPLED_NAMES = 100
 _EARLIER = ("earlier batches", "this one")
 
 
@@ -148,7 +152,7 @@ class _Matching:
         self._numbers: list[int] | None = None
         self._truth_has_ids = not _has_columns(truth)
         self._given = (truth, scores)
-        self._matched_by = "by position"
+        self._matched_by = BY_POSITION
         self._details: list[str] = []
         self._from_file = truth.from_file
         holds_lists = truth.lists is not None or bool(
@@ -167,7 +171,7 @@ class _Matching:
         owners = (truth.argument, scores.argument)
         self._scores.select(column_order(truth.names, scores.names, owners))
         if real_names(truth.names) and real_names(scores.names):
-            self._matched_by = "by name"
+            self._matched_by = BY_NAME
         if truth.columns == scores.columns:
             order = column_order(self._earlier_headings, self._headings(truth.columns), _EARLIER)
             self._truth.select(order)
@@ -187,9 +191,9 @@ class _Matching:
             wide.select(column_order(self._names, wide.matrix.names, owners))
 
         if goes_by_number:
-            self._matched_by = "by the numbers in the columns' names"
+            self._matched_by = BY_NUMBER
         elif not has_ids or _is_reordering(self._names, wide.matrix.names):
-            self._matched_by = "by name"
+            self._matched_by = BY_NAME
         order = self._order_of_earlier_batches(wide.matrix)
         if order is not None:
             if has_ids:
@@ -307,7 +311,7 @@ class _Matching:
         if space.is_open:
             self._open_space = space
             self._names = space.names
-        self._matched_by = "by name" if any(self._vocabulary()) else "by id"
+        self._matched_by = BY_NAME if any(self._vocabulary()) else BY_ID
         self._put_both_in(space)
 
     def _goes_by_name(self, spare_labels: Matrix | None) -> bool:
@@ -345,9 +349,7 @@ class _Matching:
         chosen = () if options.labels is None else options.labels.names
         names = sorted_names(itertools.chain(chosen, self._vocabulary()))
         if not chosen:
-            self._signs = _signs_of_vocabularies(
-                self._truth.matrix, self._scores.matrix, len(names)
-            )
+            self._signs = signs_of_vocabularies(self._truth.matrix, self._scores.matrix, len(names))
         spares: list[str] = []
         if spare_labels is not None and spare_labels.vocabulary:
             spares = sorted(set(spare_labels.vocabulary).difference(names))
@@ -410,7 +412,9 @@ class _Matching:
         task = decide_task(truth, self._scores.matrix, self._task)
         has_two_columns = self._scores.matrix.columns == 2 and _has_columns(self._given[1])
         if has_two_columns and truth.is_vector:
-            self._signs |= self._signs_of_two_columns(task)
+            self._signs |= signs_of_two_scores(
+                self._scores.matrix, task, options, is_by_position=self._matched_by == BY_POSITION
+            )
         scores, score_origins = self._scores_for(task)
         self._scores.matrix = scores
 
@@ -435,38 +439,25 @@ class _Matching:
             is_open=is_open,
             spare=0 if self._open_space is None else self._open_space.spare,
         )
-        kind_of_scores = _kind_of_scores(self._given[1], scores, task, options)
-        is_by_id = task == MULTICLASS and truth.is_vector and scores.is_vector
-        matching = "by id" if is_by_id and self._matched_by == "by position" else self._matched_by
-        form = Form(_kind_of_truth(self._given[0], task), kind_of_scores, matching)
-        if self._details:
-            form = form._replace(details=tuple(self._details))
+        form = Form(
+            truth=kind_of_truth(self._given[0], task),
+            scores=kind_of_scores(self._given[1], scores, task, options),
+            matching=kind_of_matching(self._matched_by, truth, scores, task),
+            details=tuple(self._details),
+        )
         match = ColumnMatch(
             truth=self._truth.origins,
             scores=score_origins,
             signs=self._signs,
             numbers=self._numbers,
             truth_has_ids=self._truth_has_ids,
-            has_plain_scores=not kind_of_scores or kind_of_scores.startswith("{plain}, and"),
+            has_plain_scores=has_plain_scores(form),
             forms=(form,),
         )
         id_space = space
         if self._id_columns is not None:
             id_space = replace(space, id_columns=self._id_columns)
         return MatchedSides(truth, scores, task, space, match, self._ignores_labels, id_space)
-
-    def _signs_of_two_columns(self, task: Task) -> Signs:
-        """Return the signs in two columns of scores beside a vector of truth."""
-        scores = self._scores.matrix
-        is_elsewhere = scores.lazy is not None or isinstance(scores.read, DeviceReader)
-        if is_elsewhere or scores.sparse:
-            return NO_SIGNS
-        head = dense(scores.read(0, min(scores.rows, scores.block_rows, _SAMPLED_ROWS)))
-        if self._options.from_logits:  # Of binary ones, only their difference is seen later.
-            return signs_of_logits(head, head) if task == BINARY else NO_SIGNS
-        if self._options.task == MULTICLASS or self._matched_by != "by position":
-            return NO_SIGNS
-        return signs_of_two_columns(head)
 
     def _scores_for(self, task: Task) -> tuple[Matrix, Sequence[int | None] | None]:
         """Return the scores and their origins. Of two binary columns, one is made."""
@@ -496,51 +487,6 @@ class _Matching:
                 f"label_names has {len(self._names)} names for {width or 'some'} labels."
             )
         return width
-
-
-def _signs_of_vocabularies(truth: Matrix, scores: Matrix, names: int) -> Signs:
-    """Return whether two sides, which have so many names in all, spell them in different ways.
-
-    Among millions of labels, a poor model may well name none of the true ones. So sharing none is a
-    sign only if they also differ in more than their digits.
-    """
-    if not truth.vocabulary or not scores.vocabulary:
-        return NO_SIGNS
-    if names < len(truth.vocabulary) + len(scores.vocabulary):
-        return frozenset([SHARED_NAME])
-    true_patterns, predicted_patterns = (
-        {re.sub(r"\d+", "0", name) for name in vocabulary[:_SAMPLED_NAMES]}
-        for vocabulary in (truth.vocabulary, scores.vocabulary)
-    )
-    if truth.rows >= _FEWEST_ROWS_FOR_NAMES and true_patterns.isdisjoint(predicted_patterns):
-        return frozenset([NO_SHARED_NAME])
-    return NO_SIGNS
-
-
-def _kind_of_truth(given: Matrix, task: Task) -> str:
-    """Return what the truth was taken for, in the words of a reading."""
-    if given.lists is not None:
-        return "lists of ids" if given.vocabulary is None else "lists of names"
-    if given.vocabulary is not None:
-        return "class names"
-    if task == MULTICLASS:
-        return "class ids" if given.is_vector else "one-hot"
-    return "0/1"
-
-
-def _kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
-    """Return what the scores were taken for. `{plain}` stands for the words of plain scores."""
-    if given.lists is not None:
-        return "rankings, best first" if lists.is_ranking(given) else "lists of predicted labels"
-    if given.vocabulary is not None:
-        return "predicted names"
-    if task == MULTICLASS and scores.is_vector:
-        return "predicted class ids"
-    if task == BINARY and given.columns == 2:
-        if options.from_logits:
-            return "logits, the second column less the first"
-        return "the second of two columns"
-    return "{plain}, and sparse" if scores.sparse else ""
 
 
 def _is_reordering(names: Sequence[str] | None, headings: Sequence[str] | None) -> bool:
@@ -591,91 +537,6 @@ def _highest(ids: Array, ignored: tuple[int, ...]) -> int:
     for value in ignored:
         is_id &= ids != np.float64(value)
     return int(ids[is_id].max()) if is_id.any() else -1
-
-
-# From ids and names to columns.
-
-
-def in_space(
-    side: Matrix,
-    space: LabelSpace,
-    *,
-    is_truth: bool,
-    dropped_ids: tuple[int, ...] = (),
-    drops_unknown: bool = False,
-) -> Matrix:
-    """Return a side with ids in place of names, and as a sparse matrix in place of lists.
-
-    Lists lose the ids in `dropped_ids`. A label that has no column is an error, unless
-    `drops_unknown`.
-    """
-    if side.lists is None:
-        if side.vocabulary is None:
-            return side
-        return side.then(partial(_as_ids, space))
-    if side.vocabulary is None:
-        columns = _columns_of_ids(side, space, dropped_ids, drops_unknown=drops_unknown)
-    else:
-        of_names = _columns_of_names(side, space, drops_unknown=drops_unknown)
-        columns = np.append(of_names, np.int32(lists.PADDING))[lists.codes_of(side)]
-    return lists.as_sparse(side, columns, space.width or 1, is_truth=is_truth)
-
-
-def _columns_of_ids(
-    side: Matrix, space: LabelSpace, dropped_ids: tuple[int, ...], *, drops_unknown: bool
-) -> Array | None:
-    """Return the column of each entry of lists of ids, or None if each id is its column."""
-    width = space.width or 1
-    if side.columns <= width and space.id_columns is None:
-        return None
-    ids = lists.codes_of(side)
-    is_unknown = ids >= width
-    is_refused = is_unknown & ~np.isin(ids, dropped_ids)
-    if is_refused.any() and not drops_unknown:
-        highest = int(ids[is_refused].max())
-        raise ValueError(
-            f"{side.argument} has the id {highest} at row {lists.first_row_with(side, highest)}, "
-            f"but there are {width:,} labels, counted from 0."
-        )
-    ids = np.where(is_unknown, np.int32(lists.PADDING), ids)
-    if space.id_columns is None:
-        return ids
-    columns = space.columns_of(range(width), side.argument)
-    return np.array([*columns, lists.PADDING], np.int32)[ids]
-
-
-def _columns_of_names(side: Matrix, space: LabelSpace, *, drops_unknown: bool = False) -> Array:
-    """Return the column of each name in a side's vocabulary."""
-    vocabulary = side.vocabulary or ()
-    columns = space.columns_of_names(vocabulary)
-    is_unknown = columns == NO_COLUMN
-    if drops_unknown or not is_unknown.any():
-        return columns
-    code = int(is_unknown.argmax())
-    location = ""
-    if side.lists is not None:
-        location = f" at row {lists.first_row_with(side, code)}"
-    elif side.in_memory and side.lazy is None:
-        location = f" at row {np.argmax(side.read(0, side.rows) == code)}"
-    name = vocabulary[code]
-    problem = unknown_label(name, space.names or space.headings or ())
-    raise ValueError(f"{side.argument} has {name!r:.60}{location}, {problem}")
-
-
-def _as_ids(space: LabelSpace, side: Matrix) -> Matrix:
-    """Return a vector of names as one of ids, with NaN for a null."""
-    if side.vocabulary is None:  # It is one of Dask's blocks, and has only nulls.
-        return side
-    columns = _columns_of_names(side, space)
-
-    def ids_of(codes: Array) -> Array:
-        if codes.dtype.kind != "f":
-            return columns[codes]
-        positions = np.nan_to_num(codes, nan=-1).astype(np.intp)
-        return np.append(columns, np.nan)[positions]
-
-    block_rows = min(side.block_rows, piece_rows(1))
-    return side.reading(ids_of, vocabulary=None, names=None, block_rows=block_rows)
 
 
 def _without_labels(columns: tuple[int, ...], truth: Matrix) -> Matrix:

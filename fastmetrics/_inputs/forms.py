@@ -1,0 +1,144 @@
+"""Describe how a batch was given: the wording of its form, and the signs in its sides.
+
+Nothing here decides how input is read. It records what was decided, for a report's reading, and
+the evidence that the decision may be wrong, for its caveats.
+"""
+
+import re
+
+from fastmetrics._inputs import lists
+from fastmetrics._inputs.batch import ColumnMatch
+from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.caveats import signs_of_logits, signs_of_two_columns
+from fastmetrics._inputs.containers import DeviceReader
+from fastmetrics._inputs.findings import (
+    NO_SHARED_NAME,
+    NO_SIGNS,
+    SEVERAL_AXES,
+    SHARED_NAME,
+    WEIGHTED,
+    Form,
+    Signs,
+)
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._inputs.options import Options
+from fastmetrics._support.types import BINARY, MULTICLASS, Task
+
+# The ways in which labels are matched to columns.
+BY_POSITION = "by position"
+BY_NAME = "by name"
+BY_ID = "by id"
+BY_NUMBER = "by the numbers in the columns' names"
+
+_PLAIN_AND_SPARSE = "{plain}, and sparse"
+_SAMPLED_ROWS = 256
+# Fewer rows than this may share no name by chance, and so many names show how a side spells them.
+_FEWEST_ROWS_FOR_NAMES = 10
+_SAMPLED_NAMES = 100
+
+
+# The wording of a form.
+
+
+def kind_of_truth(given: Matrix, task: Task) -> str:
+    """Return what the truth was taken for, in the words of a reading."""
+    if given.lists is not None:
+        return "lists of ids" if given.vocabulary is None else "lists of names"
+    if given.vocabulary is not None:
+        return "class names"
+    if task == MULTICLASS:
+        return "class ids" if given.is_vector else "one-hot"
+    return "0/1"
+
+
+def kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
+    """Return what the scores were taken for. `{plain}` stands for the words of plain scores."""
+    if given.lists is not None:
+        return "rankings, best first" if lists.is_ranking(given) else "lists of predicted labels"
+    if given.vocabulary is not None:
+        return "predicted names"
+    if task == MULTICLASS and scores.is_vector:
+        return "predicted class ids"
+    if task == BINARY and given.columns == 2:
+        if options.from_logits:
+            return "logits, the second column less the first"
+        return "the second of two columns"
+    return _PLAIN_AND_SPARSE if scores.sparse else ""
+
+
+def kind_of_matching(matched_by: str, truth: Matrix, scores: Matrix, task: Task) -> str:
+    """Return how the labels were matched. Two vectors of classes have no positions to go by."""
+    has_two_vectors = task == MULTICLASS and truth.is_vector and scores.is_vector
+    return BY_ID if has_two_vectors and matched_by == BY_POSITION else matched_by
+
+
+def has_plain_scores(form: Form) -> bool:
+    """Return whether the scores of a form are the caller's own numbers."""
+    return form.scores in ("", _PLAIN_AND_SPARSE)
+
+
+def with_row_axes(match: ColumnMatch, axes: int) -> ColumnMatch:
+    """Add to the form of a batch that its rows lie along so many axes."""
+    (form,) = match.forms
+    form = form._replace(details=(*form.details, f"{SEVERAL_AXES} {axes} axes"))
+    return match._replace(forms=(form,))
+
+
+def with_origins(
+    match: ColumnMatch, truth: Matrix, scores: Matrix, weights: Matrix | None
+) -> ColumnMatch:
+    """Add to the form of a batch that it has weights, and what is known of its files."""
+    (form,) = match.forms
+    details = list(form.details)
+    remarks: list[str] = []
+    if weights is not None:
+        details.append(WEIGHTED)
+    for argument in truth, scores, weights:
+        if argument is not None and argument.origin is not None:
+            details.append(argument.origin.source)
+            remarks += argument.origin.remarks
+    if truth.origin is not None and truth.origin.holds:
+        form = form._replace(truth=truth.origin.holds)
+    if scores.origin is not None and scores.origin.holds:
+        form = form._replace(scores=scores.origin.holds)
+        match = match._replace(has_plain_scores=False)
+    if truth.from_file is not None and truth.from_file.matching:
+        form = form._replace(matching=truth.from_file.matching)
+    return match._replace(forms=(form._replace(details=tuple(details), remarks=tuple(remarks)),))
+
+
+# The signs.
+
+
+def signs_of_vocabularies(truth: Matrix, scores: Matrix, names: int) -> Signs:
+    """Return whether two sides, which have so many names in all, spell them in different ways.
+
+    Among millions of labels, a poor model may well name none of the true ones. So sharing none is a
+    sign only if they also differ in more than their digits.
+    """
+    if not truth.vocabulary or not scores.vocabulary:
+        return NO_SIGNS
+    if names < len(truth.vocabulary) + len(scores.vocabulary):
+        return frozenset([SHARED_NAME])
+    true_patterns, predicted_patterns = (
+        {re.sub(r"\d+", "0", name) for name in vocabulary[:_SAMPLED_NAMES]}
+        for vocabulary in (truth.vocabulary, scores.vocabulary)
+    )
+    if truth.rows >= _FEWEST_ROWS_FOR_NAMES and true_patterns.isdisjoint(predicted_patterns):
+        return frozenset([NO_SHARED_NAME])
+    return NO_SIGNS
+
+
+def signs_of_two_scores(
+    scores: Matrix, task: Task, options: Options, *, is_by_position: bool
+) -> Signs:
+    """Return the signs in the first rows of two columns of scores, beside a vector of truth."""
+    is_elsewhere = scores.lazy is not None or isinstance(scores.read, DeviceReader)
+    if is_elsewhere or scores.sparse:
+        return NO_SIGNS
+    head = dense(scores.read(0, min(scores.rows, scores.block_rows, _SAMPLED_ROWS)))
+    if options.from_logits:  # Of binary ones, only their difference is seen later.
+        return signs_of_logits(head, head) if task == BINARY else NO_SIGNS
+    if options.task == MULTICLASS or not is_by_position:
+        return NO_SIGNS
+    return signs_of_two_columns(head)
