@@ -22,6 +22,9 @@ MODULES = [
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+# No example may raise a doubt that it does not show.
+pytestmark = pytest.mark.filterwarnings("error::fastmetrics.ReadingWarning")
+
 
 def test_docstrings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -21,7 +21,7 @@ from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, pl
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
-from fastmetrics._families.doubts import doubts_of_chance, review
+from fastmetrics._families.doubts import STRAY_CLASSES, doubts_of, review
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
@@ -229,8 +229,14 @@ def reports_of_slices(
             for key, state in states.items()
         }
     rows = {key: state.findings.census.rows for key, state in states.items()}
-    for key in heapq.nlargest(_MOST_DOUBTED_SLICES, rows, key=rows.__getitem__):
-        for doubt in doubts_of_chance(states[key]):
+    largest = heapq.nlargest(_MOST_DOUBTED_SLICES, rows, key=rows.__getitem__)
+    doubts = {key: list(doubts_of(states[key], wanted, batch.options)) for key in largest}
+    for key, found in doubts.items():
+        for doubt in found:
+            # One slice may well lack a class that another has.
+            is_shared = all(doubt in others for others in doubts.values())
+            if doubt.subject == STRAY_CLASSES and not is_shared:
+                continue
             if doubt.text not in reports[key].notes:
                 reports[key]._notes += (doubt.text,)
             named = doubt._replace(text=say(f"In the slice {key!r:.60}: ", doubt.text))

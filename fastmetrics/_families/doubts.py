@@ -22,6 +22,8 @@ from fastmetrics._jit.codes import FN, FP, TP
 from fastmetrics._support.errors import Message, option, say
 from fastmetrics._support.types import Array
 
+STRAY_CLASSES = "stray_classes"
+
 # No more labels than this are looked at, so that the cost does not follow their number.
 _MOST_LABELS = 2048
 # A mean AUC below this is far worse than chance.
@@ -34,6 +36,10 @@ _OFTEN_ROWS = 10
 _OFTEN_SHARE = 0.25
 # An untrained model may predict many classes that are never true, where a misreading adds few.
 _MOST_STRAY_CLASSES = 2
+_RAREST_SUPPORT = 3
+_RAREST_SUPPORT_WITHOUT_SKILL = 15
+# A model has skill if it has this many times the hits that chance gives.
+_SKILL = 1.7
 # Bounds that are further apart than this are of no use.
 _WIDE_BOUNDS = 0.1
 
@@ -41,32 +47,36 @@ _WIDE_BOUNDS = 0.1
 def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
     """Return all that the user should know: the caveats of the input, and doubts of the results."""
     caveats = {caveat.subject: caveat for caveat in state.caveats()}
-    if state.findings.census.rows >= FEWEST_ROWS_FOR_CHANCE:
-        for doubt in _doubts(state, metrics or {}, options):
-            caveats.setdefault(doubt.subject, doubt)
+    for doubt in doubts_of(state, metrics, options):
+        caveats.setdefault(doubt.subject, doubt)
     return list(caveats.values())
 
 
-def _doubts(state: FinishedState, metrics: Metrics, options: Options) -> Iterator[Caveat]:
-    if _has_no_hit_in_top(state, metrics):
-        yield NEVER_RIGHT
-    yield from doubts_of_chance(state)
-    if COUNTS in state and state.target.decision is Decision.ARG_MAX and options.top_k is None:
-        yield from _stray_classes(state)
-    if options.bins:
-        yield from _wide_bounds(state, metrics)
-
-
-def doubts_of_chance(state: FinishedState) -> Iterator[Caveat]:
-    """Yield a doubt if the counts or the rankings are far worse than chance."""
+def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -> Iterator[Caveat]:
+    """Yield the doubts of a state's results, with one at most for predictions that look wrong."""
     if state.findings.census.rows < FEWEST_ROWS_FOR_CHANCE:
         return
+    doubt = _doubt_of_predictions(state, metrics or {}, options)
+    if doubt is not None:
+        yield doubt
+    if options.bins:
+        yield from _wide_bounds(state, metrics or {})
+
+
+def _doubt_of_predictions(
+    state: FinishedState, metrics: Metrics, options: Options
+) -> Caveat | None:
+    if _has_no_hit_in_top(state, metrics):
+        return NEVER_RIGHT
+    has_classes = COUNTS in state and state.target.decision is Decision.ARG_MAX
     if COUNTS in state and _counts_are_below_chance(state):
         is_ever_right = state[COUNTS].table[TP].any()
-        is_of_classes = state.target.decision is Decision.ARG_MAX
-        yield NEVER_RIGHT if is_of_classes and not is_ever_right else WORSE_THAN_CHANCE
-    elif BY_LABEL in state and _rankings_are_below_chance(state):
-        yield WORSE_THAN_CHANCE
+        return NEVER_RIGHT if has_classes and not is_ever_right else WORSE_THAN_CHANCE
+    if BY_LABEL in state and _rankings_are_below_chance(state):
+        return WORSE_THAN_CHANCE
+    if has_classes and options.top_k is None:
+        return _stray_classes(state)
+    return None
 
 
 def _rows_per_weight(state: FinishedState) -> float:
@@ -90,19 +100,25 @@ def _some_labels(table: Array) -> Array:
     return table[..., :: 1 + table.shape[-1] // _MOST_LABELS]
 
 
+def _chance_hits(table: Array) -> float:
+    """Return the true positives that the same predictions would have in shuffled rows."""
+    with np.errstate(all="ignore"):
+        share_predicted = (table[TP] + table[FP]) / table.sum(axis=0)
+        return float(np.nansum((table[TP] + table[FN]) * share_predicted))
+
+
 def _counts_are_below_chance(state: FinishedState) -> bool:
-    """Compare the true positives with those of the same predictions in shuffled rows."""
+    """Return whether the true positives are far fewer than chance gives."""
     with np.errstate(all="ignore"):
         table = _some_labels(state[COUNTS].table) * _rows_per_weight(state)
-        cells = table.sum(axis=0)
-        true = table[TP] + table[FN]
-        chance_hits = np.nansum(true * (table[TP] + table[FP]) / cells)
+    true = table[TP] + table[FN]
+    chance_hits = _chance_hits(table)
     hits = table[TP].sum()
     if _has_images(state) and hits > _SHARE_OF_CHANCE_IN_IMAGES * chance_hits:
         return False
     if state.target.decision is Decision.ARG_MAX:  # A row is one trial, whatever the classes.
         return is_far_below_chance(hits, chance_hits, true.sum())
-    return is_far_below_chance(hits, chance_hits, true.sum(), cells=cells.sum())
+    return is_far_below_chance(hits, chance_hits, true.sum(), cells=table.sum())
 
 
 def _rankings_are_below_chance(state: FinishedState) -> bool:
@@ -144,29 +160,28 @@ def _has_no_hit_in_top(state: FinishedState, metrics: Metrics) -> bool:
     return bool(numerators) and not any(numerators)
 
 
-def _stray_classes(state: FinishedState) -> Iterator[Caveat]:
-    """Yield a doubt of classes that are predicted often, and are never true."""
+def _stray_classes(state: FinishedState) -> Caveat | None:
+    """Return any doubt of classes that are predicted often, and are never true."""
     sums: LabelSums = state[COUNTS]
     scale = _rows_per_weight(state)
     is_often = sums.table[FP] * scale >= _OFTEN_ROWS
     if not is_often.any() or _has_images(state):
-        return
+        return None
     support = (sums.table[TP] + sums.table[FN]) * scale
     true_support = support[support > 0]
-    # Where some class is true only once or twice, another may well be missing by chance.
-    if not len(true_support) or true_support.min() < 3:
-        return
+    if not len(true_support) or true_support.min() < _rarest_support_for_strays(state):
+        return None
     is_often &= sums.table[FP] * scale >= _OFTEN_SHARE * true_support.mean()
     positions = np.flatnonzero(is_often & (support == 0))
     classes = positions if sums.ids is None else sums.ids[positions]
     classes = classes[state.space.covers(classes)].tolist()
     if not 0 < len(classes) <= _MOST_STRAY_CLASSES:
-        return
+        return None
     names = state.space.names
     listed = " and ".join(f"{names[id_]!r:.60}" if names else str(id_) for id_ in classes)
     subject = f"The class {listed} is" if len(classes) == 1 else f"The classes {listed} are"
-    yield Caveat(
-        "stray_classes",
+    return Caveat(
+        STRAY_CLASSES,
         say(
             f"{subject} predicted often, and never true. The two sides may spell or number their "
             "classes differently, or a column of the scores may be no class",
@@ -176,6 +191,17 @@ def _stray_classes(state: FinishedState) -> Iterator[Caveat]:
             ".",
         ),
     )
+
+
+def _rarest_support_for_strays(state: FinishedState) -> int:
+    """Return how many rows every true class needs before one without any is doubted.
+
+    Where some class is rare, another may well be missing by chance. A model without skill would
+    predict that one as readily as any, so it gets more benefit of the doubt.
+    """
+    table = _some_labels(state[COUNTS].table)
+    has_skill = table[TP].sum() > _SKILL * _chance_hits(table)
+    return _RAREST_SUPPORT if has_skill else _RAREST_SUPPORT_WITHOUT_SKILL
 
 
 def _wide_bounds(state: FinishedState, metrics: Metrics) -> Iterator[Caveat]:

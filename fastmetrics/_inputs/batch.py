@@ -28,10 +28,10 @@ class Scrutiny(enum.IntEnum):
     """How closely a pass looks at its input, besides checking it. Each level includes the last."""
 
     NONE = 0
-    CENSUS = (
-        1  # It counts what is left out, and notes the signs that every block must be asked for.
-    )
-    SURVEY = 2  # It also searches a sample for signs.
+    # It counts what is left out, and notes the signs that every block must be asked for.
+    CENSUS = 1
+    # It also searches a sample for signs.
+    SURVEY = 2
 
 
 class ColumnMatch(NamedTuple):
