@@ -29,6 +29,8 @@ WORDS = np.array(["cat", "dog", "eel", "fox"])
 DOUBTED = {
     "one-hot": (ONE_HOT, SOFTMAX, "accuracy", {}, 'task="multiclass"'),
     "two models": (TRUTH, np.c_[GOOD, GOOD**2], "roc_auc", {}, "do not sum to 1"),
+    "a fold": (TRUTH, np.c_[GOOD, CLASSES[::-1]], "roc_auc", {"task": "binary"}, "whole numbers"),
+    "a decision": (CLASSES, np.c_[SOFTMAX, TRUTH[::-1]], "roc_auc", {}, "whole numbers"),
     "probabilities as logits": (TRUTH, GOOD, "f1", {"from_logits": True}, "from_logits"),
     "decisions as logits": (TRUTH, GOOD > 0.5, "f1", {"from_logits": True}, "from_logits"),
     "a softmax as logits": (CLASSES, SOFTMAX, "log_loss", {"from_logits": True}, "from_logits"),

@@ -41,6 +41,7 @@ NAMED = pd.DataFrame(SCORES, columns=["cat", "dog", "eel"])
         (CELLS, SCORES, {"top_k": 2}, ["each row's top 2 is predicted"]),
         (CELLS, SCORES, {"sample_weight": [1, 2, 3, 4]}, ["weighted"]),
         (CELLS, scipy.sparse.csr_array(SCORES), {}, ["sparse"]),
+        (CELLS, NAMED.reset_index(names="Unnamed: 0"), {}, ["'Unnamed: 0' of y_score is an index"]),
         (CELLS[:, 0], SCORES[:, 0], {}, ["binary: 4 rows", "truth is 0/1"]),
         (["no", "yes"], [0.1, 0.9], {"label_names": ["no", "yes"]}, ["positive class 'yes'"]),
         (

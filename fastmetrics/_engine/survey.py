@@ -15,7 +15,7 @@ from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surv
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block, Cells
-from fastmetrics._inputs.caveats import signs_of_logits
+from fastmetrics._inputs.caveats import signs_of_logits, signs_of_stray_column
 from fastmetrics._inputs.findings import (
     NO_SIGNS,
     UPRIGHT,
@@ -28,7 +28,7 @@ from fastmetrics._inputs.findings import (
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import LeftOut
-from fastmetrics._support.types import Array
+from fastmetrics._support.types import MULTICLASS, Array
 
 _SAMPLED_CELLS = 1 << 14
 _FEWEST_SAMPLED_ROWS = 16
@@ -80,6 +80,8 @@ class Observer:
     def _survey(self, block: Block) -> None:
         batch = self._batch
         plan = self._plan
+        if batch.task == MULTICLASS:
+            self._signs |= signs_of_stray_column(block.scores)
         if not (plan.reads_cells or batch.options.from_logits or plan.offering(Surveys)):
             return
         sample = sample_of(batch, block)

@@ -12,7 +12,7 @@ from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
-from fastmetrics._inputs.forms import with_origins, with_row_axes
+from fastmetrics._inputs.forms import with_index_columns, with_origins, with_row_axes
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
@@ -133,6 +133,8 @@ def make_batch(
     batch.options = options.in_order_of(space, uses_threshold=batch.decision is Decision.THRESHOLD)
     if batch.weights is not None or truth.origin or scores.origin:
         batch.match = with_origins(batch.match, truth, scores, batch.weights)
+    if truth.index is not None or scores.index is not None:
+        batch.match = with_index_columns(batch.match, truth, scores)
     if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
         # The steps below would meet such a conflict first, and word it less well.
         refuse_conflicts(batch.facts())

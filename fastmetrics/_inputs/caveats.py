@@ -28,6 +28,7 @@ from fastmetrics._inputs.findings import (
     SHARED_NAME,
     SHORT_OF,
     STORED_NEGATIVE,
+    STRAY_COLUMN,
     TIES_DECIDE,
     UNIT_LOGITS,
     UNLIKE_CLASSES,
@@ -44,6 +45,7 @@ from fastmetrics._support.errors import Message, ReadingWarning, option, say, wa
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
 
 _SAMPLED_CELLS = 1 << 16
+_SAMPLED_ROWS = 256
 # Fewer logits than these may all be within [0, 1] by chance, or be 0 and 1 in a made-up example.
 _FEWEST_UNIT_LOGITS = 8
 _FEWEST_WHOLE_LOGITS = 20
@@ -135,6 +137,14 @@ _NOT_TWO_CLASSES = Caveat(
         ".",
     ),
 )
+_STRAY_COLUMN = Caveat(
+    STRAY_COLUMN,
+    say(
+        "Every column was scored as a class, but the first or the last holds whole numbers, and "
+        "the others probabilities. If it is a key, a fold or a decision, drop it",
+        Message(".", " with --ignore-columns."),
+    ),
+)
 WORSE_THAN_CHANCE = Caveat(
     "chance",
     say(
@@ -168,6 +178,10 @@ def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
         yield _BY_POSITION
     if UNLIKE_CLASSES in signs:
         yield _NOT_A_CLASS
+    elif STRAY_COLUMN in signs:
+        yield _STRAY_COLUMN
+    elif NOT_TWO_CLASSES in signs:
+        yield _NOT_TWO_CLASSES
     if CLIPPED_SUMS in signs:
         yield _EARLIER_RELEASE
     if STORED_NEGATIVE in signs and ABSENT_CELL in signs:
@@ -176,8 +190,6 @@ def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
         yield _NO_LOGITS
     if ONE_HOT in signs and NOT_ONE_HOT not in signs:
         yield _ONE_CLASS_A_ROW
-    if NOT_TWO_CLASSES in signs:
-        yield _NOT_TWO_CLASSES
     if NO_SHARED_NAME in signs and SHARED_NAME not in signs:
         yield NEVER_RIGHT
     elif UPSIDE_DOWN in signs and UPRIGHT not in signs:
@@ -348,6 +360,32 @@ def signs_of_two_columns(head: Array) -> Signs:
         return NO_SIGNS
     is_off = abs(head.sum(axis=1) - 1) > SUM_TOLERANCE
     return frozenset([NOT_TWO_CLASSES]) if is_off.mean() > 0.25 else NO_SIGNS
+
+
+def signs_of_stray_column(scores: Rows) -> Signs:
+    """Return whether an outer column of classes' scores is whole numbers beside probabilities."""
+    if isinstance(scores, Csr) or scores.dtype.char not in "fd":
+        return NO_SIGNS
+    if len(scores) < FEWEST_ROWS or scores.shape[1] < 2:
+        return NO_SIGNS
+    for column, others in (0, slice(1, None)), (-1, slice(-1)):
+        if not float(scores[0, column]).is_integer():  # Most scores show themselves at once.
+            continue
+        head = scores[: max(FEWEST_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // scores.shape[1]))]
+        if _is_stray(head[:, column], head[:, others]):
+            return frozenset([STRAY_COLUMN])
+    return NO_SIGNS
+
+
+def _is_stray(column: Array, others: Array) -> bool:
+    if not (np.isfinite(column).all() and (np.floor(column) == column).all()):
+        return False
+    are_probabilities = others.min() >= 0 and others.max() <= 1
+    if not are_probabilities or (np.floor(others) == others).all():
+        return False
+    # A class's probability may be 0 or 1 in every row, but then the others are 0 where it is 1.
+    are_complete = (abs(others.sum(axis=1) - 1) <= SUM_TOLERANCE).all()
+    return bool(column.max() > 1 or (column.max() == 1 and are_complete))
 
 
 def signs_of_one_hot(sample: Block) -> Signs:

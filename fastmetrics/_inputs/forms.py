@@ -9,13 +9,18 @@ import re
 from fastmetrics._inputs import lists
 from fastmetrics._inputs.batch import ColumnMatch
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.caveats import signs_of_logits, signs_of_two_columns
+from fastmetrics._inputs.caveats import (
+    signs_of_logits,
+    signs_of_stray_column,
+    signs_of_two_columns,
+)
 from fastmetrics._inputs.containers import DeviceReader
 from fastmetrics._inputs.findings import (
     NO_SHARED_NAME,
     NO_SIGNS,
     SEVERAL_AXES,
     SHARED_NAME,
+    STRAY_COLUMN,
     WEIGHTED,
     Form,
     Signs,
@@ -84,6 +89,18 @@ def with_row_axes(match: ColumnMatch, axes: int) -> ColumnMatch:
     return match._replace(forms=(form,))
 
 
+def with_index_columns(match: ColumnMatch, *sides: Matrix) -> ColumnMatch:
+    """Add to the form of a batch the columns that were set apart as an index."""
+    (form,) = match.forms
+    details = [
+        f"the column {name!r:.60} of {side.argument} is an index, and no label"
+        for side in sides
+        if side.index is not None and side.origin is None
+        for name in side.index.columns
+    ]
+    return match._replace(forms=(form._replace(details=(*form.details, *details)),))
+
+
 def with_origins(
     match: ColumnMatch, truth: Matrix, scores: Matrix, weights: Matrix | None
 ) -> ColumnMatch:
@@ -139,6 +156,8 @@ def signs_of_two_scores(
     head = dense(scores.read(0, min(scores.rows, scores.block_rows, _SAMPLED_ROWS)))
     if options.from_logits:  # Of binary ones, only their difference is seen later.
         return signs_of_logits(head, head) if task == BINARY else NO_SIGNS
+    if task == BINARY and signs_of_stray_column(head):
+        return frozenset([STRAY_COLUMN])
     if options.task == MULTICLASS or not is_by_position:
         return NO_SIGNS
     return signs_of_two_columns(head)

@@ -115,7 +115,9 @@ def _from_named(
     if matrix.columns == len(of_values):  # a column of lists widens into columns without names
         matrix.names = tuple(names[position] for position in of_values)
     if of_index:
-        matrix.index = of_columns([columns[position] for position in of_index])
+        index = of_columns([columns[position] for position in of_index])
+        guessed = [names[position] for position in of_index if names[position] not in index_names]
+        matrix.index = index._replace(columns=tuple(guessed))
     return matrix
 
 

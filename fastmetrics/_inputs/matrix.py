@@ -39,10 +39,13 @@ class Index(NamedTuple):
         quicker to compare.
     keys
         A function that returns the key of each row. It may be slow.
+    columns
+        The names of any columns that were taken for an index only because of those names.
     """
 
     source: object
     keys: Callable[[], Array]
+    columns: tuple[str, ...] = ()
 
     def equals(self, other: "Index") -> bool:
         """Return whether the sources are equal. If they are not, the keys still may be."""
