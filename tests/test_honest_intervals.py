@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from scipy.stats import norm
 
 import fastmetrics as fm
@@ -62,8 +63,8 @@ def test_a_groups_error_is_the_derivative_by_its_weight(problem, form, random, n
         np.ones(truth.shape[0]) if weights is None else weights,
     )
 
-    def auc(step):
-        moved = weights * (1 + step * groups)
+    def auc(step, only=1):
+        moved = weights * (1 + step * groups) * only
         return naive_scores.metric(
             name, truth, scores, options["task"] == "multiclass", sample_weight=moved, **options
         )
@@ -74,6 +75,13 @@ def test_a_groups_error_is_the_derivative_by_its_weight(problem, form, random, n
     found = fm.bootstrap(
         truth, scores, name, method="delong", groups=groups, sample_weight=given, **options
     )
+    if np.isnan(found[name].low):  # Only one group may hold a class, and then there is no interval.
+        alone = [
+            auc(0, kept) if weights[kept].any() else np.nan for kept in (groups < 1, groups > 0)
+        ]
+        assert np.isnan(alone).any()
+        np.testing.assert_allclose(found[name].value, auc(0))
+        return
     np.testing.assert_allclose(
         found[name], np.clip(auc(0) + reach * np.array([0, -1, 1]), 0, 1), atol=1e-6
     )
@@ -160,3 +168,73 @@ def test_what_cannot_be_done_is_named(options, message):
 def test_one_class_has_no_interval(truth):
     found = fm.bootstrap(truth, [0.1, 0.2, 0.3], ["roc_auc"], method="delong")["roc_auc"]
     assert np.isnan(found).all()
+
+
+def obuchowski_covariance(true, a, b, groups):
+    """The covariance of two AUCs, from the three sums of products in Obuchowski (1997)."""
+
+    def residuals(scores):
+        return [
+            np.bincount(groups[rows], shares - shares.mean(), groups.max() + 1) / len(shares)
+            for rows, shares in zip([true, ~true], placements(true, scores), strict=True)
+        ]
+
+    def factor(keys):
+        return len(set(keys)) / (len(set(keys)) - 1)
+
+    (true_a, false_a), (true_b, false_b) = residuals(a), residuals(b)
+    return (
+        factor(groups[true]) * true_a @ true_b
+        + factor(groups[~true]) * false_a @ false_b
+        + factor(groups) * (true_a @ false_b + false_a @ true_b)
+    )
+
+
+@pytest.mark.parametrize("name", ["roc_auc", "roc_auc_micro"])
+@pytest.mark.parametrize("form", ["vector", "weights", "nan", "twice", "sparse"])
+def test_groups_that_lack_a_class_get_obuchowskis_factors(form, name):
+    random = np.random.default_rng(1)
+    groups = random.integers(0, 14, 120)
+    true = (groups < 2) | ((groups < 6) & (random.random(120) < 0.5))
+    a = np.maximum(0, random.normal(0.6 * true + random.normal(0, 0.5, 14)[groups])).round(1)
+    b = np.maximum(0, a + random.normal(0.2 * true)).round(1)
+    sides, options, kept = [true, a, b], {}, np.ones(120, bool)
+    if form in ("weights", "nan"):
+        kept = (groups != 13) & ~((groups == 5) & true)
+    if form == "weights":
+        options = {"sample_weight": 2.0 * kept}
+    elif form == "nan":
+        sides[0], options = np.where(kept, true, np.nan), {"nan_policy": "omit"}
+    elif form != "vector":  # A label that is there twice tells no more than once.
+        sides = [np.column_stack([side, side]) for side in sides]
+        sides = [csr_array(side) for side in sides] if form == "sparse" else sides
+
+    def covariance(first, second):
+        return obuchowski_covariance(true[kept], first[kept], second[kept], groups[kept])
+
+    with small_blocks():
+        one = fm.bootstrap(*sides[:2], name, method="delong", groups=groups, **options)[name]
+        two = fm.compare(*sides, name, method="delong", groups=groups, **options)[name]
+    assert one.value - one.low == pytest.approx(Z * np.sqrt(covariance(a, a)))
+    variance = covariance(a, a) + covariance(b, b) - 2 * covariance(a, b)
+    assert two.high - two.difference == pytest.approx(Z * np.sqrt(variance))
+
+
+def test_groups_of_one_row_are_no_groups():
+    random = np.random.default_rng(0)
+    true = np.arange(50) < 6
+    scores = random.normal(true)
+    alone = fm.bootstrap(true, scores, "roc_auc", method="delong")["roc_auc"]
+    grouped = fm.bootstrap(true, scores, "roc_auc", method="delong", groups=range(50))["roc_auc"]
+    np.testing.assert_allclose(grouped, alone)
+
+
+@pytest.mark.parametrize(("positives", "groups"), [(1, None), (2, [0, 0, 1, 1, 2, 2])])
+@pytest.mark.parametrize("others", [0, 2])
+def test_one_row_or_group_of_a_class_has_no_interval(positives, groups, others):
+    truth = np.zeros((6, 1 + others), int)
+    truth[:positives, 0] = 1
+    scores = np.tile([[0.5], [0.7], [0.6], [0.1], [0.2], [0.3]], 1 + others)
+    found = fm.bootstrap(truth, scores, "roc_auc", method="delong", groups=groups)["roc_auc"]
+    assert found.value > 0.5
+    assert np.isnan([found.low, found.high]).all()

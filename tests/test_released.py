@@ -132,7 +132,18 @@ def test_values_stay_the_same():
     assert_same(recorded.every_metric(), STORED["values"])
 
 
-@pytest.mark.parametrize("name", STORED["intervals"])
+# That release's variance was too small where a group lacks a class, as some do here.
+CORRECTED = "DeLong with groups"
+
+
+def test_the_corrected_interval_is_a_little_wider():
+    value, low, high = recorded.seeded()[CORRECTED]()["roc_auc"]
+    then_value, then_low, then_high = STORED["intervals"][CORRECTED]["roc_auc"][0]
+    assert value == pytest.approx(then_value, rel=1e-11)
+    assert (high - low) / (then_high - then_low) == pytest.approx(1.026357, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED["intervals"] if name != CORRECTED])
 def test_intervals_and_comparisons_stay_the_same(name):
     assert_same(recorded.observe(recorded.seeded()[name]()), STORED["intervals"][name])
 

@@ -172,16 +172,6 @@ class NormalSpread:
     value: float
     errors: Array
 
-    def by_group(self, groups: Array) -> "NormalSpread":
-        """Return the spread of rows that are independent only if their `groups` differ.
-
-        This is Obuchowski's form (1997), which first sums the errors within each group.
-        """
-        errors = np.bincount(groups, self.errors)
-        count = len(errors)
-        unbiasing = math.sqrt(count / (count - 1)) if count > 1 else math.nan
-        return NormalSpread(self.value, errors * unbiasing)
-
     def interval(self, confidence: float) -> Interval:
         """Return the value with its normal interval, cut off at 0 and 1."""
         reach = _z_score(confidence) * _deviation(self.errors)

@@ -359,10 +359,9 @@ class Study:
             scope = _delong_scope(metric)
             assert scope is not None
             if scope not in by_scope:
-                state, errors = auc_influence(batch, scope, rows_are_independent=groups is None)
+                state, errors = auc_influence(batch, scope, groups)
                 warn_of(state.caveats(), said=self.warned_of)
-                spread = NormalSpread(metric.reported(state, math.nan).value, errors)
-                by_scope[scope] = spread if groups is None else spread.by_group(groups)
+                by_scope[scope] = NormalSpread(metric.reported(state, math.nan).value, errors)
             spreads[key] = by_scope[scope]
         return spreads
 
