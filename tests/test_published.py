@@ -192,11 +192,11 @@ def test_operating_points_refuse_bins():
         "f1_score": "f1",
         "weighted f1-score": "f1_weighted",
         "AUC": "roc_auc",
-        "mIoU": "iou",
+        "mIoU": "iou_macro",
         "F-max": "fmax",
         "TPR@FPR=0.01": "recall@fpr=0.01",
         "Rprec": "r_precision",
-        "mrr": "mrr@10",
+        "R@1k": "recall@1000",
         "precision_at_3": "precision@3",
     }.items(),
 )

@@ -2,12 +2,10 @@
 
 This is the only module that knows all the families, so a new family is one entry in `FAMILIES`.
 Few metrics have a second name. What other tools and papers call them is never accepted, since the
-same name often means something else there, but it is recognized for the hint in an error.
+same name often means something else there, but `hints.py` recognizes it for the error.
 """
 
-import difflib
 import functools
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol, TypeAlias
@@ -19,6 +17,7 @@ from fastmetrics._families.cafa import metrics as cafa
 from fastmetrics._families.counts import metrics as counts
 from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.hints import hint_for
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
 from fastmetrics._families.top_k import metrics as top_k
@@ -100,6 +99,14 @@ def _find(name: str) -> Metric | None:
     return None
 
 
+def _exists(name: str) -> bool:
+    """Return whether a name is that of a metric, with a valid number if it holds one."""
+    try:
+        return _find(name) is not None
+    except ValueError:
+        return False
+
+
 @functools.lru_cache(maxsize=256)
 def lookup(name: str) -> Metric:
     """Return the metric of a name, and refuse an unknown one with a hint.
@@ -108,7 +115,8 @@ def lookup(name: str) -> Metric:
     """
     metric = _find(name)
     if metric is None:
-        raise ValueError(f"Unknown metric {name!r:.60}. {_hint(name)}")
+        hint = hint_for(name, [*all_names(), *_OTHER_NAMES], _exists)
+        raise ValueError(f"Unknown metric {name!r:.60}. {hint}")
     per_label = None
     if metric.per_label is not None:
         column_name, _ = split_suffix(name)
@@ -178,93 +186,3 @@ def plan_for(metrics: Metrics | None, options: Options) -> Plan:
     plan = Plan.of_all([metric.plan for metric in metrics.values()]) if metrics else COUNTING
     plan.check_options(options)
     return plan
-
-
-# The hint for an unknown name.
-
-_LONGEST_RESPELT = 100  # Longer names would only slow the patterns down.
-_MOST_SUGGESTIONS = 3
-_LEAST_LIKENESS = 0.4
-# The k to suggest, and the stems that other tools use without one.
-_USUAL_K = "10"
-_STEMS_THAT_NEED_K = ("ndcg", "mrr", "hit", "psp")
-
-_AVERAGE = "macro|micro|weighted|samples"
-# These are applied in turn to a name in lower case, with `_` between its parts.
-_REWRITES = (
-    (rf"^({_AVERAGE})_?(?:avg_)?([^@]+)", r"\2_\1"),  # macro_avg_f1
-    (rf"(?<=[^_])({_AVERAGE})$", r"_\1"),  # f1macro
-    (r"^top_?(\d+)(?:_?acc(?:uracy)?)?$", r"hit@\1"),  # top5_acc
-    (r"^map_cut_(\d+)$", r"map_trec@\1"),  # map_cut_10
-    (r"(?:_cut_|_?at_?|_?@_?|_)(\d+)$", r"@\1"),  # ndcg_cut_10, recall_at_5, p_5
-    (r"_?score(?=_|$)", ""),  # f1_score
-    (r"^f[@_](\d)", r"f\1"),  # f_1
-)
-# What other tools and papers call the metrics.
-_FOREIGN_STEMS = {
-    "acc": "accuracy",
-    "ap": "average_precision",
-    "auc": "roc_auc",
-    "auc_pr": "average_precision",
-    "auc_roc": "roc_auc",
-    "cohen_kappa": "kappa",
-    "cross_entropy": "log_loss",
-    "f_max": "fmax",
-    "hit_rate": "hit",
-    "hits": "hit",
-    "hr": "hit",
-    "logloss": "log_loss",
-    "matthews_corrcoef": "mcc",
-    "mean_iou": "iou",
-    "miou": "iou",
-    "p": "precision",
-    "pauc": "roc_auc@fpr=0.1",
-    "ppl": "perplexity",
-    "ppv": "precision",
-    "pr_auc": "average_precision",
-    "psr": "psrecall",
-    "r": "recall",
-    "r_prec": "r_precision",
-    "recip_rank": "mrr",
-    "rprec": "r_precision",
-    "rr": "mrr",
-    "s_min": "smin",
-    "sensitivity": "recall",
-    "success": "hit",
-    "tpr": "recall",
-}
-
-
-def _hint(name: str) -> str:
-    """Return a sentence with the metrics that an unknown name may mean, or else with them all."""
-    respellings = _respellings(name[:_LONGEST_RESPELT])
-    try:
-        nearest = [other for other in respellings if _find(other)]
-    except ValueError:  # The stem is known, but its number is bad.
-        nearest = []
-    if not nearest:
-        known = [*all_names(), *_OTHER_NAMES]
-        nearest = difflib.get_close_matches(
-            respellings[0], known, n=_MOST_SUGGESTIONS, cutoff=_LEAST_LIKENESS
-        )
-    if not nearest:
-        return f"Choose from {', '.join(all_names())}"
-    return f"Did you mean {' or '.join(map(repr, nearest))}?"
-
-
-def _respellings(name: str) -> list[str]:
-    """Return the names that a foreign one may stand for, likeliest first. Some may be no metric."""
-    name = re.sub(r"[-\s_]+", "_", name.strip().lower())
-    for pattern, replacement in _REWRITES:
-        name = re.sub(pattern, replacement, name)
-    whole, average = split_suffix(name)
-    stem, at, condition = whole.partition("@")
-    stem = "map" if stem == "ap" and at else _FOREIGN_STEMS.get(stem, stem)
-    condition = _USUAL_K if condition == "k" else condition.removesuffix("k")
-    respelt = with_suffix(stem + at + condition, average)
-
-    if respelt == "map":  # It is a mean over rows in retrieval, and over labels in tagging.
-        return [f"map@{_USUAL_K}", "average_precision"]
-    if stem in _STEMS_THAT_NEED_K and not at:
-        return [respelt, f"{respelt}@{_USUAL_K}"]
-    return [respelt]

@@ -4,7 +4,6 @@ Python and the files both ask this module whether two names are one, whether a c
 only made up, and whether it stands for a class id. So they cannot come to different answers.
 """
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 
 from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import check_names
+from fastmetrics._support.spelling import respelt, unswapped
 
 _NAMES_SHOWN = 10
 # Looking for a near miss is slow, so only this many names are searched for one.
@@ -214,7 +214,8 @@ def unknown_label(name: str, names: Sequence[str]) -> str:
     if len(names) > 8:
         shown += " …"
     text = f"which is not one of the labels: {shown}."
-    nearest = difflib.get_close_matches(name[:100], names[:_NAMES_SEARCHED], n=1)
-    if nearest:
-        text += f" Did you mean {nearest[0]!r:.60}?"
+    searched = names[:_NAMES_SEARCHED]
+    meant = respelt(name, searched) or unswapped(name[:100], searched)
+    if meant is not None:
+        text += f" Did you mean {meant!r:.60}?"
     return f"{text} Mend it, or add it to the score columns or label_names."

@@ -5,7 +5,6 @@ keywords that functions take, what a checkpoint stores, what two evaluators must
 and which options get a warning when no metric of a call reads them.
 """
 
-import difflib
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -21,6 +20,7 @@ from fastmetrics._inputs.names import Names
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD, Threshold, parse_threshold
 from fastmetrics._support.errors import InputError, option, say, warn
 from fastmetrics._support.limits import check_width
+from fastmetrics._support.spelling import respelt, retyped
 from fastmetrics._support.types import TASKS, Array, Data, NanPolicy, Task
 
 # float64 holds every whole number up to here.
@@ -364,10 +364,32 @@ def parse_options(**given: Unpack[OptionValues]) -> Options:
     return Options(**parsed)
 
 
+# What scikit-learn, torchmetrics and Keras call the options.
+_SYNONYMS = {
+    "ignore_class": "ignore_index",
+    "n_classes": "num_classes",
+    "n_jobs": "threads",
+    "num_labels": "num_classes",
+    "target_names": "label_names",
+}
+# Their options that have no equal here, and what does that job.
+_WITHOUT_EQUAL = {
+    "average": "An average is part of a metric's name, as in 'f1_macro'.",
+    "pos_label": "The positive class is 1: pass `truth == positive`, and the scores of that class.",
+    "thresholds": "What turns scores into decisions is threshold. For an AUC in bins, see bins.",
+}
+
+
 def _unknown_option(name: str) -> TypeError:
-    nearest = difflib.get_close_matches(name, _DECLARATIONS, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return TypeError(f"Unknown option {name!r}.{hint}")
+    """Return the error for an unknown option, which suggests one only if that means the same."""
+    problem = f"Unknown option {name!r}."
+    if name in _WITHOUT_EQUAL:
+        return TypeError(f"{problem} {_WITHOUT_EQUAL[name]}")
+    known = [*_DECLARATIONS, "sample_weight", "zero_division", "exclude", "metrics"]
+    meant = _SYNONYMS.get(name) or respelt(name, known) or retyped(name, known)
+    if meant not in (None, name):
+        return TypeError(f"{problem} Did you mean {meant!r}?")
+    return TypeError(f"{problem} The options are {', '.join(_DECLARATIONS)}.")
 
 
 def check_alike(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
