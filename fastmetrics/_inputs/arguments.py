@@ -7,7 +7,7 @@ that have something to do in between.
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fastmetrics._inputs.axes import flattened, for_each_row
+from fastmetrics._inputs.axes import flattened, for_each_row, refuse_unlike_tensors
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
@@ -17,6 +17,7 @@ from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target, shapes_of
+from fastmetrics._support.errors import AxesError
 from fastmetrics._support.types import MULTICLASS, Data
 
 
@@ -62,8 +63,12 @@ def read_arguments(
     y_true, y_score, row_shape = flattened(y_true, y_score, options)
     weights = weights_for(sample_weight, row_shape)
     given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights}
-    y_true, y_score, weights = together(given, hold=hold)
-    truth, scores = read_sides(y_true, y_score)
+    try:
+        true_rows, score_rows, weights = together(given, hold=hold)
+        truth, scores = read_sides(true_rows, score_rows)
+    except AxesError:
+        refuse_unlike_tensors(y_true, y_score)
+        raise
     return Arguments(truth, scores, weights, row_shape)
 
 

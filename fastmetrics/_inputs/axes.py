@@ -19,7 +19,7 @@ from fastmetrics._inputs.containers import (
     is_on_device,
     tensor_to_array,
 )
-from fastmetrics._inputs.matrix import Matrix, piece_rows
+from fastmetrics._inputs.matrix import MASKS_OR_CHANNELS, Matrix, piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import is_ready
 from fastmetrics._support.errors import InputError, option
@@ -93,6 +93,45 @@ def for_each_row(values: Data, rows: tuple[int, ...] | None, argument: str) -> t
             f"each of the {rows[0]} along their first axis."
         )
     return _as_array(values).reshape(-1), 1
+
+
+def refuse_unlike_tensors(y_true: Data, y_score: Data) -> None:
+    """Refuse tensors of two shapes, with the remedy that those shapes imply."""
+    truth_shape = shape_of(y_true)
+    score_shape = shape_of(y_score)
+    are_known = bool(truth_shape and score_shape)
+    if not are_known or truth_shape == score_shape or max(len(truth_shape), len(score_shape)) < 3:
+        return
+    problem = f"y_true has shape {truth_shape} and y_score {score_shape}. "
+    if _squeezed(truth_shape) == _squeezed(score_shape):
+        reshaping = f"Give them one shape, with `scores.reshape({truth_shape})`. "
+        raise InputError(problem, reshaping, MASKS_OR_CHANNELS) from None
+
+    axes = _label_axes(truth_shape, score_shape)
+    if axes:
+        choices = " or ".join(option("label_axis", axis) for axis in axes)
+        remedy = f"Of the scores' axes, say which holds the labels with {choices}."
+    else:
+        remedy = (
+            "The truth needs the shape of the scores, or for class ids that shape without the axis "
+            "of the classes. If only the truth has that axis, take its arg-max along it."
+        )
+    raise InputError(problem, remedy) from None
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _label_axes(truth_shape: tuple[int, ...], score_shape: tuple[int, ...]) -> list[int]:
+    """Return the axes of the scores that the truth lacks, or has with a length of 1."""
+    axes = []
+    for axis in range(len(score_shape)):
+        before = score_shape[:axis]
+        after = score_shape[axis + 1 :]
+        if truth_shape in ((*before, *after), (*before, 1, *after)):
+            axes.append(axis)
+    return axes
 
 
 def _check_label_axis(axis: int, score_shape: tuple[int, ...]) -> None:

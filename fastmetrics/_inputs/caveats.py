@@ -150,8 +150,11 @@ WORSE_THAN_CHANCE = Caveat(
     say(
         "The predictions are far worse than chance, on too many rows to be an accident. The scores "
         "may be upside down, as ranks, distances or the other class's probabilities are: if so, ",
-        Message("negate them, or take 1 - p.", "pass --lower-is-better."),
-        " Or the columns may be in another order than the truth's labels: see ",
+        Message(
+            "for probabilities pass `1 - scores`; for others `-scores`.", "pass --lower-is-better."
+        ),
+        " Or the columns may be in another order than the truth's labels: reorder them, or if the "
+        "truth has names, list those in the columns' order as ",
         option("label_names"),
         ".",
     ),
@@ -161,8 +164,8 @@ NEVER_RIGHT = Caveat(
     "chance",
     say(
         "No prediction is right, on too many rows to be an accident. The two sides may number or "
-        "spell their labels differently, such as from 1 and from 0. Make them alike, or give the "
-        "columns' labels in order as ",
+        "spell their labels differently, such as from 1 and from 0. Make them alike; or if the "
+        "truth has names, list those in the columns' order as ",
         option("label_names"),
         ".",
     ),
@@ -245,6 +248,11 @@ def _outside_unit(*, may_be_ids: bool) -> Caveat:
     if may_be_ids:
         pieces += [" For class ids, pass ", option("task", MULTICLASS), "."]
     pieces += [" If the comparison is meant, pass ", option("threshold", 0.5), "."]
+    pieces += [
+        " Scores on another scale, such as 0 to 255, need their own ",
+        option("threshold"),
+        ".",
+    ]
     return Caveat(OUTSIDE_UNIT, say(*pieces))
 
 

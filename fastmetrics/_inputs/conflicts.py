@@ -136,7 +136,7 @@ _CONFLICTS = (
     _Conflict(
         {Fact.EXCLUDE, MULTICLASS, Fact.READS_EVERY_LABEL},
         "On the multiclass task, exclude works with the count and @k metrics. For others, give the "
-        "truth as label_lists.",
+        "truth as label_lists. That makes a multilabel task, which scores each cell by itself.",
     ),
     _Conflict(
         {Fact.OPERATING_POINT, "bins"},

@@ -1,7 +1,8 @@
-"""The tools with which a target finds the first bad value of a block, and says what to do.
+"""The tools with which a target finds the first bad value of a block.
 
 Kernels only raise flags. This slower NumPy search runs on a flagged block, and has the last word:
-if it finds nothing, the suspect cells were ones that the options leave out.
+if it finds nothing, the suspect cells were ones that the options leave out. What to do about a bad
+class or truth value is worded in `remedies.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,14 +14,13 @@ from fastmetrics._inputs.matrix import Rows
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.errors import (
     CellError,
-    Message,
     MissingValueError,
     NotProbabilityError,
     option,
     say,
 )
 from fastmetrics._support.limits import MAX_LABELS
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.types import Array
 
 _NAN_REMEDY = say(
     "Fill in missing values, or pass ", option("nan_policy", "omit"), " to leave them out."
@@ -28,7 +28,7 @@ _NAN_REMEDY = say(
 _NOT_PROBABILITIES = say(
     "Probability metrics need scores from 0 to 1. For logits, pass ",
     option("from_logits", True),
-    ".",
+    ". Divide scores on another scale, such as percentages, by its highest value.",
 )
 
 
@@ -140,44 +140,3 @@ def weight_faults(weights: Array | None) -> Iterator[CellError]:
         found = "NaN" if np.isnan(weights[row]) else str(weights[row])
         remedy = "Weights must be finite and at least 0; a weight of 0 leaves a row out."
         yield CellError("sample_weight", row, None, found, remedy)
-
-
-def _ignoring(value: float) -> Message:
-    return Message("ignore_index", f"--ignore-index={value:.0f}")
-
-
-def _is_whole(value: float) -> bool:
-    return bool(np.isfinite(value)) and not value % 1
-
-
-def zero_or_one_remedy(value: float, *, may_be_ids: bool = False) -> str:
-    """Say what to do about a cell of the truth that has this value, and not 0 or 1."""
-    rule = "Truth must be 0 or 1. "
-    if not _is_whole(value):
-        binarize = Message("Binarize soft labels (`truth >= 0.5`)", "Binarize soft labels")
-        return say(rule, binarize, ", and check that truth comes first.")
-    if may_be_ids and value > 0:
-        as_ids = say("Class ids need ", option("task", MULTICLASS))
-        return say(rule, as_ids, "; to leave such rows out, pass ", _ignoring(value), ".")
-    kind = "-1/1 labels" if value < 0 else "counts"
-    in_python = Message(f"For {kind} pass `truth > 0`; to", "To")
-    return say(rule, in_python, " leave such cells out, pass ", _ignoring(value), ".")
-
-
-def id_remedy(value: float, *, classes: int | None, is_truth: bool) -> str:
-    """Say what to do about a value that is no id of so many classes."""
-    rule = "Class ids must be whole numbers from 0"
-    if not _is_whole(value):
-        return f"{rule}. Scores need one column for each class."
-    leaving_out = ""
-    if is_truth:
-        leaving_out = say(" To leave out rows with this truth, pass ", _ignoring(value), ".")
-    if value < 0:
-        return say(f"{rule}.", leaving_out)
-    if classes is None:
-        return (
-            f"{rule}, below the limit of {MAX_LABELS:,} classes. Number the ones in use from 0, "
-            "for example with np.unique(..., return_inverse=True)."
-        )
-    rule += f" to {classes - 1}, as there are {classes} classes."
-    return say(rule, Message(" Check num_classes and the score columns."), leaving_out)

@@ -19,9 +19,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastmetrics._inputs.rows import NA_TYPE_NAME, Csr, as_numbers, is_ready
-from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.errors import AxesError, option, say
 from fastmetrics._support.limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
-from fastmetrics._support.types import Array, Data
+from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
 
 Rows: TypeAlias = Array | Csr
 
@@ -262,14 +262,25 @@ def piece_rows(columns: int) -> int:
     return max(1, PIECE_CELLS // max(1, columns))
 
 
+# What to do about more than two axes, where the shapes do not tell what they hold.
+MASKS_OR_CHANNELS = say(
+    "For masks of 0 and 1, pass ",
+    option("task", BINARY),
+    ". For masks of class ids on both sides, pass ",
+    option("task", MULTICLASS),
+    ". Only if one axis has a channel for each label, name it with ",
+    option("label_axis"),
+    ".",
+)
+
+
 def check_dimensions(shape: tuple[int, ...], argument: str) -> None:
     """Refuse `argument` unless its shape is that of a vector or of a matrix."""
     if len(shape) not in (1, 2):
-        raise InputError(
+        raise AxesError(
             f"{argument} has shape {tuple(shape)}, but must be a vector (rows,) or a matrix "
-            "(rows, labels). For more axes, say which holds the labels with ",
-            option("label_axis"),
-            ".",
+            "(rows, labels). ",
+            MASKS_OR_CHANNELS,
         )
 
 

@@ -18,22 +18,18 @@ from fastmetrics._inputs import conversion
 from fastmetrics._inputs.block import Block, Cells, ClassCells, dense
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.conversion import CellList, Conversion
-from fastmetrics._inputs.faults import Search, Values, id_remedy, zero_or_one_remedy
+from fastmetrics._inputs.faults import Search, Values
 from fastmetrics._inputs.matrix import Matrix, Rows
+from fastmetrics._inputs.remedies import Remedies
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.errors import CellError, InputError, option, say
+from fastmetrics._support.errors import CellError, InputError, option
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
 
 # It marks excluded cells of the truth where the caller ignores no value. float32 holds it.
 EXCLUDED = -(2**24) + 3
-
-_ONE_HOT_REMEDY = say(
-    "One-hot truth has exactly one 1 a row; other truth needs ", option("task", MULTILABEL), "."
-)
-
 
 # What one cause leaves out of a block: a mask of its rows or of its cells, or a count for each row.
 LeftOut: TypeAlias = Array
@@ -280,7 +276,7 @@ class CellTarget(Target):
         scores = search.scores
         is_shown = True if search.hidden is None else ~search.hidden
         is_bad = self._not_zero_or_one(truth, search.omit_nan) & is_shown
-        yield from truth.first(is_bad, partial(zero_or_one_remedy, may_be_ids=self.task == BINARY))
+        yield from truth.first(is_bad, Remedies(search, self.ignored).for_cell)
         if not search.omit_nan:
             is_bad = scores.is_nan & is_shown
             is_bad[is_bad] = ~self._is_ignored(truth.at(scores.positions[is_bad]))
@@ -454,7 +450,7 @@ class ClassTarget(Target):
             is_bad = scores.not_ids(search.classes, search.omit_nan)
         else:
             is_bad = scores.is_nan & (not search.omit_nan)
-        remedy = partial(id_remedy, classes=search.classes, is_truth=False)
+        remedy = Remedies(search, self.ignored).for_predicted_id
         yield from scores.first(is_bad & is_counted[scores.row_of_each], remedy)
         if search.needs_probabilities:
             is_counted &= scores.count_by_row(scores.is_nan) == 0
@@ -466,14 +462,15 @@ class ClassTarget(Target):
         truth = search.truth
         is_kept = is_shown & ~self._is_ignored(truth.values)
         is_bad = truth.not_ids(search.classes, search.omit_nan) & is_kept
-        remedy = partial(id_remedy, classes=search.classes, is_truth=True)
+        remedy = Remedies(search, self.ignored).for_true_id
         return list(truth.first(is_bad, remedy)), is_kept & ~truth.is_nan
 
     def _search_one_hot(self, search: Search, is_shown: Array) -> tuple[Sequence[CellError], Array]:
         """Return the errors of one-hot truth, and whether each row counts."""
         truth = search.truth
         is_bad = self._not_zero_or_one(truth, search.omit_nan) & is_shown[truth.row_of_each]
-        errors = list(truth.first(is_bad, zero_or_one_remedy))
+        remedies = Remedies(search, self.ignored)
+        errors = list(truth.first(is_bad, remedies.for_one_hot_cell))
 
         is_true = truth.values == 1
         is_odd = ~is_true & (truth.values != 0)
@@ -483,7 +480,7 @@ class ClassTarget(Target):
         if is_not_one_hot.any():
             row = int(is_not_one_hot.argmax())
             found = f"{ones[row]} true labels"
-            errors.append(CellError(truth.argument, row, None, found, _ONE_HOT_REMEDY))
+            errors.append(CellError(truth.argument, row, None, found, remedies.for_one_hot_row()))
 
         is_ignored_class = is_true & self._is_ignored(truth.positions % truth.columns)
         return errors, is_counted & (truth.count_by_row(is_ignored_class) == 0)

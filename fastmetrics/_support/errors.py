@@ -59,6 +59,10 @@ class InputError(ValueError):
         super().__init__(say(*pieces))
 
 
+class AxesError(InputError):
+    """An argument is neither a vector nor a matrix, and nothing says what its axes hold."""
+
+
 class CellError(ValueError):
     """An argument holds a bad value at a known position, which the command finds in the file.
 
