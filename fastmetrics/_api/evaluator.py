@@ -18,10 +18,11 @@ from fastmetrics._api.confusion_matrix import ConfusionMatrix
 from fastmetrics._api.curves import Curve, curves_of_state, parse_goal, thresholds_of_state
 from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine import checkpoint
+from fastmetrics._engine.blank_lists import StreamTotal
 from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
 from fastmetrics._engine.streams import Repeater, from_each_rank, is_due_for_survey, rank_count
-from fastmetrics._engine.totals import RunningState, State
+from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
@@ -29,8 +30,8 @@ from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.doubts import review
 from fastmetrics._families.ranking.statistic import LabelOrder, has_rows
-from fastmetrics._inputs.arguments import make_batch, read_arguments, with_row_shape
-from fastmetrics._inputs.batch import Scrutiny
+from fastmetrics._inputs.arguments import Arguments, make_batch, read_arguments, with_row_shape
+from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.caveats import caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
 from fastmetrics._inputs.options import (
@@ -45,6 +46,8 @@ from fastmetrics._support.types import MULTICLASS, Data
 _RANKING_METRIC = "roc_auc or average_precision"
 # Among the subjects that an evaluator has warned of, this stands for all its unread options.
 _UNREAD_OPTIONS = "unread options"
+# The name in a checkpoint of the total's `if_named`.
+_IF_NAMED = "total_if_named"
 
 
 class Evaluator:
@@ -140,11 +143,33 @@ class Evaluator:
         self, y_true: Data, y_score: Data, sample_weight: Data, exclude: Data
     ) -> State | None:
         """Return the state of a batch, or None if it is empty, and prepare for more like it."""
-        truth, scores, weights, row_shape = read_arguments(
-            y_true, y_score, sample_weight, self._options
-        )
-        if truth.rows == scores.rows == 0:
+        arguments = read_arguments(y_true, y_score, sample_weight, self._options)
+        if arguments.truth.rows == arguments.scores.rows == 0:
             return None
+        batch = self._batch_of(arguments, exclude)
+        self._batches_read += 1
+        if not is_due_for_survey(self._batches_read):
+            batch.scrutiny = Scrutiny.CENSUS
+        if batch.space.is_open:
+            refuse_conflicts({**self._plan.facts, Fact.GROWING_LABELS: ""})
+        if self._options.progress and batch.rows <= batch.block_rows():
+            batch.options = batch.options.quiet()
+        state = measure_once(batch, self._plan)
+        if batch.match.assumes_ids and self._total.is_undecided:
+            named = self._batch_of(arguments.with_blank_lists_named(), exclude)
+            if named.space.headings != batch.space.headings:
+                state.if_named = measure_once(named.with_options(progress=False), self._plan)
+        if _UNREAD_OPTIONS not in self._warned:
+            self._warned.add(_UNREAD_OPTIONS)
+            self._plan.warn_of_unread(batch, also_read=self._read_by_methods())
+        if Repeater.suits(batch, y_true, y_score):
+            self._repeater = Repeater(batch, self._plan)
+        return state
+
+    def _batch_of(self, arguments: Arguments, exclude: Data) -> Batch:
+        """Return the batch of an update, with its columns in the order of the earlier ones."""
+        truth, scores, weights, row_shape = arguments
+        has_names = truth.vocabulary is not None or scores.vocabulary is not None
         batch = make_batch(
             truth=truth,
             scores=scores,
@@ -152,23 +177,9 @@ class Evaluator:
             options=self._options,
             exclude=exclude,
             is_streamed=True,
-            earlier=self._total.space,
+            earlier=self._total.earlier_space(has_names=has_names),
         )
-        batch = with_row_shape(batch, row_shape)
-        self._batches_read += 1
-        if not is_due_for_survey(self._batches_read):
-            batch.scrutiny = Scrutiny.CENSUS
-        if batch.space.is_open:
-            refuse_conflicts({**self._plan.facts, Fact.GROWING_LABELS: ""})
-        if self._options.progress and truth.rows <= batch.block_rows():
-            batch.options = batch.options.quiet()
-        state = measure_once(batch, self._plan)
-        if _UNREAD_OPTIONS not in self._warned:
-            self._warned.add(_UNREAD_OPTIONS)
-            self._plan.warn_of_unread(batch, also_read=self._read_by_methods())
-        if Repeater.suits(batch, y_true, y_score):
-            self._repeater = Repeater(batch, self._plan)
-        return state
+        return with_row_shape(batch, row_shape)
 
     def _read_by_methods(self) -> list[str]:
         """Return the options that `confusion` and `tune_thresholds` may yet read."""
@@ -434,7 +445,10 @@ class Evaluator:
     def _arrays(self) -> dict[str, Any]:
         """Return the arrays of a checkpoint, by their names."""
         with self._lock:
-            states = {"total": self._total.value(), "last": self._last}
+            total = self._total.value()
+            states = {"total": total, "last": self._last}
+        if total is not None and total.if_named is not None:
+            states[_IF_NAMED] = total.if_named
         return checkpoint.pack(self._settings(), states)
 
     def _restore(self, arrays: dict[str, Any], given: Mapping[str, Any]) -> None:
@@ -444,8 +458,11 @@ class Evaluator:
         Evaluator.__init__(self, **settings)
         total = self._restored_state(arrays, "total")
         self._last = self._restored_state(arrays, "last")
-        if total is not None:
-            self._add(total)
+        if total is None:
+            return
+        if checkpoint.has_state(arrays, _IF_NAMED):
+            total.if_named = self._restored_state(arrays, _IF_NAMED)
+        self._add(total)
 
     def _restored_state(self, arrays: dict[str, Any], name: str) -> State | None:
         """Return the checkpoint's state of this name, or None if it has none."""
@@ -474,9 +491,9 @@ class Evaluator:
         options = self._options.as_keywords()
         return {"metrics": names, "zero_division": self._zero_division, **options}
 
-    def _new_sum(self) -> RunningState:
+    def _new_sum(self) -> StreamTotal:
         """Return an empty sum of states."""
-        return RunningState(partial(self._plan.compacted, self._options))
+        return StreamTotal(partial(self._plan.compacted, self._options))
 
     def _sum(self, sync: Any = False) -> State | None:
         """Return the total of this evaluator, or with `sync` of all ranks. None means no rows."""

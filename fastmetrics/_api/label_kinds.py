@@ -37,6 +37,7 @@ from fastmetrics._inputs.groups import (
     split_by_group,
 )
 from fastmetrics._inputs.labels import Choice, LabelSpace, is_among
+from fastmetrics._inputs.lists import without_ids_from
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.target import ClassTarget, Decision
@@ -89,14 +90,15 @@ def evaluate_by_label(
     wanted = parse_metrics(metrics)
     zero_division = parse_zero_division(zero_division)
     parsed = parse_options(**options)
-    read = partial(read_batch, y_true, y_score, sample_weight, exclude=exclude, hold=True)
-    batch = read(parsed)
+    read = partial(read_batch, y_true, y_score, sample_weight, hold=True)
+    batch = read(parsed, exclude=exclude)
     space = batch.space
     if space.width is None or (space.is_open and not space.names):
         # The labels are ids, and only the kinds say how many there are.
         if isinstance(kinds, Mapping):
             kinds = _in_column_order(kinds, LabelSpace(len(kinds)))
-        batch = read(replace(parsed, num_classes=len(kinds)))
+        exclude = without_ids_from(exclude, len(kinds))  # What only it names is no label.
+        batch = read(replace(parsed, num_classes=len(kinds)), exclude=exclude)
     elif _goes_by_name(kinds):
         kinds = _in_column_order(kinds, space)
     elif space.is_open:

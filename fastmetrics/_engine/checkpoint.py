@@ -263,6 +263,11 @@ class Stored:
         return LabelSums(table, rest, unbounded=unbounded)
 
 
+def has_state(arrays: Mapping[str, Array], name: str) -> bool:
+    """Return whether a checkpoint lists a state of this name."""
+    return name in _header_of(arrays)["states"]
+
+
 def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> Stored | None:
     """Return the state called `name`, for a plan to restore, or None if it had no rows."""
     header = _header_of(arrays)

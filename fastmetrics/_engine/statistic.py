@@ -324,7 +324,12 @@ class Plan:
     def warn_of_unread(self, batch: Batch, also_read: Iterable[str] = ()) -> None:
         """Warn of each option that was given, and that neither the plan nor its caller reads."""
         if batch.options.given_for_metrics():
-            batch.options.warn_of_unread(self.options_read(batch).union(also_read))
+            read = self.options_read(batch).union(also_read)
+            batch.options.warn_of_unread(read)
+            if batch.match.has_listed_scores and "threshold" in read:
+                batch.options.warn_of_threshold_on_lists()
+        if batch.match.has_listed_scores:
+            batch.options.warn_of_logits_as_lists()
 
     def least_size(self, space: LabelSpace, options: Options) -> int:
         """Return how many numbers its large totals hold at least, and refuse too many."""

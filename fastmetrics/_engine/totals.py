@@ -197,12 +197,17 @@ def _add_incomplete(table: Array, totals: Sequence[LabelSums]) -> None:
 
 @dataclass(slots=True)
 class State:
-    """All that has been measured of some rows, in a form that merges."""
+    """All that has been measured of some rows, in a form that merges.
+
+    Only a stream's blank lists have `if_named`, which is the state of the same rows if later lists
+    turn out to hold names. See `blank_lists.py`.
+    """
 
     target: Target
     space: LabelSpace
     totals: Totals
     findings: Findings = NO_FINDINGS
+    if_named: "State | None" = None
 
     def __getitem__(self, key: Key[Value]) -> Value:
         return cast(Value, self.totals[key])

@@ -12,8 +12,14 @@ from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
-from fastmetrics._inputs.forms import with_index_columns, with_origins, with_row_axes
+from fastmetrics._inputs.forms import (
+    signs_of_emptied_rows,
+    with_index_columns,
+    with_origins,
+    with_row_axes,
+)
 from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target, shapes_of
@@ -28,6 +34,10 @@ class Arguments(NamedTuple):
     scores: Matrix
     weights: Data
     row_shape: tuple[int, ...] | None
+
+    def with_blank_lists_named(self) -> "Arguments":
+        """Return the arguments with lists of names in place of any that are blank."""
+        return self._replace(truth=named_if_blank(self.truth), scores=named_if_blank(self.scores))
 
 
 def read_batch(
@@ -119,7 +129,9 @@ def make_batch(
         if is_streamed and exclude.lists is not None:
             spare_labels = exclude
     matched = match_sides(truth, scores, options, earlier=earlier, spare_labels=spare_labels)
-    target = _target_of(matched, options, has_exclusions=exclude is not None)
+    target = _target_of(
+        matched, options, has_exclusions=exclude is not None, is_streamed=is_streamed
+    )
     space = matched.space
     ignored_classes = target.ignored_labels(space.width)
     if ignored_classes:
@@ -146,6 +158,9 @@ def make_batch(
         space.check_choice()
     if exclude is not None:
         batch.exclude = match_exclude(exclude, matched)
+        if is_streamed and target.keeps_emptied_rows and batch.exclude.sparse:
+            signs = batch.match.signs | signs_of_emptied_rows(batch.exclude, space)
+            batch.match = batch.match._replace(signs=signs)
     return batch
 
 
@@ -176,7 +191,10 @@ def _with_file_options(options: Options, truth: Matrix) -> Options:
     return replace(options, **changes)
 
 
-def _target_of(matched: MatchedSides, options: Options, *, has_exclusions: bool) -> Target:
+def _target_of(
+    matched: MatchedSides, options: Options, *, has_exclusions: bool, is_streamed: bool
+) -> Target:
+    """Return the target of matched sides, with the values of the truth that it leaves out."""
     if matched.task == MULTICLASS:
         return ClassTarget(
             task=matched.task,
@@ -186,11 +204,12 @@ def _target_of(matched: MatchedSides, options: Options, *, has_exclusions: bool)
         )
     space = matched.space
     may_empty_rows = has_exclusions or bool(space.ignored)
+    lacks_labels = space.is_open and (is_streamed or space.spare == space.width)
     return CellTarget(
         task=matched.task,
         ignored=() if matched.ignores_labels else options.ignore_index,
         has_exclusions=has_exclusions,
-        keeps_emptied_rows=may_empty_rows and space.follows_rows and not options.omit_nan,
+        keeps_emptied_rows=may_empty_rows and lacks_labels and not options.omit_nan,
     )
 
 

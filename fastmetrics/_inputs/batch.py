@@ -50,6 +50,11 @@ class ColumnMatch(NamedTuple):
         Whether those ids are the truth's, and not the predictions'.
     has_plain_scores
         Whether the scores are the caller's own numbers, and not ids, lists or made of two columns.
+    assumes_ids
+        Whether blank lists were taken for ids, and so put the columns in the order of their
+        numbers.
+    has_listed_scores
+        Whether the scores are lists of labels.
     forms
         How the batch was given, in words, as `Findings` holds that.
     """
@@ -61,6 +66,8 @@ class ColumnMatch(NamedTuple):
     truth_has_ids: bool = True
     has_plain_scores: bool = True
     forms: tuple[Form, ...] = ()
+    assumes_ids: bool = False
+    has_listed_scores: bool = False
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.findings import (
     ABSENT_CELL,
     CLIPPED_SUMS,
+    EXCLUDES_ALL_OF,
     FRACTIONS,
     ID_IS_POSITION,
     NO_SHARED_NAME,
@@ -81,6 +82,12 @@ _BY_POSITION = Caveat(
     "columns' names, which do not count from 0 to K - 1. If they are, turn them into positions "
     "(ids from 1: subtract 1). If not, pass the columns as an array.",
     may_be_refuted=True,
+)
+_EMPTIED_ROWS = Caveat(
+    EXCLUDES_ALL_OF,
+    "A row that may exclude every label was counted, because its batch could not tell that no "
+    "more labels would come. One call leaves such a row out. To do so here, pass label_names, or "
+    "for ids num_classes.",
 )
 _NOT_A_CLASS = Caveat(
     UNLIKE_CLASSES,
@@ -231,11 +238,19 @@ def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
         rows = "1 row is" if lost_rows == 1 else f"{lost_rows:,} rows are"
         text = say(f"{rows} left out, because ", option("exclude"), " has the true class.")
         caveats.append(Caveat("excluded_rows", text, Urgency.NEVER))
+    if space.is_open and _may_exclude_all(findings.signs, (space.width or 0) - space.spare):
+        caveats.append(_EMPTIED_ROWS)
     if space.is_open and space.names:
         spellings = spelt_alike(space.names[: len(space.names) - space.spare])
         if spellings:
             caveats.append(_two_spellings(*spellings))
     return caveats
+
+
+def _may_exclude_all(signs: Signs, labels: int) -> bool:
+    """Return whether some row of a stream may have excluded every one of so many labels."""
+    counts = [sign.removeprefix(EXCLUDES_ALL_OF) for sign in signs]
+    return any(count.isdecimal() and 0 < labels <= int(count) for count in counts)
 
 
 def _outside_unit(*, may_be_ids: bool) -> Caveat:

@@ -63,6 +63,10 @@ from fastmetrics._support.limits import MAX_LABELS, check_width
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
 
 _EARLIER = ("earlier batches", "this one")
+_UNCLEAR_IDS = (
+    "The columns are in another order than in earlier batches, so it is unclear which of them a "
+    "class id means. Keep them in one order."
+)
 
 
 class MatchedSides(NamedTuple):
@@ -79,7 +83,8 @@ class MatchedSides(NamedTuple):
     match: ColumnMatch
     ignores_labels: bool
     # The space in which this batch's ids are looked up. It differs if its columns had to move.
-    id_space: LabelSpace
+    # It is None if blank lists do not show whether ids follow them.
+    id_space: LabelSpace | None
 
 
 def match_sides(
@@ -148,6 +153,8 @@ class _Matching:
         self._names = options.label_names
         self._open_space: LabelSpace | None = None
         self._id_columns: dict[int, int] | None = None
+        self._assumes_ids = False
+        self._has_unclear_ids = False
         self._signs: Signs = NO_SIGNS
         self._numbers: list[int] | None = None
         self._truth_has_ids = not _has_columns(truth)
@@ -172,10 +179,23 @@ class _Matching:
         self._scores.select(column_order(truth.names, scores.names, owners))
         if real_names(truth.names) and real_names(scores.names):
             self._matched_by = BY_NAME
+        elif set(truth.names or ()) != set(scores.names or ()):
+            self._order_by_label_names(self._truth)
+            self._order_by_label_names(self._scores)
         if truth.columns == scores.columns:
             order = column_order(self._earlier_headings, self._headings(truth.columns), _EARLIER)
             self._truth.select(order)
             self._scores.select(order)
+
+    def _order_by_label_names(self, side: _Side) -> None:
+        """Put a side's columns in the order of `label_names`, if those are their names.
+
+        That is the order of the other side, which has no names for its columns.
+        """
+        headings = real_names(side.matrix.names)
+        if _is_reordering(self._names, headings):
+            side.select(column_order(self._names, headings, ("label_names", side.matrix.argument)))
+            self._matched_by = BY_NAME
 
     # One side has columns.
 
@@ -184,7 +204,7 @@ class _Matching:
         wide, other = self._scores, self._truth
         if not self._truth_has_ids:
             wide, other = other, wide
-        has_ids = self._has_ids(other.matrix)
+        has_ids = self._has_ids(other.matrix, wide.matrix)
         goes_by_number = has_ids and self._order_by_number(wide, other.matrix)
         if not goes_by_number and _is_reordering(self._names, wide.matrix.names):
             owners = ("label_names", wide.matrix.argument)
@@ -198,16 +218,26 @@ class _Matching:
         if order is not None:
             if has_ids:
                 self._follow_ids(other.matrix, order, goes_by_number=goes_by_number)
+            elif lists.is_blank(other.matrix) and not _are_numbered(wide.matrix.names):
+                self._has_unclear_ids = True
             wide.select(order)
+        self._assumes_ids = goes_by_number and lists.is_blank(other.matrix)
         if _refers_to_labels(other.matrix):
             space = self._space_of_columns(wide.matrix, other.matrix)
             other.matrix = self._in_space(other, space)
 
-    def _has_ids(self, side: Matrix) -> bool:
-        """Return whether a side gives labels by id. Blank lists do if the options do."""
-        if lists.is_blank(side):
+    def _has_ids(self, side: Matrix, wide: Matrix) -> bool:
+        """Return whether a side gives the labels of the `wide` one by id.
+
+        Blank lists do not show that. Beside numbered columns they are taken for ids, unless earlier
+        batches have left those out of order, as only names do. Beside others, the options decide.
+        """
+        if not lists.is_blank(side):
+            return side.vocabulary is None
+        if not _are_numbered(wide.names):
             return _options_use_ids(self._options)
-        return side.vocabulary is None
+        earlier_numbers = column_numbers(self._earlier_headings) or []
+        return earlier_numbers == sorted(earlier_numbers)
 
     def _order_by_number(self, wide: _Side, ids: Matrix) -> bool:
         """Put columns that are numbered from 0 to K - 1 in that order, and say if they are."""
@@ -236,10 +266,7 @@ class _Matching:
         if goes_by_number:  # Then a position in the earlier order is not the id that it seems.
             is_ambiguous |= _options_go_by_position(options)
         if is_ambiguous:
-            raise ValueError(
-                "The columns are in another order than in earlier batches, so it is unclear "
-                "which of them a class id means. Keep them in one order."
-            )
+            raise ValueError(_UNCLEAR_IDS)
         self._id_columns = {id_: column for column, id_ in enumerate(order)}
 
     def _space_of_columns(self, wide: Matrix, other: Matrix) -> LabelSpace:
@@ -453,8 +480,10 @@ class _Matching:
             truth_has_ids=self._truth_has_ids,
             has_plain_scores=has_plain_scores(form),
             forms=(form,),
+            assumes_ids=self._assumes_ids,
+            has_listed_scores=self._given[1].lists is not None,
         )
-        id_space = space
+        id_space = None if self._has_unclear_ids else space
         if self._id_columns is not None:
             id_space = replace(space, id_columns=self._id_columns)
         return MatchedSides(truth, scores, task, space, match, self._ignores_labels, id_space)
@@ -494,6 +523,12 @@ def _is_reordering(names: Sequence[str] | None, headings: Sequence[str] | None) 
     if not names or not headings or len(names) != len(headings):
         return False
     return names == headings or sorted(names) == sorted(headings)
+
+
+def _are_numbered(headings: tuple[str, ...] | None) -> bool:
+    """Return whether the columns' own names are, or end in, 0 to K - 1 in any order."""
+    numbers = column_numbers(real_names(headings))
+    return numbers is not None and are_class_ids(numbers)
 
 
 def _shows_numbers(side: Matrix) -> bool:
@@ -556,7 +591,9 @@ def match_exclude(exclude: Matrix, matched: MatchedSides) -> Matrix:
     `exclude` names is none of them. A matrix without names has the columns that the scores had.
     """
     scores = matched.scores
-    space = matched.id_space
+    if matched.id_space is None and exclude.lists is not None and _shows_numbers(exclude):
+        raise ValueError(_UNCLEAR_IDS)
+    space = matched.id_space or matched.space
     has_names = bool(space.names or space.headings) or (
         space.is_open and space.spare == space.width
     )

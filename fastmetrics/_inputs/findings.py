@@ -38,6 +38,8 @@ STRAY_COLUMN = "stray_column"
 TIES_DECIDE = "ties decide "
 SHORT_OF = "short of "
 REACHES = "reaches "
+# This is followed by the most labels of which a row of a stream might exclude every one.
+EXCLUDES_ALL_OF = "excludes all of "
 
 # Details of a form that doubts depend on. The second is followed by the number of axes.
 WEIGHTED = "weighted"

@@ -6,6 +6,8 @@ the evidence that the decision may be wrong, for its caveats.
 
 import re
 
+import numpy as np
+
 from fastmetrics._inputs import lists
 from fastmetrics._inputs.batch import ColumnMatch
 from fastmetrics._inputs.block import dense
@@ -16,6 +18,7 @@ from fastmetrics._inputs.caveats import (
 )
 from fastmetrics._inputs.containers import DeviceReader
 from fastmetrics._inputs.findings import (
+    EXCLUDES_ALL_OF,
     NO_SHARED_NAME,
     NO_SIGNS,
     SEVERAL_AXES,
@@ -25,8 +28,10 @@ from fastmetrics._inputs.findings import (
     Form,
     Signs,
 )
+from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.rows import as_csr
 from fastmetrics._support.types import BINARY, MULTICLASS, Task
 
 # The ways in which labels are matched to columns.
@@ -161,3 +166,22 @@ def signs_of_two_scores(
     if options.task == MULTICLASS or not is_by_position:
         return NO_SIGNS
     return signs_of_two_columns(head)
+
+
+def signs_of_emptied_rows(exclude: Matrix, space: LabelSpace) -> Signs:
+    """Return the sign that a row of a stream excludes every label of its batch's open space.
+
+    Such a row counts, since a later batch may add a label. The sign says how many labels the stream
+    must end with, at most, for the row to have excluded them all.
+    """
+    labels = (space.width or 0) - space.spare
+    rows = as_csr(exclude.read(0, exclude.rows))
+    may_be_emptied = np.diff(rows.indptr) >= max(1, labels - len(space.ignored))
+    most = 0
+    for row in np.flatnonzero(may_be_emptied).tolist():
+        columns = rows.indices[rows.indptr[row] : rows.indptr[row + 1]]
+        columns = np.union1d(columns, np.array(space.ignored, np.int64))
+        leading = int(np.count_nonzero(columns == np.arange(len(columns))))
+        if leading >= labels:  # Ids join in ascending order, and names in any.
+            most = max(most, len(columns) if space.names else leading)
+    return frozenset([f"{EXCLUDES_ALL_OF}{most}"]) if most else NO_SIGNS

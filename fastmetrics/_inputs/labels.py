@@ -391,7 +391,7 @@ def _positions_in(known: Names, names: Sequence[str]) -> Array:
 def is_among(columns: Array, ascending: Array) -> Array:
     """Return `np.isin(columns, ascending)`, in time that hardly follows the second's length."""
     if not len(ascending):
-        return np.zeros(len(columns), bool)
+        return np.zeros(columns.shape, bool)
     return ascending.take(ascending.searchsorted(columns), mode="clip") == columns
 
 

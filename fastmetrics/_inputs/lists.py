@@ -117,6 +117,23 @@ def is_blank(side: Matrix) -> bool:
     return side.lists is not None and side.lists._is_blank
 
 
+def named_if_blank(side: Matrix) -> Matrix:
+    """Return blank lists as lists of names, and any other side as it is."""
+    if not is_blank(side):
+        return side
+    blank: LabelLists = side.lists
+    named = LabelLists(blank._indptr, blank._labels, (), blank._order, index=blank._index)
+    return named._as_matrix(side.argument)
+
+
+def without_ids_from(lists: Data, count: int) -> Data:
+    """Return lists of ids with only those below `count`, and anything else as it is."""
+    if not isinstance(lists, LabelLists) or lists._words is not None or lists._width <= count:
+        return lists
+    ids = np.where(lists._labels < count, lists._labels, np.int32(PADDING))
+    return LabelLists(lists._indptr, ids, None, lists._order, index=lists._index)
+
+
 def is_ranking(side: Matrix) -> bool:
     """Return whether a side is lists that `ranked` made."""
     return side.lists is not None and side.lists._order == "ranked"

@@ -25,6 +25,8 @@ from fastmetrics._support.types import TASKS, Array, Data, NanPolicy, Task
 
 # float64 holds every whole number up to here.
 _LARGEST_WHOLE = 2**53
+# The scores that stand for the ranks in a list are all above this.
+_LOWEST_LISTED_SCORE = 0.99
 # The options that have a weight for each label.
 _WEIGHT_OPTIONS = ("inverse_propensity", "label_weight")
 
@@ -125,7 +127,13 @@ def _as_list(given: Any) -> list[Any]:
 
 def _parse_ignored(name: str, given: Any) -> tuple[int, ...]:
     """Return the distinct values. The first will stand for them all, so 0 and 1 come last."""
-    values = {whole_number(name, value) for value in _as_list(given)}
+    listed = _as_list(given)
+    if any(isinstance(value, str) for value in listed):
+        raise ValueError(
+            f"{name} must be a whole number; got {given!r:.60}. To ignore a label that has a name, "
+            "pass label_names, and its position among them."
+        )
+    values = {whole_number(name, value) for value in listed}
     present = [value for value in values if value is not None]
     return tuple(sorted(present, key=lambda value: (value in (0, 1), value)))
 
@@ -274,6 +282,26 @@ class Options:
             if name not in read:
                 purpose = _DECLARATIONS[name].is_for
                 warn(say(option(name), f" changes nothing here. It is for {purpose}."))
+
+    def warn_of_threshold_on_lists(self) -> None:
+        """Warn of a threshold that was given for lists, and passes just their labels."""
+        given = self.threshold.given
+        passes_listed = bool(((given > 0) & (given < _LOWEST_LISTED_SCORE)).all())
+        if passes_listed and not (self.threshold.is_default or self.from_logits):
+            warn(
+                say(
+                    option("threshold"),
+                    " changes nothing here, since every listed label is predicted. To predict only "
+                    "the first few, pass ",
+                    option("top_k"),
+                    ".",
+                )
+            )
+
+    def warn_of_logits_as_lists(self) -> None:
+        """Warn of `from_logits`, if it was given, where the scores are lists of labels."""
+        if self.from_logits:
+            warn(say(option("from_logits"), " is for scores, but lists of labels hold no logits."))
 
     def quiet(self) -> "Options":
         """Return these options without a progress bar."""

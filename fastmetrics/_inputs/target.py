@@ -73,8 +73,8 @@ class Target(ABC):
     has_exclusions
         Whether its batch has `exclude`.
     keeps_emptied_rows
-        Whether a row still counts when all its cells are excluded. It does where the labels are
-        only those in use, since it would beside any other row that named one more.
+        Whether a row still counts when all its cells are excluded. It does where the labels are not
+        all known: a later batch may add some, or no row has named any.
     """
 
     # How scores become predictions, unless there is `top_k`.

@@ -72,8 +72,133 @@ def test_ids_after_a_blank_batch_go_by_the_columns_numbers():
     scores = pd.DataFrame({"p1": [0.9], "p0": [0.1]})
     batches = [(label_lists([[]]), scores), (label_lists([[1]]), scores)]
     assert streamed("precision_micro", batches).result()["precision_micro"] == 0.5
+    assert streamed("recall_micro", batches, threshold=[0.5, 0.95]).result()["recall_micro"] == 0
+    assert streamed("recall_micro", batches, threshold=[0.95, 0.5]).result()["recall_micro"] == 1
+
+
+def numbered(*rows):
+    return pd.DataFrame(np.float32(rows), columns=["p1", "p0"])
+
+
+def test_exclude_beside_blank_lists_goes_by_the_columns_numbers():
+    exclude = label_lists([[1]])
+    report = fm.evaluate(label_lists([[]]), numbered([0.9, 0.1]), "hamming_loss", exclude=exclude)
+    assert report["hamming_loss"] == 0
+
+
+@pytest.mark.parametrize("way", ["update", "checkpoint", "merge into blank", "merge blank in"])
+@pytest.mark.parametrize(
+    ("true", "order", "f1"), [(0, ("p0", "p1"), 1), ("p0", ("p1", "p0"), 2 / 4)]
+)
+def test_blank_batches_are_read_as_the_later_lists_are(true, order, f1, way, tmp_path):
+    blank = (label_lists([[]]), numbered([0.6, 0.1]))
+    later = (label_lists([[true]]), numbered([0.1, 0.9]))
+    options = {"threshold": [0.5, 0.8]}
+    evaluator = streamed("f1_micro", [blank, blank], **options)
+    evaluator.result()
+    other = streamed("f1_micro", [later], **options)
+    if way == "checkpoint":
+        evaluator, _ = reloaded(evaluator, tmp_path)
+    if way == "merge into blank":
+        evaluator.merge(other)
+    elif way == "merge blank in":
+        other.merge(evaluator)
+        evaluator = other
+    else:
+        evaluator.update(*later)
+
+    scores = numbered([0.6, 0.1], [0.6, 0.1], [0.1, 0.9])
+    whole = fm.evaluate(label_lists([[], [], [true]]), scores, "f1_micro", **options)
+    for report in evaluator.result(), whole:
+        assert (report["f1_micro"], report.label_names) == (f1, order)
+
+
+def test_excluded_ids_beside_blank_lists_and_columns_that_have_moved():
+    evaluator = streamed("f1", [(label_lists([[0]]), pd.DataFrame({"a": [0.9], "b": [0.1]}))])
+    moved = pd.DataFrame({"b": [0.1], "a": [0.9]})
     with pytest.raises(ValueError, match="unclear"):
-        streamed("precision_micro", batches, threshold=[0.5, 0.95])
+        evaluator.update(label_lists([[]]), moved, exclude=label_lists([[0]]))
+
+
+@pytest.mark.parametrize(
+    ("scores", "options"),
+    [(ranked([[0], [0]]), {}), (ranked([[0], [0]]), {"num_classes": 2}), ([[0.9, 0.1]] * 2, {})],
+)
+def test_a_row_that_excludes_every_label_is_left_out(scores, options):
+    truth = label_lists([[0, 1], [0]])
+    exclude = label_lists([[], [0, 1]])
+    report = fm.evaluate(
+        truth, scores, ["precision@1", "recall_samples"], exclude=exclude, **options
+    )
+    assert report == {"precision@1": 1, "recall_samples": 0.5}
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 1), ("a", "b")])
+def test_a_stream_says_that_it_counted_a_row_that_excludes_every_label(first, second):
+    batch = (label_lists([[first]] * 2), ranked([[first]] * 2), label_lists([[], [first]]))
+    evaluator = streamed("hit@1", [batch])
+    with pytest.warns(fm.ReadingWarning, match="exclude every label"):
+        evaluator.result()
+    evaluator.update(label_lists([[second]]), ranked([[second]]))
+    assert not evaluator.result().notes
+
+
+@pytest.mark.parametrize("frame_is_truth", [False, True])
+def test_a_matrix_beside_a_frame_is_in_the_order_of_label_names(frame_is_truth):
+    sides = [np.uint8([[0, 1]]), pd.DataFrame({"b": [1], "a": [0]})]
+    if frame_is_truth:
+        sides.reverse()
+    report = fm.evaluate(*sides, "accuracy", label_names=["a", "b"])
+    assert (report["accuracy"], report.label_names) == (1, ("a", "b"))
+
+
+def test_a_slice_whose_rows_are_all_ignored_and_predict_nothing():
+    empty = label_lists([[]] * 4)
+    reports = fm.evaluate_by([0, 1, 0, 0], [1, 2, 1, 1], empty, "accuracy", ignore_index=1)
+    assert reports[0] == fm.evaluate([1, 1, 1], empty[:3], "accuracy", ignore_index=1)
+
+
+def test_kinds_pass_over_an_id_that_only_exclude_has():
+    sides = (label_lists([[0], [1]]), ranked([[0], [0, 1]]))
+    exclude = label_lists([[5], [0]])
+    reports = fm.evaluate_by_label(["x", "y"], *sides, "precision@1", exclude=exclude)
+    assert reports == {"x": {"precision@1": 0.5}, "y": {"precision@1": 0.5}}
+
+
+def test_ignore_index_is_no_name():
+    with pytest.raises(ValueError, match="label_names, and its position"):
+        fm.evaluate(["a", "PAD"], ["a", "a"], ignore_index="PAD")
+
+
+def test_an_ignored_label_is_not_undefined():
+    scores = [[0.9, 0.1], [0.2, 0.3]]
+    report = fm.evaluate(label_lists([[0], []]), scores, "roc_auc", ignore_index=1)
+    assert (report["roc_auc"], dict(report.undefined)) == (1, {})
+
+
+@pytest.mark.parametrize("bins", [None, 256])
+def test_a_common_threshold_leaves_out_an_ignored_label(bins):
+    truth = label_lists([[0], [0], [], []])
+    scores = np.array([[0.85, 0.6], [0.35, 0.6], [0.15, 0.6], [0.15, 0.6]])
+    evaluator = streamed("roc_auc", [(truth, scores)], ignore_index=1, bins=bins)
+    assert 0.15 < evaluator.tune_thresholds("balanced_accuracy", per_label=False) <= 0.35
+
+
+@pytest.mark.parametrize("ignored", [0, 2])
+def test_fmax_of_one_kind_leaves_out_an_ignored_label(ignored):
+    truth = label_lists([[0, 2], [1], [0], [2]])
+    for scores in np.random.default_rng(0).random((4, 3)), ranked([[2, 0], [0], [1, 2], [2]]):
+        whole = fm.evaluate(truth, scores, "fmax", ignore_index=ignored)
+        assert (
+            fm.evaluate_by_label([7] * 3, truth, scores, "fmax", ignore_index=ignored)[7] == whole
+        )
+
+
+@pytest.mark.parametrize("make", [label_lists, ranked])
+@pytest.mark.parametrize("options", [{"threshold": 0.3}, {"from_logits": True}])
+def test_an_option_for_scores_beside_lists(make, options):
+    with pytest.warns(UserWarning, match=next(iter(options))):
+        fm.evaluate(label_lists([[0]]), make([[0, 1]]), "f1_micro", **options)
 
 
 @pytest.mark.parametrize(("true", "other"), [("a", "x"), (0, 1)])

@@ -80,6 +80,12 @@ class Problem:
         """Whether an id, or a position in a list of values, can stand for a label."""
         return not (self.is_open and self.names)
 
+    def first_labels(self, width):
+        """Return the problem of so many labels, which has no option with a value for each."""
+        fields = ("true", "scores", "stored", "padded", "excluded")
+        present = [name for name in fields if getattr(self, name) is not None]
+        return replace(self, **{name: getattr(self, name)[:, :width] for name in present})
+
     def take(self, rows):
         """Return the problem of these rows alone."""
         fields = ("true", "scores", "stored", "padded", "excluded", "weights")
@@ -122,7 +128,15 @@ def _draw_truth(random, target, shape):
     rows, width = shape
     if target == MULTICLASS:
         return random.integers(0, width, rows)[:, None] == np.arange(width)
-    return random.random(shape) < pick(random, [0.1, 0.3, 0.6])
+    return _some_cells(random, shape)
+
+
+def _some_cells(random, shape):
+    """Return a mask in which, now and then, no cell is set or none of the last columns."""
+    cells = random.random(shape) < pick(random, [0.0, 0.1, 0.1, 0.3, 0.3, 0.6, 0.6])
+    if shape[1] > 2 and chance(random, 0.25):
+        cells[:, -2:] = False
+    return cells
 
 
 def _draw_scores(random, form, shape):
@@ -134,7 +148,7 @@ def _draw_scores(random, form, shape):
     if form == "classes":
         return scores, scores == 0
     if form in (*SCORES_AS_LISTS, "sparse"):
-        return scores, random.random(shape) < pick(random, [0.1, 0.3, 0.6])
+        return scores, _some_cells(random, shape)
     return scores, np.ones(shape, bool)
 
 
@@ -146,11 +160,12 @@ def _name_the_labels(problem, random):
         problem.names = ["yes"]
     elif problem.truth_form in TRUTH_BY_ID and has_frame and chance(random, 0.75):
         problem.names = [f"p{label}" for label in range(width)]
-        # Lists that are all empty do not show that they hold ids, so they move no column.
-        problem.shuffles_columns = bool(problem.true.any())
+        problem.shuffles_columns = True
     elif problem.truth_form in TRUTH_BY_NAME and has_frame and chance(random, 0.3):
         # Beside truth by name, the numbers in these names mean nothing.
+        # Lists that are all empty count as ids, so some list must show that they hold names.
         problem.names = [f"tag{number}" for number in random.permutation(width)]
+        problem.true[-1, 0] |= not problem.true.any()
     elif has_frame or problem.truth_form in (*TRUTH_BY_NAME, "frame"):
         problem.names = NAMES[:width]
 
@@ -160,6 +175,9 @@ def _name_the_labels(problem, random):
             problem.shuffles_columns = has_frame
     elif problem.truth_form == "frame":
         problem.shuffles_columns = has_frame
+    elif problem.truth_form in ("array", "sparse") and has_frame and chance(random, 0.6):
+        problem.declared_by = "label_names"  # They are the order of the truth's columns.
+        problem.shuffles_columns = True
     elif not problem.has_columns and chance(random, 0.3):
         problem.declared_by = "num_classes"
 
@@ -222,6 +240,11 @@ def _ignore_index(problem, random):
     if names_a_label and problem.has_positions and (not ignored or chance(random, 0.5)):
         # Open ids always include 0, so it does not matter whether an ignored id adds a label.
         ignored.append(0 if problem.is_open else int(random.integers(problem.width)))
+        if problem.target == MULTICLASS and chance(random, 0.4):  # Whole slices are then ignored.
+            is_ignored = random.random(len(problem)) < 0.8
+            problem.true[is_ignored] = np.arange(problem.width) == ignored[-1]
+            if problem.padded is not None:
+                problem.padded &= problem.true
     if ignored:
         problem.options["ignore_index"] = ignored
 
@@ -230,6 +253,8 @@ def _exclude(problem, random):
     if problem.target == BINARY or problem.score_form == "classes":
         return
     problem.excluded = random.random(problem.true.shape) < pick(random, [0.15, 0.6])
+    if chance(random, 0.4):
+        problem.excluded[random.integers(len(problem))] = True
     forms = []
     if problem.names:
         forms.append("name lists")

@@ -19,7 +19,7 @@ class Table:
 
     target: str
     labels: np.ndarray  # These are the problem's numbers for the columns.
-    is_open: bool
+    may_grow: bool  # Whether a row has more cells than those of the labels so far.
     true: np.ndarray
     scores: np.ndarray  # Thresholds, rankings and losses read these.
     preference: np.ndarray  # The top of a row goes by these.
@@ -40,14 +40,14 @@ class Table:
         return replace(self, true=self.true & columns, kept=self.kept & columns)
 
     def only_covered(self):
-        """Return the table of the covered labels. Those that `labels=` lists are never open."""
-        is_open = self.is_open and self.chosen is None
-        return replace(self.only(self.covered), is_open=is_open)
+        """Return the table of the covered labels. Those that `labels=` lists never grow."""
+        may_grow = self.may_grow and self.chosen is None
+        return replace(self.only(self.covered), may_grow=may_grow)
 
     @property
     def counted(self):
-        """Which rows count. With open labels there are always more cells than the excluded ones."""
-        has_cells = self.kept.any(axis=1) | (self.is_open and self.target == MULTILABEL)
+        """Which rows count. One without a cell does only if the labels may grow."""
+        has_cells = self.kept.any(axis=1) | (self.may_grow and self.target == MULTILABEL)
         return has_cells & (self.weights > 0)
 
     @property
@@ -111,7 +111,7 @@ def _scores_of(problem):
     return np.where(problem.stored, 1 - ranks * RANK_STEP, 0)
 
 
-def table_of(problem):
+def table_of(problem, *, is_streamed=False):
     """Return the table that a problem means, whatever its containers."""
     nowhere = np.zeros(problem.true.shape, bool)
     padded = nowhere if problem.padded is None else problem.padded
@@ -127,7 +127,7 @@ def table_of(problem):
     return Table(
         target=problem.target,
         labels=labels,
-        is_open=problem.is_open,
+        may_grow=problem.is_open and (is_streamed or not len(labels)),
         true=(problem.true & kept & ~ignored)[:, labels],
         scores=_scores_of(problem)[:, labels],
         preference=problem.scores[:, labels],

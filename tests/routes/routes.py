@@ -49,11 +49,11 @@ class Trial(NamedTuple):
         return reference.values(table_of(self.problem.take(rows)), self.metrics)
 
 
-def _whole_report(trial, report):
+def _whole_report(trial, report, *, is_streamed=False):
     """Yield a report's values, and what shows that its labels are in the right order."""
-    yield "values", report, trial.expected()
     problem = trial.problem
-    table = table_of(problem)
+    table = table_of(problem, is_streamed=is_streamed)
+    yield "values", report, reference.values(table, trial.metrics)
     if problem.names and problem.target != BINARY:
         names = [problem.names[label] for label in table.labels]
         assert list(report.label_names or ()) == names
@@ -91,7 +91,12 @@ def evaluator(trial):
     total, *others = evaluators
     for other in others:
         total.merge(other)
-    yield from _whole_report(trial, total.result())
+    report = total.result()
+    yield from _whole_report(trial, report, is_streamed=True)
+    # Only a stream counts a row that excludes every label, and it must say so.
+    streamed = table_of(problem, is_streamed=True)
+    if (streamed.counted != table_of(problem).counted).any():
+        assert any("exclude every label" in note for note in report.notes)
 
 
 def _draw_groups(trial):
@@ -123,7 +128,9 @@ def rows(trial):
 def kinds(trial):
     problem = trial.problem
     if problem.is_open and not problem.names:  # The kinds say how many ids there are.
-        problem = replace(problem, declared_by="num_classes")
+        in_use = len(table_of(problem).labels)
+        width = trial.random.integers(in_use, problem.width + 1)  # `exclude` may have more.
+        problem = replace(problem.first_labels(width), declared_by="num_classes")
     table = table_of(problem)
     kind_of = trial.random.choice(["head", "torso", "tail"], len(table.labels))
     given = kind_of

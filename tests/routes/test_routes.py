@@ -80,6 +80,10 @@ def features(trial):
         "no prediction": problem.target == MULTICLASS and not problem.stored.any(axis=1).all(),
         "an ignored label in lists": is_ignoring and problem.truth_form in TRUTH_AS_LISTS,
         "a threshold for each label": np.ndim(problem.options.get("threshold")),
+        "blank lists beside shuffled columns": problem.shuffles_columns and not problem.true.any(),
+        "a row that excludes every open label": (
+            problem.is_open and problem.excluded is not None and problem.excluded.all(axis=1).any()
+        ),
         "infinite logits": np.isinf(problem.scores).any(),
     }
     return found | {name for name, is_there in has.items() if is_there}
@@ -104,6 +108,7 @@ def test_each_route_meets_the_usual_options(route):
 
 def test_some_route_meets_each_form_option_and_metric():
     wanted = {"many rows", "shuffled numbered columns", "an ignored label in lists"}
+    wanted |= {"blank lists beside shuffled columns", "a row that excludes every open label"}
     wanted |= {"strict", "zero_division", "label_weight", "inverse_propensity"}
     for target, (truth_forms, score_forms) in TARGETS.items():
         wanted |= {f"truth as {form}" for form in truth_forms}

@@ -345,7 +345,7 @@ class LabelCounter:
     def _add_means(self, rows: RowSet, row_counts: Array) -> None:
         """Tell the sink the ratios of the rows that have a covered cell.
 
-        An emptied row would have one if any other row named one more label, unless `labels=` keeps
+        An emptied row would have one if a later batch named one more label, unless `labels=` keeps
         that label out of averages.
         """
         keeps_all = self._batch.target.keeps_emptied_rows and self._batch.space.chosen is None

@@ -50,21 +50,22 @@ def _scope_of(average: str | None) -> Scope:
 
 
 def _averaged(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
-    """Return an average of the metric `stem` over the chosen labels, with bounds if it has any."""
+    """Return an average of the metric `stem` over the covered labels, with any bounds."""
     is_pooled = average == "micro"
     ranking = state[POOLED if is_pooled else BY_LABEL]
     table = ranking.metrics[stem]
+    covers_all = is_pooled or state.space.covers_all
     weights = check_finite(ranking.support) if average == "weighted" else None
-    if ranking.exact and len(ranking.support) == 1 and weights is None:
+    if ranking.exact and len(ranking.support) == 1 and weights is None and covers_all:
         # NumPy is slow for one value, which matters for many groups or resamples.
         value = table.item(0)
         undefined = int(value != value)  # Only NaN differs from itself.
         return Score(value, undefined, left_out=True, defined=1 - undefined)
 
-    chosen = None if is_pooled else state.space.chosen_columns
-    if chosen is not None:
-        table = table[:, chosen]
-        weights = None if weights is None else weights[chosen]
+    if not covers_all:
+        covered = state.space.covers(np.arange(len(ranking.support)))
+        table = table[:, covered]
+        weights = None if weights is None else weights[covered]
     score = mean(table[0], np.nan, weights)
     if ranking.exact:
         return score._replace(left_out=True)
@@ -89,9 +90,7 @@ def ranked_per_label(stem: str, state: FinishedState, zero_division: float) -> A
 def _auc_metric(state: FinishedState, zero_division: float) -> Score:
     """Return ChaLearn's AUC, on which chance is 0. It is NaN if any covered label has no AUC."""
     score = _averaged("roc_auc", "macro", state, zero_division)
-    chosen = state.space.chosen_columns
-    ignored = [label for label in state.space.ignored if chosen is None or label in chosen]
-    undefined = score.undefined - len(ignored)
+    undefined = score.undefined
     if undefined:
         message = f"auc_metric is NaN: {undefined:,} of the columns lack positives or negatives."
         return Score(np.nan, undefined, left_out=True, warning=message)

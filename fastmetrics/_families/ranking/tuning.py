@@ -380,14 +380,18 @@ class _Search:
         Between two of its own pivots, a label does best if a threshold passes all its true cells
         there and no false one, and worst the other way round.
         """
-        lowest = swept.pivots.starts[:-1]
+        starts = swept.pivots.starts
+        lowest = starts[:-1]
         order = np.argsort(swept.pivots.values)
         ascending = swept.pivots.values[order]
         distinct = np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1]))
 
         def objective(tp: Array, fp: Array) -> Array:
             runs = swept.values_of(self._goal.objective, tp, fp)
-            return np.concatenate([values for _, values in runs])
+            values = np.concatenate([values for _, values in runs])
+            for label in self._batch.space.ignored:  # No mean covers it.
+                values[starts[label] : starts[label + 1]] = 0
+            return values
 
         at_own = objective(swept.tp, swept.fp)
 
@@ -426,7 +430,7 @@ def _tune_bins(state: State, threshold: Threshold, goal: Goal) -> Tuned:
         pooled = sweep_bins(histograms_of(state, POOLED), threshold.from_logits)
         common = _best_pivots(pooled, goal.objective, is_weighted=is_weighted)
     else:
-        common = _best_edge_for_mean(swept, goal.objective)
+        common = _best_edge_for_mean(swept, goal.objective, state.space)
     if goal.min_support is None:
         return threshold.passing(common)[0]
 
@@ -435,12 +439,13 @@ def _tune_bins(state: State, threshold: Threshold, goal: Goal) -> Tuned:
     return threshold.passing(np.where(true_rows < goal.min_support, common, own))
 
 
-def _best_edge_for_mean(swept: Sweep, objective: Ratio) -> Array:
+def _best_edge_for_mean(swept: Sweep, objective: Ratio, space: LabelSpace) -> Array:
     """Return, as an array of one, the best common pivot of series that all have the same ones."""
     edges = swept.pivots.starts[1]
     sums = np.zeros(edges)
-    for _, values in swept.values_of(objective, swept.tp, swept.fp):
-        sums += values.reshape(-1, edges).sum(axis=0)
+    for series, values in swept.values_of(objective, swept.tp, swept.fp):
+        is_covered = space.covers(np.arange(series.start, series.stop))
+        sums += values.reshape(-1, edges)[is_covered].sum(axis=0)
     means = sums / swept.pivots.series_count
     tops = np.flatnonzero(means >= means.max() - _ROUNDING)
     return swept.pivots.values[tops[-1:]]

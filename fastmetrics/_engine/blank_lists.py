@@ -1,0 +1,76 @@
+"""The total of a stream that has so far had only blank lists beside numbered columns.
+
+Beside columns such as `p1, p0`, lists of ids put the labels in the order of those numbers, and
+lists of names leave them as they are. That order says which label has which threshold. Lists that
+are all empty do not show which they hold, so a stream measures them in both ways until a batch
+does. Its result then equals that of one call, wherever the rows were cut into batches.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from fastmetrics._engine.totals import RunningState, State
+from fastmetrics._inputs.labels import LabelSpace
+
+
+class StreamTotal(RunningState):
+    """A sum of states, and beside it the sum of their `if_named` for as long as all have one."""
+
+    def __init__(self, compact: Callable[[State], State]) -> None:
+        super().__init__(compact)
+        self._if_named: RunningState | None = None
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether no batch has fixed the order of the labels yet."""
+        return self.space is None or self._if_named is not None
+
+    def earlier_space(self, *, has_names: bool) -> LabelSpace | None:
+        """Return the space whose order the next batch follows, if it gives labels in this way."""
+        if has_names and self._if_named is not None:
+            return self._if_named.space
+        return self.space
+
+    def add(self, state: State) -> None:
+        """Add a state. If it does not fit the earlier ones, it is refused and nothing changes."""
+        if state.if_named is not None:
+            self._add_undecided(replace(state, if_named=None), state.if_named)
+        elif self._if_named is not None:
+            self._add_deciding(state, self._if_named)
+        else:
+            RunningState.add(self, state)
+
+    def _add_undecided(self, if_ids: State, if_named: State) -> None:
+        """Add the way of reading some blank lists that fits the sum, or both if both may."""
+        if not self.is_undecided:
+            super().add(if_named if _has_order_of(self, if_named) else if_ids)
+            return
+        super().add(if_ids)
+        if self._if_named is None:
+            self._if_named = RunningState(self._compact)
+            self._if_named.add(if_named)
+        elif _has_order_of(self._if_named, if_named):
+            self._if_named.add(if_named)
+        else:  # The columns came in several orders, of which names would prefer none.
+            self._if_named = None
+
+    def _add_deciding(self, state: State, if_named: RunningState) -> None:
+        """Add a state whose labels have one order, and keep only the sum that is in that order."""
+        if _has_order_of(if_named, state):
+            if_named.add(state)
+            vars(self).update(vars(if_named))
+        else:
+            super().add(state)
+        self._if_named = None
+
+    def value(self) -> State | None:
+        """Return the sum so far, with its `if_named`, or None if nothing was added."""
+        total = super().value()
+        if total is None or self._if_named is None:
+            return total
+        return replace(total, if_named=self._if_named.value())
+
+
+def _has_order_of(total: RunningState, state: State) -> bool:
+    """Return whether a sum has its columns in the order that a state has."""
+    return total.space is not None and total.space.headings == state.space.headings
