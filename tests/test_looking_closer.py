@@ -178,6 +178,16 @@ def test_an_ignored_label_stays_out_of_its_kind():
     assert reports["a"]["f1_macro"] == 0
 
 
+@pytest.mark.parametrize("metric", ["accuracy", "f1_macro", "roc_auc_micro", "hit@1", "log_loss"])
+@pytest.mark.parametrize("truth", [[0, 1, 1], [[1, 0, 0], [0, 1, 0], [0, 1, 0]]])
+def test_the_reading_of_a_kind_is_that_of_the_whole_and_names_the_kind(truth, metric):
+    scores = [[0.7, 0.2, 0.1], [0.2, 0.7, 0.1], [0.5, 0.3, 0.2]]
+    whole = fm.evaluate(truth, scores, metric).reading
+    reports = fm.evaluate_by_label(["head", "head", "tail"], truth, scores, metric)
+    assert reports["head"].reading.startswith(f"{whole}; values are for the kind 'head' (2 labels)")
+    assert reports["tail"].reading.startswith(f"{whole}; values are for the kind 'tail' (1 label)")
+
+
 def test_kinds_on_dask():
     scores = np.random.default_rng(0).random((60, 4))
     truth, names = (

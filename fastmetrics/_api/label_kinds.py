@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
+from fastmetrics._api.reading import reading_of
 from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.passes import finish, measure, measure_once
@@ -45,8 +46,8 @@ from fastmetrics._jit.codes import FN
 from fastmetrics._support.types import BINARY, Array, Data
 
 # A route takes a batch, a plan and the ascending columns of each kind. It yields the state of each
-# kind in turn, or None for one that has no rows.
-_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Iterator[FinishedState | None]]
+# kind in turn, with the findings of the whole batch. A kind that has no rows has no results.
+_Route: TypeAlias = Callable[[Batch, Plan, Sequence[Array]], Iterator[FinishedState]]
 
 _NO_KIND = -1
 # Where each kind needs totals for all the labels, a pass serves as many kinds as have this many
@@ -150,6 +151,7 @@ def reports_by_kind(
     caveats = caveats_of(NO_FINDINGS, batch.space)
     warn_of(caveats, in_report=True, said=said)
     notes = [caveat.text for caveat in caveats]
+    whole = FinishedState(batch.target, batch.space, {})
     batch = replace(batch, space=batch.space.closed())
 
     parts: dict[Any, list[Report]] = {kind: [] for kind in members}
@@ -157,20 +159,27 @@ def reports_by_kind(
         scored = _with_chosen_labels(members, batch.space) if reads_labels else members
         states = route(batch, plan_for(its_metrics, batch.options), list(scored.values()))
         for kind, state in zip(scored, states, strict=True):
-            if state is not None:
-                warn_of(state.caveats(), in_report=True, said=said)
-            report = make_report(state, its_metrics, zero_division, batch.options)
-            if route is _by_true_class:  # Its columns and its notes would be of only some rows.
-                report = Report(
-                    dict(report), undefined=dict(report.undefined), reading=report.reading
-                )
+            warn_of(state.caveats(), in_report=True, said=said)
+            # A reading asks which results there are, and none of their values.
+            whole.results |= state.results
+            whole.findings = state.findings
+            if route is _by_true_class:
+                report = _report_of_some_rows(state, its_metrics, zero_division, batch)
+            else:
+                report = make_report(state, its_metrics, zero_division, batch.options)
             parts[kind].append(report)
         for kind in members.keys() - scored.keys():
             parts[kind].append(_without_labels(its_metrics, zero_division, batch))
-    return {
-        kind: _joined(parts[kind], list(metrics), batch, columns, notes=notes)
-        for kind, columns in members.items()
-    }
+
+    reading = reading_of(whole, batch.options)
+    has_own_rows = any(route is _by_true_class for route, _ in alike)
+    reports = {}
+    for kind, columns in members.items():
+        scope = _scope_of_kind(kind, len(columns), has_own_rows=has_own_rows)
+        reports[kind] = _joined(
+            parts[kind], list(metrics), batch, columns, notes=notes, reading=f"{reading}; {scope}"
+        )
+    return reports
 
 
 def _check_kinds(kinds: Array, batch: Batch) -> None:
@@ -289,15 +298,13 @@ def _select(matrix: Matrix, columns: Array) -> Matrix:
     return selected
 
 
-def _by_true_class(
-    batch: Batch, plan: Plan, members: Sequence[Array]
-) -> Iterator[FinishedState | None]:
+def _by_true_class(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
     """Measure the rows whose true class is of each kind.
 
     Those rows may predict any class, so their totals have every column. To bound the memory, a
     pass serves only some of the kinds, and skips the rows of the others.
     """
-    measure(batch, plan)  # It checks the rows, which `class_pairs` does not.
+    findings = measure(batch, plan).findings  # It checks the rows, which `class_pairs` does not.
     batch = batch.with_options(progress=False)
     kind_of_row = _kinds_of_rows(batch, members)
     step = max(_FEWEST_KINDS_IN_A_PASS, _LABELS_IN_A_PASS // (batch.space.width or 1))
@@ -305,7 +312,8 @@ def _by_true_class(
         kinds = range(first, min(first + step, len(members)))
         for running in _sums_of_rows(batch, plan, kind_of_row, kinds):
             state = running.value()
-            yield None if state is None else finish(state, plan, batch.options)
+            results = {} if state is None else finish(state, plan, batch.options).results
+            yield FinishedState(batch.target, batch.space, results, findings)
 
 
 def _kinds_of_rows(batch: Batch, members: Sequence[Array]) -> Array:
@@ -379,6 +387,26 @@ def _with_other_classes(table: Array) -> Array:
 # From the reports of the routes to the report of a kind.
 
 
+def _scope_of_kind(kind: Any, labels: int, *, has_own_rows: bool) -> str:
+    """Return the clause of a reading that says which part of the input a kind's values cover."""
+    size = "1 label" if labels == 1 else f"{labels:,} labels"
+    scope = f"values are for the kind {kind!r:.60} ({size})"
+    if has_own_rows:
+        scope += ", and metrics of whole rows for the rows whose true class is of it"
+    return scope
+
+
+def _report_of_some_rows(
+    state: FinishedState, metrics: Metrics, zero_division: float, batch: Batch
+) -> Report:
+    """Return the report of a kind's rows, without the columns and notes that would mislead."""
+    report = make_report(state if state.results else None, metrics, zero_division, batch.options)
+    notes = [caveat.text for caveat in state.caveats()]
+    if not state.results:
+        notes += [f"{key}: no row's true class is of this kind." for key in metrics]
+    return Report(dict(report), undefined=dict(report.undefined), notes=notes)
+
+
 def _without_labels(metrics: Metrics, zero_division: float, batch: Batch) -> Report:
     """Return the report of metrics for which `labels=` has left a kind no label."""
     values = make_report(None, metrics, zero_division, batch.options).to_dict()
@@ -387,7 +415,13 @@ def _without_labels(metrics: Metrics, zero_division: float, batch: Batch) -> Rep
 
 
 def _joined(
-    parts: Sequence[Report], keys: Sequence[str], batch: Batch, columns: Array, *, notes: list[str]
+    parts: Sequence[Report],
+    keys: Sequence[str],
+    batch: Batch,
+    columns: Array,
+    *,
+    notes: list[str],
+    reading: str,
 ) -> Report:
     """Return one report of the kind with these `columns`, with its values in the order of `keys`.
 
@@ -415,7 +449,7 @@ def _joined(
         bounds=bounds,
         thresholds=thresholds,
         notes=list(dict.fromkeys(notes)),
-        reading=f"{parts[0].reading}; of one kind of label",
+        reading=reading,
         task=batch.task,
         label_names=tuple(names[id_] if names else str(id_) for id_ in columns.tolist()),
     )
