@@ -31,10 +31,9 @@ def entries(module, prefix):
         value = getattr(module, name)
         if not callable(value) or (module is fastmetrics and name in chalearn.__all__):
             continue
-        is_result = name in ("Report", "ConfusionMatrix")  # never made by users
-        yield (
-            f"## {prefix}{name}\n\n" + f"`{name}{call(value)}`\n\n" * (not is_result) + text(value)
-        )
+        is_result = name in ("Report", "ConfusionMatrix", "ReadingWarning")  # never made by users
+        signature = "" if is_result else f"`{name}{call(value)}`\n\n"
+        yield f"## {prefix}{name}\n\n{signature}{text(value)}"
         for member, held in vars(value).items() if inspect.isclass(value) else ():
             if not member.startswith(("_", "on_", "is_")) and member not in getattr(
                 value, "_fields", ()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fastmetrics as fm
-from fastmetrics._api.study import Design, Leaderboard, Model, Study
+from fastmetrics._api.leaderboard import Leaderboard
+from fastmetrics._api.study import Design, Model, Slicing, Study
 
 RANDOM = np.random.default_rng(0)
 BY = np.arange(30) % 2
@@ -42,8 +43,9 @@ def test_a_slices_interval_is_that_of_a_separate_call(method, metrics, is_multic
 def test_the_slices_of_a_leaderboard_keep_all_the_labels():
     lists = fm.label_lists([[0], [1]])
     board = Leaderboard(_study(["f1_macro"], None))
-    board.add("model", Model(lists, lists), Design(), by=[0, 1])
-    assert [own["f1_macro"][0].value for own in board.standings_of_slices(["model"])] == [0.5, 0.5]
+    board.add("model", Model(lists, lists), Design(), Slicing(["a", "b"], np.arange(2)))
+    slices = board.verdict(["model"]).slices.values()
+    assert [own.standings["f1_macro"][0].value for own in slices] == [0.5, 0.5]
 
 
 @pytest.mark.parametrize(

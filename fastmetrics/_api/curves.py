@@ -12,9 +12,11 @@ import numpy as np
 
 from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import usual_name
+from fastmetrics._families.doubts import review
 from fastmetrics._families.ranking.sweep import Sweep, sweep_labels, sweep_labels_of_state
 from fastmetrics._families.ranking.tuning import Goal, Tuned, tune_batch, tune_state
 from fastmetrics._inputs.arguments import read_batch
+from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.options import Options, OptionValues, parse_options
 from fastmetrics._support.arrays import divide, offsets
@@ -64,7 +66,8 @@ def curves(
     """
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
     batch.options.warn_of_unread(set())
-    swept = sweep_labels(batch)
+    swept, state = sweep_labels(batch)
+    warn_of(review(state, None, batch.options))
     return _curves_of(swept, batch.space.names, from_logits=batch.options.from_logits)
 
 
@@ -170,7 +173,9 @@ def tune_thresholds(
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude)
     goal = goal.on(batch.target, batch.space)
     parsed.warn_of_unread({"strict"})
-    return tune_batch(batch, goal)
+    thresholds, state = tune_batch(batch, goal)
+    warn_of(review(state, None, batch.options))
+    return thresholds
 
 
 def parse_goal(

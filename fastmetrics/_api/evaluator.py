@@ -305,6 +305,8 @@ class Evaluator:
         state = self._sum(sync)
         if state is None or (needed is LabelOrder and not has_rows(state)):
             raise ValueError(f"No rows have been scored, so {method}() has nothing to give.")
+        unranked = finish(state, (), self._options)  # A ranking would cost two passes.
+        warn_of(review(unranked, None, self._options), said=self._warned)
         return state
 
     def last_batch(self) -> Report:

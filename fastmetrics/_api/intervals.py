@@ -23,10 +23,11 @@ _TIE = 1e-12
 
 
 class _Counted:
-    """Adds `undefined` and `samples` to a named tuple, and leaves what it unpacks to as it is."""
+    """Adds `undefined`, `samples` and `notes` to a named tuple, which unpacks as it did."""
 
     undefined: int = 0
     samples: Array = np.empty(0)
+    notes: tuple[str, ...] = ()
 
     def _with_samples(self, samples: Array, lost: Array) -> Self:
         """Record each resample's value and how many resamples `lost` a label, and return self."""
@@ -60,7 +61,8 @@ class Interval(_Counted, _Interval):
     """Holds a metric's `value` on all the rows, and the `low` and `high` ends of its interval.
 
     `undefined` is the number of resamples in which the metric lost a label that it has on all the
-    rows, or had no value at all. `samples` has the value of each resample, NaN included.
+    rows, or had no value at all. `samples` has the value of each resample, NaN included. `notes`
+    has sentences on undefined resamples, and on an interval without width.
 
     Examples
     --------
@@ -71,19 +73,31 @@ class Interval(_Counted, _Interval):
     (0.5, 1)
     """
 
+    def _lacks_width(self) -> bool:
+        return _are_tied(self.low, self.high, scale=self.high)
+
 
 class Comparison(_Counted, _Comparison):
     """Holds two models' values, the `difference` b - a, its interval, and a two-sided `p_value`.
 
     `undefined` is the number of resamples in which either model lost a label that it has on all
-    the rows, or had no value at all. `samples` has each resample's difference.
+    the rows, or had no value at all. `samples` has each resample's difference, and `notes` is as
+    in `Interval`.
 
     Examples
     --------
     >>> import fastmetrics as fm
-    >>> fm.compare([0, 1], [0.2, 0.4], [0.2, 0.4], "accuracy")["accuracy"]
-    Comparison(a=0.5, b=0.5, difference=0.0, low=0.0, high=0.0, p_value=1.0)
+    >>> fm.compare([0, 1], [0.2, 0.4], [0.2, 0.6], "accuracy", seed=0)["accuracy"][:5]
+    (0.5, 1.0, 0.5, 0.0, 1.0)
     """
+
+    def _lacks_width(self) -> bool:
+        return _are_tied(self.low, self.high, scale=max(abs(self.a), abs(self.b)))
+
+
+def _are_tied(low: float, high: float, *, scale: float) -> bool:
+    """Return whether two finite ends differ only by the rounding of values as large as `scale`."""
+    return math.isfinite(scale) and high - low <= _TIE * abs(scale)
 
 
 class Spread(Protocol):

@@ -26,7 +26,7 @@ from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.caveats import caveats_of, warn_of
+from fastmetrics._inputs.caveats import Caveat, caveats_of, warn_of
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
 from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
@@ -35,7 +35,7 @@ from fastmetrics._inputs.groups import (
     read_groups,
 )
 from fastmetrics._inputs.matrix import Matrix, piece_rows
-from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._support.errors import say
 from fastmetrics._support.limits import without_collecting
@@ -228,20 +228,31 @@ def reports_of_slices(
             key: make_report(state, wanted, zero_division, batch.options)
             for key, state in states.items()
         }
+    for key, doubt in doubts_of_slices(states, wanted, batch.options):
+        if doubt.text not in reports[key].notes:
+            reports[key]._notes += (doubt.text,)
+        warn_of([in_slice(key, doubt)], in_report=True, said=said)
+    return reports
+
+
+def doubts_of_slices(
+    states: dict[Any, FinishedState], wanted: Metrics | None, options: Options
+) -> Iterator[tuple[Any, Caveat]]:
+    """Yield the doubts of the largest slices' results, each after the key of its slice."""
     rows = {key: state.findings.census.rows for key, state in states.items()}
     largest = heapq.nlargest(_MOST_DOUBTED_SLICES, rows, key=rows.__getitem__)
-    doubts = {key: list(doubts_of(states[key], wanted, batch.options)) for key in largest}
+    doubts = {key: list(doubts_of(states[key], wanted, options)) for key in largest}
     for key, found in doubts.items():
         for doubt in found:
             # One slice may well lack a class that another has.
             is_shared = all(doubt in others for others in doubts.values())
-            if doubt.subject == STRAY_CLASSES and not is_shared:
-                continue
-            if doubt.text not in reports[key].notes:
-                reports[key]._notes += (doubt.text,)
-            named = doubt._replace(text=say(f"In the slice {key!r:.60}: ", doubt.text))
-            warn_of([named], in_report=True, said=said)
-    return reports
+            if doubt.subject != STRAY_CLASSES or is_shared:
+                yield key, doubt
+
+
+def in_slice(key: Any, doubt: Caveat) -> Caveat:
+    """Return a doubt that starts with the slice which it is about."""
+    return doubt._replace(text=say(f"In the slice {key!r:.60}: ", doubt.text))
 
 
 def _groups_of_rows(groups: Data, batch: Batch) -> Groups | Matrix:

@@ -14,9 +14,10 @@ from fastmetrics._api.builders import times_true
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
 from fastmetrics._api.intervals import Interval
 from fastmetrics._api.label_kinds import reports_by_kind
-from fastmetrics._api.one_shot import row_defaults, values_of_rows
+from fastmetrics._api.one_shot import reports_of_slices, row_defaults, values_of_rows
 from fastmetrics._api.report import Report, make_report
-from fastmetrics._api.study import Design, Model, Study
+from fastmetrics._api.study import Design, Model, Slicing, Study
+from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals
 from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
@@ -30,6 +31,7 @@ from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting, 
 from fastmetrics._families.doubts import review
 from fastmetrics._families.probability.sums import LOG_LOSS
 from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.findings import ONE_HOT
 from fastmetrics._jit.codes import FN
 from fastmetrics._plots.report import (
     Panels,
@@ -122,7 +124,10 @@ class Overview:
 
         self._state = measure(batch, plan)
         caveats = review(self._state, study.metrics, batch.options)
-        warn_of(caveats, in_report=True, said=study.warned_of)
+        self._warned_of: set[str] = set()  # the subjects of the doubts that were given
+        warn_of(caveats, in_report=True, said=self._warned_of)
+        # These are about the input as a whole, and the reports of slices and kinds repeat them.
+        self.shared_notes = {caveat.text for caveat in caveats}
         self.report = make_report(
             self._state, study.metrics, study.zero_division, batch.options, caveats
         )
@@ -137,8 +142,11 @@ class Overview:
         return self._state.space.width or len(self.report.per_label.get("support", ()))
 
     def may_be_one_hot(self) -> bool:
-        """Return whether the truth was scored as multilabel, with as many true cells as rows."""
-        if self._model.task != MULTILABEL:
+        """Return whether the truth was scored as multilabel, with as many true cells as rows.
+
+        It is false if a doubt has already said so.
+        """
+        if self._model.task != MULTILABEL or ONE_HOT in self._warned_of:
             return False
         return bool(np.sum(self.report.per_label.get("support", ())) == self._model.rows)
 
@@ -158,25 +166,37 @@ class Overview:
         study = self._study
         if study.method is None:
             return Scored(self._model.rows, self.report)
-        (spreads,) = study.spreads([self._model.batch], design, measured=[self._state])
-        return Scored(self._model.rows, self.report, study.intervals(spreads))
+        (examined,) = study.examine([self._model.batch], design, measured=[self._state])
+        return Scored(self._model.rows, self.report, study.intervals(examined.spreads))
 
-    def slices(self, by: Data, design: Design) -> list[Scored]:
-        """Return the findings on each slice, in the order of the sorted groups in `by`."""
+    def slices(self, by: Slicing, design: Design) -> dict[str, Scored]:
+        """Return the findings on each slice, by its name."""
         study = self._study
         batch = self._model.batch
-        slices = study.measure_slices(batch, by)
-        findings = [
-            Scored(rows, make_report(state, self._metrics, study.zero_division, batch.options))
-            for rows, state in zip(slices.sizes(), slices.states, strict=True)
+        slices = study.measure_slices(batch, by.codes)
+        states = dict(zip(by.names, slices.states, strict=True))
+        reports = reports_of_slices(
+            states, self._metrics, study.zero_division, batch, said=self._warned_of
+        )
+        findings = list(map(Scored, slices.sizes(), reports.values()))
+        if study.method is not None:
+            of_slices = study.spreads_of_slices(batch, slices, design)
+            findings = [
+                own._replace(intervals=study.intervals(spreads))
+                for own, spreads in zip(findings, of_slices, strict=True)
+            ]
+        return dict(zip(by.names, findings, strict=True))
+
+    def review_intervals(self, whole: Scored, slices: Mapping[str, Scored]) -> list[str]:
+        """Warn once of any of these intervals that have no width, and return the notes of all."""
+        estimates = [
+            Estimate.of(metric, interval, slice_name=name)
+            for name, findings in [(None, whole), *slices.items()]
+            for metric, interval in (findings.intervals or {}).items()
         ]
-        if study.method is None:
-            return findings
-        of_slices = study.spreads_of_slices(batch, slices, design)
-        return [
-            own._replace(intervals=study.intervals(spreads))
-            for own, spreads in zip(findings, of_slices, strict=True)
-        ]
+        caveats = caveats_of_intervals(estimates)
+        warn_of(caveats, in_report=True, said=self._warned_of)
+        return [caveat.text for caveat in caveats]
 
     def by_kind(self, kinds: Array) -> dict[Any, Report]:
         """Return a report for each kind of label. `kinds` has the kind of every label."""
@@ -184,7 +204,7 @@ class Overview:
         batch = model.batch_with_classes(len(kinds)) if model.labels is None else model.batch
         study = self._study
         return reports_by_kind(
-            batch, kinds, self._metrics, study.zero_division, said=study.warned_of
+            batch, kinds, self._metrics, study.zero_division, said=self._warned_of
         )
 
     def by_frequency(

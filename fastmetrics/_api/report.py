@@ -255,7 +255,10 @@ class Report(Mapping[str, float]):
             page.add_panels(self._panels(y_true, y_score, sample_weight, exclude, wanted=None))
         tables = [Table("Metrics", self._table_of_values(intervals))]
         labels = Labels(self._label_names, self._per_label)
-        text = page.render("Evaluation", self.reading, tables, self._remarks(), labels)
+        notes = self._remarks()
+        for interval in (intervals or {}).values():
+            notes += getattr(interval, "notes", ())  # A plain tuple has none.
+        text = page.render("Evaluation", [self.reading], tables, notes, labels)
         with replacing(path) as file:
             file.write(text)
 

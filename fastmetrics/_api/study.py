@@ -10,7 +10,7 @@ the same resamples again from the seed, so that only one model's scores are in m
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
@@ -40,21 +40,20 @@ from fastmetrics._families.catalog import (
     usual_name,
     with_values,
 )
-from fastmetrics._families.counts.views import ClassesSoFar, classes_of_only_some, over_same_classes
+from fastmetrics._families.counts.views import over_same_classes
+from fastmetrics._families.doubts import review
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
 from fastmetrics._families.ranking.influence import auc_influence
 from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.groups import Groups, read_groups
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
-from fastmetrics._plots.panels import Standing as Standing
-from fastmetrics._plots.panels import plot_standings
-from fastmetrics._support.errors import InputError, option, warn
+from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.output import with_bar
 from fastmetrics._support.types import BINARY, Array, Data, Task
 
@@ -67,7 +66,6 @@ _ShareClasses: TypeAlias = Callable[[Sequence[FinishedState]], Sequence[Finished
 _DELONG = option("method", "delong")
 # The metrics that DeLong's method covers, and which cells each ranks together.
 _DELONG_SCOPES = {"roc_auc": BY_LABEL, "roc_auc_macro": BY_LABEL, "roc_auc_micro": POOLED}
-_CLASSES_LISTED = 8
 
 
 class Model:
@@ -159,6 +157,13 @@ def _group_codes(keys: Data, batch: Batch, argument: str) -> Array | None:
     return read_groups(keys, batch, repeats, argument).codes
 
 
+class Slicing(NamedTuple):
+    """Holds the name of each slice, and for each row the position of its slice among those."""
+
+    names: Sequence[str]
+    codes: Array
+
+
 class MeasuredSlices(NamedTuple):
     """Holds the groups that cut a model's rows into slices, and the measured state of each."""
 
@@ -175,10 +180,18 @@ class MeasuredSlices(NamedTuple):
         return np.split(by_slice, np.cumsum(self.sizes())[:-1])
 
 
+class Examined(NamedTuple):
+    """Holds one model's spreads on some rows, and the state that was measured on those."""
+
+    spreads: Spreads
+    state: FinishedState
+
+
 class Study:
     """Measures the spreads of some metrics, on the same resamples for every model.
 
-    The arguments are those of `bootstrap`. A `method` of None gives values without intervals.
+    The arguments are those of `bootstrap`. A `method` of None gives values without intervals. A
+    study gives no doubts by itself, since only its caller knows the names of models and slices.
     """
 
     def __init__(
@@ -199,7 +212,6 @@ class Study:
             self.metrics = _for_delong(self.metrics)
         self._resamples = resamples
         self._seed = seed
-        self.warned_of: set[str] = set()  # the subjects of the caveats that were given
 
     def check_values(self) -> None:
         """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
@@ -224,18 +236,21 @@ class Study:
         """Return the interval of each metric, at the study's confidence."""
         return {key: spread.interval(self.confidence) for key, spread in spreads.items()}
 
-    def spreads(
+    def review(self, batch: Batch, examined: Examined) -> list[Caveat]:
+        """Return the caveats that `evaluate` would have for a model which has been examined."""
+        return review(examined.state, self.metrics, batch.options)
+
+    def examine(
         self,
         batches: Sequence[Batch],
         design: Design,
         *,
         measured: Sequence[FinishedState] | None = None,
         share_classes: _ShareClasses = over_same_classes,
-    ) -> list[Spreads]:
+    ) -> list[Examined]:
         """Return the spreads over all the rows, for the model in each of `batches`.
 
-        A caller that has `measured` the models, and has told the user of any caveats, passes their
-        states to save a pass over the data.
+        A caller that has `measured` the models passes their states, to save a pass over the data.
         """
         check_comparable(batches)
         first = batches[0]
@@ -251,13 +266,13 @@ class Study:
         resamples = self._draw(first, first.truth.rows, units)
         if measured is None:
             measured = [measure(batch, self.plan(batch)) for batch in batches]
-            self._warn(measured)
         models = [
             self._prepare(batch, state) for batch, state in zip(batches, measured, strict=True)
         ]
-        return self._resample(
+        spreads = self._resample(
             models, metrics, resamples, share_classes, progress=first.options.progress
         )
+        return list(map(Examined, spreads, measured))
 
     def measure_slices(self, batch: Batch, by: Data) -> MeasuredSlices:
         """Measure each slice of a model in one pass. `by` has the group of each row."""
@@ -290,17 +305,6 @@ class Study:
     def plan(self, batch: Batch) -> Plan:
         """Return the statistics that the metrics need on this batch."""
         return plan_for(or_defaults(self.metrics, batch.task), batch.options)
-
-    def _warn(self, states: Sequence[FinishedState]) -> None:
-        """Warn once of each caveat, and of classes that only some of these models predict."""
-        for state in states:
-            warn_of(state.caveats(), said=self.warned_of)
-        classes = classes_of_only_some(states)[:_CLASSES_LISTED].tolist()
-        if classes:
-            warn(
-                f"Only one of the models predicts the class ids {classes}, which are never true. "
-                "Averages cover them for both, so they can differ from those of evaluate()."
-            )
 
     def _draw(self, batch: Batch, rows: int, units: Units | None) -> Resamples | None:
         """Return the resamples of so many rows, or None if none are wanted or all are alike."""
@@ -351,19 +355,20 @@ class Study:
                     recorder.add(state)
         return [recorder.spreads() for recorder in recorders]
 
-    def _normal_spreads(self, batch: Batch, metrics: Metrics, groups: Array | None) -> Spreads:
+    def _normal_spreads(self, batch: Batch, metrics: Metrics, groups: Array | None) -> Examined:
         """Return one model's spreads by DeLong's method. `groups` numbers the rows' groups."""
         by_scope: dict[str, Spread] = {}
+        states = {}
         spreads = {}
         for key, metric in metrics.items():
             scope = _delong_scope(metric)
             assert scope is not None
             if scope not in by_scope:
                 state, errors = auc_influence(batch, scope, groups)
-                warn_of(state.caveats(), said=self.warned_of)
+                states[scope] = state
                 by_scope[scope] = NormalSpread(metric.reported(state, math.nan).value, errors)
             spreads[key] = by_scope[scope]
-        return spreads
+        return Examined(spreads, states[BY_LABEL if BY_LABEL in states else POOLED])
 
     def _normal_spreads_of_slices(
         self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
@@ -384,7 +389,7 @@ class Study:
                 # The other rows join the first group, to which they add nothing.
                 groups = np.zeros(batch.rows, np.int64)
                 groups[rows] = design.of_rows(rows).groups
-            spreads.append(self._normal_spreads(own_batch, metrics, groups))
+            spreads.append(self._normal_spreads(own_batch, metrics, groups).spreads)
         return spreads
 
 
@@ -403,6 +408,10 @@ class _Recorder:
         self._metrics = metrics
         self._zero_division = zero_division
         self._wholes = [metric.reported(whole, zero_division) for metric in metrics.values()]
+        self._has_value = [
+            not _lacks_value(metric, whole, score, zero_division)
+            for metric, score in zip(metrics.values(), self._wholes, strict=True)
+        ]
         self._samples = np.empty((len(metrics), resamples))
         self._lost = np.empty((len(metrics), resamples), bool)
         self._done = 0
@@ -412,7 +421,10 @@ class _Recorder:
         for index, metric in enumerate(self._metrics.values()):
             score = metric.score(state, self._zero_division)
             self._samples[index, self._done] = score.value
-            self._lost[index, self._done] = _lost_a_label(score, self._wholes[index])
+            is_lost = _lost_a_label(score, self._wholes[index])
+            if not is_lost and self._has_value[index]:
+                is_lost = _lacks_value(metric, state, score, self._zero_division)
+            self._lost[index, self._done] = is_lost
         self._done += 1
 
     def spreads(self) -> Spreads:
@@ -427,6 +439,14 @@ def _lost_a_label(score: Score, whole: Score) -> bool:
     """Return whether a resample's `score` lacks a label that the `whole` has, or any value."""
     has_more_undefined = score.unit == "label" and score.undefined > whole.undefined
     return has_more_undefined or score.defined < whole.defined or math.isnan(score.value)
+
+
+def _lacks_value(metric: Metric, state: FinishedState, score: Score, zero_division: float) -> bool:
+    """Return whether the `score` of a state is `zero_division` only for want of any value.
+
+    Not every formula counts its 0/0, but each gives NaN for it if that is asked for.
+    """
+    return score.value == zero_division and math.isnan(metric.score(state, math.nan).value)
 
 
 def _delong_scope(metric: Metric) -> Key[Ranking] | None:
@@ -452,154 +472,3 @@ def _space_of_slice(whole: LabelSpace, own: LabelSpace) -> LabelSpace:
     if not whole.follows_rows or whole.chosen is not None:  # A slice has every chosen label.
         return whole
     return replace(whole, chosen=Choice(own.names or range(own.width or 1)))
-
-
-# For each metric, the models from the best to the worst.
-Standings: TypeAlias = dict[str, list[Standing]]
-
-
-class _Entry(NamedTuple):
-    """Holds all that a leaderboard keeps of one model."""
-
-    whole: Spreads
-    slices: list[Spreads]
-    class_counts: list[int]  # how many classes its averages covered, on each set of rows in turn
-
-
-class Leaderboard:
-    """Ranks models that come one at a time, and keeps only their spreads.
-
-    The study must name its metrics, and must draw the same resamples each time: its seed is a whole
-    number, or its resamples are row indices.
-
-    Multiclass averages cover the classes that any model predicts, and a later model may add to
-    those. So when all the models are in, the caller adds those that are `outdated` once more.
-    """
-
-    def __init__(self, study: Study) -> None:
-        assert study.metrics is not None
-        self._study = study
-        self._metrics = with_values(study.metrics, BINARY)
-        self._classes = ClassesSoFar()
-        self._entries: dict[str, _Entry] = {}
-        self._has_checked_options = False
-        self.slice_sizes: list[int] = []
-
-    def label_signature(self, model: Model) -> Hashable:
-        """Return a value that is equal for models which can be compared as they are.
-
-        Models whose signatures differ must be read again, with the labels that any of them has.
-        """
-        batch = model.batch
-        plan = self._study.plan(batch)
-        reads_only_listed = batch.scores.sparse and all(
-            statistic.traits.reads_only_choices and statistic.traits.reads_cells
-            for statistic in plan
-        )
-        if batch.options.label_names and reads_only_listed:
-            return model.task, model.rows  # Other models' labels would change nothing.
-        return model.task, model.rows, model.labels, hash(batch.space.names)
-
-    def check_comparable(self, models: Sequence[Model]) -> None:
-        """Refuse models that differ in their task, or in their number of rows."""
-        check_comparable([model.batch for model in models])
-
-    def add(self, name: str, model: Model, design: Design, by: Data = None) -> None:
-        """Score a model on all its rows and on each slice, in place of any of that name.
-
-        `by` has the group of each row. It and `design` must be the same for every model.
-        """
-        study = self._study
-        self._classes.next_model()
-        (whole,) = study.spreads([model.batch], design, share_classes=self._classes)
-        of_slices = []
-        if by is not None:
-            # Models share their classes by id, so a slice must not number its own.
-            batch = replace(model.batch, space=model.batch.space.closed())
-            slices = study.measure_slices(batch, by)
-            self.slice_sizes = slices.sizes()
-            of_slices = study.spreads_of_slices(batch, slices, design, share_classes=self._classes)
-        if not self._has_checked_options:
-            self._has_checked_options = True
-            study.warn_of_unread(model.batch, model.implied)
-        self._entries[name] = _Entry(whole, of_slices, self._classes.sizes)
-
-    def clear(self) -> None:
-        """Forget every model, and the classes that they predict."""
-        self._classes = ClassesSoFar()
-        self._entries = {}
-
-    def classes_of_only_some(self) -> int:
-        """Return how many more classes the averages cover than the model with the fewest has."""
-        counts = self._final_class_counts()
-        return counts[0] - self._classes.fewest if counts else 0
-
-    def outdated(self) -> list[str]:
-        """Return the names of the models whose averages lack a class that a later one predicts."""
-        if not any(metric.per_label for metric in self._metrics.values()):
-            return []
-        final = self._final_class_counts()
-        return [name for name, entry in self._entries.items() if entry.class_counts != final]
-
-    def _final_class_counts(self) -> list[int]:
-        """Return the class counts of the last model, whose averages cover all models' classes."""
-        return list(self._entries.values())[-1].class_counts
-
-    def standings(self, names: Sequence[str]) -> Standings:
-        """Rank the named models on all the rows. Equal models keep the order of `names`."""
-        return self._rank(names, [self._entries[name].whole for name in names])
-
-    def standings_of_slices(self, names: Sequence[str]) -> list[Standings]:
-        """Rank the named models within each slice."""
-        of_models = [self._entries[name].slices for name in names]
-        return [self._rank(names, spreads) for spreads in zip(*of_models, strict=True)]
-
-    def _rank(self, names: Sequence[str], of_models: Sequence[Spreads]) -> Standings:
-        """Rank the models by each metric, from each one's spreads on one set of rows."""
-        standings = {}
-        for key, metric in self._metrics.items():
-            spreads = [own[key] for own in of_models]
-            standings[key] = _ranked(names, spreads, metric, self._study.confidence)
-        return standings
-
-
-def _ranked(
-    names: Sequence[str], spreads: Sequence[Spread], metric: Metric, confidence: float
-) -> list[Standing]:
-    """Return the models from best to worst, each beside the best. Equal values share a rank."""
-    costs = [_cost(spread.value, metric) for spread in spreads]
-    order = sorted(range(len(names)), key=costs.__getitem__)
-    best = spreads[order[0]]
-    standings = []
-    for index in order:
-        interval = spreads[index].interval(confidence)
-        gap = spreads[index].against(best, confidence)
-        standing = Standing(
-            model=names[index],
-            rank=1 + sum(cost < costs[index] for cost in costs),
-            value=interval.value,
-            low=interval.low,
-            high=interval.high,
-            difference=gap.difference,
-            difference_low=gap.low,
-            difference_high=gap.high,
-            p_value=gap.p_value,
-            like_best=gap.low <= 0 <= gap.high,
-            undefined=gap.undefined,
-        )
-        standings.append(standing)
-    return standings
-
-
-def _cost(value: float, metric: Metric) -> float:
-    """Return a number by which better values of `metric` sort first, and NaN last."""
-    if math.isnan(value):
-        return math.inf
-    return -value if metric.higher_is_better else value
-
-
-def draw_standings(
-    new_figure: Callable[..., Any], standings: Mapping[str, list[Standing]], caption: str
-) -> Any:
-    """Return a figure, made by `new_figure`, of the models' values and differences."""
-    return plot_standings(new_figure, dict(standings), caption)

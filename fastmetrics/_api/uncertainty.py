@@ -4,16 +4,20 @@ These functions only read their arguments into batches. `study.py` does the meas
 for the commands.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from fastmetrics._api.intervals import Comparison, Interval
 from fastmetrics._api.study import Design, Method, Study, parse_method
+from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals, caveats_of_models
+from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames
+from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.arguments import read_batch, read_sides, weights_for, whole_batch
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.containers import as_side, together
 from fastmetrics._inputs.labels import Choice, union
 from fastmetrics._inputs.matrix import Matrix, check_row_order
@@ -23,7 +27,10 @@ from fastmetrics._inputs.options import (
     OptionValues,
     parse_options,
 )
+from fastmetrics._support.errors import warn
 from fastmetrics._support.types import Data
+
+_CLASSES_LISTED = 8
 
 
 def bootstrap(
@@ -88,9 +95,12 @@ def bootstrap(
     }
     y_true, y_score, sample_weight, groups, stratify = together(arguments, hold=True)
     batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
-    (spreads,) = study.spreads([batch], Design(groups, stratify))
+    (examined,) = study.examine([batch], Design(groups, stratify))
+    intervals = study.intervals(examined.spreads)
     study.warn_of_unread(batch)
-    return study.intervals(spreads)
+    warn_of(study.review(batch, examined))
+    _add_notes_and_warn(intervals)
+    return intervals
 
 
 def compare(
@@ -148,9 +158,34 @@ def compare(
     second = aligned_with(first, as_side(score_b, "score_b"), truth)
     batches = _over_same_labels(truth, [first, second], sample_weight, exclude, options=parsed)
     batches[0].row_shape = row_shape
-    a, b = study.spreads(batches, Design(groups, stratify))
+    a, b = study.examine(batches, Design(groups, stratify))
+    comparisons = {
+        key: spread.against(a.spreads[key], study.confidence) for key, spread in b.spreads.items()
+    }
     study.warn_of_unread(batches[0])
-    return {key: b[key].against(a[key], study.confidence) for key in a}
+    caveats = {"score_a": study.review(batches[0], a), "score_b": study.review(batches[1], b)}
+    warn_of(caveats_of_models(caveats))
+    _warn_of_unshared_classes([a.state, b.state])
+    _add_notes_and_warn(comparisons)
+    return comparisons
+
+
+def _add_notes_and_warn(results: Mapping[str, Interval | Comparison]) -> None:
+    """Give each metric's result its own notes, and warn once of the doubts of them all."""
+    estimates = [Estimate.of(key, result) for key, result in results.items()]
+    for estimate, result in zip(estimates, results.values(), strict=True):
+        result.notes = tuple(caveat.text for caveat in caveats_of_intervals([estimate]))
+    warn_of(caveats_of_intervals(estimates))
+
+
+def _warn_of_unshared_classes(states: Sequence[FinishedState]) -> None:
+    """Warn of classes that only one of the models predicts, and that are never true."""
+    classes = classes_of_only_some(states)[:_CLASSES_LISTED].tolist()
+    if classes:
+        warn(
+            f"Only one of the models predicts the class ids {classes}, which are never true. "
+            "Averages cover them for both, so they can differ from those of evaluate()."
+        )
 
 
 def _over_same_labels(

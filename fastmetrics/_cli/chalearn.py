@@ -16,6 +16,7 @@ import numpy as np
 
 from fastmetrics import chalearn
 from fastmetrics._cli.output import explain, tell, write_all
+from fastmetrics._cli.remarks import Remarks
 from fastmetrics._files.cells import number
 from fastmetrics._files.formats import read_array
 from fastmetrics._files.lines import Source
@@ -51,7 +52,7 @@ class _SetScore(NamedTuple):
     reason: str = ""
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, _remarks: Remarks) -> None:
     """Score every set, print the scores, and write `scores.txt` and `scores.html`."""
     folder = Path(arguments.input)
     lines = []

@@ -5,11 +5,21 @@ before the next. They are read all at once only if that is needed to give them t
 """
 
 import argparse
+import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fastmetrics._api.study import Leaderboard, Model, Standing, Standings, draw_standings
+from fastmetrics._api.leaderboard import (
+    Leaderboard,
+    Ranked,
+    Standing,
+    Standings,
+    Verdict,
+    draw_standings,
+)
+from fastmetrics._api.study import Model
+from fastmetrics._api.study_caveats import listed
 from fastmetrics._cli.job import Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
@@ -20,71 +30,66 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
-from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note
+from fastmetrics._cli.remarks import Remarks
+from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
-
-
-class _RankedSlice(NamedTuple):
-    """Holds the standings within one group's rows."""
-
-    key: str
-    rows: int
-    standings: Standings
 
 
 class _Contest(NamedTuple):
     """Holds everything that the command shows."""
 
     task: str
-    rows: int
     models: list[str]  # those that were scored
     failures: dict[str, str]  # why each of the others was not
-    standings: Standings
-    slices: list[_RankedSlice]
+    verdict: Verdict
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
     """Rank the submissions, write the files that were asked for, and print the standings."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
-    loader = Loader(arguments)
+    loader = Loader(arguments, remarks)
     loader.check_outputs(arguments.plot, arguments.html)
     request = Request(arguments, loader, default_metric="f1_macro")
     submissions = _Submissions(arguments, loader, request)
     contest = submissions.rank()
+    verdict = contest.verdict
+    standings = verdict.whole.standings
 
     method = request.method_as_text()
-    heading = f"{contest.rows:,} rows, {contest.task}; {method}"
-    whole_tables = _tables(contest.standings, has_intervals=request.has_intervals)
-    slice_tables = _slice_tables(contest.slices, has_intervals=request.has_intervals)
+    heading = [*_reading_lines(verdict.whole), method]
+    whole_tables = _tables(standings, has_intervals=request.has_intervals)
+    slice_tables = _slice_tables(verdict.slices, has_intervals=request.has_intervals)
     notes = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
     if request.has_intervals:
         notes.insert(0, _LEGEND)
+    notes += remarks.notes_with(verdict.notes)
 
     files = {}
     if picture:
-        figure = draw_standings(picture.new_figure, contest.standings, method)
+        figure = draw_standings(picture.new_figure, standings, method)
         files[arguments.plot] = picture.encode(figure)
     if page:
-        figure = draw_standings(page.new_figure, contest.standings, method)
+        figure = draw_standings(page.new_figure, standings, method)
         page.add_figure(figure, "The models' values")
         files[arguments.html] = page.render(
             title=f"{len(contest.models):,} models against {arguments.truth}",
             summary=heading,
             tables=whole_tables + slice_tables,
-            notes=notes + loader.remarks,
+            notes=notes,
             reading=reading_tables(submissions.decisions),
         )
     write_all(files)
 
     if arguments.json:
-        print(as_json(_contest_as_json(contest, request, lists_failures=arguments.keep_going)))
+        members = _contest_as_json(contest, request, lists_failures=arguments.keep_going)
+        print(as_json(members | {"notes": remarks.notes_with(verdict.notes)}))
     else:
         texts = [as_text(table, with_title=False) for table in whole_tables]
         texts += [as_text(table) for table in slice_tables]
-        print(paragraphs(heading, *texts, as_lines(notes)))
+        print(paragraphs(as_lines(heading), *texts, as_lines(notes)))
 
 
 class _Submissions:
@@ -98,7 +103,6 @@ class _Submissions:
         self._signatures: dict[str, Hashable] = {}  # of the labels of each file, when read alone
         self._failures: dict[str, str] = {}
         self._task = ""
-        self._rows = 0
         self.decisions: dict[str, Any] = {"files": {}}  # the reading of all files, for the page
         loader.keep_truth_open()
 
@@ -113,7 +117,7 @@ class _Submissions:
 
         extra_classes = self._board.classes_of_only_some()
         if extra_classes > 0:
-            self._loader.remark(
+            self._loader.remarks.add(
                 f"Averages cover the same classes for all models, {extra_classes:,} of which only "
                 "some predict."
             )
@@ -182,47 +186,44 @@ class _Submissions:
     def _add(self, file: str, model: Model) -> None:
         """Score one submission, and note how it was read."""
         with self._loader.placing_errors():
-            design = self._request.design
-            by = self._request.by
-            self._board.add(file, model, design, by.codes if by else None)
+            self._board.add(file, model, self._request.design, self._request.by)
         self._task = model.task
-        self._rows = model.rows
         if self._arguments.html:
             latest = self._loader.decisions(model.task, model.labels)
             self.decisions = latest | {"files": self.decisions["files"] | latest["files"]}
 
     def _contest(self) -> _Contest:
         """Return the standings of the submissions that were scored."""
-        board = self._board
         models = [file for file in self._arguments.scores if file not in self._failures]
-        by = self._request.by
-        keys = by.keys if by else []
-        slices = zip(keys, board.slice_sizes, board.standings_of_slices(models), strict=True)
-        return _Contest(
-            task=self._task,
-            rows=self._rows,
-            models=models,
-            failures=self._failures,
-            standings=board.standings(models),
-            slices=[_RankedSlice(key, rows, standings) for key, rows, standings in slices],
-        )
+        return _Contest(self._task, models, self._failures, self._board.verdict(models))
+
+
+def _reading_lines(ranked: Ranked) -> list[str]:
+    """Return the reading of all the models, or else each distinct one after its models.
+
+    Readings that differ only in the name of the model's own file count as one.
+    """
+    owners: dict[str, list[str]] = {}
+    for model, reading in ranked.readings.items():
+        own_file = rf"(scores from (?:[^;]* of )?){re.escape(model)}(?=[ ,])"
+        owners.setdefault(re.sub(own_file, r"\1each model's file", reading), []).append(model)
+    if len(owners) == 1:
+        return list(owners)
+    lines = []
+    for shared, models in owners.items():
+        reading = shared if len(models) > 1 else ranked.readings[models[0]]
+        lines.append(f"{listed(models)}: {reading}")
+    return lines
 
 
 def _contest_as_json(
     contest: _Contest, request: Request, *, lists_failures: bool
 ) -> dict[str, Any]:
     """Return the object that is printed as JSON."""
-    members = {
-        "metrics": _standings_as_json(contest.standings),
-        "task": contest.task,
-        "rows": contest.rows,
-        **request.method_as_json(),
-    }
-    if contest.slices:
-        members["groups"] = {
-            key: {"metrics": _standings_as_json(standings), "rows": rows}
-            for key, rows, standings in contest.slices
-        }
+    verdict = contest.verdict
+    members = _ranked_as_json(verdict.whole) | {"task": contest.task} | request.method_as_json()
+    if verdict.slices:
+        members["groups"] = {key: _ranked_as_json(own) for key, own in verdict.slices.items()}
     if lists_failures:
         members["failed"] = [
             {"model": file, "reason": reason} for file, reason in contest.failures.items()
@@ -230,17 +231,19 @@ def _contest_as_json(
     return members
 
 
-def _standings_as_json(standings: Standings) -> dict[str, Any]:
-    """Return, for each metric, a list with an object for each model."""
-    return {
-        metric: [standing._asdict() for standing in ranked] for metric, ranked in standings.items()
+def _ranked_as_json(ranked: Ranked) -> dict[str, Any]:
+    """Return the members that describe all the rows or one slice, with an object for each model."""
+    metrics = {
+        metric: [own._asdict() | {"reading": ranked.readings[own.model]} for own in standings]
+        for metric, standings in ranked.standings.items()
     }
+    return {"reading": "\n".join(_reading_lines(ranked)), "metrics": metrics, "rows": ranked.rows}
 
 
-def _slice_tables(slices: Sequence[_RankedSlice], *, has_intervals: bool) -> list[Table]:
+def _slice_tables(slices: Mapping[str, Ranked], *, has_intervals: bool) -> list[Table]:
     """Return a table for each slice and metric, with both in its title."""
     tables = []
-    for key, rows, standings in slices:
+    for key, (rows, standings, _) in slices.items():
         for table in _tables(standings, has_intervals=has_intervals):
             title = f"{table.title}: {group_name(key)}, {rows:,} rows"
             tables.append(table._replace(title=title))
@@ -260,8 +263,7 @@ def _tables(standings: Standings, *, has_intervals: bool) -> list[Table]:
             if has_intervals:
                 row += _interval_cells(standing, is_first=standing is ranked[0])
             rows.append(row)
-        lost = max(standing.undefined for standing in ranked)
-        tables.append(Table(metric, rows, lost_label_note(metric, lost) if lost else ""))
+        tables.append(Table(metric, rows))
     return tables
 
 

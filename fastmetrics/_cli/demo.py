@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import fastmetrics as fm
+from fastmetrics._cli.remarks import Remarks
 from fastmetrics._support.types import Array
 
 _METRICS = ["f1_metric", "f1_macro", "f1_micro", "precision_macro", "recall_macro", "accuracy"]
@@ -18,13 +19,14 @@ _NOISE = 0.52
 _BONUS = 0.4
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, _remarks: Remarks) -> None:
     """Print some metrics of made-up data, and how long its counts take here and in NumPy."""
     truth, scores = _make_data(arguments.rows, arguments.labels)
     size = truth.nbytes + scores.nbytes
     heading = f"{arguments.rows:,} rows x {arguments.labels:,} labels, {size / 1e6:,.0f} MB"
-    print(f"{heading}\n", flush=True)
-    for name, value in fm.evaluate(truth, scores, _METRICS).items():
+    report = fm.evaluate(truth, scores, _METRICS)
+    print(f"{report.reading}\n{heading}\n")
+    for name, value in report.items():
         print(f"{name:<16} {value:.6f}")
 
     counts = fm.confusion(truth, scores)

@@ -175,6 +175,7 @@ def _add_scoring(command: _Command) -> _Section:
     add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
     add("--ignore-index", type=_integers, metavar="N[,N]", help="leave out truth with such a value")
     add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
+    add("--fail-on-doubt", action="store_true", help="make a doubt an error, and write nothing")
     add("--threads", type=_positive, metavar="N", help="the most to count with")
     add("--progress", action=_SWITCH, help="default: if standard error is a terminal")
     return section

@@ -16,7 +16,8 @@ from typing import Any
 from fastmetrics._api.builders import inverse_propensity
 from fastmetrics._api.files import reads_propensities
 from fastmetrics._api.study import Model
-from fastmetrics._cli.output import as_json, paragraphs, tell
+from fastmetrics._cli.output import as_json, paragraphs
+from fastmetrics._cli.remarks import Remarks
 from fastmetrics._files.binary import parquet_parts
 from fastmetrics._files.cells import number
 from fastmetrics._files.flags import OVERRIDES, Flags
@@ -115,17 +116,17 @@ class Job:
 class Loader:
     """Reads the files that a command's flags name. It sets `arguments.scores` to a list of files.
 
-    `remarks` has what the user has been told so far.
+    What it has to tell the user goes to `remarks`.
     """
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, remarks: Remarks) -> None:
         if hasattr(arguments, "first"):
             arguments.scores = _submissions(arguments)
         else:
             arguments.scores = [arguments.scores]
         self._arguments = arguments
-        self.remarks: list[str] = []
-        self._reader = Reader(self._reading_flags(), self.remark)
+        self.remarks = remarks
+        self._reader = Reader(self._reading_flags(), remarks.add)
 
     def _flag(self, name: str) -> Any:
         """Return a flag's value, or None if this command has no such flag."""
@@ -156,12 +157,6 @@ class Loader:
         flags["label_names"] = read_names(arguments.label_names)
         flags["ignore_index"] = tuple(arguments.ignore_index or ())
         return Flags(**flags)
-
-    def remark(self, text: str) -> None:
-        """Tell the user something once, however many files it holds for."""
-        if text not in self.remarks:
-            self.remarks.append(text)
-            tell(text)
 
     def check_outputs(self, *paths: str | None) -> None:
         """Refuse to write two outputs to one file, or an output over an input."""
@@ -240,7 +235,7 @@ class Loader:
         for name in _TUNED_WITH:
             if self._flag(name) is None and getattr(stored, name):
                 options[name] = True
-                self.remark(f"using --{name.replace('_', '-')}, as {text} was tuned with it.")
+                self.remarks.add(f"using --{name.replace('_', '-')}, as {text} was tuned with it.")
         if labels.count > 1 and not labels.names and thresholds.keys:
             options["label_names"] = thresholds.keys
         return options
@@ -332,9 +327,9 @@ def _submissions(arguments: argparse.Namespace) -> list[str]:
 # How the files were read, and the flag that overrides each decision.
 
 
-def print_reading(arguments: argparse.Namespace) -> None:
+def print_reading(arguments: argparse.Namespace, remarks: Remarks) -> None:
     """Read the files without scoring them, and print every decision."""
-    loader = Loader(arguments)
+    loader = Loader(arguments, remarks)
     task = None
     labels = None
     try:

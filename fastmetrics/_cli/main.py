@@ -8,11 +8,12 @@ import importlib
 import io
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 
 from fastmetrics._cli.flags import make_parser
 from fastmetrics._cli.output import explain, tell
+from fastmetrics._cli.remarks import Remarks
+from fastmetrics._support.errors import ReadingWarning
 
 _SUCCEEDED = 0
 _FAILED = 1
@@ -36,15 +37,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A label's name may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            _run(arguments)
+        _run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes standard output again as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
-    except (ValueError, OSError, MemoryError, ImportError, RuntimeError) as error:
+    except (ValueError, OSError, MemoryError, ImportError, RuntimeError, ReadingWarning) as error:
         tell(f"error: {explain(error)}")
         return _FAILED
     except KeyboardInterrupt:
@@ -57,9 +56,6 @@ def _run(arguments: argparse.Namespace) -> None:
     command = "explain" if getattr(arguments, "explain", False) else arguments.command
     module_name, function_name = _COMMANDS[command]
     module = importlib.import_module(f"fastmetrics._cli.{module_name}")
-    getattr(module, function_name)(arguments)
-
-
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    """Print a warning in the command's wording, without the line of Python that issued it."""
-    tell(f"warning: {explain(Warning(message) if isinstance(message, str) else message)}")
+    remarks = Remarks()
+    with remarks.taking_warnings(fail_on_doubt=getattr(arguments, "fail_on_doubt", False)):
+        getattr(module, function_name)(arguments, remarks)

@@ -44,12 +44,10 @@ def explain(error: BaseException) -> str:
 
 
 def as_text(table: "Table", *, with_title: bool = True) -> str:
-    """Return a table as aligned lines, between its title and any remark."""
+    """Return a table as aligned lines, under its title."""
     lines = list(aligned(table.rows))
     if with_title:
         lines.insert(0, f"{printable(table.title)}:")
-    if table.remark:
-        lines.append(table.remark)
     return "\n".join(lines)
 
 

@@ -4,9 +4,8 @@ import argparse
 from functools import cached_property
 from typing import Any
 
-from fastmetrics._api.study import Design, Method, Study
+from fastmetrics._api.study import Design, Method, Slicing, Study
 from fastmetrics._cli.job import Loader
-from fastmetrics._files.reader import GroupColumn
 from fastmetrics._support.types import Array
 
 _USUAL_RESAMPLES = 1000
@@ -86,11 +85,12 @@ class Request:
         return Design(groups, strata)
 
     @cached_property
-    def by(self) -> GroupColumn | None:
+    def by(self) -> Slicing | None:
         """The column that cuts the rows into slices, if any. The truth must have been loaded."""
         if not self._arguments.by:
             return None
-        return self._loader.group_column(self._arguments.by)
+        column = self._loader.group_column(self._arguments.by)
+        return Slicing(column.keys, column.codes)
 
     def method_as_json(self) -> dict[str, Any]:
         """Return the members of the JSON output that say how the intervals were found."""
@@ -123,8 +123,3 @@ def group_name(key: str) -> str:
 def ends_as_text(low: float, high: float) -> str:
     """Return the ends of an interval as a cell of a table."""
     return f"{low:.6f} to {high:.6f}"
-
-
-def lost_label_note(metric: str, resamples: int) -> str:
-    """Return the note that a metric lost a label in so many resamples."""
-    return f"{metric}: a label became undefined in {resamples:,} of the resamples."

@@ -25,7 +25,8 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
-from fastmetrics._cli.request import Request, ends_as_text, group_name, lost_label_note
+from fastmetrics._cli.remarks import Remarks
+from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._support.errors import for_command
 from fastmetrics._support.output import short_number
@@ -44,13 +45,15 @@ class _Sheet(NamedTuple):
     kinds: dict[str, Report]
     labels: LabelTable
     confused: list[tuple[Any, Any, float]]
+    interval_notes: list[str]
+    shared_notes: set[str]  # those of the whole that slices and kinds need not repeat
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
     """Score one model, write the files that were asked for, and print its values."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
-    loader = Loader(arguments)
+    loader = Loader(arguments, remarks)
     loader.check_outputs(arguments.per_label, arguments.per_row, arguments.plot, arguments.html)
     request = Request(arguments, loader)
 
@@ -71,22 +74,23 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.per_label:
         files[arguments.per_label] = as_csv(_per_label_lines(sheet))
     if not job.task and overview.may_be_one_hot():
-        loader.remark("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
+        remarks.add("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
+    notes = remarks.notes_with(_notes(sheet))
     if page:
         files[arguments.html] = page.render(
             title=f"{arguments.scores[0]} against {arguments.truth}",
             summary=_heading(sheet, request),
             tables=_value_tables(sheet) + _detail_tables(sheet),
-            notes=_notes(sheet) + loader.remarks,
+            notes=notes,
             labels=_labels_for_page(sheet),
             reading=reading_tables(loader.decisions(model.task, model.labels)),
         )
     write_all(files)
 
     if arguments.json:
-        print(as_json(_sheet_as_json(sheet, request)))
+        print(as_json(_sheet_as_json(sheet, request, remarks)))
     else:
-        print(_sheet_as_text(sheet, request, worst=arguments.worst))
+        print(_sheet_as_text(sheet, request, notes, worst=arguments.worst))
 
 
 def _measure(
@@ -105,9 +109,7 @@ def _measure(
     )
     design = request.design if request.has_intervals else Design()
     whole = overview.whole(design)
-    slices = {}
-    if by:
-        slices = dict(zip(by.keys, overview.slices(by.codes, design), strict=True))
+    slices = overview.slices(by, design) if by else {}
 
     kinds = {}
     if arguments.label_groups and arguments.label_groups != "none":
@@ -123,6 +125,8 @@ def _measure(
         kinds=kinds,
         labels=overview.label_table(),
         confused=overview.most_confused(max(0, arguments.worst)),
+        interval_notes=overview.review_intervals(whole, slices),
+        shared_notes=overview.shared_notes,
     )
     return overview, sheet
 
@@ -152,7 +156,7 @@ def _per_row_lines(
     """Yield the lines of the rows' CSV file: a heading, and then each row's key and values."""
     left_out = overview.metrics_without_row_values()
     if left_out:
-        loader.remark(f"{path} leaves out {', '.join(left_out)}, of which a row has no value.")
+        loader.remarks.add(f"{path} leaves out {', '.join(left_out)}, of which a row has no value.")
     values = overview.row_values()
     key_heading, keys = loader.row_keys(rows)
     yield [key_heading, *values]
@@ -167,17 +171,20 @@ def _labels_for_page(sheet: _Sheet) -> Labels:
     return Labels(sheet.whole.report.label_names, labels.columns, order)
 
 
-def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
+def _sheet_as_json(sheet: _Sheet, request: Request, remarks: Remarks) -> dict[str, Any]:
     """Return the object that is printed as JSON."""
-    members = _findings_as_json(sheet.whole)
+    members = _findings_as_json(sheet.whole, sheet)
+    members["notes"] = remarks.notes_with([*sheet.whole.report.notes, *sheet.interval_notes])
     members["task"] = sheet.task
     members["labels"] = sheet.label_count
     if sheet.slices:
-        members["groups"] = {key: _findings_as_json(own) for key, own in sheet.slices.items()}
+        members["groups"] = {
+            key: _findings_as_json(own, sheet) for key, own in sheet.slices.items()
+        }
     if sheet.kinds:
         members["label_groups"] = {}
         for key, report in sheet.kinds.items():
-            of_kind = _findings_as_json(Scored(sheet.whole.rows, report))
+            of_kind = _findings_as_json(Scored(sheet.whole.rows, report), sheet)
             members["label_groups"][key] = of_kind | {"labels": _label_count(report)}
     if sheet.confused:
         members["most_confused"] = [
@@ -189,10 +196,11 @@ def _sheet_as_json(sheet: _Sheet, request: Request) -> dict[str, Any]:
     return members
 
 
-def _findings_as_json(findings: Scored) -> dict[str, Any]:
+def _findings_as_json(findings: Scored, sheet: _Sheet) -> dict[str, Any]:
     """Return the members that describe all the rows, one slice or one kind of label."""
     report = findings.report
     members: dict[str, Any] = {
+        "reading": report.reading,
         "metrics": report,
         "rows": findings.rows,
         "undefined": report.undefined,
@@ -203,7 +211,9 @@ def _findings_as_json(findings: Scored) -> dict[str, Any]:
             key: np.asarray(threshold, float).tolist()
             for key, threshold in report.thresholds.items()
         }
-    members["notes"] = [for_command(note) for note in report.notes]
+    members["notes"] = [
+        for_command(note) for note in report.notes if note not in sheet.shared_notes
+    ]
     if findings.intervals is not None:
         members["intervals"] = {
             key: interval._asdict() | {"undefined": interval.undefined}
@@ -212,23 +222,20 @@ def _findings_as_json(findings: Scored) -> dict[str, Any]:
     return members
 
 
-def _sheet_as_text(sheet: _Sheet, request: Request, *, worst: int) -> str:
+def _sheet_as_text(sheet: _Sheet, request: Request, notes: list[str], *, worst: int) -> str:
     """Return the text that is printed for people, which lists up to `worst` of the labels."""
     texts = [as_text(table, with_title=False) for table in _value_tables(sheet)]
     texts += [as_text(table) for table in _worst_label_tables(sheet, worst)]
     texts += [as_text(table) for table in _detail_tables(sheet)]
-    return paragraphs(_heading(sheet, request), *texts, as_lines(_notes(sheet)))
+    return paragraphs(as_lines(_heading(sheet, request)), *texts, as_lines(notes))
 
 
-def _heading(sheet: _Sheet, request: Request) -> str:
-    """Return the line that says what was scored, and how."""
-    heading = f"{sheet.whole.rows:,} rows, "
-    if sheet.label_count > 1:
-        heading += f"{sheet.label_count:,} labels, "
-    heading += sheet.task
+def _heading(sheet: _Sheet, request: Request) -> list[str]:
+    """Return the reading, and the line that says how any intervals were found."""
+    lines = [sheet.whole.report.reading]
     if request.has_intervals:
-        heading += f"; {request.method_as_text()}"
-    return heading
+        lines.append(request.method_as_text())
+    return lines
 
 
 def _value_tables(sheet: _Sheet) -> list[Table]:
@@ -317,11 +324,9 @@ def _detail_tables(sheet: _Sheet) -> list[Table]:
 def _notes(sheet: _Sheet) -> list[str]:
     """Return the lines under the tables, which say what was approximate or undefined."""
     report = sheet.whole.report
-    notes = [for_command(remark) for remark in report._remarks()]
+    notes = report._remarks()
     notes += _never_true_notes(report)
-    for metric, interval in (sheet.whole.intervals or {}).items():
-        if interval.undefined:
-            notes.append(lost_label_note(metric, interval.undefined))
+    notes += sheet.interval_notes
     slices = sheet.slices.values()
     for metric in report:
         affected = sum(metric in findings.report.undefined for findings in slices)
@@ -343,9 +348,9 @@ def _never_true_notes(report: Report) -> list[str]:
     return [f"Never true: {listed}."]
 
 
-def tune(arguments: argparse.Namespace) -> None:
+def tune(arguments: argparse.Namespace, remarks: Remarks) -> None:
     """Find the best thresholds, write them to a file, and print what they gain."""
-    loader = Loader(arguments)
+    loader = Loader(arguments, remarks)
     loader.check_outputs(arguments.output)
     goal = {
         "metric": arguments.metric,
@@ -367,4 +372,5 @@ def tune(arguments: argparse.Namespace) -> None:
     rows += [[metric, f"{before[metric]:.6f}", f"{after[metric]:.6f}"] for metric in metrics]
     table = as_text(Table("Thresholds", rows), with_title=False)
     caution = "The tuned value is on the rows it was tuned on: expect less on others."
-    print(paragraphs(table, caution))
+    notes = remarks.notes_with([caution])
+    print(paragraphs(as_lines([after.reading]), table, as_lines(notes)))

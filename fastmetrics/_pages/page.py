@@ -23,11 +23,10 @@ _DOTS_PER_INCH = 110
 
 
 class Table(NamedTuple):
-    """A table of text, whose first row is the heading, with an optional remark below it."""
+    """A table of text, whose first row is the heading."""
 
     title: str
     rows: list[list[str]]
-    remark: str = ""
 
 
 class Labels(NamedTuple):
@@ -89,13 +88,16 @@ class Page:
     def render(
         self,
         title: str,
-        summary: str,
+        summary: Sequence[str],
         tables: Sequence[Table],
         notes: Sequence[str],
         labels: Labels | None = None,
         reading: Sequence[Table] = (),
     ) -> bytes:
-        """Return the page in UTF-8. The tables in `reading` say how the files were read."""
+        """Return the page in UTF-8.
+
+        `summary` has the lines under the title. The tables in `reading` say how files were read.
+        """
         text = self._template.render(
             title=title,
             summary=summary,

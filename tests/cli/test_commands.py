@@ -66,7 +66,8 @@ def test_summary(command):
         "score", truth, save("scores", np.array([[1, 1, 0], [0, 0, 0]])), "--metrics=f1"
     )
     assert result.out.splitlines() == [
-        "2 rows, 3 labels, multilabel",
+        "multilabel: 2 rows, 3 labels by position; truth is 0/1; scores are taken as they are; "
+        "a score from the threshold 0.5 is positive",
         "",
         "metric     value",
         "f1      0.555556",

@@ -177,7 +177,7 @@ def test_output_to_a_device(run, mode):
     with log.open(mode) as file:
         subprocess.run([sys.executable, *words.split()], stdout=file, check=True)
     assert log.read_text().startswith("earlier\n" * (mode == "a") + '"label","precision"')
-    assert "4 rows, binary" in log.read_text()
+    assert "binary: 4 rows" in log.read_text()
 
 
 def test_names_cannot_steer_a_terminal(score):

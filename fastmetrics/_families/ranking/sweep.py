@@ -13,10 +13,10 @@ import numpy as np
 
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.totals import State
+from fastmetrics._engine.totals import FinishedState, State
 from fastmetrics._families.counts.formulas import Counts
 from fastmetrics._families.ranking.exact import BucketRanker, Pivots, Positives, pivots_of
-from fastmetrics._families.ranking.formulas import BY_LABEL, Scope
+from fastmetrics._families.ranking.formulas import BY_LABEL, Ranking, Scope
 from fastmetrics._families.ranking.kept import batch_of_kept, histograms_of, upper_edges
 from fastmetrics._families.ranking.kernels.pivots import (
     ALL_BELOW,
@@ -28,7 +28,6 @@ from fastmetrics._families.ranking.kernels.pivots import (
 from fastmetrics._families.ranking.statistic import TALLIED, FindPositives, count_among
 from fastmetrics._families.ranking.tallies import TalliedPivots
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.threshold import just_above
 from fastmetrics._support.arrays import check_finite, offsets, unit_for
@@ -105,18 +104,27 @@ def _unit_if_needed(totals: Array) -> float | None:
     return unit_for(totals) if abs(exponent) > _SAFE_EXPONENT else None
 
 
-def sweep_labels(batch: Batch) -> Sweep:
-    """Return the sweep of each label of a batch, and warn of any caveat about its rows."""
+def sweep_labels(batch: Batch) -> tuple[Sweep, FinishedState]:
+    """Return the sweep of each label of a batch, and a state from which to review its rows."""
+    threads = batch.options.threads
     state = measure(batch, Plan(FindPositives(frozenset([BY_LABEL]))))
-    warn_of(state.caveats())
-    return sweep_of(state[TALLIED[BY_LABEL]], batch.options.threads)
+    tallied = state[TALLIED[BY_LABEL]]
+    return sweep_of(tallied, threads), with_ranking(state, tallied, threads)
+
+
+def with_ranking(
+    state: FinishedState, tallied: TalliedPivots, most_threads: int | None
+) -> FinishedState:
+    """Return the state with each label's AUC, from tallies whose pivots are its positives."""
+    return state.with_results({BY_LABEL: Ranking.of(*tallied.sums(most_threads))})
 
 
 def sweep_labels_of_state(state: State, options: Options) -> Sweep:
     """Return the sweep of each label of a stream, from its histograms or its kept cells."""
     if options.bins:
         return sweep_bins(histograms_of(state, BY_LABEL), options.from_logits, skips_empty=True)
-    return sweep_labels(batch_of_kept(state, options))
+    swept, _ = sweep_labels(batch_of_kept(state, options))
+    return swept
 
 
 def sweep_among(batch: Batch, scope: Scope, *, scores: Positives, positives: Positives) -> Sweep:

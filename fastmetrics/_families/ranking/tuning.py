@@ -15,7 +15,7 @@ import numpy as np
 
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.totals import State
+from fastmetrics._engine.totals import FinishedState, State
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.metrics import find_ratio
@@ -32,9 +32,9 @@ from fastmetrics._families.ranking.sweep import (
     sweep_among,
     sweep_bins,
     sweep_of,
+    with_ranking,
 )
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
@@ -189,10 +189,17 @@ def _best_pivots(swept: Sweep, objective: Ratio, *, is_weighted: bool) -> Array:
 # The exact search, in rows that can be read again.
 
 
-def tune_batch(batch: Batch, goal: Goal) -> Tuned:
-    """Return the exact best thresholds of a batch, for a goal that is `on` its target."""
-    threshold = batch.threshold
+def tune_batch(batch: Batch, goal: Goal) -> tuple[Tuned, FinishedState]:
+    """Return the exact best thresholds of a batch, and a state from which to review its rows.
+
+    The goal must be `on` the batch's target.
+    """
     search = _Search(batch, goal)
+    return _best_thresholds(search, batch.threshold, goal), search.state
+
+
+def _best_thresholds(search: "_Search", threshold: Threshold, goal: Goal) -> Tuned:
+    """Return the thresholds that pass the best pivots of a search, in the form of `threshold`."""
     pivots = search.best_pivots()
     if threshold.from_logits and not search.can_reach(pivots):
         warn(_SATURATED)
@@ -275,13 +282,15 @@ class _Search:
 
         first_pass = _FindCandidates(frozenset([self._scope]))
         state = measure(batch, Plan(first_pass))
-        warn_of(state.caveats())
         self._positives = state[POSITIVES]
         self._candidates = first_pass.pivot_scores(self._positives, batch.options)
         tallied = state[TALLIED[self._scope]]
         if self._candidates is not self._positives:
             ranked = self._positives.in_scope(self._scope, batch.space)
             tallied = split_by_truth(tallied, ranked, batch.options.threads)
+        elif self._scope == BY_LABEL or batch.scores.columns == 1:
+            state = with_ranking(state, tallied, batch.options.threads)
+        self.state = state
         self._swept = sweep_of(tallied, batch.options.threads)
 
     def can_reach(self, pivots: Array) -> bool:
@@ -415,7 +424,8 @@ def tune_state(state: State, options: Options, goal: Goal) -> Tuned:
     """Return the best thresholds of a stream: exactly, or among the edges of its histograms."""
     if options.bins:
         return _tune_bins(state, options.threshold, goal)
-    return tune_batch(batch_of_kept(state, options), goal)
+    thresholds, _ = tune_batch(batch_of_kept(state, options), goal)
+    return thresholds
 
 
 def _tune_bins(state: State, threshold: Threshold, goal: Goal) -> Tuned:
