@@ -1,49 +1,62 @@
 """Metrics for the `Trainer` of Hugging Face's Transformers.
 
-A `Trainer` passes logits and labels whose shapes depend on the model's head, so the `Evaluator` is
-made only when the first batch shows them. Transformers itself is never imported.
+What a `Trainer` passes depends on the model's head, on its arguments, and on any function that
+preprocesses the logits. So the first batch of an evaluation decides how all its batches are read.
+Transformers itself is never imported.
 """
 
-from collections.abc import Callable
-from functools import partial
+import sys
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
-import numpy as np
-
 from fastmetrics._api.evaluator import Evaluator
+from fastmetrics._api.logged import columns_to_log, values_to_log
+from fastmetrics._api.report import Report
 from fastmetrics._families.catalog import MetricNames
-from fastmetrics._inputs.containers import as_dense
-from fastmetrics._inputs.options import OptionValues
-from fastmetrics._support.errors import warn
-from fastmetrics._support.types import MULTICLASS, Data
+from fastmetrics._inputs.caveats import Caveat, warn_of
+from fastmetrics._inputs.conflicts import Fact
+from fastmetrics._inputs.options import OptionValues, check_choice
+from fastmetrics._inputs.trainer import (
+    PADDING,
+    Sides,
+    are_class_ids,
+    are_decisions,
+    batches_of,
+    doubts_of_shift,
+    shifted,
+)
+from fastmetrics._support.types import BINARY, MULTICLASS
 
 __all__ = ["compute_metrics"]
 
-_PADDING = -100  # the label that Transformers gives to tokens that have none
-
-# A model looks causal if, in a sample of its logits, it predicts the next token's label this many
-# times as often as the token's own, and some more.
-_SAMPLED_CELLS = 1 << 24
-_CAUSAL_FACTOR = 3
-_CAUSAL_EXTRA_HITS = 8
+_SHIFT_CLAUSES = {
+    1: "each prediction is of the next position's label",
+    -1: "each prediction is of the previous position's label",
+}
 
 
 def compute_metrics(
     metrics: MetricNames = None,
     *,
-    shift_labels: bool | None = None,
+    shift_labels: int | None = None,
+    per_label: bool = False,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
-) -> Callable[..., dict[str, float]]:
+) -> "_Computer":
     """Return a function for `compute_metrics=` in a `Trainer`.
 
-    It scores the labels of sequences or of tokens, with `batch_eval_metrics` on or off.
+    It scores the labels of sequences or of tokens, with `batch_eval_metrics` on or off. The
+    predictions may be logits, class ids, or decisions of 0 and 1. After an evaluation, the
+    function's attribute `report` has its `Report`, and `reading` says what the input was taken for.
 
     Parameters
     ----------
     shift_labels
-        Pass True for a causal language model, whose logits predict the next token's label. If it is
-        not given, logits that look like those get a warning.
+        Pass True for a causal language model, which predicts the next token's label, and -1 for
+        generated sequences that begin with a start token. If it is not given, predictions that
+        look shifted get a warning.
+    per_label
+        Whether each label's value is given too, under a key such as "f1/cat".
     metrics, zero_division, **options
         These mean what they do in `fastmetrics.evaluate`. But by default the scores are logits,
         their last axis holds the labels, and a label of -100 is ignored.
@@ -54,121 +67,147 @@ def compute_metrics(
     >>> compute_metrics(["accuracy"])(([[2.0, -1.0], [3.0, 0.0], [0.0, 1.0]], [0, 1, -100]))
     {'accuracy': 0.5}
     """
-    defaults: OptionValues = {"from_logits": True, "ignore_index": _PADDING}
-    return _Computer(metrics, shift_labels, zero_division, defaults | options)
+    check_choice("shift_labels", shift_labels, (None, False, True, -1))
+    defaults: OptionValues = {"from_logits": True, "ignore_index": PADDING}
+    # This refuses bad metrics and options before the training starts.
+    template = Evaluator(metrics, zero_division=zero_division, **(defaults | options))
+    return _Computer(template, frozenset(options), shift_labels, per_label=per_label)
+
+
+@dataclass
+class _Run:
+    """An evaluation that has had some of its batches.
+
+    Attributes
+    ----------
+    has_ids
+        Whether the predictions are class ids, so that each cell is a row.
+    clauses, doubts
+        What the adapter adds to the report's reading, and to its notes.
+    loop
+        The `_current_loop` of the last batch.
+    """
+
+    evaluator: Evaluator
+    has_ids: bool
+    clauses: list[str] = field(default_factory=list)
+    doubts: list[Caveat] = field(default_factory=list)
+    loop: tuple[int, int] | None = None
+
+    def add(self, sides: Sides) -> None:
+        """Add a batch, whose sides are paired already."""
+        labels = sides.labels
+        scores = sides.scores
+        if self.has_ids and scores.shape == labels.shape:
+            labels = labels.reshape(-1)
+            scores = scores.reshape(-1)
+        self.evaluator.update(labels, scores)
+
+    def report(self) -> Report:
+        """Return the report of all the batches. `Trainer` has gathered those of all ranks."""
+        report = self.evaluator.result()
+        if self.clauses:
+            report._reading = "; ".join([report.reading, *self.clauses])
+        report._notes += tuple(doubt.text for doubt in self.doubts)
+        return report
 
 
 class _Computer:
-    """The function that `compute_metrics` returns, which keeps an evaluator between batches."""
+    """The function that `compute_metrics` returns, which keeps a run between its batches.
+
+    `template` is an evaluator without batches, and `given` names the options that the user chose.
+    """
 
     def __init__(
-        self,
-        metrics: MetricNames,
-        shift_labels: bool | None,
-        zero_division: float,
-        options: OptionValues,
+        self, template: Evaluator, given: frozenset[str], shift: int | None, *, per_label: bool
     ) -> None:
-        self._new = partial(Evaluator, metrics, zero_division=zero_division)
-        self._shifts = shift_labels
-        self._options = options
-        self._running: Evaluator | None = None
-        self._new(**options)  # refuses bad metrics and options before the training starts
+        self.report: Report | None = None
+        self._template = template
+        self._given = given
+        self._shift = shift
+        self._columns = columns_to_log(template._metrics, per_label)
+        self._run: _Run | None = None
+
+    @property
+    def reading(self) -> str | None:
+        """The reading of the last evaluation, or None if there has been none."""
+        return None if self.report is None else self.report.reading
 
     def __call__(self, prediction: Any, compute_result: bool = True) -> dict[str, float]:
         """Add a batch. With `compute_result`, return the values of all batches and start afresh."""
-        # The evaluator is put back only on success, so that an error leaves no batch behind.
-        evaluator = self._running
-        self._running = None
+        # The run is put back only on success, so that an error leaves no batch behind.
+        run = self._run
+        self._run = None
+        loop, is_at_end = _current_loop()
+        if run is not None and run.loop not in (None, loop):
+            run = None  # Its evaluation was interrupted.
 
-        scores, labels = _read_prediction(prediction)
-        is_per_token = scores.ndim == 3 and labels.ndim == 2
-        if self._shifts:
-            scores, labels = _pair_with_next_label(scores, labels)
-        elif self._shifts is None and evaluator is None and is_per_token:
-            _warn_if_causal(scores, labels)
-
-        inferred: OptionValues = {}
-        if scores.shape == labels.shape and _are_ids(scores, labels, self._options):
-            scores = scores.reshape(-1)
-            labels = labels.reshape(-1)
-            inferred["task"] = MULTICLASS
-        elif scores.ndim > 2:
-            inferred["label_axis"] = -1
-        if evaluator is None:
-            evaluator = self._new(**(inferred | self._options))
-        evaluator.update(labels, scores)
+        for sides in batches_of(prediction):
+            if self._shift:
+                sides = shifted(sides, self._shift)
+            if run is None:
+                run = self._start(sides)
+            run.add(sides)
+        assert run is not None
 
         if not compute_result:
-            self._running = evaluator
+            run.loop = None if is_at_end else loop
+            self._run = run
             return {}
-        return evaluator.result().to_dict()  # Trainer has gathered the batches of all ranks
+        self.report = run.report()
+        return values_to_log(self.report, self._columns)
+
+    def _start(self, sides: Sides) -> _Run:
+        """Return a new run, which reads its batches as their first shows that it should."""
+        template = self._template
+        task = template._options.task
+        has_ids = are_class_ids(sides, task)
+        inferred: dict[str, Any] = {}
+        if has_ids:
+            inferred["task"] = MULTICLASS
+        else:
+            if are_decisions(sides, needs_scores=Fact.READS_SCORES in template._plan.facts):
+                inferred["from_logits"] = False
+            cells_are_rows = task == BINARY and sides.scores.shape == sides.labels.shape
+            if sides.scores.ndim > 2 and not cells_are_rows:
+                inferred["label_axis"] = -1
+        changes = {name: value for name, value in inferred.items() if name not in self._given}
+
+        run = _Run(template._with_settings(**changes), has_ids)
+        if sides.item:
+            run.clauses.append(f"scores are item {sides.item} of the predictions")
+        if self._shift:
+            run.clauses.append(_SHIFT_CLAUSES[self._shift])
+        elif self._shift is None:
+            run.doubts += doubts_of_shift(sides, has_ids=has_ids)
+            warn_of(run.doubts, said=template._warned)
+        return run
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle, also from the releases that kept the arguments and a bare evaluator."""
+        if "_template" in state:
+            vars(self).update(state)
+            return
+        options = state["_options"]
+        given = frozenset(options) - {"from_logits"}  # It was there even as the default.
+        _Computer.__init__(self, state["_new"](**options), given, state["_shifts"], per_label=False)
+        running = state["_running"]
+        if running is not None:
+            has_ids = running._options.task == MULTICLASS and "task" not in options
+            self._run = _Run(running, has_ids)
 
 
-def _read_prediction(prediction: Any) -> tuple[Data, Data]:
-    """Return the scores and the labels of an `EvalPrediction`, as arrays or tensors."""
-    scores, labels, *_ = prediction
-    if isinstance(scores, tuple):
-        scores = scores[0]  # the others are hidden states
-    if labels is None or isinstance(labels, tuple):
-        raise ValueError(
-            "compute_metrics needs one array of labels. Set label_names in TrainingArguments."
-        )
-    if not hasattr(scores, "ndim"):
-        scores = np.asarray(scores)
-    if not hasattr(labels, "ndim"):
-        labels = np.asarray(labels)
-    return scores, labels
+def _current_loop() -> tuple[tuple[int, int] | None, bool]:
+    """Return what tells this pass of a `Trainer` over its data from others, and if it is ending.
 
-
-def _pair_with_next_label(scores: Data, labels: Data) -> tuple[Data, Data]:
-    """Return the scores of each token but the last, and the label of the token after it."""
-    if labels.ndim < 2:
-        raise ValueError("shift_labels is for a label a token, but there is one a sequence.")
-    return scores[:, :-1], labels[:, 1:]
-
-
-def _has_integers(array: Data) -> bool:
-    """Return whether an array of NumPy or a tensor of PyTorch has an integer type."""
-    return "int" in str(array.dtype)
-
-
-def _are_ids(scores: Data, labels: Data, options: OptionValues) -> bool:
-    """Return whether scores of the labels' shape are predicted class ids.
-
-    They are if `preprocess_logits_for_metrics` has taken the arg-max. A matrix of 0 and 1 could be
-    read either way, and is refused unless the options give the task.
+    A `Trainer` marks an evaluation's last batch, but not its first. Accelerate, which feeds it,
+    lists each loader when a pass begins, and takes it off only when one is completed. So the pass
+    after an interrupted one has a longer list, or another loader at its end.
     """
-    task = options.get("task")
-    if task:
-        return task == MULTICLASS and _has_integers(scores)
-    if not (_has_integers(scores) and _has_integers(labels)):
-        return False
-    if labels.ndim > 1 and max(labels.max(), scores.max()) <= 1 and labels.min() >= 0:
-        raise ValueError(
-            "The predictions are a matrix of 0 and 1, which could be a class a token or a set of "
-            'labels. Pass task="multiclass" or task="multilabel" to compute_metrics.'
-        )
-    return True
-
-
-def _warn_if_causal(logits: Data, labels: Data) -> None:
-    """Warn if logits `[sequence, token, class]` seem to predict the label of the next token.
-
-    Only a sample is looked at: the first sequences, or the end of the first if it is very long.
-    """
-    if logits.shape[:2] != labels.shape:
-        return
-    _, length, classes = logits.shape
-    tokens = max(2, _SAMPLED_CELLS // classes)
-    sequences = max(1, tokens // length)
-    guesses = as_dense(logits[:sequences, -tokens:].argmax(-1), "logits")
-    truth = as_dense(labels[:sequences, -tokens:], "labels")
-
-    own_hits = np.count_nonzero(guesses[:, :-1] == truth[:, :-1])
-    next_hits = np.count_nonzero(guesses[:, :-1] == truth[:, 1:])
-    if next_hits >= _CAUSAL_FACTOR * own_hits + _CAUSAL_EXTRA_HITS:
-        warn(
-            "The logits predict the next token's label better than their own, as those of a causal "
-            "language model do. Pass shift_labels=True to compute_metrics, or False if that is "
-            "meant."
-        )
+    accelerate = sys.modules.get("accelerate.state")
+    if accelerate is None:
+        return None, False
+    loaders = accelerate.GradientState().dataloader_references
+    if loaders[-1] is None:
+        return None, False
+    return (len(loaders), id(loaders[-1])), loaders[-1].end_of_dataloader

@@ -6,18 +6,36 @@ The metric is a thin shell around an `Evaluator`, which holds the state and gath
 from typing import Any, Unpack
 
 from fastmetrics._api.evaluator import Evaluator
+from fastmetrics._api.logged import columns_to_log, values_to_log
 from fastmetrics._api.report import Report
 from fastmetrics._engine.device import has_float64
-from fastmetrics._families.catalog import MetricNames, parse_metrics, with_values
+from fastmetrics._families.catalog import MetricNames, or_defaults, parse_metrics, with_values
 from fastmetrics._inputs.options import OptionValues
-from fastmetrics._support.errors import require
-from fastmetrics._support.types import BINARY, Data
+from fastmetrics._inputs.remedies import CHECK_ORDER
+from fastmetrics._support.errors import CellError, require
+from fastmetrics._support.types import BINARY, MULTILABEL, Data
 
 __all__ = ["Metrics"]
 
 torch = require("torch", "fastmetrics.torch")
 _Metric: Any = require("torchmetrics", "fastmetrics.torch").Metric
 _STATE_KEY = "evaluator"  # in a `state_dict`
+# The arguments that can also be read and set as attributes.
+_SETTINGS = frozenset([*OptionValues.__annotations__, "zero_division"])
+# Attributes that would change one of torchmetrics' own metrics, and what does so here.
+_FOREIGN_SETTINGS = {
+    "average": 'Put the average in the name, as in "f1_macro".',
+    "multidim_average": "Pass label_axis, which makes rows of all the other axes.",
+    "thresholds": "Set bins.",
+}
+# These are set in each update, and are never parameters or modules.
+_BOOKKEEPING = frozenset(["_computed", "_update_count"])
+# What an evaluator's errors say, and what is true of `Metrics.update`.
+_REWORDINGS = {
+    "y_true": "target",
+    "y_score": "preds",
+    CHECK_ORDER: "In this class the scores come first: update(preds, target).",
+}
 
 
 class Metrics(_Metric):  # type: ignore[misc]
@@ -25,7 +43,10 @@ class Metrics(_Metric):  # type: ignore[misc]
 
     `compute` returns a dict of tensors, or a single tensor if `metrics` is one name outside a list.
     As with any such metric, the result covers all ranks, and the state is in a `state_dict` only
-    after `persistent(True)`. The attribute `evaluator` holds what the metric has seen.
+    after `persistent(True)`. An option can be set as an attribute while the metric has no batch.
+
+    The attribute `evaluator` holds what the metric has seen, and `reading` says what the input of
+    the last `compute` was taken for.
 
     Parameters
     ----------
@@ -33,6 +54,9 @@ class Metrics(_Metric):  # type: ignore[misc]
         These mean what they do in `fastmetrics.evaluate`.
     prefix
         This text goes before each key of the result.
+    per_label
+        Whether the dict also has each label's value, under a key such as "f1/cat". One name outside
+        a list then gives a vector of all the labels' values, which `ClasswiseWrapper` takes.
     sync_on_compute, process_group
         These mean what they do in `torchmetrics.Metric`.
 
@@ -46,13 +70,19 @@ class Metrics(_Metric):  # type: ignore[misc]
     {'val_accuracy': tensor(0.5000, dtype=torch.float64)}
     """
 
+    # TorchScript would fail to translate the types of these.
+    __jit_ignored_attributes__ = (*_Metric.__jit_ignored_attributes__, "reading", "_columns")
+
     is_differentiable = False
+    reading: str | None = None
+    _columns: tuple[str, ...] = ()  # Released pickles lack it.
 
     def __init__(
         self,
         metrics: MetricNames = None,
         *,
         prefix: str = "",
+        per_label: bool = False,
         sync_on_compute: bool = True,
         process_group: Any = None,
         zero_division: float = 0.0,
@@ -65,11 +95,52 @@ class Metrics(_Metric):  # type: ignore[misc]
         )
         self.evaluator = Evaluator(metrics, zero_division=zero_division, **options)
         self._key_prefix = prefix
+        self._columns = columns_to_log(self.evaluator._metrics, per_label)
         self._is_persistent = False
         self._batches = [0]  # a count, in a list because setting a module's attribute is slow
         self._is_single = isinstance(metrics, str)
         if self._is_single:
             with_values(parse_metrics(metrics), BINARY)  # refuses a name that has no value
+
+    @property
+    def higher_is_better(self) -> bool | None:
+        """Whether all the metrics are gains, or all are losses. It is None if they differ."""
+        metrics = or_defaults(self.evaluator._metrics, self.evaluator._options.task or MULTILABEL)
+        directions = {metric.higher_is_better for metric in metrics.values()}
+        return directions.pop() if len(directions) == 1 else None
+
+    def __getattr__(self, name: str) -> Any:
+        """Return an option from the evaluator, or else what any module would."""
+        if name not in _SETTINGS or "evaluator" not in vars(self):
+            return super().__getattr__(name)
+        value = self.evaluator._settings()[name]
+        if name == "threshold":
+            return value.given.tolist()
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Set an attribute. One that is an option takes effect, or is refused."""
+        if name in _BOOKKEEPING:
+            object.__setattr__(self, name, value)  # This skips a slow search for parameters.
+        elif name in _SETTINGS and "evaluator" in vars(self):
+            self._change_setting(name, value)
+        elif name in _FOREIGN_SETTINGS:
+            raise AttributeError(f"Metrics has no option {name}. {_FOREIGN_SETTINGS[name]}")
+        else:
+            super().__setattr__(name, value)
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        """Give the evaluator another option, unless its batches were counted without that."""
+        changed = self.evaluator._with_settings(**{name: value})
+        try:
+            changed.merge(self.evaluator)
+        except ValueError:
+            if self.evaluator._sum() is not None:
+                raise ValueError(
+                    f"{name} cannot change, because this Metrics has counted batches with the old "
+                    "value. Call reset() first."
+                ) from None
+        self.evaluator = changed
 
     def update(
         self, preds: Data, target: Data, sample_weight: Data = None, exclude: Data = None
@@ -82,8 +153,15 @@ class Metrics(_Metric):  # type: ignore[misc]
         >>> Metrics("f1").update([0.9, 0.2], [1, 0])
         """
         self._batches[0] += 1
-        self.evaluator.update(target, preds, sample_weight, exclude=exclude)
+        if self._is_synced:
+            raise ValueError("This Metrics is synced, and would lose the batch. Call unsync().")
+        try:
+            self.evaluator.update(target, preds, sample_weight, exclude=exclude)
+        except ValueError as error:
+            _reword(error)
+            raise
 
+    @torch.jit.unused  # type: ignore[untyped-decorator]
     def forward(self, *arguments: Data, **keywords: Data) -> Any:
         """Add a batch as `update` does, and return the values of that batch alone.
 
@@ -113,11 +191,19 @@ class Metrics(_Metric):  # type: ignore[misc]
                 "This Metrics has missed batches, as it would after another in a compute group. "
                 "Give it a group of its own."
             )
-        # torchmetrics sets `_is_synced` around this call if the result must cover all ranks.
-        sync = False
-        if self._is_synced:
-            sync = self.process_group or True
-        return self._as_tensors(self.evaluator.result(sync=sync))
+        report = self.evaluator.result()
+        self.reading = report.reading
+        return self._as_tensors(report)
+
+    def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:
+        """Put an evaluator with the batches of all ranks in place of this rank's.
+
+        torchmetrics calls this from `sync`, and so around `compute`. Its `unsync` sets each
+        attribute in `_cache` back.
+        """
+        gathered = self.evaluator._gathered(process_group or self.process_group or True)
+        self._cache["evaluator"] = self.evaluator
+        self.evaluator = gathered
 
     def reset(self) -> None:
         """Forget every batch.
@@ -182,7 +268,25 @@ class Metrics(_Metric):  # type: ignore[misc]
     def _as_tensors(self, report: Report) -> Any:
         """Return a report's values on the metric's device, in the form that `compute` gives."""
         dtype = torch.float64 if has_float64(self.device) else torch.float32
-        values = torch.tensor(list(report.values()), dtype=dtype, device=self.device)
+        if self._is_single and self._columns:
+            by_label = report.per_label.get(self._columns[0], ())
+            return torch.tensor(by_label, dtype=dtype, device=self.device)
+        values = values_to_log(report, self._columns)
+        tensors = torch.tensor(list(values.values()), dtype=dtype, device=self.device)
         if self._is_single:
-            return values[0]
-        return {self._key_prefix + key: value for key, value in zip(report, values, strict=True)}
+            return tensors[0]
+        return {self._key_prefix + key: value for key, value in zip(values, tensors, strict=True)}
+
+
+def _reword(error: ValueError) -> None:
+    """Make an evaluator's error speak of the arguments of `Metrics.update`, in their order."""
+    if isinstance(error, CellError):
+        error.argument = _reworded(error.argument)
+        error.remedy = _reworded(error.remedy)
+    error.args = tuple(_reworded(part) if isinstance(part, str) else part for part in error.args)
+
+
+def _reworded(text: str) -> str:
+    for theirs, ours in _REWORDINGS.items():
+        text = text.replace(theirs, ours)
+    return text

@@ -140,3 +140,22 @@ def test_other_jobs_copy_the_scores_in_blocks():
         assert_values(fm.evaluate(truth, scores, names), expected[0])
         assert fm.bootstrap(truth, scores, "f1", seed=0) == expected[1]
     assert max(copied) == 10
+
+
+@pytest.mark.parametrize("classes", [100, 46_340, 46_341, 3_000_000])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_high_class_ids_on_a_device_that_sorts_in_int32(classes, is_declared):
+    def narrowing(method):
+        return lambda values, **options: method(values.int().long(), **options)
+
+    truth, predicted = classes - 1 - np.random.default_rng(0).integers(60, size=(2, 500))
+    options = {"task": "multiclass", "num_classes": classes if is_declared else None}
+    expected = fm.evaluate(truth, predicted, ["accuracy", "f1_macro"], **options)
+    with (
+        on_device(has_float64=False, cells=200) as copied,
+        mock.patch.object(torch.Tensor, "unique", narrowing(torch.Tensor.unique)),
+        mock.patch.object(torch.Tensor, "argsort", narrowing(torch.Tensor.argsort)),
+    ):
+        found = fm.evaluate(torch.tensor(truth), torch.tensor(predicted), [*expected], **options)
+    assert copied == []
+    assert_values(found, expected)

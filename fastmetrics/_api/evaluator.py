@@ -21,7 +21,13 @@ from fastmetrics._engine import checkpoint
 from fastmetrics._engine.blank_lists import StreamTotal
 from fastmetrics._engine.passes import finish, measure_once
 from fastmetrics._engine.statistic import Statistic
-from fastmetrics._engine.streams import Repeater, from_each_rank, is_due_for_survey, rank_count
+from fastmetrics._engine.streams import (
+    Repeater,
+    from_each_rank,
+    is_due_for_survey,
+    is_outside,
+    rank_count,
+)
 from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
 from fastmetrics._families.counts.by_class import PAIRS
@@ -99,6 +105,7 @@ class Evaluator:
         self._weight = 0.0  # a bound on any sum of weights in the total
         self._last: State | None = None  # of the last batch that had rows
         self._last_was_empty = False
+        self._is_gathered = False  # whether the total is that of a group of ranks already
 
     def update(
         self, y_true: Data, y_score: Data, sample_weight: Data = None, *, exclude: Data = None
@@ -194,7 +201,8 @@ class Evaluator:
         """Return the metrics over every batch since the last `reset`.
 
         With `sync`, which is True or a process group, they cover all ranks of `torch.distributed`.
-        Every rank must then make the call. It changes no evaluator.
+        Every rank must then make the call. It changes no evaluator. A rank outside the group gets
+        its own metrics, with a note.
 
         Examples
         --------
@@ -209,9 +217,11 @@ class Evaluator:
         caveats = [] if finished is None else review(finished, self._metrics, self._options)
         warn_of(caveats, in_report=True, said=self._warned)
         report = make_report(finished, self._metrics, self._zero_division, self._options, caveats)
-        ranks = 1 if sync else rank_count()
+        ranks = 1 if sync or self._is_gathered else rank_count()
         if ranks > 1:
             report._notes += (f"This covers one rank of {ranks}. For all, pass sync=True on each.",)
+        if is_outside(sync):
+            report._notes += ("This covers one rank, which is outside the process group.",)
         return report
 
     def confusion(self, *, sync: Any = False) -> Confusion:
@@ -339,6 +349,7 @@ class Evaluator:
             self._total = self._new_sum()
             self._last = None
             self._weight = 0.0
+            self._is_gathered = False
 
     def merge(self, other: "Evaluator") -> None:
         """Add in the batches of an evaluator with the same metrics and options.
@@ -417,7 +428,32 @@ class Evaluator:
         evaluator.writer = writer
         return evaluator
 
-    # These three methods are all that `fastmetrics.torch` needs besides the public ones.
+    # What the adapters need besides the public methods.
+
+    def _with_settings(self, **changes: Any) -> "Evaluator":
+        """Return an evaluator without batches, with these `changes` to our options.
+
+        A warning that one of the two has given is not repeated by the other.
+        """
+        settings = self._settings() | changes
+        settings["metrics"] = _with_formulas(settings["metrics"], self._formulas)
+        if "threshold" not in changes:
+            settings["threshold"] = self._options.threshold.read_as(
+                strict=bool(settings["strict"]), from_logits=bool(settings["from_logits"])
+            )
+        other = Evaluator(writer=self.writer, **settings)
+        other._warned = self._warned
+        return other
+
+    def _gathered(self, sync: Any) -> "Evaluator":
+        """Return an evaluator that holds the batches of all the ranks of `sync`."""
+        total = self._sum(sync)
+        gathered = self._with_settings()
+        if total is not None:
+            gathered._add(total)
+        gathered._last = self._last
+        gathered._is_gathered = True
+        return gathered
 
     def _report_of_last_update(self) -> Report:
         """Return the metrics over the last `update` alone, even if its batch was empty."""
@@ -501,10 +537,9 @@ class Evaluator:
         """Return the total of this evaluator, or with `sync` of all ranks. None means no rows."""
         with self._lock:
             mine = self._total.value()
-        if not sync:
+        if not sync or self._is_gathered:
             return mine
-        process_group = None if isinstance(sync, int) else sync
-        everyone = from_each_rank((self._settings(), mine), process_group)
+        everyone = from_each_rank((self._settings(), mine), sync)
         first_settings, _ = everyone[0]
         total = self._new_sum()
         for settings, state in everyone:  # All ranks add in one order, and so get the same.

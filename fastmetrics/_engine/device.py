@@ -26,6 +26,7 @@ _EXACT_IN_FLOAT32 = 1 << 24
 _TERMS_OF_A_SUM = 256
 _MOST_SUMS = 1 << 20
 _SAMPLED_LOGITS = 64
+_MOST_PAIRS_IN_INT32 = 1 << 31
 
 
 def has_float64(device: Any) -> bool:
@@ -284,6 +285,26 @@ class DeviceClassRows(DeviceRows):
         self._suspects.append(is_counted & is_bad.any(dim=1))
         self.classes = ids.masked_fill(~is_counted, 0).long()
         return is_counted
+
+    def distinct_pairs(self, predicted: Tensor) -> tuple[Array, Tensor]:
+        """Return the distinct pairs of true and `predicted` class, and each row's among them.
+
+        The pairs are in order, as `[true or predicted, pair]`. MPS may narrow the integers that it
+        sorts to int32, so a pair is packed into one number only if that number would fit.
+        """
+        width = self.batch.space.width
+        if width is not None and width * width <= _MOST_PAIRS_IN_INT32:
+            packed, positions = (self.classes * width + predicted).unique(return_inverse=True)
+            return np.array(np.divmod(tensor_to_array(packed), width), np.int64), positions
+
+        order = predicted.argsort()
+        order = order[self.classes[order].argsort(stable=True)]
+        pairs = self.torch.stack([self.classes[order], predicted[order]])
+        is_new = self.torch.ones_like(order, dtype=self.torch.bool)
+        is_new[1:] = (pairs[:, 1:] != pairs[:, :-1]).any(dim=0)
+        positions = self.torch.empty_like(order)
+        positions[order] = is_new.cumsum(dim=0) - 1
+        return np.ascontiguousarray(tensor_to_array(pairs[:, is_new])), positions
 
     def _as_ids(self, values: Tensor) -> Tensor:
         return self._as_floats(values) if values.is_floating_point() else values.long()

@@ -17,6 +17,9 @@ from fastmetrics._inputs.findings import NO_FINDINGS, Census, Findings
 from fastmetrics._inputs.rows import is_ready
 from fastmetrics._support.types import Array, Data
 
+# This is what `torch.distributed.new_group` returns to the ranks that are not in the group.
+_OUTSIDE_GROUP = -100
+
 
 class Repeater:
     """Measures batch after batch of arrays or tensors that are like a first one.
@@ -129,8 +132,19 @@ def rank_count(group: Any = None) -> int:
     return distributed.get_world_size(group)
 
 
-def from_each_rank(mine: Any, group: Any = None) -> list[Any]:
-    """Return the object that each rank of a group gives. All of them must call this."""
+def is_outside(sync: Any) -> bool:
+    """Return whether the value of a `sync` argument is a group that this rank is not in."""
+    return isinstance(sync, int) and sync == _OUTSIDE_GROUP
+
+
+def from_each_rank(mine: Any, sync: Any) -> list[Any]:
+    """Return the object that each rank gives. `sync` is True for all ranks, or a process group.
+
+    All the ranks of the group must call this. A rank outside it waits for nobody.
+    """
+    if is_outside(sync):
+        return [mine]
+    group = None if isinstance(sync, int) else sync
     everyones = [mine] * rank_count(group)
     if len(everyones) > 1:
         sys.modules["torch.distributed"].all_gather_object(everyones, mine, group)

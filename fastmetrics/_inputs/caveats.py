@@ -50,6 +50,10 @@ _SAMPLED_ROWS = 256
 # Fewer logits than these may all be within [0, 1] by chance, or be 0 and 1 in a made-up example.
 _FEWEST_UNIT_LOGITS = 8
 _FEWEST_WHOLE_LOGITS = 20
+# An untrained model's logits are below this, and within this factor of their column's mean. The
+# probabilities of a rare label are as low, but have a long tail.
+_HIGHEST_UNTRAINED_LOGIT = 0.25
+_UNTRAINED_FACTOR = 3
 # Probabilities that are rounded, or are of a half type, sum to 1 within this.
 SUM_TOLERANCE = 0.02
 # Fewer rows than this say nothing of what their columns are.
@@ -115,9 +119,8 @@ _NO_LOGITS = Caveat(
     UNIT_LOGITS,
     say(
         "The scores were read as logits, but are all within [0, 1], so each stands for a "
-        "probability from 0.5 to 0.73. If they are probabilities or decisions, leave out ",
-        option("from_logits"),
-        ".",
+        "probability from 0.5 to 0.73. If they are probabilities or decisions, ",
+        Message("pass from_logits=False.", "leave out --from-logits."),
     ),
     may_be_refuted=True,
 )
@@ -368,6 +371,10 @@ def signs_of_logits(sample: Rows, scores: Rows) -> Signs:
         if lowest < 0 or highest > 1:
             return frozenset([REAL_LOGITS])
     sampled = sample.data if isinstance(sample, Csr) else widen(sample)
+    if 0 < highest < _HIGHEST_UNTRAINED_LOGIT:
+        is_steady = sampled.max(axis=0) < _UNTRAINED_FACTOR * sampled.mean(axis=0)
+        if is_steady.all():
+            return NO_SIGNS
     has_fractions = bool(((sampled > 0) & (sampled < 1)).any())
     fewest = _FEWEST_UNIT_LOGITS if has_fractions else _FEWEST_WHOLE_LOGITS
     if values.dtype.kind == "b" or (lowest < highest and values.size >= fewest):

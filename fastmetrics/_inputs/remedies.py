@@ -15,6 +15,8 @@ from fastmetrics._support.errors import Message, option, say
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
+# The torchmetrics adapter takes the scores first, and so replaces this advice.
+CHECK_ORDER = "Check that truth comes first."
 _CELL_RULE = "Truth must be 0 or 1."
 _ID_RULE = "Class ids must be whole numbers from 0"
 _IF_ONE_MASK = say(
@@ -46,7 +48,7 @@ class Remedies:
         one_mask = say(_IF_ONE_MASK, " too.") if is_matrix else ""
         if not _is_whole(value):
             binarize = self._recoding("truth >= 0.5", "set those from 0.5 to 1, and the rest to 0")
-            soft = say(" Check that truth comes first. Binarize soft labels: ", binarize, ".")
+            soft = say(f" {CHECK_ORDER} Binarize soft labels: ", binarize, ".")
             return say(_CELL_RULE, soft, one_mask)
 
         pieces = [_CELL_RULE, self._as_two_classes(), one_mask]
@@ -61,7 +63,7 @@ class Remedies:
         rule = "One-hot truth must be 0 or 1."
         if not _is_whole(value):
             to_ids = Message("pass `truth.argmax(axis=1)`", "give each row's likeliest class")
-            return say(rule, " Check that truth comes first. For soft labels, ", to_ids, ".")
+            return say(rule, f" {CHECK_ORDER} For soft labels, ", to_ids, ".")
         return say(rule, self._as_matrix_of_ids(), self._as_two_classes(), self._leaving_out(value))
 
     def for_one_hot_row(self) -> str:
@@ -78,7 +80,7 @@ class Remedies:
     def for_true_id(self, value: float) -> str:
         """Say what to do about a true value that is no class id."""
         if not _is_whole(value):
-            return f"{_ID_RULE}. Check that truth comes first."
+            return f"{_ID_RULE}. {CHECK_ORDER}"
         classes = self._search.classes
         if classes is None and value > 0:
             return say(self._rule_of_ids(value), self._leaving_out(value))

@@ -105,6 +105,17 @@ class Threshold:
         given = self.given[order]
         return Threshold(given, weak=False, strict=self.strict, from_logits=self.from_logits)
 
+    def read_as(self, *, strict: bool, from_logits: bool) -> "Threshold":
+        """Return the same threshold for another comparison, or for another kind of scores."""
+        return Threshold(
+            self.given,
+            weak=self.weak,
+            strict=strict,
+            from_logits=from_logits,
+            names=self.names,
+            is_default=self.is_default,
+        )
+
     def only(self, columns: Array) -> "Threshold":
         """Return the threshold of these columns alone."""
         if self.given.size == 1:

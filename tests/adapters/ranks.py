@@ -42,6 +42,32 @@ for mine in [slice(0, 13), slice(13, None)][rank], [slice(0, 0), slice(None)][ra
 with pytest.raises(ValueError, match="threshold differs"):
     fm.Evaluator(threshold=0.5 + rank / 10).result(sync=True)
 
+mine = [slice(0, 13), slice(13, None)][rank]
+own = fm.evaluate(truth[mine], scores[mine], ["f1"])["f1"]
+only_first = dist.new_group([0])
+metric = Metrics("f1", sync_on_compute=False)
+metric.update(scores[mine], truth[mine])
+metric.persistent(True)
+for group, expected in (only_first, own), (None, whole["f1"]):
+    metric.sync(process_group=group)
+    assert metric.compute().item() == expected
+if rank == 1:  # It would hang if it waited for the other rank.
+    report = metric.evaluator.result(sync=only_first)
+    assert report["f1"] == own
+    assert "outside the process group" in report.notes[-1]
+    outsider = Metrics("f1", process_group=only_first)
+    outsider.update(scores[mine], truth[mine])
+    assert outsider.compute().item() == own
+
+loaded = Metrics("f1", sync_on_compute=False)
+with metric.sync_context():
+    loaded.load_state_dict(metric.state_dict())
+    assert not metric.evaluator.result().notes
+    with pytest.raises(ValueError, match="unsync"):
+        metric.update(scores, truth)
+assert loaded.compute().item() == whole["f1"]
+assert metric.compute().item() == own
+
 trainer = quiet_trainer(devices=2, strategy="ddp", use_distributed_sampler=False)
 mine = [slice(0, 24), slice(24, None)][rank]
 (logged,) = trainer.validate(Passing(), batches_of(truth[mine], scores[mine]), verbose=False)

@@ -41,7 +41,6 @@ from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.rows import is_float
 from fastmetrics._jit.threads import SPARE, threads_for
-from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import Array
 
 # Rows of fewer labels are quicker to count one cell at a time than by vectors.
@@ -252,8 +251,7 @@ def _pairs_on_device(rows: DeviceRows) -> PairSums:
     assert isinstance(rows, DeviceClassRows)
     scores = rows.scores
     predicted = scores.argmax(dim=1) if scores.shape[1] > 1 else scores[:, 0].long()
-    cells, positions = (rows.classes * MAX_LABELS + predicted).unique(return_inverse=True)
+    (true_ids, predicted_ids), positions = rows.distinct_pairs(predicted)
     ones = rows.torch.ones_like(positions)
-    (amounts,) = rows.sum_by(positions[:, None], len(cells), ones[:, None])
-    true_ids, predicted_ids = np.divmod(tensor_to_array(cells), MAX_LABELS)
+    (amounts,) = rows.sum_by(positions[:, None], len(true_ids), ones[:, None])
     return PairSums(true_ids, predicted_ids, amounts)
