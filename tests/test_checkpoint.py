@@ -43,7 +43,9 @@ def assert_carries_on_alike(loaded, original):
     assert_values(loaded.last_batch(), original.last_batch())
     for evaluator in loaded, original:
         evaluator.update(TRUTH[["é", "a"]], 1 - SCORES)
-    assert str(loaded.result()) == str(original.result())
+    today, then = (str(evaluator.result()).split("\n\n") for evaluator in (loaded, original))
+    assert today[1:] == then[1:]
+    assert today[0] == then[0] or "an earlier release did not count" in today[0]
     loaded.merge(original)
 
 

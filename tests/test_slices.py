@@ -32,7 +32,12 @@ def test_every_metric_equals_separate_calls(problem, form, counts_only, random):
         taken = None if weights is None else weights[rows]
         expected = fm.evaluate(truth[rows], scores[rows], names, sample_weight=taken, **options)
         assert_values(report, expected)
-        assert report.notes == expected.notes
+        assert without_ties(report.notes) == without_ties(expected.notes)
+
+
+def without_ties(notes):
+    """Drop the doubt of ties, which a slice shares with all the rows."""
+    return [note for note in notes if not note.startswith("Ties decide")]
 
 
 @given(around(255, 1300), around(1, 8, 64, 130), st.integers(1, 5), st.booleans(), randoms)

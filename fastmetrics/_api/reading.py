@@ -95,6 +95,8 @@ def _scores(state: FinishedState, options: Options) -> str:
     """Say what the scores were taken for."""
     plain = "logits" if options.from_logits else "taken as they are"
     kinds = [form.scores.replace("{plain}", plain) or plain for form in state.findings.forms]
+    if any(kind != plain and kind.startswith(plain) for kind in kinds):
+        kinds = [kind for kind in kinds if kind != plain]  # The longer text says that too.
     return f"scores are {_either(kinds) or plain}"
 
 
@@ -107,11 +109,12 @@ def _decision(state: FinishedState, options: Options) -> list[str]:
     if state.target.decision is not Decision.THRESHOLD:
         return []
     if options.threshold.given.ndim:
-        threshold = "a threshold for each label"
+        threshold = "its label's threshold"
     else:
         threshold = f"the threshold {float(options.threshold.given):g}"
     subject = "a probability" if options.from_logits else "a score"
-    return [f"{subject} {'above' if options.strict else 'from'} {threshold} is positive"]
+    comparison = "above" if options.strict else "at or above"
+    return [f"{subject} {comparison} {threshold} is positive"]
 
 
 def _averages(state: FinishedState) -> list[str]:

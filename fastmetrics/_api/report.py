@@ -122,8 +122,8 @@ class Report(Mapping[str, float]):
         Examples
         --------
         >>> import fastmetrics as fm
-        >>> fm.evaluate([0, 2, -1], [0, 1, 1], task="multiclass", ignore_index=-1).reading
-        'multiclass: 2 of 3 rows (1 ignored), 3 classes by id; truth is class ids; ...'
+        >>> fm.evaluate([0, 1, -1], [-2.0, 3.0, 1.0], "roc_auc", ignore_index=-1).reading
+        'binary: 2 of 3 rows (1 ignored); truth is 0/1; scores are taken as they are'
         """
         if self._reading is None:
             self._reading = reading_of(*self._origin) if self._origin else self._task or NO_ROWS

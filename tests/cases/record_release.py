@@ -415,7 +415,8 @@ def _observe_report(report):
         "notes": report.notes,
         "task": report.task,
         "label_names": report.label_names,
-        "text": str(report),
+        # The released text had no reading above its tables.
+        "text": str(report).removeprefix(getattr(report, "reading", "")).lstrip("\n"),
     }
 
 
