@@ -6,6 +6,7 @@
 import json
 import lzma
 import pickle
+import re
 
 import pytest
 
@@ -86,7 +87,7 @@ def test_pickled_results_open_whole(pickled):
     today = fastmetrics.evaluate(*arguments, **options)
     for report in pickled["report"], pickled["evaluator"].result():
         assert_values(report, today)
-        assert str(report) == str(today)
+        assert str(report).splitlines()[1:] == str(today).splitlines()[1:]
     assert pickled["confusion"] == fastmetrics.confusion(*arguments[:2])
     assert pickled["binned"].per_label["support"].tolist() == pickled["truth"].sum(0).tolist()
     assert pickled["classes"].per_label["f1"].mean() == pickled["classes"]["f1_macro"]
@@ -107,7 +108,17 @@ def test_seeded_intervals_stay_the_same(pickled):
 # What d4d343f stored.
 
 STORED = pickle.loads(lzma.decompress((recorded.CASES / "released_d4d343f.pickle.xz").read_bytes()))
+NEW_NOTES = re.compile("many scores share a bin|^No row has")
 allow_the_misread_logits = pytest.mark.filterwarnings("ignore:.*from_logits=True")
+
+
+def assert_same_notes(today, then, path):
+    """Compare lines of text. Some notes are new, and advice may have grown."""
+    today = [line for line in today if line and not NEW_NOTES.search(line)]
+    then = [line for line in then if line]
+    assert [line.split(". For ")[0] for line in today] == [
+        line.split(". For ")[0] for line in then
+    ], path
 
 
 def assert_same(today, then, path="result"):
@@ -116,7 +127,12 @@ def assert_same(today, then, path="result"):
         assert isinstance(today, dict), f"{path}: {today!r}"
         assert list(today) == list(then), path
         for key, value in then.items():
-            assert_same(today[key], value, f"{path}[{key!r}]")
+            if key == "text":
+                assert_same_notes(today[key].splitlines(), value.splitlines(), path)
+            elif key == "notes":
+                assert_same_notes(today[key], value, path)
+            else:
+                assert_same(today[key], value, f"{path}[{key!r}]")
     elif isinstance(then, list | tuple):
         assert isinstance(today, list | tuple), f"{path}: {today!r}"
         assert len(today) == len(then), f"{path}: {today!r} != {then!r}"
@@ -148,18 +164,35 @@ def test_intervals_and_comparisons_stay_the_same(name):
     assert_same(recorded.observe(recorded.seeded()[name]()), STORED["intervals"][name])
 
 
+def without_undefined(observed):
+    """Drop all that tells how many labels have no value."""
+    if not isinstance(observed, dict):
+        return observed
+    kept = [key for key in observed if key not in ("undefined", "notes", "text")]
+    return {key: without_undefined(observed[key]) for key in kept}
+
+
+def assert_goes_on(name, evaluator, then):
+    today = recorded.go_on(name, evaluator)
+    if name == "ignore_index":  # That release counted the ignored class as undefined.
+        assert today["before"]["result"]["undefined"] == {}
+        today = without_undefined(today)
+        then = without_undefined(then)
+    assert_same(today, then)
+
+
 @allow_the_misread_logits
 @pytest.mark.parametrize("name", STORED["checkpoints"])
 def test_a_checkpoint_opens_and_goes_on(name, tmp_path):
     content, then = STORED["checkpoints"][name]
-    assert_same(recorded.go_on(name, recorded.load_checkpoint(tmp_path, name, content)), then)
+    assert_goes_on(name, recorded.load_checkpoint(tmp_path, name, content), then)
 
 
 @allow_the_misread_logits
 @pytest.mark.parametrize("name", STORED["evaluators"])
 def test_a_pickled_evaluator_opens_and_goes_on(name):
     content, then = STORED["evaluators"][name]
-    assert_same(recorded.go_on(name, pickle.loads(content)), then)
+    assert_goes_on(name, pickle.loads(content), then)
 
 
 @pytest.mark.parametrize("name", STORED["pickles"])

@@ -213,7 +213,7 @@ def _wide_bounds(state: FinishedState, metrics: Metrics) -> Iterator[Caveat]:
                 f"{key} is only known to be from {bounds[0]:.3f} to {bounds[1]:.3f}, because many "
                 "scores share a bin. The bins suit probabilities, or logits with ",
                 option("from_logits", True),
-                ". For the exact value, leave out ",
+                ". Use more of them, or for the exact value leave out ",
                 option("bins"),
                 ".",
             )

@@ -234,6 +234,8 @@ def _ties_decide(names: Sequence[str]) -> Caveat:
 def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
     """Return all that the user should know about rows with these findings and these labels."""
     caveats = list(caveats_of_signs(findings.signs)) if findings.signs else []
+    if findings.census.uncounted_states:  # The rows of an earlier release may have been longer.
+        caveats = [caveat for caveat in caveats if not caveat.subject.startswith(SHORT_OF)]
     for remark in dict.fromkeys(remark for form in findings.forms for remark in form.remarks):
         caveats.append(Caveat(remark, remark, Urgency.NEVER))  # The reader has warned of it.
     lost_rows = findings.census.excluded if findings.census.excluded_choices else 0

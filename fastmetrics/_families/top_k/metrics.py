@@ -280,8 +280,6 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         scores = block.scores
         if not isinstance(scores, Csr):
             longest = scores.shape[1]
-            if longest >= self.deepest:
-                return NO_SIGNS
         elif scores.ranks is None:
             longest = int(np.diff(scores.indptr).max(initial=0))
         else:
