@@ -35,7 +35,8 @@ def read(
 
     Any function takes the results, which know their task and their labels' names, and are read on
     demand. The keywords are the command's reading flags, so `--skip-lines 0,2` is
-    `skip_lines=(0, 2)`. The command's remarks are warnings here.
+    `skip_lines=(0, 2)`. The command's remarks are warnings here, and notes in a report. With
+    `lower_is_better=True` the scores are negated, and so are the thresholds of their curves.
 
     Examples
     --------

@@ -157,6 +157,7 @@ def _add_reading(command: _Command) -> None:
         help="match columns whatever their names",
     )
     add("--long", action="store_true", help="each line is a key, a label and perhaps a value")
+    add("--lower-is-better", action=_SWITCH, help="the scores are ranks or distances")
     add("--label-axis", type=int, metavar="N", help="of .npy scores with more than two axes")
     add("--exclude", metavar="FILE", help="cells that do not exist, such as items seen in training")
     add("--explain", action="store_true", help="print how the files are read, and exit")

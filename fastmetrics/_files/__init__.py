@@ -8,5 +8,7 @@
 3. `rows` pairs the rows of the files, by position or by key.
 4. `matching`, or `long` for tables with a line for each cell, builds the one label space, and gives
    the truth and the scores their columns. `label_columns`, `more_truth` and `label_values` find
-   their labels in that space.
+   their labels in that space, which `matched` holds.
+
+`origins` then puts the decisions into words, which the matrices carry into a report's reading.
 """

@@ -176,7 +176,10 @@ def open_npz(source: Source, chosen: str | None, *, is_truth: bool) -> File:
         (chosen,) = members
     if chosen not in arrays:
         raise ValueError(f"{path} holds {listed(list(members))}. Choose one with {path}:NAME.")
-    return _dense_file(path, arrays[chosen])
+    file_of_member = _dense_file(path, arrays[chosen])
+    if len(members) == 1:
+        return file_of_member
+    return replace(file_of_member, field=chosen)
 
 
 def _npy_members(archive: zipfile.ZipFile, size: int) -> dict[str, zipfile.ZipInfo]:

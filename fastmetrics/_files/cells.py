@@ -20,6 +20,9 @@ LABEL_HEADING = re.compile(
     r"(?i)(y|true|pred|predicted)?[_ ]?"
     r"(labels?|class(es)?|categor(y|ies)|tags?|targets?|truth|true|pred|predictions?|predicted)|y"
 )
+# The headings of ranks and of distances, of which lower ones are usually better.
+RANK_HEADING = re.compile(r"(?i)(.*[_ ])?(ra?nk(ing|s)?|position)")
+DISTANCE_HEADING = re.compile(r"(?i)(.*[_ ])?dist(ances?)?")
 
 # Any whole number of this many digits fits an int64.
 MOST_DIGITS = 18
@@ -105,3 +108,8 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     if len(names) > most:
         text += f" and {len(names) - most:,} more"
     return text
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number and a noun for a message, such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -62,6 +62,10 @@ class File(ABC):
         The other numbers of rows that it could have, if its blank lines may be rows.
     header_doubt
         Why its first row could be a header, if it could.
+    field
+        The field or the array that it is, where its path holds several.
+    unused_fields
+        The others of those, which were not read.
     cache
         What has been parsed so far, if the file is to be parsed only once.
     """
@@ -72,6 +76,8 @@ class File(ABC):
     names: tuple[str, ...] | None = None
     line_counts: LineCounts | None = None
     header_doubt: HeaderDoubt | None = None
+    field: str | None = None
+    unused_fields: tuple[str, ...] = ()
     cache: dict[Hashable, Any] | None = None
 
     @abstractmethod
@@ -183,6 +189,10 @@ class Store(ABC):
     def describe_rows(self, table: "TableFile") -> str:
         """Return what a message should add to the number of rows."""
         return ""
+
+    def skipped_lines(self, table: "TableFile") -> int:
+        """Return how many lines above the last row are neither rows nor the header."""
+        return 0
 
     def decisions(self) -> dict[str, Any]:
         """Return what had to be decided to read the format, as `--explain` shows it."""

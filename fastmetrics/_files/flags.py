@@ -58,6 +58,7 @@ class Flags:
     match_labels: Match | None = None
     label_names: Sequence[str] | None = None
     long: bool = False
+    lower_is_better: bool | None = None
     task: "Task | None" = None
     num_classes: int | None = None
     ignore_index: tuple[int, ...] = ()

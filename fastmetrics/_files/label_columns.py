@@ -8,7 +8,8 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
@@ -40,6 +41,7 @@ from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
 _SEPARATORS_BY_STRENGTH = "|;, "
 WEAKEST_SEPARATOR = " "
 _ANY_SEPARATOR = re.compile(r"[|;,\s]+")
+_JOINED_AS_LIST = re.compile(r"^\[|[|;]|,\S")
 _IN_QUOTES = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 # These spell missing values too, but are taken for labels where no column says which exist.
 _LIKELY_LABELS = {"none", "null", "n/a"}
@@ -65,6 +67,8 @@ class LabelColumn:
         What is between the labels of a list.
     has_lists, has_brackets
         Whether some cell is a list, and whether one is in square brackets.
+    rows_with_repeats
+        How many rows list a label more than once.
     """
 
     def __init__(
@@ -86,20 +90,24 @@ class LabelColumn:
         self.first_cells: dict[str, str] = {}
         self.has_lists = False
         self.has_brackets = False
+        self.rows_with_repeats = 0
         self._longest_list = 1
         while stronger := self._find_labels():
             self.separator = stronger
             self.first_cells = {}
             self.has_lists = False
+            self.rows_with_repeats = 0
 
     def _find_labels(self) -> str | None:
         """Note the labels of every cell. Stop at a stronger separator, if any, and return that."""
         for start, stop in spans(self.view.file.rows):
-            cells = list(dict.fromkeys(self._read(start, stop).tolist()))
+            cells = Counter(self._read(start, stop).tolist())
             if stronger := self._stronger_separator(cells):
                 return stronger
-            for cell in cells:
+            for cell, rows in cells.items():
                 labels = self._split(cell)
+                if len(labels) > 1 and len(set(labels)) < len(labels):
+                    self.rows_with_repeats += rows
                 self._longest_list = max(self._longest_list, len(labels))
                 self.has_brackets |= labels != [cell] and cell.startswith("[")
                 self.has_lists |= len(labels) > 1 or self.has_brackets
@@ -107,7 +115,7 @@ class LabelColumn:
                     self.first_cells.setdefault(label, cell)
         return None
 
-    def _stronger_separator(self, cells: list[str]) -> str | None:
+    def _stronger_separator(self, cells: Iterable[str]) -> str | None:
         if not self.separator or self._flags.label_separator:
             return None
         text = "".join(cell for cell in cells if not self._is_one_name(cell))
@@ -164,12 +172,21 @@ class LabelColumn:
         return {id_ for id_ in ids if id_ is not None and id_ not in self._flags.ignore_index}
 
     def holds_rankings(self) -> bool:
-        """Return whether some cell of a column that was not split is several known classes."""
+        """Return whether some cell of a column that was not split is several classes.
+
+        A class that is only predicted is not known. So it is enough that the parts are all ids, or
+        that one is known and they are joined in a way that a name's words are not.
+        """
         for cell in self.first_cells:
             if self._known.find(cell) is not None:
                 continue
             parts = [part.strip("[]'\"") for part in _ANY_SEPARATOR.split(cell) if part]
-            if len(parts) > 1 and all(self._known.find(part) is not None for part in parts):
+            if len(parts) < 2:
+                continue
+            are_known = [self._known.find(part) is not None for part in parts]
+            if all(are_known) or all(_as_id(part) is not None for part in parts):
+                return True
+            if any(are_known) and _JOINED_AS_LIST.search(cell):
                 return True
         return False
 
@@ -199,6 +216,9 @@ class LabelColumn:
             if not is_dropped and _as_id(label) not in self._flags.ignore_index:
                 raise self._unknown_label(label, space)
             columns[label] = NO_COLUMN
+        dropped = [label for label in unfound if columns[label] == NO_COLUMN]
+        if dropped and drops_unknown:
+            reading.note(f"{self.view.name} has {listed(dropped, 3)}, which no other file has.")
         reading.not_labels += [label for label in unfound if columns[label] is None]
         return columns
 

@@ -429,11 +429,15 @@ def read_json_lines(
     field = _field_of_values(source.path, examples, chosen, keys)
     if field is None:
         return file_of_arrow_table(source.path, _read_with_arrow(source))
+    file: File
     if isinstance(examples[field], tuple):
         likely_keys = [key for key in keys if key in asked] or keys
         key = likely_keys[0] if likely_keys else None
-        return _read_mappings(source, field, key, is_truth=is_truth)
-    return file_of_arrow_table(source.path, _read_with_arrow(source).select([*keys, field]))
+        file = _read_mappings(source, field, key, is_truth=is_truth)
+    else:
+        file = file_of_arrow_table(source.path, _read_with_arrow(source).select([*keys, field]))
+    unused = tuple(name for name in examples if name != field and name not in keys)
+    return replace(file, field=field, unused_fields=unused)
 
 
 def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

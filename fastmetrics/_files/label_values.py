@@ -18,7 +18,7 @@ from fastmetrics._files.cells import is_text, listed
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.label_columns import has_numbers_as_names
 from fastmetrics._files.lines import Source, decoding
-from fastmetrics._files.matching import Matched, columns_of_numbers, is_named_by_numbers
+from fastmetrics._files.matched import Matched, columns_of_numbers, is_named_by_numbers
 from fastmetrics._files.reader import Reader
 from fastmetrics._files.reading import Reading, choose_long_columns
 from fastmetrics._inputs.containers import as_dense

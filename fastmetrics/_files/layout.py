@@ -261,6 +261,8 @@ def _is_one_column(lines: list[str], delimiter: str) -> bool:
         return True
     is_ragged = len(set(widths[first_row:])) > 1
     heads_labels = has_heading and widths[0] == 1 and LABEL_HEADING.fullmatch(lines[0].strip())
+    if is_ragged and heads_labels and delimiter == "|":  # A list may repeat a label.
+        return True
     return bool(is_ragged or heads_labels) and could_be_lists(lines)
 
 

@@ -10,18 +10,21 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmetrics._files.cells import KEY_HEADING, listed
+from fastmetrics._files import direction
+from fastmetrics._files.cells import KEY_HEADING, RANK_HEADING, counted, listed
 from fastmetrics._files.file import File, HeaderDoubt, TableFile, WholeColumn
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.lines import with_quotes_shown
-from fastmetrics._files.matching import Matched, ignored_columns, names_to_report
-from fastmetrics._files.reading import FileView, Reading, Remark, choose_long_columns, find_key
+from fastmetrics._files.matched import Matched, ignored_columns, names_to_report
+from fastmetrics._files.reading import FileView, Reading, choose_long_columns, find_key
 from fastmetrics._files.rows import HEADER_ADVICE
 from fastmetrics._files.text_tables import text_store, with_header
 from fastmetrics._inputs.frames import factorize, holds_text, number_text
@@ -34,7 +37,6 @@ from fastmetrics._support.types import MULTILABEL, Array
 
 # The columns of the key, the label and the value, by the width of qrels and of runs.
 _TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
-_RANK_HEADING = re.compile(r"(?i)rank(ing)?|position")
 _USUAL_HEADING = re.compile(
     r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
 )
@@ -44,7 +46,7 @@ _NONE = -1
 _TABLE_ENTRIES_PER_LINE = 4
 
 
-class LongSpecs(NamedTuple):
+class Specs(NamedTuple):
     """The files of a job, as the user named them."""
 
     truth: str
@@ -54,11 +56,16 @@ class LongSpecs(NamedTuple):
 
 
 def match_long(
-    specs: LongSpecs, files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
+    specs: Specs, files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
 ) -> tuple[Matched, list[str]]:
     """Return the matrices of the long tables that `files` has by name, and the key of each row."""
-    views = _choose_columns(files, flags, reading, is_trec=is_trec)
-    tables = [_read_table(views[spec]) for spec in (specs.truth, *specs.models)]
+    in_trec_form = set()
+    if is_trec:  # A further file may also have just a query and a document on each line.
+        in_trec_form = {spec for spec, file in files.items() if file.width != 2}
+        in_trec_form |= {specs.truth, *specs.models}
+    views = _choose_columns(files, flags, reading, in_trec_form)
+    _check_not_ranks(views[specs.truth])
+    tables = [_read_table(views[spec], reading) for spec in (specs.truth, *specs.models)]
     for table in tables:
         _check_header(table, tables)
     truth, *models = tables
@@ -67,8 +74,11 @@ def match_long(
 
     labels_of_models = []
     for model in models:
-        labels = _labels_for_rows(model, rows, reading.remark)
-        _remark_on_case(truth, model.view.name, labels, reading.remark)
+        labels = _labels_for_rows(model, rows, reading)
+        if model.values is not None and flags.lower_is_better is None:
+            direction.check_heading(model.view, model.view.columns[2])
+            direction.check_lines(model.view, model.keys.codes, model.values, reading)
+        _doubt_spellings(truth, model.view.name, labels, reading)
         labels_of_models.append((model.view.name, labels))
     labels_in_use = [(truth.view.name, truth.labels.texts), *labels_of_models]
     names = _label_names(labels_in_use, flags, is_trec=is_trec)
@@ -78,11 +88,13 @@ def match_long(
 
     train = None
     if specs.train:
-        table = _read_table(views[specs.train])
+        _check_not_ranks(views[specs.train])
+        table = _read_table(views[specs.train], reading)
         train = table.matrix(_positions(table.keys.texts), columns, is_truth=True)
     exclude = None
     if specs.exclude:
-        exclude = _read_table(views[specs.exclude]).matrix(rows, columns, is_truth=True)
+        _check_not_ranks(views[specs.exclude])
+        exclude = _exclusions(_read_table(views[specs.exclude], reading), rows, columns)
     task = flags.task or MULTILABEL
     matched = Matched(
         truth=truth.matrix(rows, columns, is_truth=True),
@@ -92,6 +104,7 @@ def match_long(
         label_names=names_to_report(names, flags, task),
         ignore_index=ignored_columns(space, flags.ignore_index, in_lists=True),
         holds_lists=True,
+        matched_by="name",
         train=train,
         exclude=exclude,
     )
@@ -108,7 +121,7 @@ def _positions(texts: Sequence[str]) -> dict[str, int]:
 
 
 def _choose_columns(
-    files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
+    files: Mapping[str, File], flags: Flags, reading: Reading, in_trec_form: set[str]
 ) -> dict[str, FileView]:
     """Return each file's view of just those columns, in that order. The first is the truth."""
     all_headings = {fold(name) for file in files.values() for name in file.names or ()}
@@ -123,6 +136,7 @@ def _choose_columns(
         views.append(reading.record(view))
 
     for position, view in enumerate(views):
+        is_trec = view.name in in_trec_form
         view = reading.record(view, columns=_key_first(view, flags.id, is_trec=is_trec))
         _check_column_count(view)
         views[position] = reading.record(view, cells="long")
@@ -136,8 +150,6 @@ def _choose_columns(
     for view in others:
         columns = _in_order_of_truth(view, truth, knows_key=knows_key)
         views.append(reading.record(view, columns=columns))
-    for view in views:
-        _check_not_ranks(view)
     return {view.name: view for view in views}
 
 
@@ -176,11 +188,11 @@ def _check_column_count(view: FileView) -> None:
 
 
 def _check_not_ranks(view: FileView) -> None:
-    if view.names and len(view.names) == 3 and _RANK_HEADING.fullmatch(view.names[2]):
+    """Refuse ranks as the values of truth, where 0 would be false and any other rank true."""
+    if view.names and len(view.names) == 3 and RANK_HEADING.fullmatch(view.names[2]):
         raise ValueError(
-            f"{view.name} has {view.names[2]!r}, but a higher value must be better. Choose a score "
-            f"with {view.file.path}:KEY,LABEL,SCORE; or without a value, each key's lines are "
-            "taken as best first."
+            f"{view.name} has {view.names[2]!r}, but a higher value must mean that a label is "
+            f"true. If every line is, choose just {view.file.path}:KEY,LABEL."
         )
 
 
@@ -261,6 +273,7 @@ class _LongTable:
     """The lines of a long table. Without `values`, each key's lines are best first."""
 
     view: FileView
+    reading: Reading
     keys: _CodedColumn
     labels: _CodedColumn
     values: Array | None
@@ -282,6 +295,10 @@ class _LongTable:
             is_lists=True,
             is_canonical=True,
         )
+        name = self.view.name
+        if has_repeats:
+            repeats = counted(len(cells.rows) - len(indices), "line")
+            self.reading.note(f"{name}: left out {repeats} with an earlier key and label.", name)
         if self.values is None:
             return from_csr(entries if is_truth else replace(entries, ranks=ranks))
 
@@ -291,9 +308,19 @@ class _LongTable:
         if has_repeats:
             self._check_repeats_agree(entries, cells, values)
         if is_truth:
+            self._note_grades(entries.data)
             is_true = np.where(np.isnan(entries.data), np.nan, entries.data > 0)
             entries.data = is_true.astype(np.float32)
         return from_csr(entries)
+
+    def _note_grades(self, values: Array) -> None:
+        """Count the true values that are neither 0 nor 1, and so are changed."""
+        grades = np.count_nonzero((values != 0) & (values != 1) & ~np.isnan(values))
+        if grades:
+            self.reading.note(
+                f"{self.view.name} has {counted(int(grades), 'value')} other than 0 and 1. Those "
+                "above 0 count as just true, and the others as false."
+            )
 
     def _cells_by_row(self, rows: Mapping[str, int], columns: Mapping[str, int]) -> "_LineCells":
         """Return the lines that have a cell, by row. Most files need no copy for that."""
@@ -337,7 +364,7 @@ class _LineCells(NamedTuple):
     lines: Array | None
 
 
-def _read_table(view: FileView) -> _LongTable:
+def _read_table(view: FileView, reading: Reading) -> _LongTable:
     """Read a table whole. A line without a label only says that its key exists."""
     assert isinstance(view.file, TableFile)
     key_cells, label_cells, *values = view.file.whole_columns(view.columns[:2], view.columns[2:])
@@ -351,7 +378,23 @@ def _read_table(view: FileView) -> _LongTable:
     labels = coding_labels.result()
     if not labels.texts:
         raise ValueError(f"{view.name} is empty: no line has a label.")
-    return _LongTable(view, keys, labels, values[0] if values else None)
+    return _LongTable(view, reading, keys, labels, values[0] if values else None)
+
+
+def _exclusions(table: _LongTable, rows: Mapping[str, int], columns: Mapping[str, int]) -> Matrix:
+    """Return the excluded cells, and count the lines that name none."""
+    name = table.view.name
+    has_row = table.keys.positions_in(rows) != _NONE
+    unused = np.count_nonzero(~has_row | (table.labels.positions_in(columns) == _NONE))
+    if not has_row.any():
+        table.reading.doubt(
+            f"{name} excludes nothing: it has the keys {listed(table.keys.texts, 3)}, and the "
+            f"truth {listed(list(rows), 3)}. Beside long tables, each line is a key and a label."
+        )
+    elif unused:
+        lines = counted(int(unused), "line")
+        table.reading.note(f"{name}: left out {lines} whose key or label no other file has.")
+    return table.matrix(rows, columns, is_truth=True)
 
 
 def _coded(cells: WholeColumn, owner: str, *, joins_accents: bool) -> _CodedColumn:
@@ -360,7 +403,7 @@ def _coded(cells: WholeColumn, owner: str, *, joins_accents: bool) -> _CodedColu
         if coded := _coded_small_numbers(cells):
             return coded
         if not holds_text(cells):
-            cells = cells.cast("string")
+            cells = _as_text(cells)
     codes, found = factorize(cells, owner)
     texts = [with_quotes_shown(text.strip()) for text in found]
     if joins_accents:
@@ -374,6 +417,16 @@ def _coded(cells: WholeColumn, owner: str, *, joins_accents: bool) -> _CodedColu
         codes = np.where(codes == blank, _NONE, codes - (codes > blank))
         del texts[blank]
     return _CodedColumn(codes, texts)
+
+
+def _as_text(cells: Any) -> Any:
+    """Return Arrow's column as text, in which a whole float has all its digits and no exponent."""
+    if importlib.import_module("pyarrow.types").is_floating(cells.type):
+        compute = importlib.import_module("pyarrow.compute")
+        cells = compute.if_else(compute.is_nan(cells), None, cells)
+        with suppress(ValueError):  # Some are fractions.
+            cells = cells.cast("int64")
+    return cells.cast("string")
 
 
 def _coded_small_numbers(cells: Any) -> _CodedColumn | None:
@@ -420,9 +473,10 @@ def _check_header(table: _LongTable, tables: Sequence[_LongTable]) -> None:
 # Which labels are there?
 
 
-def _labels_for_rows(model: _LongTable, rows: Mapping[str, int], remark: Remark) -> list[str]:
+def _labels_for_rows(model: _LongTable, rows: Mapping[str, int], reading: Reading) -> list[str]:
     """Return the labels that a model has for the truth's keys, and remark on keys that differ."""
     name = model.view.name
+    remark = partial(reading.remark, about=name)
     keys = model.keys.texts
     extra = [key for key in keys if key not in rows]
     if len(extra) == len(keys):
@@ -444,24 +498,35 @@ def _labels_for_rows(model: _LongTable, rows: Mapping[str, int], remark: Remark)
     return list(itertools.compress(model.labels.texts, is_used.tolist()))
 
 
-def _remark_on_case(truth: _LongTable, model: str, labels: list[str], remark: Remark) -> None:
-    """Remark on a true label that a model has only in another case.
+def _doubt_spellings(truth: _LongTable, model: str, labels: list[str], reading: Reading) -> None:
+    """Doubt a true label that a model has only in another case, or as `07` or `7.0` for `7`.
 
-    The ids of documents and of videos do differ just by case, so such labels are not merged.
+    The ids of documents and of videos do differ in just such ways, so the labels are not merged.
     """
-    true_names = set(itertools.filterfalse(str.isdecimal, truth.labels.texts))
-    if not true_names:
+    true_names = truth.labels.texts
+    if _are_plain_numbers(true_names) and _are_plain_numbers(labels):
         return
-    unscored = {name.casefold(): name for name in true_names.difference(labels)}
+    unscored = {_loosely(name): name for name in set(true_names).difference(labels)}
     if not unscored:
         return
     for label in labels:
-        if true_name := unscored.get(label.casefold()):
-            remark(
+        if true_name := unscored.get(_loosely(label)):
+            by_what = "case" if true_name.casefold() == label.casefold() else "zeros"
+            reading.doubt(
                 f"{true_name!r:.60} in {truth.view.name} and {label!r:.60} in {model} differ only "
-                "by case, and are scored as two labels."
+                f"by {by_what}, and are scored as two labels.",
+                model,
             )
             return
+
+
+def _are_plain_numbers(names: list[str]) -> bool:
+    """Return whether all names are digits that do not start with a needless 0."""
+    return "".join(names).isdecimal() and not re.search(r" 0\d", " " + " ".join(names))
+
+
+def _loosely(name: str) -> str:
+    return name.casefold().removesuffix(".0").lstrip("0")
 
 
 def _label_names(

@@ -11,7 +11,7 @@ import numpy as np
 from fastmetrics._files.file import SparseFile
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.label_columns import LabelColumn
-from fastmetrics._files.matching import (
+from fastmetrics._files.matched import (
     HIGHEST_LIKELY_ID,
     Matched,
     columns_of_numbers,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastmetrics._files import rows
+from fastmetrics._files import direction, origins, rows
 from fastmetrics._files.binary import file_of_array, open_parquet, parquet_parts
 from fastmetrics._files.cells import MISSING, listed, number
 from fastmetrics._files.file import File, TableFile, held_column
@@ -20,8 +20,9 @@ from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
 from fastmetrics._files.formats import is_trec, load_tensor, open_file, split_spec
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
-from fastmetrics._files.long import LongSpecs, match_long
-from fastmetrics._files.matching import Matched, Matcher
+from fastmetrics._files.long import Specs, match_long
+from fastmetrics._files.matched import Matched
+from fastmetrics._files.matching import Matcher
 from fastmetrics._files.more_truth import exclusions, more_truth
 from fastmetrics._files.reading import FileView, Reading, Remark, RowKey, choose_columns, find_key
 from fastmetrics._files.text_tables import as_one_column, text_store
@@ -89,7 +90,7 @@ class Reader:
             chosen=split_spec(spec).chosen if offers_columns else None,
             joined_on=joined_on,
             ignored=self.flags.ignore_columns,
-            remark=self.reading.remark,
+            remark=partial(self.reading.remark, about=spec),
         )
         return self.reading.record(view)
 
@@ -145,11 +146,24 @@ class Reader:
     ) -> Matched:
         """Return the matrices of these files, with the truth's rows and in one label space."""
         self.reading.not_labels = []
+        self.reading.notes = {}
         self._is_trec = any(map(self._looks_like_trec, [truth, *models]))
         self._is_long = self._is_trec or self.flags.long
-        if self._is_long:
-            return self._read_long(LongSpecs(truth, models, train, exclude))
+        specs = Specs(truth, models, train, exclude)
+        matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
 
+        scores = [
+            origins.with_origin_of_scores(matrix, spec, self.reading)
+            for spec, matrix in zip(models, matched.models, strict=True)
+        ]
+        if self.flags.lower_is_better:
+            scores = list(map(direction.negated, scores))
+        true = origins.with_origin_of_truth(matched.truth, truth, self.reading, set(models))
+        return replace(matched, truth=true, models=scores)
+
+    def _read_rows(self, specs: Specs) -> Matched:
+        """Return the matrices of files that have a line for each row."""
+        truth, models, train, exclude = specs
         key = self.flags.id
         files = self._open_together(truth, models)
         views = [
@@ -178,7 +192,7 @@ class Reader:
             return False
         return is_trec(self._source(path))
 
-    def _read_long(self, specs: LongSpecs) -> Matched:
+    def _read_long(self, specs: Specs) -> Matched:
         """Return the matrices of tables that have a line for each cell."""
         files = {specs.truth: self.open(specs.truth, "truth")}
         for spec in specs.models:
@@ -212,7 +226,7 @@ class Reader:
                 truth = self._as_lists_if_they_are(truth_spec, truth, scores, "truth")
                 scores = self._as_lists_if_they_are(spec, scores, truth, "scores")
                 label_names = self.flags.label_names
-                truth, scores = rows.decide_rows(truth, scores, label_names, self.reading.remark)
+                truth, scores = rows.decide_rows(truth, scores, label_names, self.reading)
             if truth.width == 1:
                 rows.check_decimal_commas(scores)
             models.append(scores)
@@ -318,7 +332,7 @@ class Reader:
         key = None if key_name is None else find_key(file, key_name)
         if key is None or file.width <= len(key.columns):
             key_name = None
-            file = rows.with_rows_of(truth.file, file, None, self.reading.remark)
+            file = rows.with_rows_of(truth.file, file, None, self.reading)
 
         recorded_truth = self.reading.views[truth.name]
         view = self.view(spec, file, joined_on=key_name)
@@ -335,7 +349,8 @@ class Reader:
     def weights(self, spec: str) -> Matrix:
         """Return the weight of each row."""
         view = self.column(spec)
-        return rows.in_row_order(view.numbers(), view.row_order)
+        weights = rows.in_row_order(view.numbers(), view.row_order)
+        return origins.with_origin_of_weights(weights, view)
 
     def groups(self, spec: str) -> GroupColumn:
         """Return the group of each row.
@@ -396,5 +411,11 @@ class Reader:
                     f"{spec} has {cell!r} at {location}. If that is a class, pass --not-missing "
                     f"{shlex.quote(cell)}. If it is a missing value, pass --nan-policy omit to "
                     "leave such rows out."
+                )
+            if not cell and spec != self._last_truth.name:
+                return (
+                    f"{spec} has no prediction at {location}. To count such rows as wrong, pass "
+                    "--cells classes,lists. --nan-policy omit leaves them out, which flatters "
+                    "the model."
                 )
         return f"{spec} has {error.found} at {location}. {remedy}"

@@ -25,6 +25,7 @@ from fastmetrics._files.flags import SEPARATOR_NAMES, CellKind, Match
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import Names, composed, fold
+from fastmetrics._support.errors import ReadingWarning, warn
 from fastmetrics._support.types import Array
 
 # Such a function tells the user of a decision that was no error.
@@ -213,8 +214,10 @@ class Reading:
 
     Attributes
     ----------
-    remark
+    tell
         Tells the user of a decision that might be a surprise.
+    notes
+        What reports are to say of the files last read, and which file each note is about, if one.
     views
         Each file that has been read, by the name that the user gave it.
     not_labels
@@ -223,11 +226,26 @@ class Reading:
         How the files' columns and rows were paired.
     """
 
-    remark: Remark
+    tell: Remark
+    notes: dict[str, str | None] = field(default_factory=dict)
     views: dict[str, FileView] = field(default_factory=dict)
     not_labels: list[str] = field(default_factory=list)
     labels_matched_by: Match | None = None
     rows_matched_by: str | None = None
+
+    def note(self, text: str, about: str | None = None) -> None:
+        """Keep a sentence for the notes of a report. It may be `about` just one file."""
+        self.notes[text] = about
+
+    def remark(self, text: str, about: str | None = None) -> None:
+        """Keep a note of a decision that might be a surprise, and tell the user at once."""
+        self.note(text, about)
+        self.tell(text)
+
+    def doubt(self, text: str, about: str | None = None) -> None:
+        """Keep a note that the files may be misread, and warn of it."""
+        self.note(text, about)
+        warn(text, ReadingWarning)
 
     def record(self, view: FileView, **decided: Any) -> FileView:
         """Keep and return a view, with the fields that have been `decided` since it was made."""
@@ -270,7 +288,7 @@ class Reading:
         )
         if len(unlike) > 1:
             text += f" In all, {len(unlike):,} names are matched in that way."
-        self.remark(text)
+        self.remark(text, owner)
 
     def remark_on_missing(self) -> None:
         """Remark on the cells among labels that were taken for missing values, if there are any."""

@@ -18,7 +18,7 @@ from fastmetrics._files.cells import is_number, is_whole, listed, tokens
 from fastmetrics._files.file import File, HeaderDoubt, Read, spans
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.layout import SPACES, could_be_lists
-from fastmetrics._files.reading import INDEX, FileView, Remark, RowKey
+from fastmetrics._files.reading import INDEX, FileView, Reading, RowKey
 from fastmetrics._files.text_tables import as_one_column, text_store, with_header
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.matrix import Matrix, first_misplaced, piece_rows
@@ -68,27 +68,27 @@ def check_decimal_commas(scores: File) -> None:
 
 
 def decide_rows(
-    truth: File, scores: File, label_names: Sequence[str] | None, remark: Remark
+    truth: File, scores: File, label_names: Sequence[str] | None, reading: Reading
 ) -> tuple[File, File]:
     """Return two files with their first lines and blank lines read so that their rows agree."""
     truth, scores = _with_blank_rows(truth, scores)
     if truth.rows == scores.rows and truth.header_doubt and scores.header_doubt:
         if _both_have_headers(truth, scores, label_names):
-            remark(
+            reading.doubt(
                 "The first row of each file is read as a header. If it is data, pass --header none."
             )
             return with_header(truth), with_header(scores)
         if scores.header_doubt == HeaderDoubt.NUMBERING:
-            remark(
+            reading.doubt(
                 "The first row of each file is read as data. If it is a header, pass --header both."
             )
-    scores = with_rows_of(truth, scores, label_names, remark)
-    truth = with_rows_of(scores, truth, label_names, remark)
+    scores = with_rows_of(truth, scores, label_names, reading)
+    truth = with_rows_of(scores, truth, label_names, reading)
     return truth, scores
 
 
 def with_rows_of(
-    other: File, file: File, label_names: Sequence[str] | None, remark: Remark
+    other: File, file: File, label_names: Sequence[str] | None, reading: Reading
 ) -> File:
     """Return `file` with the other's number of rows, if a header or blank lines can make it so."""
     if file.rows == other.rows:
@@ -96,7 +96,7 @@ def with_rows_of(
     if file.rows > 1 and _may_have_header(file, other, label_names):
         headed = with_header(file).with_rows(other.rows)
         if headed.rows == other.rows:
-            remark(f"{file.path}: the first row is read as a header.")
+            reading.remark(f"{file.path}: the first row is read as a header.")
             return headed
     return file.with_rows(other.rows)
 

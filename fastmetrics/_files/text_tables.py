@@ -148,6 +148,10 @@ class TextStore(Store):
             "header": header_line is not None,
         }
 
+    def skipped_lines(self, table: TableFile) -> int:
+        above = self.layout.skipped - bool(self.layout.header_line)
+        return above + max(0, self.lines.counts.to_last_filled - table.rows)
+
     def line(self, table: TableFile, row: int) -> int | None:
         return self.lines.line(row, table.rows)
 

@@ -134,6 +134,12 @@ class Batch:
             facts[name] = ""
         if self.exclude is not None:
             facts[Fact.EXCLUDE] = ""
+        if self.scores.origin is not None and self.scores.origin.is_negated:
+            facts[Fact.LOWER_IS_BETTER] = ""
+            if self.decision is Decision.THRESHOLD:
+                facts[Fact.DECIDES_BY_THRESHOLD] = ""
+            if self.options.from_logits:
+                facts["from_logits"] = ""
         return facts
 
     # Other batches like this one.

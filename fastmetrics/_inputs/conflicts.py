@@ -24,6 +24,8 @@ class Fact(enum.StrEnum):
     PREDICTED_IDS = enum.auto()  # The scores are one class id a row.
     TWO_CLASSES = enum.auto()
     GROWING_LABELS = enum.auto()  # Later batches of an evaluator may add labels.
+    LOWER_IS_BETTER = enum.auto()  # The scores are a file's ranks or distances, negated.
+    DECIDES_BY_THRESHOLD = enum.auto()  # It is stated only of such scores.
     # What `ignore_index` leaves out.
     IGNORES_ZERO_OR_ONE = enum.auto()  # Of 0/1 cells, with no other value beside it.
     IGNORES_ZERO_AND_MORE = enum.auto()
@@ -31,6 +33,8 @@ class Fact(enum.StrEnum):
     IGNORES_SEVERAL_CLASSES = enum.auto()
     # The metrics.
     READS_SCORES = enum.auto()
+    READS_PROBABILITIES = enum.auto()
+    COUNTS_DECISIONS = enum.auto()
     READS_EVERY_LABEL = enum.auto()  # Also those that a row neither has nor chooses.
     OPERATING_POINT = enum.auto()
     CONFUSION_MATRIX = enum.auto()
@@ -71,8 +75,38 @@ _NO_THRESHOLD = (
     "The multiclass task decides by arg-max and has no threshold. Pass one-hot truth as a "
     "multilabel task"
 )
+_ONLY_AN_ORDER = say(option("lower_is_better", True), " gives the scores only an order")
 
 _CONFLICTS = (
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, Fact.PREDICTED_IDS},
+        say(_ONLY_AN_ORDER, ", but {predicted_ids} holds class ids."),
+    ),
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, Fact.TUNING}, say(_ONLY_AN_ORDER, ", and so no threshold to tune.")
+    ),
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, Fact.READS_PROBABILITIES},
+        say(_ONLY_AN_ORDER, ", but some of these metrics need probabilities."),
+    ),
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, Fact.DECIDES_BY_THRESHOLD, Fact.COUNTS_DECISIONS},
+        say(
+            _ONLY_AN_ORDER,
+            ", but count metrics need a threshold. Choose metrics such as roc_auc or mrr@10, or "
+            "predict each row's best labels with ",
+            option("top_k"),
+            ".",
+        ),
+    ),
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, "bins"},
+        say(_ONLY_AN_ORDER, ", so it cannot go with ", option("bins"), "."),
+    ),
+    _Conflict(
+        {Fact.LOWER_IS_BETTER, "from_logits"},
+        say(_ONLY_AN_ORDER, ", so it cannot go with ", option("from_logits"), "."),
+    ),
     _Conflict(
         {BINARY, "labels"},
         say(

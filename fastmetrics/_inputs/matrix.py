@@ -113,11 +113,14 @@ class Origin(NamedTuple):
         What its cells were taken for, such as "class names", where the matrix no longer shows it.
     remarks
         Whole sentences on anything in the file that was dropped or changed.
+    is_negated
+        Whether its values are those of the file negated, because lower ones are better there.
     """
 
     source: str
     holds: str = ""
     remarks: tuple[str, ...] = ()
+    is_negated: bool = False
 
 
 @dataclass(slots=True)

@@ -125,7 +125,9 @@ def test_ignore_index_names_a_label_of_a_long_table(score):
 
 def test_padding_takes_no_label_that_has_a_name(score):
     lists = "labels\ncat|dog\ncat\n"
-    found = score(lists, "labels\ndog\ndog|dog\n", "--ignore-index=0", "--metrics=recall_macro")
+    predicted = "labels\ndog\ndog|dog\n"
+    score(lists, predicted, "--ignore-index=0").refused("labels have names", "--label-names")
+    found = score(lists, predicted, "--ignore-index=-1", "--metrics=recall_macro")
     assert found.metrics == {"recall_macro": 0.5}
 
 

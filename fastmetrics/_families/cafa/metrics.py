@@ -29,6 +29,7 @@ from fastmetrics._families.cafa.kernels import (
     sweep_rows,
 )
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.conflicts import Fact, facts_of
 from fastmetrics._inputs.rows import Csr, is_float, is_half
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
@@ -63,6 +64,7 @@ class ThresholdSweep(Statistic):
         needs_probabilities=True,
         allows_renumbering=True,
         reads_only_choices=True,
+        facts=facts_of(Fact.READS_PROBABILITIES),
     )
 
     def options_read(self, batch: Batch) -> Set[str]:

@@ -80,12 +80,15 @@ class Counting(
     @cached_property
     def traits(self) -> Traits:
         """What the engine should know in order to feed it."""
+        facts = facts_of(Fact.COUNTS_DECISIONS)
+        if self.keeps_pairs:
+            facts[Fact.CONFUSION_MATRIX] = ""
         return Traits(
             reads_cells=False,
             checks_cells=True,
             reads_only_choices=not any(map(reads_true_negatives, self.row_ratios.values())),
             allows_renumbering=not self.keeps_pairs,
-            facts=facts_of(Fact.CONFUSION_MATRIX) if self.keeps_pairs else {},
+            facts=facts,
         )
 
     def options_read(self, batch: Batch) -> Set[str]:

@@ -51,6 +51,7 @@ from fastmetrics._families.probability.sums import (
     restore_total,
 )
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.conflicts import Fact, facts_of
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Target
 from fastmetrics._support.arrays import check_finite, divide
@@ -89,6 +90,7 @@ class Losses(Statistic, RunsOnDevice, HasResampler):
             needs_probabilities=self.wanted != {PAC},  # ChaLearn's loss clips any score.
             checks_cells=True,
             allows_renumbering=True,
+            facts=facts_of(Fact.READS_PROBABILITIES),
         )
 
     def joined(self, other: Statistic) -> Statistic | None:

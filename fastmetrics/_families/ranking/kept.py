@@ -73,6 +73,7 @@ def join(chunks: Sequence[Cells]) -> Cells:
         row_lengths = [np.diff(chunk.indptr) for chunk in chunks]
         joined.indices = np.concatenate(indices)
         joined.sparse_indptr = offsets(np.concatenate(row_lengths))
+        joined.absent_score = min(chunk.absent_score for chunk in chunks)
     return joined
 
 
@@ -132,6 +133,8 @@ class Kept:
                 array = getattr(chunk, name)
                 if array is not None:
                     arrays[f"{number}/{name}"] = array
+            if chunk.absent_score:
+                arrays[f"{number}/absent_is_lowest"] = np.ones(1, np.uint8)
         return arrays
 
     @classmethod
@@ -147,6 +150,7 @@ class Kept:
                 width=width,
                 indices=arrays.get(f"{number}/indices"),
                 sparse_indptr=arrays.get(f"{number}/sparse_indptr"),
+                absent_score=-np.inf if f"{number}/absent_is_lowest" in arrays else 0.0,
             )
             is_sound = (
                 _has_sound_shape(chunk, labels)
@@ -292,6 +296,7 @@ def _as_side(cells: Cells, *, is_truth: bool) -> Matrix:
         columns=cells.labels,
         is_truth=is_truth,
         argument=_KEPT_ARGUMENT,
+        absent=0.0 if is_truth else cells.absent_score,
         is_lists=True,
     )
     return from_csr(rows)

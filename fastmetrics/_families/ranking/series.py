@@ -41,8 +41,8 @@ def comparable(
     The rows come all at once, unless sparse logits need a softmax. In a row without a finite logit
     all classes are equally likely, the absent ones too, so such rows then come apart.
     """
-    if cells.indices is not None:
-        cells = replace(cells, absent_score=absent_score(options.from_logits))
+    if cells.indices is not None and options.from_logits:  # A checkpoint may not say so.
+        cells = replace(cells, absent_score=absent_score(from_logits=True))
     if not target.needs_softmax(options.from_logits):
         yield cells, slice(None)
         return

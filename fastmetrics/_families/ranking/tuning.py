@@ -194,6 +194,8 @@ def tune_batch(batch: Batch, goal: Goal) -> tuple[Tuned, FinishedState]:
 
     The goal must be `on` the batch's target.
     """
+    if Fact.LOWER_IS_BETTER in batch.facts():
+        refuse_conflicts(facts_of(Fact.TUNING, Fact.LOWER_IS_BETTER))
     search = _Search(batch, goal)
     return _best_thresholds(search, batch.threshold, goal), search.state
 
