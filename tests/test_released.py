@@ -87,7 +87,7 @@ def test_pickled_results_open_whole(pickled):
     today = fastmetrics.evaluate(*arguments, **options)
     for report in pickled["report"], pickled["evaluator"].result():
         assert_values(report, today)
-        assert str(report).splitlines()[1:] == str(today).splitlines()[1:]
+        assert_same_notes(str(today).splitlines()[1:], str(report).splitlines()[1:], "text")
     assert pickled["confusion"] == fastmetrics.confusion(*arguments[:2])
     assert pickled["binned"].per_label["support"].tolist() == pickled["truth"].sum(0).tolist()
     assert pickled["classes"].per_label["f1"].mean() == pickled["classes"]["f1_macro"]
