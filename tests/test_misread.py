@@ -125,14 +125,15 @@ def test_an_infinite_loss_has_an_interval():
         [1, 1], [-np.inf, 0], "log_loss", resamples=[[0, 1], [1, 1]], confidence=0.5, **LOGITS
     )
     assert found["log_loss"] == (np.inf, np.inf, np.inf)
-    found = fm.bootstrap(
-        [1, 1],
-        [-np.inf, 0],
-        "log_loss",
-        resamples=[[0, 1]] + [[1, 1]] * 9,
-        confidence=0.5,
-        **LOGITS,
-    )
+    with pytest.warns(fm.ReadingWarning, match="no width"):
+        found = fm.bootstrap(
+            [1, 1],
+            [-np.inf, 0],
+            "log_loss",
+            resamples=[[0, 1]] + [[1, 1]] * 9,
+            confidence=0.5,
+            **LOGITS,
+        )
     assert found["log_loss"][1:] == pytest.approx([np.log(2)] * 2)
 
 

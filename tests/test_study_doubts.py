@@ -93,6 +93,10 @@ def test_a_difference_without_width(method):
     assert doubts(fm.compare, TRUTH, GOOD, TRUTH, "roc_auc", method=method) == []
 
 
+def test_a_single_resample_is_not_doubted():
+    assert doubts(fm.bootstrap, TRUTH, GOOD, "f1", resamples=[np.arange(300)]) == []
+
+
 def test_an_infinite_loss_is_not_doubted_for_its_width():
     assert not fm.Interval(math.inf, math.inf, math.inf)._lacks_width()
     assert not fm.Interval(0.5, 0.2, math.inf)._lacks_width()

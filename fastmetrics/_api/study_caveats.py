@@ -56,7 +56,8 @@ class Estimate(NamedTuple):
             model=model,
             slice_name=slice_name,
             is_difference=isinstance(result, Comparison),
-            lacks_width=result._lacks_width(),
+            # Whoever asks for a single resample wants its value, and no interval.
+            lacks_width=result._lacks_width() and len(result.samples) != 1,
             lacks_ends=math.isnan(result.low) and not math.isnan(value),
             undefined=result.undefined,
         )

@@ -111,6 +111,20 @@ def test_a_remark_is_said_once(command):
     assert everywhere(lambda text: command(*text.split()), line, remark) == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize("start", ["score truth.csv a.csv", "compare truth.csv a.csv b.csv"])
+def test_a_doubt_of_the_files_is_said_once(run, start):
+    save("truth", "user,item\nu,Cat\nv,dog\n")
+    save("a", "user,item,score\nu,cat,0.9\nv,dog,0.8\n")
+    save("b", "user,item,score\nu,Cat,0.9\nv,eel,0.8\n")
+    line = f"{start} --long --metrics hit@1"
+    words = "scored as two labels"
+    assert everywhere(run, line, words) == [1, 1, 1, 1]
+    run(f"{line} --fail-on-doubt").refused(words)
+    explained = run(f"{line} --fail-on-doubt --explain")
+    assert explained.status == 1
+    assert "truth.csv" in explained.out
+
+
 def test_tuning_doubts_once(run):
     line = "tune truth.npy bad.npy -o t.json"
     run(f"{line} --fail-on-doubt").refused(CHANCE)
