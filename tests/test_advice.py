@@ -108,6 +108,26 @@ def test_a_perfect_mask_with_empty_lines():
     assert followed(mask[0] * 255, mask[0], "iou", {"task": "binary"}, "If the values above") == 1
 
 
+def test_one_mask_is_doubted_as_a_matrix_of_labels():
+    mask = np.pad(np.ones((4, 4), int), 3)
+    assert followed(mask, mask, "dice", {}, "If the arrays are one mask") == 1
+    assert followed(mask, mask, "dice", {}, "If not") == 0.4
+    assert followed(mask, mask, "f1", {}) == 0.4
+
+
+def test_255_is_doubted_as_a_class():
+    shape = (3, 10, 10)
+    void = marked(CLASSES, 255).reshape(shape)
+    steps = "For masks of class ids", "If it marks what"
+    value = followed(void, GUESSES.reshape(shape), "dice", {}, *steps)
+    assert value == pytest.approx(KEPT_MACRO_F1)
+    white = 255 * BITS.reshape(shape)
+    value = followed(white, DECISIONS.reshape(shape), "dice", MULTICLASS, "If it marks the object")
+    assert value == pytest.approx(F1)
+    ids = np.arange(256)
+    assert followed(ids, ids % 255, "accuracy", MULTICLASS) == 255 / 256
+
+
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("are_coded", [False, True])
@@ -227,6 +247,15 @@ ERRORS = {
     "one-hot channels as ids": (
         *CHANNELS, "f1", MULTICLASS, MACRO_F1, ("name it with label_axis", {"label_axis": 2})
     ),
+    "lists": (
+        [[0, 2], [1]], SOFTMAX[:2], "recall@4", {}, 1,
+        ("fastmetrics.label_lists", {"truth": fm.label_lists([[0, 2], [1]])}),
+    ),
+    "equally long lists": (
+        [[0, 2], [1, 2]], [[0, 2], [1, 3]], "f1_micro", {}, 0.75,
+        ("fastmetrics.label_lists",
+         {"truth": fm.label_lists([[0, 2], [1, 2]]), "scores": fm.label_lists([[0, 2], [1, 3]])}),
+    ),
     "NaN": (BITS, marked(CHANCES, np.nan), "f1", {}, KEPT_F1, "pass nan_policy"),
     "logits for a loss": (BITS, MARGINS, "log_loss", {}, LOSS, "For logits"),
     "class logits for a loss": (
@@ -287,9 +316,7 @@ DOUBTS = {
         sk.f1_score(BITS, marked(DECISIONS, 2), labels=[0, 1], average="macro"),
         "For class ids", ("If this is meant", {"labels": [0, 1]}),
     ),
-    "no logits": (
-        BITS, CHANCES, "f1", {"from_logits": True}, F1, ("leave out from", {"from_logits": False})
-    ),
+    "no logits": (BITS, CHANCES, "f1", {"from_logits": True}, F1, "If they are probabilities"),
     "one-hot truth": (ONE_HOT, SOFTMAX, "accuracy", {}, ACCURACY, "If a row has one class"),
     "tags that happen to be one": (
         ONE_HOT, SOFTMAX, "accuracy", {}, np.mean((SOFTMAX >= 0.5) == ONE_HOT), "If not"

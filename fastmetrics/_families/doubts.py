@@ -12,6 +12,7 @@ from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, SURPRISE, is_far_below_chance
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
 from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.masks import doubts_of_masks
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.top_k.metrics import COVERAGE, TopK
 from fastmetrics._inputs.caveats import NEVER_RIGHT, WORSE_THAN_CHANCE, Caveat
@@ -54,6 +55,7 @@ def review(state: FinishedState, metrics: Metrics | None, options: Options) -> l
 
 def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -> Iterator[Caveat]:
     """Yield the doubts of a state's results, with one at most for predictions that look wrong."""
+    yield from doubts_of_masks(state, metrics or {}, options)
     if state.findings.census.rows < FEWEST_ROWS_FOR_CHANCE:
         return
     doubt = _doubt_of_predictions(state, metrics or {}, options)

@@ -22,7 +22,7 @@ from fastmetrics._inputs.containers import (
 from fastmetrics._inputs.matrix import MASKS_OR_CHANNELS, Matrix, piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import is_ready
-from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.errors import InputError, Message, option
 from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
 
@@ -58,6 +58,8 @@ def flattened(
     score_shape = shape_of(y_score)
 
     if axis is None:
+        if len(score_shape) > 2:
+            refuse_unlike_tensors(y_true, y_score)
         is_vector = len(truth_shape) < 2 or truth_shape[1:] == (1,)
         if truth_shape != score_shape or is_vector or not _cells_are_rows(y_true, y_score, options):
             return y_true, y_score, None
@@ -102,21 +104,27 @@ def refuse_unlike_tensors(y_true: Data, y_score: Data) -> None:
     are_known = bool(truth_shape and score_shape)
     if not are_known or truth_shape == score_shape or max(len(truth_shape), len(score_shape)) < 3:
         return
-    problem = f"y_true has shape {truth_shape} and y_score {score_shape}. "
+    problem = f"The truth has shape {truth_shape} and the scores {score_shape}. "
     if _squeezed(truth_shape) == _squeezed(score_shape):
-        reshaping = f"Give them one shape, with `scores.reshape({truth_shape})`. "
-        raise InputError(problem, reshaping, MASKS_OR_CHANNELS) from None
+        reshaping = Message(f", with `scores.reshape({truth_shape})`")
+        raise InputError(
+            problem, "Give them one shape", reshaping, ". ", MASKS_OR_CHANNELS
+        ) from None
 
     axes = _label_axes(truth_shape, score_shape)
-    if axes:
-        choices = " or ".join(option("label_axis", axis) for axis in axes)
-        remedy = f"Of the scores' axes, say which holds the labels with {choices}."
-    else:
-        remedy = (
+    if not axes:
+        raise InputError(
+            problem,
             "The truth needs the shape of the scores, or for class ids that shape without the axis "
-            "of the classes. If only the truth has that axis, take its arg-max along it."
-        )
-    raise InputError(problem, remedy) from None
+            "of the classes. If only the truth has that axis, take its arg-max along it.",
+        ) from None
+    pieces = [
+        "Of the scores' axes, say which holds the labels with ",
+        option("label_axis", axes[0]),
+    ]
+    for axis in axes[1:]:
+        pieces += [" or ", option("label_axis", axis)]
+    raise InputError(problem, *pieces, ".") from None
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:

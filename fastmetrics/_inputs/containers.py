@@ -18,6 +18,7 @@ import numpy as np
 from fastmetrics._inputs import frames
 from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
 from fastmetrics._inputs.matrix import (
+    IF_LISTS,
     Matrix,
     check_dimensions,
     from_array,
@@ -27,6 +28,7 @@ from fastmetrics._inputs.matrix import (
 )
 from fastmetrics._inputs.rows import BFLOAT16, Csr, as_numbers, first_out_of_range, widen
 from fastmetrics._support.arrays import offsets
+from fastmetrics._support.errors import InputError
 from fastmetrics._support.limits import DEVICE_CELLS, check_rows_held, check_width
 from fastmetrics._support.types import Array, Data, Tensor
 
@@ -221,7 +223,7 @@ def _to_array(data: Data, argument: str) -> Array:
             # NumPy has made text of every cell, and the error should name one that was text.
             return np.array(data, object)
     except ValueError as error:
-        raise ValueError(f"{argument} must have rows of one length: {error}") from None
+        raise InputError(f"{argument} must have rows of one length: {error}", IF_LISTS) from None
     if array.ndim == 0:
         raise ValueError(
             f"{argument} is one {type(data).__name__}, but must be a vector (rows,) or a matrix "

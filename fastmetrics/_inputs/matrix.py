@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastmetrics._inputs.rows import NA_TYPE_NAME, Csr, as_numbers, is_ready
-from fastmetrics._support.errors import AxesError, option, say
+from fastmetrics._support.errors import AxesError, Message, option, say
 from fastmetrics._support.limits import BLOCK_BYTES, BLOCK_ENTRIES, MAPPED_BYTES, PIECE_CELLS
 from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
 
@@ -265,6 +265,8 @@ def piece_rows(columns: int) -> int:
     return max(1, PIECE_CELLS // max(1, columns))
 
 
+# What to do about rows that cannot be the cells of a matrix. Files are told by their reader.
+IF_LISTS = Message(" If each row lists its labels, wrap them in fastmetrics.label_lists.")
 # What to do about more than two axes, where the shapes do not tell what they hold.
 MASKS_OR_CHANNELS = say(
     "For masks of 0 and 1, pass ",

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastmetrics._inputs.faults import Search
+from fastmetrics._inputs.matrix import IF_LISTS
 from fastmetrics._support.errors import Message, option, say
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
@@ -56,6 +57,8 @@ class Remedies:
             pieces += [" If both sides are class ids, pass ", option("task", MULTICLASS), "."]
         elif value > 0 and truth.is_vector:
             pieces.append(" More than two classes need a column of scores each.")
+        if value > 0 and is_matrix:
+            pieces.append(IF_LISTS)
         return say(*pieces, self._leaving_out(value))
 
     def for_one_hot_cell(self, value: float) -> str:
@@ -86,6 +89,7 @@ class Remedies:
             return say(self._rule_of_ids(value), self._leaving_out(value))
 
         seen = self._true_values()
+        cause: str
         if value == classes and seen[0] > 0:
             subtract = self._recoding("truth - 1", "subtract 1")
             cause = say(" If they count from 1, ", subtract, self._predictions_too(), ".")

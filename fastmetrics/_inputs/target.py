@@ -19,7 +19,7 @@ from fastmetrics._inputs.block import Block, Cells, ClassCells, dense
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.conversion import CellList, Conversion
 from fastmetrics._inputs.faults import Search, Values
-from fastmetrics._inputs.matrix import Matrix, Rows
+from fastmetrics._inputs.matrix import IF_LISTS, Matrix, Rows
 from fastmetrics._inputs.remedies import Remedies
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS
@@ -600,6 +600,8 @@ def decide_task(truth: Matrix, scores: Matrix, given: Task | None) -> Task:
     problem = f"{shapes_of(truth, scores)}, but the {task} task needs {needs}."
     if task == MULTILABEL and 1 in widths:
         raise InputError(problem, " Class ids need ", option("task", MULTICLASS), ".")
+    if task == MULTILABEL:
+        raise InputError(problem, IF_LISTS)
     raise ValueError(problem)
 
 
