@@ -18,6 +18,13 @@ MISSING = {"--not-missing": 0.5, "--nan-policy": 1}
 # The two files, the flags, what stands for the advice that the user must fill in, and the value of
 # the first metric after each advice that applies.
 CASES = [
+    (
+        "user,item\nu,a\n",
+        "user,item,distance\nu,a,0.1\nu,b,0.5\nu,c,0.9\n",
+        "--long --metrics mrr@3",
+        {},
+        {"--lower-is-better": 1, "--no-lower-is-better": 1 / 3},
+    ),
     (BITS, "p\nnan\n0.8\n", "", {}, {"--nan-policy": 1}),
     (BITS, "p\n-3\n0.8\n", "--metrics log_loss", {}, {"--from-logits": 0.209844}),
     ("y\n0\n2\n", "p\n0\n1\n", "", {}, {"--task": 0.5, "--ignore-index": 1}),
@@ -174,10 +181,11 @@ def test_no_advice_is_left_untried():
         *("--inverse-propensity", "--ignore-columns", "--by-position", "--id", "--header"),
         *("--separator", "--skip-lines", "--match-labels", "--label-names", "--no-label"),
         *("--not-missing", "--cells", "--quotes", "--no-quotes", "--common", "--label-axis"),
+        *("--lower-is-better", "--no-lower-is-better"),
     }
     only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     only_named |= {"--bins", "--top-k", "--groups", "--stratify", "--method", "--label-groups"}
-    only_named |= {"--exclude", "--lower-is-better"}
+    only_named |= {"--exclude"}
     advised = set()
     for path in Path(fastmetrics.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.name != "flags.py" else ():
