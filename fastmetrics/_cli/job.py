@@ -18,7 +18,6 @@ from fastmetrics._api.files import reads_propensities
 from fastmetrics._api.study import Model
 from fastmetrics._cli.output import as_json, paragraphs
 from fastmetrics._cli.remarks import Remarks
-from fastmetrics._files.binary import parquet_parts
 from fastmetrics._files.cells import number
 from fastmetrics._files.flags import OVERRIDES, Flags
 from fastmetrics._files.formats import read_names, split_spec
@@ -29,6 +28,7 @@ from fastmetrics._files.label_values import (
     read_label_values,
     read_thresholds,
 )
+from fastmetrics._files.parquet import parquet_parts
 from fastmetrics._files.reader import GroupColumn, Reader
 from fastmetrics._pages.page import Table
 from fastmetrics._support.errors import CellError

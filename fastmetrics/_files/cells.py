@@ -26,6 +26,8 @@ DISTANCE_HEADING = re.compile(r"(?i)(.*[_ ])?dist(ances?)?")
 
 # Any whole number of this many digits fits an int64.
 MOST_DIGITS = 18
+# From this on, a float64 does not hold every whole number.
+LARGEST_EXACT = 2**53
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+")
 _TOKEN = re.compile(r"""[^\s,;|\[\]{}()"']+""")

@@ -11,14 +11,17 @@ A new format is a function that returns one of the three. A new way to hold a ta
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from fastmetrics._files.cells import number
+from fastmetrics._files.flags import CellKind
 from fastmetrics._files.lines import LineCounts, Lines
+from fastmetrics._files.vectors import ELLIPSIS, items_of, vector_length
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.matrix import Matrix, Rows, from_array, from_csr, piece_rows
 from fastmetrics._inputs.rows import Csr, widen
@@ -178,8 +181,8 @@ class Store(ABC):
             found.append(_vector(self.numbers(table, [column]), 0, table.rows))
         return found
 
-    def vector_width(self, columns: Sequence[int]) -> int | None:
-        """Return the length of the vectors, if these are one column whose cells are vectors."""
+    def vector_width(self, table: "TableFile", column: int) -> int | None:
+        """Return the length of a column's cells, if the format itself holds them as vectors."""
         return None
 
     def line(self, table: "TableFile", row: int) -> int | None:
@@ -211,14 +214,43 @@ class TableFile(File):
         The columns that hold a pandas index.
     numbering
         The name and the numbers of an index that only the file's metadata holds.
+    partitions
+        The columns that the names of its folders hold.
+    cells
+        What the user has said that its cells are.
+    holds_rankings
+        Whether the format has each row's labels best first, even if every row has just one.
     """
 
     store: Store
     index: Sequence[int] = ()
     numbering: tuple[str, range] | None = None
+    partitions: Sequence[int] = ()
+    cells: CellKind | None = None
+    holds_rankings: bool = False
+
+    @cached_property
+    def _vector_widths(self) -> dict[int, int | None]:
+        return {}
+
+    def vector_width(self, columns: Sequence[int]) -> int | None:
+        """Return the length of the vectors, if these are one column whose cells are vectors."""
+        if len(columns) != 1 or self.cells in ("classes", "lists"):
+            return None
+        (column,) = columns
+        if column not in self._vector_widths:
+            width = self.store.vector_width(self, column)
+            if width is None:
+                width = vector_length(self.sample(column), are_numbers=self.cells == "numbers")
+            self._vector_widths[column] = width
+        return self._vector_widths[column]
 
     def numbers(self, columns: Sequence[int]) -> Matrix:
-        matrix = self.store.numbers(self, columns)
+        length = self.vector_width(columns)
+        if length and not self.store.vector_width(self, columns[0]):
+            matrix = _vectors_in_text(self, columns[0], length)
+        else:
+            matrix = self.store.numbers(self, columns)
         if self.cache is None:
             return matrix
         return replace(matrix, read=self._read_once(("numbers", *columns), matrix.read))
@@ -303,7 +335,7 @@ class SparseFile(File):
         assert isinstance(entries, Csr)
         indices = np.array(columns, np.int64)[entries.indices]
         entries = replace(entries, indices=indices, columns=len(names))
-        if len(entries.canonical().indices) < len(indices):
+        if len(replace(entries, ranks=None).canonical().indices) < len(indices):
             raise ValueError(
                 f"{self.path} has two spellings of one label in a row. List a label once."
             )
@@ -336,6 +368,33 @@ def _only(matrix: Matrix, columns: Sequence[int]) -> Matrix:
 def _vector(matrix: Matrix, start: int, stop: int) -> Array:
     """Return some rows of a matrix that has one column, as a vector."""
     return widen(dense(matrix.read(start, stop)))[:, 0]
+
+
+def _vectors_in_text(table: TableFile, column: int, length: int) -> Matrix:
+    """Return the matrix of a column whose cells are the text of vectors of this length."""
+    read_cells = table.store.text(table, column)
+
+    def parse(cell: str, row: int) -> list[float | None]:
+        items = items_of(cell)
+        if len(items) != length:
+            raise ValueError(
+                f"{table.path} has {len(items)} values at {table.locate(row, column)}, but "
+                f"{length} in other rows. If the cells are lists of labels, pass --cells lists."
+            )
+        with suppress(ValueError):
+            return list(map(float, items))
+        values = [number(item) for item in items]
+        if None in values:
+            item = items[values.index(None)]
+            advice = " The vector was cut short when it was saved." if item == ELLIPSIS else ""
+            raise not_a_number(table.path, item, table.locate(row, column), advice)
+        return values
+
+    def read(start: int, stop: int) -> Array:
+        cells = read_cells(start, stop).tolist()
+        return np.array(list(map(parse, cells, range(start, stop))), np.float64)
+
+    return dense_matrix(table.path, table.rows, length, read)
 
 
 # Files that are held in memory.

@@ -8,14 +8,16 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from fastmetrics._files import label_lines
-from fastmetrics._files.binary import file_of_array, load_npy, open_npz, open_parquet, parquet_parts
+from fastmetrics._files import json_lines, label_lines
+from fastmetrics._files.binary import file_of_array, load_npy, open_npz
 from fastmetrics._files.cells import is_number
 from fastmetrics._files.file import File
 from fastmetrics._files.layout import Hints
 from fastmetrics._files.lines import Source, decoding, head_lines, numbered_lines
+from fastmetrics._files.parquet import open_parquet, parquet_parts
 from fastmetrics._files.text_tables import open_text_table
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._support.types import Array
@@ -26,6 +28,11 @@ _PICKLE_MAGIC = re.compile(rb"\x80[\x02-\x05]")
 _TREC_SAMPLE_BYTES = 1 << 12
 _QRELS_LINE = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
 _RUN_LINE = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
+
+_STARTS_AS_CAFA = re.compile(rb"(?:\xef\xbb\xbf)?\s*AUTHOR\s[^\n]*\s+MODEL\s+\d")
+_CAFA_KEYWORD_LINE = re.compile(
+    rb"(?m)^(?:\xef\xbb\xbf)?(AUTHOR|MODEL|KEYWORDS|ACCURACY|END)(?:[ \t][^\n]*)?\r?$"
+)
 
 
 class Spec(NamedTuple):
@@ -55,10 +62,15 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
     if binary_format == "parquet":
         return open_parquet(source.path, [source])
 
+    if json_lines.is_json_array(source):
+        source = json_lines.as_json_lines(source)
+    elif is_cafa(source):
+        source = _without_cafa_keywords(source)
+        hints = replace(hints, header=False)
     head = head_lines(source, hints.skipped or 0)
     if not hints.separator:  # Only a table has one.
-        if label_lines.is_json_lines(head, source.suffix):
-            return label_lines.read_json_lines(source, chosen, hints.names, is_truth=is_truth)
+        if json_lines.is_json_lines(head, source.suffix):
+            return json_lines.read_json_lines(source, chosen, hints, is_truth=is_truth)
         if label_lines.is_fasttext(head, source.suffix):
             return label_lines.read_fasttext(source, is_truth=is_truth)
         if label_lines.is_libsvm(head):
@@ -99,6 +111,19 @@ def is_trec(source: Source) -> bool:
         return True
     has_text = any(not is_number(field) for line in lines for field in line.split()[1:3])
     return has_text and all(map(_QRELS_LINE.fullmatch, lines))
+
+
+def is_cafa(source: Source) -> bool:
+    """Return whether a file is a submission to CAFA: a long table between lines of keywords."""
+    return bool(_STARTS_AS_CAFA.match(source.head(_TREC_SAMPLE_BYTES)))
+
+
+def _without_cafa_keywords(source: Source) -> Source:
+    """Return a submission to CAFA with those lines blank, so that the others keep their numbers."""
+    data = source.whole()
+    if len(re.findall(rb"\nMODEL\s", data)) > 1:
+        raise ValueError(f"{source.path} has several MODEL lines. Keep one model in each file.")
+    return source.rewritten(_CAFA_KEYWORD_LINE.sub(b"", data))
 
 
 def read_array(path: str) -> Array:

@@ -26,6 +26,7 @@ from fastmetrics._files.cells import (
     is_whole,
     listed,
     number,
+    tokens,
 )
 from fastmetrics._files.file import TEXT_ROWS, dense_matrix, spans, sparse_matrix
 from fastmetrics._files.flags import SEPARATORS, CellKind, Flags
@@ -35,7 +36,7 @@ from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import Names, column_numbers, composed, fold, real_names
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
 # A column's labels are separated by the first of these that it has. The others are within names.
 _SEPARATORS_BY_STRENGTH = "|;, "
@@ -422,7 +423,8 @@ def _guess_from_first_rows(truth: FileView, scores: FileView, flags: Flags) -> t
     if truth_has_labels != scores_have_labels and _has_booleans(truth) and _has_booleans(scores):
         return True, True  # `true` and `false` are two of the classes.
     if not truth_has_labels:
-        return False, False
+        are_ids = flags.task != BINARY and _has_lists_of_ids(scores)
+        return are_ids, are_ids
     # Numbers are scores beside names, but beside lists of ids they are lists of one id.
     return True, scores_have_labels or not are_names(truth.sample())
 
@@ -444,6 +446,15 @@ def _looks_like_labels(view: FileView) -> bool:
     start_as_lists = [cell for cell in cells if cell[:1].isdigit() or cell.startswith("[")]
     has_lists = any(number(cell) is None for cell in start_as_lists)
     return has_lists and not any("." in cell for cell in cells)
+
+
+def _has_lists_of_ids(view: FileView) -> bool:
+    """Return whether most of a column's first cells are lists of whole numbers, and no numbers."""
+    if not view.is_table:
+        return False
+    cells = view.sample()
+    lists = [cell for cell in cells if number(cell) is None and all(map(is_whole, tokens(cell)))]
+    return 2 * len(lists) > len(cells)
 
 
 def _has_a_name(view: FileView) -> bool:

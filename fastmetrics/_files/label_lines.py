@@ -1,4 +1,4 @@
-"""Text in which each line lists one row's labels: `label:score`, LibSVM, fastText and JSON lines.
+"""Text in which each line lists one row's labels: `label:score`, LibSVM and fastText.
 
 Each format has a test of a file's first lines, and a function that opens it. Labels with scores
 become a sparse matrix, and labels alone become a table of one column. `label:score` text is parsed
@@ -9,26 +9,20 @@ are then held in memory.
 import itertools
 import json
 import re
-import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastmetrics._files.binary import file_of_arrow_table
 from fastmetrics._files.cells import (
-    KEY_HEADING,
-    LABEL_HEADING,
     MOST_DIGITS,
     is_number,
-    listed,
     number,
 )
 from fastmetrics._files.file import (
-    SAMPLE_ROWS,
     File,
     ForwardReader,
     SparseFile,
@@ -43,7 +37,6 @@ from fastmetrics._inputs.frames import number_text
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.errors import require
 from fastmetrics._support.limits import MAX_LABELS, check_names, check_width
 from fastmetrics._support.types import Array
 
@@ -66,12 +59,8 @@ _FASTTEXT_PREFIX = "__label__"
 # fastText adds 1e-5 to each probability.
 _HIGHEST_FASTTEXT_PROBABILITY = 1.0001
 
-_STARTS_AS_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
-_SCORES_FIELD = re.compile(r"(?i)(y_?)?(scores?|prob(a|s|ability|abilities)?|logits?)")
-_JSON_BLOCK_BYTES = 1 << 24
-
 # One row's pairs of a label's name and its score.
-_Pairs: TypeAlias = Sequence[tuple[str, float]]
+Pairs: TypeAlias = Sequence[tuple[str, float]]
 _SomeFile = TypeVar("_SomeFile", bound=File)
 
 
@@ -219,10 +208,18 @@ def _column_of_lists(path: str, found: _LabelledLines, filled: int) -> TableFile
     return held_column(path, cells, found.lines)
 
 
-def _file_of_pairs(
-    path: str, rows: Sequence[_Pairs], lines: Sequence[int], *, is_truth: bool
+def file_of_pairs(
+    path: str,
+    rows: Sequence[Pairs],
+    lines: Sequence[int],
+    *,
+    is_truth: bool,
+    keeps_order: bool = False,
 ) -> SparseFile:
-    """Return the file of each row's named labels and their scores, which came from `lines`."""
+    """Return the file of each row's named labels and their scores, which came from `lines`.
+
+    With `keeps_order`, equal scores rank as they are listed, and not in the order of their labels.
+    """
     for line, pairs in zip(lines, rows, strict=True):
         if len(dict(pairs)) < len(pairs):
             times = Counter(name for name, _ in pairs)
@@ -240,7 +237,19 @@ def _file_of_pairs(
         is_truth=is_truth,
         argument=path,
     )
+    if keeps_order:
+        entries.ranks = _ranks_if_tied(entries)
     return replace(held_entries(entries, declares_width=False), vocabulary=names.tolist())
+
+
+def _ranks_if_tied(entries: Csr) -> Array | None:
+    """Return each entry's rank in its row, with ties as listed, or None if no neighbours tie."""
+    rows = entries.entry_rows()
+    if not ((rows[1:] == rows[:-1]) & (entries.data[1:] == entries.data[:-1])).any():
+        return None
+    ranks = np.empty(len(rows), np.int64)
+    ranks[np.lexsort((-entries.data, rows))] = np.arange(len(rows)) - entries.indptr[rows]
+    return ranks
 
 
 # LibSVM, and the Extreme Classification Repository, which adds a header of three sizes.
@@ -377,7 +386,8 @@ def read_fasttext(source: Source, *, is_truth: bool) -> File:
             filled = len(found.lines)
 
     if not any(probabilities):
-        return _without_blank_end(_column_of_lists(source.path, found, filled), filled)
+        table = replace(_column_of_lists(source.path, found, filled), holds_rankings=not is_truth)
+        return _without_blank_end(table, filled)
     rows = []
     for line, labels, scores in zip(found.lines, found.labels, probabilities, strict=True):
         if scores is None:
@@ -386,7 +396,7 @@ def read_fasttext(source: Source, *, is_truth: bool) -> File:
                 "lines have."
             )
         rows.append(list(zip(labels, scores, strict=True)))
-    file = _file_of_pairs(source.path, rows, found.lines, is_truth=False)
+    file = file_of_pairs(source.path, rows, found.lines, is_truth=False, keeps_order=True)
     return _without_blank_end(file, filled)
 
 
@@ -402,135 +412,3 @@ def _without_blank_end(file: _SomeFile, filled: int) -> _SomeFile:
     """Return a file with only its first `filled` rows, unless another file has more."""
     counts = LineCounts(fewest=filled, to_last_filled=filled, total=file.rows)
     return replace(file, rows=filled, line_counts=counts)
-
-
-# JSON lines: an object a row, with a field of labels, of scores, or of label → score.
-
-
-def is_json_lines(head: list[str], suffix: str) -> bool:
-    """Return whether a file's suffix or its first filled line is that of JSON lines."""
-    first = next((line for line in head if line), "")
-    return suffix in (".jsonl", ".ndjson") or bool(_STARTS_AS_OBJECT.match(first))
-
-
-def read_json_lines(
-    source: Source, chosen: str | None, asked: Collection[str], *, is_truth: bool
-) -> File:
-    """Read the `chosen` field or the only likely one, and any keys.
-
-    `asked` has the fields that flags name. If no field is likely, the result is a table of all.
-    """
-    examples = _example_values(source)
-    keys = [
-        name
-        for name in examples
-        if name != chosen and (name in asked or KEY_HEADING.fullmatch(name))
-    ]
-    field = _field_of_values(source.path, examples, chosen, keys)
-    if field is None:
-        return file_of_arrow_table(source.path, _read_with_arrow(source))
-    file: File
-    if isinstance(examples[field], tuple):
-        likely_keys = [key for key in keys if key in asked] or keys
-        key = likely_keys[0] if likely_keys else None
-        file = _read_mappings(source, field, key, is_truth=is_truth)
-    else:
-        file = file_of_arrow_table(source.path, _read_with_arrow(source).select([*keys, field]))
-    unused = tuple(name for name in examples if name != field and name not in keys)
-    return replace(file, field=field, unused_fields=unused)
-
-
-def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each line's number and its object.
-
-    An object within it is a tuple of pairs, so that a repeated label shows.
-    """
-    for line, text in numbered_lines(source):
-        if not text.strip():
-            continue
-        try:
-            pairs = json.loads(text, object_pairs_hook=tuple)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f"{source.path} is not JSON on line {line}, where one whole object should be: "
-                f"{error}."
-            ) from None
-        if not isinstance(pairs, tuple):
-            raise ValueError(
-                f"{source.path} has {text!r:.60} on line {line}, which is not an object."
-            )
-        yield line, dict(pairs)
-
-
-def _example_values(source: Source) -> dict[str, Any]:
-    """Return each field of the first rows, with its first value that is not null."""
-    examples: dict[str, Any] = {}
-    for _, fields in itertools.islice(_objects(source), SAMPLE_ROWS):
-        for name, value in fields.items():
-            if examples.get(name) is None:
-                examples[name] = value
-    if not examples:
-        raise ValueError(f"{source.path} is empty: it has no rows.")
-    return examples
-
-
-def _field_of_values(
-    path: str, examples: dict[str, Any], chosen: str | None, keys: list[str]
-) -> str | None:
-    """Return the field that holds the labels or the scores, if one is chosen or is likely."""
-    if chosen in examples:
-        return chosen
-    if chosen:  # It may name several columns of the table, or give one's position.
-        return None
-    likely = []
-    for name, value in examples.items():
-        is_named_so = LABEL_HEADING.fullmatch(name) or _SCORES_FIELD.fullmatch(name)
-        if name not in keys and (is_named_so or isinstance(value, list | tuple)):
-            likely.append(name)
-    if len(likely) > 1:
-        raise ValueError(f"{path} has the fields {listed(likely)}. Choose one with {path}:FIELD.")
-    return likely[0] if likely else None
-
-
-def _read_with_arrow(source: Source) -> Any:
-    reader = require("pyarrow.json", f"Reading {source.path}")
-    try:
-        with source.open() as file:
-            return reader.read_json(file, reader.ReadOptions(block_size=_JSON_BLOCK_BYTES))
-    except sys.modules["pyarrow"].ArrowException as error:
-        for _ in _objects(source):  # If some line is not JSON, this names it.
-            pass
-        raise ValueError(f"{source.path} must have one type in each field: {error}") from None
-
-
-def _read_mappings(source: Source, field: str, key: str | None, *, is_truth: bool) -> SparseFile:
-    """Read a field that maps labels to scores, and the field `key` if there is one."""
-    rows = []
-    lines = []
-    keys = []
-    for line, fields in _objects(source):
-        rows.append(_checked_pairs(source.path, line, field, fields.get(field)))
-        lines.append(line)
-        if key is not None:
-            value = fields.get(key)
-            keys.append("" if value is None else str(value).strip())
-    file = _file_of_pairs(source.path, rows, lines, is_truth=is_truth)
-    if key is None:
-        return file
-    return replace(file, keys=replace(held_column(source.path, keys, lines), names=(key,)))
-
-
-def _checked_pairs(path: str, line: int, field: str, pairs: Any) -> _Pairs:
-    """Return a field's value, which must be an object whose values are numbers."""
-    if not isinstance(pairs, tuple):
-        raise ValueError(
-            f"{path} has {pairs!r:.60} as {field!r:.60} on line {line}, which must map each label "
-            "to a number."
-        )
-    for label, value in pairs:
-        if not isinstance(value, int | float):
-            shown = "null" if value is None else repr(value)
-            raise ValueError(
-                f"{path} has {shown:.60} for {label!r:.60} on line {line}, which is not a number."
-            )
-    return pairs

@@ -41,6 +41,8 @@ _SNIFFED_LINES = 24
 _LOWEST_HEADER = 20
 
 _SPACED_NUMBERS = re.compile(r"\s*+(?:[-+.\deE]++(?:,[-+\deE]++)?+(?:\s++|$)){2,}+")
+_ONE_VECTOR = re.compile(r"\s*+\[[-+.,\deE\s]*+\]\s*+")
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|ERROR!)|Err:\d+")
 _ALL_BUT_DELIMITERS = re.compile(r'"[^"]*"|[^",;\t|]+|"')
 _FIRST_LINE_COMMENT = re.compile(r"# |#\D*$|sep=.$")
 
@@ -61,6 +63,8 @@ class Hints:
         How many lines are above its header, or above its rows if it has none.
     advice_for_text
         What to add to the error, if a single column that should hold numbers has text.
+    is_long
+        Whether it has a line for each cell.
     """
 
     header: bool | None = None
@@ -68,6 +72,7 @@ class Hints:
     separator: str | None = None
     skipped: int | None = None
     advice_for_text: str = ""
+    is_long: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +147,7 @@ def _is_comment(line: int, text: str) -> bool:
     """Return whether a line is a comment, or Excel's note of the delimiter."""
     if text.startswith("# "):
         return True
-    if line > 1 or text.upper().startswith("#N/A"):
+    if line > 1 or text.upper().startswith("#N/A") or _SPREADSHEET_ERROR.match(text):
         return False
     return bool(_FIRST_LINE_COMMENT.match(text))
 
@@ -221,8 +226,10 @@ def _guess_delimiter(lines: list[str]) -> str:
 def _sniff(lines: list[str]) -> str:
     """Return the delimiter that these filled lines seem to have."""
     lower = _lower_half(lines)
+    if all(map(_ONE_VECTOR.fullmatch, lower)):
+        return WHOLE_LINE
     if any(" " in line.strip() for line in lower) and all(map(_SPACED_NUMBERS.fullmatch, lower)):
-        return SPACES
+        return _delimiter_of_header(lines[0], lower) or SPACES
     # The sniffer is shown only the delimiters of each line, so that no cell's text misleads it.
     outlines = [_ALL_BUT_DELIMITERS.sub("", line) + "x" for line in lines]
     if all(outline == "x" for outline in _lower_half(outlines)):
@@ -233,6 +240,22 @@ def _sniff(lines: list[str]) -> str:
         with suppress(csv.Error):
             return sniffer.sniff("\n".join(stretch), _DELIMITERS).delimiter
     return SPACES
+
+
+def _delimiter_of_header(first: str, rows: list[str]) -> str | None:
+    """Return the delimiter of a header such as `id,y`, above rows such as `1,0 1 2`.
+
+    Such rows alone would be numbers with spaces between them, and perhaps with decimal commas.
+    """
+    if any(map(is_number, tokens(first))):
+        return None
+    for delimiter in "\t,":
+        fields = first.count(delimiter) + 1
+        is_alike = all(row.count(delimiter) + 1 == fields for row in rows)
+        fits_spaces = all(len(row.split()) == len(first.split()) for row in rows)
+        if fields > 1 and is_alike and not fits_spaces:
+            return delimiter
+    return None
 
 
 def _stretches(lines: list[str]) -> Iterator[list[str]]:
@@ -326,8 +349,10 @@ def _is_usual_heading(text: str) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    """Return whether a cell is a number, a missing value, or a list of ids."""
-    return number(cell) is not None or all(map(is_whole, tokens(cell)))
+    """Return whether a cell is a number, a missing or failed one, a vector, or a list of ids."""
+    if number(cell) is not None or all(map(is_whole, tokens(cell))):
+        return True
+    return bool(_ONE_VECTOR.fullmatch(cell) or _SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def _has_no_whole_number(cells: list[str]) -> bool:

@@ -6,6 +6,7 @@ lines without looking at quotes, and can work on several chunks at once. Chunks 
 Arrow parses bytes, and a round trip through `str` would add a third to its time.
 """
 
+import copy
 import gzip
 import io
 import os
@@ -76,6 +77,19 @@ class Source:
             if not Path(path).is_file():  # A pipe can be read only once.
                 self._held = Path(path).read_bytes()
         self._is_gzipped = self.head(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+
+    def without_quotes(self) -> "Source":
+        """Return the same bytes as a file in which quotes are just text."""
+        source = copy.copy(self)
+        source.quotes = False
+        return source
+
+    def rewritten(self, data: bytes) -> "Source":
+        """Return a source with the same path that holds other bytes."""
+        source = copy.copy(self)
+        source._held = data
+        source._is_gzipped = False
+        return source
 
     @property
     def is_plain_file(self) -> bool:

@@ -142,7 +142,7 @@ def _choose_columns(
         views[position] = reading.record(view, cells="long")
 
     truth, *others = views
-    is_key_given = bool(flags.id) or _is_chosen(truth)
+    is_key_given = bool(flags.id) or truth.is_chosen
     if not is_key_given and _has_key_second(truth, others):
         truth = reading.record(truth, columns=truth.columns[::-1])
     knows_key = is_key_given or _named_like_keys(truth) == [True, False]
@@ -204,10 +204,6 @@ def _named_like_keys(view: FileView) -> list[bool]:
     return [bool(KEY_HEADING.fullmatch(name)) for name in _headings(view)]
 
 
-def _is_chosen(view: FileView) -> bool:
-    return bool(split_spec(view.name).chosen)
-
-
 def _has_key_second(truth: FileView, others: list[FileView]) -> bool:
     """Return whether the truth is `label,id`, beside a file that starts with that `id`."""
     if _named_like_keys(truth) != [False, True]:
@@ -226,7 +222,7 @@ def _in_order_of_truth(view: FileView, truth: FileView, *, knows_key: bool) -> S
         name in headings and headings.index(name) != position
         for position, name in enumerate(true_headings[:2])
     )
-    if _is_chosen(view) or not is_swapped:
+    if view.is_chosen or not is_swapped:
         return view.columns
     if not (knows_key and len(true_headings) == 2 and set(true_headings) <= set(headings)):
         raise ValueError(

@@ -12,7 +12,6 @@ Whatever else names a label, such as the training truth or a file of thresholds,
 column in the same space.
 """
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -42,6 +41,7 @@ from fastmetrics._files.matched import (
 )
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._files.rows import in_row_order
+from fastmetrics._files.score_columns import check_all_are_classes
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import (
@@ -52,12 +52,9 @@ from fastmetrics._inputs.names import (
     real_names,
     sorted_names,
     unknown_label,
-    unlike_classes,
 )
 from fastmetrics._support.limits import check_names
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
-
-_COLUMNS_ADVISED = 20
 
 
 def _space_of_names(width: int, names: tuple[str, ...] | None, **fields: Any) -> LabelSpace:
@@ -198,7 +195,7 @@ class Matcher:
             matrices = [replace(matrix, names=None) for matrix in matrices]
         if truth.width == 1:
             for view, matrix in zip(models, matrices, strict=True):
-                self._check_all_are_classes(view, matrix.names, true_classes=())
+                check_all_are_classes(view, matrix.names, flags, true_classes=())
 
         by_name = truth.width > 1 and true.names and any(matrix.names for matrix in matrices)
         self._reading.labels_matched_by = "name" if by_name else "position"
@@ -279,10 +276,11 @@ class Matcher:
             for view in labelled
         }
         has_classes = truth in columns and not columns[truth].is_lists
-        if has_classes:
-            true_classes = list(columns[truth].column.first_cells)
+        if truth in columns:
+            true_labels = list(columns[truth].column.first_cells)
             for view, own in headings.items():
-                self._check_all_are_classes(view, own, true_classes=true_classes)
+                of_classes = own if has_classes else None
+                check_all_are_classes(view, of_classes, flags, true_classes=true_labels)
 
         space = self._space_of_columns(headings, names, columns[labelled[0]].column)
         if any(own and len(own) < (space.width or 0) for own in headings.values()):
@@ -363,20 +361,6 @@ class Matcher:
             )
         return "position"
 
-    def _check_all_are_classes(
-        self, view: FileView, names: Sequence[str] | None, *, true_classes: Sequence[str]
-    ) -> None:
-        """Refuse a column such as `prediction` among those of classes, unless it is a class."""
-        known = Names(true_classes)
-        suspects = [name for name in unlike_classes(names) if known.find(name) is None]
-        if suspects and not self._flags.match_labels:
-            flag = shlex.quote(",".join(suspects[:_COLUMNS_ADVISED]))
-            raise ValueError(
-                f"Among the classes' scores, {view.name} has {listed(suspects)}, which could hold "
-                f"something else. Pass --ignore-columns {flag} to leave that out, or "
-                "--match-labels name to score it as a class."
-            )
-
     def _match_labels_in_use(self, views: list[FileView]) -> Matched:
         """Match files that all name their labels."""
         flags = self._flags
@@ -389,7 +373,10 @@ class Matcher:
         else:
             columns = with_one_separator(views, flags)
             task = self._task_of(columns)
-            sides = [self._recorded(column, is_lists=task == MULTILABEL) for column in columns]
+            sides = [
+                self._recorded(column, is_lists=task == MULTILABEL or column.view.holds_rankings)
+                for column in columns
+            ]
         return self._of_labelled(sides, task, self._space_in_use([side.column for side in sides]))
 
     def _space_in_use(self, columns: list[LabelColumn]) -> LabelSpace:
@@ -433,7 +420,7 @@ class Matcher:
         said = for_role(flags.cells, role)
         if said == "classes" or (said is None and flags.task in (MULTICLASS, BINARY)):
             column = LabelColumn(view, flags, known=known, separator=None)
-            if role == "truth" or said or not column.holds_rankings():
+            if role == "truth" or said or not (view.holds_rankings or column.holds_rankings()):
                 return self._recorded(column, is_lists=False)
         column = LabelColumn(view, flags, known=known)
         is_said = bool(flags.task or said or flags.no_label)

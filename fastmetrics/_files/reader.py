@@ -13,18 +13,20 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastmetrics._files import direction, origins, rows
-from fastmetrics._files.binary import file_of_array, open_parquet, parquet_parts
-from fastmetrics._files.cells import MISSING, listed, number
+from fastmetrics._files.binary import file_of_array
+from fastmetrics._files.cells import LARGEST_EXACT, MISSING, listed, number
 from fastmetrics._files.file import File, TableFile, held_column
 from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
-from fastmetrics._files.formats import is_trec, load_tensor, open_file, split_spec
+from fastmetrics._files.formats import is_cafa, is_trec, load_tensor, open_file, split_spec
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
 from fastmetrics._files.long import Specs, match_long
 from fastmetrics._files.matched import Matched
 from fastmetrics._files.matching import Matcher
 from fastmetrics._files.more_truth import exclusions, more_truth
+from fastmetrics._files.parquet import open_parquet, parquet_parts
 from fastmetrics._files.reading import FileView, Reading, Remark, RowKey, choose_columns, find_key
+from fastmetrics._files.score_columns import with_scores_chosen
 from fastmetrics._files.text_tables import as_one_column, text_store
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.containers import as_dense
@@ -32,9 +34,6 @@ from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
-
-# Above this, a float64 no longer holds every whole number.
-_LARGEST_EXACT = 2**53
 
 _Value = TypeVar("_Value")
 
@@ -103,10 +102,17 @@ class Reader:
 
     def _open(self, spec: str, role: Role | None) -> File:
         path, chosen = split_spec(spec)
+        file: File
         if parts := parquet_parts(path):
-            return open_parquet(path, [Source(part) for part in parts])
-        hints = self._hints(chosen, role)
-        return open_file(self._source(path), chosen, hints, is_truth=role == "truth")
+            file = open_parquet(path, [Source(part) for part in parts])
+        else:
+            source = self._source(path)
+            if role and self._is_trec:
+                source = source.without_quotes()
+            file = open_file(source, chosen, self._hints(chosen, role), is_truth=role == "truth")
+        if role and isinstance(file, TableFile):
+            return replace(file, cells=for_role(self.flags.cells, role))
+        return file
 
     def _hints(self, chosen: str | None, role: Role | None) -> Hints:
         """Return what the flags say of a file's layout. `chosen` is the COLUMN of FILE:COLUMN."""
@@ -124,6 +130,7 @@ class Reader:
             separator=SEPARATORS[separator] if separator else None,
             skipped=for_role(flags.skip_lines, role),
             advice_for_text=advice if flags.task == MULTICLASS else "",
+            is_long=self._is_long,
         )
 
     def _source(self, path: str) -> Source:
@@ -148,7 +155,7 @@ class Reader:
         self.reading.not_labels = []
         self.reading.notes = {}
         self._is_trec = any(map(self._looks_like_trec, [truth, *models]))
-        self._is_long = self._is_trec or self.flags.long
+        self._is_long = self._is_trec or self.flags.long or any(map(self._looks_like_cafa, models))
         specs = Specs(truth, models, train, exclude)
         matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
 
@@ -176,6 +183,9 @@ class Reader:
         matcher = Matcher(self.flags, self.reading)
         views = self._with_rows_paired(matcher.with_labels(views, train_view))
         self._truth = views[0]
+        views[1:] = [
+            with_scores_chosen(views[0], model, self.flags, self.reading) for model in views[1:]
+        ]
         matched = matcher.match(views)
         if train_view is not None:
             train_matrix = more_truth(train_view, matched.space, self.flags, self.reading)
@@ -191,6 +201,10 @@ class Reader:
         if any(self.flags.separator) or parquet_parts(path):
             return False
         return is_trec(self._source(path))
+
+    def _looks_like_cafa(self, spec: str) -> bool:
+        path = split_spec(spec).path
+        return not parquet_parts(path) and is_cafa(self._source(path))
 
     def _read_long(self, specs: Specs) -> Matched:
         """Return the matrices of tables that have a line for each cell."""
@@ -381,7 +395,7 @@ class Reader:
         """Return a file's resamples, with one on each row, as whole numbers."""
         view = self.view(spec, self.open(spec))
         indices = as_dense(view.numbers(), spec).reshape(view.file.rows, -1)
-        is_index = (abs(indices) < _LARGEST_EXACT) & (indices == np.floor(indices))
+        is_index = (abs(indices) < LARGEST_EXACT) & (indices == np.floor(indices))
         if not is_index.all():
             row, column = np.argwhere(~is_index)[0].tolist()
             location = view.locate(row, column)
@@ -399,6 +413,13 @@ class Reader:
             return f"{spec} has {error.found} for the key {key!r:.60}. {remedy}"
 
         location = view.locate(error.row, error.column)
+        is_truth = spec == self._last_truth.name and not is_weight
+        if is_truth and view.holds_vectors and not isinstance(error, MissingValueError):
+            return (
+                f"{spec} has {error.found} at {location}, where a vector of truth needs 0 or 1. If "
+                "the cells are lists of ids, pass --cells lists,auto. If it marks a cell to leave "
+                "out, pass it as --ignore-index."
+            )
         has_class_ids = self.flags.task == MULTICLASS and not is_weight
         has_classes = (
             view.is_table and view.width == 1 and (has_class_ids or view.cells == "classes")
@@ -412,7 +433,7 @@ class Reader:
                     f"{shlex.quote(cell)}. If it is a missing value, pass --nan-policy omit to "
                     "leave such rows out."
                 )
-            if not cell and spec != self._last_truth.name:
+            if not cell and not is_truth:
                 return (
                     f"{spec} has no prediction at {location}. To count such rows as wrong, pass "
                     "--cells classes,lists. --nan-policy omit leaves them out, which flatters "

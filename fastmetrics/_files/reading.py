@@ -97,6 +97,8 @@ class FileView:
         The file, and those of its columns that hold values.
     key
         What identifies its rows, if anything does.
+    is_chosen
+        Whether the user has chosen its columns, as FILE:A,B.
     index
         Its pandas index, if it has that beside another key.
     left_out
@@ -113,6 +115,7 @@ class FileView:
     file: File
     columns: Sequence[int]
     key: RowKey | None = None
+    is_chosen: bool = False
     index: RowKey | None = None
     left_out: dict[int, str] = field(default_factory=dict)
     cells: CellKind | Literal["long"] = "numbers"
@@ -126,17 +129,27 @@ class FileView:
         return isinstance(self.file, TableFile)
 
     @property
+    def holds_rankings(self) -> bool:
+        """Whether its format has each row's labels best first."""
+        return isinstance(self.file, TableFile) and self.file.holds_rankings
+
+    @property
+    def holds_vectors(self) -> bool:
+        """Whether it is one column that has a vector in each cell."""
+        return self.width != len(self.columns)
+
+    @property
     def width(self) -> int:
         """How many values a row has. A single column may hold a vector in each cell."""
         if isinstance(self.file, TableFile):
-            return self.file.store.vector_width(self.columns) or len(self.columns)
+            return self.file.vector_width(self.columns) or len(self.columns)
         return len(self.columns)
 
     @property
     def names(self) -> tuple[str, ...] | None:
         """The name of each of a row's values, if they have names."""
         names = self.file.names
-        if names is None or self.width != len(self.columns):
+        if names is None or self.holds_vectors:
             return None
         return tuple(names[column] for column in self.columns)
 
@@ -173,7 +186,7 @@ class FileView:
             return self.file.locate(row)
         if self.column_order:
             column = self.column_order[column]
-        if self.width != len(self.columns):  # It is within a vector.
+        if self.holds_vectors:
             return f"row {row}, column {column}"
         return self.file.locate(row, self.columns[column if self.width > 1 else 0])
 
@@ -381,6 +394,8 @@ def choose_columns(
     index = _index_of(file)
     likely_key = _likely_key(file)
     columns = _chosen_columns(file, chosen)
+    if file.width == 1:  # A position is meant for another file.
+        ignored = [column for column in ignored if not column.isdecimal()]
     ignored_keys = [find_key(file, column) for column in ignored]
     dropped = [list(key.columns) for key in ignored_keys if key]
 
@@ -395,7 +410,7 @@ def choose_columns(
         key = _key_to_join_on(file, joined_on, index)
     view = FileView(name, file, columns, key, index=if_free(index) if key != index else None)
     if columns:
-        return view
+        return replace(view, is_chosen=True)
     if not isinstance(file, TableFile) and joined_on is None:
         return replace(view, columns=range(file.width))
 
@@ -404,6 +419,8 @@ def choose_columns(
         left_out |= dict.fromkeys(key.columns, "key")
     if index and isinstance(file, TableFile):
         left_out |= dict.fromkeys(file.index, "index")
+    if isinstance(file, TableFile):
+        left_out |= _spare_partitions(file, left_out, needed=1)
     # Distinct names are rather the labels, if they are all that is left beside another key.
     if likely_key and _columns_besides(file, left_out) != list(likely_key.columns):
         left_out |= dict.fromkeys(likely_key.columns, "key")
@@ -429,12 +446,22 @@ def choose_long_columns(
         for column in file.index:
             if not names[column] or names[column].startswith("Unnamed"):
                 left_out[column] = "index"
+        left_out |= _spare_partitions(file, left_out, needed=2)
     if file.width - len(left_out) > 2:
         for column in range(2, len(names)):
             if REMARK_HEADING.fullmatch(names[column]):
                 left_out[column] = "text"
     left_out = {column: why for column, why in left_out.items() if column not in columns}
-    return FileView(name, file, columns or _columns_besides(file, left_out), left_out=left_out)
+    if columns:
+        return FileView(name, file, columns, is_chosen=True, left_out=left_out)
+    return FileView(name, file, _columns_besides(file, left_out), left_out=left_out)
+
+
+def _spare_partitions(file: TableFile, left_out: dict[int, str], *, needed: int) -> dict[int, str]:
+    """Return the columns that folders give a table, unless it lacks the `needed` number without."""
+    partitions = {column: "partition" for column in file.partitions if column not in left_out}
+    others = file.width - len(left_out) - len(partitions)
+    return partitions if others >= needed else {}
 
 
 def _columns_besides(file: File, left_out: dict[int, str]) -> list[int]:

@@ -85,9 +85,11 @@ def as_one_column(file: File) -> TableFile:
 def _read_again(file: File, **changed_hints: Any) -> TableFile:
     store = text_store(file)
     assert store is not None
+    assert isinstance(file, TableFile)
 
     def read() -> TableFile:
         table = open_text_table(store.source, store.head, replace(store.hints, **changed_hints))
+        table = replace(table, cells=file.cells)
         return table if file.cache is None else table.cached()
 
     return file.once(tuple(changed_hints.items()), read)
