@@ -1,5 +1,6 @@
 """A metric: the statistics that it needs, and its formula over their results."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -122,6 +123,11 @@ def fill(values: Array, zero_division: float) -> Array:
 
 def mean(values: Array, zero_division: float, weights: Array | None = None) -> Score:
     """Return the mean of ratios. A 0/0 counts as `zero_division`, unless that is NaN too."""
+    if len(values) == 1 and weights is None:
+        # NumPy is slow for one value, which matters for many groups or resamples.
+        value = float(values.item())
+        return Score(zero_division, 1, defined=0) if math.isnan(value) else Score(value, defined=1)
+
     is_undefined = np.isnan(values)
     undefined = int(np.count_nonzero(is_undefined))
     defined = len(values) - undefined

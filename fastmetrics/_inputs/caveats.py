@@ -236,8 +236,11 @@ def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
     caveats = list(caveats_of_signs(findings.signs)) if findings.signs else []
     if findings.census.uncounted_states:  # The rows of an earlier release may have been longer.
         caveats = [caveat for caveat in caveats if not caveat.subject.startswith(SHORT_OF)]
-    for remark in dict.fromkeys(remark for form in findings.forms for remark in form.remarks):
-        caveats.append(Caveat(remark, remark, Urgency.NEVER))  # The reader has warned of it.
+    for form in findings.forms:
+        for remark in form.remarks:
+            caveat = Caveat(remark, remark, Urgency.NEVER)  # The reader has warned of it.
+            if caveat not in caveats:
+                caveats.append(caveat)
     lost_rows = findings.census.excluded if findings.census.excluded_choices else 0
     if lost_rows:
         rows = "1 row is" if lost_rows == 1 else f"{lost_rows:,} rows are"

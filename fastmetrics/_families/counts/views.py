@@ -92,10 +92,9 @@ def _has_class_counts(state: FinishedState) -> bool:
 
 def classes_left_out(state: FinishedState) -> int:
     """Return how many classes averages leave out, where the caller has not chosen the labels."""
-    counts = scored_counts(state)
     if not _has_class_counts(state) or state.space.chosen is not None:
         return 0
-    return state[COUNTS].width - len(counts.covered.tp)
+    return state[COUNTS].width - len(scored_counts(state).covered.tp)
 
 
 def support_of(state: FinishedState) -> Array:
