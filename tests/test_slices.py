@@ -32,12 +32,12 @@ def test_every_metric_equals_separate_calls(problem, form, counts_only, random):
         taken = None if weights is None else weights[rows]
         expected = fm.evaluate(truth[rows], scores[rows], names, sample_weight=taken, **options)
         assert_values(report, expected)
-        assert without_ties(report.notes) == without_ties(expected.notes)
+        assert own(report.notes) == own(expected.notes)
 
 
-def without_ties(notes):
-    """Drop the doubt of ties, which a slice shares with all the rows."""
-    return [note for note in notes if not note.startswith("Ties decide")]
+def own(notes):
+    """Drop the notes of ties and of short lists, which a slice shares with all the rows."""
+    return [note for note in notes if not note.startswith(("Ties decide", "No row has"))]
 
 
 @given(around(255, 1300), around(1, 8, 64, 130), st.integers(1, 5), st.booleans(), randoms)
