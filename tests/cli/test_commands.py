@@ -67,7 +67,8 @@ def test_summary(command):
     )
     assert result.out.splitlines() == [
         "multilabel: 2 rows, 3 labels by position; truth is 0/1; scores are taken as they are; "
-        "a score from the threshold 0.5 is positive",
+        "a score at or above the threshold 0.5 is positive; "
+        "truth from 'a', 'b\\x1b[2J', 'c' of truth.csv; scores from scores.npy, row by row",
         "",
         "metric     value",
         "f1      0.555556",
