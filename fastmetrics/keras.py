@@ -38,8 +38,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
     kept, with a warning if ours differs. A categorical loss makes the task multiclass, and what
     the model masks is left out.
 
-    The attribute `evaluator` holds the state of the last epoch, and `reading` says what its input
-    was taken for.
+    The attribute `evaluator` holds the state of the last epoch.
 
     Parameters
     ----------
@@ -65,8 +64,8 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
     ['loss', 'val_f1']
     """
 
-    reading: str | None = None
     # Released pickles lack these.
+    _reading: str | None = None
     _columns: tuple[str, ...] = ()
     _follows_loss = False
 
@@ -95,6 +94,11 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         self._prefix = prefix
         self._batch_size = whole_number("batch_size", batch_size, lowest=1) or 1
 
+    @property
+    def reading(self) -> str | None:
+        """What the input of the last epoch was taken for, or None before the first."""
+        return self._reading
+
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         """Score the model, and add the values to `logs`. Keras calls this after each epoch."""
         self.evaluator.reset()
@@ -117,7 +121,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         if logs is None:
             return
         report = self.evaluator.result()
-        self.reading = report.reading
+        self._reading = report.reading
         for key, value in values_to_log(report, self._columns).items():
             self._add_to_logs(logs, self._prefix + key, value)
 

@@ -45,8 +45,7 @@ class Metrics(_Metric):  # type: ignore[misc]
     As with any such metric, the result covers all ranks, and the state is in a `state_dict` only
     after `persistent(True)`. An option can be set as an attribute while the metric has no batch.
 
-    The attribute `evaluator` holds what the metric has seen, and `reading` says what the input of
-    the last `compute` was taken for.
+    The attribute `evaluator` holds what the metric has seen.
 
     Parameters
     ----------
@@ -71,11 +70,13 @@ class Metrics(_Metric):  # type: ignore[misc]
     """
 
     # TorchScript would fail to translate the types of these.
-    __jit_ignored_attributes__ = (*_Metric.__jit_ignored_attributes__, "reading", "_columns")
+    __jit_ignored_attributes__ = (*_Metric.__jit_ignored_attributes__, "_reading", "_columns")
+    __jit_unused_properties__ = (*_Metric.__jit_unused_properties__, "reading")
 
     is_differentiable = False
-    reading: str | None = None
-    _columns: tuple[str, ...] = ()  # Released pickles lack it.
+    # Released pickles lack these.
+    _reading: str | None = None
+    _columns: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -101,6 +102,11 @@ class Metrics(_Metric):  # type: ignore[misc]
         self._is_single = isinstance(metrics, str)
         if self._is_single:
             with_values(parse_metrics(metrics), BINARY)  # refuses a name that has no value
+
+    @property
+    def reading(self) -> str | None:
+        """What the input of the last `compute` was taken for, or None before the first."""
+        return self._reading
 
     @property
     def higher_is_better(self) -> bool | None:
@@ -192,7 +198,7 @@ class Metrics(_Metric):  # type: ignore[misc]
                 "Give it a group of its own."
             )
         report = self.evaluator.result()
-        self.reading = report.reading
+        self._reading = report.reading
         return self._as_tensors(report)
 
     def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:

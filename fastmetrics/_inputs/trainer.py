@@ -31,9 +31,10 @@ _AHEAD = Caveat(
 _BEHIND = Caveat(
     "shifted",
     "The two sides look shifted: the predictions match the previous token's label better than "
-    "their own, as when predict_with_generate begins them with a start token. Pass shift_labels=-1 "
-    "to compute_metrics, or False if that is meant. Seq2SeqTrainer also pads the labels with the "
-    "pad token, so pass ignore_index=[-100, pad_token_id].",
+    "their own. If they come from predict_with_generate, they begin with a start token and the "
+    "labels are padded with the pad token: pass shift_labels=-1 and ignore_index=[-100, "
+    "pad_token_id] to compute_metrics. If they are the arg-max of a decoder that has yet to learn "
+    "more than to repeat its input, pass shift_labels=False.",
 )
 
 
