@@ -1,5 +1,7 @@
 """`evaluate_by` against separate calls."""
 
+import re
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -36,8 +38,8 @@ def test_every_metric_equals_separate_calls(problem, form, counts_only, random):
 
 
 def own(notes):
-    """Drop the notes of ties and of short lists, which a slice shares with all the rows."""
-    return [note for note in notes if not note.startswith(("Ties decide", "No row has"))]
+    """Return the notes on a slice's own rows. It shares the doubts of input with all the rows."""
+    return [note for note in notes if re.search("undefined|left out|leave out \\d", note)]
 
 
 @given(around(255, 1300), around(1, 8, 64, 130), st.integers(1, 5), st.booleans(), randoms)
