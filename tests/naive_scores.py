@@ -147,7 +147,7 @@ def top_labels(scores, stored, k):
 
 def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity):
     family, _, k = name.partition("@")
-    k = int(k or true.shape[1])
+    k = int(k or max(1, true.shape[1]))
     tops = top_labels(scores, stored, k)
     if family == "coverage":
         found = {label for own, top in zip(true, tops, strict=True) for label in top if own[label]}

@@ -121,7 +121,27 @@ def draw_problem(random):
     for add_option, probability in OPTIONS:
         if chance(random, probability):
             add_option(problem, random)
+    if problem.is_open and problem.score_form in SCORES_AS_LISTS and chance(random, 0.5):
+        _thin_out(problem, random)
+    if problem.is_open and problem.target == MULTILABEL:
+        problem.true[-1, 1] |= not problem.true.any()  # The reference needs some label in use.
     return problem
+
+
+def _thin_out(problem, random):
+    """Let only `exclude` name the last label, and let many rows name no label at all."""
+    is_blank = random.random(len(problem)) < 0.5
+    problem.stored[:, -1] = False
+    problem.stored[is_blank] = False
+    if problem.target == MULTILABEL:
+        problem.true[:, -1] = False
+        problem.true[is_blank] = False
+    else:
+        problem.true[is_blank | problem.true[:, -1]] = np.arange(problem.width) == 1
+        if problem.has_positions:
+            problem.padded = None
+            problem.options["ignore_index"] = [1]
+    _exclude(problem, random)
 
 
 def _draw_truth(random, target, shape):

@@ -92,6 +92,9 @@ def _labels_of(problem):
     if not problem.is_open:
         return np.arange(problem.width)
     true = problem.true if problem.padded is None else problem.true & ~problem.padded
+    if problem.target == MULTICLASS:  # Only a row that counts puts its class in use.
+        ignored = [id_ for id_ in problem.options.get("ignore_index", ()) if id_ > 0]
+        true = true & ~np.isin(np.arange(problem.width), ignored)
     in_use = {*np.flatnonzero((true | problem.stored).any(axis=0))}
     in_use.update(problem.options.get("labels", ()))
     if problem.names:

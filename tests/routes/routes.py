@@ -101,12 +101,20 @@ def evaluator(trial):
 
 def _draw_groups(trial):
     keys = ["north", "east", "south", "west"][: trial.random.integers(1, 5)]
-    return trial.random.choice(keys, len(trial.problem))
+    groups = trial.random.choice(keys, len(trial.problem))
+    if trial.problem.target == MULTICLASS and chance(
+        trial.random, 0.7
+    ):  # One slice then has no prediction.
+        groups = np.where(trial.problem.stored.any(axis=1), groups, "blank")
+    return groups
 
 
 def _each_slice(trial, groups, found):
     assert sorted(found) == sorted(set(groups))
     for key, values in found.items():
+        part = trial.problem.take(groups == key)
+        if part.target != MULTICLASS and not len(table_of(part).labels):
+            continue  # It gets a blank column. `test_a_slice_without_any_label` holds it to a call.
         yield f"rows {np.flatnonzero(groups == key)}", values, trial.expected(groups == key)
 
 
