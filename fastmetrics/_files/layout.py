@@ -440,7 +440,8 @@ class _HeaderFinder:
     def _check_apart(self, upper: _SplitLine, lower: _SplitLine) -> None:
         """Refuse two lines that could each be the header, if nothing sets them apart."""
         if upper.line + 1 == lower.line and self._used_width > 1:
-            cell = self.headings(lower.fields)[self._numeric[0]]
+            cells = self._numeric_cells([self.headings(lower.fields)])
+            cell = next((cell for cell in cells if not _is_value(cell)), cells[0])
             raise ValueError(
                 f"{self._path} has text on both line {upper.line} and line {lower.line}, so it is "
                 f"unclear which is the header, or whether {cell!r:.40} should be a number. Keep "

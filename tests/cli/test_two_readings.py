@@ -289,6 +289,10 @@ def test_a_json_array_that_is_cut_short(score):
     score("y\n0\n1\n", save("s.json", '[{"y": 0.1}, {"y": 0.9}')).refused("cut short")
 
 
+def test_text_in_the_first_row_is_quoted(score):
+    score("y\n0\n1\n1\n", "id,p\n11,about 0.1\n25,0.8\n32,0.9\n").refused("'about 0.1'")
+
+
 def test_a_spreadsheets_error_is_named(score):
     model = "user,item,score\nu,a,#DIV/0!\nu,b,0.5\nv,a,0.3\n"
     score("user,item\nu,a\n", model, "--long").refused("'#DIV/0!'", "line 2", "not a number")
