@@ -31,6 +31,7 @@ from fastmetrics._families.counts.statistic import COUNTING, PAIRING, Counting, 
 from fastmetrics._families.doubts import review
 from fastmetrics._families.probability.sums import LOG_LOSS
 from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.findings import ONE_HOT
 from fastmetrics._jit.codes import FN
 from fastmetrics._plots.report import (
@@ -114,7 +115,8 @@ class Overview:
         self._options_read = plan.options_read(batch) | model.implied
         if judge_labels and study.metrics:
             plan |= _plan_of_top_k(study.metrics)
-        if count_labels and not _has_label_values(study.metrics):
+        can_count = Fact.DECIDES_BY_THRESHOLD not in batch.facts()  # Distances have no threshold.
+        if count_labels and can_count and not _has_label_values(study.metrics):
             plan |= COUNTING
             self._options_read |= COUNTING.options_read(batch) - {"labels"}  # All are listed.
         predicts_one_class = model.task == MULTICLASS and batch.options.top_k is None

@@ -152,7 +152,7 @@ def open_npz(source: Source, chosen: str | None, *, is_truth: bool) -> File:
     file_of_member = _dense_file(path, arrays[chosen])
     if len(members) == 1:
         return file_of_member
-    return replace(file_of_member, field=chosen)
+    return replace(file_of_member, member=chosen)
 
 
 def _npy_members(archive: zipfile.ZipFile, size: int) -> dict[str, zipfile.ZipInfo]:

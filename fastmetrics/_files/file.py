@@ -12,8 +12,8 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -65,9 +65,9 @@ class File(ABC):
         The other numbers of rows that it could have, if its blank lines may be rows.
     header_doubt
         Why its first row could be a header, if it could.
-    field
+    member
         The field or the array that it is, where its path holds several.
-    unused_fields
+    unused_members
         The others of those, which were not read.
     cache
         What has been parsed so far, if the file is to be parsed only once.
@@ -79,8 +79,8 @@ class File(ABC):
     names: tuple[str, ...] | None = None
     line_counts: LineCounts | None = None
     header_doubt: HeaderDoubt | None = None
-    field: str | None = None
-    unused_fields: tuple[str, ...] = ()
+    member: str | None = None
+    unused_members: tuple[str, ...] = ()
     cache: dict[Hashable, Any] | None = None
 
     @abstractmethod
@@ -228,10 +228,9 @@ class TableFile(File):
     partitions: Sequence[int] = ()
     cells: CellKind | None = None
     holds_rankings: bool = False
-
-    @cached_property
-    def _vector_widths(self) -> dict[int, int | None]:
-        return {}
+    # What the first cells of each column have shown. A changed table starts these anew.
+    _samples: dict[int, Sequence[str]] = field(default_factory=dict, init=False)
+    _vector_widths: dict[int, int | None] = field(default_factory=dict, init=False)
 
     def vector_width(self, columns: Sequence[int]) -> int | None:
         """Return the length of the vectors, if these are one column whose cells are vectors."""
@@ -259,7 +258,9 @@ class TableFile(File):
         return self._read_once(("text", column), self.store.text(self, column))
 
     def sample(self, column: int) -> Sequence[str]:
-        return self.store.sample(self, column)
+        if column not in self._samples:
+            self._samples[column] = self.store.sample(self, column)
+        return self._samples[column]
 
     def whole_columns(self, texts: Sequence[int], values: Sequence[int]) -> list[WholeColumn]:
         """Return all rows of the columns `texts` as text, and then of `values` as numbers."""

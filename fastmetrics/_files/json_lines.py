@@ -96,7 +96,7 @@ def read_json_lines(source: Source, chosen: str | None, hints: Hints, *, is_trut
     else:
         file = file_of_arrow_table(source.path, _read_table(source, examples, [*keys, field]))
     unused = tuple(name for name in examples if name != field and name not in keys)
-    return replace(file, field=field, unused_fields=unused)
+    return replace(file, member=field, unused_members=unused)
 
 
 def _objects(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

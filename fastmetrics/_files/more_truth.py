@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmetrics._files.file import SparseFile
 from fastmetrics._files.flags import Flags
-from fastmetrics._files.label_columns import LabelColumn
+from fastmetrics._files.label_columns import LabelColumn, has_numbers_as_names
 from fastmetrics._files.matched import (
     HIGHEST_LIKELY_ID,
     Matched,
@@ -50,6 +50,8 @@ def more_truth(
     if view.width > 1:
         return view.numbers()
     column = LabelColumn(view, flags, known=space.names)
+    if not (space.id_columns or space.follows_rows or has_numbers_as_names(space.names)):
+        space = replace(space, id_columns=None)  # The truth has only names, so ids count columns.
     return lists_in_space(column, space, reading, is_truth=True, drops_unknown=drops_unknown)
 
 

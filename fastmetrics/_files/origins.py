@@ -57,8 +57,8 @@ def _source(view: FileView) -> str:
             asides.append(f"not {_columns(view, unused)}")
         if skipped := file.store.skipped_lines(file):
             asides.append(f"{counted(skipped, 'line')} skipped")
-    if file.unused_fields:
-        asides.append(f"not {listed(file.unused_fields, _COLUMNS_NAMED)}")
+    if file.unused_members:
+        asides.append(f"not {listed(file.unused_members, _COLUMNS_NAMED)}")
     if asides:
         return f"{_used(view)} ({', '.join(asides)})"
     return _used(view)
@@ -71,8 +71,8 @@ def _used(view: FileView) -> str:
         roles = zip(("key", "label", "value"), view.columns, strict=False)
         parts = ", ".join(f"{role} {_columns(view, [column])}" for role, column in roles)
         return f"{file.path} with {parts}"
-    if file.field is not None:
-        return f"{file.field!r:.60} of {file.path}"
+    if file.member is not None:
+        return f"{file.member!r:.60} of {file.path}"
     if not isinstance(file, TableFile) or (not file.names and len(view.columns) == file.width):
         return file.path
     return f"{_columns(view, list(view.columns))} of {file.path}"

@@ -288,4 +288,4 @@ def _whole_beside_probabilities(model: FileView) -> list[int]:
     # Of two classes, one has fractions only if the other has.
     highest_probable = 0 if model.width == 2 else 1
     is_suspect = ~has_fractions & (values > highest_probable).any(axis=1)
-    return [model.columns[position] for position in np.flatnonzero(is_suspect)]
+    return [model.columns[position] for position in np.flatnonzero(is_suspect).tolist()]

@@ -21,6 +21,7 @@ from fastmetrics._families.counts.views import COUNTS, all_counts, support_of
 from fastmetrics._families.probability.sums import CALIBRATION
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import check_choice
 from fastmetrics._plots import panels
 from fastmetrics._plots.panels import Axes, Figure
@@ -104,14 +105,15 @@ def _with_missing_results(
     if has_classes and PAIRS not in results and "confusion" in wanted:
         by_best_class = batch.with_options(top_k=None)
         results = measure(by_best_class, PAIRING).results | results
-    if COUNTS not in results:
+    facts = batch.facts()  # Ranks and distances have no threshold, and are no probabilities.
+    if COUNTS not in results and Fact.DECIDES_BY_THRESHOLD not in facts:
         results |= measure(batch, COUNTING).results
     if has_classes and (batch.scores.columns == 1 or batch.exclude is not None):
         return state.with_results(results)  # The other panels need a score for every class.
 
     if BY_LABEL not in results and _AREAS.keys() & set(wanted):
         results |= measure(batch, lookup("average_precision").plan).results
-    if CALIBRATION not in results and "calibration" in wanted:
+    if CALIBRATION not in results and "calibration" in wanted and Fact.LOWER_IS_BETTER not in facts:
         with suppress(NotProbabilityError):  # Such scores just have no such panel.
             results |= measure(batch, lookup("ece").plan).results
     return state.with_results(results)

@@ -125,6 +125,13 @@ def test_absent_distances_rank_last(score):
     assert dict(fm.Evaluator.load("state.npz").result()) == pytest.approx(right["metrics"])
 
 
+@pytest.mark.parametrize("metric", ["mrr@3", "roc_auc_macro"])
+def test_every_output_takes_distances(score, metric):
+    outputs = "--html=o.html", "--per-label=labels.csv", "--plot=o.png"
+    right = fm.evaluate(TRUTH, -DISTANCES.astype(float), metric)
+    assert score(TRUTH, DISTANCES, LOWER, "--metrics", metric, *outputs).metrics == dict(right)
+
+
 def test_the_nearest_class_is_predicted(score):
     found = score("y\na\nb\n", "a,b\n1.5,7\n3,2.5\n", LOWER, "--metrics=accuracy")
     assert found.metrics == {"accuracy": 1}

@@ -214,6 +214,12 @@ def test_pairs_are_excluded_beside_trec(score):
     assert value(score, *files, "hit@1", f"--exclude {save('seen.txt', 'q1 b')}") == 1
 
 
+def test_excluded_ids_count_the_columns_beside_named_truth(score):
+    seen = save("seen", "labels\n0\n0|2\n")
+    files = "y\ncat\ncat\n", "dog,cat,ant\n0.6,0.3,0.1\n0.4,0.1,0.5\n"
+    assert value(score, *files, "hit@1", f"--exclude {seen}") == 1
+
+
 def test_a_ranking_may_have_a_class_that_is_never_true(score):
     for truth, model in (("0\n1\n", "0|2\n1|2\n"), ("cat\ndog\n", "cat|eel\ndog|eel\n")):
         assert value(score, f"y\n{truth}", f"y\n{model}", "accuracy", "--task multiclass") == 1
