@@ -59,6 +59,13 @@ def test_what_the_reading_says(truth, scores, options, clauses):
     assert pickle.loads(pickle.dumps(report)).reading == report.reading
 
 
+@pytest.mark.parametrize("scores", [[0.2, 0.7], [[0.8, 0.2], [0.3, 0.7]]])
+def test_both_names_beside_binary_ids(scores):
+    report = fm.evaluate([0, 1], scores, "f1", task="binary", label_names={0: "no", 1: "yes"})
+    assert report["f1"] == 1
+    assert "positive class 'yes'" in report.reading
+
+
 def test_names_in_the_reading_stay_text():
     report = fm.evaluate(["a", "<b>"], [0.1, 0.9], "f1", label_names=["a", "<b>"])
     assert "<b>" in report.reading

@@ -442,6 +442,8 @@ class _Matching:
             self._signs |= signs_of_two_scores(
                 self._scores.matrix, task, options, is_by_position=self._matched_by == BY_POSITION
             )
+        if options.task == BINARY and not real_names(self._scores.matrix.names):
+            self._names = _without_negative_class(self._names)
         scores, score_origins = self._scores_for(task)
         self._scores.matrix = scores
 
@@ -516,6 +518,11 @@ class _Matching:
                 f"label_names has {len(self._names)} names for {width or 'some'} labels."
             )
         return width
+
+
+def _without_negative_class(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Return the name of a binary task's one label, where both classes are named."""
+    return names[1:] if names is not None and len(names) == 2 else names
 
 
 def _is_reordering(names: Sequence[str] | None, headings: Sequence[str] | None) -> bool:
