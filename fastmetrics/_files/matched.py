@@ -176,6 +176,8 @@ def wide_in_space(
     The matrix has no headings, since a call would match ids to them once more.
     """
     matrix = replace(view.numbers(), names=None)
+    if matrix.columns == 1 and isinstance(view.file, SparseFile):  # It is no vector of scores.
+        matrix = matrix.reading(partial(replace, is_lists=True), sparse=True)
     if not headings or not space.names:
         return matrix
     headings = reading.respelt(view.name, headings, space)

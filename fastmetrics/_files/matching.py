@@ -157,7 +157,7 @@ class Matcher:
         labelled = self._those_that_name_labels(views)
         if not labelled:
             matched = self._match_numbers(views)
-        elif any(view.width > 1 for view in views):
+        elif any(view.width > 1 for view in views) or self._has_lists_of_one_label(views):
             matched = self._match_beside_columns(views, labelled)
         elif self._flags.task == BINARY or len(labelled) < len(views):
             matched = self._match_two_classes(views, labelled)
@@ -169,6 +169,13 @@ class Matcher:
             for view, matrix in zip(views[1:], matched.models, strict=True)
         ]
         return replace(matched, models=models, width_is_guessed=self._width_is_guessed)
+
+    def _has_lists_of_one_label(self, views: list[FileView]) -> bool:
+        """Return whether lists stand beside label → score, which has one column for their label."""
+        truth, *models = views
+        if self._flags.task == BINARY or not truth.is_table or not any(map(_is_sparse, models)):
+            return False
+        return self._flags.task == MULTILABEL or LabelColumn(truth, self._flags).has_lists
 
     def _those_that_name_labels(self, views: list[FileView]) -> list[FileView]:
         """Return those of the truth and the models that are one column of classes or of lists."""
@@ -269,7 +276,9 @@ class Matcher:
         """Match files of which some have a column for each label, and the others name labels."""
         flags = self._flags
         truth = views[0]
-        headings = {view: column_names(view, flags) for view in views if view.width > 1}
+        headings = {
+            view: column_names(view, flags) for view in views if view.width > 1 or _is_sparse(view)
+        }
         names = _union([own for own in headings.values() if own])
         columns = {
             view: self._labelled(view, names, "truth" if view is truth else "scores")
@@ -460,6 +469,10 @@ class Matcher:
             holds_lists=isinstance(truth, _Labelled) and truth.is_lists,
             matched_by=self._reading.labels_matched_by,
         )
+
+
+def _is_sparse(view: FileView) -> bool:
+    return isinstance(view.file, SparseFile)
 
 
 def _width_for(ids: Iterable[int]) -> int:

@@ -183,9 +183,10 @@ def test_long_ids_stay_apart(score, first, wrap):
 
 
 @pytest.mark.parametrize("label", ["2020-01-01", "2020-01-01T10:00:00", "007", "1e3", "true"])
-def test_labels_are_text(score, label):
+@pytest.mark.parametrize("others", [{}, {"other": 0.1}])
+def test_labels_are_text(score, label, others):
     truth = json_lines("t", [{"id": label, "labels": [label]}])
-    model = json_lines("s", [{"id": label, "scores": {label: 0.9, "other": 0.1}}])
+    model = json_lines("s", [{"id": label, "scores": {label: 0.9, **others}}])
     assert value(score, truth, model, "hit@1", "--id id") == 1
 
 
