@@ -322,11 +322,12 @@ class LabelColumn:
                 argument=self.view.name,
                 first_row=start,
                 ranks=ranks,
+                is_lists=True,
             )
 
         rows = self.view.file.rows
         matrix = sparse_matrix(self.view.name, rows, width, read, entries=rows * self._longest_list)
-        return replace(matrix, block_rows=min(matrix.block_rows, TEXT_ROWS))
+        return replace(matrix, block_rows=min(matrix.block_rows, TEXT_ROWS), sparse=True)
 
 
 def _as_id(label: str) -> int | None:

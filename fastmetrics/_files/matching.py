@@ -320,14 +320,18 @@ class Matcher:
         numbers = column_numbers(names)
         match = self._how_ids_match(leading, ids, names, numbers)
         self._reading.labels_matched_by = match
-        if names and match == "position":
+        # As in Python, ids put numbered columns in their own order, and names leave them alone.
+        follows_ids = bool(numbers and are_class_ids(numbers)) and (bool(ids) or match == "number")
+        is_binary = self._flags.task == BINARY
+        declared = tuple(self._flags.label_names or ())
+        if names and numbers and match != "position" and (follows_ids or is_binary):
+            names = _in_order_of(numbers, names)
+            numbers = sorted(numbers)
+        elif names and sorted(declared) == sorted(names):
+            names = declared
+            numbers = column_numbers(names)
+        elif names and match == "position":
             names = _the_same_for_all(headings)
-        elif names and numbers:
-            # As in Python, ids put the columns in their own order, and names leave them alone.
-            follow_ids = are_class_ids(numbers) and (bool(ids) or match == "number")
-            if follow_ids or self._flags.task == BINARY:
-                names = _in_order_of(numbers, names)
-                numbers = sorted(numbers)
 
         id_columns: dict[int, int] | None = {}
         if match == "position":
@@ -353,6 +357,8 @@ class Matcher:
             raise ValueError("--match-labels number needs columns whose names end in numbers.")
         if said in ("number", "position") or not names:
             return said or "position"
+        if not column.first_cells and numbers and are_class_ids(numbers):
+            return "number"  # As in Python, blank lists are taken for ids.
         known = Names(names)
         unknown = [label for label in column.first_cells if known.find(label) is None]
         if not ids or all(map(column.is_missing, unknown)):

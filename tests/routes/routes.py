@@ -246,6 +246,9 @@ def command(trial):
 
 
 def command_by(trial):
+    problem = trial.problem
+    if problem.is_open and not problem.names:  # In files, an id that a slice lacks is no label.
+        trial = trial._replace(problem=replace(problem, declared_by="num_classes"))
     groups = _draw_groups(trial)
     result = _score(trial, "--by", containers.write(trial.folder, "groups", groups) + ":label")
     for title, found, expected in _each_slice(trial, groups, result["groups"]):
@@ -319,6 +322,10 @@ def _refused_on_device(problem, metric):
 def _refused_by_command(problem, metric):
     if problem.score_form == "ranked" and not metric.rules.reads_only_choices:
         return "Lists in a file are read as label_lists are, so ranks do not become scores."
+    if problem.is_open and problem.names and "labels" in problem.options:
+        is_in_use = (problem.true | problem.stored).any(axis=0)
+        if not is_in_use[problem.options["labels"]].all():
+            return "--labels refuses a name that no file has, which is most likely misspelt."
     return None
 
 
