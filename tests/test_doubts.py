@@ -24,11 +24,15 @@ RELEVANT = RANDOM.random((300, 40)) < 0.1
 SIMILARITY = expit(RANDOM.normal(3 * RELEVANT - 1.5))
 STRAY = np.where(RANDOM.random(300) < 0.3, 4, CLASSES)
 WORDS = np.array(["cat", "dog", "eel", "fox"])
+UNANSWERED = np.where(np.arange(300) % 20, "?", WORDS[CLASSES % 2])
 
 # Each is the truth, the scores, a metric, options, and what the doubt must say.
 DOUBTED = {
     "one-hot": (ONE_HOT, SOFTMAX, "accuracy", {}, 'task="multiclass"'),
     "two models": (TRUTH, np.c_[GOOD, GOOD**2], "roc_auc", {}, "do not sum to 1"),
+    "three models": (TRUTH, np.c_[GOOD, GOOD**2, GOOD**3], "roc_auc", {}, "several models"),
+    "small distances": (TRUTH, (2 - GOOD - TRUTH) / 5, "accuracy", {}, "worse than chance"),
+    "no answers": (UNANSWERED, WORDS[CLASSES % 2], "f1", {}, "nearly all of the truth"),
     "a fold": (TRUTH, np.c_[GOOD, CLASSES[::-1]], "roc_auc", {"task": "binary"}, "whole numbers"),
     "a decision": (CLASSES, np.c_[SOFTMAX, TRUTH[::-1]], "roc_auc", {}, "whole numbers"),
     "probabilities as logits": (TRUTH, GOOD, "f1", {"from_logits": True}, "from_logits"),
@@ -136,6 +140,12 @@ def test_constant_and_random_baselines_raise_no_doubt():
     wanted = fm.label_lists(RANDOM.integers(0, 10**6, (500, 2)))
     guessed = fm.ranked(RANDOM.integers(0, 10**6, (500, 10)))
     assert fm.evaluate(wanted, guessed, "recall@10")["recall@10"] == 0
+
+
+def test_rare_labels_are_no_mask():
+    truth = np.random.default_rng(0).random((50, 400)) < 0.01
+    truth[:, 0] = False
+    assert fm.evaluate(truth, truth, "dice", zero_division=1.0)["dice"] == 1
 
 
 ALL_FAMILIES = ["f1", "f1_micro", "roc_auc", "average_precision", "log_loss", "ndcg@3", "lrap"]

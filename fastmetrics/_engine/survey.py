@@ -189,11 +189,11 @@ def _signs_of_scores(sample: Piece, block: Block, *, reads_cells: bool) -> Signs
     if batch.options.from_logits and batch.match.has_plain_scores:
         signs = signs_of_logits(sample.block.scores, block.scores)
     if reads_cells and len(block) >= FEWEST_ROWS_FOR_CHANCE and len(sample.cells):
-        signs |= _signs_of_order(sample.cells)
+        signs |= signs_of_order(sample.cells)
     return signs
 
 
-def _signs_of_order(cells: Cells) -> Signs:
+def signs_of_order(cells: Cells) -> Signs:
     """Return whether the true cells are mostly among the low scores, or among the high ones.
 
     A score is high if it is above the mean of its label, or in sparse rows of its row. That needs

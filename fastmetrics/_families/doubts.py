@@ -16,12 +16,12 @@ from fastmetrics._families.masks import doubts_of_masks
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.top_k.metrics import COVERAGE, TopK
 from fastmetrics._inputs.caveats import NEVER_RIGHT, WORSE_THAN_CHANCE, Caveat
-from fastmetrics._inputs.findings import SEVERAL_AXES, WEIGHTED
+from fastmetrics._inputs.findings import OFF_SUMS, SEVERAL_AXES, WEIGHTED
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Decision
 from fastmetrics._jit.codes import FN, FP, TP
 from fastmetrics._support.errors import Message, option, say
-from fastmetrics._support.types import Array
+from fastmetrics._support.types import MULTICLASS, Array
 
 STRAY_CLASSES = "stray_classes"
 
@@ -43,6 +43,20 @@ _RAREST_SUPPORT_WITHOUT_SKILL = 15
 _SKILL = 1.7
 # Bounds that are further apart than this are of no use.
 _WIDE_BOUNDS = 0.1
+# A class with this share of the truth, if it is never predicted, may stand for no answer.
+_NEARLY_ALL = 0.9
+
+_SEVERAL_MODELS = Caveat(
+    STRAY_CLASSES,
+    say(
+        "Every column was scored as a class, but the truth has only 0 and 1, and the scores do not "
+        "sum to 1. If they are several models, pass one column",
+        Message(".", " as FILE:COLUMN."),
+        " If they are the classes' scores, pass ",
+        option("task", MULTICLASS),
+        ".",
+    ),
+)
 
 
 def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
@@ -68,6 +82,8 @@ def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -
 def _doubt_of_predictions(
     state: FinishedState, metrics: Metrics, options: Options
 ) -> Caveat | None:
+    if _may_be_several_models(state):
+        return _SEVERAL_MODELS
     if _has_no_hit_in_top(state, metrics):
         return NEVER_RIGHT
     has_classes = COUNTS in state and state.target.decision is Decision.ARG_MAX
@@ -77,7 +93,7 @@ def _doubt_of_predictions(
     if BY_LABEL in state and _rankings_are_below_chance(state):
         return WORSE_THAN_CHANCE
     if has_classes and options.top_k is None:
-        return _stray_classes(state)
+        return _stray_classes(state) or _class_without_answers(state)
     return None
 
 
@@ -171,7 +187,9 @@ def _stray_classes(state: FinishedState) -> Caveat | None:
         return None
     support = (sums.table[TP] + sums.table[FN]) * scale
     true_support = support[support > 0]
-    if not len(true_support) or true_support.min() < _rarest_support_for_strays(state):
+    if len(true_support) < 2:  # A test of one class is meant to lack the others.
+        return None
+    if true_support.min() < _rarest_support_for_strays(state):
         return None
     is_often &= sums.table[FP] * scale >= _OFTEN_SHARE * true_support.mean()
     positions = np.flatnonzero(is_often & (support == 0))
@@ -204,6 +222,41 @@ def _rarest_support_for_strays(state: FinishedState) -> int:
     table = _some_labels(state[COUNTS].table)
     has_skill = table[TP].sum() > _SKILL * _chance_hits(table)
     return _RAREST_SUPPORT if has_skill else _RAREST_SUPPORT_WITHOUT_SKILL
+
+
+def _may_be_several_models(state: FinishedState) -> bool:
+    """Return whether columns that are no distribution stand beside truth of just 0 and 1."""
+    if OFF_SUMS not in state.findings.signs:
+        return False
+    if COUNTS in state:
+        table = state[COUNTS].whole()
+        support = table[TP] + table[FN]
+    elif BY_LABEL in state:
+        support = state[BY_LABEL].support
+    else:
+        return False
+    return bool(support[:2].all() and not support[2:].any())
+
+
+def _class_without_answers(state: FinishedState) -> Caveat | None:
+    """Return a doubt if nearly all the truth is one name, which varied predictions never have."""
+    sums: LabelSums = state[COUNTS]
+    names = state.space.names
+    if not (names and state.space.follows_rows) or state.space.chosen is not None:
+        return None
+    support = sums.table[TP] + sums.table[FN]
+    predicted = sums.table[TP] + sums.table[FP]
+    commonest = int(support.argmax())
+    if predicted[commonest] or support[commonest] <= _NEARLY_ALL * support.sum():
+        return None
+    if np.count_nonzero(predicted) < 2:
+        return None
+    name = names[commonest if sums.ids is None else sums.ids[commonest]]
+    text = (
+        f"The class {name!r:.60} is nearly all of the truth, and is never predicted. If it marks "
+        "rows without an answer, leave those out."
+    )
+    return Caveat(STRAY_CLASSES, text)
 
 
 def _wide_bounds(state: FinishedState, metrics: Metrics) -> Iterator[Caveat]:

@@ -21,6 +21,8 @@ from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 _METRICS_OF_MASKS = ("dice", "iou")
 # A matrix with fewer rows or columns than this is no image.
 _LEAST_SIDE = 8
+# The columns of a mask change between empty and filled no more often than this.
+_MOST_EDGES = 8
 # In images of bytes, this marks the object or else the pixels to leave out.
 _WHITE = 255
 # Where the ids from here up to white are in use too, white is a class like any other.
@@ -78,7 +80,11 @@ def _has_stray_white(sums: LabelSums) -> bool:
 
 
 def _may_be_one_mask(state: FinishedState, metrics: Metrics) -> bool:
-    """Return whether a metric of masks meets truth whose first or last column is empty."""
+    """Return whether a metric of masks meets truth that is a few objects on a background.
+
+    The background leaves the first or the last column empty. Rare labels may do so too, but they
+    are scattered among the others.
+    """
     if not any(metric.identity in _METRICS_OF_MASKS for metric in metrics.values()):
         return False
     if state.space.follows_rows:  # The labels came as lists.
@@ -86,5 +92,6 @@ def _may_be_one_mask(state: FinishedState, metrics: Metrics) -> bool:
     table = state[COUNTS].table
     if min(state.findings.census.rows, table.shape[1]) < _LEAST_SIDE:
         return False
-    true_cells = table[TP] + table[FN]
-    return bool(true_cells.any()) and not (true_cells[0] and true_cells[-1])
+    is_filled = table[TP] + table[FN] > 0
+    edges = np.count_nonzero(is_filled[1:] != is_filled[:-1])
+    return bool(0 < edges <= _MOST_EDGES and not (is_filled[0] and is_filled[-1]))

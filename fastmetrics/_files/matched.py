@@ -86,6 +86,7 @@ class Matched:
             follows_rows=follows_rows,
             holds_lists=self.holds_lists,
             matching=self._matching(),
+            guessed_task=flags.task is None,
         )
         return replace(self.truth, from_file=decided)
 

@@ -21,6 +21,7 @@ from fastmetrics._inputs.findings import (
     NO_SIGNS,
     NOT_ONE_HOT,
     NOT_TWO_CLASSES,
+    OFF_SUMS,
     ONE_HOT,
     OTHER_NUMBERS,
     OUTSIDE_UNIT,
@@ -56,6 +57,7 @@ _HIGHEST_UNTRAINED_LOGIT = 0.25
 _UNTRAINED_FACTOR = 3
 # Probabilities that are rounded, or are of a half type, sum to 1 within this.
 SUM_TOLERANCE = 0.02
+_SHARE_OF_OFF_SUMS = 0.25
 # Fewer rows than this say nothing of what their columns are.
 FEWEST_ROWS = 4
 
@@ -387,14 +389,20 @@ def signs_of_logits(sample: Rows, scores: Rows) -> Signs:
     return NO_SIGNS
 
 
-def signs_of_two_columns(head: Array) -> Signs:
-    """Return whether the first rows of two columns are within [0, 1], and yet do not sum to 1."""
-    head = widen(head).astype(np.float64)
-    head = head[~np.isnan(head).any(axis=1)]
-    if len(head) < FEWEST_ROWS or head.min() < 0 or head.max() > 1:
+def signs_of_sums(head: Array) -> Signs:
+    """Return whether the first rows of some columns are within [0, 1], and yet do not sum to 1.
+
+    Of two columns that is a doubt by itself. Of more, it takes truth that has only two classes.
+    """
+    if len(head) < FEWEST_ROWS:
         return NO_SIGNS
-    is_off = abs(head.sum(axis=1) - 1) > SUM_TOLERANCE
-    return frozenset([NOT_TWO_CLASSES]) if is_off.mean() > 0.25 else NO_SIGNS
+    head = widen(head)
+    is_off = abs(np.einsum("ij->i", head, dtype=np.float64) - 1) > SUM_TOLERANCE
+    if np.count_nonzero(is_off) <= _SHARE_OF_OFF_SUMS * len(head):
+        return NO_SIGNS
+    if np.fmin.reduce(head, axis=None) < 0 or np.fmax.reduce(head, axis=None) > 1:
+        return NO_SIGNS
+    return frozenset([NOT_TWO_CLASSES if head.shape[1] == 2 else OFF_SUMS])
 
 
 def signs_of_stray_column(scores: Rows) -> Signs:

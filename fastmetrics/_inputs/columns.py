@@ -38,7 +38,7 @@ from fastmetrics._inputs.forms import (
     kind_of_matching,
     kind_of_scores,
     kind_of_truth,
-    signs_of_two_scores,
+    signs_of_few_columns,
     signs_of_vocabularies,
 )
 from fastmetrics._inputs.labels import LabelSpace
@@ -437,10 +437,9 @@ class _Matching:
         if options.from_logits:
             self._scores.matrix = _as_logits(self._scores.matrix)
         task = decide_task(truth, self._scores.matrix, self._task)
-        has_two_columns = self._scores.matrix.columns == 2 and _has_columns(self._given[1])
-        if has_two_columns and truth.is_vector:
-            self._signs |= signs_of_two_scores(
-                self._scores.matrix, task, options, is_by_position=self._matched_by == BY_POSITION
+        if truth.is_vector and _has_columns(self._given[1]):
+            self._signs |= signs_of_few_columns(
+                self._scores.matrix, task, options, is_assumed=self._classes_are_assumed()
             )
         if options.task == BINARY and not real_names(self._scores.matrix.names):
             self._names = _without_negative_class(self._names)
@@ -489,6 +488,15 @@ class _Matching:
         if self._id_columns is not None:
             id_space = replace(space, id_columns=self._id_columns)
         return MatchedSides(truth, scores, task, space, match, self._ignores_labels, id_space)
+
+    def _classes_are_assumed(self) -> bool:
+        """Return whether neither the caller nor a name says that each column is a class."""
+        has_task = self._options.task == MULTICLASS
+        matched_by = self._matched_by
+        if self._from_file is not None:
+            has_task = has_task and not self._from_file.guessed_task
+            matched_by = self._from_file.matching or matched_by
+        return matched_by == BY_POSITION and not has_task
 
     def _scores_for(self, task: Task) -> tuple[Matrix, Sequence[int | None] | None]:
         """Return the scores and their origins. Of two binary columns, one is made."""

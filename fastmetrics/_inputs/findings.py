@@ -33,6 +33,7 @@ UPRIGHT = "upright"
 NO_SHARED_NAME = "no_shared_name"
 SHARED_NAME = "shared_name"
 NOT_TWO_CLASSES = "not_two_classes"
+OFF_SUMS = "off_sums"
 STRAY_COLUMN = "stray_column"
 # These are followed by a metric's name, or by a k.
 TIES_DECIDE = "ties decide "

@@ -14,7 +14,7 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import (
     signs_of_logits,
     signs_of_stray_column,
-    signs_of_two_columns,
+    signs_of_sums,
 )
 from fastmetrics._inputs.containers import DeviceReader
 from fastmetrics._inputs.findings import (
@@ -42,6 +42,8 @@ BY_NUMBER = "by the numbers in the columns' names"
 
 _PLAIN_AND_SPARSE = "{plain}, and sparse"
 _SAMPLED_ROWS = 256
+# More columns than this are hardly the scores of as many models.
+_MOST_MODELS = 16
 # Fewer rows than this may share no name by chance, and so many names show how a side spells them.
 _FEWEST_ROWS_FOR_NAMES = 10
 _SAMPLED_NAMES = 100
@@ -151,21 +153,25 @@ def signs_of_vocabularies(truth: Matrix, scores: Matrix, names: int) -> Signs:
     return NO_SIGNS
 
 
-def signs_of_two_scores(
-    scores: Matrix, task: Task, options: Options, *, is_by_position: bool
+def signs_of_few_columns(
+    scores: Matrix, task: Task, options: Options, *, is_assumed: bool
 ) -> Signs:
-    """Return the signs in the first rows of two columns of scores, beside a vector of truth."""
-    is_elsewhere = scores.lazy is not None or isinstance(scores.read, DeviceReader)
-    if is_elsewhere or scores.sparse:
+    """Return the signs in the first rows of a few columns of scores, beside a vector of truth.
+
+    `is_assumed` says that nothing but their number made the columns classes.
+    """
+    if not 2 <= scores.columns <= _MOST_MODELS or scores.sparse:
+        return NO_SIGNS
+    if scores.lazy is not None or isinstance(scores.read, DeviceReader):
+        return NO_SIGNS
+    if task != BINARY and (options.from_logits or not is_assumed):
         return NO_SIGNS
     head = dense(scores.read(0, min(scores.rows, scores.block_rows, _SAMPLED_ROWS)))
     if options.from_logits:  # Of binary ones, only their difference is seen later.
-        return signs_of_logits(head, head) if task == BINARY else NO_SIGNS
+        return signs_of_logits(head, head)
     if task == BINARY and signs_of_stray_column(head):
         return frozenset([STRAY_COLUMN])
-    if options.task == MULTICLASS or not is_by_position:
-        return NO_SIGNS
-    return signs_of_two_columns(head)
+    return signs_of_sums(head) if is_assumed else NO_SIGNS
 
 
 def signs_of_emptied_rows(exclude: Matrix, space: LabelSpace) -> Signs:

@@ -94,12 +94,15 @@ class FromFile:
         Whether the truth was a list of labels for each row, so that `ignore_index` names labels.
     matching
         How labels were matched to columns, such as "by name", for the reading.
+    guessed_task
+        Whether the task among the options is the reader's, and no flag gave it.
     """
 
     options: Mapping[str, Any]
     follows_rows: bool = False
     holds_lists: bool = False
     matching: str = ""
+    guessed_task: bool = False
 
 
 class Origin(NamedTuple):

@@ -11,6 +11,8 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
@@ -31,6 +33,7 @@ from fastmetrics._engine.statistic import (
     Surveys,
     Traits,
 )
+from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, signs_of_order
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Totals
 from fastmetrics._families.counts.by_class import PAIRS, ClassCounter, ClassPairCounter, PairSums
 from fastmetrics._families.counts.by_label import label_counter
@@ -46,10 +49,11 @@ from fastmetrics._families.counts.routes import (
 )
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.caveats import signs_of_one_hot, signs_of_range
 from fastmetrics._inputs.conflicts import Fact, facts_of
 from fastmetrics._inputs.findings import NO_FINDINGS, NO_SIGNS, Findings, Signs
+from fastmetrics._inputs.rows import widen
 from fastmetrics._inputs.target import Decision, Target
 from fastmetrics._jit.codes import FN
 from fastmetrics._jit.threads import BYTES_PER_THREAD
@@ -142,12 +146,16 @@ class Counting(
         return NO_SIGNS
 
     def survey(self, sample: Piece) -> Findings:
-        """Return whether a task that nobody chose was read as multilabel, and looks multiclass."""
+        """Return the signs that counts would hide: one-hot truth, and scores upside down."""
         batch = sample.batch
-        is_unchosen = batch.options.task is None and batch.task == MULTILABEL
-        if not is_unchosen or batch.options.from_logits or batch.scores.sparse:
+        if batch.options.from_logits or batch.scores.sparse:
             return NO_FINDINGS
-        return Findings(signs_of_one_hot(sample.block))
+        signs = NO_SIGNS
+        if batch.options.task is None and batch.task == MULTILABEL:
+            signs = signs_of_one_hot(sample.block)
+        elif batch.task == BINARY and _decides_nothing(sample):
+            signs = signs_of_order(sample.cells)
+        return Findings(signs)
 
     def scored(self, totals: Totals, target: Target) -> int:
         """Return how many rows, or of a multilabel task cells, the counts hold."""
@@ -180,6 +188,14 @@ class Counting(
             return False
         is_dense = not (batch.truth.sparse or batch.scores.sparse)
         return is_dense and batch.weights is None and not batch.space.is_open
+
+
+def _decides_nothing(sample: Piece) -> bool:
+    """Return whether the default threshold gives all rows one answer, whatever their order."""
+    if len(sample.block) < FEWEST_ROWS_FOR_CHANCE or not _expects_probabilities(sample.batch):
+        return False
+    is_positive = widen(dense(sample.block.scores)) >= sample.batch.options.threshold.given
+    return np.count_nonzero(is_positive) in (0, len(is_positive))
 
 
 def _expects_probabilities(batch: Batch) -> bool:
