@@ -174,7 +174,12 @@ def _add_scoring(command: _Command) -> _Section:
     add("--strict", action=_SWITCH, help="a score must be above the threshold, not just reach it")
     add("--from-logits", action=_SWITCH, help="scores are logits; thresholds stay probabilities")
     add("--num-classes", type=_positive, metavar="N", help="where the files do not say")
-    add("--ignore-index", type=_integers, metavar="N[,N]", help="leave out truth with such a value")
+    add(
+        "--ignore-index",
+        type=_ignored_ids,
+        metavar="N[,N]",
+        help="leave out truth with such a value",
+    )
     add("--nan-policy", choices=["raise", "omit"], default="raise", help="for missing values")
     add("--fail-on-doubt", action="store_true", help="make a doubt an error, and write nothing")
     add("--threads", type=_positive, metavar="N", help="the most to count with")
@@ -265,6 +270,17 @@ def _integers(text: str) -> list[int]:
         return [int(item) for item in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not one or more whole numbers") from None
+
+
+def _ignored_ids(text: str) -> list[int]:
+    """Return the values of `--ignore-index`, and say how to ignore a class that has a name."""
+    try:
+        return _integers(text)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(
+            f"{error}. To ignore a class by its name, list all classes with --label-names, and "
+            "give its position there, counting from 0"
+        ) from None
 
 
 def _resamples(text: str) -> int | str:

@@ -92,6 +92,7 @@ _MEANINGS_OF_MAP = (
     "the boxes of object detection."
 )
 _PARTIAL_AUC = "Say up to which false positive rate, as in 'roc_auc@fpr=0.1'."
+_COMPLEMENT = "It is 1 - {0}. Ask for '{0}', and subtract that from 1."
 _EXPLANATIONS = {
     "ap@": _MEANINGS_OF_MAP,
     "average_precision@": _MEANINGS_OF_MAP,
@@ -99,6 +100,9 @@ _EXPLANATIONS = {
     "mean_average_precision": _MEANINGS_OF_MAP,
     "partial_auc": _PARTIAL_AUC,
     "pauc": _PARTIAL_AUC,
+    **dict.fromkeys(["fpr", "false_positive_rate", "fall_out"], _COMPLEMENT.format("specificity")),
+    **dict.fromkeys(["fnr", "false_negative_rate", "miss_rate"], _COMPLEMENT.format("recall")),
+    **dict.fromkeys(["fdr", "false_discovery_rate"], _COMPLEMENT.format("precision")),
     "fbeta": "Put the beta in the name, as in 'f2' or 'f0.5'.",
     "categorical_accuracy": "For one-hot truth, ask for 'accuracy' with the multiclass task.",
     "categorical_crossentropy": "For one-hot truth, ask for 'log_loss' with the multiclass task.",

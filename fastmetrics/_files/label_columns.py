@@ -44,6 +44,14 @@ WEAKEST_SEPARATOR = " "
 _ANY_SEPARATOR = re.compile(r"[|;,\s]+")
 _JOINED_AS_LIST = re.compile(r"^\[|[|;]|,\S")
 _IN_QUOTES = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+_DEEPEST_BRACKETS = 4
+# So many of a column's lists are kept to judge whether they are names that hold a separator.
+_LISTS_KEPT = 2000
+# With fewer rows than this, the labels of true lists may keep their company by chance.
+_FEWEST_ROWS_FOR_PIECES = 20
+# Cells are taken for lists if at least this share of them join labels that also occur apart.
+_LEAST_SHARE_OF_LISTS = 0.1
 # These spell missing values too, but are taken for labels where no column says which exist.
 _LIKELY_LABELS = {"none", "null", "n/a"}
 # A longer cell is not quoted in advice.
@@ -68,8 +76,12 @@ class LabelColumn:
         What is between the labels of a list.
     has_lists, has_brackets
         Whether some cell is a list, and whether one is in square brackets.
+    is_split
+        Whether some cell was split at the separator.
     rows_with_repeats
         How many rows list a label more than once.
+    lone_labels, first_lists
+        The labels that are all of some cell, and the labels of the first cells that have several.
     """
 
     def __init__(
@@ -88,19 +100,19 @@ class LabelColumn:
         self.separator = separator
         if separator and flags.label_separator:
             self.separator = SEPARATORS[flags.label_separator]
-        self.first_cells: dict[str, str] = {}
-        self.has_lists = False
         self.has_brackets = False
-        self.rows_with_repeats = 0
         self._longest_list = 1
         while stronger := self._find_labels():
             self.separator = stronger
-            self.first_cells = {}
-            self.has_lists = False
-            self.rows_with_repeats = 0
 
     def _find_labels(self) -> str | None:
         """Note the labels of every cell. Stop at a stronger separator, if any, and return that."""
+        self.first_cells: dict[str, str] = {}
+        self.has_lists = False
+        self.is_split = False
+        self.rows_with_repeats = 0
+        self.lone_labels: set[str] = set()
+        self.first_lists: dict[str, list[str]] = {}
         for start, stop in spans(self.view.file.rows):
             cells = Counter(self._read(start, stop).tolist())
             if stronger := self._stronger_separator(cells):
@@ -109,6 +121,10 @@ class LabelColumn:
                 labels = self._split(cell)
                 if len(labels) > 1 and len(set(labels)) < len(labels):
                     self.rows_with_repeats += rows
+                if len(labels) == 1:
+                    self.lone_labels.add(labels[0])
+                elif labels and len(self.first_lists) < _LISTS_KEPT:
+                    self.first_lists[cell] = labels
                 self._longest_list = max(self._longest_list, len(labels))
                 self.has_brackets |= labels != [cell] and cell.startswith("[")
                 self.has_lists |= len(labels) > 1 or self.has_brackets
@@ -119,7 +135,8 @@ class LabelColumn:
     def _stronger_separator(self, cells: Iterable[str]) -> str | None:
         if not self.separator or self._flags.label_separator:
             return None
-        text = "".join(cell for cell in cells if not self._is_one_name(cell))
+        lists = (cell for cell in cells if not self._is_one_name(cell))
+        text = "".join(_masked(cell[1:-1] if _is_enclosed(cell) else cell) for cell in lists)
         stronger, _, _ = _SEPARATORS_BY_STRENGTH.partition(self.separator)
         return next((separator for separator in stronger if separator in text), None)
 
@@ -142,13 +159,15 @@ class LabelColumn:
         if cell.startswith('["'):
             with suppress(ValueError, RecursionError):
                 return [str(item) for item in json.loads(cell)]
-        if cell[0] + cell[-1] in ("[]", "{}", "()"):
+        if _is_enclosed(cell):
             cell = cell[1:-1].strip()
             are_all_quoted = not _ANY_SEPARATOR.sub("", _IN_QUOTES.sub("", cell))
             if are_all_quoted:
                 return [single or double for single, double in _IN_QUOTES.findall(cell)]
         labels = []
-        for item in cell.split(None if self.separator == " " else self.separator):
+        items = _split_outside_brackets(cell, self.separator or WEAKEST_SEPARATOR)
+        self.is_split |= len(items) > 1
+        for item in items:
             label = item.strip().strip("'\"")
             parts = _ANY_SEPARATOR.split(label)
             if len(parts) > 1 and self._has_own_separator(label, parts):
@@ -253,6 +272,12 @@ class LabelColumn:
         if is_number(label) and space.id_columns is None:
             highest = (space.width or 0) - 1
             return ValueError(f"{found}, but label ids are whole numbers from 0 to {highest}.")
+        if space.names is None and self._flags.label_names:
+            return ValueError(
+                f"{found}, but --label-names has {len(self._flags.label_names):,} names for "
+                f"{space.width or 0:,} score columns. If some are no scores, choose the others "
+                "with FILE:A,B."
+            )
         if space.names is None:
             return ValueError(
                 f"{found}, but the score columns have no names. Give them with --label-names."
@@ -328,6 +353,53 @@ class LabelColumn:
         rows = self.view.file.rows
         matrix = sparse_matrix(self.view.name, rows, width, read, entries=rows * self._longest_list)
         return replace(matrix, block_rows=min(matrix.block_rows, TEXT_ROWS), sparse=True)
+
+
+def _masked(text: str) -> str:
+    """Return a text of the same length, with filler for each pair of brackets and its contents."""
+    for _ in range(_DEEPEST_BRACKETS):
+        if "(" not in text and "[" not in text and "{" not in text:
+            break
+        text = _INNERMOST_BRACKETS.sub(lambda pair: "_" * len(pair[0]), text)
+    return text
+
+
+def _is_enclosed(cell: str) -> bool:
+    """Return whether one pair of brackets is around all of a cell, unlike in `(a) or (b)`."""
+    if cell[:1] + cell[-1:] not in ("[]", "{}", "()"):
+        return False
+    inside = cell[1:-1]
+    return cell[-1] not in inside or cell[-1] not in _masked(_IN_QUOTES.sub("", inside))
+
+
+def _split_outside_brackets(cell: str, separator: str) -> list[str]:
+    """Split a cell at each separator that is not within brackets, as that of `Cause(e1,e2)` is."""
+    masked = _masked(cell)
+    if masked == cell:
+        return cell.split(None if separator == " " else separator)
+    item = r"\S+" if separator == " " else f"[^{re.escape(separator)}]+"
+    return [cell[found.start() : found.end()] for found in re.finditer(item, masked)]
+
+
+def name_in_pieces(columns: Sequence[LabelColumn]) -> str | None:
+    """Return a cell that may be one name, such as `Washington, D.C.`, if the lists are all so.
+
+    The labels of true lists also occur apart: alone in a cell, or first in one list and later in
+    another. The pieces of a name do not. A few rows show little, so there it takes a separator
+    with a space after it, as in prose.
+    """
+    lists = {cell: labels for column in columns for cell, labels in column.first_lists.items()}
+    leading = {labels[0] for labels in lists.values()}
+    following = {label for labels in lists.values() for label in labels[1:]}
+    apart = (leading & following).union(*(column.lone_labels for column in columns))
+    suspects = [cell for cell, labels in lists.items() if len(apart.intersection(labels)) < 2]
+    if len(lists) - len(suspects) >= _LEAST_SHARE_OF_LISTS * len(lists):
+        return None
+    has_many_rows = columns[0].view.file.rows >= _FEWEST_ROWS_FOR_PIECES
+    for cell in suspects:
+        if "|" not in cell and (has_many_rows or ", " in cell):
+            return cell
+    return None
 
 
 def _as_id(label: str) -> int | None:

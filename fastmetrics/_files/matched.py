@@ -4,8 +4,8 @@
 through this module, so that a number or a name means the same wherever it is given.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastmetrics._files.label_columns import (
     has_numbers_as_names,
 )
 from fastmetrics._files.reading import FileView, Reading
+from fastmetrics._inputs.findings import Signs
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
 from fastmetrics._inputs.matrix import FromFile, Matrix, Rows
 from fastmetrics._inputs.rows import Csr, widen
@@ -50,6 +51,8 @@ class Matched:
         Whether the number of labels is just one more than the highest id in use.
     matched_by
         How labels found their columns, unless that is left to the call.
+    signs
+        The signs of a misreading in each model's names, which a call sees only as columns.
     """
 
     truth: Matrix
@@ -61,6 +64,7 @@ class Matched:
     holds_lists: bool = False
     width_is_guessed: bool = False
     matched_by: Match | None = None
+    signs: Mapping[str, Signs] = field(default_factory=dict)
     train: Matrix | None = None
     exclude: Matrix | None = None
 
@@ -203,7 +207,9 @@ def lists_in_space(
     """Return a column of lists as a sparse matrix in the space's columns."""
     reading.record(column.view, cells="lists")
     columns = column.find_columns(space, reading, drops_unknown=drops_unknown)
-    reading.record(column.view, cells="lists", label_separator=column.separator)
+    reading.record(
+        column.view, cells="lists", label_separator=column.separator, is_split=column.is_split
+    )
     if column.rows_with_repeats:
         name = column.view.name
         rows = counted(column.rows_with_repeats, "row")

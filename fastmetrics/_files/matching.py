@@ -27,6 +27,7 @@ from fastmetrics._files.label_columns import (
     column_names,
     has_numbers_as_names,
     labels_in_use,
+    name_in_pieces,
     name_their_labels,
     with_one_separator,
 )
@@ -41,7 +42,12 @@ from fastmetrics._files.matched import (
 )
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._files.rows import in_row_order
-from fastmetrics._files.score_columns import check_all_are_classes
+from fastmetrics._files.score_columns import (
+    check_all_are_classes,
+    check_no_classes_beside_fractions,
+    check_no_predicted_names,
+)
+from fastmetrics._inputs.forms import signs_of_names
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import (
@@ -110,7 +116,7 @@ class Matcher:
         for view in others:
             holds_classes = view is views[0] and view.is_table and flags.task == MULTICLASS
             separator = None if holds_classes else WEAKEST_SEPARATOR
-            columns.append(LabelColumn(view, flags, separator=separator))
+            columns.append(LabelColumn(view, flags, known=scored, separator=separator))
         unscored = [name for name in labels_in_use(columns) if scored.find(name) is None]
         return sorted_names([*scored, *unscored])
 
@@ -203,6 +209,7 @@ class Matcher:
         if truth.width == 1:
             for view, matrix in zip(models, matrices, strict=True):
                 check_all_are_classes(view, matrix.names, flags, true_classes=())
+                check_no_classes_beside_fractions(truth, view, flags)
 
         by_name = truth.width > 1 and true.names and any(matrix.names for matrix in matrices)
         self._reading.labels_matched_by = "name" if by_name else "position"
@@ -270,7 +277,10 @@ class Matcher:
                 matrices.append(column.as_classes(column.find_two_classes(positive, self._reading)))
             else:
                 matrices.append(view.numbers())
-        return self._of_plain_matrices(matrices)
+        matched = self._of_plain_matrices(matrices)
+        if matched.label_names and len(matched.label_names) == 2:
+            return replace(matched, label_names=(positive,))
+        return matched
 
     def _match_beside_columns(self, views: list[FileView], labelled: list[FileView]) -> Matched:
         """Match files of which some have a column for each label, and the others name labels."""
@@ -290,6 +300,10 @@ class Matcher:
             for view, own in headings.items():
                 of_classes = own if has_classes else None
                 check_all_are_classes(view, of_classes, flags, true_classes=true_labels)
+                if has_classes:
+                    check_no_classes_beside_fractions(truth, view, flags)
+                if has_classes and names is None:
+                    check_no_predicted_names(view, true_labels)
 
         space = self._space_of_columns(headings, names, columns[labelled[0]].column)
         if any(own and len(own) < (space.width or 0) for own in headings.values()):
@@ -392,7 +406,22 @@ class Matcher:
                 self._recorded(column, is_lists=task == MULTILABEL or column.view.holds_rankings)
                 for column in columns
             ]
-        return self._of_labelled(sides, task, self._space_in_use([side.column for side in sides]))
+        columns = [side.column for side in sides]
+        matched = self._of_labelled(sides, task, self._space_in_use(columns))
+        if flags.label_names:
+            return matched
+        truth, *models = columns
+        true_names = labels_in_use([truth])
+        signs = {
+            model.view.name: signs_of_names(
+                true_names,
+                labels_in_use([model]),
+                names=len(labels_in_use([truth, model])),
+                rows=truth.view.file.rows,
+            )
+            for model in models
+        }
+        return replace(matched, signs=signs)
 
     def _space_in_use(self, columns: list[LabelColumn]) -> LabelSpace:
         """Return the labels that flags declare, or else those that these columns use."""
@@ -418,16 +447,20 @@ class Matcher:
         if not any(column.has_lists for column in columns):
             return MULTICLASS
         are_ids = all(is_number(label) for column in columns for label in column.first_cells)
-        are_plainly_lists = any(
-            column.separator != WEAKEST_SEPARATOR or column.has_brackets for column in columns
-        )
-        if flags.label_names or are_ids or are_plainly_lists:
+        if flags.label_names or are_ids or any(column.has_brackets for column in columns):
             return MULTILABEL
         files = " or ".join(column.view.name for column in columns[:2])
-        raise ValueError(
-            f"The cells of {files} have spaces, which could be within a class's name or between "
-            "labels. Pass --task multiclass or --task multilabel."
-        )
+        if all(column.separator == WEAKEST_SEPARATOR for column in columns):
+            raise ValueError(
+                f"The cells of {files} have spaces, which could be within a class's name or "
+                "between labels. Pass --task multiclass or --task multilabel."
+            )
+        if cell := name_in_pieces(columns):
+            raise ValueError(
+                f"A cell of {files} such as {cell!r:.60} could be one class's name or several "
+                "labels. Pass --task multiclass for the first, or --task multilabel for the second."
+            )
+        return MULTILABEL
 
     def _labelled(self, view: FileView, known: Sequence[str] | None, role: Role) -> _Labelled:
         """Return a file's column of labels, as classes or as lists. `known` names are not split."""

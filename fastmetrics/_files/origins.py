@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from fastmetrics._files.cells import counted, listed
 from fastmetrics._files.file import TableFile
+from fastmetrics._files.flags import SEPARATOR_NAMES
 from fastmetrics._files.reading import INDEX, FileView, Reading, RowKey
+from fastmetrics._inputs.findings import Signs
 from fastmetrics._inputs.matrix import Matrix, Origin
 
 _COLUMNS_NAMED = 3
@@ -24,7 +26,7 @@ def with_origin_of_truth(matrix: Matrix, spec: str, reading: Reading, others: se
     return replace(matrix, origin=Origin(f"truth from {_source(view)}", holds, notes))
 
 
-def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading) -> Matrix:
+def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading, signs: Signs) -> Matrix:
     """Return a model's scores with their origin, which says how their rows met the truth's."""
     view = reading.views[spec]
     notes = tuple(text for text, about in reading.notes.items() if about == spec)
@@ -37,7 +39,9 @@ def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading) -> Matrix
         pairing = f"joined on {_key_name(view.key)}"
     else:
         pairing = "row by row"
-    return replace(matrix, origin=Origin(f"scores from {_source(view)}, {pairing}", holds, notes))
+    return replace(
+        matrix, origin=Origin(f"scores from {_source(view)}, {pairing}", holds, notes, signs=signs)
+    )
 
 
 def with_origin_of_weights(matrix: Matrix, view: FileView) -> Matrix:
@@ -57,6 +61,8 @@ def _source(view: FileView) -> str:
             asides.append(f"not {_columns(view, unused)}")
         if skipped := file.store.skipped_lines(file):
             asides.append(f"{counted(skipped, 'line')} skipped")
+    if view.is_split and view.label_separator:
+        asides.append(f"cells split at each {SEPARATOR_NAMES[view.label_separator]}")
     if file.unused_members:
         asides.append(f"not {listed(file.unused_members, _COLUMNS_NAMED)}")
     if asides:

@@ -30,6 +30,7 @@ from fastmetrics._files.score_columns import with_scores_chosen
 from fastmetrics._files.text_tables import as_one_column, text_store
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.findings import NO_SIGNS
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
@@ -160,7 +161,9 @@ class Reader:
         matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
 
         scores = [
-            origins.with_origin_of_scores(matrix, spec, self.reading)
+            origins.with_origin_of_scores(
+                matrix, spec, self.reading, matched.signs.get(spec, NO_SIGNS)
+            )
             for spec, matrix in zip(models, matched.models, strict=True)
         ]
         if self.flags.lower_is_better:

@@ -105,6 +105,8 @@ class FileView:
         Why each other column is not used.
     cells, label_separator
         What its cells are, and what is between the labels of a list.
+    is_split
+        Whether some cell was split at that separator.
     row_order
         The file's row for each row of the truth, if they differ.
     column_order
@@ -120,6 +122,7 @@ class FileView:
     left_out: dict[int, str] = field(default_factory=dict)
     cells: CellKind | Literal["long"] = "numbers"
     label_separator: str | None = None
+    is_split: bool = False
     row_order: Array | None = None
     column_order: Sequence[int] | None = None
 

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastmetrics._files import direction
-from fastmetrics._files.cells import DISTANCE_HEADING, is_whole, listed, number
+from fastmetrics._files.cells import DISTANCE_HEADING, is_text, is_whole, listed, number
 from fastmetrics._files.file import SAMPLE_ROWS
 from fastmetrics._files.flags import Flags, for_role
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._inputs.block import dense
-from fastmetrics._inputs.names import Names, fold, real_names, unlike_classes
+from fastmetrics._inputs.names import Names, column_numbers, fold, real_names, unlike_classes
 from fastmetrics._inputs.rows import widen
 from fastmetrics._support.types import BINARY, MULTICLASS, Array
 
@@ -31,6 +31,10 @@ _WIDEST_SEARCHED = 256
 _FEWEST_COUNTED = 3
 _FEWEST_COUNTED_TO_DOUBT = 10
 _SHORTEST_RANKING = 3
+# A table of the truth, a decision and some scores has no more columns than this.
+_FEW_COLUMNS = 6
+# Rounded probabilities sum to 1 within this.
+_SUM_TOLERANCE = 0.03
 
 
 def with_scores_chosen(
@@ -40,6 +44,7 @@ def with_scores_chosen(
 
     The rows of the two files must have been paired.
     """
+    _check_truth_has_no_text(truth)
     said = for_role(flags.cells, "scores")
     if not model.is_table or said in ("classes", "lists"):
         return model
@@ -61,6 +66,21 @@ def with_scores_chosen(
         if flags.lower_is_better is None:
             _doubt_counting(truth, model, flags, reading)
     return model
+
+
+def _check_truth_has_no_text(truth: FileView) -> None:
+    """Refuse a column of text among several of the truth, before the scores get the blame."""
+    if not truth.is_table or not 1 < len(truth.columns) <= _FEW_COLUMNS:
+        return
+    for column in truth.columns:
+        cells = truth.file.sample(column)
+        if is_text(cells) and number(cells[0]) is None:
+            raise ValueError(
+                f"{truth.name} has {cells[0]!r:.60} at {truth.file.locate(0, column)}, which is "
+                f"not a number, but its {truth.width} columns are taken for a label each. If one "
+                f"column is the truth, choose it with {truth.file.path}:COLUMN. If one is a key, "
+                "name it with --id."
+            )
 
 
 # A column that is named as the truth's is.
@@ -258,6 +278,56 @@ def check_all_are_classes(
             f"else. Pass --ignore-columns {flag} to leave that out, or --match-labels name to "
             "score it as a class."
         )
+
+
+def check_no_classes_beside_fractions(truth: FileView, model: FileView, flags: Flags) -> None:
+    """Refuse a few columns of which one holds only class ids, and another holds fractions.
+
+    The first is then likely a decision or a copy of the truth, unless each row sums to 1.
+    """
+    is_said = model.is_chosen or flags.match_labels or for_role(flags.cells, "scores")
+    if is_said or not model.is_table or not 1 < len(model.columns) <= _FEW_COLUMNS:
+        return
+    true_values = _first_values(truth, truth.columns[0])
+    if np.isnan(true_values).all() or column_numbers(real_names(model.names)):
+        return
+    values = np.array([_first_values(model, column) for column in model.columns])
+    has_fractions = (values % 1 > 0).any(axis=1)
+    if not has_fractions.any() or not (abs(values.sum(axis=0) - 1) > _SUM_TOLERANCE).any():
+        return
+    classes = np.union1d(true_values, np.arange(model.width))
+    for position in np.flatnonzero(~has_fractions).tolist():
+        column = model.columns[position]
+        cells = values[position]
+        # A column of one value is a class that is never predicted, unless the truth starts so too.
+        is_like_truth = cells.min() < cells.max() or bool((true_values == cells[0]).all())
+        if is_like_truth and np.isin(cells, classes).all() and _is_scored(model, column, flags):
+            scores = _flag_for(model, np.compress(has_fractions, model.columns).tolist())
+            raise ValueError(
+                f"The column {_flag_for(model, [column])} of {model.name} holds only classes, as a "
+                "decision or a copy of the truth does, beside fractions. Choose the scores, as in "
+                f"{model.file.path}:{scores}, or pass --cells auto,numbers to score every column "
+                "as a class."
+            )
+
+
+def check_no_predicted_names(model: FileView, true_classes: Sequence[str]) -> None:
+    """Point out a column of the truth's class names, where the columns of numbers have no names."""
+    if not model.is_table or model.is_chosen or model.file.width > _WIDEST_SEARCHED:
+        return
+    if not is_text(true_classes):
+        return
+    known = Names(true_classes)
+    for column in range(model.file.width):
+        cells = model.file.sample(column)
+        if is_text(cells) and any(known.find(cell) is not None for cell in cells):
+            flag = _flag_for(model, [column])
+            raise ValueError(
+                f"{model.name} has class names in its column {flag}, beside {model.width:,} "
+                f"columns without names. If it holds the predictions, choose it with "
+                f"{model.file.path}:{flag}. If the others are a score for each class, name them "
+                "with --label-names."
+            )
 
 
 def _unlike_the_others(model: FileView, flags: Flags) -> list[str]:

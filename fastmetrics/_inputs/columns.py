@@ -39,7 +39,7 @@ from fastmetrics._inputs.forms import (
     kind_of_scores,
     kind_of_truth,
     signs_of_few_columns,
-    signs_of_vocabularies,
+    signs_of_names,
 )
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.lookup import in_space
@@ -347,8 +347,9 @@ class _Matching:
         named = [side for side in sides if side.vocabulary]
         numbered = [side for side in sides if _shows_numbers(side)]
         if named and numbered:
+            example = (named[0].vocabulary or ())[0]
             raise InputError(
-                f"{named[0].argument} has the names {named[0].vocabulary!r:.60}, but "
+                f"{named[0].argument} has names such as {example!r:.60}, but "
                 f"{numbered[0].argument} has numbers, and sorted order is never assumed. Pass ",
                 option("label_names"),
                 " in the order of the ids; or for two classes, the one that the scores are of. "
@@ -376,7 +377,11 @@ class _Matching:
         chosen = () if options.labels is None else options.labels.names
         names = sorted_names(itertools.chain(chosen, self._vocabulary()))
         if not chosen:
-            self._signs = signs_of_vocabularies(self._truth.matrix, self._scores.matrix, len(names))
+            truth = self._truth.matrix
+            predicted = self._scores.matrix.vocabulary
+            self._signs = signs_of_names(
+                truth.vocabulary, predicted, names=len(names), rows=truth.rows
+            )
         spares: list[str] = []
         if spare_labels is not None and spare_labels.vocabulary:
             spares = sorted(set(spare_labels.vocabulary).difference(names))

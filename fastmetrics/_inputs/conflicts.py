@@ -76,6 +76,10 @@ _NO_THRESHOLD = (
     "multilabel task"
 )
 _ONLY_AN_ORDER = say(option("lower_is_better", True), " gives the scores only an order")
+_NEGATE = (
+    "save the scores with their signs changed, and leave this option out. A threshold of -t then "
+    "predicts the values up to t."
+)
 
 _CONFLICTS = (
     _Conflict(
@@ -83,7 +87,8 @@ _CONFLICTS = (
         say(_ONLY_AN_ORDER, ", but {predicted_ids} holds class ids."),
     ),
     _Conflict(
-        {Fact.LOWER_IS_BETTER, Fact.TUNING}, say(_ONLY_AN_ORDER, ", and so no threshold to tune.")
+        {Fact.LOWER_IS_BETTER, Fact.TUNING},
+        say(_ONLY_AN_ORDER, f", and so no threshold to tune. To tune one, {_NEGATE}"),
     ),
     _Conflict(
         {Fact.LOWER_IS_BETTER, Fact.READS_PROBABILITIES},
@@ -96,7 +101,7 @@ _CONFLICTS = (
             ", but count metrics need a threshold. Choose metrics such as roc_auc or mrr@10, or "
             "predict each row's best labels with ",
             option("top_k"),
-            ".",
+            f". To use a threshold, {_NEGATE}",
         ),
     ),
     _Conflict(

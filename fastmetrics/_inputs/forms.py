@@ -5,6 +5,7 @@ the evidence that the decision may be wrong, for its caveats.
 """
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -126,6 +127,8 @@ def with_origins(
     if scores.origin is not None and scores.origin.holds:
         form = form._replace(scores=scores.origin.holds)
         match = match._replace(has_plain_scores=False)
+    if scores.origin is not None:
+        match = match._replace(signs=match.signs | scores.origin.signs)
     if truth.from_file is not None and truth.from_file.matching:
         form = form._replace(matching=truth.from_file.matching)
     return match._replace(forms=(form._replace(details=tuple(details), remarks=tuple(remarks)),))
@@ -134,21 +137,23 @@ def with_origins(
 # The signs.
 
 
-def signs_of_vocabularies(truth: Matrix, scores: Matrix, names: int) -> Signs:
+def signs_of_names(
+    true: Sequence[str] | None, predicted: Sequence[str] | None, *, names: int, rows: int
+) -> Signs:
     """Return whether two sides, which have so many names in all, spell them in different ways.
 
     Among millions of labels, a poor model may well name none of the true ones. So sharing none is a
     sign only if they also differ in more than their digits.
     """
-    if not truth.vocabulary or not scores.vocabulary:
+    if not true or not predicted:
         return NO_SIGNS
-    if names < len(truth.vocabulary) + len(scores.vocabulary):
+    if names < len(true) + len(predicted):
         return frozenset([SHARED_NAME])
     true_patterns, predicted_patterns = (
         {re.sub(r"\d+", "0", name) for name in vocabulary[:_SAMPLED_NAMES]}
-        for vocabulary in (truth.vocabulary, scores.vocabulary)
+        for vocabulary in (true, predicted)
     )
-    if truth.rows >= _FEWEST_ROWS_FOR_NAMES and true_patterns.isdisjoint(predicted_patterns):
+    if rows >= _FEWEST_ROWS_FOR_NAMES and true_patterns.isdisjoint(predicted_patterns):
         return frozenset([NO_SHARED_NAME])
     return NO_SIGNS
 

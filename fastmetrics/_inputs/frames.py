@@ -250,7 +250,16 @@ def factorize(vector: Data, argument: str) -> tuple[Array, tuple[str, ...]]:
     A code is a position among those names, or -1 for a null. Bytes are decoded, and any other
     value that is not text is refused as part of `argument`.
     """
-    codes, values = _number_values(vector)
+    try:
+        codes, values = _number_values(vector)
+    except TypeError:  # A list, a set or the like cannot be hashed.
+        for position, value in enumerate(vector):
+            if not (is_null(value) or isinstance(value, str | bytes)):
+                raise ValueError(
+                    f"{argument} has both names and {value!r:.60}, as its value {position}. Give "
+                    "one name a row, or a flat list of names for every row with label_lists."
+                ) from None
+        raise
     check_names(len(values), argument)
     if set(map(type, values)) <= {str}:
         return codes, tuple(values)

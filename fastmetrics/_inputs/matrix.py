@@ -118,12 +118,15 @@ class Origin(NamedTuple):
         Whole sentences on anything in the file that was dropped or changed.
     is_negated
         Whether its values are those of the file negated, because lower ones are better there.
+    signs
+        The signs of a misreading that only the reader of files could see.
     """
 
     source: str
     holds: str = ""
     remarks: tuple[str, ...] = ()
     is_negated: bool = False
+    signs: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)

@@ -178,8 +178,6 @@ def command_line(problem, random, folder):
         given["task"] = MULTICLASS
     if problem.score_form in SCORES_AS_LISTS:
         given["cells"] = ["auto", "lists"]
-    if problem.truth_form == "yes or no":
-        given["label_names"] = ["yes"]  # The flag takes only the positive class.
     if isinstance(given.get("label_names"), dict):
         given["label_names"] = problem.names
     for option, value in given.items():
