@@ -9,7 +9,7 @@ import argparse
 import re
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from fastmetrics import __version__
 from fastmetrics._files.flags import SEPARATORS, CellKind
@@ -24,6 +24,21 @@ _SCORES_HELP = "the same rows, in any of those formats"
 _DEFAULT_HELP = "default: %(default)s"
 # A flag with this action also has a form that starts with "no".
 _SWITCH = argparse.BooleanOptionalAction
+
+
+class _Gather(argparse.Action):
+    """The action of a flag that takes a list. Given again, it adds the items that are new."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        earlier = getattr(namespace, self.dest) or []
+        added = [value for value in values if value not in earlier]
+        setattr(namespace, self.dest, earlier + added)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -58,7 +73,13 @@ def _define_score(command: _Command) -> None:
     )
     _add_uncertainty(command, default_resamples=None)
     add = _add_output(command).add_argument
-    add("--panels", type=_names, metavar="A,B", help="of support, roc, pr, calibration, confusion")
+    add(
+        "--panels",
+        type=_names,
+        action=_Gather,
+        metavar="A,B",
+        help="of support, roc, pr, calibration, confusion",
+    )
     add("--per-label", metavar="FILE.csv", help="write every label's values")
     add("--per-row", metavar="FILE.csv", help="write every row's values")
     add(
@@ -122,6 +143,7 @@ def _add_reading(command: _Command) -> None:
     add(
         "--ignore-columns",
         type=_names,
+        action=_Gather,
         default=[],
         metavar="A,B",
         help="columns that are no labels",
@@ -161,7 +183,13 @@ def _add_reading(command: _Command) -> None:
     add("--label-axis", type=int, metavar="N", help="of .npy scores with more than two axes")
     add("--exclude", metavar="FILE", help="cells that do not exist, such as items seen in training")
     add("--explain", action="store_true", help="print how the files are read, and exit")
-    add("--label-names", type=_names, metavar="A,B|FILE", help="for columns that have none")
+    add(
+        "--label-names",
+        type=_names,
+        action=_Gather,
+        metavar="A,B|FILE",
+        help="for columns that have none",
+    )
     add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
 
 
@@ -177,6 +205,7 @@ def _add_scoring(command: _Command) -> _Section:
     add(
         "--ignore-index",
         type=_ignored_ids,
+        action=_Gather,
         metavar="N[,N]",
         help="leave out truth with such a value",
     )
@@ -190,11 +219,17 @@ def _add_scoring(command: _Command) -> _Section:
 def _add_metrics(section: _Section, *, default: str) -> None:
     """Add the metrics and their options. `default` describes those that are scored unasked."""
     add = section.add_argument
-    add("--metrics", type=_names, metavar="A,B", help=f"default: {default}")
+    add("--metrics", type=_names, action=_Gather, metavar="A,B", help=f"default: {default}")
     add(
         "--threshold", metavar="T", help="a number (0.5), one a label as 0.3,0.6, or a file of them"
     )
-    add("--labels", type=_names, metavar="A,B|FILE", help="the ids or names that averages cover")
+    add(
+        "--labels",
+        type=_names,
+        action=_Gather,
+        metavar="A,B|FILE",
+        help="the ids or names that averages cover",
+    )
     add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
     add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
     add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")

@@ -11,12 +11,13 @@ import numpy as np
 from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, SURPRISE, is_far_below_chance
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
+from fastmetrics._families.catalog import usual_name
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.masks import doubts_of_masks
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.top_k.metrics import COVERAGE, TopK
 from fastmetrics._inputs.caveats import NEVER_RIGHT, WORSE_THAN_CHANCE, Caveat
-from fastmetrics._inputs.findings import OFF_SUMS, SEVERAL_AXES, WEIGHTED
+from fastmetrics._inputs.findings import LABELS_ARE_ITEMS, OFF_SUMS, SEVERAL_AXES, WEIGHTED
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Decision
 from fastmetrics._jit.codes import FN, FP, TP
@@ -57,6 +58,8 @@ _SEVERAL_MODELS = Caveat(
         ".",
     ),
 )
+# These are averaged over the labels unless their name says otherwise.
+_RANKED_BY_LABEL = ("average_precision", "roc_auc")
 
 
 def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
@@ -70,6 +73,8 @@ def review(state: FinishedState, metrics: Metrics | None, options: Options) -> l
 def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -> Iterator[Caveat]:
     """Yield the doubts of a state's results, with one at most for predictions that look wrong."""
     yield from doubts_of_masks(state, metrics or {}, options)
+    if LABELS_ARE_ITEMS in state.findings.signs:
+        yield from _means_over_items(metrics or {})
     if state.findings.census.rows < FEWEST_ROWS_FOR_CHANCE:
         return
     doubt = _doubt_of_predictions(state, metrics or {}, options)
@@ -77,6 +82,21 @@ def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -
         yield doubt
     if options.bins:
         yield from _wide_bounds(state, metrics or {})
+
+
+def _means_over_items(metrics: Metrics) -> Iterator[Caveat]:
+    """Yield a doubt of the first metric that is a mean over documents, and does not say so."""
+    for key, metric in metrics.items():
+        name = usual_name(metric.identity) if isinstance(metric.identity, str) else None
+        if name in _RANKED_BY_LABEL:
+            text = (
+                f"{key} ranks the rows for each label and averages over the labels, but these look "
+                "like documents or items that are ranked for each query. For the mean over "
+                f"queries, ask for {name}_samples, or for trec_eval's MAP, map_trec@k. If the mean "
+                f"over labels is meant, ask for {name}_macro."
+            )
+            yield Caveat(LABELS_ARE_ITEMS, text)
+            return
 
 
 def _doubt_of_predictions(

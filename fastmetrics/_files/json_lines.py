@@ -44,6 +44,10 @@ _STARTS_AS_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
 _BETWEEN_RECORDS = re.compile(r"\s*([,\[\]])\s*")
 _SAMPLED_BYTES = 1 << 8
 
+_STARTS_AS_INDENTED_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{[ \t\r]*\n\s*"')
+# A `.json` file of one line is a single row unless it has this many fields.
+_FEWEST_KEYS = 20
+
 
 def is_json_array(source: Source) -> bool:
     """Return whether a file starts as a JSON array of objects does."""
@@ -64,6 +68,37 @@ def as_json_lines(source: Source) -> Source:
             gap = _BETWEEN_RECORDS.match(text, stop)
         if gap is None or gap.end() < len(text):
             raise ValueError(f"it should end or go on after record {len(lines):,}")
+    return source.rewritten("\n".join(lines).encode())
+
+
+def is_one_object(source: Source) -> bool:
+    """Return whether a whole file is one JSON object, and is not just one row of JSON lines."""
+    head = source.head(_SAMPLED_BYTES)
+    if _STARTS_AS_INDENTED_OBJECT.match(head):
+        return True
+    if source.suffix != ".json" or not _STARTS_AS_OBJECT.match(head.decode("utf-8-sig", "replace")):
+        return False
+    objects = list(itertools.islice(_objects(source), 2))
+    if len(objects) > 1:
+        return False
+    ((_, fields),) = objects
+    return len(fields) >= _FEWEST_KEYS
+
+
+def as_keyed_lines(source: Source) -> Source:
+    """Return a JSON object from key to answer as lines with the fields `id` and `value`."""
+    with source.text() as file:
+        text = file.read()
+    with decoding(source.path, "one JSON object"):
+        pairs = json.loads(text, object_pairs_hook=tuple)
+    for key, value in pairs:
+        if isinstance(value, list | tuple):  # Its keys could as well be columns as rows.
+            raise ValueError(
+                f"{source.path} is one JSON object, which is read only if it maps each row's key "
+                f"to one number or name, but {key!r:.60} has more. Save it as JSON lines, with "
+                'an object such as {"id": "a", "label": "cat"} for each row.'
+            )
+    lines = [json.dumps({"id": key, "value": value}) for key, value in pairs]
     return source.rewritten("\n".join(lines).encode())
 
 

@@ -20,9 +20,10 @@ import numpy as np
 from fastmetrics._files import direction
 from fastmetrics._files.cells import KEY_HEADING, RANK_HEADING, counted, listed
 from fastmetrics._files.file import File, HeaderDoubt, TableFile, WholeColumn
-from fastmetrics._files.flags import Flags
+from fastmetrics._files.flags import SEPARATORS, Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.lines import with_quotes_shown
+from fastmetrics._files.long_doubts import doubt_labels, labels_look_like_items
 from fastmetrics._files.matched import Matched, ignored_columns, names_to_report
 from fastmetrics._files.reading import FileView, Reading, choose_long_columns, find_key
 from fastmetrics._files.rows import HEADER_ADVICE
@@ -33,10 +34,11 @@ from fastmetrics._inputs.lists import sorted_lists
 from fastmetrics._inputs.matrix import Matrix, from_csr
 from fastmetrics._inputs.names import composed, fold, sorted_names, unknown_label
 from fastmetrics._inputs.rows import Csr
+from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import MULTILABEL, Array
 
 # The columns of the key, the label and the value, by the width of qrels and of runs.
-_TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
+TREC_COLUMNS = {4: (0, 2, 3), 6: (0, 2, 4)}
 _USUAL_HEADING = re.compile(
     r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
 )
@@ -59,16 +61,12 @@ def match_long(
     specs: Specs, files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
 ) -> tuple[Matched, list[str]]:
     """Return the matrices of the long tables that `files` has by name, and the key of each row."""
-    in_trec_form = set()
-    if is_trec:  # A further file may also have just a query and a document on each line.
-        in_trec_form = {spec for spec, file in files.items() if file.width != 2}
-        in_trec_form |= {specs.truth, *specs.models}
-    views = _choose_columns(files, flags, reading, in_trec_form)
+    views = _choose_columns(files, flags, reading, is_trec=is_trec)
     _check_not_ranks(views[specs.truth])
     tables = [_read_table(views[spec], reading) for spec in (specs.truth, *specs.models)]
     for table in tables:
         _check_header(table, tables)
-    truth, *models = tables
+    truth, *models = (table.with_labels_split(flags) for table in tables)
     truth = replace(truth, keys=truth.keys.in_order_of_appearance())
     rows = _positions(truth.keys.texts)
 
@@ -78,7 +76,11 @@ def match_long(
         if model.values is not None and flags.lower_is_better is None:
             direction.check_heading(model.view, model.view.columns[2])
             direction.check_lines(model.view, model.keys.codes, model.values, reading)
-        _doubt_spellings(truth, model.view.name, labels, reading)
+        doubt_labels(
+            truth.view.name, truth.labels.texts, model.view.name, labels, reading, rows=len(rows)
+        )
+        if is_trec or labels_look_like_items(model.labels.codes, rows=len(model.keys.texts)):
+            reading.record(model.view, ranks_items=True)
         labels_of_models.append((model.view.name, labels))
     labels_in_use = [(truth.view.name, truth.labels.texts), *labels_of_models]
     names = _label_names(labels_in_use, flags, is_trec=is_trec)
@@ -89,12 +91,13 @@ def match_long(
     train = None
     if specs.train:
         _check_not_ranks(views[specs.train])
-        table = _read_table(views[specs.train], reading)
+        table = _read_table(views[specs.train], reading).with_labels_split(flags)
         train = table.matrix(_positions(table.keys.texts), columns, is_truth=True)
     exclude = None
     if specs.exclude:
         _check_not_ranks(views[specs.exclude])
-        exclude = _exclusions(_read_table(views[specs.exclude], reading), rows, columns)
+        table = _read_table(views[specs.exclude], reading).with_labels_split(flags)
+        exclude = _exclusions(table, rows, columns)
     task = flags.task or MULTILABEL
     matched = Matched(
         truth=truth.matrix(rows, columns, is_truth=True),
@@ -121,7 +124,7 @@ def _positions(texts: Sequence[str]) -> dict[str, int]:
 
 
 def _choose_columns(
-    files: Mapping[str, File], flags: Flags, reading: Reading, in_trec_form: set[str]
+    files: Mapping[str, File], flags: Flags, reading: Reading, *, is_trec: bool
 ) -> dict[str, FileView]:
     """Return each file's view of just those columns, in that order. The first is the truth."""
     all_headings = {fold(name) for file in files.values() for name in file.names or ()}
@@ -135,11 +138,11 @@ def _choose_columns(
         view = choose_long_columns(spec, file, chosen=chosen, ignored=flags.ignore_columns)
         views.append(reading.record(view))
 
+    separator = SEPARATORS[flags.label_separator] if flags.label_separator else None
     for position, view in enumerate(views):
-        is_trec = view.name in in_trec_form
         view = reading.record(view, columns=_key_first(view, flags.id, is_trec=is_trec))
         _check_column_count(view)
-        views[position] = reading.record(view, cells="long")
+        views[position] = reading.record(view, cells="long", label_separator=separator)
 
     truth, *others = views
     is_key_given = bool(flags.id) or truth.is_chosen
@@ -165,12 +168,8 @@ def _starts_with_headings(file: TableFile, all_headings: set[str]) -> bool:
 def _key_first(view: FileView, key_name: str | None, *, is_trec: bool) -> Sequence[int]:
     """Return a view's columns, or TREC's, with the one that `--id` names first."""
     columns = view.columns
-    if is_trec:
-        if view.file.width not in _TREC_COLUMNS:
-            raise ValueError(
-                f"{view.name} has {view.file.width} columns, but qrels have 4 and runs 6."
-            )
-        columns = _TREC_COLUMNS[view.file.width]
+    if is_trec and not view.is_chosen:
+        columns = TREC_COLUMNS.get(view.file.width, columns)
     key = find_key(view.file, key_name) if key_name else None
     if key is None or not key.columns:
         return columns
@@ -266,13 +265,44 @@ class _CodedColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class _LongTable:
-    """The lines of a long table. Without `values`, each key's lines are best first."""
+    """The lines of a long table. Without `values`, each key's lines are best first.
+
+    A line that lists several labels is held once for each. `file_rows` then has its file's row.
+    """
 
     view: FileView
     reading: Reading
     keys: _CodedColumn
     labels: _CodedColumn
     values: Array | None
+    file_rows: Array | None = None
+
+    def with_labels_split(self, flags: Flags) -> "_LongTable":
+        """Return the table with one label a line, as `--label-separator` and `--no-label` say."""
+        separator = self.view.label_separator
+        if separator is None and not flags.no_label:
+            return self
+        no_label = set(map(fold, flags.no_label))
+        code_of: dict[str, int] = {}
+        lists = []
+        for text in self.labels.texts:
+            labels = _labels_in(text, separator, no_label)
+            lists.append([code_of.setdefault(label, len(code_of)) for label in labels] or [_NONE])
+        lists.append([_NONE])  # The code of a blank cell finds the last list.
+
+        lengths = np.fromiter(map(len, lists), np.int64)
+        line_lengths = lengths[self.labels.codes]
+        file_rows = np.arange(len(line_lengths)).repeat(line_lengths)
+        within_list = np.arange(len(file_rows)) - offsets(line_lengths)[file_rows]
+        list_starts = offsets(lengths)[:-1][self.labels.codes[file_rows]]
+        codes = np.fromiter(itertools.chain.from_iterable(lists), np.int32)
+        return replace(
+            self,
+            keys=self.keys._replace(codes=self.keys.codes[file_rows]),
+            labels=_CodedColumn(codes[list_starts + within_list], list(code_of)),
+            values=None if self.values is None else self.values[file_rows],
+            file_rows=file_rows,
+        )
 
     def matrix(
         self, rows: Mapping[str, int], columns: Mapping[str, int], *, is_truth: bool
@@ -345,11 +375,21 @@ class _LongTable:
         position = int(differs.argmax())
         line = position if cells.lines is None else int(cells.lines[position])
         cell = (self.keys.texts[self.keys.codes[line]], self.labels.texts[self.labels.codes[line]])
+        if self.file_rows is not None:
+            line = int(self.file_rows[line])
         raise ValueError(
             f"{self.view.name} has two values for {cell!r:.120}: {first_values[position]}, and "
             f"{values[position]} at {self.view.file.locate(line)}. Keep one line for each key and "
             "label."
         )
+
+
+def _labels_in(cell: str, separator: str | None, no_label: set[str]) -> list[str]:
+    """Return the labels in a cell, without those that mean that there is none."""
+    if fold(cell) in no_label:
+        return []
+    parts = cell.split(separator) if separator else [cell]
+    return [label for label in map(str.strip, parts) if label and fold(label) not in no_label]
 
 
 class _LineCells(NamedTuple):
@@ -492,37 +532,6 @@ def _labels_for_rows(model: _LongTable, rows: Mapping[str, int], reading: Readin
     is_used = np.zeros(len(model.labels.texts) + 1, bool)  # The last is for lines without a label.
     is_used[model.labels.codes[model.keys.positions_in(rows) != _NONE]] = True
     return list(itertools.compress(model.labels.texts, is_used.tolist()))
-
-
-def _doubt_spellings(truth: _LongTable, model: str, labels: list[str], reading: Reading) -> None:
-    """Doubt a true label that a model has only in another case, or as `07` or `7.0` for `7`.
-
-    The ids of documents and of videos do differ in just such ways, so the labels are not merged.
-    """
-    true_names = truth.labels.texts
-    if _are_plain_numbers(true_names) and _are_plain_numbers(labels):
-        return
-    unscored = {_loosely(name): name for name in set(true_names).difference(labels)}
-    if not unscored:
-        return
-    for label in labels:
-        if true_name := unscored.get(_loosely(label)):
-            by_what = "case" if true_name.casefold() == label.casefold() else "zeros"
-            reading.doubt(
-                f"{true_name!r:.60} in {truth.view.name} and {label!r:.60} in {model} differ only "
-                f"by {by_what}, and are scored as two labels.",
-                model,
-            )
-            return
-
-
-def _are_plain_numbers(names: list[str]) -> bool:
-    """Return whether all names are digits that do not start with a needless 0."""
-    return "".join(names).isdecimal() and not re.search(r" 0\d", " " + " ".join(names))
-
-
-def _loosely(name: str) -> str:
-    return name.casefold().removesuffix(".0").lstrip("0")
 
 
 def _label_names(

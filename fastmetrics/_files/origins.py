@@ -10,7 +10,7 @@ from fastmetrics._files.cells import counted, listed
 from fastmetrics._files.file import TableFile
 from fastmetrics._files.flags import SEPARATOR_NAMES
 from fastmetrics._files.reading import INDEX, FileView, Reading, RowKey
-from fastmetrics._inputs.findings import Signs
+from fastmetrics._inputs.findings import LABELS_ARE_ITEMS, Signs
 from fastmetrics._inputs.matrix import Matrix, Origin
 
 _COLUMNS_NAMED = 3
@@ -39,9 +39,10 @@ def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading, signs: Si
         pairing = f"joined on {_key_name(view.key)}"
     else:
         pairing = "row by row"
-    return replace(
-        matrix, origin=Origin(f"scores from {_source(view)}, {pairing}", holds, notes, signs=signs)
-    )
+    if view.ranks_items:
+        signs |= {LABELS_ARE_ITEMS}
+    source = f"scores from {_source(view)}, {pairing}"
+    return replace(matrix, origin=Origin(source, holds, notes, signs=signs))
 
 
 def with_origin_of_weights(matrix: Matrix, view: FileView) -> Matrix:
@@ -85,17 +86,20 @@ def _used(view: FileView) -> str:
 
 
 def _columns(view: FileView, columns: list[int]) -> str:
-    """Name a few columns, or the first and the last of many."""
+    """Name a few columns, or the first and the last of many that are side by side."""
     names = view.file.names
-    is_many = len(columns) > _COLUMNS_NAMED
-    shown = [columns[0], columns[-1]] if is_many else columns
+    is_range = len(columns) > _COLUMNS_NAMED and columns == list(range(columns[0], columns[-1] + 1))
+    shown = [columns[0], columns[-1]] if is_range else columns[:_COLUMNS_NAMED]
     texts = [f"{names[column] or INDEX!r:.60}" if names else str(column) for column in shown]
-    if is_many:
+    if is_range:
         return f"the {len(columns):,} columns {texts[0]} to {texts[1]}"
+    text = ", ".join(texts)
+    if len(columns) > len(shown):
+        text += f" and {len(columns) - len(shown):,} more"
     if names:
-        return ", ".join(texts)
+        return text
     noun = "column" if len(columns) == 1 else "columns"
-    return f"{noun} {', '.join(texts)}"
+    return f"{noun} {text}"
 
 
 def _key_name(key: RowKey) -> str:

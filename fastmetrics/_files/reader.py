@@ -17,10 +17,19 @@ from fastmetrics._files.binary import file_of_array
 from fastmetrics._files.cells import LARGEST_EXACT, MISSING, listed, number
 from fastmetrics._files.file import File, TableFile, held_column
 from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
-from fastmetrics._files.formats import is_cafa, is_trec, load_tensor, open_file, split_spec
+from fastmetrics._files.formats import (
+    are_qrels_and_run,
+    is_cafa,
+    is_trec,
+    load_tensor,
+    open_file,
+    split_spec,
+)
+from fastmetrics._files.idle_flags import remark_on_idle_flags
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
-from fastmetrics._files.long import Specs, match_long
+from fastmetrics._files.long import TREC_COLUMNS, Specs, match_long
+from fastmetrics._files.long_doubts import advice_if_long
 from fastmetrics._files.matched import Matched
 from fastmetrics._files.matching import Matcher
 from fastmetrics._files.more_truth import exclusions, more_truth
@@ -69,11 +78,12 @@ class Reader:
         """Parse every file but the scores only once, however often `read` is called."""
         self._kept = {}
 
-    def open(self, spec: str, role: Role | None = None) -> File:
+    def open(self, spec: str, role: Role | None = None, *, as_trec: bool = False) -> File:
         """Open a file. The flags about layout hold only for one that has a `role`."""
+        open_it = partial(self._open, spec, role, as_trec=as_trec)
         if self._kept is None or role == "scores":
-            return self._open(spec, role)
-        return self._keep((spec, role, self._is_trec), lambda: self._open(spec, role).cached())
+            return open_it()
+        return self._keep((spec, role, as_trec), lambda: open_it().cached())
 
     def open_without_header(self, spec: str) -> File:
         """Open a file whose first row is data, unless its format always has a header."""
@@ -101,16 +111,18 @@ class Reader:
             self._kept[key] = make()
         return self._kept[key]
 
-    def _open(self, spec: str, role: Role | None) -> File:
+    def _open(self, spec: str, role: Role | None, *, as_trec: bool) -> File:
         path, chosen = split_spec(spec)
         file: File
         if parts := parquet_parts(path):
             file = open_parquet(path, [Source(part) for part in parts])
         else:
             source = self._source(path)
-            if role and self._is_trec:
-                source = source.without_quotes()
-            file = open_file(source, chosen, self._hints(chosen, role), is_truth=role == "truth")
+            hints = self._hints(chosen, role)
+            if as_trec:
+                hints = Hints(header=bool(hints.header), separator=SPACES, skipped=hints.skipped)
+                source = source if self.flags.quotes else source.without_quotes()
+            file = open_file(source, chosen, hints, is_truth=role == "truth")
         if role and isinstance(file, TableFile):
             return replace(file, cells=for_role(self.flags.cells, role))
         return file
@@ -121,8 +133,6 @@ class Reader:
         names = [name for name in [*(flags.id or "").split(","), chosen] if name]
         if role is None:
             return Hints(names=names)
-        if self._is_trec:
-            return Hints(header=False, separator=SPACES)
         separator = for_role(flags.separator, role)
         advice = " If classes have names, pass --cells classes."
         return Hints(
@@ -155,10 +165,12 @@ class Reader:
         """Return the matrices of these files, with the truth's rows and in one label space."""
         self.reading.not_labels = []
         self.reading.notes = {}
-        self._is_trec = any(map(self._looks_like_trec, [truth, *models]))
+        self._is_trec = self._look_like_trec(truth, models)
         self._is_long = self._is_trec or self.flags.long or any(map(self._looks_like_cafa, models))
         specs = Specs(truth, models, train, exclude)
         matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
+        views = [self.reading.views[spec] for spec in (truth, *models, train, exclude) if spec]
+        remark_on_idle_flags(self.flags, views, self.reading)
 
         scores = [
             origins.with_origin_of_scores(
@@ -184,7 +196,13 @@ class Reader:
         exclude_view = self._view_of_exclusions(exclude, views[0]) if exclude else None
 
         matcher = Matcher(self.flags, self.reading)
-        views = self._with_rows_paired(matcher.with_labels(views, train_view))
+        labelled = matcher.with_labels(views, train_view)
+        try:
+            views = self._with_rows_paired(labelled)
+        except ValueError as error:
+            if advice := advice_if_long(views):
+                raise ValueError(f"{error}{advice}") from None
+            raise
         self._truth = views[0]
         views[1:] = [
             with_scores_chosen(views[0], model, self.flags, self.reading) for model in views[1:]
@@ -199,11 +217,16 @@ class Reader:
         self.reading.remark_on_missing()
         return matched
 
-    def _looks_like_trec(self, spec: str) -> bool:
-        path = split_spec(spec).path
-        if any(self.flags.separator) or parquet_parts(path):
+    def _look_like_trec(self, truth: str, models: Sequence[str]) -> bool:
+        """Return whether some file is TREC's, or the truth and a model are so together."""
+        if any(self.flags.separator):
             return False
-        return is_trec(self._source(path))
+        paths = [split_spec(spec).path for spec in (truth, *models)]
+        sources = {path: self._source(path) for path in paths if not parquet_parts(path)}
+        if any(map(is_trec, sources.values())):
+            return True
+        runs = [sources[spec] for spec in models if spec in sources]  # No columns are chosen.
+        return truth in sources and any(are_qrels_and_run(sources[truth], run) for run in runs)
 
     def _looks_like_cafa(self, spec: str) -> bool:
         path = split_spec(spec).path
@@ -211,18 +234,29 @@ class Reader:
 
     def _read_long(self, specs: Specs) -> Matched:
         """Return the matrices of tables that have a line for each cell."""
-        files = {specs.truth: self.open(specs.truth, "truth")}
+        files = {specs.truth: self._open_long(specs.truth, "truth")}
         for spec in specs.models:
             if spec not in files:
-                files[spec] = self.open(spec, "scores")
+                files[spec] = self._open_long(spec, "scores")
         for further in (specs.train, specs.exclude):
             if further and further not in files:
-                files[further] = self.open(further, "truth")
+                files[further] = self._open_long(further, "truth", is_further=True)
         matched, keys = match_long(specs, files, self.flags, self.reading, is_trec=self._is_trec)
         # Further files are joined to the truth's distinct keys, and not to its lines.
         key_table = held_column(specs.truth, keys)
         self._truth = FileView(specs.truth, key_table, [0], RowKey(key_table, [0]))
         return matched
+
+    def _open_long(self, spec: str, role: Role, *, is_further: bool = False) -> File:
+        """Open a long table. Beside a TREC file it is one too, if it has the width of one.
+
+        A file that `is_further` may then also have just a query and a document on each line.
+        """
+        if self._is_trec:
+            file = self.open(spec, role, as_trec=True)
+            if file.width in TREC_COLUMNS or (is_further and file.width == 2):
+                return file
+        return self.open(spec, role)
 
     def _open_together(self, truth_spec: str, specs: Sequence[str]) -> list[File]:
         """Open the truth and the models, so that each decides what the others leave open."""

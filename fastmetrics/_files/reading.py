@@ -111,6 +111,8 @@ class FileView:
         The file's row for each row of the truth, if they differ.
     column_order
         The view's column for each label, if they differ.
+    ranks_items
+        Whether it is a long table whose labels look like documents that are ranked for each query.
     """
 
     name: str
@@ -125,6 +127,7 @@ class FileView:
     is_split: bool = False
     row_order: Array | None = None
     column_order: Sequence[int] | None = None
+    ranks_items: bool = False
 
     @property
     def is_table(self) -> bool:
@@ -367,8 +370,14 @@ def _columns_named(file: File, names: Sequence[str]) -> list[int]:
 
 def _no_such_column(file: File, name: str) -> ValueError:
     has = f"Its columns are {listed(file.names)}" if file.names else "It has no header"
-    count = "more than one" if name in (file.names or ()) else "no"
-    return ValueError(f"{file.path} has {count} column {name!r:.60}. {has}.")
+    positions = [column for column, heading in enumerate(file.names or ()) if heading == name]
+    if positions:
+        choices = " or ".join(f"{file.path}:{column}" for column in positions[:2])
+        return ValueError(
+            f"{file.path} has more than one column {name!r:.60}. Choose one by its position from "
+            f"0, as in {choices}."
+        )
+    return ValueError(f"{file.path} has no column {name!r:.60}. {has}.")
 
 
 # Which columns hold values?

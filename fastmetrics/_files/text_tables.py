@@ -247,6 +247,8 @@ class TextStore(Store):
             advice += " Other cells have a decimal point."
         if len(columns) == 1:
             advice += self.hints.advice_for_text
+        elif not advice:
+            advice = f" To read only some columns, choose them as in {table.path}:COLUMN."
         raise not_a_number(table.path, cells[bad].strip(), location, advice)
 
     def _cells(self, table: TableFile, chunk: Chunk, column: int) -> list[str]:
@@ -285,6 +287,8 @@ class TextStore(Store):
             if '"' in with_quotes_shown(line):
                 return " If quotes enclose fields, pass --quotes."
         if self.layout.delimiter == SPACES and not self.hints.separator:
+            if self.hints.names:  # Columns are asked for, so a line is not one cell.
+                return " It was split at spaces. Remove such lines, or pass the right --separator."
             return " If each line is one cell, pass --separator none."
         return ""
 

@@ -35,6 +35,7 @@ SHARED_NAME = "shared_name"
 NOT_TWO_CLASSES = "not_two_classes"
 OFF_SUMS = "off_sums"
 STRAY_COLUMN = "stray_column"
+LABELS_ARE_ITEMS = "labels_are_items"
 # These are followed by a metric's name, or by a k.
 TIES_DECIDE = "ties decide "
 SHORT_OF = "short of "

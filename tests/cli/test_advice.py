@@ -19,6 +19,13 @@ MISSING = {"--not-missing": 0.5, "--nan-policy": 1}
 # the first metric after each advice that applies.
 CASES = [
     (
+        "key,label\nu,a;b\n",
+        "key,label,score\nu,a,0.9\nu,b,0.1\n",
+        "--long --metrics recall_micro --fail-on-doubt",
+        {},
+        {"--label-separator": 0.5},
+    ),
+    (
         "user,item\nu,a\n",
         "user,item,distance\nu,a,0.1\nu,b,0.5\nu,c,0.9\n",
         "--long --metrics mrr@3",
@@ -181,7 +188,7 @@ def test_no_advice_is_left_untried():
         *("--inverse-propensity", "--ignore-columns", "--by-position", "--id", "--header"),
         *("--separator", "--skip-lines", "--match-labels", "--label-names", "--no-label"),
         *("--not-missing", "--cells", "--quotes", "--no-quotes", "--common", "--label-axis"),
-        *("--lower-is-better", "--no-lower-is-better"),
+        *("--lower-is-better", "--no-lower-is-better", "--label-separator"),
     }
     only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     only_named |= {"--bins", "--top-k", "--groups", "--stratify", "--method", "--label-groups"}
