@@ -92,7 +92,7 @@ _MEANINGS_OF_MAP = (
     "the boxes of object detection."
 )
 _PARTIAL_AUC = "Say up to which false positive rate, as in 'roc_auc@fpr=0.1'."
-_COMPLEMENT = "It is 1 - {0}. Ask for '{0}', and subtract that from 1."
+_COMPLEMENT = "There is no such metric, but it equals 1 - {0}. Subtract '{0}' from 1."
 _EXPLANATIONS = {
     "ap@": _MEANINGS_OF_MAP,
     "average_precision@": _MEANINGS_OF_MAP,

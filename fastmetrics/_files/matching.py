@@ -302,8 +302,8 @@ class Matcher:
                 check_all_are_classes(view, of_classes, flags, true_classes=true_labels)
                 if has_classes:
                     check_no_classes_beside_fractions(truth, view, flags)
-                if has_classes and names is None:
-                    check_no_predicted_names(view, true_labels)
+                if has_classes and not real_names(view.names):
+                    check_no_predicted_names(view, true_labels, has_names=names is not None)
 
         space = self._space_of_columns(headings, names, columns[labelled[0]].column)
         if any(own and len(own) < (space.width or 0) for own in headings.values()):

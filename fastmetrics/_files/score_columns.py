@@ -285,7 +285,8 @@ def check_no_classes_beside_fractions(truth: FileView, model: FileView, flags: F
 
     The first is then likely a decision or a copy of the truth, unless each row sums to 1.
     """
-    is_said = model.is_chosen or flags.match_labels or for_role(flags.cells, "scores")
+    said = for_role(flags.cells, "scores")
+    is_said = model.is_chosen or flags.match_labels is not None or said is not None
     if is_said or not model.is_table or not 1 < len(model.columns) <= _FEW_COLUMNS:
         return
     true_values = _first_values(truth, truth.columns[0])
@@ -311,22 +312,27 @@ def check_no_classes_beside_fractions(truth: FileView, model: FileView, flags: F
             )
 
 
-def check_no_predicted_names(model: FileView, true_classes: Sequence[str]) -> None:
-    """Point out a column of the truth's class names, where the columns of numbers have no names."""
+def check_no_predicted_names(
+    model: FileView, true_classes: Sequence[str], *, has_names: bool
+) -> None:
+    """Point out a column of the truth's class names, if the model cannot be scored without it.
+
+    That is so if it is among the scores, or unless the model `has_names` for those.
+    """
     if not model.is_table or model.is_chosen or model.file.width > _WIDEST_SEARCHED:
         return
     if not is_text(true_classes):
         return
     known = Names(true_classes)
-    for column in range(model.file.width):
+    for column in model.columns if has_names else range(model.file.width):
         cells = model.file.sample(column)
         if is_text(cells) and any(known.find(cell) is not None for cell in cells):
             flag = _flag_for(model, [column])
             raise ValueError(
-                f"{model.name} has class names in its column {flag}, beside {model.width:,} "
-                f"columns without names. If it holds the predictions, choose it with "
-                f"{model.file.path}:{flag}. If the others are a score for each class, name them "
-                "with --label-names."
+                f"{model.name} has class names in its column {flag}, beside other columns. If it "
+                f"holds the predictions, choose it with {model.file.path}:{flag}. If others are a "
+                f"score for each class, choose them with {model.file.path}:A,B and name them with "
+                "--label-names."
             )
 
 

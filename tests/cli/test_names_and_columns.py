@@ -93,7 +93,18 @@ def test_both_names_of_two_classes(score, names, auc):
 def test_predicted_names_beside_other_columns(score):
     truth = lines("t.txt", [("a.wav", "bus"), ("b.wav", "park"), ("c.wav", "bus")])
     model = lines("s.txt", [(f"{name}.wav", 0, 30, "bus") for name in "abc"])
-    score(truth, model, *ACCURACY).refused("s.txt:3")
+    for names in [], ["--label-names=bus,park"], ["--label-names=bus,park,tram"]:
+        score(truth, model, *ACCURACY, *names).refused("s.txt:3")
+    assert score(truth, model.with_name("s.txt:3"), *ACCURACY).metrics["accuracy"] == 2 / 3
+
+
+def test_the_remedy_for_ignoring_a_name(score, capsys):
+    files = column(["a", "b", "?"]), column(["a", "a", "b"])
+    with pytest.raises(SystemExit):
+        score(*files, "--ignore-index=?")
+    assert "list all classes with --label-names" in capsys.readouterr().err
+    result = score(*files, *ACCURACY, "--label-names=a,b,?", "--ignore-index=2")
+    assert result.metrics["accuracy"] == 0.5
 
 
 def test_text_among_the_truths_columns(score):
@@ -105,5 +116,13 @@ def test_text_among_the_truths_columns(score):
     ("name", "other"), [("fpr", "specificity"), ("FNR", "recall"), ("fdr", "precision")]
 )
 def test_rates_that_are_complements(name, other):
-    with pytest.raises(ValueError, match=f"1 - {other}"):
+    with pytest.raises(ValueError, match=f"no such metric, but it equals 1 - {other}"):
         fm.evaluate([0, 1], [0, 1], name)
+
+
+def test_the_remedy_for_a_threshold_on_distances(score):
+    truth = "1\n1\n0\n0\n"
+    refusal = score(truth, "0.1\n0.4\n0.3\n0.9\n", *ACCURACY, "--lower-is-better")
+    refusal.refused("signs changed", "A threshold of -t")
+    result = score(truth, "-0.1\n-0.4\n-0.3\n-0.9\n", *ACCURACY, "--threshold", "-0.4")
+    assert result.metrics["accuracy"] == 0.75
