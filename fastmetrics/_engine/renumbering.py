@@ -80,7 +80,10 @@ def renumber(batch: Batch) -> SmallBatch | None:
         target = replace(target, ignored=(), has_exclusions=False)
     elif target.decision is Decision.ARG_MAX and not _are_plain_one_hot(block, target.marker):
         return None
-    used = np.unique(np.concatenate([_ids_in(block.truth), _ids_in(block.scores)]))
+    true_ids = _ids_in(block.truth)
+    used, positions = np.unique(
+        np.concatenate([true_ids, _ids_in(block.scores)]), return_inverse=True
+    )
     used = used.astype(np.int64)
     width = batch.space.width or int(used.max(initial=-1)) + 1
     if not 0 < len(used) < width:
@@ -89,7 +92,11 @@ def renumber(batch: Batch) -> SmallBatch | None:
     space = batch.space.for_small_batch(used, width)
     small = _with_space(batch, space, np.append(used, 0))
     small.target = target
-    block = block_among(block, used, len(used) + 1)
+    block = replace(
+        block,
+        truth=_with_ids(block.truth, positions[: len(true_ids)], width=len(used) + 1),
+        scores=_with_ids(block.scores, positions[len(true_ids) :], width=len(used) + 1),
+    )
     return SmallBatch(small.with_block(block), used, width, as_read, in_all_columns)
 
 
@@ -129,6 +136,15 @@ def _ids_in(side: Rows) -> Array:
     if isinstance(side, Csr):
         return side.indices
     return side[~np.isnan(side)]
+
+
+def _with_ids(side: Rows, ids: Array, *, width: int) -> Rows:
+    """Return a side with other ids in place of those that `_ids_in` gives."""
+    if isinstance(side, Csr):
+        return replace(side, indices=ids, columns=width, is_lists=True)
+    renumbered = widen(side).astype(np.float64)
+    renumbered[~np.isnan(renumbered)] = ids
+    return renumbered
 
 
 def _with_space(batch: Batch, space: LabelSpace, columns: Array) -> Batch:

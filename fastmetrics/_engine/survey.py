@@ -15,7 +15,7 @@ from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surv
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block, Cells
-from fastmetrics._inputs.caveats import signs_of_logits, signs_of_stray_column
+from fastmetrics._inputs.caveats import FEWEST_ROWS, signs_of_logits, signs_of_stray_column
 from fastmetrics._inputs.findings import (
     NO_SIGNS,
     UPRIGHT,
@@ -31,7 +31,7 @@ from fastmetrics._inputs.target import LeftOut
 from fastmetrics._support.types import MULTICLASS, Array
 
 _SAMPLED_CELLS = 1 << 14
-_FEWEST_SAMPLED_ROWS = 16
+_SAMPLED_LONG_ROWS = 16
 _MOST_SAMPLED_ROWS = 1024
 
 # A result is far below chance if it has less than this share of the hits that chance gives,
@@ -171,13 +171,17 @@ class GroupCensus:
 
 
 def sample_of(batch: Batch, block: Block) -> Piece:
-    """Return some rows of a valid block, without weights. Dense ones are spread over it."""
+    """Return some rows of a valid block, without weights.
+
+    They are spread over the block, unless they are so long that copying them would cost too much.
+    """
     scores = block.scores
     width = len(scores.data) // len(block) if isinstance(scores, Csr) else scores.shape[1]
-    width = max(1, width, block.dense_width)
-    rows = min(max(_SAMPLED_CELLS // width, _FEWEST_SAMPLED_ROWS), _MOST_SAMPLED_ROWS)
-    step = -(-len(block) // rows)
-    if step > 1:
+    rows = min(_SAMPLED_CELLS // max(1, width, block.dense_width), _MOST_SAMPLED_ROWS)
+    if rows < FEWEST_ROWS:
+        block = next(block.split(FEWEST_ROWS))
+    elif rows < len(block):
+        step = -(-len(block) // max(rows, _SAMPLED_LONG_ROWS))
         block = block.take(np.arange(0, len(block), step))
     return Piece(batch, Block(block.truth, block.scores, None, 0, block.omit_nan))
 
@@ -188,7 +192,8 @@ def _signs_of_scores(sample: Piece, block: Block, *, reads_cells: bool) -> Signs
     signs = NO_SIGNS
     if batch.options.from_logits and batch.match.has_plain_scores:
         signs = signs_of_logits(sample.block.scores, block.scores)
-    if reads_cells and len(block) >= FEWEST_ROWS_FOR_CHANCE and len(sample.cells):
+    has_enough_rows = len(block) >= FEWEST_ROWS_FOR_CHANCE and len(sample.block) > FEWEST_ROWS
+    if reads_cells and has_enough_rows and len(sample.cells):
         signs |= signs_of_order(sample.cells)
     return signs
 
