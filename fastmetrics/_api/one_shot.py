@@ -228,10 +228,10 @@ def reports_of_slices(
             key: make_report(state, wanted, zero_division, batch.options)
             for key, state in states.items()
         }
-    for key, doubt in doubts_of_slices(states, wanted, batch.options):
-        if doubt.text not in reports[key].notes:
-            reports[key]._notes += (doubt.text,)
-        warn_of([in_slice(key, doubt)], in_report=True, said=said)
+        for key, doubt in doubts_of_slices(states, wanted, batch.options):
+            if doubt.text not in reports[key].notes:
+                reports[key]._notes += (doubt.text,)
+            warn_of([in_slice(key, doubt)], in_report=True, said=said)
     return reports
 
 

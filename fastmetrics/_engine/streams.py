@@ -20,6 +20,8 @@ from fastmetrics._support.types import Array, Data
 # This is what `torch.distributed.new_group` returns to the ranks that are not in the group.
 _OUTSIDE_GROUP = -100
 
+_SURVEYED_BATCHES = frozenset(8**power for power in range(10))
+
 
 class Repeater:
     """Measures batch after batch of arrays or tensors that are like a first one.
@@ -105,9 +107,9 @@ class Repeater:
 def is_due_for_survey(batches: int) -> bool:
     """Return whether a stream's batch of this number is searched for signs.
 
-    That can cost as much as a small update, so it is done at each power of two.
+    That costs several small updates, so it is done at each power of eight.
     """
-    return batches & (batches - 1) == 0
+    return batches in _SURVEYED_BATCHES
 
 
 def _as_block_side(data: Data) -> Array | None:

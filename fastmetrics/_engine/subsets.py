@@ -65,8 +65,9 @@ def measure_slices(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[An
         if isinstance(groups, Matrix):
             groups = read_groups(groups, batch)
         measuring = _SliceMeasuring(batch, plan, groups, may_finish=True)
-        states = measuring.states()
-        results = measuring.results()
+        with without_collecting():
+            states = measuring.states()
+            results = measuring.results()
         plan = measuring.unfinished
 
     signs = NO_SIGNS.union(*{state.findings.signs for state in states.values()})

@@ -5,6 +5,7 @@ caveats. A caveat is a note in a report. One that is a doubt is also a `ReadingW
 """
 
 import enum
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -233,9 +234,15 @@ def _ties_decide(names: Sequence[str]) -> Caveat:
     return Caveat(TIES_DECIDE, text)
 
 
+@functools.lru_cache(maxsize=64)
+def _remembered_caveats(signs: Signs) -> tuple[Caveat, ...]:
+    """Return the caveats of some signs, which thousands of slices may share."""
+    return tuple(caveats_of_signs(signs))
+
+
 def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
     """Return all that the user should know about rows with these findings and these labels."""
-    caveats = list(caveats_of_signs(findings.signs)) if findings.signs else []
+    caveats = list(_remembered_caveats(findings.signs))
     if findings.census.uncounted_states:  # The rows of an earlier release may have been longer.
         caveats = [caveat for caveat in caveats if not caveat.subject.startswith(SHORT_OF)]
     for form in findings.forms:
