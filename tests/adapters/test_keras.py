@@ -92,7 +92,6 @@ def softmax_problem(loss):
         keras.losses.categorical_focal_crossentropy,
         keras.losses.CategoricalCrossentropy(label_smoothing=0.1, name="mine"),
     ],
-    ids=str,
 )
 def test_a_categorical_loss_makes_the_task_multiclass(loss):
     model, inputs, truth = softmax_problem(loss)
