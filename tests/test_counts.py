@@ -91,13 +91,13 @@ def test_an_excluded_class_is_never_chosen(form, options):
 
 @pytest.mark.parametrize("has_top_k", [False, True])
 @pytest.mark.parametrize(
-    ("options", "expected"),
+    ("options", "beside_one_more"),
     [({}, 0.5), ({"ignore_index": 0}, 0.5), ({"labels": [1]}, 1.0)],
     ids=str,
 )
-def test_an_emptied_row_counts_as_it_would_beside_one_more_label(options, expected, has_top_k):
+def test_an_emptied_row_counts_only_beside_one_more_label(options, beside_one_more, has_top_k):
     exclude = fm.label_lists([[], [0, 1]])
-    for first_row in ([1], [1, 2]):
+    for first_row, expected in ([1], 1.0), ([1, 2], beside_one_more):
         lists = [first_row, [1]]
         top_k = len(first_row) if has_top_k else None
         truth = fm.label_lists(lists)

@@ -52,11 +52,11 @@ def test_a_label_that_is_ignored_in_lists_is_not_ranked(renumbers):
     assert_values(report, expected)
 
 
-def test_a_row_whose_labels_in_use_are_all_excluded_is_one_without_true_labels():
+def test_a_row_whose_labels_in_use_are_all_excluded_is_left_out():
     truth = fm.label_lists([["a"], ["b"], ["a"]])
     ranked = fm.ranked([["a", "b"], ["a", "b"], ["b", "a"]])
     exclude = fm.label_lists([[], [], ["a", "b"]])
     names = [*OF_ALL, "roc_auc_samples", "average_precision_samples", "ks_samples"]
-    values = [2.5 / 3, 1 / 3, 1.0, 0.5, 0.75, 1.0]  # KS takes the gap either way round.
+    values = [0.75, 0.5, 1.5, 0.5, 0.75, 1.0]  # KS takes the gap either way round.
     report = fm.evaluate(truth, ranked, names, exclude=exclude)
     assert_values(report, dict(zip(names, values, strict=True)))

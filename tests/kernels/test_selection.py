@@ -137,14 +137,14 @@ def test_memory_by_kind_follows_the_labels():
     assert reports[0] == {"coverage@1": 1, "precision@1": 0.01}
 
 
-def test_a_row_whose_labels_are_all_excluded_scores_as_one_without_truth():
+def test_a_row_whose_labels_are_all_excluded_is_left_out():
     names = [name for name in at_depths(1, 2) if not name.startswith("ps")]
     truth = fm.label_lists([["a"], ["b"]])
     rankings = fm.ranked([["a", "b"], ["a", "b"]])
     found = fm.evaluate(truth, rankings, names, exclude=fm.label_lists([[], ["a", "b"]]))
-    expected = fm.evaluate(fm.label_lists([["a"], []]), fm.ranked([["a", "b"], []]), names)
+    expected = fm.evaluate(fm.label_lists([["a"]]), fm.ranked([["a", "b"]]), names)
     assert_values(found, expected)
-    assert found["hit@1"] == 0.5
+    assert found["hit@1"] == 1
 
 
 def test_cafa_leaves_out_a_row_whose_labels_are_all_excluded():
