@@ -53,6 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
         ("compare", _define_compare, "rank models, and say which cannot be told from the best"),
         ("tune", _define_tune, "find the best thresholds, for score --threshold"),
         ("chalearn", _define_chalearn, "score a ChaLearn or CodaLab submission"),
+        ("warm", _define_warm, "compile the usual kernels ahead, for an image or a CI cache"),
         ("demo", _define_demo, "score a large made-up matrix, and time it beside NumPy"),
     ):
         define(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
@@ -124,6 +125,11 @@ def _define_chalearn(command: _Command) -> None:
     command.add_argument("output", metavar="OUTPUT", help="a folder for scores.txt and scores.html")
     metrics = [f"{name}_metric" for name in ("f1", "bac", "acc", "auc", "pac", "r2", "a")]
     command.add_argument("--metric", choices=metrics, help="default: that of each set's .info file")
+
+
+def _define_warm(command: _Command) -> None:
+    """Add the arguments of `warm`."""
+    command.add_argument("--processes", type=_positive, help="default: one for each core")
 
 
 def _define_demo(command: _Command) -> None:

@@ -26,6 +26,7 @@ _COMMANDS = {
     "compare": ("compare", "run"),
     "explain": ("job", "print_reading"),
     "chalearn": ("chalearn", "run"),
+    "warm": ("warm", "run"),
     "demo": ("demo", "run"),
 }
 
