@@ -29,9 +29,7 @@ _Emitter: TypeAlias = Callable[[Any, Any, Any, Any], Any]
 
 # How many cells ahead a loop prefetches when it reads one stream of memory.
 READ_AHEAD = 3072
-# One stream can leave a core waiting on memory. Some loops read this many side by side,
-STREAMS = 8
-# and prefetch each of them this many cells ahead.
+# How many cells ahead it prefetches each of several streams that it reads side by side.
 STREAM_AHEAD = 256
 
 _CACHE_LINE = 64  # bytes

@@ -8,6 +8,7 @@ they have been turned into scores of 0 and 1.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -45,6 +46,7 @@ from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target
 from fastmetrics._inputs.threshold import absent_score, parse_threshold
 from fastmetrics._jit.codes import FP, TN
+from fastmetrics._jit.pacing import Streams, with_best_streams
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import MULTILABEL, Array
 
@@ -140,12 +142,14 @@ class DenseCounter(BlockCounter):
             if by_row:
                 row_counts = _no_row_counts(run)
                 of_runs.append(row_counts)
-            faults = count(run, scores, cuts.values, row_counts)
+            read = partial(count, run, scores, cuts.values, row_counts)
+            job = (count.__name__, self._threads, scores.dtype, scores.shape[1], by_row)
+            faults = with_best_streams(job, scores.nbytes, read)
             check_faults(self._batch, run, faults)
         return of_runs
 
     def _count_by_columns(
-        self, block: Block, scores: Array, cuts: Array, row_counts: Array | None
+        self, block: Block, scores: Array, cuts: Array, row_counts: Array | None, streams: Streams
     ) -> int:
         truth = dense(block.truth)
         values, half_infinity = score_values(scores)
@@ -159,10 +163,11 @@ class DenseCounter(BlockCounter):
             weights=block.weights,
             counts=self._counts,
             row_counts=row_counts,
+            streams=streams,
         )
 
     def _count_by_rows(
-        self, block: Block, scores: Array, cuts: Array, row_counts: Array | None
+        self, block: Block, scores: Array, cuts: Array, row_counts: Array | None, streams: Streams
     ) -> int:
         if self._workspace is None:
             self._workspace = row_workspace(
@@ -192,6 +197,7 @@ class DenseCounter(BlockCounter):
             counts=self._counts,
             row_counts=row_counts,
             workspace=self._workspace,
+            streams=streams,
         )
 
 

@@ -40,6 +40,7 @@ from fastmetrics._inputs.caveats import signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.rows import is_float
+from fastmetrics._jit.pacing import MANY_STREAMS
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import Array
 
@@ -54,6 +55,9 @@ _GROUP_TILE_CELLS = TILE_CELLS // 4
 
 
 # Batch after batch.
+
+
+_STREAMS = tuple(MANY_STREAMS)  # Compiled code takes bare tuples.
 
 
 class _PreparedCall(NamedTuple):
@@ -88,7 +92,9 @@ class RepeatedCounts:
         values, half = score_values(scores.ravel())
         counts = np.zeros(self._shape, np.int64)
         # Compiled code takes no keywords. `_prepare` names these, after the thread and the threads.
-        faults = kernel(0, 1, bits, None, rule, values, half, cuts, None, counts, None, workspace)
+        faults = kernel(
+            0, 1, bits, None, rule, values, half, cuts, None, counts, None, workspace, _STREAMS
+        )
         self._idle[types] = call
         if faults and is_suspect(faults, self._batch.options.omit_nan):
             return None
@@ -115,6 +121,7 @@ class RepeatedCounts:
             counts=np.zeros(self._shape, np.int64),
             row_counts=None,
             workspace=workspace,
+            streams=MANY_STREAMS,
         )
         return _PreparedCall(kernel, rule, cycle, tuple(workspace))
 

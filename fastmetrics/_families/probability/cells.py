@@ -48,11 +48,14 @@ from fastmetrics._families.probability.sums import (
 from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.threshold import absent_score
 from fastmetrics._jit.codes import FN, LEFT_OUT, TN, TRUE
+from fastmetrics._jit.pacing import prefers_one_stream
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import Array, Tensor
 
 # Narrow rows are joined into strips of at least so many cells, which fill vectors.
 _SHORTEST_STRIP = 512
+# After a group of longer strips than this, what was prefetched for the next has left the cache.
+_LONGEST_ADJACENT_STRIP = 1 << 14
 # For each column of a strip, a thread has a product, a loss and a count.
 _BYTES_PER_COLUMN = 20
 
@@ -116,6 +119,7 @@ class CellLosses(TargetLosses):
             products=products,
             losses=losses,
             true_counts=true_counts,
+            is_spread=int(pitch > _LONGEST_ADJACENT_STRIP or not prefers_one_stream()),
         )
         if faults:
             return cells

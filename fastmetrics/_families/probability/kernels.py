@@ -196,12 +196,12 @@ def multiply_likelihoods(
     products: Array,
     losses: Array,
     true_counts: Array,
+    is_spread: int,
 ) -> int:
     """Find the log loss of each column of some strips, as `losses - log(products)`.
 
     A logarithm costs far more than reading a cell. Likelihoods are therefore multiplied in float64,
-    and a product moves into `losses` only when it nears underflow. The strips that are multiplied
-    together lie far apart, because several streams keep more of the memory busy than one.
+    and a product moves into `losses` only when it nears underflow.
 
     Parameters
     ----------
@@ -212,6 +212,9 @@ def multiply_likelihoods(
     products, losses, true_counts
         Tables `[thread, column of a strip]`, with LANES to spare. The first starts as ones, and
         the others as zeros.
+    is_spread
+        Whether the strips that are multiplied together lie far apart, as several streams of memory.
+        If not, they are neighbours, and the next such group is prefetched.
 
     Returns
     -------
@@ -222,15 +225,19 @@ def multiply_likelihoods(
     own_counts = true_counts[thread]
     suspects = 0
     first, last = share(strips, thread, threads)
-    stretch = (last - first + _FACTORS - 1) // _FACTORS  # the strips in each stream
-    for top_strip in range(first, first + stretch):
+    groups = (last - first + _FACTORS - 1) // _FACTORS
+    gap = groups if is_spread else 1  # from one strip of a group to the next
+    step = 1 if is_spread else _FACTORS  # from one group to the next
+    ahead = STREAM_AHEAD if is_spread else _FACTORS * pitch
+    for top_strip in range(first, first + groups * step, step):
+        end = min(last, top_strip + _FACTORS * gap) * pitch
         for column in range(0, pitch, LANES):
             product = load(own_products, column, LANES)
             trues = splat(np.uint8(0), LANES)
             at = top_strip * pitch + column
-            while at < last * pitch:
-                prefetch(scores, at + STREAM_AHEAD, LANES)
-                prefetch(truth, at + STREAM_AHEAD, LANES)
+            while at < end:
+                prefetch(scores, at + ahead, LANES)
+                prefetch(truth, at + ahead, LANES)
                 marks = load(truth, at, LANES)
                 values = load(scores, at, LANES)
                 suspects |= ~_valid_bits(marks, values)
@@ -239,7 +246,7 @@ def multiply_likelihoods(
                 probability = where(probability < 1 - CLIP, probability, 1 - CLIP)
                 product *= where(marks != 0, probability, splat(1.0, LANES) - probability)
                 trues += marks
-                at += stretch * pitch
+                at += gap * pitch
             store(own_products, column, product)
             store(own_counts, column, load(own_counts, column, LANES) + convert(trues, np.uint32))
             if bitmask(product < _NEAR_UNDERFLOW):

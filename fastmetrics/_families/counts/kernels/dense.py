@@ -13,6 +13,7 @@ The kernels have these arguments in common:
 - `cuts` has the lowest positive scores, in the form that `comparable` gives to scores.
 - `weights[row]` is float64, or `weights` is None.
 - `counts[thread, label, outcome]` is added to. It is int64, or float64 with weights.
+- `streams` says how the quicker loop reads memory, which changes no count.
 - `row_counts[outcome, row]` gets each row's unweighted counts added, unless it is None.
 """
 
@@ -46,10 +47,9 @@ from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._jit.codes import FN, FP, LEFT_OUT, TN, TP
 from fastmetrics._jit.compiler import helper
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.pacing import Streams
 from fastmetrics._jit.simd import (
     READ_AHEAD,
-    STREAM_AHEAD,
-    STREAMS,
     bitmask,
     convert,
     count_bits,
@@ -117,6 +117,7 @@ def count_by_rows(
     counts: Array,
     row_counts: Array | None,
     workspace: RowWorkspace,
+    streams: Streams,
 ) -> int:
     """Count the outcomes of each label, for a matrix of scores in C order.
 
@@ -146,6 +147,7 @@ def count_by_rows(
             fold=fold,
             totals=totals,
             lanes=lanes[thread],
+            streams=streams,
         )
 
     faults = 0
@@ -211,6 +213,7 @@ def _count_while_clean(
     fold: int,
     totals: Array,
     lanes: Array,
+    streams: Streams,
 ) -> int:
     """Add rows from `first` toward `last` to `totals[label, outcome]`, while they are clean.
 
@@ -233,6 +236,7 @@ def _count_while_clean(
             strips=strips,
             pitch=pitch,
             lanes=lanes,
+            streams=streams,
         )
         if not is_clean:
             clear_lanes(lanes, pitch)
@@ -252,12 +256,12 @@ def _count_clean_strips(
     strips: int,
     pitch: int,
     lanes: Array,
+    streams: Streams,
 ) -> bool:
     """Do the work of `classify` and `tally_across` in one loop, as if all cells were clean.
 
-    The strips are split into STREAMS stretches, which are read side by side to keep more of the
-    memory busy. Each is read in order, which hardware prefetchers reward. Up to LANES cells past
-    the last strip are read.
+    The strips are split into the stretches of `streams`, which are read side by side. Each is read
+    in order, which hardware prefetchers reward. Up to LANES cells past the last strip are read.
 
     `lanes` must be clear. Return whether all cells were clean. If not, `lanes` is spoilt.
     """
@@ -268,7 +272,8 @@ def _count_clean_strips(
     watch = splat(scores.dtype.type(0), _CLEAN_LANES)
     odd = splat(truth.dtype.type(0), _CLEAN_LANES)
     period = len(cuts) - LANES
-    stretch = (strips + STREAMS - 1) // STREAMS * pitch
+    stretches, ahead = streams
+    stretch = (strips + stretches - 1) // stretches * pitch
     for strip_start in range(0, stretch, pitch):
         for start in range(0, pitch, _CLEAN_LANES):
             cut = load(cuts, start if start < period else 0, _CLEAN_LANES)
@@ -277,8 +282,8 @@ def _count_clean_strips(
             tp = load(tp_lanes, start, _CLEAN_LANES)
             cell = strip_start + start
             while cell - start < strips * pitch:  # once for each stream
-                prefetch(scores, cell + STREAM_AHEAD, _CLEAN_LANES)
-                prefetch(truth, cell + STREAM_AHEAD, _CLEAN_LANES)
+                prefetch(scores, cell + ahead, _CLEAN_LANES)
+                prefetch(truth, cell + ahead, _CLEAN_LANES)
                 given = load(scores, cell, _CLEAN_LANES)
                 bits = load(truth, cell, _CLEAN_LANES)
                 values, _ = comparable(given, half_infinity)
@@ -391,6 +396,7 @@ def count_by_columns(
     weights: Array | None,
     counts: Array,
     row_counts: Array | None,
+    streams: Streams,
 ) -> int:
     """Count the outcomes of each label, for a vector of scores or a matrix in Fortran order.
 
@@ -425,6 +431,7 @@ def count_by_columns(
                 counts=counts[thread, label],
                 truth_gap=truth_gap,
                 scores_gap=scores_gap,
+                streams=streams,
             )
             if is_clean:
                 begin = whole_vectors.stop
@@ -461,19 +468,21 @@ def _count_clean_run(
     counts: Array,
     truth_gap: int,
     scores_gap: int,
+    streams: Streams,
 ) -> bool:
     """Add whole vectors of one label's cells to `counts[outcome]`, if they are all clean.
 
-    Return whether they were. A long run is read as several streams side by side. The gaps say how
+    Return whether they were. Only a long run is split into several `streams`. The gaps say how
     many cells after this run the next label's starts, so that prefetching can carry on there.
     """
     watch = splat(scores.dtype.type(0), _CLEAN_LANES)
     odd = splat(truth.dtype.type(0), _CLEAN_LANES)
     cut = splat(cuts[0], _CLEAN_LANES)
     predicted = trues = tp = 0
-    streams = min(STREAMS, 1 + len(scores) // _SHORTEST_STREAM)
-    stretch = (len(scores) // _CLEAN_LANES + streams - 1) // streams * _CLEAN_LANES
-    ahead = STREAM_AHEAD if streams > 1 else READ_AHEAD
+    most_stretches, stream_ahead = streams
+    stretches = min(most_stretches, 1 + len(scores) // _SHORTEST_STREAM)
+    stretch = (len(scores) // _CLEAN_LANES + stretches - 1) // stretches * _CLEAN_LANES
+    ahead = stream_ahead if stretches > 1 else READ_AHEAD
     for start in range(0, stretch, _CLEAN_LANES):
         cell = start
         while cell < len(scores):  # once for each stream
