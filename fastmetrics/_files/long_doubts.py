@@ -19,6 +19,8 @@ from fastmetrics._support.types import Array
 _FEWEST_ROWS = 10
 # A label on no more lines than this is rare.
 _RARE_LINES = 3
+# More labels than this are ids, and not names that someone typed.
+_MOST_TYPED_LABELS = 1000
 _LIST_SEPARATORS = ";|,"
 # No long table that is in common use has more columns than a TREC run.
 _MOST_COLUMNS = 6
@@ -76,17 +78,23 @@ def _doubt_of_lists(owner: str, names: list[str], other_names: list[str]) -> str
 def _doubt_of_spellings(
     truth: str, true_names: list[str], model: str, labels: list[str]
 ) -> str | None:
-    """Return a doubt of a true label that a model has only in another case, or as `07` for `7`.
+    """Return a doubt of a true label that a model has in another case, or as `07` for `7`.
 
     The ids of documents and of videos do differ in just such ways, so the labels are not merged.
+    Among many labels, a model that has the true spelling as well is therefore not doubted.
     """
     if _are_plain_numbers(true_names) and _are_plain_numbers(labels):
         return None
-    unscored = {_loosely(name): name for name in set(true_names).difference(labels)}
-    if not unscored:
+    suspects = set(true_names)
+    if len(labels) > _MOST_TYPED_LABELS:
+        suspects.difference_update(labels)
+    else:
+        labels = sorted(set(labels).difference(true_names))
+    true_spellings = {_loosely(name): name for name in suspects}
+    if not true_spellings:
         return None
     for label in labels:
-        if true_name := unscored.get(_loosely(label)):
+        if true_name := true_spellings.get(_loosely(label)):
             by_what = "case" if true_name.casefold() == label.casefold() else "zeros"
             return (
                 f"{true_name!r:.60} in {truth} and {label!r:.60} in {model} differ only by "

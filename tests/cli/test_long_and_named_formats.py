@@ -46,6 +46,12 @@ def test_lists_in_a_long_table(score):
     score(truth, scores + "v,b,.2\n", *flags, "--label-separator", ";").refused("line 6")
 
 
+def test_a_label_in_two_cases_is_doubted(score):
+    truth = "key,label\na,cat\nb,dog\n"
+    scores = "key,label,score\na,CAT,0.9\nb,dog,0.7\nb,cat,0.1\n"
+    assert "differ only by case" in score(truth, scores, "--long", "--metrics", "hit@1").error
+
+
 def test_long_tables_that_share_no_label_are_doubted(score):
     truth, _ = long_tables(lambda key, rank: "cat")
     _, scores = long_tables(lambda key, rank: rank)
