@@ -202,7 +202,8 @@ def _stray_classes(state: FinishedState) -> Caveat | None:
     """Return any doubt of classes that are predicted often, and are never true."""
     sums: LabelSums = state[COUNTS]
     scale = _rows_per_weight(state)
-    is_often = sums.table[FP] * scale >= _OFTEN_ROWS
+    false_positives = sums.table[FP] * scale
+    is_often = false_positives >= _OFTEN_ROWS
     if not is_often.any() or _has_images(state):
         return None
     support = (sums.table[TP] + sums.table[FN]) * scale
@@ -211,7 +212,7 @@ def _stray_classes(state: FinishedState) -> Caveat | None:
         return None
     if true_support.min() < _rarest_support_for_strays(state):
         return None
-    is_often &= sums.table[FP] * scale >= _OFTEN_SHARE * true_support.mean()
+    is_often &= false_positives >= _OFTEN_SHARE * true_support.mean()
     positions = np.flatnonzero(is_often & (support == 0))
     classes = positions if sums.ids is None else sums.ids[positions]
     classes = classes[state.space.covers(classes)].tolist()

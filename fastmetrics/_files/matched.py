@@ -19,6 +19,7 @@ from fastmetrics._files.label_columns import (
 )
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._inputs.findings import Signs
+from fastmetrics._inputs.forms import BY_ID, BY_NAME, BY_NUMBER, BY_POSITION
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
 from fastmetrics._inputs.matrix import FromFile, Matrix, Rows
 from fastmetrics._inputs.rows import Csr, widen
@@ -99,10 +100,10 @@ class Matched:
         if self.matched_by is None:
             return ""
         if self.matched_by == "number":
-            return "by the numbers in the columns' names"
-        if self.matched_by == "name" and all(map(str.isdecimal, self.space.names or ())):
-            return "by id"
-        return f"by {self.matched_by}"
+            return BY_NUMBER
+        if self.matched_by == "position":
+            return BY_POSITION
+        return BY_ID if all(map(str.isdecimal, self.space.names or ())) else BY_NAME
 
 
 def names_to_report(

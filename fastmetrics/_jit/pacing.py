@@ -46,19 +46,17 @@ class _Race:
     def __init__(self) -> None:
         self.trials = 0
         self.seconds_per_byte = dict.fromkeys(WAYS, math.inf)
-        self.leader = WAYS[0]
 
     def run(self, nbytes: int, read: Callable[[Streams], int]) -> int:
         """Call `read` with the way whose turn it is, or after all trials with the fastest."""
         if self.trials >= _TRIALS * len(WAYS):
-            return read(self.leader)
+            return read(min(WAYS, key=self.seconds_per_byte.__getitem__))
         way = WAYS[self.trials % len(WAYS)]
         self.trials += 1
         start = time.perf_counter()
         faults = read(way)
         seconds_per_byte = (time.perf_counter() - start) / nbytes
         self.seconds_per_byte[way] = min(self.seconds_per_byte[way], seconds_per_byte)
-        self.leader = min(WAYS, key=self.seconds_per_byte.__getitem__)
         return faults
 
 
