@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.internal.conjecture import providers
 
 os.environ.setdefault("KERAS_BACKEND", "torch")
+# Tests are small, and would never reach the kernels. `.ci/run` repeats many with "never".
+os.environ.setdefault("FASTMETRICS_COMPILE", "always")
 
 # Seeded, and with no deadline: an example may have to wait for a compilation.
 settings.register_profile(

@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 # In each source, FORM stands for the name of the form. An edit replaces 100 with 2000.
 CALLEE = """
-from fastmetrics._jit.compiler import inlined
+from fastmetrics._jit.marks import inlined
 from fastmetrics.FORM.deep import DEEP
 
 NUMBER = 100

@@ -17,7 +17,8 @@ import numpy as np
 from fastmetrics._api.builders import label_lists, ranked
 from fastmetrics._api.one_shot import evaluate, evaluate_by
 from fastmetrics._api.uncertainty import bootstrap
-from fastmetrics._jit.internals import pool_size
+from fastmetrics._jit.payoff import Account, Worth
+from fastmetrics._jit.threads import default_threads
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
 
 Call: TypeAlias = Callable[[], None]
@@ -49,9 +50,9 @@ def make_calls(calls: Sequence[Call], processes: int | None) -> Iterator[Call]:
     """Make the calls in so many processes, or one for each core, and yield each when it is done."""
     # A forked child would count on one thread, and so not compile what several threads need.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(min(processes or pool_size(), len(calls)), context)
+    pool = ProcessPoolExecutor(min(processes or default_threads(), len(calls)), context)
     try:
-        started = {pool.submit(_quietly, call): call for call in calls}
+        started = {pool.submit(_compile_for, call): call for call in calls}
         for future in as_completed(started):
             future.result()
             yield started[future]
@@ -59,8 +60,9 @@ def make_calls(calls: Sequence[Call], processes: int | None) -> Iterator[Call]:
         pool.shutdown(cancel_futures=True)
 
 
-def _quietly(call: Call) -> None:
-    """Make a call without its warnings, which are about data that nobody gave."""
+def _compile_for(call: Call) -> None:
+    """Make a call with compiled kernels, and without warnings about data that nobody gave."""
+    Account.fixed_worth = Worth.COMPILING
     with warnings.catch_warnings(action="ignore"):
         call()
 

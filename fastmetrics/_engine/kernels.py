@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     Vector,
     bitmask,

@@ -29,6 +29,7 @@ from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.options import Options
+from fastmetrics._jit.payoff import begin_job
 
 
 def measure(batch: Batch, plan: Plan) -> FinishedState:
@@ -99,6 +100,7 @@ def _one_pass(batch: Batch, plan: Plan) -> State:
 
 def add_up(batch: Batch, plan: Plan, blocks: Iterable[Block]) -> State:
     """Give an accepted batch's blocks, as read, to new accumulators, and return their state."""
+    begin_job(batch.cells)
     accumulators = [statistic.start(batch) for statistic in plan]
     most_rows = min([statistic.most_rows(batch) for statistic in plan])
     observer = Observer(batch, plan)

@@ -23,6 +23,9 @@ from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.errors import CellError
 from fastmetrics._support.types import Array, Data, Task
 
+# A sparse entry is a float32 and an int32.
+_BYTES_PER_ENTRY = 8
+
 
 class Scrutiny(enum.IntEnum):
     """How closely a pass looks at its input, besides checking it. Each level includes the last."""
@@ -111,6 +114,13 @@ class Batch:
     def rows(self) -> int:
         """The number of rows."""
         return self.truth.rows
+
+    @property
+    def cells(self) -> int:
+        """About how many scores there are to read."""
+        if self.scores.sparse:
+            return self.scores.nbytes // _BYTES_PER_ENTRY
+        return self.rows * self.scores.columns
 
     @property
     def task(self) -> Task:

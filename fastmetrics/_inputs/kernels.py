@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._jit.codes import BAD_INDEX, SUSPECT
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._support.types import Array
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio

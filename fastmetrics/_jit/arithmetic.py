@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastmetrics._jit.compiler import inlined
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import Vector, multiply_add, reinterpret, where
 from fastmetrics._support.types import Array
 

@@ -1,33 +1,31 @@
 """Compile one function for one signature, through a disk cache that cannot break a call.
 
-Nothing is compiled on import. A kernel's helpers are plain functions, marked with `helper` or
-`inlined`, which Numba compiles as part of each kernel that calls them.
+A kernel's helpers are plain functions, which `marks` has listed. Numba compiles them as part of
+each kernel that calls them.
 """
 
 import functools
-import hashlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 from llvmlite import binding
 from numba.extending import register_jitable
 
+from fastmetrics._jit import lowering, marks
+from fastmetrics._jit.cache import is_stored, with_digest
 from fastmetrics._jit.fingerprint import fingerprint, source_digest
 from fastmetrics._jit.internals import (
     code_settings,
     compile_only,
-    is_jit_disabled,
     keep_on_disk,
     known_options,
 )
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, and never divide by zero.
 # Nothing calls them from C, and a wrapper for that would compile each body once more.
@@ -36,7 +34,6 @@ _INLINED = known_options(forceinline=True)
 _PARALLEL = {"parallel": True, **known_options(no_cfunc_wrapper=True)}
 
 _PATIENCE = 1.0  # the seconds after which a terminal is told why it waits
-_DIGITS_IN_NAME = 16
 
 compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -48,32 +45,18 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def helper(function: Function) -> Function:
-    """Make `function` callable from kernels. It stays a plain Python function."""
-    return cast(Function, register_jitable(**_LEAN)(function))
-
-
-def inlined(function: Function) -> Function:
-    """Make `function` a `helper` that is always inlined in its caller, as inner loops need."""
-    return cast(Function, register_jitable(**_INLINED, **_LEAN)(function))
-
-
 def compile_function(
-    function: FunctionType, arguments: tuple[Any, ...], *, parallel: bool
+    function: FunctionType, stem: str, arguments: tuple[Any, ...], *, parallel: bool
 ) -> Callable[..., int]:
     """Return `function` compiled for the Numba types in `arguments`, or loaded from the disk.
 
     The result releases the GIL, takes only those types, and returns an int64. With `parallel`, its
-    `prange` loops run on Numba's threading layer.
+    `prange` loops run on Numba's threading layer. The names of its files start with `stem`.
     """
-    if is_jit_disabled():
-        raise RuntimeError(
-            "fastmetrics' kernels use vector instructions, and cannot run uncompiled. "
-            "Unset NUMBA_DISABLE_JIT."
-        )
     options = _PARALLEL if parallel else _LEAN
     with compiling:
-        name = _variant_name(function, arguments)
+        _register_helpers()
+        name = _variant_name(function, stem, arguments)
         variant = FunctionType(function.__code__, function.__globals__, name)
         variant.__qualname__ = name
         dispatcher = numba.njit(nogil=True, **options)(variant)
@@ -83,7 +66,20 @@ def compile_function(
         return dispatcher
 
 
-def _variant_name(function: FunctionType, arguments: tuple[Any, ...]) -> str:
+def is_on_disk(function: FunctionType, stem: str, arguments: tuple[Any, ...]) -> bool:
+    """Return whether `compile_function` would find its result in the cache."""
+    return is_stored(_variant_name(function, stem, arguments))
+
+
+def _register_helpers() -> None:
+    """Tell Numba of the functions that have been marked since it was last told."""
+    while marks.waiting:
+        function, is_inlined = marks.waiting.pop()
+        options = _LEAN | _INLINED if is_inlined else _LEAN
+        register_jitable(**options)(function)
+
+
+def _variant_name(function: FunctionType, stem: str, arguments: tuple[Any, ...]) -> str:
     """Return the name under which `function` is cached for these types, which is its cache key.
 
     Each variant gets a name, and so cache files, of its own. Cache writers take no lock, and two
@@ -91,14 +87,13 @@ def _variant_name(function: FunctionType, arguments: tuple[Any, ...]) -> str:
     what Numba's cache overlooks: callees and constants in other files, its settings and the CPU.
     """
     settings = f"{_compiler_and_cpu()}{arguments}"
-    digest = hashlib.sha256(fingerprint(function) + settings.encode()).hexdigest()
-    return f"{function.__name__}_{digest[:_DIGITS_IN_NAME]}"
+    return with_digest(stem, fingerprint(function) + settings.encode())
 
 
 @functools.cache
 def _compiler_and_cpu() -> str:
     """Return a description of all that shapes machine code, apart from the kernel itself."""
-    ours = (source_digest(__name__), _LEAN, _INLINED)
+    ours = (source_digest(__name__), source_digest(lowering.__name__), _LEAN, _INLINED)
     numbas = (numba.__version__, code_settings())
     cpu = (binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
     return repr((ours, numbas, cpu))

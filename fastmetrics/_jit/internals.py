@@ -18,6 +18,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from fastmetrics._jit.cache import cache_folder
+
 # What `make_call` gives for a kernel that raised, which only NUMBA_BOUNDSCHECK makes it do.
 FAILED = -1
 # The length of the int64 array that holds a stored call.
@@ -69,16 +71,25 @@ def _cache_class() -> Any:
     runtime = _private("runtime", "rtsys")
     numbas_entry: Any = _private("caching", "CompileResultCacheImpl")
     numbas_cache: Any = _private("caching", "FunctionCache")
+    (numbas_locator,) = [
+        locator for locator in numbas_entry._locator_classes if "UserWide" in locator.__name__
+    ]
+
+    class Locator(numbas_locator):  # type: ignore[valid-type]
+        """Keeps every variant in `cache_folder`, wherever the package is installed."""
+
+        def get_cache_path(self) -> str:
+            """Return the folder."""
+            return str(cache_folder())
+
+        def get_source_stamp(self) -> int:
+            """Return a constant. A variant's name covers its source, and outlasts a reinstall."""
+            return 0
 
     class ChecksummedEntry(numbas_entry):
         """Stores a checksum with machine code, which could be damaged and still unpickle."""
 
-        # NUMBA_CACHE_DIR, or else the user's cache folder. Files in the package would outlive it.
-        _locator_classes = tuple(
-            locator
-            for locator in numbas_entry._locator_classes
-            if locator.__name__.lstrip("_").startswith("User")
-        )
+        _locator_classes = (Locator,)
 
         def reduce(self, result: Any) -> tuple[bytes, bytes]:
             """Return the checksum and the pickle of a compiled function."""

@@ -1,31 +1,32 @@
-"""Run a kernel on one thread or many, compiling it on first use.
+"""Declare a kernel, and run it on one thread or many: in NumPy at first, and later compiled.
 
-A kernel is a serial function that handles one thread's share of a job. For one thread it is called
-directly. For several, its address and arguments are stored in an array, and the one parallel loop
-of the package calls it from each of Numba's threads. So no kernel is compiled twice, and the loop,
-which is slow to compile, is compiled once. Where that loop cannot be used, a pool of Python threads
-does the same, since kernels release the GIL.
+A kernel is a serial function that handles one thread's share of a job. It has a second form in
+whole-array NumPy, with the same arguments and results, which serves until `payoff` finds the
+machine code worth waiting for. Until then, Numba is not even imported.
 """
 
 import functools
 import operator
-from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias, get_args
+import time
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
-import numba
 import numpy as np
-from numba import prange, types
 
-from fastmetrics._jit.compiler import compile_function, compiling, inlined
-from fastmetrics._jit.internals import CALL_LENGTH, FAILED, address_of, make_call, store_call
-from fastmetrics._jit.threads import layer_is_free
-from fastmetrics._support.types import Array
+from fastmetrics._jit.cache import is_stored, with_digest
+from fastmetrics._jit.marks import Function, inlined
+from fastmetrics._jit.payoff import Account, Worth
+from fastmetrics._jit.threads import run_on_pool
+
+if TYPE_CHECKING:
+    from fastmetrics._jit.variant import Variant
 
 _Arguments: TypeAlias = tuple[Any, ...]
-_Compiled: TypeAlias = Callable[..., int]
+# The dtype of each array and the class of any other argument, which tell variants apart.
+_Types: TypeAlias = tuple[Hashable, ...]
 
-_INT64_VECTOR = types.int64[::1]
+# The temporary arrays of a NumPy form stay in the cache if they have about so many items.
+_ITEMS_OF_A_RUN = 1 << 16
 
 
 def kernel(*writes: str) -> Callable[[Callable[..., int]], "Kernel"]:
@@ -39,6 +40,14 @@ def share(total: int, thread: int, threads: int) -> tuple[int, int]:
     start = total * thread // threads
     stop = total * (thread + 1) // threads
     return start, stop
+
+
+def runs_in_share(total: int, thread: int, threads: int, *, width: int = 1) -> Iterator[slice]:
+    """Yield a thread's `share` of `total` rows of `width` items, in runs that suit a NumPy form."""
+    first, last = share(total, thread, threads)
+    step = max(1, _ITEMS_OF_A_RUN // max(1, width))
+    for start in range(first, last, step):
+        yield slice(start, min(last, start + step))
 
 
 class Kernel:
@@ -64,40 +73,49 @@ class Kernel:
             for position, name in enumerate(self._names)
             if _is_named_tuple(function.__annotations__[name])
         ]
-        # For each variant: the compiled function, and the function that stores a call to it.
-        self._serial: dict[Hashable, _Compiled] = {}
-        self._parallel: dict[Hashable, _Compiled | None] = {}
+        self._numpy_form: Callable[..., int] | None = None
+        self._variants: dict[_Types, Variant] = {}
+        self._accounts: dict[_Types, Account] = {}
+        self._not_on_disk: set[_Types] = set()
+
+    def in_numpy(self, form: Function) -> Function:
+        """Declare the kernel's NumPy form, which must give what the kernel gives.
+
+        It gets `thread` and `threads`, and then every argument by keyword, with named tuples as
+        they are. It need not touch a workspace. Any call may be its last, so a job that takes
+        several calls may be finished by the compiled form, or begun by it. Floating-point errors
+        are silent, as they are in compiled code.
+        """
+        self._numpy_form = form
+        return form
 
     def __call__(self, threads: int, *args: Any, **named: Any) -> int:
         """Run the kernel on `threads` threads, and return the fault flags of them all.
 
         The kernel's arguments after `threads` may be given by position or by keyword. A number of
-        threads above 1 must come from `threads_for`, which starts the threading layer.
+        threads above 1 must come from `threads_for`.
         """
         if named:
             args = self._in_order(args, named)
-        serial, variant, args = self._prepare(args)
+        types, bare_args = self._unpacked(args)
+        variant = self._variants.get(types) or self._variant_if_it_pays(types, bare_args)
+        if variant is None:
+            return self._run_in_numpy(threads, args, self._accounts[types])
         if threads == 1:
-            return serial(0, 1, *args)
+            return variant.serial(0, 1, *bare_args)
+        return variant.run(threads, bare_args)
 
-        store = self._storer(variant, args) if layer_is_free() else None
-        if store is None:
-            faults = _run_on_pool(serial, args, threads)
-        else:
-            faults = _run_on_layer(store, args, threads)
-        if FAILED in faults:
-            raise IndexError(f"The kernel {self._function.__name__} went out of bounds.")
-        return functools.reduce(operator.or_, faults)
-
-    def for_types_of(self, *args: Any, **named: Any) -> _Compiled:
+    def for_types_of(self, *args: Any, **named: Any) -> Callable[..., int] | None:
         """Return the compiled function for arguments like these, to spare many small calls work.
 
-        That function takes `thread` and `threads` first, and named tuples as bare ones.
+        That function takes `thread` and `threads` first, and named tuples as bare ones. The result
+        is None while such calls are made in NumPy.
         """
         if named:
             args = self._in_order(args, named)
-        serial, _, _ = self._prepare(args)
-        return serial
+        types, _ = self._unpacked(args)
+        variant = self._variants.get(types)
+        return None if variant is None else variant.serial
 
     def _in_order(self, args: _Arguments, named: dict[str, Any]) -> _Arguments:
         """Return `args`, followed by the values of `named` in the order of the parameters."""
@@ -112,47 +130,54 @@ class Kernel:
             f"but got {list(named)}."
         )
 
-    def _prepare(self, args: _Arguments) -> tuple[_Compiled, Hashable, _Arguments]:
-        """Return the compiled function for `args`, its variant, and `args` as it takes them."""
-        variant = _variant_of(args)
+    def _unpacked(self, args: _Arguments) -> tuple[_Types, _Arguments]:
+        """Return the types of `args`, and `args` as compiled code takes them."""
+        types = _types_of(args)
         for position in self._tuple_positions:
             members = args[position]
             if members is not None:
-                variant += _variant_of(members)
+                types += _types_of(members)
                 # Numba converts the members of bare tuples only.
                 args = (*args[:position], tuple(members), *args[position + 1 :])
-        serial = self._serial.get(variant)
-        if serial is None:
-            signature = (types.int64, types.int64, *self._numba_types(args))
-            serial = compile_function(self._function, signature, parallel=False)
-            # If another thread was first, it may hold the address of its copy, which must live on.
-            serial = self._serial.setdefault(variant, serial)
-        return serial, variant, args
+        return types, args
 
-    def _storer(self, variant: Hashable, args: _Arguments) -> _Compiled | None:
-        """Return the function that stores calls to a variant, or None if this Numba has no way.
+    def _variant_if_it_pays(self, types: _Types, args: _Arguments) -> "Variant | None":
+        """Compile or load the variant for a call, or return None if NumPy should serve."""
+        account = self._accounts.setdefault(types, Account())
+        worth = account.worth_with(_most_items(args))
+        if self._numpy_form is None:
+            worth = Worth.COMPILING
+        if worth is Worth.NOTHING or (worth is Worth.LOADING and types in self._not_on_disk):
+            return None
 
-        It takes `args` and an array to store them in, and returns the address of their relay.
-        """
-        if variant not in self._parallel:
-            signature = (types.int64, types.Tuple(self._numba_types(args)), _INT64_VECTOR)
-            with compiling:
-                try:
-                    address = address_of(self._serial[variant])
-                    store_any = compile_function(_store, signature, parallel=False)
-                    store = functools.partial(store_any, address)
-                except Exception:
-                    store = None
-                # If another thread was first, its relay may be running.
-                self._parallel.setdefault(variant, store)
-        return self._parallel[variant]
+        name = with_digest(self._function.__name__, repr(types).encode())
+        variant = None
+        if worth is Worth.COMPILING or is_stored(name):
+            from fastmetrics._jit.variant import make_variant  # This imports Numba.
 
-    def _numba_types(self, args: _Arguments) -> list[Any]:
-        """Return the Numba type for which each argument is compiled."""
-        return [
-            _numba_type(value, writable=writable)
-            for value, writable in zip(args, self._writable, strict=True)
-        ]
+            variant = make_variant(
+                self._function, name, args, self._writable, may_compile=worth is Worth.COMPILING
+            )
+        if variant is None:
+            self._not_on_disk.add(types)
+            return None
+        # If another thread was first, it may hold the address of its copy, which must live on.
+        return self._variants.setdefault(types, variant)
+
+    def _run_in_numpy(self, threads: int, args: _Arguments, account: Account) -> int:
+        """Run the NumPy form for each thread's share, and note how long that took."""
+        form = self._numpy_form
+        assert form is not None
+        named = dict(zip(self._names, args, strict=True))
+
+        def run_share(thread: int) -> int:
+            with np.errstate(all="ignore"):
+                return int(form(thread, threads, **named))
+
+        start = time.perf_counter()
+        faults = [run_share(0)] if threads == 1 else run_on_pool(run_share, threads)
+        account.add_time(time.perf_counter() - start)
+        return functools.reduce(operator.or_, faults)
 
 
 def _is_named_tuple(annotation: Any) -> bool:
@@ -160,66 +185,15 @@ def _is_named_tuple(annotation: Any) -> bool:
     return any(hasattr(member, "_fields") for member in (annotation, *get_args(annotation)))
 
 
-def _variant_of(values: _Arguments) -> tuple[Hashable, ...]:
+def _types_of(values: _Arguments) -> _Types:
     """Return the dtype of each array and the class of any other value, as a quick key."""
     return tuple(
         [value.dtype if isinstance(value, np.ndarray) else type(value) for value in values]
     )
 
 
-def _numba_type(value: Any, *, writable: bool) -> Any:
-    """Return the Numba type for an argument, which the kernel writes to or only reads.
-
-    An array's own layout and writability are ignored, or each would be compiled apart.
-    """
+def _most_items(value: Any) -> int:
+    """Return the size of the largest array in a value, which may be a tuple of tuples."""
     if isinstance(value, tuple):
-        return types.Tuple([_numba_type(member, writable=writable) for member in value])
-    if not isinstance(value, np.ndarray):
-        return numba.typeof(value)
-    layout = "C" if writable or value.ndim == 1 else "A"
-    return types.Array(numba.from_dtype(value.dtype), value.ndim, layout, readonly=not writable)
-
-
-def _run_on_pool(serial: _Compiled, args: _Arguments, threads: int) -> list[int]:
-    """Run a compiled kernel on Python threads, and return the fault flags of each."""
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda thread: serial(thread, threads, *args), range(threads)))
-
-
-def _run_on_layer(store: _Compiled, args: _Arguments, threads: int) -> list[int]:
-    """Store a call, run it on Numba's threads, and return the fault flags of each.
-
-    The caller's own setting of Numba's thread count is left as it was.
-    """
-    call = np.empty(CALL_LENGTH, np.int64)
-    relay = store(args, call)
-    faults = np.zeros(threads, np.int64)
-    callers_threads = numba.get_num_threads()
-    try:
-        if threads != callers_threads:
-            numba.set_num_threads(threads)
-        _parallel_loop()(relay, call, faults)
-    finally:
-        if threads != callers_threads:
-            numba.set_num_threads(callers_threads)
-    return faults.tolist()
-
-
-@functools.cache
-def _parallel_loop() -> _Compiled:
-    """Return `_in_parallel`, compiled."""
-    signature = (types.int64, _INT64_VECTOR, _INT64_VECTOR)
-    return compile_function(_in_parallel, signature, parallel=True)
-
-
-def _in_parallel(relay: int, call: Array, faults: Array) -> int:
-    """Make a stored `call` once for each item of `faults`, which gets that thread's flags."""
-    threads = len(faults)
-    for thread in prange(threads):
-        faults[thread] = make_call(relay, call.ctypes.data, thread, threads)
-    return 0
-
-
-def _store(address: int, args: _Arguments, memory: Array) -> int:
-    """Call the intrinsic `store_call`, which only compiled code can."""
-    return store_call(address, args, memory)
+        return max(map(_most_items, value), default=0)
+    return value.size if isinstance(value, np.ndarray) else 0

@@ -14,8 +14,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from llvmlite import binding
-
+from fastmetrics._jit.payoff import Account
 from fastmetrics._jit.simd import READ_AHEAD, STREAM_AHEAD
 
 
@@ -52,11 +51,13 @@ class _Race:
         if self.trials >= _TRIALS * len(WAYS):
             return read(min(WAYS, key=self.seconds_per_byte.__getitem__))
         way = WAYS[self.trials % len(WAYS)]
-        self.trials += 1
+        calls_in_numpy = Account.all_calls
         start = time.perf_counter()
         faults = read(way)
         seconds_per_byte = (time.perf_counter() - start) / nbytes
-        self.seconds_per_byte[way] = min(self.seconds_per_byte[way], seconds_per_byte)
+        if Account.all_calls == calls_in_numpy:  # A NumPy form reads in its own way.
+            self.trials += 1
+            self.seconds_per_byte[way] = min(self.seconds_per_byte[way], seconds_per_byte)
         return faults
 
 
@@ -78,4 +79,6 @@ def with_best_streams(job: Hashable, nbytes: int, read: Callable[[Streams], int]
 @functools.cache
 def prefers_one_stream() -> bool:
     """Return whether the CPU is one of AMD's Zen, for a kernel that may not time its ways."""
+    from llvmlite import binding
+
     return bool(binding.get_host_cpu_name().startswith("znver"))

@@ -101,7 +101,10 @@ class RepeatedCounts:
         return {COUNTS: LabelSums(drop_ignored(counts[0].T, self._marker))}
 
     def _prepare(self, truth: Array, scores: Array) -> _PreparedCall | None:
-        """Return the call for sides of these types, or None if the scores must be converted."""
+        """Return the call for sides of these types.
+
+        It is None if the scores must be converted, or while such batches are counted in NumPy.
+        """
         batch = self._batch
         cuts = cuts_for(batch, scores.dtype)
         if cuts.need_float64:
@@ -123,6 +126,8 @@ class RepeatedCounts:
             workspace=workspace,
             streams=MANY_STREAMS,
         )
+        if kernel is None:
+            return None
         return _PreparedCall(kernel, rule, cycle, tuple(workspace))
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from fastmetrics._jit.arithmetic import exp, two_sum
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     STREAM_AHEAD,

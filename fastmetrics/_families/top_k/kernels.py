@@ -10,8 +10,8 @@ Indices in inner loops are cast to `np.uint64`, which spares Numba's test for a 
 import numpy as np
 
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,

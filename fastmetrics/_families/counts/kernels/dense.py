@@ -45,8 +45,8 @@ from fastmetrics._families.counts.kernels.tiles import (
 )
 from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._jit.codes import FN, FP, LEFT_OUT, TN, TP
-from fastmetrics._jit.compiler import helper
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import helper
 from fastmetrics._jit.pacing import Streams
 from fastmetrics._jit.simd import (
     READ_AHEAD,

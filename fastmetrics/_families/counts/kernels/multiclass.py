@@ -19,8 +19,8 @@ from fastmetrics._families.counts.kernels.tiles import (
 )
 from fastmetrics._jit.arithmetic import add_row
 from fastmetrics._jit.codes import BAD_CLASS, BAD_INDEX, BAD_WEIGHT, FN, FP, NAN_SCORE, NO_CLASS
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,

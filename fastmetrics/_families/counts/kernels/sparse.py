@@ -28,8 +28,8 @@ from fastmetrics._jit.codes import (
     TP,
     TRUE,
 )
-from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     bitmask,
     count_bits,

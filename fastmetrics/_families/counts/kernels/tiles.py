@@ -28,7 +28,7 @@ from fastmetrics._jit.codes import (
     TP,
     TRUE,
 )
-from fastmetrics._jit.compiler import helper, inlined
+from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     Vector,

@@ -21,8 +21,8 @@ from fastmetrics._families.ranking.kernels.series import (
     first_not_below,
     padded_tail,
 )
-from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     Vector,

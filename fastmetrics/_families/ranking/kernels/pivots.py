@@ -17,8 +17,8 @@ first.
 import numpy as np
 
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,

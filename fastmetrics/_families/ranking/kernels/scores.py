@@ -12,8 +12,8 @@ import numpy as np
 from fastmetrics._families.ranking.kernels.series import Spans, first_not_below
 from fastmetrics._jit.arithmetic import exp, log, polynomial
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     Vector,
     bitmask,

@@ -22,8 +22,8 @@ from fastmetrics._families.ranking.kernels.pivots import (
     SUM_TIED,
 )
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.compiler import helper, inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     Vector,

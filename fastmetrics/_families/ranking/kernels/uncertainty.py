@@ -15,8 +15,8 @@ import numpy as np
 
 from fastmetrics._engine.kernels import DRAWS, times_drawn
 from fastmetrics._families.ranking.kernels.pivots import tallies_at
-from fastmetrics._jit.compiler import inlined
 from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import Vector, convert, load, prefetch, scratch, splat, store, where
 from fastmetrics._support.types import Array
 
