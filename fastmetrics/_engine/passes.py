@@ -16,6 +16,7 @@ from fastmetrics._engine.dask import is_lazy, on_workers
 from fastmetrics._engine.device import read_on_device, suits_device
 from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.renumbering import renumber
+from fastmetrics._engine.stages import add_together
 from fastmetrics._engine.statistic import (
     Finishes,
     FirstPass,
@@ -126,7 +127,10 @@ def feed(
 ) -> None:
     """Give a block, piece by piece, to the taker of each of the plan's statistics."""
     for piece in pieces_of(batch, block, most_rows, as_cells=plan.reads_cells):
+        served = add_together(piece, takers)
         for statistic, taker in zip(plan.statistics, takers, strict=True):
+            if taker in served:
+                continue
             if not statistic.traits.reads_cells:
                 taker.add(piece)
             elif len(piece.cells):

@@ -14,6 +14,7 @@ from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.metric import Score, fill
 from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, Statistic
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Total, Totals
 from fastmetrics._inputs.batch import Batch
@@ -158,6 +159,10 @@ class RowSums(Statistic, HasResampler):
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
         """Tell a sink what the rows of a piece add."""
 
+    def stage_rows(self, piece: Piece, sink: RowSink) -> Stage | None:
+        """Return the steps of `add_rows`, if its kernel can share a pass with others."""
+        return None
+
     def start(self, batch: Batch) -> Accumulator:
         """Return an accumulator that sums what the rows add."""
         return _Summing(self, Summed(self.shapes(batch.scores.columns)))
@@ -184,6 +189,9 @@ class _Summing:
 
     def add(self, piece: Piece) -> None:
         self._statistic.add_rows(piece, self._sink)
+
+    def stage(self, piece: Piece) -> Stage | None:
+        return self._statistic.stage_rows(piece, self._sink)
 
     def totals(self) -> Totals:
         return self._sink.totals()

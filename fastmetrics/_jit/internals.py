@@ -187,15 +187,9 @@ def _define_relay(context: Any, module: Any, record_type: Any, arg_types: Any) -
     return relay
 
 
-@intrinsic
-def make_call(typing: Any, relay: Any, memory: Any, thread: Any, threads: Any) -> Any:
-    """Run one thread's share of the call stored at the address `memory`, and return its flags."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        relay_address, *args = values
-        return builder.call(builder.inttoptr(relay_address, _RELAY.as_pointer()), args)
-
-    return types.int64(types.int64, types.int64, types.int64, types.int64), generate
+def call_relay(builder: Any, address: Any, args: list[Any]) -> Any:
+    """Emit a call to the relay at `address`, and return its result."""
+    return builder.call(builder.inttoptr(address, _RELAY.as_pointer()), args)
 
 
 # Numba's settings

@@ -9,7 +9,7 @@ import functools
 import operator
 import time
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fastmetrics._jit.payoff import Account, Worth
 from fastmetrics._jit.threads import run_on_pool
 
 if TYPE_CHECKING:
-    from fastmetrics._jit.variant import Variant
+    from fastmetrics._jit.variant import StoredCall, Variant
 
 _Arguments: TypeAlias = tuple[Any, ...]
 # The dtype of each array and the class of any other argument, which tell variants apart.
@@ -27,6 +27,9 @@ _Types: TypeAlias = tuple[Hashable, ...]
 
 # The temporary arrays of a NumPy form stay in the cache if they have about so many items.
 _ITEMS_OF_A_RUN = 1 << 16
+# `for_tile` packs three numbers into one, with so many bits for each.
+_FIELD_BITS = 20
+_FIELD_MASK = (1 << _FIELD_BITS) - 1
 
 
 def kernel(*writes: str) -> Callable[[Callable[..., int]], "Kernel"]:
@@ -36,10 +39,23 @@ def kernel(*writes: str) -> Callable[[Callable[..., int]], "Kernel"]:
 
 @inlined
 def share(total: int, thread: int, threads: int) -> tuple[int, int]:
-    """Return the start and the stop of one thread's share of `total` items."""
-    start = total * thread // threads
-    stop = total * (thread + 1) // threads
+    """Return the start and the stop of one thread's share of `total` items.
+
+    If `threads` comes from `for_tile`, they are those of one tile of that share.
+    """
+    tile = (threads >> _FIELD_BITS) & _FIELD_MASK
+    tiles = (threads >> 2 * _FIELD_BITS) + 1
+    part = thread * tiles + tile
+    parts = (threads & _FIELD_MASK) * tiles
+    start = total * part // parts
+    stop = total * (part + 1) // parts
     return start, stop
+
+
+@inlined
+def for_tile(threads: int, tile: int, tiles: int) -> int:
+    """Return what to give a kernel as `threads`, so that `share` narrows it to one tile."""
+    return threads | (tile << _FIELD_BITS) | ((tiles - 1) << 2 * _FIELD_BITS)
 
 
 def runs_in_share(total: int, thread: int, threads: int, *, width: int = 1) -> Iterator[slice]:
@@ -104,6 +120,16 @@ class Kernel:
         if threads == 1:
             return variant.serial(0, 1, *bare_args)
         return variant.run(threads, bare_args)
+
+    def prepare(self, threads: int, **named: Any) -> "Call":
+        """Return a call of the kernel with these arguments, which is yet to be made."""
+        return Call(self, threads, self._in_order((), named))
+
+    def store(self, args: _Arguments) -> "StoredCall | None":
+        """Return a call in the form that compiled code can make, or None if there is none yet."""
+        types, bare_args = self._unpacked(args)
+        variant = self._variants.get(types) or self._variant_if_it_pays(types, bare_args)
+        return None if variant is None else variant.store(bare_args)
 
     def for_types_of(self, *args: Any, **named: Any) -> Callable[..., int] | None:
         """Return the compiled function for arguments like these, to spare many small calls work.
@@ -178,6 +204,18 @@ class Kernel:
         faults = [run_share(0)] if threads == 1 else run_on_pool(run_share, threads)
         account.add_time(time.perf_counter() - start)
         return functools.reduce(operator.or_, faults)
+
+
+class Call(NamedTuple):
+    """A kernel, its number of threads and its other arguments."""
+
+    kernel: Kernel
+    threads: int
+    args: _Arguments
+
+    def run(self) -> int:
+        """Make the call, and return its fault flags."""
+        return self.kernel(self.threads, *self.args)
 
 
 def _is_named_tuple(annotation: Any) -> bool:

@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastmetrics._jit import simd
-from fastmetrics._jit.internals import array_memory, array_over, check_index
+from fastmetrics._jit.internals import array_memory, array_over, call_relay, check_index
 
 _Typed: TypeAlias = Any  # what a definition returns: a signature and a code generator, or None
 _Definition: TypeAlias = Callable[..., _Typed]
@@ -478,3 +478,15 @@ def _count_bits(bits: Any) -> _Typed:
         return builder.ctpop(args[0])
 
     return types.int64(types.int64), generate
+
+
+# Stored calls
+
+
+@_implements(simd.make_call)
+def _make_call(relay: Any, memory: Any, thread: Any, threads: Any) -> _Typed:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, *relayed = args
+        return call_relay(builder, address, relayed)
+
+    return types.int64(types.int64, types.int64, types.int64, types.int64), generate

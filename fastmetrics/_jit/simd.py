@@ -147,3 +147,11 @@ def lowest_bit(bits: int) -> int:
 def first_bits(count: int) -> int:
     """Return an int64 with its lowest `count` bits set, which masks the lanes inside a row."""
     return -1 if count >= 64 else (1 << count) - 1
+
+
+# Stored calls
+
+
+def make_call(relay: int, memory: int, thread: int, threads: int) -> int:
+    """Run one thread's share of the call stored at the address `memory`, and return its flags."""
+    raise NotImplementedError

@@ -10,7 +10,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numba
 import numpy as np
@@ -22,10 +22,10 @@ from fastmetrics._jit.internals import (
     FAILED,
     address_of,
     is_jit_disabled,
-    make_call,
     pool_size,
     store_call,
 )
+from fastmetrics._jit.simd import make_call
 from fastmetrics._jit.threads import layer_is_free, run_on_pool
 from fastmetrics._support.types import Array
 
@@ -33,6 +33,13 @@ _Arguments: TypeAlias = tuple[Any, ...]
 _Compiled: TypeAlias = Callable[..., int]
 
 _INT64_VECTOR = types.int64[::1]
+
+
+class StoredCall(NamedTuple):
+    """The memory that holds a call, and the address of the relay that can make it."""
+
+    memory: Array
+    relay: int
 
 
 class Variant:
@@ -52,14 +59,22 @@ class Variant:
 
     def run(self, threads: int, args: _Arguments) -> int:
         """Run the kernel on several threads, and return the fault flags of them all."""
-        store = self._storer() if layer_is_free() else None
-        if store is None:
+        call = self.store(args) if layer_is_free() else None
+        if call is None:
             faults = run_on_pool(lambda thread: self.serial(thread, threads, *args), threads)
         else:
-            faults = _run_on_layer(store, args, threads)
+            faults = _run_on_layer(call, threads)
         if FAILED in faults:
             raise IndexError(f"The kernel {self.serial.__name__} went out of bounds.")
         return functools.reduce(operator.or_, faults)
+
+    def store(self, args: _Arguments) -> StoredCall | None:
+        """Store a call, which lasts only as long as `args` do, or return None if none can be."""
+        store = self._storer()
+        if store is None:
+            return None
+        memory = np.empty(CALL_LENGTH, np.int64)
+        return StoredCall(memory, relay=store(args, memory))
 
     def _storer(self) -> _Compiled | None:
         """Return the function that stores calls to this variant, or None if this Numba has no way.
@@ -123,19 +138,17 @@ def _numba_type(value: Any, *, writable: bool) -> Any:
     return types.Array(numba.from_dtype(value.dtype), value.ndim, layout, readonly=not writable)
 
 
-def _run_on_layer(store: _Compiled, args: _Arguments, threads: int) -> list[int]:
-    """Store a call, run it on Numba's threads, and return the fault flags of each.
+def _run_on_layer(call: StoredCall, threads: int) -> list[int]:
+    """Make a stored call on Numba's threads, and return the fault flags of each.
 
     The caller's own setting of Numba's thread count is left as it was.
     """
-    call = np.empty(CALL_LENGTH, np.int64)
-    relay = store(args, call)
     faults = np.zeros(threads, np.int64)
     callers_threads = numba.get_num_threads()
     try:
         if threads != callers_threads:
             numba.set_num_threads(min(threads, pool_size()))
-        _parallel_loop()(relay, call, faults)
+        _parallel_loop()(call.relay, call.memory, faults)
     finally:
         if threads != callers_threads:
             numba.set_num_threads(callers_threads)

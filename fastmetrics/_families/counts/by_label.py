@@ -15,6 +15,7 @@ import numpy as np
 from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, counted_pieces
 from fastmetrics._engine.renumbering import block_among
 from fastmetrics._engine.row_sums import RowSink
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.totals import LabelSums
 from fastmetrics._families.counts.averages import unseen_class
 from fastmetrics._families.counts.formulas import Counts, Ratio
@@ -46,7 +47,8 @@ from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target
 from fastmetrics._inputs.threshold import absent_score, parse_threshold
 from fastmetrics._jit.codes import FP, TN
-from fastmetrics._jit.pacing import Streams, with_best_streams
+from fastmetrics._jit.launcher import Call
+from fastmetrics._jit.pacing import MANY_STREAMS, Streams, with_best_streams
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import MULTILABEL, Array
 
@@ -78,6 +80,10 @@ class BlockCounter(ABC):
     @abstractmethod
     def counts(self) -> Array:
         """Return the counts so far, as `[outcome, label]`."""
+
+    def stage(self, block: Block) -> Stage | None:
+        """Return the steps of `add`, if its kernel can share a pass with others."""
+        return None
 
 
 def label_counts(batch: Batch) -> BlockCounter:
@@ -119,6 +125,19 @@ class DenseCounter(BlockCounter):
             with np.errstate(over="ignore"):
                 counts = sum(of_other_threads, counts)
         return drop_ignored(counts.T, self._batch.target.marker)
+
+    def stage(self, block: Block) -> Stage | None:
+        """Return the steps of `add`, if both sides are dense and are read by rows as they lie."""
+        scores = block.scores
+        if isinstance(block.truth, Csr) or isinstance(scores, Csr):
+            return None
+        by_columns, is_contiguous = _memory_order(block.truth, scores)
+        cuts = cuts_for(self._batch, scores.dtype)
+        if by_columns or not is_contiguous or cuts.need_float64:
+            return None
+        # A tile is in the cache, where many streams save visits to the tallies on any CPU.
+        call, _ = self._prepare_by_rows(block, scores, cuts.values, None, MANY_STREAMS)
+        return Stage(call, finish=partial(check_faults, self._batch, block), cost=1.0)
 
     def _count(self, block: Block, *, by_row: bool) -> list[Array]:
         """Count a block whole if that copies nothing, and else in runs.
@@ -169,6 +188,13 @@ class DenseCounter(BlockCounter):
     def _count_by_rows(
         self, block: Block, scores: Array, cuts: Array, row_counts: Array | None, streams: Streams
     ) -> int:
+        call, faults = self._prepare_by_rows(block, scores, cuts, row_counts, streams)
+        return faults | call.run()
+
+    def _prepare_by_rows(
+        self, block: Block, scores: Array, cuts: Array, row_counts: Array | None, streams: Streams
+    ) -> tuple[Call, int]:
+        """Return the call of `count_by_rows`, and the fault flags of its sparse truth."""
         if self._workspace is None:
             self._workspace = row_workspace(
                 self._threads, self._batch.rows, scores.shape[1], weighted=block.weights is not None
@@ -185,7 +211,7 @@ class DenseCounter(BlockCounter):
             dense_truth = truth_bits(block.truth).ravel()
             rule = truth_rule(block.truth.dtype, marker, block.omit_nan)
         values, half_infinity = score_values(scores)
-        return faults | count_by_rows(
+        call = count_by_rows.prepare(
             self._threads,
             truth=dense_truth,
             sparse_truth=sparse_truth,
@@ -199,6 +225,7 @@ class DenseCounter(BlockCounter):
             workspace=self._workspace,
             streams=streams,
         )
+        return call, faults
 
 
 def _memory_order(truth: Rows, scores: Array) -> tuple[bool, bool]:
@@ -307,6 +334,13 @@ class LabelCounter:
             weights = piece.block.weights
             self._weight += len(piece.block) if weights is None else weights.sum()
         self._add_piece(piece)
+
+    def stage(self, piece: Piece) -> Stage | None:
+        """Return the steps of `add`, if that only counts the piece's block as it is."""
+        is_plain = piece.batch.decision is Decision.THRESHOLD and not self._ratios
+        if not is_plain or self._batch.space.is_open:
+            return None
+        return self._blocks.stage(piece.block)
 
     def label_sums(self) -> LabelSums:
         """Return the counts so far, with those of any label that a later batch may add."""

@@ -17,6 +17,7 @@ from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import MEAN, Summed
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import (
     Accumulator,
     CountsEverything,
@@ -263,6 +264,9 @@ class _LabelAccumulator:
 
     def add(self, piece: Piece) -> None:
         self._counter.add(piece)
+
+    def stage(self, piece: Piece) -> Stage | None:
+        return self._counter.stage(piece)
 
     def totals(self) -> Totals:
         return {**self._means.totals(), self._name: self._counter.label_sums()}

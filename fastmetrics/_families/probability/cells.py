@@ -5,7 +5,7 @@ general way. The cells that sparse rows lack are all false with a probability of
 one is found once and multiplied by their weight.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ import numpy as np
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.draws import Draws, Outcomes, Terms
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import Resampler
 from fastmetrics._engine.totals import LabelSums, Results
 from fastmetrics._families.probability.kernels import (
@@ -58,6 +59,7 @@ _SHORTEST_STRIP = 512
 _LONGEST_ADJACENT_STRIP = 1 << 14
 # For each column of a strip, a thread has a product, a loss and a count.
 _BYTES_PER_COLUMN = 20
+_COST_OF_PRODUCTS = 1.5
 
 
 class CellLosses(TargetLosses):
@@ -78,60 +80,49 @@ class CellLosses(TargetLosses):
 
     def add(self, piece: Piece, tables: LossTables) -> int:
         """Add a piece to the tables, and return NOT_PROBABILITY if a score is none."""
+        products = self._products_for(piece.cells, tables)
+        rest = piece.cells if products is None else products.add_to(tables, products.call.run())
+        return self._add_rest(piece, rest, tables)
+
+    def stage(self, piece: Piece, tables: LossTables, then: Callable[[int], None]) -> Stage | None:
+        """Return the steps of `add`, which give its result to `then`, if it can share a pass."""
+        products = self._products_for(piece.cells, tables)
+        if products is None:
+            return None
+
+        def finish(faults: int) -> None:
+            then(self._add_rest(piece, products.add_to(tables, faults), tables))
+
+        return Stage(products.call, finish, cost=_COST_OF_PRODUCTS)
+
+    def _is_plain(self, cells: Cells) -> bool:
+        """Return whether cells are dense probabilities without weights, as the fast ways need."""
+        return cells.indices is None and cells.weights is None and not self.from_logits
+
+    def _products_for(self, cells: Cells, tables: LossTables) -> "_Products | None":
+        """Return the fast way to the losses of some cells, or None if it has nothing to do."""
+        if not (tables.by_label and self._is_plain(cells)):
+            return None
+        rows_per_strip = -(-_SHORTEST_STRIP // cells.labels)
+        strips = (len(cells.scores) - LANES) // (rows_per_strip * cells.labels)
+        return _Products(cells, strips, rows_per_strip, self.threads) if strips > 0 else None
+
+    def _add_rest(self, piece: Piece, rest: Cells, tables: LossTables) -> int:
+        """Add the losses of the `rest` of a piece, which products have left, and all its bins."""
         cells = piece.cells
-        is_plain = cells.indices is None and cells.weights is None and not self.from_logits
         faults = 0
         if tables.by_label:
-            rest = self._add_by_products(cells, tables) if is_plain else cells
             if len(rest):
                 piece.check_only(rest)
                 faults |= self._add_losses(rest, tables)
             piece.checked = True
         if tables.by_bin is not None:
-            rest = self._bin_by_vectors(cells, tables.by_bin) if is_plain else cells
+            rest = self._bin_by_vectors(cells, tables.by_bin) if self._is_plain(cells) else cells
             if len(rest):
                 piece.check_only(rest)
                 faults |= self._add_bins(rest, tables.by_bin)
             piece.checked = True
         return faults
-
-    def _add_by_products(self, cells: Cells, tables: LossTables) -> Cells:
-        """Add the losses of whole strips the fast way, and return the rows that are left.
-
-        If any cell is suspect, nothing is added and all the rows are left.
-        """
-        rows_per_strip = -(-_SHORTEST_STRIP // cells.labels)
-        pitch = rows_per_strip * cells.labels
-        strips = (len(cells.scores) - LANES) // pitch
-        if strips < 1:
-            return cells
-        threads = threads_for(self.threads, cells.scores.nbytes, _BYTES_PER_COLUMN * pitch)
-        shape = (threads, pitch + SPARE)
-        products = np.ones(shape)
-        losses = np.zeros(shape)
-        true_counts = np.zeros(shape, np.uint32)
-        faults = multiply_likelihoods(
-            threads,
-            truth=cells.truth,
-            scores=cells.scores,
-            strips=strips,
-            pitch=pitch,
-            products=products,
-            losses=losses,
-            true_counts=true_counts,
-            is_spread=int(pitch > _LONGEST_ADJACENT_STRIP or not prefers_one_stream()),
-        )
-        if faults:
-            return cells
-
-        by_column = np.array([losses - np.log(products), true_counts])[..., :pitch]
-        label_losses, label_trues = by_column.reshape(2, -1, cells.labels).sum(axis=1)
-        for table in tables.by_label.values():
-            table[LABEL_LOSS] += label_losses
-            table[LABEL_TRUE] += label_trues
-            table[LABEL_KEPT] += strips * rows_per_strip
-        rest = slice(strips * pitch, None)
-        return replace(cells, truth=cells.truth[rest], scores=cells.scores[rest])
 
     def _bin_by_vectors(self, cells: Cells, by_bin: Array) -> Cells:
         """Add whole vectors of cells to the bins the fast way, and return the cells that are left.
@@ -245,6 +236,57 @@ class CellLosses(TargetLosses):
         shares = true / kept
         entropies = shares * surprise(shares) + (1 - shares) * surprise(1 - shares)
         return np.exp(-losses / kept).mean(), np.exp(-entropies).mean()
+
+
+class _Products:
+    """The fast way to the losses of so many whole strips of plain cells.
+
+    Attributes
+    ----------
+    call
+        The kernel's call, which must be made before `add_to`.
+    """
+
+    def __init__(
+        self, cells: Cells, strips: int, rows_per_strip: int, most_threads: int | None
+    ) -> None:
+        self._cells = cells
+        self._rows = strips * rows_per_strip
+        self._pitch = rows_per_strip * cells.labels
+        threads = threads_for(most_threads, cells.scores.nbytes, _BYTES_PER_COLUMN * self._pitch)
+        shape = (threads, self._pitch + SPARE)
+        self._products = np.ones(shape)
+        self._losses = np.zeros(shape)
+        self._true_counts = np.zeros(shape, np.uint32)
+        self.call = multiply_likelihoods.prepare(
+            threads,
+            truth=cells.truth,
+            scores=cells.scores,
+            strips=strips,
+            pitch=self._pitch,
+            products=self._products,
+            losses=self._losses,
+            true_counts=self._true_counts,
+            is_spread=int(self._pitch > _LONGEST_ADJACENT_STRIP or not prefers_one_stream()),
+        )
+
+    def add_to(self, tables: LossTables, faults: int) -> Cells:
+        """Add what the call has found to the tables, and return the rows that are left.
+
+        If it has flagged any cell as suspect, nothing is added and all the rows are left.
+        """
+        cells = self._cells
+        if faults:
+            return cells
+        losses = self._losses - np.log(self._products)
+        by_column = np.array([losses, self._true_counts])[..., : self._pitch]
+        label_losses, label_trues = by_column.reshape(2, -1, cells.labels).sum(axis=1)
+        for table in tables.by_label.values():
+            table[LABEL_LOSS] += label_losses
+            table[LABEL_TRUE] += label_trues
+            table[LABEL_KEPT] += self._rows
+        rest = slice(self._rows * cells.labels, None)
+        return replace(cells, truth=cells.truth[rest], scores=cells.scores[rest])
 
 
 class _CellPacResampler:

@@ -15,6 +15,7 @@ from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.metric import Metric, Score, normalize
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import (
     Accumulator,
     HasResampler,
@@ -136,7 +137,14 @@ class _LossAccumulator:
 
     def add(self, piece: Piece) -> None:
         """Take in some more rows, whose values are checked on the way."""
-        faults = self._losses.add(piece, self._tables)
+        self._check(piece, self._losses.add(piece, self._tables))
+
+    def stage(self, piece: Piece) -> Stage | None:
+        """Return the steps of `add`, if its kernel can share a pass with others."""
+        return self._losses.stage(piece, self._tables, then=partial(self._check, piece))
+
+    def _check(self, piece: Piece, faults: int) -> None:
+        """Raise if a score of a piece was flagged as no probability, and must be one."""
         if faults and self._needs_probabilities:
             piece.complain()
 

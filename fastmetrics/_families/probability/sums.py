@@ -9,7 +9,7 @@ module also has the steps that those share.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.metric import EPSILON
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import Resampler
 from fastmetrics._engine.totals import Key, LabelSums, Sums, Totals
 from fastmetrics._families.probability.kernels import (
@@ -102,6 +103,10 @@ class TargetLosses(ABC):
 
         Any other bad value is refused.
         """
+
+    def stage(self, piece: Piece, tables: LossTables, then: Callable[[int], None]) -> Stage | None:
+        """Return the steps of `add`, which give its result to `then`, if it can share a pass."""
+        return None
 
     @abstractmethod
     def add_on_device(self, rows: DeviceRows, tables: LossTables) -> None:

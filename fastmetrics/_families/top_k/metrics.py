@@ -17,6 +17,7 @@ from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece, RowSet
 from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes, Summed, row_values
+from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import HasSigns, Plan, RunsOnDevice, Statistic, Surveys, Traits
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums, Totals
 from fastmetrics._families.top_k.kernels import add_precisions
@@ -28,6 +29,7 @@ from fastmetrics._families.top_k.selection import (
     hits_to_r_on_device,
     select_on_device,
     select_rows,
+    stage_selection,
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
@@ -321,6 +323,15 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
         """Tell a sink what the rows of a piece add."""
         selection = select_rows(piece, self.deepest, with_labels=self._needs_labels)
+        self._add_selected(piece, sink, selection)
+
+    def stage_rows(self, piece: Piece, sink: RowSink) -> Stage:
+        """Return the steps of `add_rows`, whose kernel can share a pass with others."""
+        then = partial(self._add_selected, piece, sink)
+        return stage_selection(piece, self.deepest, then, with_labels=self._needs_labels)
+
+    def _add_selected(self, piece: Piece, sink: RowSink, selection: Selection) -> None:
+        """Tell a sink what the rows of a piece add, given their selection."""
         self._add_selection(
             selection,
             count_to_r=partial(hits_to_r, piece, selection),

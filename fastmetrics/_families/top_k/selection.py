@@ -5,7 +5,7 @@ module, so they follow the same rules: a tie goes to the earlier label, and a ce
 or has no stored score is never chosen. A row may therefore have fewer than k choices.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.stages import Stage
 from fastmetrics._families.top_k.kernels import select_top
 from fastmetrics._inputs.block import Block, Cells, ClassCells
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.rows import Csr
+from fastmetrics._jit.launcher import Call
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array, Tensor
@@ -26,6 +28,7 @@ _NO_ENTRY = -1
 _BYTES_PER_ROW = 1000
 # The depths of a band of rows differ by less than a factor of 2 to this power.
 _BAND_BITS = 3
+_COST_OF_SELECTING = 2.0
 
 
 class Selection(NamedTuple):
@@ -72,6 +75,14 @@ def _choose(cells: Cells, k: int, most_threads: int | None) -> Choices:
     """Return the best k entries of each row."""
     if cells.ranks is not None:
         return _choose_as_listed(cells, cells.ranks, k)
+    call, read_choices = _prepare_choice(cells, k, most_threads)
+    return read_choices(call.run())
+
+
+def _prepare_choice(
+    cells: Cells, k: int, most_threads: int | None
+) -> tuple[Call, Callable[[int], Choices]]:
+    """Return the kernel's call for `_choose`, and what gives the result from its fault flags."""
     rows = len(cells)
     longest_row = int((cells.stops - cells.indptr[:-1]).max())
     ranks = max(1, min(k, longest_row))
@@ -80,7 +91,7 @@ def _choose(cells: Cells, k: int, most_threads: int | None) -> Choices:
     true_counts = np.empty(rows, np.int32)
     # Class ids are compared with the choices, which spares making a matrix of them.
     truth = None if isinstance(cells, ClassCells) else cells.truth
-    faults = select_top(
+    call = select_top.prepare(
         threads_for(most_threads, cells.scores.nbytes + _BYTES_PER_ROW * rows),
         truth=truth,
         scores=cells.scores,
@@ -90,10 +101,14 @@ def _choose(cells: Cells, k: int, most_threads: int | None) -> Choices:
         hits=hits,
         true_counts=true_counts,
     )
-    if truth is None:
-        is_true_class = np.equal(top.T, cells.true_entries())
-        return Choices(top.T, is_true_class, np.ones(rows, np.int32), faults)
-    return Choices(top.T, hits.view(bool), true_counts, faults)
+
+    def read_choices(faults: int) -> Choices:
+        if truth is None:
+            is_true_class = np.equal(top.T, cells.true_entries())
+            return Choices(top.T, is_true_class, np.ones(rows, np.int32), faults)
+        return Choices(top.T, hits.view(bool), true_counts, faults)
+
+    return call, read_choices
 
 
 def _choose_as_listed(cells: Cells, ranks: Array, k: int) -> Choices:
@@ -202,8 +217,26 @@ def decide_top(piece: Piece, k: int) -> Block:
 
 def select_rows(piece: Piece, k: int, *, with_labels: bool) -> Selection:
     """Return the top k of each row of a piece, whose values are checked on the way."""
+    choices = _choose(piece.cells, k, piece.batch.options.threads)
+    return _as_selection(piece, choices, with_labels=with_labels)
+
+
+def stage_selection(
+    piece: Piece, k: int, then: Callable[[Selection], None], *, with_labels: bool
+) -> Stage:
+    """Return the steps of `select_rows` for dense rows, which end by giving `then` the result."""
+    call, read_choices = _prepare_choice(piece.cells, k, piece.batch.options.threads)
+
+    def finish(faults: int) -> None:
+        then(_as_selection(piece, read_choices(faults), with_labels=with_labels))
+
+    return Stage(call, finish, cost=_COST_OF_SELECTING)
+
+
+def _as_selection(piece: Piece, choices: Choices, *, with_labels: bool) -> Selection:
+    """Return the selection that a piece's choices stand for, or raise for its first bad value."""
     cells = piece.cells
-    entries, hits, true_counts, faults = _choose(cells, k, piece.batch.options.threads)
+    entries, hits, true_counts, faults = choices
     piece.after_kernel(faults)
     if not with_labels:
         return Selection(hits, true_counts)
