@@ -26,7 +26,7 @@ _Arguments: TypeAlias = tuple[Any, ...]
 _Types: TypeAlias = tuple[Hashable, ...]
 
 # The temporary arrays of a NumPy form stay in the cache if they have about so many items.
-_ITEMS_OF_A_RUN = 1 << 16
+ITEMS_OF_A_RUN = 1 << 16
 # `for_tile` packs three numbers into one, with so many bits for each.
 _FIELD_BITS = 20
 _FIELD_MASK = (1 << _FIELD_BITS) - 1
@@ -61,7 +61,7 @@ def for_tile(threads: int, tile: int, tiles: int) -> int:
 def runs_in_share(total: int, thread: int, threads: int, *, width: int = 1) -> Iterator[slice]:
     """Yield a thread's `share` of `total` rows of `width` items, in runs that suit a NumPy form."""
     first, last = share(total, thread, threads)
-    step = max(1, _ITEMS_OF_A_RUN // max(1, width))
+    step = max(1, ITEMS_OF_A_RUN // max(1, width))
     for start in range(first, last, step):
         yield slice(start, min(last, start + step))
 

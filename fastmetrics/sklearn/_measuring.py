@@ -22,7 +22,7 @@ from fastmetrics._families.counts.by_label import label_counts
 from fastmetrics._families.counts.kernels.multiclass import find_extremes
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import COUNTS
-from fastmetrics._families.probability.kernels import sum_each_row
+from fastmetrics._families.probability.class_kernels import sum_each_row
 from fastmetrics._families.ranking import formulas as ranking_formulas
 from fastmetrics._families.ranking.exact import Positives
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, SeriesSums

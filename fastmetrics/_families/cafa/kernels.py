@@ -12,6 +12,7 @@ import numpy as np
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.marks import inlined
+from fastmetrics._jit.row_runs import RowRun, row_runs
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     Vector,
@@ -252,3 +253,106 @@ def sweep_rows(
             weight = 1.0 if weights is None else weights[row]
             _add_row(merged[:_LEVELS], merged[_LEVELS:], weight, sums[row // part_rows])
     return faults
+
+
+@sweep_rows.in_numpy
+def _sweep_rows_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    indices: Array | None,
+    weights: Array | None,
+    label_weights: Array | None,
+    grid: Grid | None,
+    strict: int,
+    sums: Array,
+    **_unused: object,
+) -> int:
+    """Make the histograms of a run of rows at a time, and add them to the run's part."""
+    rows = len(indptr) - 1
+    part_rows = (rows + len(sums) - 1) // len(sums)
+    faults = 0
+    for part in range(*share(len(sums), thread, threads)):
+        first = part * part_rows
+        for run in row_runs(indptr, first, min(rows, first + part_rows), items_per_row=_HISTOGRAM):
+            marks = truth[run.entries]
+            values = scores[run.entries]
+            if np.isnan(values).any() or marks.max(initial=0) > 1:
+                faults |= SUSPECT
+            if ((values < 0) | (values > 1)).any():
+                faults |= NOT_PROBABILITY
+
+            is_true = marks != 0
+            amounts = None
+            if label_weights is not None:
+                labels = _labels_of(run, indices)
+                is_true &= label_weights[labels] >= 0
+                amounts = np.maximum(label_weights[labels], 0)
+            levels = _plain_levels(values, strict) if grid is None else _grid_levels(values, grid)
+            histograms = _histograms_of(run, levels, is_true, amounts)
+            has_true = run.count_by_row(np.flatnonzero(is_true)) > 0
+            if has_true.any():
+                row_weights = np.ones(len(run)) if weights is None else weights[run.rows]
+                _add_rows(histograms[has_true], row_weights[has_true], sums[part, :, :THRESHOLDS])
+    return faults
+
+
+def _labels_of(run: RowRun, indices: Array | None) -> Array:
+    """Return the label of each entry of a run. Without `indices`, the rows are dense."""
+    if indices is not None:
+        return indices[run.entries]
+    return np.arange(run.indptr[-1]) - run.for_entries(run.indptr[:-1])
+
+
+def _plain_levels(scores: Array, strict: int) -> Array:
+    """Return the levels that `_levels_of` gives, for an array of scores."""
+    probabilities = scores.clip(0, 1)
+    probabilities[np.isnan(scores)] = 0
+    nearest = np.floor(probabilities * 100 + 0.5)
+    cuts = nearest / 100
+    falls_short = probabilities <= cuts if strict else probabilities < cuts
+    return (nearest - falls_short).clip(0, THRESHOLDS).astype(np.uint8)
+
+
+def _grid_levels(scores: Array, grid: Grid) -> Array:
+    """Return the level of each score by a grid. NaN has level 0."""
+    distances = scores.astype(np.float32) - np.float32(grid.start)
+    steps = (distances * np.float32(grid.steps_per_unit)).clip(0, GRID - 1)
+    steps[np.isnan(steps)] = 0
+    whole_steps = steps.astype(np.intp)
+    return grid.below[whole_steps] + (scores >= grid.cuts[whole_steps])
+
+
+def _histograms_of(run: RowRun, levels: Array, is_true: Array, amounts: Array | None) -> Array:
+    """Return a run's cells, or the sums of their `amounts`, as `[row, false or true, level]`."""
+    slots = run.for_entries(np.arange(len(run)) * _HISTOGRAM)
+    slots += levels + is_true * np.uint8(_LEVELS)
+    histograms = np.bincount(slots, amounts, len(run) * _HISTOGRAM)
+    return histograms.reshape(len(run), 2, _LEVELS)
+
+
+def _add_rows(histograms: Array, weights: Array, sums: Array) -> None:
+    """Do `_add_row` for each of some rows. They are added in order, so the digits are the same."""
+    false = histograms[:, 0]
+    true = histograms[:, 1]
+    weight = weights[:, np.newaxis]
+    fn = true[:, :THRESHOLDS].cumsum(axis=1)
+    tp = true[:, THRESHOLDS:0:-1].cumsum(axis=1)[:, ::-1]
+    fp = false[:, THRESHOLDS:0:-1].cumsum(axis=1)[:, ::-1]
+    per_true = np.where(tp[:, :1] > 0, weight / (tp[:, :1] + true[:, :1]), 0)
+    predicted = tp + fp
+    predicts = predicted > 0
+    terms = {
+        PRECISION: weight * (tp / np.where(predicts, predicted, 1)),
+        PREDICTING: weight * predicts,
+        RECALL: tp * per_true,
+        MISSED: weight * fn,
+        WRONG: weight * fp,
+        ROWS: weight * (np.arange(THRESHOLDS) == 0),
+    }
+    for quantity, by_row in terms.items():
+        by_row[0] += sums[quantity]
+        sums[quantity] = by_row.sum(axis=0)

@@ -14,6 +14,7 @@ from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.statistic import Resampler
 from fastmetrics._engine.totals import LabelSums, Results
+from fastmetrics._families.probability.class_kernels import ROW_FIGURES, describe_rows
 from fastmetrics._families.probability.kernels import (
     BIN_SQUARED_ERROR,
     CLIP,
@@ -22,9 +23,7 @@ from fastmetrics._families.probability.kernels import (
     LABEL_TRUE,
     LEAST_LOSS,
     MOST_LOSS,
-    ROW_FIGURES,
     ROW_SQUARED_ERROR,
-    describe_rows,
 )
 from fastmetrics._families.probability.sums import (
     LOG_LOSS,

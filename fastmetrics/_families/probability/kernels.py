@@ -3,19 +3,21 @@
 For cells that are each true or false, `sum_losses` takes any input, a cell at a time. Dense
 probabilities without weights have two fast ways, `multiply_likelihoods` and `bin_probabilities`.
 Those only flag a bad cell, and the caller then starts again the general way. The remaining kernels
-give a value for each cell or row, for resampling, for multiclass rows and for the drop-ins.
+give a value for each cell or row, for resampling. Multiclass rows are in `class_kernels`.
 
 Probabilities are clipped to CLIP from 0 and 1, so that a loss is finite. Logits need no clip.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from fastmetrics._jit.arithmetic import exp, two_sum
+from fastmetrics._jit.arithmetic import two_sum
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
+from fastmetrics._jit.row_runs import row_runs
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     STREAM_AHEAD,
@@ -23,13 +25,9 @@ from fastmetrics._jit.simd import (
     bitmask,
     convert,
     count_bits,
-    first_bits,
-    lane_max,
     lane_numbers,
     lane_sum,
     load,
-    load_padded,
-    nan_bits,
     prefetch,
     scratch,
     splat,
@@ -70,6 +68,44 @@ def _add_to_pair(pairs: Array, at: int, value: float) -> None:
     pairs[lost_index] += 0.0 if math.isnan(lost) else lost  # An infinite sum loses nothing.
 
 
+def _add_to_pairs(table: Array, ids: Array | slice, sums: Sequence[Array]) -> None:
+    """Do `_add_to_pair` for distinct labels or bins. `sums` has an array for each of their sums."""
+    floats = 2 * _SUMS
+    pairs = table[: len(table) // floats * floats].reshape(-1, _SUMS, 2)
+    for position, values in enumerate(sums):
+        total, lost = two_sum(pairs[ids, position, 0], values)
+        pairs[ids, position, 0] = total
+        pairs[ids, position, 1] += np.where(np.isnan(lost), 0, lost)
+
+
+def _add_by_id(table: Array, ids: Array, terms: Sequence[Array]) -> None:
+    """Add each cell's terms to the sums of its label or bin, which `ids` has.
+
+    The cells are sorted by id, so that NumPy sums them pairwise. `np.bincount` would drift.
+    """
+    if not len(ids):
+        return
+    narrow_ids = ids.astype(np.min_scalar_type(ids.max()))  # Narrow types get a radix sort.
+    order = narrow_ids.argsort(kind="stable")
+    sorted_ids = narrow_ids.take(order)
+    starts = np.flatnonzero(np.append(True, sorted_ids[1:] != sorted_ids[:-1]))
+    sums = [np.add.reduceat(each.take(order), starts, dtype=np.float64) for each in terms]
+    _add_to_pairs(table, sorted_ids[starts], sums)
+
+
+def _column_sums(matrix: Array) -> Array:
+    """Return a matrix's column sums. Long columns are made contiguous, to be summed pairwise."""
+    rows, columns = matrix.shape
+    if rows <= columns:
+        return matrix.sum(axis=0, dtype=np.float64)
+    return np.ascontiguousarray(matrix.T).sum(axis=1, dtype=np.float64)
+
+
+def _weighted(terms: Sequence[Array], weights: Array | None) -> Sequence[Array]:
+    """Return the cells' terms times the cells' weights, if there are any."""
+    return terms if weights is None else [each * weights for each in terms]
+
+
 @inlined
 def _log_loss(score: float, is_true: bool, from_logits: int) -> float:
     """Return one cell's log loss. `from_logits` is 0, 1 or CLIPPED_LOGITS."""
@@ -86,11 +122,35 @@ def _log_loss(score: float, is_true: bool, from_logits: int) -> float:
     return -math.log(likelihood)
 
 
+def _log_losses(scores: Array, is_true: Array, from_logits: int) -> Array:
+    """Return the `_log_loss` of each cell, which is NaN where its score is."""
+    values = scores.astype(np.float64)
+    if from_logits:
+        against = values * (1 - 2 * is_true.view(np.int8))
+        losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+        if from_logits != CLIPPED_LOGITS:
+            return losses
+        return losses.clip(LEAST_LOSS, np.where(is_true, _MOST_LOSS_IF_TRUE, _MOST_LOSS_IF_FALSE))
+    values.clip(CLIP, 1 - CLIP, out=values)
+    values -= ~is_true  # This leaves each likelihood or its negative, with no branch.
+    np.abs(values, out=values)
+    np.log(values, out=values)
+    return np.negative(values, out=values)
+
+
 @inlined
 def _probability_and_bin(score: float, from_logits: int) -> tuple[float, int]:
     """Return the probability of a score that is not NaN, and its bin for calibration."""
     probability = 1 / (1 + math.exp(-score)) if from_logits else min(max(score, 0.0), 1.0)
     return probability, min(np.int64(probability * CALIBRATION_BINS), _LAST_BIN)
+
+
+def _probabilities_and_bins(scores: Array, from_logits: int) -> tuple[Array, Array]:
+    """Return the `_probability_and_bin` of each score, none of which is NaN."""
+    wide = scores.astype(np.float64)
+    probabilities = 1 / (1 + np.exp(-wide)) if from_logits else wide.clip(0, 1)
+    bins = (probabilities * CALIBRATION_BINS).astype(np.uint8)
+    return probabilities, np.minimum(bins, _LAST_BIN)
 
 
 @kernel("by_label", "by_bin")
@@ -163,6 +223,66 @@ def sum_losses(
     return faults
 
 
+@sum_losses.in_numpy
+def _sum_losses_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    indices: Array | None,
+    weights: Array | None,
+    from_logits: int,
+    by_label: Array,
+    by_bin: Array,
+) -> int:
+    """Find the terms of a run of cells, and sum them by label or by bin."""
+    faults = 0
+    for run in row_runs(indptr, *share(len(indptr) - 1, thread, threads)):
+        values = scores[run.entries]
+        if not len(values):
+            continue
+        is_true = truth[run.entries] != 0
+        cell_weights = None if weights is None else run.for_entries(weights[run.rows])
+        if not from_logits and ((values < 0) | (values > 1)).any():
+            faults = NOT_PROBABILITY
+        if by_label.size:
+            terms = _label_terms(values, is_true, from_logits)
+            if indices is None:
+                matrices = [each.reshape(len(run), -1) for each in _weighted(terms, cell_weights)]
+                sums = [_column_sums(matrix) for matrix in matrices]
+                _add_to_pairs(by_label[thread], slice(run.width), sums)
+            else:
+                terms.append(np.ones_like(is_true))  # for LABEL_ENTRIES
+                _add_by_id(by_label[thread], indices[run.entries], _weighted(terms, cell_weights))
+        if by_bin.size:
+            _add_to_bins(by_bin[thread], values, is_true, cell_weights, from_logits=from_logits)
+    return faults
+
+
+def _label_terms(scores: Array, is_true: Array, from_logits: int) -> list[Array]:
+    """Return what each cell adds to LABEL_LOSS, LABEL_TRUE and LABEL_KEPT, before its weight."""
+    is_left_out = np.isnan(scores)
+    losses = _log_losses(scores, is_true, from_logits)
+    losses[is_left_out] = 0
+    return [losses, is_true & ~is_left_out, ~is_left_out]
+
+
+def _add_to_bins(
+    bin_sums: Array, scores: Array, is_true: Array, weights: Array | None, *, from_logits: int
+) -> None:
+    """Add the cells whose score is not NaN to one thread's sums for calibration."""
+    is_kept = ~np.isnan(scores)
+    if not is_kept.all():
+        scores = scores[is_kept]
+        is_true = is_true[is_kept]
+        weights = None if weights is None else weights[is_kept]
+    probabilities, bins = _probabilities_and_bins(scores, from_logits)
+    terms = [is_true, probabilities, np.square(probabilities - is_true), np.ones_like(is_true)]
+    _add_by_id(bin_sums, bins, _weighted(terms, weights))
+
+
 # The fast ways, for dense probabilities without weights.
 
 LANES = 32
@@ -183,6 +303,11 @@ _ALL_TABLES = _COPIES * _TABLE_SIZE
 def _valid_bits(marks: Vector, scores: Vector) -> int:
     """Return a bit for each cell whose score is a probability, and whose truth is 0 or 1."""
     return bitmask((scores >= 0) & (scores <= 1) & (marks < 2))
+
+
+def _are_valid(marks: Array, scores: Array) -> bool:
+    """Return whether every score is a probability, and every truth is 0 or 1."""
+    return bool(scores.min() >= 0 and scores.max() <= 1 and marks.max() <= 1)
 
 
 @kernel("products", "losses", "true_counts")
@@ -256,6 +381,31 @@ def multiply_likelihoods(
     return SUSPECT if suspects & _ALL_LANES else 0
 
 
+@multiply_likelihoods.in_numpy
+def _multiply_likelihoods_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    strips: int,
+    pitch: int,
+    losses: Array,
+    true_counts: Array,
+    **_unused: object,
+) -> int:
+    """Add every cell's loss to `losses`, and leave the products as they are."""
+    for run in runs_in_share(strips, thread, threads, width=pitch):
+        cells = slice(run.start * pitch, run.stop * pitch)
+        marks = truth[cells].reshape(-1, pitch)
+        values = scores[cells].reshape(-1, pitch)
+        if not _are_valid(marks, values):
+            return SUSPECT
+        losses[thread, :pitch] += _log_losses(values, marks != 0, from_logits=0).sum(axis=0)
+        true_counts[thread, :pitch] += marks.sum(axis=0, dtype=true_counts.dtype)
+    return 0
+
+
 @kernel("by_bin")
 def bin_probabilities(thread: int, threads: int, truth: Array, scores: Array, by_bin: Array) -> int:
     """Add whole vectors of cells to the bins of `sum_losses`, leaving the last few to the caller.
@@ -268,8 +418,8 @@ def bin_probabilities(thread: int, threads: int, truth: Array, scores: Array, by
     truth, scores
         The flat cells.
     by_bin
-        As in `sum_losses`, except that all squared errors go to the first bin. Only their total
-        is used.
+        As in `sum_losses`, except that a squared error may go to any bin. Only their total is
+        used.
 
     Returns
     -------
@@ -323,25 +473,24 @@ def bin_probabilities(thread: int, threads: int, truth: Array, scores: Array, by
     return 0 if count_bits(valid) >= LANES else SUSPECT
 
 
+@bin_probabilities.in_numpy
+def _bin_probabilities_in_numpy(
+    thread: int, threads: int, *, truth: Array, scores: Array, by_bin: Array
+) -> int:
+    """Bin the same cells as the kernel does, in the general way."""
+    for run in runs_in_share(len(scores) // LANES, thread, threads, width=LANES):
+        cells = slice(run.start * LANES, run.stop * LANES)
+        if not _are_valid(truth[cells], scores[cells]):
+            return SUSPECT
+        _add_to_bins(by_bin[thread], scores[cells], truth[cells] != 0, weights=None, from_logits=0)
+    return 0
+
+
 # A value for each cell or each row.
 
 # The columns of `calibrate_each_row` that follow those of the bins.
 ROW_SQUARED_ERROR = CALIBRATION_BINS
 ROW_KEPT = CALIBRATION_BINS + 1
-# The rows of the table that `sum_each_row` fills.
-_LOSS_SUM, _SQUARED_ERROR_SUM, _PROBABILITY_SUM = range(3)
-# The rows of the table that `describe_rows` fills.
-ROW_FIGURES = 6
-(
-    _TRUE_PROBABILITY,
-    _TOTAL_PROBABILITY,
-    _TOP_PROBABILITY,
-    _SQUARED_ERROR,
-    _TOP_IS_TRUE,  # whether the first of the highest entries is the true one
-    _SOFTMAX_LOSS,  # this has a meaning only for logits
-) = range(ROW_FIGURES)
-
-_ROW_LANES = 16
 
 
 @kernel("losses")
@@ -366,6 +515,18 @@ def log_loss_of_each(
             losses[cell] = 0.0
         else:
             losses[cell] = _log_loss(score, truth[cell] != 0, from_logits)
+    return 0
+
+
+@log_loss_of_each.in_numpy
+def _log_loss_of_each_in_numpy(
+    thread: int, threads: int, *, truth: Array, scores: Array, from_logits: int, losses: Array
+) -> int:
+    """Find the losses of a run of cells at a time."""
+    for run in runs_in_share(len(scores), thread, threads):
+        found = _log_losses(scores[run], truth[run] != 0, from_logits)
+        found[np.isnan(found)] = 0
+        losses[run] = found
     return 0
 
 
@@ -414,153 +575,26 @@ def calibrate_each_row(
     return 0
 
 
-@kernel("sums")
-def sum_each_row(
-    thread: int, threads: int, truth: Array, scores: Array, clip: float, sums: Array
-) -> int:
-    """Find each row's log loss, squared error and summed probability, for the drop-ins.
-
-    As in scikit-learn, only true cells add to the loss, and the clip depends on the scores' type.
-
-    Parameters
-    ----------
-    truth, scores
-        The flat cells of dense rows.
-    clip
-        How near to 0 or 1 a probability may be in the loss.
-    sums
-        This receives `[_LOSS_SUM to _PROBABILITY_SUM, row]`.
-
-    Returns
-    -------
-    NOT_PROBABILITY if a score is NaN or outside [0, 1].
-    """
-    rows = sums.shape[1]
-    is_valid = True
-    first, last = share(rows, thread, threads)
-    classes = len(scores) // rows
-    for row in range(first, last):
-        loss = squares = total = 0.0
-        for cell in range(np.uint64(row * classes), np.uint64((row + 1) * classes)):
-            probability = np.float64(scores[cell])
-            is_valid &= (probability >= 0) & (probability <= 1)
-            squares += (probability - truth[cell]) ** 2
-            total += probability
-            if truth[cell]:
-                loss -= math.log(min(max(probability, clip), 1 - clip))
-        sums[_LOSS_SUM, row] = loss
-        sums[_SQUARED_ERROR_SUM, row] = squares
-        sums[_PROBABILITY_SUM, row] = total
-    return 0 if is_valid else NOT_PROBABILITY
-
-
-@inlined
-def _load_in_row(scores: Array, start: int, end: int) -> Vector:
-    """Return a vector of the scores from `start`, with -inf in the lanes from `end` on."""
-    if start + _ROW_LANES <= end:
-        return load(scores, start, _ROW_LANES)
-    values = load_padded(scores, start, _ROW_LANES)
-    return where(lane_numbers(values) < end - start, values, -np.inf)
-
-
-@kernel("figures")
-def describe_rows(
+@calibrate_each_row.in_numpy
+def _calibrate_each_row_in_numpy(
     thread: int,
     threads: int,
-    true_entries: Array,
+    *,
+    truth: Array,
     scores: Array,
     indptr: Array,
-    classes: int,
     from_logits: int,
-    figures: Array,
+    sums: Array,
 ) -> int:
-    """Find what the metrics need of each multiclass row's probabilities, after softmax for logits.
-
-    One pass finds the row's highest score. A second sums the terms, which are the probabilities
-    themselves, or the logits' exponentials relative to the highest. The highest terms are counted
-    and not summed, so that the rest keep their digits, and a tiny loss is still accurate.
-
-    Parameters
-    ----------
-    true_entries
-        For each row, the index of its true class's score.
-    scores, indptr
-        The flat scores, and where each row starts among them.
-    classes
-        The number of classes. Those that a row lacks have probability 0.
-    from_logits
-        Whether the scores are logits.
-    figures
-        This receives `[_TRUE_PROBABILITY to _SOFTMAX_LOSS, row]`.
-
-    Returns
-    -------
-    SUSPECT for NaN, and NOT_PROBABILITY if a probability is outside [0, 1].
-    """
-    nans = outside = 0
-    first, last = share(len(true_entries), thread, threads)
-    for row in range(first, last):
-        begin = indptr[row]
-        end = indptr[row + 1]
-        true_entry = true_entries[row]
-        best = splat(scores.dtype.type(-np.inf), _ROW_LANES)
-        for start in range(begin, end, _ROW_LANES):
-            values = _load_in_row(scores, start, end)
-            best = where(values > best, values, best)
-            nans |= nan_bits(values)
-        top = np.float64(lane_max(best))
-
-        tops = 0  # how many classes have the highest score
-        tops_before_true = 0  # bits, of which only the presence matters
-        lower_terms = splat(0.0, _ROW_LANES)
-        lower_squares = splat(0.0, _ROW_LANES)  # these leave out the true class
-        for start in range(begin, end, _ROW_LANES):
-            prefetch(scores, start + max(end - begin, READ_AHEAD), _ROW_LANES)
-            wide = convert(_load_in_row(scores, start, end), np.float64)
-            inside = first_bits(end - start)
-            if from_logits:
-                terms = exp(wide - top)
-            else:
-                outside |= bitmask((wide < 0) | (wide > 1)) & inside
-                terms = where(lane_numbers(wide) < end - start, wide, 0)
-            terms = where(wide == top, 0, terms)
-            top_bits = bitmask(wide == top) & inside
-            if top_bits:
-                tops += count_bits(top_bits)
-                tops_before_true |= top_bits & first_bits(max(0, true_entry - start))
-            lower_terms += terms
-            if start <= true_entry < start + _ROW_LANES:
-                terms = where(lane_numbers(terms) == true_entry - start, 0, terms)
-            lower_squares += terms * terms
-        if top == -np.inf:  # The classes that the row lacks tie with the rest.
-            tops += classes - (end - begin)
-
-        true_score = np.float64(scores[true_entry])
-        true_is_top = true_score == top
-        gap = 0.0 if true_is_top else top - true_score
-        top_term = 1.0 if from_logits else top
-        others = lane_sum(lower_terms)  # all the terms but one of the highest
-        if tops > 1:
-            others += (tops - 1) * top_term
-        false_tops = tops - true_is_top
-        false_squares = lane_sum(lower_squares) + false_tops * top_term * top_term
-        if from_logits:
-            scale = 1 / (others + 1)
-            true_probability = math.exp(-gap) * scale
-        else:
-            scale = 1.0
-            true_probability = true_score
-
-        figures[_TRUE_PROBABILITY, row] = true_probability
-        figures[_TOTAL_PROBABILITY, row] = (others + top_term) * scale
-        figures[_TOP_PROBABILITY, row] = top_term * scale
-        figures[_SQUARED_ERROR, row] = false_squares * scale * scale + (1 - true_probability) ** 2
-        figures[_TOP_IS_TRUE, row] = true_is_top and not tops_before_true
-        figures[_SOFTMAX_LOSS, row] = gap + math.log1p(others)
-
-    faults = 0
-    if nans:
-        faults |= SUSPECT
-    if outside:
-        faults |= NOT_PROBABILITY
-    return faults
+    """Sum the errors by row and bin with `np.bincount`, which adds in the kernel's order."""
+    first, last = share(len(sums), thread, threads)
+    for run in row_runs(indptr, first, last, items_per_row=CALIBRATION_BINS):
+        is_kept = ~np.isnan(scores[run.entries])
+        rows = run.for_entries(np.arange(len(run)))[is_kept]
+        probabilities, bins = _probabilities_and_bins(scores[run.entries][is_kept], from_logits)
+        errors = (truth[run.entries][is_kept] != 0) - probabilities
+        by_bin = np.bincount(rows * CALIBRATION_BINS + bins, errors, len(run) * CALIBRATION_BINS)
+        sums[run.rows, :CALIBRATION_BINS] += by_bin.reshape(-1, CALIBRATION_BINS)
+        sums[run.rows, ROW_SQUARED_ERROR] += np.bincount(rows, errors * errors, len(run))
+        sums[run.rows, ROW_KEPT] += np.bincount(rows, minlength=len(run))
+    return 0

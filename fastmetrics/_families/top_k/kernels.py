@@ -10,8 +10,9 @@ Indices in inner loops are cast to `np.uint64`, which spares Numba's test for a 
 import numpy as np
 
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
+from fastmetrics._jit.row_runs import RowRun, row_runs
 from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,
@@ -256,6 +257,100 @@ def select_top(
     return SUSPECT if suspects else 0
 
 
+@select_top.in_numpy
+def _select_top_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array | None,
+    scores: Array,
+    indptr: Array,
+    stops: Array,
+    top: Array,
+    hits: Array,
+    true_counts: Array,
+) -> int:
+    """Select in a run of rows at a time, with NaN in place of each score that is no candidate."""
+    k = top.shape[1]
+    faults = 0
+    for run in row_runs(indptr, *share(len(stops), thread, threads), items_per_row=k):
+        values = scores[run.entries]
+        is_nan = np.isnan(values)
+        own_stops = stops[run.rows] - run.entries.start
+        if (own_stops < run.indptr[1:]).any():
+            is_candidate = np.arange(len(values)) < run.for_entries(own_stops)
+            is_nan &= is_candidate
+            values = np.where(is_candidate, values, np.nan)
+        if is_nan.any():
+            faults = SUSPECT
+
+        best = _best_entries(run, values, k)
+        top[run.rows] = np.where(best < 0, -1, best + run.entries.start)
+        if truth is not None:
+            marks = truth[run.entries]
+            if marks.max(initial=0) > 1:
+                faults = SUSPECT
+            is_true = np.append(marks != 0, False)  # An entry of -1 reads the False.
+            hits[:, run.rows] = is_true[best.T]
+            true_counts[run.rows] = run.count_by_row(np.flatnonzero(is_true))
+    return faults
+
+
+def _best_entries(run: RowRun, scores: Array, k: int) -> Array:
+    """Return the best k of a run's entries as `[row, rank]`, with -1 where a row runs out.
+
+    A row takes all its entries above its k-th best score, and then the earliest that tie with that.
+    Only those k are sorted, so ties cost little.
+    """
+    bounds = run.for_entries(_kth_best(run, scores, k))
+    higher = np.flatnonzero(scores > bounds)
+    tied = np.flatnonzero(scores == bounds)
+    listed = np.concatenate([higher, tied, [-1]])
+    # Where each row's entries of the two kinds start and stop in that list, as columns.
+    higher_edges = higher.searchsorted(run.indptr)[:, np.newaxis]
+    tied_edges = tied.searchsorted(run.indptr)[:, np.newaxis] + len(higher)
+
+    among_higher = higher_edges[:-1] + np.arange(k)
+    excess = among_higher - higher_edges[1:]
+    among_tied = tied_edges[:-1] + excess
+    among_tied[among_tied >= tied_edges[1:]] = -1
+    chosen = listed[np.where(excess < 0, among_higher, among_tied)]
+
+    chosen_scores = np.append(scores, scores.dtype.type(np.nan))[chosen]  # NaN sorts last.
+    order = np.argsort(-chosen_scores, axis=1, kind="stable")
+    return np.take_along_axis(chosen, order, axis=1)
+
+
+def _kth_best(run: RowRun, scores: Array, k: int) -> Array:
+    """Return the k-th best score of each row of a run, or -inf if fewer than k are not NaN.
+
+    Rows of unequal lengths are padded to matrices in bands, within which lengths at most double.
+    """
+    values = scores.copy()
+    values[np.isnan(values)] = -np.inf
+    if run.width is not None and run.width >= k:
+        return _kth_in_matrix(values.reshape(len(run), run.width), k)
+
+    found = np.full(len(run), -np.inf, scores.dtype)
+    _, bands = np.frexp(run.lengths)
+    bands[run.lengths < k] = 0
+    for band in np.flatnonzero(np.bincount(bands)[1:]) + 1:
+        rows = np.flatnonzero(bands == band)
+        lengths = run.lengths[rows, np.newaxis]
+        columns = np.arange(lengths.max())
+        matrix = values.take(run.indptr[rows, np.newaxis] + columns, mode="clip")
+        matrix[columns >= lengths] = -np.inf
+        found[rows] = _kth_in_matrix(matrix, k)
+    return found
+
+
+def _kth_in_matrix(matrix: Array, k: int) -> Array:
+    """Return the k-th highest value of each row of a matrix, which is reordered."""
+    column = matrix.shape[1] - k
+    matrix.partition(column, axis=1)
+    return matrix[:, column]
+
+
 @kernel("ranks")
 def rank_true_class(thread: int, threads: int, ids: Array, scores: Array, ranks: Array) -> int:
     """Count the classes that rank ahead of each row's true class. No flags are returned.
@@ -284,6 +379,21 @@ def rank_true_class(thread: int, threads: int, ids: Array, scores: Array, ranks:
             wins_tie = (score == true_score) & (column > true_column)
             ahead += (score > true_score) | wins_tie
         ranks[row] = ahead
+    return 0
+
+
+@rank_true_class.in_numpy
+def _rank_true_class_in_numpy(
+    thread: int, threads: int, *, ids: Array, scores: Array, ranks: Array
+) -> int:
+    """Compare a run of rows with the column of their true scores."""
+    matrix = scores.reshape(len(ids), -1)
+    columns = np.arange(matrix.shape[1], dtype=ids.dtype)
+    for run in runs_in_share(len(ids), thread, threads, width=len(columns)):
+        true_columns = ids[run, np.newaxis]
+        true_scores = np.take_along_axis(matrix[run], true_columns, axis=1)
+        wins_tie = (matrix[run] == true_scores) & (columns > true_columns)
+        ranks[run] = ((matrix[run] > true_scores) | wins_tie).sum(axis=1, dtype=ranks.dtype)
     return 0
 
 
@@ -320,4 +430,16 @@ def add_precisions(thread: int, threads: int, hits: Array, hit_counts: Array, su
             for row in range(len(run_sums) // _ROW_LANES * _ROW_LANES, len(run_sums)):
                 run_counts[row] += run_hits[row]
                 run_sums[row] += run_counts[row] * run_hits[row] * per_hit
+    return 0
+
+
+@add_precisions.in_numpy
+def _add_precisions_in_numpy(
+    thread: int, threads: int, *, hits: Array, sums: Array, **_unused: object
+) -> int:
+    """Count the hits down the ranks of a run of rows, and sum the precisions at them."""
+    per_hit = 1 / np.arange(1, len(hits) + 1)[:, np.newaxis]
+    for run in runs_in_share(len(sums), thread, threads, width=len(hits)):
+        counts = hits[:, run].cumsum(axis=0, dtype=np.int32)
+        sums[run] += (counts * hits[:, run] * per_hit).sum(axis=0)
     return 0
