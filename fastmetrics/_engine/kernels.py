@@ -9,11 +9,13 @@ number of threads.
 No kernel here returns any flags: its input has been checked.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._inputs.kernels import ranks_among_equals, starts_of_equals
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     Vector,
@@ -77,6 +79,31 @@ def group(
     return 0
 
 
+@group.in_numpy
+def _group_in_numpy(
+    thread: int, threads: int, *, owners: Array, values: Array, cursors: Array, grouped: Array
+) -> int:
+    """Append a run of values at a time to the lists of their owners."""
+    for run in runs_in_share(len(owners), thread, threads):
+        _append_to_lists(owners[run], values[run], cursors[thread], grouped)
+    return 0
+
+
+def _append_to_lists(owners: Array, values: Array, cursors: Array, lists: Array) -> None:
+    """Advance the cursor of each value's owner, and write the value there unless `lists` is empty.
+
+    An owner and its position share one integer, whose plain sort is faster than a stable one.
+    """
+    owners = owners.astype(np.int64, copy=False)
+    if len(lists):
+        bits = len(owners).bit_length()
+        keys = np.sort(owners << bits | np.arange(len(owners)))
+        ascending = keys >> bits
+        order = keys & ((1 << bits) - 1)
+        lists[cursors[ascending] + ranks_among_equals(ascending)] = values[order]
+    np.add.at(cursors, owners, 1)
+
+
 @inlined
 def _split_mix(state: int) -> int:
     """Return the 64 random bits of a state of SplitMix64 (Steele, Lea and Flood, 2014)."""
@@ -120,6 +147,27 @@ def draw_rows(thread: int, threads: int, seeds: Array, strata: Array, tallies: A
     return 0
 
 
+@draw_rows.in_numpy
+def _draw_rows_in_numpy(
+    thread: int, threads: int, *, seeds: Array, strata: Array, tallies: Array
+) -> int:
+    """Make many draws at once, since a generator's state is its seed plus so many steps."""
+    units = tallies.shape[1]
+    one = tallies.dtype.type(1)
+    for run in runs_in_share(units, 0, 1):
+        draws = np.arange(run.start, run.stop)
+        steps = (draws + 1).astype(np.uint64) * np.uint64(_SPLIT_MIX_STEP)
+        following = strata.searchsorted(draws, side="right")
+        starts = strata[following - 1]
+        sizes = (strata[following] - starts).astype(np.uint64)
+        for resamples in runs_in_share(len(seeds), thread, threads, width=len(draws)):
+            bits = _split_mix(seeds[resamples, np.newaxis] + steps)
+            drawn = starts + np.asarray(_scale_to(bits, sizes)).view(np.int64)
+            drawn += units * np.arange(len(drawn))[:, np.newaxis]
+            np.add.at(tallies[resamples].ravel(), drawn.ravel(), one)
+    return 0
+
+
 @kernel("times")
 def lay_out(thread: int, threads: int, tallies: Array, times: Array) -> int:
     """Transpose `tallies[resample, row]` into `times[row * DRAWS + resample]`.
@@ -134,6 +182,15 @@ def lay_out(thread: int, threads: int, tallies: Array, times: Array) -> int:
             destination = times[start * DRAWS + resample :]
             for row in range(np.uint64(min(_TILE_ROWS, last - start))):
                 destination[row * np.uint64(DRAWS)] = source[row]
+    return 0
+
+
+@lay_out.in_numpy
+def _lay_out_in_numpy(thread: int, threads: int, *, tallies: Array, times: Array) -> int:
+    """Transpose a run of rows at a time."""
+    by_row = times.reshape(-1, DRAWS)
+    for rows in runs_in_share(tallies.shape[1], thread, threads, width=DRAWS):
+        by_row[rows, : len(tallies)] = tallies[:, rows].T
     return 0
 
 
@@ -177,6 +234,29 @@ def list_unusual(
     return 0
 
 
+@list_unusual.in_numpy
+def _list_unusual_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    codes: Array,
+    usual: Array,
+    rows: Array,
+    cursors: Array,
+    listed: Array,
+) -> int:
+    """Find the unusual cells of a run of rows at a time, and append them to their lists."""
+    labels = len(usual)
+    first, last = share(labels, thread, threads)
+    matrix = codes[: len(rows) * labels].reshape(-1, labels)[:, first:last]
+    for run in runs_in_share(len(rows), 0, 1, width=last - first):
+        cells = np.flatnonzero(matrix[run] != usual[first:last])
+        positions, columns = np.divmod(cells, last - first)
+        owners = matrix[run].take(cells) * np.int64(labels) + first + columns
+        _append_to_lists(owners, rows[run][positions], cursors, listed)
+    return 0
+
+
 @inlined
 def times_drawn(times: Array, row: int, weights: Array | None) -> Vector:
     """Return how often each resample drew `row`, as float64, times the row's weight if any."""
@@ -208,6 +288,29 @@ def count_lists(
     return 0
 
 
+@count_lists.in_numpy
+def _count_lists_in_numpy(
+    thread: int, threads: int, *, shares: Array, lists: RowLists, times: Array, sums: Array
+) -> int:
+    """Gather the counts of a run of entries at a time, and sum the part of each list in it."""
+    by_row = times.reshape(-1, DRAWS)
+    by_index = sums.reshape(-1, DRAWS)
+    for entries, numbers in _runs_of_entries(lists, shares[thread], shares[thread + 1]):
+        drawn = by_row.take(lists.rows[entries], axis=0).astype(sums.dtype)
+        starts = starts_of_equals(numbers)
+        by_index[lists.places[numbers[starts]]] += np.add.reduceat(drawn, starts, dtype=sums.dtype)
+    return 0
+
+
+def _runs_of_entries(lists: RowLists, first: int, last: int) -> Iterator[tuple[slice, Array]]:
+    """Yield the entries of the lists from `first` to `last` in runs, with the list of each."""
+    begin = int(lists.starts[first])
+    for run in runs_in_share(int(lists.starts[last]) - begin, 0, 1, width=DRAWS):
+        entries = slice(begin + run.start, begin + run.stop)
+        following = lists.starts.searchsorted(np.arange(entries.start, entries.stop), side="right")
+        yield entries, following - 1
+
+
 @kernel("sums")
 def weigh_lists(
     thread: int,
@@ -236,4 +339,40 @@ def weigh_lists(
                 total += drawn * amounts[entry]
         start = indices[number] * DRAWS
         store(sums, start, load(sums, start, DRAWS) + total)
+    return 0
+
+
+@weigh_lists.in_numpy
+def _weigh_lists_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    shares: Array,
+    lists: RowLists,
+    amounts: Array | None,
+    weights: Array | None,
+    times: Array,
+    sums: Array,
+) -> int:
+    """Add the terms of each list strictly in order, so that where a run ends changes no bit."""
+    first, last = shares[thread : thread + 2]
+    by_row = times.reshape(-1, DRAWS)
+    totals = np.zeros((last - first, DRAWS))
+    for entries, numbers in _runs_of_entries(lists, first, last):
+        rows = lists.rows[entries]
+        terms = by_row.take(rows, axis=0).astype(np.float64)
+        if weights is not None:
+            terms *= weights[rows, np.newaxis]
+        if amounts is not None:
+            terms *= amounts[entries, np.newaxis]
+
+        if numbers[0] == numbers[-1]:
+            # Within one list, a sum down the rows is faster, and NumPy makes that in order too.
+            total = totals[numbers[0] - first]
+            terms[0] += total
+            terms.sum(axis=0, out=total)
+        else:
+            positions = DRAWS * (numbers[:, np.newaxis] - first) + np.arange(DRAWS)
+            np.add.at(totals.ravel(), positions.ravel(), terms.ravel())
+    sums.reshape(-1, DRAWS)[lists.places[first:last]] += totals
     return 0

@@ -1,15 +1,16 @@
 """Kernels that read input: they number strings, sort lists of labels and join sparse sides.
 
-Each does in one pass what NumPy could do only by sorting the whole input. As in all kernels,
-indices are made unsigned in inner loops, which spares Numba's test for a negative index.
+Each does in one pass what its NumPy form does by sorting or searching a run of rows. As in all
+kernels, indices are made unsigned in inner loops, which spares Numba's test for a negative index.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmetrics._jit.codes import BAD_INDEX, SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._support.types import Array
 
@@ -17,6 +18,7 @@ _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 _POOR_BITS = 40  # the low bits of a product, which depend on few bits of its factors
 _MOST_PROBES = 128
 _RANK_BITS = 32
+_LABEL_BITS = 32  # of a cell's key
 
 
 class SparseRows(NamedTuple):
@@ -33,6 +35,51 @@ def entries_of(indptr: Array, row: int) -> range:
     begin = np.uint64(indptr[np.uint64(row)])
     end = np.uint64(indptr[np.uint64(row + 1)])
     return range(begin, end)
+
+
+# Sparse rows in whole arrays, for the NumPy forms of kernels
+
+
+def sparse_runs(thread: int, threads: int, *indptrs: Array) -> Iterator[slice]:
+    """Yield a thread's share of the rows of some CSR matrices, in runs that suit their entries."""
+    rows = len(indptrs[0]) - 1
+    entries = sum(int(indptr[-1]) for indptr in indptrs)
+    return runs_in_share(rows, thread, threads, width=entries // max(1, rows))
+
+
+def entries_in(indptr: Array, rows: slice) -> tuple[slice, Array]:
+    """Return the entries of a run of rows, and the row of each, counted from the run's first."""
+    bounds = indptr[rows.start : rows.stop + 1].astype(np.intp)
+    lengths = bounds[1:] - bounds[:-1]
+    return slice(bounds[0], bounds[-1]), np.arange(len(lengths)).repeat(lengths)
+
+
+def cell_keys(owners: Array, labels: Array) -> Array:
+    """Return a key for each cell of a run, which sorts by its row and then by its valid label."""
+    return owners << _LABEL_BITS | labels.astype(np.int64, copy=False)
+
+
+def split_keys(keys: Array) -> tuple[Array, Array]:
+    """Return the rows and the labels that `cell_keys` joined."""
+    return keys >> _LABEL_BITS, keys & ((1 << _LABEL_BITS) - 1)
+
+
+def starts_of_equals(values: Array) -> Array:
+    """Return the position at which each stretch of equal values starts."""
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return is_first.nonzero()[0]
+
+
+def ranks_among_equals(values: Array) -> Array:
+    """Return the position of each value within its stretch of equal values."""
+    starts = starts_of_equals(values)
+    own_starts = np.zeros(len(values), np.intp)
+    own_starts[starts] = starts
+    return np.arange(len(values)) - np.maximum.accumulate(own_starts)
+
+
+# The kernels
 
 
 @kernel("table", "firsts", "codes")
@@ -78,6 +125,35 @@ def number_strings(
         if code < 0:
             return BAD_INDEX
         codes[row] = code
+    return 0
+
+
+@number_strings.in_numpy
+def _number_strings_in_numpy(
+    thread: int, threads: int, *, characters: Array, firsts: Array, codes: Array, **_unused: object
+) -> int:
+    """Number the strings by their digests, which sort far faster, and then compare them in full.
+
+    Two strings with one digest give BAD_INDEX, as a crowded table does.
+    """
+    strings = characters.reshape(len(codes), -1)
+    width = strings.shape[1]
+    powers = np.full(width, _MIXER, np.uint64).cumprod()
+    digests = np.einsum("rc,c->r", strings, powers)
+    ascending = np.sort(digests)
+    distinct = ascending[starts_of_equals(ascending)]
+    if len(distinct) > len(firsts):
+        return BAD_INDEX
+
+    numbers = distinct.searchsorted(digests)
+    first_rows = np.full(len(distinct), len(codes))
+    np.minimum.at(first_rows, numbers, np.arange(len(codes)))
+    for rows in runs_in_share(len(codes), 0, 1, width=width):
+        if (strings.take(first_rows[numbers[rows]], axis=0) != strings[rows]).any():
+            return BAD_INDEX
+    by_appearance = first_rows.argsort()
+    firsts[: len(distinct)] = first_rows[by_appearance]
+    codes[:] = by_appearance.argsort()[numbers]
     return 0
 
 
@@ -139,6 +215,28 @@ def sort_lists(thread: int, threads: int, indptr: Array, labels: Array, packed: 
     return faults
 
 
+@sort_lists.in_numpy
+def _sort_lists_in_numpy(
+    thread: int, threads: int, *, indptr: Array, labels: Array, packed: Array
+) -> int:
+    """Sort a run of lists at once by the keys of their cells, and keep the first of each key."""
+    faults = 0
+    for rows in sparse_runs(thread, threads, indptr):
+        entries, owners = entries_in(indptr, rows)
+        is_label = labels[entries] >= 0
+        owners = owners[is_label]
+        ranks = ranks_among_equals(owners)
+        keys, firsts = np.unique(cell_keys(owners, labels[entries][is_label]), return_index=True)
+        if len(keys) < len(owners):
+            faults |= SUSPECT
+
+        owners, kept = split_keys(keys)
+        positions = indptr[rows][owners] + ranks_among_equals(owners)
+        packed[entries] = -1
+        packed[positions] = kept << _RANK_BITS | ranks[firsts]
+    return faults
+
+
 @kernel("found", "unscored")
 def locate_truth(
     thread: int,
@@ -177,6 +275,31 @@ def locate_truth(
             found[entry] = position if present else -1
             missing += not present
         unscored[row] = missing
+    return 0
+
+
+@locate_truth.in_numpy
+def _locate_truth_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: SparseRows,
+    scores: SparseRows,
+    found: Array,
+    unscored: Array,
+) -> int:
+    """Search a whole run of rows at once, by the keys of their cells."""
+    for rows in sparse_runs(thread, threads, truth.indptr, scores.indptr):
+        scored, owners = entries_in(scores.indptr, rows)
+        keys = cell_keys(owners, scores.indices[scored])
+        entries, owners = entries_in(truth.indptr, rows)
+        wanted = cell_keys(owners, truth.indices[entries])
+
+        positions = keys.searchsorted(wanted)
+        is_missing = np.append(keys, -1)[positions] != wanted
+        row_starts = scores.indptr[rows][owners] - scored.start
+        found[entries] = np.where(is_missing, -1, positions - row_starts)
+        unscored[rows] = np.bincount(owners[is_missing], minlength=rows.stop - rows.start)
     return 0
 
 
@@ -229,4 +352,41 @@ def unite(
             all_truth[position] = is_true[entry]
             if not is_true[entry]:
                 all_scores[position] = np.nan
+    return 0
+
+
+@unite.in_numpy
+def _unite_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: SparseRows,
+    found: Array,
+    scored: SparseRows,
+    absent: float,
+    united: SparseRows,
+    all_truth: Array,
+) -> int:
+    """Write the scored entries of a run of rows, then those without a score, and then the truth."""
+    for rows in sparse_runs(thread, threads, united.indptr):
+        starts = united.indptr[rows]
+        entries, owners = entries_in(scored.indptr, rows)
+        shifts = starts - scored.indptr[rows]
+        positions = np.arange(entries.start, entries.stop) + shifts[owners]
+        united.indices[positions] = scored.indices[entries]
+        united.values[positions] = scored.values[entries]
+        all_truth[positions] = 0
+
+        entries, owners = entries_in(truth.indptr, rows)
+        is_missing = found[entries] < 0
+        missing_owners = owners[is_missing]
+        scored_stops = scored.indptr[1:][rows] + shifts
+        appended = scored_stops[missing_owners] + ranks_among_equals(missing_owners)
+        united.indices[appended] = truth.indices[entries][is_missing]
+        united.values[appended] = absent
+
+        positions = starts[owners] + found[entries]
+        positions[is_missing] = appended
+        all_truth[positions] = truth.values[entries]
+        united.values[positions[truth.values[entries] == 0]] = np.nan
     return 0

@@ -43,9 +43,16 @@ from fastmetrics._families.counts.kernels.tiles import (
     weigh_across,
     weigh_along,
 )
+from fastmetrics._families.counts.kernels.whole_arrays import (
+    classify_cells,
+    count_into,
+    cuts_of_labels,
+    mark_cells,
+    tally_codes,
+)
 from fastmetrics._inputs.kernels import SparseRows
 from fastmetrics._jit.codes import FN, FP, LEFT_OUT, TN, TP
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import helper
 from fastmetrics._jit.pacing import Streams
 from fastmetrics._jit.simd import (
@@ -73,6 +80,9 @@ _CELLS_PER_MARK_PREFETCH = 5
 _COLUMN_TILE = 1 << 14
 _COLUMN_SCRATCH = _COLUMN_TILE + PADDING
 _CUT_SCRATCH = 2 * LANES
+
+# A NumPy form takes wider rows as if they had so many labels, so that a run has several of them.
+_WIDEST_ROW = 1 << 13
 
 
 # Scores that lie by rows
@@ -198,6 +208,38 @@ def count_by_rows(
                     counts=totals,
                     upcoming=scores[(row + tile_rows) * labels :],
                 )
+    return faults
+
+
+@count_by_rows.in_numpy
+def _count_by_rows_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array | None,
+    sparse_truth: SparseRows | None,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    weights: Array | None,
+    counts: Array,
+    row_counts: Array | None,
+    workspace: RowWorkspace,
+    **_unused: object,
+) -> int:
+    """Classify a run of rows at a time, and sum a mask for each outcome."""
+    labels = workspace.labels
+    matrix = scores.reshape(-1, labels)
+    cuts = cuts_of_labels(cuts, labels)
+    faults = 0
+    for rows in runs_in_share(len(matrix), thread, threads, width=min(labels, _WIDEST_ROW)):
+        true = None if truth is None else truth.reshape(-1, labels)[rows]
+        codes, flags = classify_cells(true, truth_rule, matrix[rows], half_infinity, cuts)
+        faults |= flags
+        if sparse_truth is not None:
+            faults |= mark_cells(codes, sparse_truth, rows)
+        faults |= tally_codes(codes.T, rows, weights, counts[thread, :labels], row_counts)
     return faults
 
 
@@ -381,6 +423,38 @@ def count_by_groups(
     return faults
 
 
+@count_by_groups.in_numpy
+def _count_by_groups_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    groups: Array,
+    counts: Array,
+    **_unused: object,
+) -> int:
+    """Classify a run of rows at a time, and add each cell straight to `counts`."""
+    truth = truth.reshape(len(groups), -1)
+    scores = scores.reshape(truth.shape)
+    labels = truth.shape[1]
+    cuts = cuts_of_labels(cuts, labels)
+    label_starts = OUTCOMES * np.arange(labels)
+    faults = 0
+    for rows in runs_in_share(len(groups), thread, threads, width=labels):
+        codes, flags = classify_cells(truth[rows], truth_rule, scores[rows], half_infinity, cuts)
+        faults |= flags
+        group_starts = groups[rows, np.newaxis].astype(np.intp) * counts[thread, 0].size
+        tallies = group_starts + label_starts + codes
+        if codes.max() == LEFT_OUT:
+            tallies = tallies[codes != LEFT_OUT]
+        count_into(counts[thread].ravel(), tallies)
+    return faults
+
+
 # Scores that lie by columns
 
 
@@ -455,6 +529,33 @@ def count_by_columns(
             else:
                 tile_weights = weights[start : start + len(cells)]
                 faults |= weigh_along(codes, tile_weights, counts[thread, label])
+    return faults
+
+
+@count_by_columns.in_numpy
+def _count_by_columns_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    truth_rule: Array,
+    scores: Array,
+    half_infinity: int | None,
+    cuts: Array,
+    weights: Array | None,
+    counts: Array,
+    row_counts: Array | None,
+    **_unused: object,
+) -> int:
+    """Classify a long run of a few labels at a time, and sum a mask for each outcome."""
+    faults = 0
+    for rows in runs_in_share(scores.shape[1], thread, threads):
+        for labels in runs_in_share(len(scores), 0, 1, width=rows.stop - rows.start):
+            its_cuts = cuts if len(cuts) == 1 else cuts[labels, np.newaxis]
+            codes, flags = classify_cells(
+                truth[labels, rows], truth_rule, scores[labels, rows], half_infinity, its_cuts
+            )
+            faults |= flags | tally_codes(codes, rows, weights, counts[thread, labels], row_counts)
     return faults
 
 
@@ -537,3 +638,20 @@ def classify_all(
         cuts=cuts,
         codes=codes,
     )
+
+
+@classify_all.in_numpy
+def _classify_all_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    truth_rule: Array,
+    scores: Array,
+    cuts: Array,
+    codes: Array,
+) -> int:
+    """Repeat the cycle of cuts along all cells, and classify them at once."""
+    cuts = np.resize(cuts[:-LANES], len(scores))
+    codes[: len(scores)], faults = classify_cells(truth, truth_rule, scores, None, cuts)
+    return faults

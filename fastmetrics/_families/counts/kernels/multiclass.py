@@ -17,9 +17,16 @@ from fastmetrics._families.counts.kernels.tiles import (
     is_weight,
     read_truth,
 )
+from fastmetrics._families.counts.kernels.whole_arrays import (
+    comparable_scores,
+    count_into,
+    true_and_odd,
+    weigh_into,
+    weight_flag,
+)
 from fastmetrics._jit.arithmetic import add_row
-from fastmetrics._jit.codes import BAD_CLASS, BAD_INDEX, BAD_WEIGHT, FN, FP, NAN_SCORE, NO_CLASS
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.codes import BAD_CLASS, BAD_INDEX, BAD_WEIGHT, FN, FP, NAN_SCORE, NO_CLASS, TN
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
@@ -67,6 +74,26 @@ def arg_max(
         else:
             ids[np.uint64(row)] = _wide_arg_max(scores, half_infinity, row * classes, classes)
     return 0
+
+
+@arg_max.in_numpy
+def _arg_max_in_numpy(
+    thread: int, threads: int, *, scores: Array, half_infinity: int | None, classes: int, ids: Array
+) -> int:
+    """Take the arg-max of a run of rows at a time."""
+    matrix = scores.reshape(-1, classes)
+    for rows in runs_in_share(len(ids), thread, threads, width=classes):
+        ids[rows] = _best_columns(matrix[rows], half_infinity)
+    return 0
+
+
+def _best_columns(scores: Array, half_infinity: int | None) -> Array:
+    """Return the first highest column of each row of a matrix, or NO_CLASS if it holds NaN."""
+    values, nan = comparable_scores(scores, half_infinity)
+    columns = values.argmax(axis=1)
+    if nan is not None:
+        columns[nan.any(axis=1)] = NO_CLASS
+    return columns
 
 
 @inlined
@@ -174,6 +201,16 @@ def arg_max_by_columns(
     return 0
 
 
+@arg_max_by_columns.in_numpy
+def _arg_max_by_columns_in_numpy(
+    thread: int, threads: int, *, scores: Array, half_infinity: int | None, ids: Array
+) -> int:
+    """Transpose a run of rows at a time, and take its arg-max."""
+    for rows in runs_in_share(len(ids), thread, threads, width=len(scores)):
+        ids[rows] = _best_columns(scores[:, rows].T, half_infinity)
+    return 0
+
+
 @inlined
 def _share_vectors(rows: int, thread: int, threads: int) -> tuple[int, int]:
     """Return the start and the stop of a thread's rows, which are none or at least _WIDE.
@@ -227,6 +264,25 @@ def read_one_hot(
         elif excused:
             column = NO_CLASS
         ids[np.uint64(row)] = column
+    return 0
+
+
+@read_one_hot.in_numpy
+def _read_one_hot_in_numpy(
+    thread: int, threads: int, *, truth: Array, truth_rule: Array, classes: int, ids: Array
+) -> int:
+    """List the ones of a run of rows, and then overwrite the ids of rows that are not one-hot."""
+    matrix = truth.reshape(-1, classes)
+    for rows in runs_in_share(len(ids), thread, threads, width=classes):
+        found = ids[rows]
+        true, odd = true_and_odd(matrix[rows], truth_rule)
+        owners, columns = np.divmod(np.flatnonzero(true), classes)
+        found[owners] = columns
+        found[np.bincount(owners, minlength=len(found)) != 1] = BAD_CLASS
+        if odd is not None:
+            is_bad = odd & ~is_excused(matrix[rows], in_registers(truth_rule))
+            found[odd.any(axis=1)] = NO_CLASS
+            found[is_bad.any(axis=1)] = BAD_CLASS
     return 0
 
 
@@ -355,6 +411,82 @@ def count_pairs(
     return faults
 
 
+@count_pairs.in_numpy
+def _count_pairs_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    predicted: Array,
+    true_nan: float,
+    predicted_nan: float,
+    ignored: float | None,
+    weights: Array | None,
+    classes: int,
+    tables: Array,
+    highest: Array,
+    abstention: int | None,
+) -> int:
+    """Drop the rows of a run that lack two ids, and add the others to their two tallies."""
+    faults = 0
+    for rows in runs_in_share(len(truth), thread, threads):
+        true = truth[rows]
+        guess = predicted[rows]
+        its_weights = None if weights is None else weights[rows]
+        faults |= weight_flag(its_weights)
+
+        true_is_valid = _are_ids(true, classes)
+        guess_is_valid = _are_ids(guess, classes)
+        if abstention is not None:
+            guess_is_valid |= guess == abstention
+        valid = true_is_valid & guess_is_valid
+        if ignored is None:
+            is_suspect = ~valid
+        else:
+            is_kept = true != np.asarray(ignored)  # A bare number would be rounded to float32.
+            is_suspect = is_kept & ~valid
+            valid &= is_kept
+
+        if is_suspect.any():
+            true_is_fine = true_is_valid | np.isnan(true) | (true == true_nan)
+            guess_is_fine = guess_is_valid | np.isnan(guess) | (guess == predicted_nan)
+            only_nan = (true_is_fine & guess_is_fine)[is_suspect]
+            faults |= NAN_SCORE if only_nan.any() else 0
+            faults |= 0 if only_nan.all() else BAD_INDEX
+        if not valid.all():
+            true = true[valid]
+            guess = guess[valid]
+            its_weights = None if its_weights is None else its_weights[valid]
+        ids = np.array([true, guess], np.intp)
+        highest[thread] = ids.max(initial=highest[thread])
+        _add_pairs(tables[thread], ids, its_weights, classes)
+    return faults
+
+
+def _are_ids(values: Array, classes: int) -> Array:
+    """Return which of `values`, of any type of number, are whole numbers in `range(classes)`."""
+    are_ids = (values >= 0) & (values < np.int64(classes))
+    if values.dtype.kind == "f":
+        are_ids &= values == np.floor(values)
+    return are_ids
+
+
+def _add_pairs(table: Array, ids: Array, weights: Array | None, classes: int) -> None:
+    """Add rows with valid `ids[true or predicted, row]` to a table, as `count_pairs` does."""
+    true, guess = ids
+    right = true == guess
+    tallies = OUTCOMES * ids
+    tallies[0] += FN + right
+    tallies[1] += FP - right
+    np.maximum(tallies, TN, out=tallies)  # An abstention is negative, and goes to the rubbish.
+    total = OUTCOMES * classes
+    if weights is None:
+        count_into(table, tallies)
+        table[total] += len(true)
+    else:
+        weigh_into(table, tallies, weights, owners=slice(None), total=total)
+
+
 @kernel("tables")
 def tabulate_pairs(
     thread: int,
@@ -387,6 +519,28 @@ def tabulate_pairs(
     return 0
 
 
+@tabulate_pairs.in_numpy
+def _tabulate_pairs_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    predicted: Array,
+    weights: Array | None,
+    positions: Array,
+    size: int,
+    tables: Array,
+) -> int:
+    """Find the tallies of a run of rows at a time, and add to them in the same order."""
+    for rows in runs_in_share(len(truth), thread, threads):
+        true = positions[truth[rows].astype(np.intp, copy=False)]
+        guess = positions[predicted[rows].astype(np.intp, copy=False)]
+        tallies = true * np.int64(size) + guess
+        tallies[(true | guess) < 0] = size * size
+        np.add.at(tables[thread], tallies, 1 if weights is None else weights[rows])
+    return 0
+
+
 @kernel("found")
 def find_extremes(thread: int, threads: int, truth: Array, predicted: Array, found: Array) -> int:
     """Find the lowest and the highest integer of two vectors, in one pass where NumPy takes four.
@@ -401,4 +555,16 @@ def find_extremes(thread: int, threads: int, truth: Array, predicted: Array, fou
         high = max(high, truth[row], predicted[row])
     found[0, thread] = low
     found[1, thread] = high
+    return 0
+
+
+@find_extremes.in_numpy
+def _find_extremes_in_numpy(
+    thread: int, threads: int, *, truth: Array, predicted: Array, found: Array
+) -> int:
+    """Take the minimum and the maximum of each vector's share."""
+    rows = slice(*share(len(truth), thread, threads))
+    sides = (truth[rows], predicted[rows])
+    found[0, thread] = min(side.min(initial=truth[0]) for side in sides)
+    found[1, thread] = max(side.max(initial=truth[0]) for side in sides)
     return 0

@@ -14,7 +14,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastmetrics._families.counts.kernels.tiles import OUTCOMES, is_weight
-from fastmetrics._inputs.kernels import SparseRows, entries_of
+from fastmetrics._families.counts.kernels.whole_arrays import count_into, weigh_into, weight_flag
+from fastmetrics._inputs.kernels import (
+    SparseRows,
+    cell_keys,
+    entries_in,
+    entries_of,
+    sparse_runs,
+    split_keys,
+    starts_of_equals,
+)
+from fastmetrics._inputs.rows import first_out_of_range
 from fastmetrics._jit.arithmetic import add_row
 from fastmetrics._jit.codes import (
     BAD_INDEX,
@@ -49,6 +59,7 @@ _Cuts: TypeAlias = tuple[Array, float]
 _SCORED = 8  # the cell has a stored score
 _NAN = 16  # that score is NaN
 _TOUCHED = 32  # either side names the cell
+_CODE_BITS = 6  # which hold any code
 
 # A queue is one array. Its first half has indices of tallies, and its second half their rows.
 _QUEUE = 4096
@@ -194,6 +205,102 @@ def count_sparse(
         faults |= flags
     _count_queue(queue, queued, cuts, weights=weights, table=table, row_counts=row_counts)
     return faults
+
+
+@count_sparse.in_numpy
+def _count_sparse_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: SparseRows,
+    scored: SparseRows,
+    all_cuts: SparseCuts,
+    weights: Array | None,
+    labels: int,
+    tables: Array,
+    row_counts: Array | None,
+    **_unused: object,
+) -> int:
+    """List the cells of a run of rows that differ from an absent one, and count those."""
+    table = tables[thread]
+    total = OUTCOMES * labels
+    faults = 0
+    for rows in sparse_runs(thread, threads, truth.indptr, scored.indptr):
+        if _has_bad_index(truth, rows, labels) or _has_bad_index(scored, rows, labels):
+            return BAD_INDEX
+        keys, codes = _differing_cells(truth, scored, rows, all_cuts)
+        owners, its_labels = split_keys(keys)
+        absent = (all_cuts.absent >= _cuts_at(all_cuts, its_labels)) * PREDICTED
+        left_out = codes & (LEFT_OUT | _NAN)
+        if (left_out == _NAN).any():
+            faults |= NAN_SCORE
+        outcomes = np.where(left_out, absent, absent ^ codes)
+
+        tallies = OUTCOMES * its_labels + outcomes
+        if weights is None:
+            count_into(table, tallies)
+            table[total] += rows.stop - rows.start
+        else:
+            faults |= weight_flag(weights[rows])
+            weigh_into(table, tallies[np.newaxis], weights[rows], owners=owners, total=total)
+        if row_counts is not None:
+            cells = rows.start + owners
+            stride = row_counts.shape[1]
+            count_into(row_counts.ravel(), (outcomes * stride + cells)[left_out == 0])
+            np.subtract.at(row_counts.ravel(), absent * stride + cells, row_counts.dtype.type(1))
+    return faults
+
+
+# A run of rows, in whole arrays
+
+
+def _has_bad_index(side: SparseRows, rows: slice, labels: int) -> bool:
+    """Return whether one of these rows has an entry outside `range(labels)`."""
+    indices = side.indices[side.indptr[rows.start] : side.indptr[rows.stop]]
+    return first_out_of_range(indices, labels) is not None
+
+
+def _cuts_at(cuts: SparseCuts, labels: Array) -> Array:
+    """Return the lowest positive score of each of `labels`, or the only one."""
+    lowest_positive = cuts.lowest_positive
+    return lowest_positive[labels] if len(lowest_positive) > 1 else lowest_positive
+
+
+def _summed_cells(scored: SparseRows, rows: slice) -> tuple[Array, Array]:
+    """Return the ascending keys of the cells that these rows score, and the sum of each."""
+    entries, owners = entries_in(scored.indptr, rows)
+    keys = cell_keys(owners, scored.indices[entries])
+    scores = scored.values[entries]
+    if (keys[1:] > keys[:-1]).all():
+        return keys, scores
+    keys, cells = np.unique(keys, return_inverse=True)
+    sums = np.zeros(len(keys), scores.dtype)
+    np.add.at(sums, cells, scores)
+    return keys, sums
+
+
+def _differing_cells(
+    truth: SparseRows, scored: SparseRows, rows: slice, cuts: SparseCuts
+) -> tuple[Array, Array]:
+    """Return the keys of the cells of these rows that differ from an absent cell, and a code each.
+
+    A code has the cell's mark, _NAN, and PREDICTED if it is decided otherwise than an absent cell.
+    Key and code share an integer, so one sort brings the two sides of a cell together.
+    """
+    keys, scores = _summed_cells(scored, rows)
+    _, labels = split_keys(keys)
+    cut = _cuts_at(cuts, labels)
+    is_flipped = (scores >= cut) != (cuts.absent >= cut)
+    codes = is_flipped * np.uint8(PREDICTED) | np.isnan(scores) * np.uint8(_NAN)
+    of_scores = (keys << _CODE_BITS | codes).compress(codes != 0)
+
+    entries, owners = entries_in(truth.indptr, rows)
+    marks = truth.values[entries]
+    of_truth = (cell_keys(owners, truth.indices[entries]) << _CODE_BITS | marks)[marks != 0]
+
+    packed = np.sort(np.concatenate([of_scores, of_truth]))
+    joined = np.bitwise_or.reduceat(packed, starts_of_equals(packed >> _CODE_BITS))
+    return joined >> _CODE_BITS, joined & ((1 << _CODE_BITS) - 1)
 
 
 # The queue
@@ -441,4 +548,33 @@ def sparse_arg_max(
         for entry in entries_of(indptr, row):
             row_sums[indices[entry]] = 0
         ids[row] = NO_CLASS if has_nan else best
+    return 0
+
+
+@sparse_arg_max.in_numpy
+def _sparse_arg_max_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    indptr: Array,
+    indices: Array,
+    scores: Array,
+    classes: int,
+    ids: Array,
+    if_empty: int,
+    **_unused: object,
+) -> int:
+    """Find the highest sum of each row of a run, and then the lowest column that has it."""
+    scored = SparseRows(indptr, indices, scores)
+    for rows in sparse_runs(thread, threads, indptr):
+        if _has_bad_index(scored, rows, classes):
+            return BAD_INDEX
+        keys, sums = _summed_cells(scored, rows)
+        owners, columns = split_keys(keys)
+        starts = starts_of_equals(owners)
+        tops = np.maximum.reduceat(sums, starts)
+        is_top = sums == tops.repeat(np.diff(starts, append=len(sums)))
+        best = np.minimum.reduceat(np.where(is_top, columns, classes), starts)
+        ids[rows] = if_empty
+        ids[rows.start + owners[starts]] = np.where(np.isnan(tops), NO_CLASS, best)
     return 0

@@ -61,7 +61,7 @@ CODES_PER_PREFETCH = 4
 _PREFETCHED = WIDTH // CODES_PER_PREFETCH
 _PREFETCHED_PER_ENTRY = 4
 
-_HALF_MAGNITUDE = 0x7FFF  # all bits of a 16-bit float but its sign
+HALF_MAGNITUDE = 0x7FFF  # all bits of a 16-bit float but its sign
 _WEIGHT_LANES = 8
 
 # The sizes of the tables of `weigh_across`, which must be constants.
@@ -85,7 +85,7 @@ def comparable(scores: Vector, half_infinity: int | None) -> tuple[Vector, Vecto
     """
     if half_infinity is None:
         return scores, scores != scores
-    magnitude = scores & _HALF_MAGNITUDE
+    magnitude = scores & HALF_MAGNITUDE
     negated = (magnitude ^ -1) + 1
     return where(scores < 0, negated, magnitude), magnitude > half_infinity
 
@@ -95,7 +95,7 @@ def any_nan(scores: Vector, half_infinity: int | None) -> int:
     """Return an integer that is 0 unless one of `scores` is NaN. It does not say which."""
     if half_infinity is None:
         return nan_bits(scores)
-    return bitmask((scores & _HALF_MAGNITUDE) > half_infinity)
+    return bitmask((scores & HALF_MAGNITUDE) > half_infinity)
 
 
 @inlined
@@ -107,7 +107,7 @@ def watch_for_nan(watch: Vector, scores: Vector, half_infinity: int | None) -> V
     """
     if half_infinity is None:
         return watch + scores
-    magnitude = scores & _HALF_MAGNITUDE
+    magnitude = scores & HALF_MAGNITUDE
     return where(magnitude > watch, magnitude, watch)
 
 
