@@ -51,6 +51,7 @@ _WIDE = 32  # the lanes for wide rows, and for columns
 _TILE_ROWS = 1024  # the rows whose best scores `arg_max_by_columns` keeps at a time
 _RUN = 64  # the pairs that `count_pairs` checks at a time
 _PAIRS_AHEAD = 16 * _RUN
+_ITEMS_OF_A_PAIR = 4  # in NumPy, each row has two ids and two tallies
 
 
 # A class id from each row
@@ -429,7 +430,7 @@ def _count_pairs_in_numpy(
 ) -> int:
     """Drop the rows of a run that lack two ids, and add the others to their two tallies."""
     faults = 0
-    for rows in runs_in_share(len(truth), thread, threads):
+    for rows in runs_in_share(len(truth), thread, threads, width=_ITEMS_OF_A_PAIR):
         true = truth[rows]
         guess = predicted[rows]
         its_weights = None if weights is None else weights[rows]
