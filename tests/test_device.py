@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastmetrics as fm
+from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.statistic import RunsOnDevice
 from fastmetrics._families.catalog import lookup
+from fastmetrics._families.ranking import device as ranking_device
 from fastmetrics._inputs.containers import DeviceReader
 from tests.problems import names_for, problems
 from tests.support import assert_counts, assert_values, constants, table, tied_scores
@@ -159,3 +161,72 @@ def test_high_class_ids_on_a_device_that_sorts_in_int32(classes, is_declared):
         found = fm.evaluate(torch.tensor(truth), torch.tensor(predicted), [*expected], **options)
     assert copied == []
     assert_values(found, expected)
+
+
+RANKINGS = ["roc_auc", "average_precision", "ks", "recall@fpr=0.2"]
+POOLED_RANKINGS = ["roc_auc_micro", "average_precision_micro"]
+
+
+@given(problems(), st.booleans(), st.booleans())
+def test_rankings_equal_the_kernels(problem, has_float64, has_subset):
+    truth, scores, weights, options = problem
+    del options["inverse_propensity"]
+    options.pop("threshold", None)
+    names = RANKINGS if options["task"] == "binary" else RANKINGS + POOLED_RANKINGS
+    if has_subset and options["task"] != "binary":
+        options["labels"] = [1]
+    if not has_float64:
+        scores, weights = scores.astype(np.float32), None
+    options["sample_weight"] = weights
+    expected = fm.evaluate(truth, scores, names, **options)
+    with on_device(has_float64=has_float64) as copied:
+        found = fm.evaluate(torch.tensor(truth), torch.tensor(scores), names, **options)
+    assert_values(found, expected, 0 if weights is None else 1e-12)
+    assert bool(copied) == (options["task"] == "multiclass" and options["from_logits"])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "float8_e4m3fn", "int32"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_rankings_with_a_block_that_goes_to_the_kernels(dtype, is_weighted):
+    random = np.random.default_rng(0)
+    truth = torch.tensor(random.random((50, 4)) < [0, 0.05, 0.4, 0.9])
+    scores = torch.tensor(tied_scores(random, (50, 4)).clip(-9, 9)).to(getattr(torch, dtype))
+    names = RANKINGS + POOLED_RANKINGS
+    weights = random.random(50) if is_weighted else None
+    expected = fm.evaluate(truth, scores, names, sample_weight=weights)
+    with (
+        on_device() as copied,
+        mock.patch.object(DeviceRows, "_has_sound_weights", lambda rows: not rows.is_first),
+    ):
+        found = fm.evaluate(truth, scores, names, sample_weight=weights)
+    assert_values(found, expected, 1e-12 if is_weighted else 0)
+    if dtype != "int32":
+        assert copied == [15] * 4  # the first block's two sides, in each pass
+
+
+def test_pivots_are_sent_once_and_hardly_padded():
+    scores = torch.rand(2000, 50, generator=torch.manual_seed(0))
+    truth = torch.eye(2000, 50)
+    truth[:1900, 0] = 1
+    bands, bands_of = [], ranking_device._bands_of
+
+    def send(*arguments):
+        sent = bands_of(*arguments)
+        bands.extend(sent)
+        return sent
+
+    with on_device(cells=10_000), mock.patch.object(ranking_device, "_bands_of", send):
+        found = fm.evaluate(truth, scores, "roc_auc")
+    assert_values(found, fm.evaluate(truth, scores, "roc_auc"), 0)
+    assert sum(band.pivots.numel() for band in bands) <= truth.sum() + 50
+
+
+def test_a_ranking_that_is_upside_down_warns_as_on_the_host():
+    scores = torch.rand(3000, 8, generator=torch.manual_seed(0))
+    messages = []
+    for context in nullcontext([]), on_device(cells=1 << 20):
+        with context as copied, pytest.warns(fm.ReadingWarning) as caught:
+            fm.evaluate(scores < 0.2, scores, ["roc_auc", "precision@1"])
+        messages.append([str(each.message) for each in caught])
+    assert copied == []
+    assert messages[0] == messages[1]

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastmetrics._engine.pieces import RowSet
 from fastmetrics._inputs.batch import Batch, Scrutiny
-from fastmetrics._inputs.block import dense
+from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.caveats import signs_of_logits
 from fastmetrics._inputs.containers import DeviceReader, tensor_to_array
 from fastmetrics._inputs.findings import NO_SIGNS, REAL_LOGITS, Census, Signs, census_of_weights
@@ -44,6 +44,13 @@ def suits_device(batch: Batch) -> bool:
         and abs(batch.target.marker or 0) < _EXACT_IN_FLOAT32
         and (batch.weights is None or has_float64(read.device))
     )
+
+
+def device_holds(batch: Batch, dtype: np.dtype[np.generic]) -> bool:
+    """Return whether the GPU of a batch that `suits_device` has this float type."""
+    read = batch.scores.read
+    assert isinstance(read, DeviceReader)
+    return dtype != np.float64 or has_float64(read.device)
 
 
 class DeviceRows(ABC):
@@ -84,7 +91,8 @@ class DeviceRows(ABC):
         # Masks of suspect values are gathered, so that the host waits for the device only once.
         self._suspects: list[Tensor] = []
         self._left_out: dict[str, Tensor] = {}  # These are masks, by the fields of `Census`.
-        is_counted = self._read(self._truth(start, stop), read.on_device(start, stop))
+        self._as_read = (self._truth(start, stop), read.on_device(start, stop))
+        is_counted = self._read(*self._as_read)
         has_suspects = self.torch.stack([mask.any() for mask in self._suspects]).any()
         self._census = census_of_weights(stop - start, self.weights)
         self.are_sound = not has_suspects and self._has_sound_weights()
@@ -120,11 +128,20 @@ class DeviceRows(ABC):
         counts = {cause: int(mask.sum()) for cause, mask in self._left_out.items()}
         return self._census._replace(**counts)
 
+    @property
+    def are_surveyed(self) -> bool:
+        """Whether these are the rows in which to look for signs of a misreading."""
+        return self.is_first and self.batch.scrutiny is Scrutiny.SURVEY and len(self) > 0
+
+    def fetch(self, rows: slice) -> Block:
+        """Return a few of the block's rows on the host, as they were read and without weights."""
+        truth, scores = (tensor_to_array(side[rows].contiguous()) for side in self._as_read)
+        return Block(truth, scores, None, first_row=0, omit_nan=self.batch.options.omit_nan)
+
     def signs(self) -> Signs:
         """Return whether a batch's first "logits" are all within [0, 1]."""
         batch = self.batch
-        is_surveyed = self.is_first and batch.scrutiny is Scrutiny.SURVEY and len(self) > 0
-        if not (is_surveyed and batch.options.from_logits and batch.match.has_plain_scores):
+        if not (self.are_surveyed and batch.options.from_logits and batch.match.has_plain_scores):
             return NO_SIGNS
         if ((self.scores < 0) | (self.scores > 1)).any():
             return frozenset([REAL_LOGITS])
@@ -183,14 +200,15 @@ class DeviceRows(ABC):
     def _weight_column(self) -> Tensor | None:
         return None if self.weights is None else self.tensor(self.weights)[:, None]
 
-    def _weighted(self, values: Tensor) -> Tensor:
+    def weighted(self, values: Tensor) -> Tensor:
+        """Return the cells' values times their rows' weights, with 0 for those left out."""
         if self.kept is not None:
             values = values.masked_fill(~self.kept, 0)
         return values if self._weight_column is None else values * self._weight_column
 
     def sum_by_label(self, *quantities: Tensor) -> Array:
         """Return weighted sums over the cells that count, as `[quantity, label]`."""
-        sums = [self._weighted(values).sum(dim=0) for values in quantities]
+        sums = [self.weighted(values).sum(dim=0) for values in quantities]
         return np.array([tensor_to_array(of_quantity) for of_quantity in sums])
 
     def sum_by(self, bins: Tensor, size: int, *quantities: Tensor) -> Array:
@@ -204,7 +222,7 @@ class DeviceRows(ABC):
         positions = bins.flatten() + size * copy_of_each
         sums = []
         for values in quantities:
-            terms = self._weighted(values).flatten()
+            terms = self.weighted(values).flatten()
             if not terms.is_floating_point():
                 terms = terms.long()
             added = terms.new_zeros(copies * size).index_add_(0, positions, terms)

@@ -18,13 +18,15 @@ from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.renumbering import renumber
 from fastmetrics._engine.stages import add_together
 from fastmetrics._engine.statistic import (
+    AddsUpOnDevice,
     Finishes,
     FirstPass,
     Plan,
     ReadsTwice,
     RunsOnDevice,
+    UsesDevice,
 )
-from fastmetrics._engine.survey import Observer
+from fastmetrics._engine.survey import Observer, survey_on_device
 from fastmetrics._engine.totals import FinishedState, Results, RunningState, State, Totals, merge
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
@@ -90,7 +92,7 @@ def _one_pass(batch: Batch, plan: Plan) -> State:
         # A task that returns large totals must read as much, to be worth it.
         least_cells = plan.least_size(batch.space, batch.options)
         return on_workers(batch, partial(_one_pass, plan=plan), merge, least_cells=least_cells)
-    if suits_device(batch) and len(plan.offering(RunsOnDevice)) == len(plan):
+    if suits_device(batch) and _all_use_device(batch, plan):
         return _on_device(batch, plan)
     if plan.may_renumber:
         state = _renumbered(batch, plan)
@@ -154,6 +156,11 @@ def _renumbered(batch: Batch, plan: Plan) -> State | None:
     return State(batch.target, batch.space, totals, observer.findings(totals))
 
 
+def _all_use_device(batch: Batch, plan: Plan) -> bool:
+    """Return whether every statistic of a plan can measure this batch on its GPU."""
+    return all(isinstance(each, UsesDevice) and each.can_use_device(batch) for each in plan)
+
+
 def _on_device(batch: Batch, plan: Plan) -> State:
     running = RunningState(partial(plan.compacted, batch.options))
     for block_state in _device_states(batch, plan):
@@ -166,7 +173,11 @@ def _on_device(batch: Batch, plan: Plan) -> State:
 
 
 def _device_states(batch: Batch, plan: Plan) -> Iterator[State]:
-    """Yield the state of each block of scores on a GPU. The kernels take a suspect block."""
+    """Yield the state of each block of scores on a GPU. The kernels take a suspect block.
+
+    The totals that have been added up on the device come last, in a state of their own.
+    """
+    accumulators = [statistic.start_on_device() for statistic in plan.offering(AddsUpOnDevice)]
     for start, stop in batch.spans(min(batch.truth.block_rows, batch.scores.block_rows)):
         rows = read_on_device(batch, start, stop)
         if not rows.are_sound:
@@ -179,5 +190,12 @@ def _device_states(batch: Batch, plan: Plan) -> Iterator[State]:
                 its_totals, its_signs = statistic.on_device(rows)
                 totals |= its_totals
                 signs |= its_signs
+            for accumulator in accumulators:
+                accumulator.add(rows)
         findings = Findings(signs, rows.census(), batch.match.forms)
+        # A first pass fetches scores in any case, so it can afford a sample of the rows.
+        if rows.are_surveyed and plan.offering(FirstPass):
+            findings = Findings.merge([findings, survey_on_device(rows, plan)])
         yield State(batch.target, batch.space, totals, findings)
+    for accumulator in accumulators:
+        yield State(batch.target, batch.space, accumulator.totals())

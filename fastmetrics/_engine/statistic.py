@@ -183,12 +183,41 @@ class CountsEverything(ABC):
         """Return the rows that count in totals without weights, or of a multilabel task cells."""
 
 
-class RunsOnDevice(ABC):
-    """A statistic that can be measured on a GPU, so that the scores need not be copied here."""
+class UsesDevice:
+    """A statistic that can be measured on a GPU, so that the scores need not be copied here.
+
+    It offers this through `RunsOnDevice` or `AddsUpOnDevice`.
+    """
+
+    def can_use_device(self, batch: Batch) -> bool:
+        """Return whether it can do so for this batch, whose scores are on one."""
+        return True
+
+
+class RunsOnDevice(UsesDevice, ABC):
+    """A statistic that fetches the totals of each block from a GPU."""
 
     @abstractmethod
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
         """Return the totals and the signs of some rows, which are valid and not none."""
+
+
+class DeviceAccumulator(Protocol):
+    """Measures the blocks of one batch on a GPU."""
+
+    def add(self, rows: DeviceRows) -> None:
+        """Take in some more rows, which are valid and not none."""
+
+    def totals(self) -> Totals:
+        """Return what all the rows add up to, which is nothing if there were none."""
+
+
+class AddsUpOnDevice(UsesDevice, ABC):
+    """A statistic whose totals are so large that they stay on a GPU until the last block."""
+
+    @abstractmethod
+    def start_on_device(self) -> DeviceAccumulator:
+        """Return a new accumulator for the rows of one batch."""
 
 
 # From the truth and scores of a batch to its totals. None leaves that batch to the general route.

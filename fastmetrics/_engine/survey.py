@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surveys
 from fastmetrics._engine.totals import Totals
@@ -75,9 +76,10 @@ class Observer:
             self._signs |= statistic.signs(batch, block)
         if self._scrutiny is Scrutiny.SURVEY and len(block):
             self._scrutiny = Scrutiny.CENSUS
-            self._survey(block)
+            self.survey(block)
 
-    def _survey(self, block: Block) -> None:
+    def survey(self, block: Block) -> None:
+        """Look for signs in a sample of a valid block."""
         batch = self._batch
         plan = self._plan
         if batch.task == MULTICLASS:
@@ -177,13 +179,27 @@ def sample_of(batch: Batch, block: Block) -> Piece:
     """
     scores = block.scores
     width = len(scores.data) // len(block) if isinstance(scores, Csr) else scores.shape[1]
-    rows = min(_SAMPLED_CELLS // max(1, width, block.dense_width), _MOST_SAMPLED_ROWS)
-    if rows < FEWEST_ROWS:
-        block = next(block.split(FEWEST_ROWS))
-    elif rows < len(block):
-        step = -(-len(block) // max(rows, _SAMPLED_LONG_ROWS))
-        block = block.take(np.arange(0, len(block), step))
+    rows = _sampled_rows(len(block), max(1, width, block.dense_width))
+    if rows.step > 1:
+        block = block.take(np.arange(0, rows.stop, rows.step))
+    elif rows.stop < len(block):
+        block = next(block.split(rows.stop))
     return Piece(batch, Block(block.truth, block.scores, None, 0, block.omit_nan))
+
+
+def _sampled_rows(rows: int, width: int) -> slice:
+    """Return which of a block's rows, of `width` cells each, are its sample."""
+    wanted = min(_SAMPLED_CELLS // width, _MOST_SAMPLED_ROWS)
+    if wanted < FEWEST_ROWS:
+        return slice(0, FEWEST_ROWS, 1)
+    return slice(0, rows, -(-rows // max(wanted, _SAMPLED_LONG_ROWS)))
+
+
+def survey_on_device(rows: DeviceRows, plan: Plan) -> Findings:
+    """Return what a sample of some valid rows on a GPU shows. Only the sample is fetched."""
+    observer = Observer(rows.batch, plan, may_use_totals=False)
+    observer.survey(rows.fetch(_sampled_rows(rows.census().rows, rows.scores.shape[1])))
+    return observer.findings({})
 
 
 def _signs_of_scores(sample: Piece, block: Block, *, reads_cells: bool) -> Signs:

@@ -314,8 +314,12 @@ def _refused_by_dask(problem, metric):
 def _refused_on_device(problem, metric):
     if problem.score_form not in ("vector", "array"):
         return "The scores are no tensor."
-    if not metric.family.startswith(("counts", "losses", "top")):
+    ranks_each_row = metric.family == "rankings" and metric.name.endswith("_samples")
+    if not metric.family.startswith(("counts", "losses", "top", "rankings")) or ranks_each_row:
         return "It would make the whole call copy the scores to the host."
+    needs_softmax = problem.target == MULTICLASS and problem.options.get("from_logits")
+    if metric.family == "rankings" and needs_softmax:
+        return "Ranking a softmax would make the whole call copy the scores to the host."
     return None
 
 

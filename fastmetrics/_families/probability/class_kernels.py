@@ -77,7 +77,7 @@ def sum_each_row(
         loss = squares = total = 0.0
         for cell in range(np.uint64(row * classes), np.uint64((row + 1) * classes)):
             probability = np.float64(scores[cell])
-            is_valid &= (probability >= 0) & (probability <= 1)
+            is_valid &= bool((probability >= 0) & (probability <= 1))
             squares += (probability - truth[cell]) ** 2
             total += probability
             if truth[cell]:

@@ -86,6 +86,11 @@ class Positives:
         """Return the positives of all these rows together."""
         return cls([chunk for total in totals for chunk in total.chunks])
 
+    @property
+    def size(self) -> int:
+        """The number of scores."""
+        return sum(len(scores) for _, scores in self.chunks)
+
     def in_scope(self, scope: Scope, space: LabelSpace) -> "Positives":
         """Return those that a scope ranks. Only the labels that averages cover are pooled."""
         if scope != POOLED or space.covered is None:

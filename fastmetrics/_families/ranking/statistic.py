@@ -17,12 +17,15 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 
 from fastmetrics._engine.checkpoint import Stored
+from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.passes import in_passes, measure_once
 from fastmetrics._engine.pieces import Piece, counted_pieces
 from fastmetrics._engine.statistic import (
     Accumulator,
+    AddsUpOnDevice,
     Compacts,
+    DeviceAccumulator,
     Finishes,
     FinishesByGroup,
     FirstPass,
@@ -33,10 +36,16 @@ from fastmetrics._engine.statistic import (
     Plan,
     ReadsTwice,
     Resampler,
+    RunsOnDevice,
     Statistic,
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, Results, State, Totals
+from fastmetrics._families.ranking.device import (
+    DeviceRanker,
+    can_rank_on_device,
+    positives_on_device,
+)
 from fastmetrics._families.ranking.exact import (
     BucketRanker,
     Pivots,
@@ -70,7 +79,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import signs_of_sparse_ranking
 from fastmetrics._inputs.conflicts import Fact
-from fastmetrics._inputs.findings import Signs
+from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.rows import Csr
@@ -219,6 +228,11 @@ class Tallies:
         widened = first.astype(np.result_type(first, np.int64))  # The sum may outgrow 32 bits.
         return cls(functools.reduce(np.add, others, widened))
 
+    @property
+    def size(self) -> int:
+        """The number of tallies."""
+        return self.table.size
+
 
 POSITIVES = Key[Positives]("positives")
 _TALLIES = {scope: Key[Tallies](f"tallies of {scope}") for scope in (BY_LABEL, POOLED)}
@@ -272,7 +286,7 @@ class _Pass(Statistic):
 
 
 @dataclass(frozen=True)
-class FindPositives(_Pass, HasSigns, FirstPass):
+class FindPositives(_Pass, HasSigns, FirstPass, RunsOnDevice):
     """The first pass, which checks the cells and collects the scores of the true ones.
 
     Attributes
@@ -296,6 +310,14 @@ class FindPositives(_Pass, HasSigns, FirstPass):
         """Return an accumulator that collects the positives."""
         return _PositiveFinder(rows)
 
+    def can_use_device(self, batch: Batch) -> bool:
+        """Return whether the batch's GPU would find the same scores as the kernels."""
+        return can_rank_on_device(batch, pivot_types=[])
+
+    def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
+        """Return the positives of some rows on a GPU. Dense scores have no signs."""
+        return {POSITIVES: positives_on_device(rows)}, NO_SIGNS
+
     def pivot_scores(self, positives: Positives, options: Options) -> Positives:
         """Return the scores that are to be the pivots, which are those of the positives."""
         return positives
@@ -310,7 +332,7 @@ class FindPositives(_Pass, HasSigns, FirstPass):
 
 
 @dataclass(frozen=True, eq=False)
-class CountAmong(_Pass, HasLargeTotals, Finishes):
+class CountAmong(_Pass, HasLargeTotals, Finishes, AddsUpOnDevice):
     """The second pass, which counts cells that the first has checked among each scope's pivots."""
 
     pivots: dict[Scope, Pivots]
@@ -331,6 +353,14 @@ class CountAmong(_Pass, HasLargeTotals, Finishes):
     def start_on(self, rows: _Rows) -> _CellAccumulator:
         """Return an accumulator with a ranker for each scope."""
         return _CellCounter(self.pivots, rows)
+
+    def can_use_device(self, batch: Batch) -> bool:
+        """Return whether the batch's GPU would count among these pivots as the kernels do."""
+        return can_rank_on_device(batch, [pivots.values.dtype for pivots in self.pivots.values()])
+
+    def start_on_device(self) -> DeviceAccumulator:
+        """Return an accumulator that keeps each scope's pivots and tallies on the GPU."""
+        return _DeviceCounter(self.pivots)
 
     def finish(self, state: State, options: Options) -> Results:
         """Return what the ending makes of each scope's tallies."""
@@ -422,6 +452,25 @@ class _CellCounter:
 
     def totals(self) -> Totals:
         """Return the tallies of each scope."""
+        return {_TALLIES[scope]: Tallies(ranker.table()) for scope, ranker in self._rankers.items()}
+
+
+class _DeviceCounter:
+    """The accumulator of the second pass on a GPU."""
+
+    def __init__(self, pivots: dict[Scope, Pivots]) -> None:
+        self._pivots = pivots
+        self._rankers: dict[Scope, DeviceRanker] = {}
+
+    def add(self, rows: DeviceRows) -> None:
+        """Count some valid rows in each scope."""
+        for scope, pivots in self._pivots.items():
+            if scope not in self._rankers:
+                self._rankers[scope] = DeviceRanker(pivots, scope, rows)
+            self._rankers[scope].add(rows)
+
+    def totals(self) -> Totals:
+        """Return the tallies of each scope, or nothing if no row came."""
         return {_TALLIES[scope]: Tallies(ranker.table()) for scope, ranker in self._rankers.items()}
 
 
