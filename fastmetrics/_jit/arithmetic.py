@@ -1,10 +1,14 @@
 """Floating-point arithmetic for kernels, which gives the same bits on every CPU.
 
 `exp` and `log` take float64 vectors, for which LLVM has no instructions, and are right to about
-one unit in the last digit. `two_sum` and `add_row` add weights without losing what is rounded off.
+one unit in the last digit. NumPy cannot fuse a multiplication with an addition, so they do not
+either, and give the same bits for an array as for a vector. `fused_exp` is quicker, for vectors
+only. `two_sum` and `add_row` add weights without losing what is rounded off.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,9 +16,12 @@ from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import Vector, multiply_add, reinterpret, where
 from fastmetrics._support.types import Array
 
-_LN2 = math.log(2)
-_LN2_REST = 2.3190468138462996e-17  # what float64 drops of ln 2
-_LOG2_E = 1 / _LN2
+_MultiplyAdd: TypeAlias = Callable[[Vector, Any, Any], Vector]
+
+# The first 32 bits of ln 2, whose product with an exponent is exact, and the rest (Cody and Waite).
+_LN2_HEAD = math.floor(math.log(2) * 2**32) / 2**32
+_LN2_REST = (math.log(2) - _LN2_HEAD) + 2.3190468138462996e-17  # with what float64 drops of ln 2
+_LOG2_E = 1 / math.log(2)
 _FRACTION_BITS = 52  # of a float64, whose exponent lies above them
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS  # adding it leaves the nearest whole number in the lowest bits
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
@@ -25,29 +32,52 @@ _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
 @inlined
-def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    """Return a polynomial of `x` by Horner's rule. The highest power's coefficient comes first."""
-    total = multiply_add(x, coefficients[0], coefficients[1])
+def _multiply_then_add(vector: Vector, factor: Any, addend: Any) -> Vector:
+    """Return `vector * factor + addend`, rounded twice."""
+    result = vector * factor
+    result += addend
+    return result
+
+
+@inlined
+def polynomial(x: Vector, coefficients: tuple[float, ...], step: _MultiplyAdd) -> Vector:
+    """Return a polynomial of `x` by Horner's rule, in which `step` multiplies and adds.
+
+    The highest power's coefficient comes first.
+    """
+    total = step(x, coefficients[0], coefficients[1])
     for coefficient in coefficients[2:]:
-        total = multiply_add(total, x, coefficient)
+        total = step(total, x, coefficient)
     return total
 
 
 @inlined
-def exp(x: Vector) -> Vector:
-    """Return `e ** x` for `x <= 0`. The result is 0 where it would be subnormal, and for NaN.
+def _exp(x: Vector, step: _MultiplyAdd) -> Vector:
+    """Return `e ** x`, using `step` to multiply and add.
 
     With `x = twos * ln 2 + rest`, where `twos` is whole, a Taylor series gives `e ** rest`.
     Adding `twos` to the bits of its exponent multiplies that by `2 ** twos`.
     """
-    rounded = multiply_add(x, _LOG2_E, _ROUNDER)
+    rounded = step(x, _LOG2_E, _ROUNDER)
     twos = rounded - _ROUNDER
-    rest = multiply_add(twos, -_LN2, x)
-    rest = multiply_add(twos, -_LN2_REST, rest)
-    bits = reinterpret(polynomial(rest, _EXP_SERIES), np.int64)
+    rest = step(twos, -_LN2_HEAD, x)
+    rest = step(twos, -_LN2_REST, rest)
+    bits = reinterpret(polynomial(rest, _EXP_SERIES, step), np.int64)
     exponent = reinterpret(rounded, np.int64) << _FRACTION_BITS
     scaled = reinterpret(bits + exponent, np.float64)
     return where(x >= _UNDERFLOW, scaled, 0)
+
+
+@inlined
+def exp(x: Vector) -> Vector:
+    """Return `e ** x` for `x <= 0`. The result is 0 where it would be subnormal, and for NaN."""
+    return _exp(x, _multiply_then_add)
+
+
+@inlined
+def fused_exp(x: Vector) -> Vector:
+    """Return what `exp` does, but for the last digit, in about half as many instructions."""
+    return _exp(x, multiply_add)
 
 
 @inlined
@@ -63,8 +93,8 @@ def log(x: Vector) -> Vector:
     ratio = (near_one - 1) / (near_one + 1)
     # AVX2 has no instruction that converts int64 to float64.
     twos_as_float = reinterpret(twos + _ROUNDER_BITS, np.float64) - _ROUNDER
-    log_near_one = ratio * polynomial(ratio * ratio, _LOG_SERIES)
-    return multiply_add(twos_as_float, _LN2, log_near_one)
+    log_near_one = ratio * polynomial(ratio * ratio, _LOG_SERIES, _multiply_then_add)
+    return twos_as_float * _LN2_HEAD + (twos_as_float * _LN2_REST + log_near_one)
 
 
 @inlined

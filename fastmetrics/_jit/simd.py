@@ -6,9 +6,14 @@ and wrap around; a scalar right operand takes the vector's type; comparisons giv
 
 Only compiled code can call the functions that have no body here, and `lowering` generates their
 code. A number of lanes or of items must be a constant, and an array must be contiguous.
+
+A body does for a NumPy array what the generated code does for a vector. A helper that uses only
+such functions and operators thus serves both forms of a kernel, and gives the same bits in each.
 """
 
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from fastmetrics._jit.marks import inlined
 from fastmetrics._support.types import Array
@@ -63,7 +68,7 @@ def scratch(size: int, dtype: Any) -> Array:
 
 def splat(value: Any, lanes: int) -> Vector:
     """Return a vector with `value` in every lane."""
-    raise NotImplementedError
+    return np.full(lanes, value)
 
 
 def lane_numbers(like: Vector) -> Vector:
@@ -73,7 +78,7 @@ def lane_numbers(like: Vector) -> Vector:
 
 def where(mask: Vector, chosen: Any, otherwise: Any) -> Vector:
     """Return `chosen` where `mask` is true, and else `otherwise`. One of them may be a scalar."""
-    raise NotImplementedError
+    return np.where(mask, chosen, otherwise)
 
 
 def multiply_add(vector: Vector, factor: Any, addend: Any) -> Vector:
@@ -83,17 +88,17 @@ def multiply_add(vector: Vector, factor: Any, addend: Any) -> Vector:
 
 def convert(vector: Vector, dtype: Any) -> Vector:
     """Return the lanes in another type. To make integers of floats, use `truncate`."""
-    raise NotImplementedError
+    return vector.astype(dtype, copy=False)
 
 
 def truncate(vector: Vector) -> Vector:
     """Return float lanes rounded toward zero, as int32, which must be able to hold them."""
-    raise NotImplementedError
+    return vector.astype(np.int32)
 
 
 def reinterpret(vector: Vector, dtype: Any) -> Vector:
     """Return the same bits as lanes of another type of the same size."""
-    raise NotImplementedError
+    return vector.view(dtype)
 
 
 # Vectors, across their lanes
@@ -111,7 +116,7 @@ def lane_sum(vector: Vector) -> Any:
 
 def lane_max(vector: Vector) -> Any:
     """Return the largest lane. Their number must be a power of two, and none may be NaN."""
-    raise NotImplementedError
+    return vector.max()
 
 
 def bitmask(mask: Vector) -> int:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastmetrics._jit.arithmetic import exp
+from fastmetrics._jit.arithmetic import fused_exp
 from fastmetrics._jit.codes import NOT_PROBABILITY, SUSPECT
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
@@ -175,7 +175,7 @@ def describe_rows(
             wide = convert(_load_in_row(scores, start, end), np.float64)
             inside = first_bits(end - start)
             if from_logits:
-                terms = exp(wide - top)
+                terms = fused_exp(wide - top)
             else:
                 outside |= bitmask((wide < 0) | (wide > 1)) & inside
                 terms = where(lane_numbers(wide) < end - start, wide, 0)

@@ -23,8 +23,8 @@ from fastmetrics._families.ranking.kernels.pivots import (
     FALSE_BELOW,
     SPLIT_TALLIES,
     TRUE_BELOW,
-    accumulate,
 )
+from fastmetrics._families.ranking.kernels.walks import accumulate
 from fastmetrics._families.ranking.statistic import TALLIED, FindPositives, count_among
 from fastmetrics._families.ranking.tallies import TalliedPivots
 from fastmetrics._inputs.batch import Batch

@@ -18,17 +18,17 @@ from fastmetrics._families.ranking.formulas import (
     SeriesSums,
     lazy_outlines,
 )
-from fastmetrics._families.ranking.kernels.pivots import (
+from fastmetrics._families.ranking.kernels.pivots import PLAIN_TALLIES
+from fastmetrics._families.ranking.kernels.series import TOO_MANY, rank_short_series
+from fastmetrics._families.ranking.kernels.walks import (
     AREA_TO_FPR,
     KS,
-    PLAIN_TALLIES,
     PRECISION_AT_RECALL,
     RECALL_AT_FPR,
     RECALL_AT_PRECISION,
     find_points,
     sum_ranks,
 )
-from fastmetrics._families.ranking.kernels.series import TOO_MANY, rank_short_series
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import Options

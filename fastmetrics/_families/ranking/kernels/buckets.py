@@ -43,6 +43,13 @@ from fastmetrics._jit.simd import (
     where,
 )
 from fastmetrics._jit.threads import SPARE
+from fastmetrics._support.segments import (
+    Padded,
+    bisect,
+    count_numbers,
+    of_similar_length,
+    search_ties,
+)
 from fastmetrics._support.types import Array
 
 # The scale.
@@ -57,7 +64,10 @@ _MARGIN_PIVOTS = 3  # the margin at an end is the distance that so many pivots c
 
 
 class _Scale(NamedTuple):
-    """A map from scores to buckets. The margins keep the log-odds of the two ends finite."""
+    """A map from scores to buckets. The margins keep the log-odds of the two ends finite.
+
+    Each float has the type in which it is used, so that NumPy rounds as the vectors do.
+    """
 
     low: float
     high: float
@@ -86,6 +96,7 @@ def _fit_scale(pivots: Array, buckets: int) -> _Scale:
     """Return a scale that spreads ascending, distinct pivots over this many buckets.
 
     Its ends leave out infinite pivots and outliers, which would squeeze the rest into few buckets.
+    This also runs uncompiled, where it must give the very same scale.
     """
     first = np.int64(pivots[0] == -np.inf)
     last = len(pivots) - 1 - np.int64(pivots[-1] == np.inf)
@@ -97,11 +108,11 @@ def _fit_scale(pivots: Array, buckets: int) -> _Scale:
         core_last = last - most_outliers
         for at in range(first, core_first):
             gap = pivots[at + 1] - pivots[at]
-            if gap > _OUTLYING_GAP * (pivots[core_last] - pivots[at + 1]):
+            if gap > _OUTLYING_GAP * np.float64(pivots[core_last] - pivots[at + 1]):
                 first = at + 1
         for at in range(last, core_last, -1):
             gap = pivots[at] - pivots[at - 1]
-            if gap > _OUTLYING_GAP * (pivots[at - 1] - pivots[core_first]):
+            if gap > _OUTLYING_GAP * np.float64(pivots[at - 1] - pivots[core_first]):
                 last = at - 1
         low = np.float64(pivots[first])
         high = np.float64(pivots[last])
@@ -109,27 +120,35 @@ def _fit_scale(pivots: Array, buckets: int) -> _Scale:
         high_margin = high - pivots[max(last - _MARGIN_PIVOTS, core_first)]
 
     # The ends go through the same vector code as the scores, so that they round alike.
-    ends = _Scale(low, high, low_margin, high_margin, 0.0, 0.0, buckets)
-    origin = np.float64(lane_max(_coordinates(splat(pivots.dtype.type(low), 2), ends)))
-    span = lane_max(_coordinates(splat(pivots.dtype.type(high), 2), ends)) - origin
-    buckets_per_unit = buckets / max(span, 1.0)
-    return _Scale(low, high, low_margin, high_margin, origin, buckets_per_unit, buckets)
+    score = pivots.dtype.type
+    zero = np.float32(0)
+    ends = _Scale(
+        score(low), score(high), score(low_margin), score(high_margin), zero, zero, buckets
+    )
+    origin = lane_max(_coordinates(splat(ends.low, 2), ends))
+    span = np.float64(lane_max(_coordinates(splat(ends.high, 2), ends))) - origin
+    per_unit = np.float32(buckets / max(span, 1.0))
+    return _Scale(ends.low, ends.high, ends.low_margin, ends.high_margin, origin, per_unit, buckets)
+
+
+@inlined
+def _buckets_of(scores: Vector, scale: _Scale) -> Vector:
+    """Return the bucket of each score in a vector, or in an array."""
+    bucket_above = scale.buckets + 2
+    bucket_of_nan = scale.buckets + 3
+    distance = _coordinates(scores, scale) - scale.origin
+    bucket = truncate(distance * scale.buckets_per_unit) + 1
+    bucket = where(scores < scale.low, 0, bucket)
+    bucket = where(scores > scale.high, bucket_above, bucket)
+    return where(scores != scores, bucket_of_nan, bucket)
 
 
 @helper
 def _write_buckets(scores: Array, scale: _Scale, buckets: Array) -> None:
     """Write each score's bucket to `buckets`, which needs room for a whole last vector."""
-    bucket_above = scale.buckets + 2
-    bucket_of_nan = scale.buckets + 3
     for start in range(0, len(scores), _LANES):
         prefetch(scores, start + READ_AHEAD // 4, _LANES)
-        values = load_padded(scores, start, _LANES)
-        distance = _coordinates(values, scale) - scale.origin
-        bucket = truncate(distance * scale.buckets_per_unit) + 1
-        bucket = where(values < scale.low, 0, bucket)
-        bucket = where(values > scale.high, bucket_above, bucket)
-        bucket = where(values != values, bucket_of_nan, bucket)
-        store(buckets, start, bucket)
+        store(buckets, start, _buckets_of(load_padded(scores, start, _LANES), scale))
 
 
 # Partitioning one long series.
@@ -176,6 +195,27 @@ def partition(
         else:
             for cell in range(np.uint64(len(run))):
                 own_cursors[np.uint32(buckets[cell])] += 1
+    return 0
+
+
+@partition.in_numpy
+def _partition_in_numpy(
+    thread: int, threads: int, *, scores: Array, pivots: Array, cursors: Array, moved: Array
+) -> int:
+    """Sort the scores, which puts them in the order of their buckets, and find where each ends."""
+    ordered = np.sort(scores[slice(*share(len(scores), thread, threads))])
+    if len(ordered) == 0:
+        return 0
+    own_cursors = cursors[thread]
+    scale = _fit_scale(pivots, len(own_cursors) - EXTRA_BUCKETS)
+    buckets = np.arange(len(own_cursors) + 1)
+    edges = bisect(
+        lambda at: _buckets_of(ordered[at], scale) < buckets, np.zeros_like(buckets), len(ordered)
+    )
+    if len(moved):
+        for cursor, part in zip(own_cursors, np.split(ordered, edges[1:-1]), strict=True):
+            moved[cursor : cursor + len(part)] = part
+    own_cursors += np.diff(edges)
     return 0
 
 
@@ -454,4 +494,34 @@ def count_series(
             tallies=tallies[PLAIN_TALLIES * begin :],
             workspace=workspace[thread],
         )
+    return 0
+
+
+@count_series.in_numpy
+def _count_series_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    shares: Array,
+    scores: Array,
+    spans: Spans,
+    starts: Array,
+    pivots: Array,
+    tallies: Array,
+    above: Array,
+    **_unused: object,
+) -> int:
+    """Sort the cells of each series, and search for its pivots among them."""
+    table = tallies.reshape(-1, PLAIN_TALLIES)
+    lengths = np.maximum(spans.stops - spans.starts, np.diff(starts))
+    for series in of_similar_length(lengths, shares[thread], shares[thread + 1]):
+        cells = Padded(spans.starts[series], spans.stops[series])
+        ordered = np.sort(cells.read(scores, fill=np.nan))
+        rows = Padded.of(starts, series)
+        lower, not_higher = search_ties(ordered, rows.read(pivots, fill=np.nan))
+        rows.add(table[:, ALL_AT], not_higher - lower)
+        lower[:, 1:] -= not_higher[:, :-1]
+        rows.add(table[:, ALL_BELOW], lower)
+        counted = not_higher.max(axis=1, where=rows.inside(), initial=0)
+        above[series] = count_numbers(ordered) - counted
     return 0

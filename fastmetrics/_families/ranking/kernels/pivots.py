@@ -1,4 +1,4 @@
-"""The steps before and after cells are counted: make the pivots, and sum up their tallies.
+"""Make the pivots, among which the cells are then counted.
 
 The first pass picks the positives' scores, sorts them, and keeps the distinct ones. A series then
 has the pivots `pivots[starts[series]:starts[series + 1]]`. They ascend and end in +inf, so that
@@ -9,15 +9,12 @@ The second pass fills a table `tallies[pivot, tally]`, in one of two forms:
 - With weights, `series.rank_series` gives four tallies a pivot, split by truth.
 - Without, `buckets.count_series` gives two, and does not read the truth. The table then comes
   with `true_counts`, the number of positives at each pivot, which the first pass knows.
-
-The kernels here read both forms through `tallies_at`, and take None as the `true_counts` of the
-first.
 """
 
 import numpy as np
 
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
@@ -30,6 +27,7 @@ from fastmetrics._jit.simd import (
     prefetch,
     scratch,
 )
+from fastmetrics._support.segments import Padded, edges_of_ties, of_similar_length
 from fastmetrics._support.types import Array
 
 # A pivot's tallies, in the two forms. "Below" means between the pivot and the one before it.
@@ -38,22 +36,11 @@ FALSE_BELOW, TRUE_BELOW, FALSE_AT, TRUE_AT = range(SPLIT_TALLIES)
 PLAIN_TALLIES = 2
 ALL_BELOW, ALL_AT = range(PLAIN_TALLIES)
 
-# The rows of a table of rank sums, in the order of the fields of `SeriesSums`.
-SUM_POSITIVES, SUM_NEGATIVES, SUM_BEATEN, SUM_TIED, SUM_PRECISIONS, SUM_DEPTH = range(6)
-
-# The criteria by which `find_points` chooses a point on a curve.
-RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, AREA_TO_FPR, KS = range(5)
-# The relative allowance for the rounding of a criterion's bound, and of sums of weights.
-_SLACK = 1e-12
-
 _LANES = 64
 _MOST_INSERTED = 40  # a longer series gets a radix sort
 _NARROW_DIGIT_BITS = 8
 _WIDE_DIGIT_BITS = 11
 _WIDE_DIGITS = 1 << _WIDE_DIGIT_BITS
-
-
-# Making the pivots.
 
 
 @kernel("thread_starts", "owners", "picked")
@@ -119,6 +106,41 @@ def pick_cells(
     if only_counts:
         thread_starts[thread + 1] = cursor
     return SUSPECT if suspects else 0
+
+
+@pick_cells.in_numpy
+def _pick_cells_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    indices: Array | None,
+    labels: int,
+    thread_starts: Array,
+    owners: Array,
+    picked: Array,
+) -> int:
+    """Count the true cells, or copy them a run at a time."""
+    if len(picked) == 0:
+        marks = truth[slice(*share(len(truth), thread, threads))]
+        thread_starts[thread + 1] = np.count_nonzero(marks)
+        return SUSPECT if marks.max(initial=0) > 1 else 0
+
+    faults = 0
+    cursor = thread_starts[thread]
+    for run in runs_in_share(len(truth), thread, threads):
+        if np.isnan(scores[run].min()):
+            faults = SUSPECT
+        cells = run.start + np.flatnonzero(truth[run] != 0)
+        room = slice(cursor, cursor + len(cells))
+        picked[room] = scores[cells]
+        if indices is not None:
+            owners[room] = indices[cells]
+        elif labels > 1:
+            owners[room] = cells % labels
+        cursor = room.stop
+    return faults
 
 
 @inlined
@@ -216,6 +238,25 @@ def sort_series(
     return 0
 
 
+@sort_series.in_numpy
+def _sort_series_in_numpy(
+    thread: int, threads: int, *, shares: Array, bits: Array, indptr: Array, **_unused: object
+) -> int:
+    """Sort the series as integers, which unlike floats put -0.0 before 0.0 as the kernel does."""
+    all_but_sign = np.iinfo(bits.dtype).max
+    sign_bit = 8 * bits.itemsize - 1
+
+    def flip_negatives(matrix: Array) -> Array:
+        return matrix ^ ((matrix >> sign_bit) & all_but_sign)
+
+    for series in of_similar_length(np.diff(indptr), shares[thread], shares[thread + 1]):
+        rows = Padded.of(indptr, series)
+        keys = flip_negatives(rows.read(bits, fill=all_but_sign))
+        keys.sort()
+        rows.write(bits, flip_negatives(keys))
+    return 0
+
+
 @kernel("starts", "pivots", "true_counts")
 def make_pivots(
     thread: int,
@@ -269,201 +310,34 @@ def make_pivots(
     return 0
 
 
-# Summing up the tallies. Each kernel walks a series' curve from the highest pivot down.
-
-
-@inlined
-def tallies_at(
-    tallies: Array, true_counts: Array | None, pivot: int
-) -> tuple[float, float, float, float]:
-    """Return the false and the true cells below a pivot, and the false and the true cells at it.
-
-    The table may have either form. With `true_counts` every positive is a pivot, so none is below.
-    """
-    row = tallies[np.uint64(pivot)]
-    if true_counts is None:
-        return (
-            np.float64(row[FALSE_BELOW]),
-            np.float64(row[TRUE_BELOW]),
-            np.float64(row[FALSE_AT]),
-            np.float64(row[TRUE_AT]),
-        )
-    true_at = np.float64(true_counts[np.uint64(pivot)])
-    return np.float64(row[ALL_BELOW]), 0.0, row[ALL_AT] - true_at, true_at
-
-
-@kernel("tp", "fp")
-def accumulate(
+@make_pivots.in_numpy
+def _make_pivots_in_numpy(
     thread: int,
     threads: int,
-    starts: Array,
-    tallies: Array,
-    true_counts: Array | None,
-    tp: Array,
-    fp: Array,
-) -> int:
-    """Find the counts that each pivot would give as a threshold. No flags are returned.
-
-    Parameters
-    ----------
-    starts, tallies, true_counts
-        The series and their tallies, as this module's docstring describes.
-    tp, fp
-        For each pivot, these receive the true and the false cells at or above it.
-    """
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        trues = 0.0
-        falses = 0.0
-        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, false_at, true_at = tallies_at(tallies, true_counts, pivot)
-            trues += true_at
-            falses += false_at
-            tp[np.uint64(pivot)] = trues
-            fp[np.uint64(pivot)] = falses
-            trues += true_below
-            falses += false_below
-    return 0
-
-
-@kernel("sums")
-def sum_ranks(
-    thread: int,
-    threads: int,
-    starts: Array,
-    tallies: Array,
-    true_counts: Array | None,
-    unit: float,
-    sums: Array,
-) -> int:
-    """Find each series' `SeriesSums`, from which AUC and average precision follow.
-
-    Every positive must be at a pivot. The positives at a pivot are then beaten by all the
-    negatives that the walk has passed, and they share one precision.
-
-    Parameters
-    ----------
-    starts, tallies, true_counts
-        The series and their tallies, as this module's docstring describes.
-    unit
-        The factor for all tallies that keeps their products finite, from `unit_for`.
-    sums
-        This receives `[SUM_POSITIVES to SUM_DEPTH, series]`.
-
-    Returns
-    -------
-    SUSPECT if the tallies do not fit the pivots, as when the data changed between the passes.
-    """
-    is_suspect = False
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        trues = falses = 0.0
-        beaten = tied = precisions = depth = 0.0
-        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, true_below, false_at, true_at = tallies_at(tallies, true_counts, pivot)
-            true_at *= unit
-            false_at *= unit
-            beaten += true_at * falses
-            tied += true_at * false_at
-            trues += true_at
-            falses += false_at
-            if true_at:
-                depth = trues + falses
-                precisions += true_at * (trues / depth)
-            falses += unit * false_below
-            is_suspect |= (true_below != 0) | (false_at < 0)
-        sums[SUM_POSITIVES, series] = trues
-        sums[SUM_NEGATIVES, series] = falses
-        sums[SUM_BEATEN, series] = beaten
-        sums[SUM_TIED, series] = tied
-        sums[SUM_PRECISIONS, series] = precisions
-        sums[SUM_DEPTH, series] = depth
-    return SUSPECT if is_suspect else 0
-
-
-@kernel("values", "positions")
-def find_points(
-    thread: int,
-    threads: int,
-    starts: Array,
-    tallies: Array,
-    true_counts: Array | None,
-    unit: float,
-    totals: Array,
-    criterion: int,
-    bound: float,
+    *,
     values: Array,
-    positions: Array,
+    indptr: Array,
+    starts: Array,
+    pivots: Array,
+    true_counts: Array,
 ) -> int:
-    """Find each series' best operating point, or its partial area. No flags are returned.
+    """Keep the last of each tie, and put +inf after each series that does not end in it."""
+    first, last = share(len(indptr) - 1, thread, threads)
+    own = values[indptr[first] : indptr[last]]
+    edges = indptr[first : last + 1] - indptr[first]
+    has_values = np.diff(edges) > 0
+    lacks_inf = ~has_values
+    lacks_inf[has_values] = own[edges[1:][has_values] - 1] != np.inf
+    tie_edges = edges_of_ties(own, edges)
+    if len(pivots) == 0:
+        starts[first + 1 : last + 1] = np.diff(tie_edges.searchsorted(edges)) + lacks_inf
+        return 0
 
-    The walk stores no curve, and stops once the false positives pass their limit. A lower
-    threshold must be better by more than rounding, so of equally good ones the highest is kept.
-
-    Parameters
-    ----------
-    starts, tallies, true_counts
-        The series and their tallies, as this module's docstring describes.
-    unit
-        The factor for all tallies that keeps their products finite, from `unit_for`.
-    totals
-        The rows SUM_POSITIVES and SUM_NEGATIVES of `sum_ranks`.
-    criterion, bound
-        One of RECALL_AT_FPR to KS, and the rate that its condition names.
-    values
-        This receives each series' best value. The caller must still divide a recall by the
-        positives, and an area or KS by the number of pairs.
-    positions
-        This receives each series' threshold, as twice a pivot's index, plus 1 for just above it.
-    """
-    first, last = share(len(starts) - 1, thread, threads)
-    for series in range(first, last):
-        positives = totals[SUM_POSITIVES, series]
-        negatives = totals[SUM_NEGATIVES, series]
-        limits_fpr = (criterion == RECALL_AT_FPR) | (criterion == AREA_TO_FPR)
-        most_false = bound * negatives if limits_fpr else np.inf
-        least_rate = bound * (1 - _SLACK)
-        trues = falses = best = area = 0.0
-        position = 2 * (starts[series + 1] - 1)
-        for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
-            false_below, _, false_at, true_at = tallies_at(tallies, true_counts, pivot)
-            false_below *= unit
-            false_at *= unit
-            true_at *= unit
-
-            # KS is two-sided, and the negatives lead by most just above a positive.
-            false_lead = falses * positives - trues * negatives
-            if criterion == KS and false_lead > best * (1 + _SLACK):
-                best = false_lead
-                position = 2 * pivot + 1
-            if criterion == AREA_TO_FPR:
-                # The ROC curve slopes across the tie at a pivot, and is flat until the next.
-                sloped = max(0.0, min(false_at, most_false - falses))
-                if sloped:
-                    area += sloped * (trues + true_at * sloped / false_at / 2)
-                flat = max(0.0, min(false_below, most_false - falses - false_at))
-                area += flat * (trues + true_at)
-
-            trues += true_at
-            falses += false_at
-            if falses > most_false * (1 + _SLACK):
-                break
-
-            value = 0.0
-            if criterion == RECALL_AT_PRECISION:
-                if trues >= least_rate * (trues + falses):
-                    value = trues
-            elif criterion == PRECISION_AT_RECALL:
-                if trues and trues >= least_rate * positives:
-                    value = trues / (trues + falses)
-            elif criterion == KS:
-                value = trues * negatives - falses * positives
-            else:
-                value = trues
-            if value > best * (1 + _SLACK):
-                best = value
-                position = 2 * pivot
-            falses += false_below
-        values[series] = area if criterion == AREA_TO_FPR else best
-        positions[series] = position
+    room = slice(starts[first], starts[last])
+    is_value = np.ones(room.stop - room.start, bool)
+    is_value[starts[first + 1 : last + 1] - room.start - 1] = ~lacks_inf
+    pivots[room] = np.inf
+    pivots[room][is_value] = own[tie_edges[1:] - 1]
+    true_counts[room] = 0
+    true_counts[room][is_value] = np.diff(tie_edges)
     return 0

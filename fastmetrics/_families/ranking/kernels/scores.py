@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from fastmetrics._families.ranking.kernels.series import Spans, first_not_below
+from fastmetrics._families.ranking.kernels.series import Spans, bands_of, first_not_below
 from fastmetrics._jit.arithmetic import exp, log, polynomial
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
     Vector,
@@ -34,6 +34,7 @@ from fastmetrics._jit.simd import (
     truncate,
     where,
 )
+from fastmetrics._support.segments import Padded, of_similar_length, search_rows, sum_in_order
 from fastmetrics._support.types import Array
 
 # The log-odds of a softmax.
@@ -68,6 +69,25 @@ def _best_two(scores: Array, begin: int, end: int) -> tuple[float, float]:
     if count_bits(bitmask(best == top)) > 1:
         return top, top
     return top, lane_max(where(best == top, second, best))
+
+
+@inlined
+def _split_terms(logits: Vector, second: float) -> tuple[Vector, Vector]:
+    """Return each class's term, relative to the second best, as two parts that add up exactly."""
+    terms = where(logits >= second, 1, exp(logits - second))  # The best gets 1 too.
+    coarse = (terms + _COARSE_ROUNDER) - _COARSE_ROUNDER
+    fine = ((terms - coarse) + _FINE_ROUNDER) - _FINE_ROUNDER
+    return coarse, fine
+
+
+@inlined
+def _odds_below_top(logits: Vector, top: float, rest: Vector, second_over_top: Vector) -> Vector:
+    """Return the log-odds of classes that are not the best.
+
+    `rest` is the sum of the terms of all classes but the best and the class itself.
+    """
+    rivals = rest * second_over_top + 1  # relative to the best, which is one
+    return (logits - top) - log(rivals)
 
 
 @kernel("odds", "workspace")
@@ -109,10 +129,7 @@ def log_odds(
 
         coarse_sum = fine_sum = splat(0.0, LANES)
         for start in range(begin, end, LANES):
-            logits = _load_logits(scores, start, end)
-            terms = where(logits >= second, 1, exp(logits - second))  # The best gets 1 too.
-            coarse = (terms + _COARSE_ROUNDER) - _COARSE_ROUNDER
-            fine = ((terms - coarse) + _FINE_ROUNDER) - _FINE_ROUNDER
+            coarse, fine = _split_terms(_load_logits(scores, start, end), second)
             store(row_values, start - begin, coarse + fine)
             coarse_sum += coarse
             fine_sum += fine
@@ -128,14 +145,47 @@ def log_odds(
         for start in range(begin, end, LANES):
             logits = _load_logits(scores, start, end)
             rest = splat(others, LANES) - load(row_values, start - begin, LANES)
-            rivals = multiply_add(rest, second_over_top, 1)  # relative to the best, which is one
-            odds_of_others = (logits - top) - log(rivals)
+            odds_of_others = _odds_below_top(logits, top, rest, second_over_top)
             store(row_values, start - begin, where(logits == top, odds_of_top, odds_of_others))
 
         # Whole vectors would spill into the next row, which may be another thread's.
         row_odds = odds[begin:end]
         for cell in range(np.uint64(end - begin)):
             row_odds[cell] = row_values[cell]
+    return 0
+
+
+@log_odds.in_numpy
+def _log_odds_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    scores: Array,
+    indptr: Array,
+    classes: int,
+    odds: Array,
+    **_unused: object,
+) -> int:
+    """Take the kernel's steps for many rows at once.
+
+    The bits must be the kernel's, since a cell has to tie with the pivot that either form made.
+    """
+    first, last = share(len(indptr) - 1, thread, threads)
+    for numbers in of_similar_length(np.diff(indptr), first, last):
+        rows = Padded.of(indptr, numbers)
+        logits = rows.read(scores, fill=-np.inf).astype(np.float64, copy=False)
+        best = logits.argmax(axis=1, keepdims=True)
+        top = np.take_along_axis(logits, best, axis=1)
+        losers = logits.copy()
+        np.put_along_axis(losers, best, -np.inf, axis=1)
+        second = losers.max(axis=1, keepdims=True)
+
+        coarse, fine = _split_terms(logits, second)
+        summed = (coarse.sum(axis=1, keepdims=True) - 1) + fine.sum(axis=1, keepdims=True)
+        others = np.where(second > -np.inf, summed, classes - 1.0)
+        lead = np.where(top > second, top - second, 0.0)
+        odds_of_others = _odds_below_top(logits, top, others - (coarse + fine), exp(-lead))
+        rows.write(odds, np.where(logits == top, lead - log(others), odds_of_others))
     return 0
 
 
@@ -185,7 +235,7 @@ def _rough_log2(values: Vector) -> Vector:
     bits = reinterpret(convert(positive, np.float32), np.int32)
     fraction = reinterpret((bits & _FRACTION_MASK) | _BITS_OF_ONE, np.float32) - 1
     exponent = (bits >> _FRACTION_BITS) - _EXPONENT_BIAS
-    return polynomial(fraction, _LOG2_SERIES) + convert(exponent, np.float32)
+    return polynomial(fraction, _LOG2_SERIES, multiply_add) + convert(exponent, np.float32)
 
 
 @kernel("counts")
@@ -279,6 +329,32 @@ def bin_series(
     return SUSPECT if suspects else 0
 
 
+@bin_series.in_numpy
+def _bin_series_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    shares: Array,
+    truth: Array,
+    scores: Array,
+    weights: Array | None,
+    spans: Spans,
+    edges: Array,
+    counts: Array,
+    **_unused: object,
+) -> int:
+    """Search for a band of cells at a time among the edges."""
+    faults = 0
+    for series in of_similar_length(spans.stops - spans.starts, shares[thread], shares[thread + 1]):
+        histogram_starts = counts.shape[1] * series[:, np.newaxis]
+        for band in bands_of(series, spans, truth=truth, scores=scores, weights=weights):
+            bins = search_rows(edges[np.newaxis], band.scores.astype(edges.dtype, copy=False))
+            left_out = band.add_to(counts.ravel(), histogram_starts + 2 * bins + (band.truth != 0))
+            if left_out or band.truth.max() > 1:
+                faults = SUSPECT
+    return faults
+
+
 @kernel("sums")
 def sum_histograms(thread: int, threads: int, counts: Array, unit: float, sums: Array) -> int:
     """Find the sums that give each label's binned AUC and average precision, with their bounds.
@@ -322,4 +398,31 @@ def sum_histograms(thread: int, threads: int, counts: Array, unit: float, sums: 
         sums[PRECISIONS_IF_TIED, label] = if_tied
         sums[PRECISIONS_AT_WORST, label] = at_worst
         sums[PRECISIONS_AT_BEST, label] = at_best
+    return 0
+
+
+@sum_histograms.in_numpy
+def _sum_histograms_in_numpy(
+    thread: int, threads: int, *, counts: Array, unit: float, sums: Array
+) -> int:
+    """Sum the terms of all the bins of a run of labels, from the highest bin down."""
+    for labels in runs_in_share(len(counts), thread, threads, width=counts.shape[1]):
+        false = unit * counts[labels, -2::-2]
+        true = unit * counts[labels, ::-2]
+        tp = true.cumsum(axis=1)
+        fp = false.cumsum(axis=1)
+        tp_above = np.pad(tp[:, :-1], [(0, 0), (1, 0)])
+        fp_above = np.pad(fp[:, :-1], [(0, 0), (1, 0)])
+        shortfall = np.where(fp > 0, fp * np.log1p(true / (tp_above + fp_above + false)), 0)
+        precisions = {
+            PRECISIONS_IF_TIED: true * tp / (tp + fp_above + false),
+            PRECISIONS_AT_WORST: true - shortfall,
+            PRECISIONS_AT_BEST: true * tp / (tp + fp_above),
+        }
+        sums[BINNED_POSITIVES, labels] = tp[:, -1]
+        sums[BINNED_NEGATIVES, labels] = fp[:, -1]
+        sums[PAIRS_NOT_RIGHT, labels] = sum_in_order(true * fp)
+        sums[PAIRS_IN_ONE_BIN, labels] = sum_in_order(true * false)
+        for case, terms in precisions.items():
+            sums[case, labels] = sum_in_order(np.where(true > 0, terms, 0))
     return 0

@@ -7,13 +7,14 @@ ways to rank a series are here: `rank_series` searches for every cell, which wei
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fastmetrics._families.ranking.kernels.pivots import (
-    FALSE_AT,
-    SPLIT_TALLIES,
+from fastmetrics._families.ranking.kernels.pivots import FALSE_AT, SPLIT_TALLIES
+from fastmetrics._families.ranking.kernels.walks import (
     SUM_BEATEN,
     SUM_DEPTH,
     SUM_NEGATIVES,
@@ -22,7 +23,7 @@ from fastmetrics._families.ranking.kernels.pivots import (
     SUM_TIED,
 )
 from fastmetrics._jit.codes import SUSPECT
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
     READ_AHEAD,
@@ -43,6 +44,14 @@ from fastmetrics._jit.simd import (
     store,
     where,
 )
+from fastmetrics._support.segments import (
+    MATRIX_ITEMS,
+    Padded,
+    count_numbers,
+    of_similar_length,
+    search_rows,
+    sum_in_order,
+)
 from fastmetrics._support.types import Array
 
 
@@ -52,6 +61,51 @@ class Spans(NamedTuple):
     starts: Array
     stops: Array
     weight_starts: Array
+
+
+class Band(NamedTuple):
+    """Some cells of some series, as matrices `[series, cell]` for the NumPy forms.
+
+    The scores are padded with NaN. `size` is the number of cells without that padding.
+    """
+
+    truth: Array
+    scores: Array
+    weights: Array | None
+    size: int
+
+    def add_to(self, table: Array, tallies: Array) -> int:
+        """Add each cell's weight, in order, to the entry of a flat table that `tallies` names.
+
+        Return the number of cells that are left out for being NaN.
+        """
+        is_nan = np.isnan(self.scores).ravel()
+        kept = ~is_nan if is_nan.any() else slice(None)
+        indices = tallies.ravel()[kept]
+        amounts = 1 if self.weights is None else self.weights.ravel()[kept]
+        np.add.at(table, indices, np.asarray(amounts, table.dtype))
+        return self.size - len(indices)
+
+
+def bands_of(
+    series: Array, spans: Spans, *, truth: Array, scores: Array, weights: Array | None
+) -> Iterator[Band]:
+    """Yield all the cells of series of similar length, in bands that fit the cache."""
+    lengths = spans.stops[series] - spans.starts[series]
+    for left in range(0, lengths.max(), MATRIX_ITEMS):
+        widths = np.clip(lengths - left, 0, MATRIX_ITEMS)
+        starts = spans.starts[series] + left
+        cells = Padded(starts, starts + widths)
+        own_weights = None
+        if weights is not None:
+            weight_starts = spans.weight_starts[series] + left
+            own_weights = Padded(weight_starts, weight_starts + widths).read(weights, fill=0)
+        yield Band(
+            truth=cells.read(truth, fill=0),
+            scores=cells.read(scores, fill=np.nan),
+            weights=own_weights,
+            size=widths.sum(),
+        )
 
 
 # Transposing rows into series.
@@ -118,6 +172,19 @@ def transpose(thread: int, threads: int, cells: Array, labels: int, rows: int, t
             prefetch(row_cells, _READ_ROWS_AHEAD * labels + left, 1)
             for column in range(np.uint64(left), np.uint64(right)):
                 tile[column, row] = row_cells[column]
+    return 0
+
+
+@transpose.in_numpy
+def _transpose_in_numpy(
+    thread: int, threads: int, *, cells: Array, labels: int, rows: int, tile: Array
+) -> int:
+    """Copy a run of rows at a time, so that what is read for one label is cached for the next."""
+    first, last = share(len(tile), thread, threads)
+    # The last row of `cells` may be cut short, so they cannot be reshaped.
+    matrix = sliding_window_view(cells, len(tile))[::labels]
+    for run in runs_in_share(rows, 0, 1, width=last - first):
+        tile[first:last, run] = matrix[run, first:last].T
     return 0
 
 
@@ -270,6 +337,31 @@ def rank_series(
     return 0
 
 
+@rank_series.in_numpy
+def _rank_series_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    shares: Array,
+    truth: Array,
+    scores: Array,
+    weights: Array | None,
+    spans: Spans,
+    starts: Array,
+    pivots: Array,
+    tallies: Array,
+) -> int:
+    """Search for a band of cells at a time among the pivots of their series."""
+    lengths = np.maximum(spans.stops - spans.starts, np.diff(starts))
+    for series in of_similar_length(lengths, shares[thread], shares[thread + 1]):
+        own_pivots = Padded.of(starts, series).read(pivots, fill=np.inf)
+        for band in bands_of(series, spans, truth=truth, scores=scores, weights=weights):
+            found = starts[series, np.newaxis] + search_rows(own_pivots, band.scores)
+            is_tie = pivots.take(found, mode="clip") == band.scores  # NaN may be found anywhere.
+            band.add_to(tallies, SPLIT_TALLIES * found + FALSE_AT * is_tie + (band.truth != 0))
+    return 0
+
+
 # Ranking by comparing each positive with all the cells.
 
 TOO_MANY = 64  # the fault flag for a series with more than _MOST_POSITIVES
@@ -394,3 +486,63 @@ def rank_short_series(
         sums[SUM_PRECISIONS, series] = precisions
         sums[SUM_DEPTH, series] = depth
     return faults
+
+
+@rank_short_series.in_numpy
+def _rank_short_series_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    indptr: Array,
+    width: int,
+    absent_score: float,
+    splits_ties: int,
+    sums: Array,
+) -> int:
+    """Sort the cells of each series, and its positives apart, and search both for each positive."""
+    faults = 0
+    first, last = share(len(indptr) - 1, thread, threads)
+    for series in of_similar_length(np.diff(indptr), first, last):
+        cells = Padded.of(indptr, series)
+        marks = cells.read(truth, fill=0)
+        is_true = marks != 0
+        picked = Padded.of_marked(is_true)
+        if picked.shape[1] > _MOST_POSITIVES:
+            return TOO_MANY
+        own_scores = cells.read(scores, fill=np.nan)
+        positives = picked.read(own_scores[is_true], fill=np.nan)
+        ordered = np.sort(own_scores)
+        ordered_positives = np.sort(positives)
+        kept = count_numbers(ordered)
+        if marks.max() > 1 or (kept < cells.lengths).any():
+            faults = SUSPECT
+
+        absent = np.maximum(0, width - cells.lengths)
+        wide_absent = np.float64(absent_score)  # A Python float would be rounded to float32.
+        reaching = _count_from(ordered, positives, "left")
+        reaching += absent[:, np.newaxis] * (wide_absent >= positives)
+        true_reaching = _count_from(ordered_positives, positives, "left")
+        beaten_or_tied = beaten = (reaching - true_reaching).sum(axis=1)
+        if splits_ties:
+            higher = _count_from(ordered, positives, "right")
+            higher += absent[:, np.newaxis] * (wide_absent > positives)
+            beaten = (higher - _count_from(ordered_positives, positives, "right")).sum(axis=1)
+
+        sums[SUM_POSITIVES, series] = picked.lengths
+        sums[SUM_NEGATIVES, series] = kept + absent - picked.lengths
+        sums[SUM_BEATEN, series] = beaten
+        sums[SUM_TIED, series] = beaten_or_tied - beaten
+        sums[SUM_PRECISIONS, series] = sum_in_order(true_reaching / np.maximum(reaching, 1))
+        sums[SUM_DEPTH, series] = reaching.max(axis=1)
+    return faults
+
+
+def _count_from(ordered: Array, scores: Array, side: Literal["left", "right"]) -> Array:
+    """Count the cells of each sorted row from the left or the right of each score's ties on.
+
+    NaN is not counted, and a score that is NaN gets 0.
+    """
+    counts = count_numbers(ordered)[:, np.newaxis] - search_rows(ordered, scores, side)
+    return np.where(np.isnan(scores), 0, counts)

@@ -14,10 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._engine.kernels import DRAWS, times_drawn
-from fastmetrics._families.ranking.kernels.pivots import tallies_at
-from fastmetrics._jit.launcher import kernel, share
+from fastmetrics._families.ranking.kernels.walks import tallies_at, walks_in_share
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import Vector, convert, load, prefetch, scratch, splat, store, where
+from fastmetrics._support.segments import (
+    Padded,
+    bisect,
+    edges_of_ties,
+    of_similar_length,
+    sum_in_order,
+)
 from fastmetrics._support.types import Array
 
 # The bootstrap.
@@ -69,6 +76,30 @@ def mark_runs(
                 if tie_start > starts[series]:
                     cells[tie_start - 1] |= ENDS_RUN
             tie_start = entry + 1
+    return 0
+
+
+@mark_runs.in_numpy
+def _mark_runs_in_numpy(
+    thread: int, threads: int, *, shares: Array, starts: Array, scores: Array, cells: Array
+) -> int:
+    """Find the last positive of each tie, move it to the tie's end, and flag both sides."""
+    own_starts = starts[shares[thread] : shares[thread + 1] + 1]
+    entries = slice(own_starts[0], own_starts[-1])
+    indptr = own_starts - entries.start
+    own = cells[entries]
+    tie_edges = edges_of_ties(scores[entries], indptr)
+    trues = np.flatnonzero(own & IS_TRUE)
+    next_edges = tie_edges.searchsorted(trues, "right")
+    is_last_true = np.diff(next_edges, append=len(tie_edges)) != 0
+    last_trues = trues[is_last_true]
+    tie_starts = tie_edges[next_edges[is_last_true] - 1]
+    tie_ends = tie_edges[next_edges[is_last_true]] - 1
+
+    own[last_trues], own[tie_ends] = own[tie_ends], own[last_trues]
+    own[tie_ends] |= ENDS_RUN
+    follows_a_cell = indptr[indptr.searchsorted(tie_starts)] != tie_starts
+    own[tie_starts[follows_a_cell] - 1] |= ENDS_RUN
     return 0
 
 
@@ -170,6 +201,106 @@ def sweep_ranks(
         store(sums[series], DRAWN_WRONG_PAIRS * DRAWS, wrong_pairs)
         store(sums[series], DRAWN_PRECISIONS * DRAWS, precisions)
     return 0
+
+
+@sweep_ranks.in_numpy
+def _sweep_ranks_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    shares: Array,
+    starts: Array,
+    cells: Array,
+    absent: Array,
+    weights: Array | None,
+    times: Array,
+    needs_precision: int,
+    sums: Array,
+) -> int:
+    """Take running sums down the series, for as many resamples at a time as fit the cache."""
+    by_row = times.reshape(-1, DRAWS)
+    by_resample = np.empty(by_row.shape[::-1], times.dtype)
+    for run in runs_in_share(len(by_row), 0, 1, width=DRAWS):
+        by_resample[:, run] = by_row[run].T
+    first_stand_in = len(by_row) - 1
+    absent_by_resample = absent.reshape(-1, len(sums), DRAWS).T
+    table = sums.reshape(len(sums), DRAWN_SUMS, DRAWS).T
+
+    for series in of_similar_length(np.diff(starts), shares[thread], shares[thread + 1]):
+        sweep = _RankedRows(Padded.of(starts, series), cells, weights, first_stand_in)
+        for resamples in runs_in_share(DRAWS, 0, 1, width=sweep.size):
+            table[resamples, :, series] = sweep.sums(
+                by_resample[resamples],
+                absent_by_resample[resamples, series],
+                needs_precision=bool(needs_precision),
+            )
+    return 0
+
+
+class _RankedRows:
+    """The ranked cells of some series as a matrix, and their positives as another.
+
+    This holds what all resamples share: the row and the weight of each cell, and where the run of
+    each positive begins and ends. Padding has no weight.
+    """
+
+    def __init__(
+        self, rows: Padded, cells: Array, weights: Array | None, first_stand_in: int
+    ) -> None:
+        # A first column of padding ends a run, so that every run has one before it.
+        ranked = np.full((rows.shape[0], 1 + rows.shape[1]), ENDS_RUN, np.int64)
+        ranked[:, 1:] = rows.read(cells, fill=0)
+        self.size = ranked.size
+        self._rows = ranked // ROW
+        self._series_with_stand_in, self._stand_in_columns = np.nonzero(
+            self._rows[:, 1:] >= first_stand_in
+        )
+        self._stand_in_columns += 1
+        stand_ins = (self._series_with_stand_in, self._stand_in_columns)
+        self._stand_ins = self._rows[stand_ins] - first_stand_in
+        self._rows[stand_ins] = 0
+
+        cell_weights = np.zeros(ranked.shape)
+        cell_weights[:, 1:] = rows.inside()
+        if weights is not None:
+            cell_weights *= weights[self._rows]
+        is_true = (ranked & IS_TRUE) != 0
+        positives = Padded.of_marked(is_true)
+        self._false_weights = np.where(is_true, 0, cell_weights)
+        self._true_weights = positives.read(cell_weights[is_true], fill=0)
+        self._true_rows = positives.read(self._rows[is_true], fill=0)
+
+        trues = np.flatnonzero(is_true)
+        ends = np.flatnonzero(ranked & ENDS_RUN)
+        runs = ends.searchsorted(trues)
+        self._before_run = positives.read(ends[runs - 1], fill=0)
+        self._end_of_run = positives.read(ends[runs], fill=0)
+        last_trues = np.flatnonzero(positives.inside())[trues.searchsorted(ends[runs])]
+        self._last_true_of_run = positives.read(last_trues, fill=0)
+
+    def sums(self, times: Array, absent: Array, *, needs_precision: bool) -> Array:
+        """Return `[resample, DRAWN_POSITIVES to DRAWN_PRECISIONS, series]` for some resamples.
+
+        `times` is `[resample, row]`, and `absent` is `[resample, series, stand-in]`.
+        """
+        true = times.take(self._true_rows, axis=1) * self._true_weights
+        false = times.take(self._rows, axis=1) * self._false_weights
+        series = self._series_with_stand_in
+        false[:, series, self._stand_in_columns] = absent[:, series, self._stand_ins]
+        trues = true.cumsum(axis=2)
+        falses = false.cumsum(axis=2)
+        falses_before = falses.reshape(len(times), -1).take(self._before_run, axis=1)
+        falses_after = falses.reshape(len(times), -1).take(self._end_of_run, axis=1)
+
+        sums = np.zeros((len(times), DRAWN_SUMS, len(self._rows)))
+        sums[:, DRAWN_POSITIVES] = trues[..., -1]
+        sums[:, DRAWN_NEGATIVES] = falses[..., -1]
+        sums[:, DRAWN_WRONG_PAIRS] = sum_in_order(true * (falses_before + falses_after)) / 2
+        if needs_precision:
+            trues_after = trues.reshape(len(times), -1).take(self._last_true_of_run, axis=1)
+            precisions = true * (trues_after / (trues_after + falses_after))
+            sums[:, DRAWN_PRECISIONS] = sum_in_order(np.where(true > 0, precisions, 0))
+        return sums
 
 
 # DeLong's method.
@@ -294,6 +425,82 @@ def tabulate_terms(
     return 0
 
 
+@tabulate_terms.in_numpy
+def _tabulate_terms_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    starts: Array,
+    pivots: Array,
+    tallies: Array,
+    true_counts: Array | None,
+    unit: float,
+    figures: Array,
+    terms: Array,
+    guide: Guide,
+) -> int:
+    """Find the terms of all the steps of each walk, and then fill the guide."""
+    walks = walks_in_share(thread, threads, starts=starts, tallies=tallies, true_counts=true_counts)
+    for walk in walks:
+        own = figures[:, walk.series, np.newaxis]
+        auc = own[_AUC]
+        per_true = unit / own[_POSITIVES]
+        per_false = unit / own[_NEGATIVES]
+        trues_ahead = walk.trues_above + walk.true_at / 2
+        falses_ahead = walk.falses_above + walk.false_at / 2
+        by_step = {
+            _TERM_FALSE_BELOW: own[_FALSE_FACTOR] * (walk.trues * per_true - auc),
+            _TERM_FALSE_AT: own[_FALSE_FACTOR] * (trues_ahead * per_true - auc),
+            _TERM_TRUE_AT: own[_TRUE_FACTOR] * (1 - falses_ahead * per_false - auc),
+        }
+        for term, values in by_step.items():
+            values[np.isnan(auc[:, 0])] = 0
+            walk.write(terms[:, term], values)
+
+    first, last = share(len(starts) - 1, thread, threads)
+    guide.scales[first:last] = _fit_even_scales(pivots, starts[first : last + 1])
+    for series in of_similar_length(np.diff(starts), first, last):
+        _fill_firsts(guide, series, starts, pivots)
+    return 0
+
+
+def _fit_even_scales(pivots: Array, starts: Array) -> Array:
+    """Return what `_fit_even_scale` does for each series, as rows of a guide's `scales`."""
+    begin = starts[:-1]
+    end = starts[1:]
+    outliers = (end - begin) // _OUTLIER_SHARE
+    core_lowest = pivots[np.minimum(end - 1, begin + 1 + outliers)].astype(np.float64)
+    core_highest = pivots[np.maximum(begin, end - 2 - outliers)].astype(np.float64)
+    core_width = core_highest - core_lowest
+    lowest = np.maximum(core_lowest - core_width, pivots[begin])
+    highest = np.minimum(core_highest + core_width, pivots[np.maximum(begin, end - 2)])
+    most_lowest = highest - _LEAST_WIDTH
+    is_usable = (lowest > -_LARGEST_END) & (lowest < most_lowest) & (most_lowest < _LARGEST_END)
+    buckets_per_unit = BUCKETS_PER_PIVOT * (end - begin) / (highest - lowest)
+    return np.column_stack(
+        [np.where(is_usable, lowest, 0), np.where(is_usable, buckets_per_unit, 1)]
+    )
+
+
+def _buckets_in_guide(scores: Array, series: Array, starts: Array, guide: Guide) -> Array:
+    """Return what `_bucket_of` does for each score in its series, and the first bucket for NaN."""
+    buckets = BUCKETS_PER_PIVOT * (starts[series + 1] - starts[series])
+    positions = (scores - guide.scales[series, _LOWEST]) * guide.scales[series, _BUCKETS_PER_UNIT]
+    return np.minimum(np.fmax(positions, 0), buckets - 1).astype(np.int64)
+
+
+def _fill_firsts(guide: Guide, series: Array, starts: Array, pivots: Array) -> None:
+    """Count, for each bucket of series of similar length, their pivots in earlier buckets."""
+    first_buckets = BUCKETS_PER_PIVOT * starts[series] + series
+    buckets = Padded(first_buckets, BUCKETS_PER_PIVOT * starts[series + 1] + series + 1)
+    rows, width = buckets.shape
+    own_pivots = Padded.of(starts, series).read(pivots, fill=np.inf)
+    homes = _buckets_in_guide(own_pivots, series[:, np.newaxis], starts, guide)
+    after_homes = width * np.arange(rows)[:, np.newaxis] + homes + 1
+    counts = np.bincount(after_homes[own_pivots < np.inf], minlength=rows * width)
+    buckets.write(guide.firsts, counts.reshape(rows, width).cumsum(axis=1))
+
+
 @kernel("cell_terms")
 def look_up_terms(
     thread: int,
@@ -375,3 +582,50 @@ def look_up_terms(
             is_kept = not math.isnan(run[cell])
             run_terms[cell] = term if is_kept else 0.0
     return 0
+
+
+@look_up_terms.in_numpy
+def _look_up_terms_in_numpy(
+    thread: int,
+    threads: int,
+    *,
+    truth: Array,
+    scores: Array,
+    owners: Array | None,
+    starts: Array,
+    pivots: Array,
+    guide: Guide,
+    terms: Array,
+    cell_terms: Array,
+) -> int:
+    """Look up a run of cells at a time."""
+    for run in runs_in_share(len(scores), thread, threads):
+        series = np.zeros(1, np.int64) if owners is None else owners[run].astype(np.int64)
+        found = _guided_search(scores[run], series, starts=starts, pivots=pivots, guide=guide)
+        is_tie = pivots[found] == scores[run]
+        found_terms = terms[TERMS_PER_PIVOT * found + is_tie + truth[run]]
+        cell_terms[run] = np.where(np.isnan(scores[run]), 0, found_terms)
+    return 0
+
+
+def _guided_search(
+    scores: Array, series: Array, *, starts: Array, pivots: Array, guide: Guide
+) -> Array:
+    """Return the first pivot of its series that is not below each score, as the kernel finds it."""
+    begin = starts[series]
+    buckets = _buckets_in_guide(scores, series, starts, guide) + (
+        BUCKETS_PER_PIVOT * begin + series
+    )
+    found = begin + guide.firsts[buckets]
+    found += pivots[found] < scores
+    found += pivots[found] < scores
+    unfinished = np.flatnonzero(pivots[found] < scores)
+    if len(unfinished):
+        wanted = scores[unfinished]
+        firsts = found[unfinished]
+        up_to_bucket = guide.firsts[buckets[unfinished] + 1]
+        stops = np.broadcast_to(begin, found.shape)[unfinished] + up_to_bucket
+        found[unfinished] = bisect(
+            lambda at: pivots[np.minimum(at, stops)] < wanted, firsts, (stops - firsts).max()
+        )
+    return found
