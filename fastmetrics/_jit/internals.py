@@ -205,6 +205,14 @@ def code_settings() -> tuple[object, ...]:
     return numba.config.BOUNDSCHECK, numba.config.CPU_NAME, numba.config.CPU_FEATURES
 
 
+def has_avx512(context: Any) -> bool:
+    """Return whether the code that a `context` generates may use AVX-512."""
+    with suppress(Exception):
+        _, _, features = context.codegen().magic_tuple()
+        return "+avx512f" in features.split(",")
+    return False
+
+
 def pool_size() -> int:
     """Return the most threads that Numba's threading layer can run."""
     return numba.config.NUMBA_NUM_THREADS

@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastmetrics._jit import simd
-from fastmetrics._jit.internals import array_memory, array_over, call_relay, check_index
+from fastmetrics._jit.internals import array_memory, array_over, call_relay, check_index, has_avx512
 
 _Typed: TypeAlias = Any  # what a definition returns: a signature and a code generator, or None
 _Definition: TypeAlias = Callable[..., _Typed]
@@ -23,6 +23,7 @@ _Definition: TypeAlias = Callable[..., _Typed]
 _Emitter: TypeAlias = Callable[[Any, Any, Any, Any], Any]
 
 _CACHE_LINE = 64  # bytes
+_AVX512_BITS = 512
 _BIT = ir.IntType(1)
 _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
@@ -250,6 +251,67 @@ def _store(array: Any, start: Any, vector: Any) -> _Typed:
         builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
 
     return types.void(array, start, vector), generate
+
+
+def _as_mask(builder: Any, bits: Any, lanes: int) -> Any:
+    """Return the lowest bits of an int64 as a boolean vector."""
+    return builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(_BIT, lanes))
+
+
+def _pack(array: Any, start: Any, vector: Any, *, is_exact: bool) -> _Typed:
+    """Define `store_packed` or `store_packed_exactly`, for a vector of whole AVX-512 registers.
+
+    LLVM's portable instruction packs straight into memory, which AMD's CPUs do very slowly. So with
+    AVX-512, each register is packed by itself and then stored.
+    """
+    if vector.dtype != array.dtype or not array.mutable:
+        return None
+    lanes = _AVX512_BITS // vector.dtype.bitwidth
+    suffix = f"v{lanes}f{vector.dtype.bitwidth}"
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        checked = 0 if is_exact else vector.lanes
+        address, _ = _locate(context, builder, signature, args, checked=checked)
+        _, _, values, all_bits = args
+        for first in range(0, vector.lanes, lanes):
+            register = _shuffle(builder, values, values, list(range(first, first + lanes)))
+            bits = builder.and_(builder.lshr(all_bits, _INT64(first)), _INT64((1 << lanes) - 1))
+            mask = _as_mask(builder, bits, lanes)
+            count = builder.ctpop(bits)
+            if has_avx512(context):
+                name = f"llvm.x86.avx512.mask.compress.{suffix}"
+                packed = _call(builder, name, register.type, [register, register, mask])
+                pointer = builder.bitcast(address, register.type.as_pointer())
+                if is_exact:
+                    written = builder.sub(builder.shl(_INT64(1), count), _INT64(1))
+                    operands = [packed, pointer, _INT32(1), _as_mask(builder, written, lanes)]
+                    _call(builder, f"llvm.masked.store.{suffix}.p0", ir.VoidType(), operands)
+                else:
+                    builder.store(packed, pointer, align=1)
+            else:
+                name = f"llvm.masked.compressstore.{suffix}"
+                _call(builder, name, ir.VoidType(), [register, address, mask])
+            address = builder.gep(address, [count])
+
+    return types.void(array, start, vector, types.int64), generate
+
+
+@_implements(simd.store_packed)
+def _store_packed(array: Any, start: Any, vector: Any, bits: Any) -> _Typed:
+    return _pack(array, start, vector, is_exact=False)
+
+
+@_implements(simd.store_packed_exactly)
+def _store_packed_exactly(array: Any, start: Any, vector: Any, bits: Any) -> _Typed:
+    return _pack(array, start, vector, is_exact=True)
+
+
+@_implements(simd.packs_quickly)
+def _packs_quickly() -> _Typed:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_constant(types.boolean, has_avx512(context))
+
+    return types.boolean(), generate
 
 
 @_implements(simd.prefetch)

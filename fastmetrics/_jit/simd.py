@@ -47,6 +47,24 @@ def store(array: Array, start: int, vector: Vector) -> None:
     raise NotImplementedError
 
 
+def store_packed(array: Array, start: int, vector: Vector, bits: int) -> None:
+    """Write the lanes whose `bits` are set to `array[start:]`, side by side and in order.
+
+    As many items as the vector has lanes must exist, and the rest of them may be overwritten.
+    """
+    raise NotImplementedError
+
+
+def store_packed_exactly(array: Array, start: int, vector: Vector, bits: int) -> None:
+    """Do as `store_packed` does, but more slowly, and leave all later items as they are."""
+    raise NotImplementedError
+
+
+def packs_quickly() -> bool:
+    """Return whether the CPU has an instruction for `store_packed`, as those with AVX-512 do."""
+    raise NotImplementedError
+
+
 def prefetch(array: Array, start: int, items: int) -> None:
     """Start reading `array[start:start + items]` into the second-level cache.
 

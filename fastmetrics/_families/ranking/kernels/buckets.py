@@ -21,6 +21,7 @@ from fastmetrics._families.ranking.kernels.series import (
     first_not_below,
     padded_tail,
 )
+from fastmetrics._families.ranking.kernels.splitting import count_by_splitting, splitting_room
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.marks import helper, inlined
 from fastmetrics._jit.simd import (
@@ -34,6 +35,7 @@ from fastmetrics._jit.simd import (
     load,
     load_padded,
     lowest_bit,
+    packs_quickly,
     prefetch,
     reinterpret,
     scratch,
@@ -259,7 +261,8 @@ def bucket_workspace(threads: int, pivots: int, cells: int) -> Array:
     for_buckets = 4 * _bucket_count(pivots, cells)
     # A pivot has its tallies, its bucket, and a count of searches.
     for_pivots = (PLAIN_TALLIES + 2) * pivots
-    return np.empty((threads, for_buckets + for_pivots + 4 * SPARE), np.int32)
+    room = max(for_buckets + for_pivots, splitting_room(pivots, cells))
+    return np.empty((threads, room + 4 * SPARE), np.int32)
 
 
 @inlined
@@ -435,6 +438,12 @@ def _count_one_series(
             is_tie = pivots[pivot] == score
             tallies[PLAIN_TALLIES * pivot + is_tie] += not math.isnan(score)
         return 0
+
+    if packs_quickly() and count > _FEW_PIVOTS:
+        count_by_splitting(scores, pivots, count, tallies, workspace)
+        if pivots[count - 1] == np.inf:
+            return 0
+        return count_reaching(scores, padded_tail(scores), pivots[count - 1], strictly=True)
 
     # These have a row more than the series' own tallies, for the scores above all the pivots.
     counted = workspace[: PLAIN_TALLIES * (count + 1)]
