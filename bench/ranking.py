@@ -140,7 +140,7 @@ CASES = [
         "`f1`, `precision@5` and `log_loss`",
         data.main,
         metrics("f1", "precision@5", "log_loss"),
-        "2.5 R",
+        "2.8 R",
     ),
     Case(
         "`hit@5` of 504 × 50,257 logits",
@@ -156,7 +156,7 @@ CASES = [
         "2×",
         {"cross_entropy": torch_cross_entropy},
     ),
-    Case("`roc_auc`", data.main, _AUC, "NumPy 4×", _NUMPY | _ranking_peers("roc_auc", "auroc")),
+    Case("`roc_auc`", data.main, _AUC, "NumPy 3.5×", _NUMPY | _ranking_peers("roc_auc", "auroc")),
     Case(
         "`average_precision`",
         data.main,

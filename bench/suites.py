@@ -12,4 +12,13 @@ SUITES = {
     "uncertainty": uncertainty.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
-TABLES = ["training", "drop_in_sizes", "files", "scaling", "avx2", "footprint", "cluster"]
+TABLES = [
+    "first_call",
+    "training",
+    "drop_in_sizes",
+    "files",
+    "scaling",
+    "avx2",
+    "footprint",
+    "cluster",
+]

@@ -18,6 +18,8 @@ import scipy.sparse
 from hypothesis import strategies as st
 
 import fastmetrics
+from fastmetrics._jit.launcher import Kernel
+from fastmetrics._jit.payoff import Account
 
 ROOT = Path(__file__).parents[1]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -169,3 +171,15 @@ def run_ranks(*arguments):
     flags = ["--master-addr=127.0.0.1", f"--master-port={port}", "--nproc-per-node=2"]
     env = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
     return run_python("-m", "torch.distributed.run", *flags, *arguments, env=env)
+
+
+def switching_forms(random, *, enabled=True):
+    """Make each call of a kernel in NumPy or as usual, at random, since a job may switch forms."""
+    as_usual = Kernel.__call__
+
+    def call(kernel, threads, *args, **named):
+        if kernel._numpy_form is None or random.random() < 0.5:
+            return as_usual(kernel, threads, *args, **named)
+        return kernel._run_in_numpy(threads, kernel._in_order(args, named), Account())
+
+    return mock.patch.object(Kernel, "__call__", call) if enabled else nullcontext()

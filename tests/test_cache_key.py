@@ -106,6 +106,11 @@ for path in sorted(paths, reverse=REVERSE):
             found[name] = fingerprint(value._function).hex()
 print(json.dumps(found))
 """
+COMPILER_KEY = """
+import json
+from fastmetrics._jit.compiler import _variant_name
+print(json.dumps(_variant_name(json.loads, "any", ())))
+"""
 
 
 @pytest.fixture
@@ -180,5 +185,6 @@ def test_the_real_kernels_keys_follow_only_what_they_use(package):
     assert second["tabulate_pairs"] == first["tabulate_pairs"]
 
     # No name leads from a kernel to the operators of vectors.
-    edit(package / "_jit" / "simd.py", '"ashr"', '"lshr"')
-    assert keys(4)["arg_max"] != second["arg_max"]
+    before = run_in(package, COMPILER_KEY)
+    edit(package / "_jit" / "lowering.py", '"ashr"', '"lshr"')
+    assert run_in(package, COMPILER_KEY) != before

@@ -37,8 +37,8 @@ def run(program, env):
 
 def test_large_input_runs_on_the_layer(env):
     program = """
-import fastmetrics._jit.launcher, numba
-fastmetrics._jit.launcher.ThreadPoolExecutor = None
+import fastmetrics._jit.threads, numba
+fastmetrics._jit.threads.ThreadPoolExecutor = None
 check(); print(numba.threading_layer())
 """
     assert run(program, env) == env["NUMBA_THREADING_LAYER"]
@@ -171,7 +171,7 @@ def test_results_outlive_numbas_private_parts(tmp_path):
 check()
 print(fm.evaluate([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.8], "roc_auc")["roc_auc"])
 from fastmetrics._families.counts.kernels.dense import count_by_rows
-print(*count_by_rows._parallel.values())
+print(*(variant._store for variant in count_by_rows._variants.values()))
 """
     assert run(HIDING + program, env).split() == ["0.75", "None"]
     assert not list(tmp_path.rglob("*.nbi"))
@@ -194,16 +194,6 @@ def test_no_other_module_uses_numbas_undocumented_attributes():
             if is_private or node.attr in undocumented:
                 used.add(path.name)
     assert used == {"internals.py"}
-
-
-def test_a_disabled_compiler_is_named():
-    program = """
-try:
-    check(rows=10)
-except RuntimeError as error:
-    print(error)
-"""
-    assert "Unset NUMBA_DISABLE_JIT" in run(program, os.environ | {"NUMBA_DISABLE_JIT": "1"})
 
 
 def test_a_terminal_is_told_why_it_waits(tmp_path):

@@ -33,13 +33,20 @@ _SHAPES = {
 _TRUTH_TYPES = {BINARY: ["int64", "uint8"], MULTICLASS: ["int64"], MULTILABEL: ["int64", "uint8"]}
 _SCORE_TYPES = ["float32", "float64"]
 _FAMILIES = [["f1"], ["roc_auc", "average_precision"], ["log_loss", "brier"], ["precision@2"]]
+# These share one pass, which has a kernel of its own.
+_REPORT = ["f1", "log_loss"]
 _SHARE_TRUE = 0.05
 _SLICES = 4
 
 
+def always_compile() -> None:
+    """Make this process use compiled kernels from here on, however small its work."""
+    Account.fixed_worth = Worth.COMPILING
+
+
 def usual_calls() -> list[Call]:
     """Return the calls whose kernels are worth having. Neighbours share few of those."""
-    calls: list[Call] = [_score_lists]
+    calls: list[Call] = [_score_lists, partial(_score_arrays, MULTILABEL, _REPORT, "float32")]
     for score_type, task, metrics in itertools.product(_SCORE_TYPES, _SHAPES, _FAMILIES):
         if task != BINARY or metrics != ["precision@2"]:
             calls.append(partial(_score_arrays, task, metrics, score_type))
@@ -62,7 +69,7 @@ def make_calls(calls: Sequence[Call], processes: int | None) -> Iterator[Call]:
 
 def _compile_for(call: Call) -> None:
     """Make a call with compiled kernels, and without warnings about data that nobody gave."""
-    Account.fixed_worth = Worth.COMPILING
+    always_compile()
     with warnings.catch_warnings(action="ignore"):
         call()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import fastmetrics as fm
+from fastmetrics._api.warming import always_compile
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._support.types import Array
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace, _remarks: Remarks) -> None:
     for name, value in report.items():
         print(f"{name:<16} {value:.6f}")
 
+    always_compile()
     counts = fm.confusion(truth, scores)
     if not np.array_equal([counts.tp, counts.fp, counts.fn], _numpy_counts(truth, scores)):
         raise RuntimeError("fastmetrics and NumPy disagree on the counts")

@@ -18,7 +18,7 @@ from tests.routes.problem import (
     draw_problem,
 )
 from tests.routes.routes import ROUTES, Trial
-from tests.support import always_renumbering, small_blocks
+from tests.support import always_renumbering, small_blocks, switching_forms
 
 EXAMPLES = settings().max_examples
 USUAL_EXAMPLES = 120
@@ -48,7 +48,11 @@ def draw_trial(route, seed, folder=None):
 def test_a_route_gives_the_references_answer(route, seed, tmp_path):
     trial = draw_trial(route, seed, tmp_path)
     print(trial.problem, trial.names, sep="\n")
-    with small_blocks(chance(trial.random, 0.5)), always_renumbering(chance(trial.random, 0.3)):
+    with (
+        small_blocks(chance(trial.random, 0.5)),
+        always_renumbering(chance(trial.random, 0.3)),
+        switching_forms(np.random.default_rng(seed), enabled=seed % 2 == 1),
+    ):
         for title, found, expected in ROUTES[route].run(trial):
             assert dict(found) == pytest.approx(expected, rel=1e-9, abs=1e-9, nan_ok=True), title
 
