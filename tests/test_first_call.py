@@ -15,8 +15,8 @@ warnings.simplefilter("ignore")
 random = np.random.default_rng(0)
 
 def matrices(rows, labels):
-    return random.random((rows, labels), np.float32) < 0.1, random.random((rows, labels),
-    np.float32)
+    truth, scores = random.random((2, rows, labels), np.float32)
+    return truth < 0.1, scores
 
 def is_compiled():
     from fastmetrics._families.counts.kernels.dense import count_by_rows
@@ -29,10 +29,11 @@ from fastmetrics._families.catalog import all_names, lookup
 
 truth, scores = matrices(300, 20)
 weights = random.random(300)
-names = [name for name in all_names() if "multilabel" in lookup(name).plan.tasks.get(name,
-"multilabel")] fm.evaluate(truth, scores, names, inverse_propensity=np.ones(20),
-sample_weight=weights) fm.evaluate(scipy.sparse.csr_array(truth), scipy.sparse.csr_array(scores),
-["f1", "ndcg@3", "roc_auc"]) fm.evaluate(scores.argmax(axis=1), 3 * scores, ["f1", "roc_auc",
+plans = {name: lookup(name).plan for name in all_names()}
+names = [name for name in plans if "multilabel" in plans[name].tasks.get(name, ["multilabel"])]
+fm.evaluate(truth, scores, names, inverse_propensity=np.ones(20), sample_weight=weights)
+fm.evaluate(*map(scipy.sparse.csr_array, (truth, scores)), ["f1", "ndcg@3", "roc_auc"])
+fm.evaluate(scores.argmax(axis=1), 3 * scores, ["f1", "roc_auc",
 "log_loss"], from_logits=True) fm.evaluate([["cat"], ["dog", "cat"]], [["dog"], ["cat"]])
 fm.evaluate(np.array(["cat", "dog"] * 600), np.array(["dog", "dog"] * 600))
 fm.evaluate_by(np.arange(300) % 3, truth, scores, ["f1", "roc_auc"]) fm.bootstrap(truth, scores,
@@ -87,7 +88,7 @@ for updates in range(1, 5001):
     running.update(truth, scores)
     if updates in (100, 5000):
         print(is_compiled())
-print((running.result().confusion.tp == 5000 * (truth & (scores >= 0.5)).sum(axis=0)).all())
+print((running.confusion().tp == 5000 * (truth & (scores >= 0.5)).sum(axis=0)).all())
 """
     assert run(program) == ["False", "True", "True"]
 

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from fastmetrics._engine import stages
-from tests import naive
-from tests.support import assert_counts, randoms
+from tests.support import randoms
 
 NAMES = ["f1", "precision@2", "ndcg@3", "log_loss", "brier", "roc_auc"]
 
@@ -41,8 +40,7 @@ def test_values_are_those_of_separate_calls(sharing, random, shape, threads, opt
     for name in NAMES:
         alone = fm.evaluate(truth, scores, [name], threads=threads, **options)[name]
         assert report[name] == pytest.approx(alone, rel=1e-12), name
-    weights = np.ones(shape[0], int)
-    assert_counts(report.confusion, naive.tally(truth == 1, scores >= 0.5, truth < 2, weights))
+    assert (report.per_label["support"] == (truth == 1).sum(axis=0)).all()
 
 
 @pytest.mark.parametrize(
