@@ -33,13 +33,15 @@ plans = {name: lookup(name).plan for name in all_names()}
 names = [name for name in plans if "multilabel" in plans[name].tasks.get(name, ["multilabel"])]
 fm.evaluate(truth, scores, names, inverse_propensity=np.ones(20), sample_weight=weights)
 fm.evaluate(*map(scipy.sparse.csr_array, (truth, scores)), ["f1", "ndcg@3", "roc_auc"])
-fm.evaluate(scores.argmax(axis=1), 3 * scores, ["f1", "roc_auc",
-"log_loss"], from_logits=True) fm.evaluate([["cat"], ["dog", "cat"]], [["dog"], ["cat"]])
+fm.evaluate(scores.argmax(axis=1), 3 * scores, ["f1", "roc_auc", "log_loss"], from_logits=True)
+fm.evaluate([["cat"], ["dog", "cat"]], [["dog"], ["cat"]])
 fm.evaluate(np.array(["cat", "dog"] * 600), np.array(["dog", "dog"] * 600))
-fm.evaluate_by(np.arange(300) % 3, truth, scores, ["f1", "roc_auc"]) fm.bootstrap(truth, scores,
-["f1", "roc_auc", "log_loss"], resamples=100) fm.tune_thresholds(truth, scores) fm.f1_metric(truth,
-scores, fm.MULTILABEL_CLASSIFICATION) running = fm.Evaluator(["f1", "roc_auc"], bins=64) for _ in
-range(20):
+fm.evaluate_by(np.arange(300) % 3, truth, scores, ["f1", "roc_auc"])
+fm.bootstrap(truth, scores, ["f1", "roc_auc", "log_loss"], resamples=100)
+fm.tune_thresholds(truth, scores)
+fm.f1_metric(truth, scores, fm.MULTILABEL_CLASSIFICATION)
+running = fm.Evaluator(["f1", "roc_auc"], bins=64)
+for _ in range(20):
     running.update(truth, scores)
 running.result()
 sklearn.f1_score(truth, scores > 0.5, average="macro")
@@ -84,11 +86,11 @@ def test_a_long_loop_compiles_and_keeps_its_counts(run):
     program = """
 truth, scores = matrices(8, 5)
 running = fm.Evaluator(["f1"])
-for updates in range(1, 5001):
+for updates in range(1, 10_001):
     running.update(truth, scores)
-    if updates in (100, 5000):
+    if updates in (100, 10_000):
         print(is_compiled())
-print((running.confusion().tp == 5000 * (truth & (scores >= 0.5)).sum(axis=0)).all())
+print((running.confusion().tp == 10_000 * (truth & (scores >= 0.5)).sum(axis=0)).all())
 """
     assert run(program) == ["False", "True", "True"]
 

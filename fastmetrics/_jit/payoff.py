@@ -15,12 +15,12 @@ from typing import ClassVar
 
 # Work is counted in cells. A variant is compiled for so many, or after so long in NumPy.
 _WORK_TO_COMPILE = 1 << 25
-_SECONDS_TO_COMPILE = 1.0
+_SECONDS_TO_COMPILE = 2.0
 # One that is on the disk is loaded much sooner: as soon as a job of some size turns out to recur.
 _EARLIER_WORK_TO_LOAD = 1 << 20
 _SECONDS_TO_LOAD = 0.1
 # The least that a job counts for, so that a loop of tiny ones compiles after some thousands.
-_LEAST_WORK = 1 << 14
+_LEAST_WORK = 1 << 12
 # A call with fewer items than this only attends to a job, and is not credited with its size.
 _FEWEST_ITEMS_OF_A_JOB = 1 << 15
 
