@@ -149,7 +149,13 @@ class Metrics(_Metric):  # type: ignore[misc]
         self.evaluator = changed
 
     def update(
-        self, preds: Data, target: Data, sample_weight: Data = None, exclude: Data = None
+        self,
+        preds: Data,
+        target: Data,
+        sample_weight: Data = None,
+        exclude: Data = None,
+        *,
+        queries: Data = None,
     ) -> None:
         """Add a batch. The scores `preds` come before the truth `target`, as in torchmetrics.
 
@@ -162,7 +168,7 @@ class Metrics(_Metric):  # type: ignore[misc]
         if self._is_synced:
             raise ValueError("This Metrics is synced, and would lose the batch. Call unsync().")
         try:
-            self.evaluator.update(target, preds, sample_weight, exclude=exclude)
+            self.evaluator.update(target, preds, sample_weight, exclude=exclude, queries=queries)
         except ValueError as error:
             _reword(error)
             raise

@@ -40,12 +40,14 @@ from fastmetrics._inputs.arguments import Arguments, make_batch, read_arguments,
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.caveats import caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
+from fastmetrics._inputs.findings import SPLIT_QUERY
 from fastmetrics._inputs.options import (
     OptionValues,
     check_alike,
     parse_options,
     parse_zero_division,
 )
+from fastmetrics._inputs.queries import Queries
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import MULTICLASS, Data
 
@@ -86,7 +88,7 @@ class Evaluator:
         zero_division: float = 0.0,
         **options: Unpack[OptionValues],
     ) -> None:
-        for name in ("sample_weight", "exclude"):
+        for name in ("sample_weight", "exclude", "queries"):
             if name in options:
                 raise TypeError(f"{name} belongs to a batch: pass it to update().")
         if writer is not None and not hasattr(writer, "add_scalar"):
@@ -105,12 +107,21 @@ class Evaluator:
         self._weight = 0.0  # a bound on any sum of weights in the total
         self._last: State | None = None  # of the last batch that had rows
         self._last_was_empty = False
+        self._last_query: list[Any] = []  # the key with which the last batch ended, if any
         self._is_gathered = False  # whether the total is that of a group of ranks already
 
     def update(
-        self, y_true: Data, y_score: Data, sample_weight: Data = None, *, exclude: Data = None
+        self,
+        y_true: Data,
+        y_score: Data,
+        sample_weight: Data = None,
+        *,
+        exclude: Data = None,
+        queries: Data = None,
     ) -> None:
         """Add a batch. One that is empty, or is refused, changes nothing.
+
+        A query must lie within one batch. A key that comes again in a later one is a new query.
 
         Examples
         --------
@@ -122,10 +133,10 @@ class Evaluator:
         """
         state = None
         repeater = self._repeater
-        if repeater is not None and sample_weight is None and exclude is None:
+        if repeater is not None and sample_weight is None and exclude is None and queries is None:
             state = repeater.measure(y_true, y_score)
         if state is None:
-            state = self._measure(y_true, y_score, sample_weight, exclude)
+            state = self._measure(y_true, y_score, sample_weight, exclude=exclude, queries=queries)
         self._last_was_empty = state is None
         if state is None:
             return
@@ -147,10 +158,10 @@ class Evaluator:
         self._weight = weight
 
     def _measure(
-        self, y_true: Data, y_score: Data, sample_weight: Data, exclude: Data
+        self, y_true: Data, y_score: Data, sample_weight: Data, *, exclude: Data, queries: Data
     ) -> State | None:
         """Return the state of a batch, or None if it is empty, and prepare for more like it."""
-        arguments = read_arguments(y_true, y_score, sample_weight, self._options)
+        arguments = read_arguments(y_true, y_score, sample_weight, self._options, queries=queries)
         if arguments.truth.rows == arguments.scores.rows == 0:
             return None
         batch = self._batch_of(arguments, exclude)
@@ -162,6 +173,8 @@ class Evaluator:
         if self._options.progress and batch.rows <= batch.block_rows():
             batch.options = batch.options.quiet()
         state = measure_once(batch, self._plan)
+        if batch.queries is not None:
+            self._look_for_split_query(batch.queries, state)
         if batch.match.assumes_ids and self._total.is_undecided:
             named = self._batch_of(arguments.with_blank_lists_named(), exclude)
             if named.space.headings != batch.space.headings:
@@ -173,9 +186,20 @@ class Evaluator:
             self._repeater = Repeater(batch, self._plan)
         return state
 
+    def _look_for_split_query(self, queries: Queries, state: State) -> None:
+        """Add a sign to a batch's state if it seems to go on with the last batch's last query.
+
+        Batches may number their queries afresh, so only sorted lines of several queries count.
+        """
+        first, last = queries.keys(np.array([0, -1]))
+        is_sorted = queries.owners is None
+        if is_sorted and self._last_query == [first]:
+            state.findings = state.findings._replace(signs=state.findings.signs | {SPLIT_QUERY})
+        self._last_query = [last] if is_sorted and len(queries) > 1 else []
+
     def _batch_of(self, arguments: Arguments, exclude: Data) -> Batch:
         """Return the batch of an update, with its columns in the order of the earlier ones."""
-        truth, scores, weights, row_shape = arguments
+        truth, scores, weights, row_shape, queries = arguments
         has_names = truth.vocabulary is not None or scores.vocabulary is not None
         batch = make_batch(
             truth=truth,
@@ -183,6 +207,7 @@ class Evaluator:
             sample_weight=weights,
             options=self._options,
             exclude=exclude,
+            queries=queries,
             is_streamed=True,
             earlier=self._total.earlier_space(has_names=has_names),
         )
@@ -348,6 +373,7 @@ class Evaluator:
         with self._lock:
             self._total = self._new_sum()
             self._last = None
+            self._last_query = []
             self._weight = 0.0
             self._is_gathered = False
 

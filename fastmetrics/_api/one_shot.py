@@ -32,11 +32,14 @@ from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
     Groups,
     check_groups,
+    number_queries,
     read_groups,
 )
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.queries import Queries
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
+from fastmetrics._support.arrays import divide
 from fastmetrics._support.errors import say
 from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import MULTILABEL, Array, Data, NanPolicy, Task
@@ -133,6 +136,7 @@ def evaluate(
     *,
     sample_weight: Data = None,
     exclude: Data = None,
+    queries: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> Report:
@@ -142,6 +146,9 @@ def evaluate(
     ----------
     metrics
         Names, or a mapping from your keys to names. By default, the usual ones for the task.
+    queries
+        A key for each line of flat truth and scores, in any order. Each query is a row for the
+        `@k` metrics and other means over rows. The other metrics pool the lines, as a binary task.
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, exclude, **options
@@ -158,7 +165,8 @@ def evaluate(
     """
     wanted = parse_metrics(metrics)
     zero_division = parse_zero_division(zero_division)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    parsed = parse_options(**options)
+    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)
     plan.warn_of_unread(batch)
@@ -175,6 +183,7 @@ def evaluate_by(
     *,
     sample_weight: Data = None,
     exclude: Data = None,
+    queries: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[Any, Report]:
@@ -184,7 +193,7 @@ def evaluate_by(
     ----------
     groups
         A number or a string for each row, in any order. The result's keys are sorted.
-    y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
+    y_true, y_score, metrics, sample_weight, exclude, queries, zero_division, **options
         These mean what they do in `evaluate`.
 
     Examples
@@ -196,8 +205,9 @@ def evaluate_by(
     wanted = parse_metrics(metrics)
     zero_division = parse_zero_division(zero_division)
     given = {"groups": groups, "y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
-    groups, y_true, y_score, sample_weight = together(given)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    groups, y_true, y_score, sample_weight, queries = together(given | {"queries": queries})
+    parsed = parse_options(**options)
+    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     groups = _groups_of_rows(groups, batch)
     plan = plan_for(wanted, batch.options)
     states = measure_slices(batch, plan, groups)
@@ -273,17 +283,21 @@ def evaluate_rows(
     *,
     sample_weight: Data = None,
     exclude: Data = None,
+    queries: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Array]:
     """Return each row's value of each metric, in the rows' shape. A row left out gets NaN.
+
+    With `queries`, there is a value for each query, in the sorted order of their keys. With dicts,
+    the order is that of the truth. The result then also has those keys, as its attribute `queries`.
 
     Parameters
     ----------
     metrics
         Those that are means over rows: `_samples` averages, `@k` metrics, the order of each row,
         `accuracy`, `subset_accuracy`, `hamming_loss`, `log_loss`, `perplexity` and `brier`.
-    y_true, y_score, sample_weight, exclude, zero_division, **options
+    y_true, y_score, sample_weight, exclude, queries, zero_division, **options
         These mean what they do in `evaluate`. A weight only matters if it is 0, which leaves the
         row out.
 
@@ -302,13 +316,41 @@ def evaluate_rows(
                 "as f1_samples, accuracy, ndcg@5 or log_loss."
             )
     parsed = parse_options(**options)
-    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, hold=True)
-    wanted = wanted or row_defaults(batch.task)
+    batch = read_batch(
+        y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries, hold=True
+    )
+    wanted = wanted or row_defaults(batch.target.row_task)
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)  # This pass checks the cells.
     plan.warn_of_unread(batch)
     warn_of(review(state, wanted, batch.options))
-    return values_of_rows(batch, wanted, zero_division)
+    values = values_of_rows(batch, wanted, zero_division)
+    if batch.queries is not None:
+        return _values_of_queries(values, batch.queries)
+    return values
+
+
+class QueryValues(dict[str, Array]):
+    """Each metric's value for each query. `queries` has the queries' keys, in the same order."""
+
+    queries: list[Any]
+
+
+def _values_of_queries(of_lines: dict[str, Array], queries: Queries) -> QueryValues:
+    """Return the mean of each query's values that are not NaN, in the order of the keys.
+
+    A loss has a value in each line that counts, and any other metric only in the query's first.
+    """
+    found = QueryValues()
+    found.queries, positions = number_queries(queries)
+    order = positions.argsort()
+    first_lines = queries.starts[:-1]
+    for key, values in of_lines.items():
+        has_value = ~np.isnan(values.ravel())
+        sums = np.add.reduceat(np.where(has_value, values.ravel(), 0), first_lines)
+        counts = np.add.reduceat(has_value, first_lines, dtype=np.int64)
+        found[key] = divide(sums, counts)[order]
+    return found
 
 
 def row_defaults(task: Task) -> Metrics:

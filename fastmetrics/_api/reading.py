@@ -24,6 +24,8 @@ def reading_of(state: FinishedState, options: Options) -> str:
     forms = state.findings.forms
     extent = [_rows(state, options), _labels(state)]
     clauses = [f"{state.target.task}: {', '.join(filter(None, extent))}"]
+    if state.target.has_queries:
+        clauses.append("means over rows are over the queries, and other metrics pool the lines")
     truth = _either(form.truth for form in forms)
     if truth:
         clauses.append(f"truth is {truth}")
@@ -48,12 +50,14 @@ def _rows(state: FinishedState, options: Options) -> str:
     census = state.findings.census
     is_by_row = state.target.leaves_out_rows
     scored = census.rows - census.weightless - (census.lost if is_by_row else 0)
-    text = _counted(census.rows, "row")
+    text = _counted(census.rows, "line" if census.queries else "row")
     if scored != census.rows:
         text = f"{scored:,} of {text}"
     causes = _causes(census, options, unit="" if is_by_row else "cell")
     if causes:
         text += f" ({', '.join(causes)})"
+    if census.queries:
+        text += f" in {_counted(census.queries, 'query', 'queries')}"
     if not census.uncounted_states:
         return text
     earlier = "rows that an earlier release did not count"

@@ -27,6 +27,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.target import Target
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._plots.report import Panels, panels_of, plot_panels
 from fastmetrics._support.errors import require
@@ -362,7 +363,8 @@ def _batch_of_state(
     `read` makes a batch of the data with some options.
     """
     batch = read(options)
-    state.target.joined(batch.target)
+    # The panels of flat lines pool them, and so need no queries.
+    state.target.joined(replace(batch.target, has_queries=state.target.has_queries))
     space = state.space
     has_same_labels = batch.space.names == space.names and batch.space.width == space.width
     if space.is_open and batch.space.is_open and not has_same_labels:
@@ -406,7 +408,7 @@ def make_report(
         values[key] = score.value
         if score.undefined:
             undefined[key] = score.undefined
-            notes.append(_note_of_undefined(key, score, zero_division))
+            notes.append(_note_of_undefined(key, score, zero_division, state.target))
         if score.bounds:
             bounds[key] = score.bounds
         if score.threshold is not None:
@@ -458,9 +460,11 @@ def _columns_of(
     return columns
 
 
-def _note_of_undefined(key: str, score: Score, zero_division: float) -> str:
+def _note_of_undefined(key: str, score: Score, zero_division: float, target: Target) -> str:
     """Return the note that says how many of a metric's ratios were 0/0, and what became of them."""
     is_left_out = score.left_out or math.isnan(zero_division)
     fate = "left out" if is_left_out else f"taken as {zero_division:g}"
     units = f"{score.unit}s" if score.undefined > 1 else score.unit
+    if target.has_queries and score.unit == "row":
+        units = "queries" if score.undefined > 1 else "query"
     return f"{key}: undefined (0/0) for {score.undefined:,} {units}, {fate}."

@@ -49,7 +49,7 @@ from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
-from fastmetrics._inputs.groups import Groups, read_groups
+from fastmetrics._inputs.groups import Groups, number_queries, read_groups
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
@@ -83,13 +83,16 @@ class Model:
         *,
         sample_weight: Data = None,
         exclude: Data = None,
+        queries: Data = None,
         implied: Iterable[str] = (),
         **options: Any,
     ) -> None:
         self.implied = frozenset(implied)
         truth, scores = read_sides(y_true, y_score)
         self._options = parse_options(**options)
-        self._read = partial(whole_batch, truth, scores, sample_weight, exclude=exclude)
+        self._read = partial(
+            whole_batch, truth, scores, sample_weight, exclude=exclude, queries=queries
+        )
         self.batch = self._read(self._options)
 
     @property
@@ -133,11 +136,14 @@ class Design(NamedTuple):
     strata: Data = None  # A stratum keeps its size.
 
     def numbered(self, batch: Batch) -> Self:
-        """Return the design with numbers from 0 for keys, once it is checked against `batch`."""
-        return self._replace(
-            groups=_group_codes(self.groups, batch, "groups"),
-            strata=_group_codes(self.strata, batch, "stratify"),
-        )
+        """Return the design with numbers from 0 for keys, once it is checked against `batch`.
+
+        Unless flat lines have groups, which hold whole queries, each query is a group.
+        """
+        groups = _group_codes(self.groups, batch, "groups")
+        if groups is None and batch.queries is not None:
+            groups = number_queries(batch.queries).codes.repeat(np.diff(batch.queries.starts))
+        return self._replace(groups=groups, strata=_group_codes(self.strata, batch, "stratify"))
 
     def of_rows(self, rows: Array) -> Self:
         """Return the numbered design of only these rows, with their groups numbered afresh."""

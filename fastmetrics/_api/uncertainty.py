@@ -46,6 +46,7 @@ def bootstrap(
     method: Method = "percentile",
     sample_weight: Data = None,
     exclude: Data = None,
+    queries: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Interval]:
@@ -66,8 +67,8 @@ def bootstrap(
         or of groups.
     method
         "delong" gives the normal interval of `roc_auc`, without resampling.
-    y_true, y_score, metrics, sample_weight, exclude, zero_division, **options
-        These mean what they do in `evaluate`.
+    y_true, y_score, metrics, sample_weight, exclude, queries, zero_division, **options
+        These mean what they do in `evaluate`. With `queries`, whole queries are drawn.
 
     Examples
     --------
@@ -92,9 +93,11 @@ def bootstrap(
         "sample_weight": sample_weight,
         "groups": groups,
         "stratify": stratify,
+        "queries": queries,
     }
-    y_true, y_score, sample_weight, groups, stratify = together(arguments, hold=True)
-    batch = read_batch(y_true, y_score, sample_weight, parse_options(**options), exclude=exclude)
+    y_true, y_score, sample_weight, groups, stratify, queries = together(arguments, hold=True)
+    parsed = parse_options(**options)
+    batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     (examined,) = study.examine([batch], Design(groups, stratify))
     intervals = study.intervals(examined.spreads)
     study.warn_of_unread(batch)
@@ -117,6 +120,7 @@ def compare(
     method: Method = "percentile",
     sample_weight: Data = None,
     exclude: Data = None,
+    queries: Data = None,
     zero_division: float = 0.0,
     **options: Unpack[OptionValues],
 ) -> dict[str, Comparison]:
@@ -152,11 +156,16 @@ def compare(
         "sample_weight": weights_for(sample_weight, row_shape),
         "groups": groups,
         "stratify": stratify,
+        "queries": queries,
     }
-    y_true, score_a, score_b, sample_weight, groups, stratify = together(arguments, hold=True)
+    y_true, score_a, score_b, sample_weight, groups, stratify, queries = together(
+        arguments, hold=True
+    )
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
     second = aligned_with(first, as_side(score_b, "score_b"), truth)
-    batches = _over_same_labels(truth, [first, second], sample_weight, exclude, options=parsed)
+    batches = _over_same_labels(
+        truth, [first, second], sample_weight, exclude, queries=queries, options=parsed
+    )
     batches[0].row_shape = row_shape
     a, b = study.examine(batches, Design(groups, stratify))
     comparisons = {
@@ -189,7 +198,13 @@ def _warn_of_unshared_classes(states: Sequence[FinishedState]) -> None:
 
 
 def _over_same_labels(
-    truth: Matrix, models: Sequence[Matrix], sample_weight: Data, exclude: Data, *, options: Options
+    truth: Matrix,
+    models: Sequence[Matrix],
+    sample_weight: Data,
+    exclude: Data,
+    *,
+    queries: Data = None,
+    options: Options,
 ) -> list[Batch]:
     """Return a batch for each model's scores, all with the same labels.
 
@@ -197,7 +212,10 @@ def _over_same_labels(
     """
 
     def read(options: Options) -> list[Batch]:
-        return [whole_batch(truth, scores, sample_weight, options, exclude) for scores in models]
+        return [
+            whole_batch(truth, scores, sample_weight, options, exclude, queries=queries)
+            for scores in models
+        ]
 
     batches = read(options)
     spaces = [batch.space for batch in batches]

@@ -133,6 +133,7 @@ def _fields_of_version_3(state: State) -> dict[str, Any]:
     space = state.space
     ignored_classes = state.target.ignored_labels(space.width)
     fields = {
+        "has_queries": state.target.has_queries,
         "spare_columns": space.spare,
         "ignored_labels": [label for label in space.ignored if label not in ignored_classes],
     }
@@ -278,6 +279,9 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
     _check_layout(layout, options)
     target, space = from_layout(layout, has_stand_in=header["version"] < VERSION)
 
+    if description.get("has_queries"):
+        expect_sound(target.task == BINARY, "task")
+        target = replace(target, has_queries=True)
     spare = description.get("spare_columns", space.spare)
     ignored_labels = tuple(description.get("ignored_labels", ()))
     expect_sound(_are_integers([spare, *ignored_labels]), "layout")

@@ -19,7 +19,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastmetrics._engine.grouping import by_owner, share_lists
 from fastmetrics._engine.kernels import (
     DRAWS,
     RowLists,
@@ -30,6 +29,7 @@ from fastmetrics._engine.kernels import (
     weigh_lists,
 )
 from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.grouping import by_owner, share_lists
 from fastmetrics._inputs.options import whole_number
 from fastmetrics._inputs.rows import first_out_of_range
 from fastmetrics._jit.codes import LEFT_OUT
@@ -60,15 +60,31 @@ class Draws:
 
     Attributes
     ----------
-    times
-        `times[row * DRAWS + resample]` is how often a resample drew a row. After the last row
-        comes a spare one, which is never drawn.
+    unit_times
+        `unit_times[unit * DRAWS + resample]` is how often a resample drew a unit. After the last
+        unit comes a spare one, which is never drawn.
     count
         The number of resamples. The other lanes hold 0.
+    unit_of_row
+        The unit of each row, or None if the rows are the units.
     """
 
-    times: Array
+    unit_times: Array
     count: int
+    unit_of_row: Array | None = None
+
+    @cached_property
+    def times(self) -> Array:
+        """How often each resample drew each row, in the form of `unit_times`."""
+        if self.unit_of_row is None:
+            return self.unit_times
+        units = np.append(self.unit_of_row, -1)  # The spare row takes the spare unit.
+        return self.unit_times.reshape(-1, DRAWS).take(units, axis=0).ravel()
+
+    def only(self, rows: Array) -> "Draws":
+        """Return the draws of just these rows, which are then numbered from 0."""
+        units = rows if self.unit_of_row is None else self.unit_of_row[rows]
+        return Draws(self.unit_times, self.count, units)
 
     def __len__(self) -> int:
         return self.count
@@ -127,7 +143,7 @@ class Units(NamedTuple):
             raise InputError(
                 "Every resample would be the same: ",
                 option("groups"),
-                " needs several groups, and ",
+                " needs several groups, as flat lines need several queries, and ",
                 option("stratify"),
                 " strata of several rows or groups. Put a measured quantity into bands.",
             )
@@ -189,7 +205,9 @@ class Resamples:
                 option("groups"),
                 " or ",
                 option("stratify"),
-                ".",
+                ", nor with ",
+                option("queries"),
+                ", which are drawn whole.",
             )
         if self.rows > MAX_RESAMPLED_ROWS:
             raise ValueError(
@@ -219,7 +237,8 @@ class Resamples:
                 tallies = self._draw(count, strata, threads)
             else:
                 tallies = self._count_given(self._indices[first : first + count])
-            yield Draws(self._as_times(tallies, threads), count)
+            unit_of_row = None if self.units is None else self.units.of_rows
+            yield Draws(self._as_times(tallies, threads), count, unit_of_row)
 
     def _draw(self, count: int, strata: Array, threads: int) -> Array:
         """Draw `count` resamples, and return `[resample, unit]` of how often each was drawn.
@@ -243,14 +262,11 @@ class Resamples:
         return tallies
 
     def _as_times(self, tallies: Array, threads: int) -> Array:
-        """Return `Draws.times` for `tallies[resample, unit]`, giving each row its unit's counts."""
+        """Return `Draws.unit_times` for `tallies[resample, unit]`."""
         units = tallies.shape[1]
         times = np.zeros((units + 1) * DRAWS, tallies.dtype)
         lay_out(threads, tallies, times)
-        if self.units is None:
-            return times
-        unit_of_row = np.append(self.units.of_rows, -1)  # the spare row takes the spare unit
-        return times.reshape(-1, DRAWS).take(unit_of_row, axis=0).ravel()
+        return times
 
     @cached_property
     def _indices(self) -> list[Array] | None:

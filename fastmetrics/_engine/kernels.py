@@ -1,4 +1,4 @@
-"""Kernels that bring values together by their owner, draw resamples, and sum over them.
+"""Kernels that draw resamples, and sum over them.
 
 DRAWS resamples are handled at once, one in each lane of a vector. `times[row * DRAWS + resample]`
 is how often a resample drew a row, so one load gives a row's part in them all. A statistic is a
@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._inputs.kernels import ranks_among_equals, starts_of_equals
+from fastmetrics._inputs.grouping import append_to_lists
+from fastmetrics._inputs.kernels import starts_of_equals
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import (
@@ -25,8 +26,6 @@ from fastmetrics._jit.simd import (
     load,
     load_padded,
     lowest_bit,
-    prefetch,
-    scratch,
     splat,
     store,
 )
@@ -34,7 +33,6 @@ from fastmetrics._support.types import Array
 
 DRAWS = 64  # so that a row's counts, as bytes, fill a cache line
 
-_RUN = 256  # the values that `group` moves at a time
 _TILE_ROWS = 256  # the rows that `lay_out` transposes at a time
 _LANES = 64  # the labels that `list_unusual` compares at a time
 _SPLIT_MIX_STEP = 0x9E3779B97F4A7C15
@@ -46,62 +44,6 @@ class RowLists(NamedTuple):
     places: Array
     starts: Array
     rows: Array
-
-
-@kernel("cursors", "grouped")
-def group(
-    thread: int, threads: int, owners: Array, values: Array, cursors: Array, grouped: Array
-) -> int:
-    """Do either pass of a stable counting sort of `values` by their owners.
-
-    Values go to scattered addresses. So a run's destinations are first found, then all prefetched
-    and only then written, which lets the cache misses overlap.
-
-    - `owners[entry]` is the number of the owner of `values[entry]`.
-    - `cursors[thread, owner]` is advanced by one for each value of the thread's share.
-    - `grouped` is empty in the first pass, which only counts into `cursors`. In the second, it gets
-      each value at the position that the cursor had.
-    """
-    own_cursors = cursors[thread]
-    destinations = scratch(_RUN, np.int64)
-    first, last = share(len(owners), thread, threads)
-    for start in range(first, last, _RUN):
-        run_owners = owners[start : min(last, start + _RUN)]
-        run_values = values[start:]
-        for entry in range(np.uint64(len(run_owners))):
-            destinations[entry] = own_cursors[np.uint64(run_owners[entry])]
-            own_cursors[np.uint64(run_owners[entry])] += 1
-        moved = np.uint64(len(run_owners) if len(grouped) else 0)
-        for entry in range(moved):
-            prefetch(grouped, destinations[entry], 1)
-        for entry in range(moved):
-            grouped[np.uint64(destinations[entry])] = run_values[entry]
-    return 0
-
-
-@group.in_numpy
-def _group_in_numpy(
-    thread: int, threads: int, *, owners: Array, values: Array, cursors: Array, grouped: Array
-) -> int:
-    """Append a run of values at a time to the lists of their owners."""
-    for run in runs_in_share(len(owners), thread, threads):
-        _append_to_lists(owners[run], values[run], cursors[thread], grouped)
-    return 0
-
-
-def _append_to_lists(owners: Array, values: Array, cursors: Array, lists: Array) -> None:
-    """Advance the cursor of each value's owner, and write the value there unless `lists` is empty.
-
-    An owner and its position share one integer, whose plain sort is faster than a stable one.
-    """
-    owners = owners.astype(np.int64, copy=False)
-    if len(lists):
-        bits = len(owners).bit_length()
-        keys = np.sort(owners << bits | np.arange(len(owners)))
-        ascending = keys >> bits
-        order = keys & ((1 << bits) - 1)
-        lists[cursors[ascending] + ranks_among_equals(ascending)] = values[order]
-    np.add.at(cursors, owners, 1)
 
 
 @inlined
@@ -253,7 +195,7 @@ def _list_unusual_in_numpy(
         cells = np.flatnonzero(matrix[run] != usual[first:last])
         positions, columns = np.divmod(cells, last - first)
         owners = matrix[run].take(cells) * np.int64(labels) + first + columns
-        _append_to_lists(owners, rows[run][positions], cursors, listed)
+        append_to_lists(owners, rows[run][positions], cursors, listed)
     return 0
 
 

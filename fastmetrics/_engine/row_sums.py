@@ -14,6 +14,7 @@ from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.metric import Score, fill
 from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
+from fastmetrics._engine.queries import query_pieces
 from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, Statistic
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Total, Totals
@@ -165,11 +166,13 @@ class RowSums(Statistic, HasResampler):
 
     def start(self, batch: Batch) -> Accumulator:
         """Return an accumulator that sums what the rows add."""
-        return _Summing(self, Summed(self.shapes(batch.scores.columns)))
+        sink = Summed(self.shapes(batch.scores.columns))
+        return _Summing(self, sink) if batch.queries is None else _SummingQueries(self, sink)
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
         """Return a resampler that lists what the rows add."""
-        return _Listing(self, Listed(self.shapes(batch.scores.columns), batch.options.threads))
+        sink = Listed(self.shapes(batch.scores.columns), batch.options.threads)
+        return _Listing(self, sink) if batch.queries is None else _ListingQueries(self, sink)
 
     def restore(self, stored: Stored) -> Totals:
         """Return its totals from a checkpoint, which must have their shapes."""
@@ -209,6 +212,37 @@ class _Listing:
         return self._sink.results(draws, weights)
 
 
+class _SummingQueries(_Summing):
+    """Sums what the queries of flat lines add."""
+
+    def add(self, piece: Piece) -> None:
+        for queries in query_pieces(piece, self._statistic.most_rows):
+            super().add(queries)
+
+    def stage(self, piece: Piece) -> None:
+        """Return None, since a shared pass goes through the lines, and not the queries."""
+
+
+class _ListingQueries(_Listing):
+    """Lists what the queries of flat lines add. A query is drawn as often as its first line."""
+
+    def __init__(self, statistic: RowSums, sink: Listed) -> None:
+        super().__init__(statistic, sink)
+        self._first_lines = [np.empty(0, np.int64)]
+        self._listed = 0
+
+    def add(self, piece: Piece) -> None:
+        for queries in query_pieces(piece, self._statistic.most_rows):
+            self._first_lines.append(queries.rows.numbers)
+            queries.number_from(self._listed)
+            self._listed += len(queries.cells)
+            super().add(queries)
+
+    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
+        lines = np.concatenate(self._first_lines)
+        return super().results(draws.only(lines), None if weights is None else weights[lines])
+
+
 def row_mean(name: str, state: FinishedState, zero_division: float) -> Score:
     """Return the mean that the total called `name`, of the shape MEAN, stands for."""
     total, weight, undefined_weight, undefined = check_finite(state[Key[Sums](name)].values)
@@ -222,7 +256,11 @@ def row_mean(name: str, state: FinishedState, zero_division: float) -> Score:
 def row_values(statistic: RowSums, piece: Piece, zero_division: float) -> tuple[Array, Array]:
     """Return the rows of a piece that count and their values, for a statistic of one total."""
     sink = Recorded()
-    statistic.add_rows(piece, sink)
+    if piece.batch.queries is None:
+        statistic.add_rows(piece, sink)
+    else:
+        for queries in query_pieces(piece, statistic.most_rows):
+            statistic.add_rows(queries, sink)
     return sink.found(zero_division)
 
 

@@ -372,7 +372,7 @@ class Plan:
     def check_task(self, target: Target) -> None:
         """Refuse a task that one of the metrics does not suit."""
         for name, tasks in self.tasks.items():
-            if target.task not in tasks:
+            if target.task not in tasks and target.row_task not in tasks:
                 raise ValueError(
                     f"{name} is for the {' or '.join(tasks)} task, but this task is {target.task}."
                 )

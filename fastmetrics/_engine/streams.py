@@ -52,6 +52,8 @@ class Repeater:
                 return False
         if batch.weights is not None or batch.exclude is not None or batch.row_shape:
             return False
+        if batch.queries is not None:
+            return False
         return (
             batch.space.width == batch.scores.columns
             and batch.match.scores is None

@@ -7,11 +7,13 @@ sample is a few thousand cells of a batch's first block.
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.queries import QueryPiece
 from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surveys
 from fastmetrics._engine.totals import Totals
 from fastmetrics._inputs.batch import Batch, Scrutiny
@@ -63,6 +65,8 @@ class Observer:
         if self._scrutiny is Scrutiny.NONE:
             return
         self.add_signs(block)
+        if block.query_starts is not None:
+            self._censuses.append(Census(queries=len(block.query_starts) - 1))
         if self._uses_totals:
             self._censuses.append(Census(len(block)))
         else:
@@ -150,6 +154,8 @@ class GroupCensus:
     def add(self, as_read: Block, block: Block, codes: Array) -> None:
         """Count a block, which is given before and after `exclude`, and the group of each row."""
         self._add("rows", codes, None)
+        if block.query_starts is not None:
+            self._add("queries", codes[block.query_starts[:-1]], None)
         if block.weights is not None:
             self._add("weightless", codes, block.weights == 0)
         if self._batch.target.marker is None and not block.omit_nan:
@@ -176,7 +182,11 @@ def sample_of(batch: Batch, block: Block) -> Piece:
     """Return some rows of a valid block, without weights.
 
     They are spread over the block, unless they are so long that copying them would cost too much.
+    Of flat lines they are the first queries, each of which is a row.
     """
+    if block.query_starts is not None:
+        head = next(block.split(_SAMPLED_CELLS))
+        return QueryPiece(Piece(batch, replace(head, weights=None)))
     scores = block.scores
     width = len(scores.data) // len(block) if isinstance(scores, Csr) else scores.shape[1]
     rows = _sampled_rows(len(block), max(1, width, block.dense_width))

@@ -12,6 +12,7 @@ from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
+from fastmetrics._inputs.flat import Lines, check_weights_of_queries, read_lines
 from fastmetrics._inputs.forms import (
     signs_of_emptied_rows,
     with_index_columns,
@@ -24,16 +25,17 @@ from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target, shapes_of
 from fastmetrics._support.errors import AxesError
-from fastmetrics._support.types import MULTICLASS, Data
+from fastmetrics._support.types import BINARY, MULTICLASS, Data
 
 
 class Arguments(NamedTuple):
-    """The two sides as matrices, a weight for each row, and the rows' shape if it has more axes."""
+    """The two sides as matrices, each row's weight and query, and the rows' shape if not flat."""
 
     truth: Matrix
     scores: Matrix
     weights: Data
     row_shape: tuple[int, ...] | None
+    queries: Data = None
 
     def with_blank_lists_named(self) -> "Arguments":
         """Return the arguments with lists of names in place of any that are blank."""
@@ -47,14 +49,22 @@ def read_batch(
     options: Options,
     *,
     exclude: Data = None,
+    queries: Data = None,
     hold: bool = False,
 ) -> Batch:
     """Return the batch of a call that has all its rows.
 
     With `hold`, Dask frames are persisted, so that rows keep their numbers from pass to pass.
     """
-    arguments = read_arguments(y_true, y_score, sample_weight, options, hold=hold)
-    batch = whole_batch(arguments.truth, arguments.scores, arguments.weights, options, exclude)
+    arguments = read_arguments(y_true, y_score, sample_weight, options, queries=queries, hold=hold)
+    batch = whole_batch(
+        arguments.truth,
+        arguments.scores,
+        arguments.weights,
+        options,
+        exclude,
+        queries=arguments.queries,
+    )
     return with_row_shape(batch, arguments.row_shape)
 
 
@@ -67,19 +77,25 @@ def with_row_shape(batch: Batch, row_shape: tuple[int, ...] | None) -> Batch:
 
 
 def read_arguments(
-    y_true: Data, y_score: Data, sample_weight: Data, options: Options, *, hold: bool = False
+    y_true: Data,
+    y_score: Data,
+    sample_weight: Data,
+    options: Options,
+    *,
+    queries: Data = None,
+    hold: bool = False,
 ) -> Arguments:
     """Recognize the containers of the arguments, and flatten tensors into rows."""
     y_true, y_score, row_shape = flattened(y_true, y_score, options)
     weights = weights_for(sample_weight, row_shape)
-    given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights}
+    given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights, "queries": queries}
     try:
-        true_rows, score_rows, weights = together(given, hold=hold)
+        true_rows, score_rows, weights, queries = together(given, hold=hold)
         truth, scores = read_sides(true_rows, score_rows)
     except AxesError:
         refuse_unlike_tensors(y_true, y_score)
         raise
-    return Arguments(truth, scores, weights, row_shape)
+    return Arguments(truth, scores, weights, row_shape, queries)
 
 
 def read_sides(
@@ -98,12 +114,18 @@ def weights_for(sample_weight: Data, row_shape: tuple[int, ...] | None) -> Data:
 
 
 def whole_batch(
-    truth: Matrix, scores: Matrix, sample_weight: Data, options: Options, exclude: Data = None
+    truth: Matrix,
+    scores: Matrix,
+    sample_weight: Data,
+    options: Options,
+    exclude: Data = None,
+    *,
+    queries: Data = None,
 ) -> Batch:
     """Return the batch of two sides that have all the rows, of which there must be some."""
     if truth.rows == scores.rows == 0:
         raise ValueError(f"{truth.argument} and {scores.argument} are empty: no rows to score.")
-    return make_batch(truth, scores, sample_weight, options, exclude)
+    return make_batch(truth, scores, sample_weight, options, exclude, queries=queries)
 
 
 def make_batch(
@@ -113,6 +135,7 @@ def make_batch(
     options: Options,
     exclude: Data = None,
     *,
+    queries: Data = None,
     is_streamed: bool = False,
     earlier: LabelSpace | None = None,
 ) -> Batch:
@@ -123,6 +146,16 @@ def make_batch(
     """
     _check_rows(truth, scores)
     options = _with_file_options(options, truth)
+    if queries is not None:
+        lines = read_lines(
+            truth,
+            scores,
+            sample_weight=sample_weight,
+            exclude=exclude,
+            queries=queries,
+            options=options,
+        )
+        return _batch_of_lines(lines, options, is_streamed=is_streamed, earlier=earlier)
     spare_labels = None
     if exclude is not None:
         exclude = as_side(exclude, "exclude", is_truth=True)
@@ -161,6 +194,25 @@ def make_batch(
         if is_streamed and target.keeps_emptied_rows and batch.exclude.sparse:
             signs = batch.match.signs | signs_of_emptied_rows(batch.exclude, space)
             batch.match = batch.match._replace(signs=signs)
+    return batch
+
+
+def _batch_of_lines(
+    lines: Lines, options: Options, *, is_streamed: bool, earlier: LabelSpace | None
+) -> Batch:
+    """Return the batch of flat lines, which is their binary task and knows their queries."""
+    batch = make_batch(
+        lines.truth,
+        lines.scores,
+        lines.weights,
+        replace(options, task=BINARY),
+        lines.exclude,
+        is_streamed=is_streamed,
+        earlier=earlier,
+    )
+    batch.queries = lines.queries
+    batch.target = replace(batch.target, has_queries=True)
+    check_weights_of_queries(batch)
     return batch
 
 

@@ -17,6 +17,7 @@ from fastmetrics._inputs.findings import NO_SIGNS, Form, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.queries import Queries, spans_of_queries, starts_within
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._inputs.target import Decision, Target
 from fastmetrics._inputs.threshold import Threshold
@@ -95,6 +96,8 @@ class Batch:
         The shape of the rows, if they lie along several axes.
     first_row
         The number of the first row in the caller's whole array.
+    queries
+        If the rows are flat lines, the queries that they belong to.
     """
 
     truth: Matrix
@@ -109,6 +112,7 @@ class Batch:
     scrutiny: Scrutiny = Scrutiny.SURVEY
     row_shape: tuple[int, ...] | None = None
     first_row: int = 0
+    queries: Queries | None = None
 
     @property
     def rows(self) -> int:
@@ -144,6 +148,8 @@ class Batch:
             facts[name] = ""
         if self.exclude is not None:
             facts[Fact.EXCLUDE] = ""
+        if self.queries is not None:
+            facts[Fact.QUERIES] = ""
         if self.scores.origin is not None and self.scores.origin.is_negated:
             facts[Fact.LOWER_IS_BETTER] = ""
             if self.decision is Decision.THRESHOLD:
@@ -175,6 +181,8 @@ class Batch:
         """Return a batch of the rows of a block. It has no progress bar, and no scrutiny."""
         batch = self.with_rows(block.truth, block.scores, block.weights, exclude=block.exclude)
         batch.scrutiny = Scrutiny.NONE
+        if block.query_starts is not None:
+            batch.queries = Queries(block.query_starts)
         if self.options.progress or block.omit_nan != self.options.omit_nan:
             nan_policy = "omit" if block.omit_nan else "raise"
             return batch.with_options(progress=False, nan_policy=nan_policy)
@@ -215,7 +223,13 @@ class Batch:
         return all(side.in_memory and side.mask is None for side in (self.truth, self.scores))
 
     def spans(self, step: int) -> Iterator[tuple[int, int]]:
-        """Yield the start and stop of so many rows at a time, or fewer where a stretch ends."""
+        """Yield the start and stop of so many rows at a time, or fewer where a stretch ends.
+
+        Flat lines are cut only between queries.
+        """
+        if self.queries is not None:
+            yield from spans_of_queries(self.queries.starts, step)
+            return
         stretch = self.scores.stretch or self.truth.stretch or self.rows or 1
         for first in range(0, self.rows, stretch):
             last = first + stretch
@@ -233,6 +247,8 @@ class Batch:
             first_row=self.first_row + start,
             omit_nan=self.options.omit_nan,
         )
+        if self.queries is not None:
+            block.query_starts = starts_within(self.queries.starts, start, stop)
         if block.scores is not scores:
             assert isinstance(scores, Csr)
             block.sparse_column = scores
@@ -300,6 +316,8 @@ class Batch:
         elif column is not None and fault.argument == self.truth.argument and self.match.truth:
             column = self.match.truth[column]
         row = first_row + fault.row
+        if self.queries is not None:
+            row = self.queries.line_of(row)
         return type(fault)(fault.argument, row, column, fault.found, fault.remedy)
 
     def signs(self, block: Block) -> Signs:

@@ -11,7 +11,9 @@ from typing import Self
 
 import numpy as np
 
+from fastmetrics._inputs.kernels import starts_of_equals
 from fastmetrics._inputs.matrix import Rows, piece_rows
+from fastmetrics._inputs.queries import spans_of_queries, starts_within
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
@@ -35,6 +37,8 @@ class Block:
         The cells of `exclude`, as long as they have not been taken out of the sides.
     sparse_column
         The scores as they were stored, if that was one sparse column, which is dense in `scores`.
+    query_starts
+        If the rows are flat lines: where each query's start, and where the last one's stop.
     """
 
     truth: Rows
@@ -44,6 +48,7 @@ class Block:
     omit_nan: bool
     exclude: Csr | None = None
     sparse_column: Csr | None = None
+    query_starts: Array | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -57,7 +62,21 @@ class Block:
             first_row=0,
             omit_nan=self.omit_nan,
             exclude=None if self.exclude is None else self.exclude.take(rows),
+            query_starts=self._query_starts_among(rows),
         )
+
+    def _query_starts_among(self, rows: Array) -> Array | None:
+        """Return the `query_starts` of a copy of some rows, which are in ascending order."""
+        if self.query_starts is None:
+            return None
+        queries = self.query_starts.searchsorted(rows, "right")
+        return np.append(starts_of_equals(queries), len(rows))
+
+    @property
+    def longest_query(self) -> int:
+        """The most lines that one of its queries has."""
+        assert self.query_starts is not None
+        return int(np.diff(self.query_starts).max())
 
     @property
     def dense_width(self) -> int:
@@ -70,20 +89,31 @@ class Block:
         return self.split(piece_rows(self.dense_width))
 
     def split(self, step: int) -> Iterator["Block"]:
-        """Yield views of so many rows at a time."""
+        """Yield views of so many rows at a time, or of as many more as complete a query."""
         if step >= len(self):
             yield self
             return
-        for start in range(0, len(self), step):
-            rows = slice(start, start + step)
-            yield Block(
-                truth=self.truth[rows],
-                scores=self.scores[rows],
-                weights=None if self.weights is None else self.weights[rows],
-                first_row=self.first_row + start,
-                omit_nan=self.omit_nan,
-                exclude=None if self.exclude is None else self.exclude[rows],
-            )
+        if self.query_starts is None:
+            for start in range(0, len(self), step):
+                yield self.between(start, start + step)
+            return
+        for start, stop in spans_of_queries(self.query_starts, step):
+            yield self.between(start, stop)
+
+    def between(self, start: int, stop: int) -> "Block":
+        """Return a view of the rows from `start` up to `stop`, which must not cut a query."""
+        rows = slice(start, stop)
+        block = Block(
+            truth=self.truth[rows],
+            scores=self.scores[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            first_row=self.first_row + start,
+            omit_nan=self.omit_nan,
+            exclude=None if self.exclude is None else self.exclude[rows],
+        )
+        if self.query_starts is not None:
+            block.query_starts = starts_within(self.query_starts, start, stop)
+        return block
 
 
 def _take(side: Rows, rows: Array) -> Rows:

@@ -30,6 +30,7 @@ from fastmetrics._inputs.findings import (
     REAL_LOGITS,
     SHARED_NAME,
     SHORT_OF,
+    SPLIT_QUERY,
     STORED_NEGATIVE,
     STRAY_COLUMN,
     TIES_DECIDE,
@@ -95,6 +96,11 @@ _EMPTIED_ROWS = Caveat(
     "A row that may exclude every label was counted, because its batch could not tell that no "
     "more labels would come. One call leaves such a row out. To do so here, pass label_names, or "
     "for ids num_classes.",
+)
+_SPLIT_QUERY = Caveat(
+    SPLIT_QUERY,
+    "A batch starts with the query that the one before ended with, and they were scored as two. "
+    "If they are one, cut the batches between queries. If they are two, give them different keys.",
 )
 _NOT_A_CLASS = Caveat(
     UNLIKE_CLASSES,
@@ -198,6 +204,8 @@ def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
         yield _STRAY_COLUMN
     elif NOT_TWO_CLASSES in signs:
         yield _NOT_TWO_CLASSES
+    if SPLIT_QUERY in signs:
+        yield _SPLIT_QUERY
     if CLIPPED_SUMS in signs:
         yield _EARLIER_RELEASE
     if STORED_NEGATIVE in signs and ABSENT_CELL in signs:

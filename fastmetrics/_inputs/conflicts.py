@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from fastmetrics._support.errors import InputError, Message, for_command, option, say
-from fastmetrics._support.types import BINARY, MULTICLASS
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 
 
 class Fact(enum.StrEnum):
@@ -19,6 +19,7 @@ class Fact(enum.StrEnum):
 
     # The input.
     EXCLUDE = enum.auto()
+    QUERIES = enum.auto()  # The rows are flat lines, each of which belongs to a query.
     ONE_HOT_TRUTH = enum.auto()
     SPARSE_TRUTH = enum.auto()
     PREDICTED_IDS = enum.auto()  # The scores are one class id a row.
@@ -36,6 +37,7 @@ class Fact(enum.StrEnum):
     READS_PROBABILITIES = enum.auto()
     COUNTS_DECISIONS = enum.auto()
     READS_EVERY_LABEL = enum.auto()  # Also those that a row neither has nor chooses.
+    TELLS_LABELS_APART = enum.auto()  # It needs a label to be the same in every row.
     OPERATING_POINT = enum.auto()
     CONFUSION_MATRIX = enum.auto()
     PROPENSITY_METRIC = enum.auto()
@@ -80,8 +82,26 @@ _NEGATE = (
     "save the scores with their signs changed, and leave this option out. A threshold of -t then "
     "predicts the values up to t."
 )
+_NO_LABELS = say(" cannot go with ", option("queries"), ", whose lines have no labels.")
+_LINES_ARE_BINARY = say(
+    "With ", option("queries"), ", each line is true or false. Leave out ", option("task"), "."
+)
 
 _CONFLICTS = (
+    _Conflict({Fact.QUERIES, MULTICLASS}, _LINES_ARE_BINARY),
+    _Conflict({Fact.QUERIES, MULTILABEL}, _LINES_ARE_BINARY),
+    _Conflict({Fact.QUERIES, Fact.TELLS_LABELS_APART}, say("{tells_labels_apart}", _NO_LABELS)),
+    _Conflict({Fact.QUERIES, "labels"}, say(option("labels"), _NO_LABELS)),
+    _Conflict({Fact.QUERIES, "inverse_propensity"}, say(option("inverse_propensity"), _NO_LABELS)),
+    _Conflict({Fact.QUERIES, "label_weight"}, say(option("label_weight"), _NO_LABELS)),
+    _Conflict(
+        {Fact.QUERIES, "top_k"},
+        say(
+            option("top_k"),
+            " chooses among a row's labels. For the best lines of each query, ask for metrics such "
+            "as precision@k and recall@k.",
+        ),
+    ),
     _Conflict(
         {Fact.LOWER_IS_BETTER, Fact.PREDICTED_IDS},
         say(_ONLY_AN_ORDER, ", but {predicted_ids} holds class ids."),

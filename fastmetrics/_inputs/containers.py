@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastmetrics._inputs import frames
-from fastmetrics._inputs.dask import from_dask_array, from_dask_frames
+from fastmetrics._inputs.dask import computed, from_dask_array, from_dask_frames
 from fastmetrics._inputs.matrix import (
     IF_LISTS,
     Matrix,
@@ -152,8 +152,14 @@ def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
     """Return the values of `arguments`, with the Dask frames among them turned into matrices.
 
     The frames are computed in one graph, which keeps their rows paired. With `hold` they are also
-    persisted, so that a row has the same number each time that it is read.
+    persisted, so that a row has the same number each time that it is read. If there are "queries",
+    whose lines may be in any partition, all of Dask's collections are brought to this process.
     """
+    if "dask" in sys.modules and arguments.get("queries") is not None:
+        named = arguments.items()
+        arrays = {name: data for name, data in named if is_instance(data, "dask.array", "Array")}
+        dask_frames = {name: data for name, data in named if is_dask_frame(data)}
+        return list((arguments | computed(arrays, dask_frames)).values())
     if "dask.dataframe" in sys.modules:
         dask_frames = {name: data for name, data in arguments.items() if is_dask_frame(data)}
         if dask_frames:

@@ -68,6 +68,17 @@ def from_dask_array(array: Data, argument: str) -> Matrix:
     )
 
 
+def computed(arrays: dict[str, Data], frames: dict[str, Data]) -> dict[str, Data]:
+    """Return Dask's arrays and frames as those of NumPy and pandas, computed in one graph."""
+    chunks = {name: data.to_delayed(optimize_graph=False).tolist() for name, data in arrays.items()}
+    partitions = {name: data.to_delayed(optimize_graph=False) for name, data in frames.items()}
+    chunks, partitions = sys.modules["dask"].compute(chunks, partitions)
+    wholes = {name: np.block(parts) for name, parts in chunks.items()}
+    for name, parts in partitions.items():
+        wholes[name] = sys.modules["pandas"].concat(parts)
+    return wholes
+
+
 class _Outline(NamedTuple):
     """What must be known of one partition of a frame before its rows are measured.
 

@@ -36,6 +36,7 @@ NOT_TWO_CLASSES = "not_two_classes"
 OFF_SUMS = "off_sums"
 STRAY_COLUMN = "stray_column"
 LABELS_ARE_ITEMS = "labels_are_items"
+SPLIT_QUERY = "split_query"
 # These are followed by a metric's name, or by a k.
 TIES_DECIDE = "ties decide "
 SHORT_OF = "short of "
@@ -93,6 +94,8 @@ class Census(NamedTuple):
         certain. Both are 0 without weights.
     chance_hits
         An estimate of the hits that the `@k` metrics would get by chance, or less.
+    queries
+        How many queries the rows belong to, if they are flat lines.
     """
 
     rows: int = 0
@@ -105,6 +108,7 @@ class Census(NamedTuple):
     weight: float = 0.0
     effective_rows: float = 0.0
     chance_hits: float = 0.0
+    queries: int = 0
 
     @classmethod
     def merge(cls, many: Sequence["Census"]) -> "Census":

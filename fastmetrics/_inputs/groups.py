@@ -16,7 +16,9 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
 from fastmetrics._inputs.frames import as_array
+from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
 from fastmetrics._inputs.matrix import Index, Matrix, check_row_order, of_pandas
+from fastmetrics._inputs.queries import Queries
 from fastmetrics._inputs.rows import NA_TYPE_NAME
 from fastmetrics._support.limits import MAX_GROUPED_LABELS, MAX_GROUPS
 from fastmetrics._support.types import Array, Data
@@ -45,9 +47,33 @@ def read_groups(groups: Data, batch: Batch, repeats: int = 1, argument: str = "g
     """
     values = as_group_vector(groups)
     if repeats == 1:
-        check_groups(values.shape, _index_of(groups), batch, argument)
+        check_groups(values.shape, index_of(groups), batch, argument)
     keys, codes = number_groups(values, argument, unit="row", first=batch.first_row)
-    return Groups(keys, codes.repeat(repeats))
+    codes = codes.repeat(repeats)
+    if batch.queries is not None:
+        codes = _in_order_of_queries(Groups(keys, codes), batch, argument)
+    return Groups(keys, codes)
+
+
+def _in_order_of_queries(groups: Groups, batch: Batch, argument: str) -> Array:
+    """Return the codes of flat lines in their batch's order, and refuse a query of two groups."""
+    queries = batch.queries
+    assert queries is not None
+    codes = groups.codes
+    if queries.owners is not None:
+        count = int(queries.owners.max()) + 1
+        _, cursors = starts_of_owners(queries.owners, count, batch.options.threads)
+        codes = sorted_by_owner(codes[:, np.newaxis], queries.owners, cursors)[:, 0]
+    row = queries.first_change(codes)
+    if row is not None:
+        raise queries.differing(argument, row, groups.keys[codes[row - 1]], groups.keys[codes[row]])
+    return codes
+
+
+def number_queries(queries: Queries) -> Groups:
+    """Return the sorted keys of some queries, and the position of each query among those."""
+    keys = queries.codes if queries.names is None else as_group_vector(queries.keys())
+    return number_groups(keys, "queries", unit="row")
 
 
 def as_group_vector(groups: Data) -> Array:
@@ -75,7 +101,7 @@ def as_group_vector(groups: Data) -> Array:
     return values
 
 
-def _index_of(groups: Data) -> Index | None:
+def index_of(groups: Data) -> Index | None:
     """Return the keys of the rows of `groups`, if it is a pandas object."""
     if is_instance(groups, "pandas", "Series", "DataFrame"):
         return of_pandas(groups.index)

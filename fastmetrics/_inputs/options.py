@@ -395,15 +395,21 @@ def parse_options(**given: Unpack[OptionValues]) -> Options:
 # What scikit-learn, torchmetrics and Keras call the options.
 _SYNONYMS = {
     "ignore_class": "ignore_index",
+    "indexes": "queries",
     "n_classes": "num_classes",
     "n_jobs": "threads",
     "num_labels": "num_classes",
+    "qid": "queries",
     "target_names": "label_names",
 }
 # Their options that have no equal here, and what does that job.
 _WITHOUT_EQUAL = {
     "average": "An average is part of a metric's name, as in 'f1_macro'.",
     "pos_label": "The positive class is 1: pass `truth == positive`, and the scores of that class.",
+    "queries": (
+        "It is for evaluate and its like, but lines have no labels, and their counts and curves "
+        "are those of one binary task. For those, leave it out."
+    ),
     "thresholds": "What turns scores into decisions is threshold. For an AUC in bins, see bins.",
 }
 
@@ -413,7 +419,7 @@ def _unknown_option(name: str) -> TypeError:
     problem = f"Unknown option {name!r}."
     if name in _WITHOUT_EQUAL:
         return TypeError(f"{problem} {_WITHOUT_EQUAL[name]}")
-    known = [*_DECLARATIONS, "sample_weight", "zero_division", "exclude", "metrics"]
+    known = [*_DECLARATIONS, "sample_weight", "zero_division", "exclude", "queries", "metrics"]
     meant = _SYNONYMS.get(name) or respelt(name, known) or retyped(name, known)
     if meant not in (None, name):
         return TypeError(f"{problem} Did you mean {meant!r}?")

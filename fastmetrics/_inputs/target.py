@@ -75,6 +75,8 @@ class Target(ABC):
     keeps_emptied_rows
         Whether a row still counts when all its cells are excluded. It does where the labels are not
         all known: a later batch may add some, or no row has named any.
+    has_queries
+        Whether the rows are flat lines, whose queries are the rows of any mean over rows.
     """
 
     # How scores become predictions, unless there is `top_k`.
@@ -84,6 +86,12 @@ class Target(ABC):
     ignored: tuple[int, ...] = ()
     has_exclusions: bool = field(default=False, compare=False)
     keeps_emptied_rows: bool = field(default=False, compare=False)
+    has_queries: bool = False
+
+    @property
+    def row_task(self) -> Task:
+        """The task as the means over rows see it. To them, a query is a row of several cells."""
+        return MULTILABEL if self.has_queries else self.task
 
     @property
     def marker(self) -> int | None:
@@ -102,6 +110,8 @@ class Target(ABC):
         """Return the target of both one's totals and another's, or refuse to add them."""
         if self.task != other.task:
             raise ValueError(f"The task differs: {self.task} so far, and now {other.task}.")
+        if self.has_queries != other.has_queries:
+            raise ValueError("Some batches have queries, and others none. Pass them with each.")
         return self
 
     def _is_ignored(self, values: Array) -> Array:

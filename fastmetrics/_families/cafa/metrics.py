@@ -64,7 +64,7 @@ class ThresholdSweep(Statistic):
         needs_probabilities=True,
         allows_renumbering=True,
         reads_only_choices=True,
-        facts=facts_of(Fact.READS_PROBABILITIES),
+        facts=facts_of(Fact.READS_PROBABILITIES) | {Fact.TELLS_LABELS_APART: "fmax, like smin,"},
     )
 
     def options_read(self, batch: Batch) -> Set[str]:

@@ -13,12 +13,13 @@ import numpy as np
 
 from fastmetrics._engine.metric import SUFFIXES, Metric, Score, split_suffix, with_suffixes
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.row_sums import Recorded, row_mean
+from fastmetrics._engine.row_sums import Recorded, row_mean, row_values
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.by_label import label_counter
+from fastmetrics._families.counts.by_query import QueryRatios
 from fastmetrics._families.counts.confusion import BY_DEFAULT
 from fastmetrics._families.counts.formulas import PROBE, Counts, Ratio
 from fastmetrics._families.counts.statistic import COUNTING, COUNTING_ROWS, PAIRING, Counting
@@ -65,7 +66,7 @@ def _by_method(method: str, state: FinishedState, zero_division: float) -> Score
 
 def _subset_accuracy(state: FinishedState, zero_division: float) -> Score:
     """Return the share of the rows that are wholly right, which may be just accuracy."""
-    if state.target.task == MULTILABEL:
+    if state.target.row_task == MULTILABEL:
         return row_mean(_SUBSET_ACCURACY, state, zero_division)
     return scored_counts(state).accuracy(zero_division)
 
@@ -74,7 +75,9 @@ def _subset_accuracy(state: FinishedState, zero_division: float) -> Score:
 
 
 def _ratio_per_row(ratio: Ratio, piece: Piece, zero_division: float) -> _RowValues:
-    """Return a ratio of each row's counts over the covered labels."""
+    """Return a ratio of each row's counts over the covered labels, or of each query's."""
+    if piece.batch.queries is not None:
+        return row_values(QueryRatios({"value": ratio}), piece, zero_division)
     sink = Recorded()
     label_counter(piece.batch, {"value": ratio}, sink).add(piece)
     return sink.found(zero_division)

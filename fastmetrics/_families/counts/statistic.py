@@ -38,6 +38,11 @@ from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, signs_of_order
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Totals
 from fastmetrics._families.counts.by_class import PAIRS, ClassCounter, ClassPairCounter, PairSums
 from fastmetrics._families.counts.by_label import label_counter
+from fastmetrics._families.counts.by_query import (
+    LinesAndQueries,
+    QueryRatios,
+    ResampledLinesAndQueries,
+)
 from fastmetrics._families.counts.formulas import Ratio, reads_true_negatives
 from fastmetrics._families.counts.kernels.tiles import OUTCOMES
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
@@ -121,17 +126,28 @@ class Counting(
         """Return the ratios to take of each row, which are none unless it has several decisions."""
         return self.row_ratios if target.task == MULTILABEL else {}
 
+    def _is_by_query(self, target: Target) -> bool:
+        """Return whether its ratios are to be taken of the queries of flat lines."""
+        return target.has_queries and bool(self.row_ratios)
+
     def most_rows(self, batch: Batch) -> int:
         """Return no limit, since the counters split a block themselves where they must."""
         return sys.maxsize
 
     def start(self, batch: Batch) -> Accumulator:
         """Return a new accumulator for the rows of this batch."""
-        return _METHODS[batch.decision].start(self, batch)
+        accumulator = _METHODS[batch.decision].start(self, batch)
+        if not self._is_by_query(batch.target):
+            return accumulator
+        return LinesAndQueries(accumulator, QueryRatios(self.row_ratios).start(batch))
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
         """Return a new resampler for a batch, whose rows give the state `whole`."""
-        return _METHODS[batch.decision].resampler(self, batch, whole)
+        resampler = _METHODS[batch.decision].resampler(self, batch, whole)
+        if not self._is_by_query(batch.target):
+            return resampler
+        of_queries = QueryRatios(self.row_ratios).resampler(batch, whole)
+        return ResampledLinesAndQueries(resampler, of_queries)
 
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
         """Return the totals and the signs of some rows on a GPU."""
@@ -168,6 +184,8 @@ class Counting(
     def restore(self, stored: Stored) -> Totals:
         """Return its totals from a checkpoint, and refuse any that it could not have made."""
         totals: Totals = {name: stored.sums(name, *MEAN) for name in self.ratios_for(stored.target)}
+        if self._is_by_query(stored.target):
+            totals |= QueryRatios(self.row_ratios).restore(stored)
         counts = stored.label_sums(COUNTS, quantities=OUTCOMES)
         totals[COUNTS] = counts
         if self.keeps_pairs and stored.target.decision is Decision.ARG_MAX:
@@ -186,6 +204,8 @@ class Counting(
     def _is_plain(self, batch: Batch) -> bool:
         """Return whether all that is needed is to count dense, unweighted cells at a threshold."""
         if batch.decision is not Decision.THRESHOLD or self.ratios_for(batch.target):
+            return False
+        if self._is_by_query(batch.target):
             return False
         is_dense = not (batch.truth.sparse or batch.scores.sparse)
         return is_dense and batch.weights is None and not batch.space.is_open

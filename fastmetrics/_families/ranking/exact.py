@@ -13,7 +13,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fastmetrics._engine.grouping import by_owner, share_lists, start_places
 from fastmetrics._families.ranking.formulas import POOLED, Scope
 from fastmetrics._families.ranking.kernels.buckets import (
     EXTRA_BUCKETS,
@@ -41,6 +40,7 @@ from fastmetrics._families.ranking.series import (
     tiles_of,
 )
 from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.grouping import by_owner, share_lists, start_places
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.types import Array

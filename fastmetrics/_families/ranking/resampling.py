@@ -17,8 +17,7 @@ from functools import partial
 import numpy as np
 
 from fastmetrics._engine.draws import Draws, Outcomes, Terms
-from fastmetrics._engine.grouping import share_lists
-from fastmetrics._engine.kernels import DRAWS, group
+from fastmetrics._engine.kernels import DRAWS
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import Results
 from fastmetrics._families.ranking.formulas import POOLED, Ranking, Scope, SeriesSums
@@ -37,6 +36,7 @@ from fastmetrics._families.ranking.kernels.uncertainty import (
 from fastmetrics._families.ranking.series import comparable, in_scope
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.grouping import group, share_lists
 from fastmetrics._jit.codes import LEFT_OUT, TN
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array

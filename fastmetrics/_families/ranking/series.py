@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._engine.grouping import by_owner, share_lists
 from fastmetrics._families.ranking.formulas import POOLED, Scope
 from fastmetrics._families.ranking.kernels.scores import LANES, log_odds
 from fastmetrics._families.ranking.kernels.series import TILE_LABELS, Spans, transpose
 from fastmetrics._inputs.block import Cells
+from fastmetrics._inputs.grouping import by_owner, share_lists
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target

@@ -18,7 +18,6 @@ import numpy as np
 
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
-from fastmetrics._engine.grouping import by_owner
 from fastmetrics._engine.passes import in_passes, measure_once
 from fastmetrics._engine.pieces import Piece, counted_pieces
 from fastmetrics._engine.statistic import (
@@ -80,6 +79,7 @@ from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import signs_of_sparse_ranking
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
+from fastmetrics._inputs.grouping import by_owner
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options, parse_options
 from fastmetrics._inputs.rows import Csr

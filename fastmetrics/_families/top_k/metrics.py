@@ -232,11 +232,16 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
     def traits(self) -> Traits:
         """What the engine should know in order to feed it."""
         scored = self.names_with(*PROPENSITY_SCORED)
+        facts: dict[str, str] = {}
+        if scored:
+            facts[Fact.PROPENSITY_METRIC] = scored[0]
+        if self._needs_labels:
+            facts[Fact.TELLS_LABELS_APART] = self.names_with(COVERAGE, *PROPENSITY_SCORED)[0]
         return Traits(
             checks_cells=True,
             allows_renumbering=True,
             reads_only_choices=True,
-            facts={Fact.PROPENSITY_METRIC: scored[0]} if scored else {},
+            facts=facts,
         )
 
     @cached_property
@@ -280,7 +285,9 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
     def signs(self, batch: Batch, block: Block) -> Signs:
         """Return, for each k, whether some row of a block has as many scores."""
         scores = block.scores
-        if not isinstance(scores, Csr):
+        if block.query_starts is not None:
+            longest = block.longest_query
+        elif not isinstance(scores, Csr):
             longest = scores.shape[1]
         elif scores.ranks is None:
             longest = int(np.diff(scores.indptr).max(initial=0))

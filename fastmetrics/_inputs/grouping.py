@@ -1,0 +1,151 @@
+"""Bring the values of each owner together in a list, and share such lists out among threads.
+
+An owner is any small integer that values belong to, such as a label. The lists lie end to end in
+one array, with `starts` to say where each begins and where the last one stops. Values keep their
+order within a list, and a list is never split between threads, so that a sum over one does not
+depend on the number of threads.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmetrics._inputs.kernels import ranks_among_equals
+from fastmetrics._jit.launcher import kernel, runs_in_share, share
+from fastmetrics._jit.simd import prefetch, scratch
+from fastmetrics._jit.threads import SPARE, threads_for
+from fastmetrics._support.arrays import offsets
+from fastmetrics._support.types import Array
+
+# What sorting costs for each value, and each thread for each owner, as `threads_for` counts work.
+_BYTES_PER_VALUE = 32
+_BYTES_PER_OWNER = 32
+_RUN = 256  # the values that `group` moves at a time
+
+
+def by_owner(
+    chunks: Sequence[tuple[Array, Array]], owners: int, most_threads: int | None
+) -> tuple[Array, Array]:
+    """Return where each owner's values start, and all the values in the order of their owners.
+
+    Each of `chunks` is an array of owners, all below `owners`, and an array of their values. This
+    is a counting sort: one pass counts each thread's values by owner, and a second moves them.
+    """
+    dtype = np.result_type(*{values.dtype for _, values in chunks})
+    value_count = sum(len(values) for _, values in chunks)
+    threads = threads_for(most_threads, _BYTES_PER_VALUE * value_count, _BYTES_PER_OWNER * owners)
+    cursors = np.zeros((threads, owners + SPARE), np.int64)
+
+    nowhere = np.empty(0, dtype)  # with no room for values, the kernel only counts them
+    for its_owners, values in chunks:
+        group(threads, its_owners, values, cursors, nowhere)
+    starts = start_places(cursors)[: owners + 1]
+
+    grouped = np.empty(starts[-1], dtype)
+    for its_owners, values in chunks:
+        group(threads, its_owners, values, cursors, grouped)
+    return starts, grouped
+
+
+def starts_of_owners(owners: Array, count: int, most_threads: int | None) -> tuple[Array, Array]:
+    """Return where the values of each of `count` owners will start, and the threads' cursors.
+
+    This is the first pass of `by_owner`, for several columns that have the same `owners`.
+    """
+    threads = threads_for(most_threads, _BYTES_PER_VALUE * len(owners), _BYTES_PER_OWNER * count)
+    cursors = np.zeros((threads, count + SPARE), np.int64)
+    group(threads, owners, owners, cursors, np.empty(0, owners.dtype))
+    return start_places(cursors)[: count + 1], cursors
+
+
+def sorted_by_owner(table: Array, owners: Array, cursors: Array) -> Array:
+    """Return the rows of a narrow table in the order of their owners, given `starts_of_owners`."""
+    bits = np.dtype(f"u{table.itemsize}")  # One variant of the kernel serves all types of a size.
+    moved = np.empty(table.shape[::-1], bits)
+    for column, moved_column in zip(table.T, moved, strict=True):
+        values = np.ascontiguousarray(column).view(bits)
+        group(len(cursors), owners, values, cursors.copy(), moved_column)
+    return moved.view(table.dtype).T
+
+
+def start_places(counts: Array) -> Array:
+    """Return where each list starts, given how many values `counts[thread, list]` each has.
+
+    `counts` is overwritten with the position at which each thread starts to write in each list.
+    """
+    starts = offsets(counts.sum(axis=0))
+    cursors = starts[:-1]
+    for of_thread in counts:
+        next_cursors = cursors + of_thread
+        of_thread[:] = cursors
+        cursors = next_cursors
+    return starts
+
+
+def share_lists(starts: Array, most_threads: int | None, bytes_per_entry: int = 64) -> Array:
+    """Return the first list of each thread, and then the number of lists.
+
+    Threads get about as many entries each. How many threads are worthwhile follows from
+    `bytes_per_entry`, which is the work of one entry as `threads_for` counts it.
+    """
+    lists = len(starts) - 1
+    entries = int(starts[-1])
+    threads = min(max(1, lists), threads_for(most_threads, bytes_per_entry * entries))
+    first_entries = np.arange(threads) * entries // threads
+    return np.append(np.searchsorted(starts, first_entries), lists)
+
+
+@kernel("cursors", "grouped")
+def group(
+    thread: int, threads: int, owners: Array, values: Array, cursors: Array, grouped: Array
+) -> int:
+    """Do either pass of a stable counting sort of `values` by their owners.
+
+    Values go to scattered addresses. So a run's destinations are first found, then all prefetched
+    and only then written, which lets the cache misses overlap.
+
+    - `owners[entry]` is the number of the owner of `values[entry]`.
+    - `cursors[thread, owner]` is advanced by one for each value of the thread's share.
+    - `grouped` is empty in the first pass, which only counts into `cursors`. In the second, it gets
+      each value at the position that the cursor had.
+    """
+    own_cursors = cursors[thread]
+    destinations = scratch(_RUN, np.int64)
+    first, last = share(len(owners), thread, threads)
+    for start in range(first, last, _RUN):
+        run_owners = owners[start : min(last, start + _RUN)]
+        run_values = values[start:]
+        for entry in range(np.uint64(len(run_owners))):
+            destinations[entry] = own_cursors[np.uint64(run_owners[entry])]
+            own_cursors[np.uint64(run_owners[entry])] += 1
+        moved = np.uint64(len(run_owners) if len(grouped) else 0)
+        for entry in range(moved):
+            prefetch(grouped, destinations[entry], 1)
+        for entry in range(moved):
+            grouped[np.uint64(destinations[entry])] = run_values[entry]
+    return 0
+
+
+@group.in_numpy
+def _group_in_numpy(
+    thread: int, threads: int, *, owners: Array, values: Array, cursors: Array, grouped: Array
+) -> int:
+    """Append a run of values at a time to the lists of their owners."""
+    for run in runs_in_share(len(owners), thread, threads):
+        append_to_lists(owners[run], values[run], cursors[thread], grouped)
+    return 0
+
+
+def append_to_lists(owners: Array, values: Array, cursors: Array, lists: Array) -> None:
+    """Advance the cursor of each value's owner, and write the value there unless `lists` is empty.
+
+    An owner and its position share one integer, whose plain sort is faster than a stable one.
+    """
+    owners = owners.astype(np.int64, copy=False)
+    if len(lists):
+        bits = len(owners).bit_length()
+        keys = np.sort(owners << bits | np.arange(len(owners)))
+        ascending = keys >> bits
+        order = keys & ((1 << bits) - 1)
+        lists[cursors[ascending] + ranks_among_equals(ascending)] = values[order]
+    np.add.at(cursors, owners, 1)
