@@ -34,7 +34,7 @@ names = [name for name in plans if "multilabel" in plans[name].tasks.get(name, [
 fm.evaluate(truth, scores, names, inverse_propensity=np.ones(20), sample_weight=weights)
 fm.evaluate(*map(scipy.sparse.csr_array, (truth, scores)), ["f1", "ndcg@3", "roc_auc"])
 fm.evaluate(scores.argmax(axis=1), 3 * scores, ["f1", "roc_auc", "log_loss"], from_logits=True)
-fm.evaluate([["cat"], ["dog", "cat"]], [["dog"], ["cat"]])
+fm.evaluate(fm.label_lists([["cat"], ["dog", "cat"]]), fm.ranked([["dog"], ["cat"]]))
 fm.evaluate(np.array(["cat", "dog"] * 600), np.array(["dog", "dog"] * 600))
 fm.evaluate_by(np.arange(300) % 3, truth, scores, ["f1", "roc_auc"])
 fm.bootstrap(truth, scores, ["f1", "roc_auc", "log_loss"], resamples=100)
