@@ -10,7 +10,7 @@ NAN, EPSILON = float("nan"), 1e-15
 NO_PREDICTION = -1
 OWN_NAMES = (
     "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@|"
-    "r_precision|ks|fmax|smin"
+    "r_precision|ks|fmax|smin|ndcg|map|mrr"
 )
 
 
@@ -139,16 +139,23 @@ def coverage_error(true, scores, weights):
     return np.count_nonzero(scores >= scores[true].min()) if true.any() else 0
 
 
-def top_labels(scores, stored, k):
-    """For each row."""
-    rows = zip(scores, stored, strict=True)
-    return [sorted(np.flatnonzero(own), key=lambda label: -row[label])[:k] for row, own in rows]
+def top_labels(scores, stored, k, relevance=None):
+    """For each row. With `relevance`, the more relevant of equal scores is last."""
+    relevance = np.zeros(scores.shape) if relevance is None else relevance
+    return [
+        sorted(np.flatnonzero(own), key=lambda label: (-row[label], worth[label]))[:k]
+        for row, own, worth in zip(scores, stored, relevance, strict=True)
+    ]
 
 
-def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity):
+def at_k(name, true, scores, stored, weights, zero_division, options):
+    """Besides the caller's, `options` may have `grades`, and the `relevance` that orders ties."""
     family, _, k = name.partition("@")
     k = int(k or max(1, true.shape[1]))
-    tops = top_labels(scores, stored, k)
+    inverse_propensity = options.get("inverse_propensity")
+    grades = np.maximum(options.get("grades", true), 0.0)
+    relevance = options.get("relevance", grades) if options.get("ties") == "worst" else None
+    tops = top_labels(scores, stored, k, relevance)
     if family == "coverage":
         found = {label for own, top in zip(true, tops, strict=True) for label in top if own[label]}
         return len(found) / true.any(axis=0).sum() if true.any() else zero_division
@@ -156,8 +163,13 @@ def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity)
     def dcg(gains):
         return sum(gain / np.log2(rank + 2) for rank, gain in enumerate(gains))
 
+    def ndcg(gains, top):
+        return dcg(gains[top]) / (dcg(np.sort(gains)[::-1][:k]) or 1)
+
     total = most = 0.0
-    for own, top, weight in zip(true, tops, weights, strict=True):
+    for own, top, weight, graded in zip(true, tops, weights, grades, strict=True):
+        if options.get("empty_rows") == "skip" and not own.any():
+            continue
         hits, ideal = own[top], dcg([1] * min(k, own.sum())) or 1
         gains = own * (inverse_propensity if family.startswith("ps") else 1)
         best = np.sort(gains)[::-1][:k]
@@ -172,7 +184,9 @@ def at_k(name, true, scores, stored, weights, zero_division, inverse_propensity)
             "precision": (hits.sum(), k),
             "recall": (hits.sum() / max(1, own.sum()), 1),
             "hit": (hits.any(), 1),
-            "ndcg": (dcg(hits) / ideal, 1),
+            "ndcg": (ndcg(graded, top), 1),
+            "ndcg_exp": (ndcg(2**graded - 1, top), 1),
+            "ndcg_binary": (dcg(hits) / ideal, 1),
             "psp": (gains[top].sum(), best.sum()),
             "psndcg": (dcg(gains[top]) / ideal, dcg(best) / ideal),
         }[family]
@@ -238,9 +252,8 @@ def of_cells(name, counted, multiclass, zero_division, options):
     true, scores, kept, stored, weights = counted
     if name in ("fmax", "smin"):
         return of_thresholds(name, true, scores, kept, weights, zero_division, options)
-    if name == "r_precision" or ("@" in name and "=" not in name):
-        propensity = options.get("inverse_propensity")
-        return at_k(name, true, scores, stored, weights, zero_division, propensity)
+    if re.match("r_precision|ndcg|map|mrr", name) or ("@" in name and "=" not in name):
+        return at_k(name, true, scores, stored, weights, zero_division, options)
     if name in ("log_loss", "brier", "ece", "pac_metric"):
         best = best_stored(scores, stored)
         if name == "log_loss" and options.get("from_logits"):

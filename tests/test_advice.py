@@ -415,8 +415,9 @@ def test_no_other_metric_is_suggested(name):
     ("name", "said"),
     [
         *[(name, "several meanings") for name in ("mAP", "AP@10", "mean_average_precision")],
-        *[(name, "as in 'mrr@10'. For the whole row") for name in ("MRR", "recip_rank")],
-        ("ndcg_score", "as in 'ndcg@10'"),
+        *[(name, "Did you mean 'mrr'") for name in ("MRR", "recip_rank")],
+        ("ndcg_score", "Did you mean 'ndcg'"),
+        ("hit_rate", "as in 'hit@10'. For the whole row"),
         ("P@k", "as in 'precision@10'"),
         ("top_k_accuracy", "as in 'hit@10'"),
         ("pAUC", "up to which false positive rate"),

@@ -27,6 +27,7 @@ from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED
 from fastmetrics._families.ranking.statistic import LabelOrder
 from fastmetrics._families.top_k.by_kind import TopKByKind
 from fastmetrics._families.top_k.metrics import TopK
+from fastmetrics._families.top_k.uncut import Uncut
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch, ColumnMatch
 from fastmetrics._inputs.caveats import caveats_of, warn_of
@@ -221,7 +222,7 @@ def _route_of(metric: Metric, batch: Batch) -> _Route:
     (statistic,) = metric.plan
     read = statistic.options_read(batch)
     has_classes = isinstance(batch.target, ClassTarget)
-    if isinstance(statistic, TopK):
+    if isinstance(statistic, TopK | Uncut):
         return _by_selection
     if has_classes and "labels" not in read:
         return _by_true_class
@@ -242,7 +243,7 @@ def _has_results_by_label(statistic: Statistic) -> bool:
 def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
     """Choose each row's top k once, and let each kind's labels in turn count as true."""
     (whole,) = plan
-    assert isinstance(whole, TopK)
+    assert isinstance(whole, TopK | Uncut)
     statistic = TopKByKind(whole, members)
     state = measure(batch, Plan(statistic, tasks=plan.tasks))
     for results in statistic.split(state.results):

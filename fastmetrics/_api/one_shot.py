@@ -36,7 +36,13 @@ from fastmetrics._inputs.groups import (
     read_groups,
 )
 from fastmetrics._inputs.matrix import Matrix, piece_rows
-from fastmetrics._inputs.options import Options, OptionValues, parse_options, parse_zero_division
+from fastmetrics._inputs.options import (
+    Options,
+    OptionValues,
+    Ties,
+    parse_options,
+    parse_zero_division,
+)
 from fastmetrics._inputs.queries import Queries
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._support.arrays import divide
@@ -58,6 +64,8 @@ def confusion(
     threshold: Data = DEFAULT_THRESHOLD,
     strict: bool = False,
     top_k: int | None = None,
+    ties: Ties = "first",
+    min_grade: float | None = None,
     from_logits: bool = False,
     num_classes: int | None = None,
     sample_weight: Data = None,
@@ -86,6 +94,12 @@ def confusion(
         Compare with `>` instead.
     top_k
         Predict the k best scores of each row, in place of a threshold.
+    ties
+        Which of a row's equal scores ranks higher, for `top_k` and the `@k` metrics: "first" for
+        the earlier label, or "worst" for the less relevant.
+    min_grade
+        The truth holds grades, and a cell is true from this one up. `ndcg` takes every positive
+        grade as a gain.
     from_logits
         The scores are logits. `threshold` stays a probability.
     num_classes
@@ -152,7 +166,8 @@ def evaluate(
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, exclude, **options
-        These mean what they do in `confusion`, and there are three more. `inverse_propensity`,
+        These mean what they do in `confusion`, and there are four more. `empty_rows` is "zero", or
+        "skip" to leave rows without a true label out of the `@k` metrics. `inverse_propensity`,
         for the `ps` metrics, and `label_weight`, for `fmax` and `smin`, have a weight for each
         label, in order or by name. `bins` keeps AUC and average precision in fixed memory, with
         `Report.bounds`.

@@ -31,6 +31,8 @@ def reading_of(state: FinishedState, options: Options) -> str:
         clauses.append(f"truth is {truth}")
     clauses.append(_scores(state, options))
     clauses += _decision(state, options)
+    if options.has_worst_ties:
+        clauses.append("the more relevant of equal scores ranks last")
     clauses += _averages(state)
     clauses += dict.fromkeys(detail for form in forms for detail in form.details)
     return "; ".join(clauses)

@@ -22,6 +22,7 @@ from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
 from fastmetrics._families.counts.views import COUNTS, classes_left_out, support_of
 from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._families.top_k.row_rules import EMPTY_ROWS, note_of_empty_rows
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import Caveat
@@ -413,6 +414,8 @@ def make_report(
             bounds[key] = score.bounds
         if score.threshold is not None:
             thresholds[key] = score.threshold
+    if EMPTY_ROWS in state:
+        notes.append(note_of_empty_rows(state, options))
     left_out = classes_left_out(state) if COUNTS in state else 0
     if left_out:
         classes = "classes" if left_out > 1 else "class"

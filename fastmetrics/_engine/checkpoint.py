@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from fastmetrics._engine.totals import LabelSums, LastingTotal, State, Sums
+from fastmetrics._engine.totals import NOTED, Key, LabelSums, LastingTotal, State, Sums, Totals
 from fastmetrics._inputs.findings import CLIPPED_SUMS, UNCOUNTED, Census, Findings, Form
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.options import Options
@@ -29,6 +29,8 @@ FORMAT = "fastmetrics.Evaluator"
 # field of that version, so that an earlier release opens all that it can make sense of.
 VERSION = 3
 _USUAL_VERSION = 2
+# The options that version 2 lacks. They are stored only where they are not at their defaults.
+_OPTIONS_OF_VERSION_3 = ("min_grade", "empty_rows", "ties")
 # Version 2 filled out too few open labels with one of this name.
 _STAND_IN = "(no label)"
 # Sums of counts up to this cannot wrap around.
@@ -80,6 +82,11 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
             plain_settings[name] = value
 
     version = _USUAL_VERSION
+    for name in _OPTIONS_OF_VERSION_3:
+        if plain_settings[name] == getattr(Options, name):
+            del plain_settings[name]
+        else:
+            version = VERSION
     descriptions: dict[str, Any] = dict.fromkeys(states)
     for state_name, state in states.items():
         if state is None:
@@ -87,7 +94,7 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
         descriptions[state_name] = _describe(state)
         if _needs_newest_version(state):
             version = VERSION
-        for total_name, total in state.lasting_totals.items():
+        for total_name, total in _parts_of(state).items():
             for array_name, array in total.to_arrays().items():
                 arrays[f"{state_name}/{total_name}/{array_name}"] = array
     header = {
@@ -100,6 +107,12 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
         "arrays": sorted(arrays),
     }
     return {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays}
+
+
+def _parts_of(state: State) -> dict[str, LastingTotal]:
+    """Return the totals that are stored as arrays, which are all but the counts for notes."""
+    totals = state.lasting_totals
+    return {name: total for name, total in totals.items() if not name.startswith(NOTED)}
 
 
 def _describe(state: State) -> dict[str, Any]:
@@ -119,11 +132,16 @@ def _describe(state: State) -> dict[str, Any]:
     }
     return {
         "layout": layout,
-        "parts": {name: total.kind for name, total in state.lasting_totals.items()},
+        "parts": {name: total.kind for name, total in _parts_of(state).items()},
         "signs": sorted(state.findings.signs),
-        # A reader of version 2 passes over these two, and loses nothing that it would show.
+        # A reader of version 2 passes over these three, and loses nothing that it would show.
         "census": {name: min(count, _LARGEST) for name, count in census._asdict().items() if count},
         "forms": state.findings.forms,
+        "noted": {
+            name: int(state[Key[Sums](name)].values[0])
+            for name in state.totals
+            if name.startswith(NOTED)
+        },
         **_fields_of_version_3(state),
     }
 
@@ -137,7 +155,10 @@ def _fields_of_version_3(state: State) -> dict[str, Any]:
         "spare_columns": space.spare,
         "ignored_labels": [label for label in space.ignored if label not in ignored_classes],
     }
-    return {name: value for name, value in fields.items() if value}
+    present: dict[str, Any] = {name: value for name, value in fields.items() if value}
+    if state.target.min_grade is not None:
+        present["min_grade"] = state.target.min_grade
+    return present
 
 
 def _needs_newest_version(state: State) -> bool:
@@ -225,6 +246,8 @@ class Stored:
         The kind of each total, by its name.
     members
         The arrays of all the totals.
+    noted
+        The counts that only notes read, which belong to no statistic.
     is_first_release
         Whether it was saved by the release that read logits differently. See docs/streaming.md.
     """
@@ -235,6 +258,7 @@ class Stored:
     options: Options
     kinds: dict[str, str]
     members: dict[str, Array]
+    noted: Totals
     is_first_release: bool
 
     def arrays(self, name: str, kind: type[LastingTotal]) -> dict[str, Array]:
@@ -282,6 +306,12 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
     if description.get("has_queries"):
         expect_sound(target.task == BINARY, "task")
         target = replace(target, has_queries=True)
+    # The option alone does not say, since the reader of files or dicts may have decided it.
+    min_grade = description.get("min_grade")
+    is_grade = min_grade is None or (type(min_grade) is float and abs(min_grade) <= _MOST_COUNTED)
+    expect_sound(is_grade and options.min_grade in (None, min_grade), "min_grade")
+    target = replace(target, min_grade=min_grade)
+
     spare = description.get("spare_columns", space.spare)
     ignored_labels = tuple(description.get("ignored_labels", ()))
     expect_sound(_are_integers([spare, *ignored_labels]), "layout")
@@ -304,8 +334,18 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
         options=options,
         kinds=description["parts"],
         members=_members_under(f"{name}/", arrays),
+        noted=_noted_of(description),
         is_first_release=is_first_release,
     )
+
+
+def _noted_of(description: Mapping[str, Any]) -> Totals:
+    noted: Totals = {}
+    for name, count in description.get("noted", {}).items():
+        is_count = type(count) is int and 0 < count <= _MOST_COUNTED
+        expect_sound(name.startswith(NOTED) and is_count, "census")
+        noted[name] = Sums(np.array([count], np.float64))
+    return noted
 
 
 def _census_of(description: Mapping[str, Any]) -> Census:

@@ -41,6 +41,8 @@ def suits_device(batch: Batch) -> bool:
         isinstance(read, DeviceReader)
         and batch.exclude is None
         and batch.truth.mask is None
+        and batch.target.min_grade is None
+        and not batch.options.has_worst_ties
         and abs(batch.target.marker or 0) < _EXACT_IN_FLOAT32
         and (batch.weights is None or has_float64(read.device))
     )

@@ -70,7 +70,7 @@ class Piece:
 
     def __init__(self, batch: Batch, block: Block) -> None:
         self.batch = batch
-        self.block = block
+        self.block = batch.target.decided(block)
         self.checked = False
         self.may_omit = False
         self._cells: Cells | None = None
@@ -138,9 +138,10 @@ def pieces_of(
 ) -> Iterator[Piece]:
     """Yield a block in pieces of at most so many rows.
 
-    If they are to be read `as_cells`, they are also small enough to be converted.
+    If they are to be read `as_cells`, or hold grades, they are also small enough to be converted.
     """
-    if as_cells and not batch.target.is_read_in_place(block):
+    is_graded = batch.target.min_grade is not None
+    if is_graded or (as_cells and not batch.target.is_read_in_place(block)):
         most_rows = min(most_rows, max(1, _COPIED_CELLS // block.dense_width))
     for rows in block.split(most_rows):
         yield Piece(batch, rows)

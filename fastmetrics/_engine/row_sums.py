@@ -45,6 +45,9 @@ class RowSink(Protocol):
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
         """Take pairs of a row's number and a label. Only whether such a count is 0 is exact."""
 
+    def note(self, name: str, count: int) -> None:
+        """Take an unweighted count, for a total whose name starts with NOTED."""
+
 
 class Summed:
     """The sink that adds amounts up."""
@@ -76,6 +79,10 @@ class Summed:
         """Add 1 to a quantity of each of these labels."""
         table = self._sums[name]
         table[quantity] += np.bincount(labels, minlength=table.shape[1])
+
+    def note(self, name: str, count: int) -> None:
+        """Add to a count for a note."""
+        self._sums[name] = self._sums.get(name, 0) + np.array([count], np.float64)
 
     def totals(self) -> Totals:
         """Return the sums so far, by name."""
@@ -115,6 +122,9 @@ class Listed:
         terms = self._terms[name]
         terms.add(labels + quantity * terms.shape[1], rows)
 
+    def note(self, name: str, count: int) -> None:
+        """Pass over a count, since a resample has no notes."""
+
     def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         """Yield the sums of each of these resamples, by name."""
         streams = {name: terms.tables(draws, weights) for name, terms in self._terms.items()}
@@ -143,6 +153,9 @@ class Recorded:
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
         """Refuse, since a count by label gives a row no value."""
         raise TypeError(f"{name} has no value a row")
+
+    def note(self, name: str, count: int) -> None:
+        """Pass over a count, since a row has no notes."""
 
     def found(self, zero_division: float) -> tuple[Array, Array]:
         """Return the numbers of the rows so far, and their values."""

@@ -401,7 +401,7 @@ class Plan:
         for statistic in self:
             totals |= statistic.restore(stored)
         expect_sound(totals.keys() == stored.kinds.keys(), "list of statistics")
-        return State(stored.target, stored.space, totals, stored.findings)
+        return State(stored.target, stored.space, totals | stored.noted, stored.findings)
 
 
 def _join_into(statistics: list[Statistic], new: Statistic) -> None:

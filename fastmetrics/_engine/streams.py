@@ -38,8 +38,8 @@ class Repeater:
         self._plan = plan
         self._batches_seen = 0
         self._short_cut: ShortCut | None = None
-        # NaN that is left out must be counted, which the short cut does not do.
-        is_plain = len(plan) == 1 and not first.options.omit_nan
+        # The short cut neither counts NaN that is left out, nor decides grades.
+        is_plain = len(plan) == 1 and not first.options.omit_nan and first.target.min_grade is None
         if is_plain and isinstance(plan.statistics[0], Repeats):
             self._short_cut = plan.statistics[0].short_cut(self._batch)
 

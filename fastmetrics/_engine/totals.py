@@ -19,6 +19,9 @@ from fastmetrics._support.types import Array
 
 Value = TypeVar("Value")
 
+# A total whose name starts so is one count that only a note reads. A state lacks it while it is 0.
+NOTED = "noted "
+
 
 class Key(str, Generic[Value]):
     """The name of a total or of a result, which tells a type checker what is stored under it."""

@@ -21,6 +21,7 @@ from fastmetrics._families.hints import hint_for
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
 from fastmetrics._families.top_k import metrics as top_k
+from fastmetrics._families.top_k import uncut
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
 
@@ -35,7 +36,7 @@ class Family(Protocol):
         """Return the metric of a usual name, or None if it is not of this family."""
 
 
-FAMILIES: tuple[Family, ...] = (counts, ranking, probability, row_order, top_k, cafa)
+FAMILIES: tuple[Family, ...] = (counts, ranking, probability, row_order, top_k, uncut, cafa)
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
 

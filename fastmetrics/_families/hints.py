@@ -50,10 +50,12 @@ _SYNONYMS = {
     "matthews_corrcoef": "mcc",
     "matthews_correlation": "mcc",
     "mean_iou": "iou_macro",
+    "mean_reciprocal_rank": "mrr",
     "miou": "iou_macro",
     "ppl": "perplexity",
     "ppv": "precision",
     "pr_auc": "average_precision",
+    "recip_rank": "mrr",
     "roc_auc_ovr": "roc_auc",
     "rprec": "r_precision",
     "sensitivity": "recall",
@@ -77,19 +79,15 @@ _SYNONYMS_AT_K = {
 _NEED_K = {
     "hit": "hit",
     "hit_rate": "hit",
-    "mean_reciprocal_rank": "mrr",
-    "mrr": "mrr",
-    "ndcg": "ndcg",
     "psndcg": "psndcg",
     "psp": "psp",
     "psrecall": "psrecall",
-    "recip_rank": "mrr",
 }
 
 _MEANINGS_OF_MAP = (
     "It has several meanings. The mean over labels is 'average_precision'. The mean over rows is "
-    "'map_trec@k' as in trec_eval, or 'map@k' as on Kaggle, with a number for k. There is none for "
-    "the boxes of object detection."
+    "'map', or with a number for k, 'map_trec@k' as in trec_eval or 'map@k' as on Kaggle. There is "
+    "none for the boxes of object detection."
 )
 _PARTIAL_AUC = "Say up to which false positive rate, as in 'roc_auc@fpr=0.1'."
 _COMPLEMENT = "There is no such metric, but it equals 1 - {0}. Subtract '{0}' from 1."

@@ -16,9 +16,11 @@ from fastmetrics._inputs.flat import Lines, check_weights_of_queries, read_lines
 from fastmetrics._inputs.forms import (
     signs_of_emptied_rows,
     with_index_columns,
+    with_min_grade,
     with_origins,
     with_row_axes,
 )
+from fastmetrics._inputs.grades import as_grades, facts_of_grades
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
@@ -165,6 +167,11 @@ def make_batch(
     target = _target_of(
         matched, options, has_exclusions=exclude is not None, is_streamed=is_streamed
     )
+    if options.min_grade is not None:
+        facts = facts_of_grades(options.min_grade, truth)
+        refuse_conflicts(facts | target.facts(matched.truth, matched.scores))
+        if truth.lists is None:  # Lists that repeat a label still name it once.
+            matched = matched._replace(truth=as_grades(matched.truth))
     space = matched.space
     ignored_classes = target.ignored_labels(space.width)
     if ignored_classes:
@@ -183,6 +190,8 @@ def make_batch(
     batch.options = options.in_order_of(space, uses_threshold=batch.decision is Decision.THRESHOLD)
     if batch.weights is not None or truth.origin or scores.origin:
         batch.match = with_origins(batch.match, truth, scores, batch.weights)
+    if options.min_grade is not None:
+        batch.match = with_min_grade(batch.match, options.min_grade)
     if truth.index is not None or scores.index is not None:
         batch.match = with_index_columns(batch.match, truth, scores)
     if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
@@ -262,6 +271,7 @@ def _target_of(
         ignored=() if matched.ignores_labels else options.ignore_index,
         has_exclusions=has_exclusions,
         keeps_emptied_rows=may_empty_rows and lacks_labels and not options.omit_nan,
+        min_grade=options.min_grade,
     )
 
 

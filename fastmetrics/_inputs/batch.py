@@ -179,7 +179,8 @@ class Batch:
 
     def with_block(self, block: Block) -> "Batch":
         """Return a batch of the rows of a block. It has no progress bar, and no scrutiny."""
-        batch = self.with_rows(block.truth, block.scores, block.weights, exclude=block.exclude)
+        truth = block.truth if block.grades is None else block.grades
+        batch = self.with_rows(truth, block.scores, block.weights, exclude=block.exclude)
         batch.scrutiny = Scrutiny.NONE
         if block.query_starts is not None:
             batch.queries = Queries(block.query_starts)

@@ -37,6 +37,9 @@ class Block:
         The cells of `exclude`, as long as they have not been taken out of the sides.
     sparse_column
         The scores as they were stored, if that was one sparse column, which is dense in `scores`.
+    grades
+        The grades from which `truth` was decided, in the same form. A block of graded truth has
+        them from when it is a piece. Until then its `truth` holds them.
     query_starts
         If the rows are flat lines: where each query's start, and where the last one's stop.
     """
@@ -48,6 +51,7 @@ class Block:
     omit_nan: bool
     exclude: Csr | None = None
     sparse_column: Csr | None = None
+    grades: Rows | None = None
     query_starts: Array | None = None
 
     def __len__(self) -> int:
@@ -62,6 +66,7 @@ class Block:
             first_row=0,
             omit_nan=self.omit_nan,
             exclude=None if self.exclude is None else self.exclude.take(rows),
+            grades=None if self.grades is None else _take(self.grades, rows),
             query_starts=self._query_starts_among(rows),
         )
 
@@ -110,6 +115,7 @@ class Block:
             first_row=self.first_row + start,
             omit_nan=self.omit_nan,
             exclude=None if self.exclude is None else self.exclude[rows],
+            grades=None if self.grades is None else self.grades[rows],
         )
         if self.query_starts is not None:
             block.query_starts = starts_within(self.query_starts, start, stop)
@@ -152,6 +158,10 @@ class Cells:
         The score of a cell that is not listed.
     ranks
         Of lists that are rankings: each entry's rank from 0, or -1 if it has no score.
+    grades
+        Of graded truth: each entry's finite grade, in any number type. A positive one is a gain,
+        and every cell with a gain is listed. A cell that is left out has 0, and so may a negative
+        one that is false.
     """
 
     truth: Array
@@ -164,6 +174,7 @@ class Cells:
     scored_stops: Array | None = None
     absent_score: float = 0.0
     ranks: Array | None = None
+    grades: Array | None = None
 
     def __len__(self) -> int:
         if self.sparse_indptr is None:
@@ -233,18 +244,24 @@ class Cells:
         for start in range(0, len(self), step):
             entries = slice(start * self.labels, (start + step) * self.labels)
             weights = None if self.weights is None else self.weights[start : start + step]
-            yield replace(
-                self, truth=self.truth[entries], scores=self.scores[entries], weights=weights
-            )
+            yield self._only_entries(entries, weights)
+
+    def _only_entries(self, entries: Array | slice, weights: Array | None) -> "Cells":
+        """Return the values of some entries, which are whole rows that have these weights."""
+        return replace(
+            self,
+            truth=self.truth[entries],
+            scores=self.scores[entries],
+            weights=weights,
+            grades=None if self.grades is None else self.grades[entries],
+        )
 
     def only_rows(self, kept: Array) -> "Cells":
         """Return a copy of the rows of a mask."""
         lengths = np.diff(self.indptr)
         entries = kept.repeat(lengths)
         weights = None if self.weights is None else self.weights[kept]
-        fewer = replace(
-            self, truth=self.truth[entries], scores=self.scores[entries], weights=weights
-        )
+        fewer = self._only_entries(entries, weights)
         if self.indices is not None:
             scored_lengths = self.stops - self.indptr[:-1]
             fewer.indices = self.indices[entries]
@@ -254,11 +271,14 @@ class Cells:
         return fewer
 
     def only_labels(self, kept: Array, count: int) -> "Cells":
-        """Return a copy in which only the labels of a mask count. A row has `count` of them."""
+        """Return a copy in which only the labels of a mask count, and which has no grades.
+
+        A row has `count` of those labels.
+        """
         if self.indices is None:
             is_kept = np.tile(kept, len(self))
             scores = np.where(is_kept, self.scores, np.nan)
-            return replace(self, truth=self.truth & is_kept, scores=scores)
+            return replace(self, truth=self.truth & is_kept, scores=scores, grades=None)
         is_kept = kept[self.indices]
         return Cells(
             truth=self.truth[is_kept],

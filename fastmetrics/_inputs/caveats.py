@@ -236,7 +236,9 @@ def _ties_decide(names: Sequence[str]) -> Caveat:
     text = say(
         f"Ties decide {', '.join(names)}: equal scores are taken in the order of their labels, and "
         "another order would give a very different value. The scores may be constant, rounded, or "
-        "0/1 decisions. Pass the unrounded scores, or each row's labels best first",
+        "0/1 decisions. To give a tie no credit, pass ",
+        option("ties", "worst"),
+        ". Or pass the unrounded scores, or each row's labels best first",
         Message(" as fastmetrics.ranked.", "."),
     )
     return Caveat(TIES_DECIDE, text)

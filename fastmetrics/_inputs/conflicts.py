@@ -24,6 +24,10 @@ class Fact(enum.StrEnum):
     SPARSE_TRUTH = enum.auto()
     PREDICTED_IDS = enum.auto()  # The scores are one class id a row.
     TWO_CLASSES = enum.auto()
+    GRADES = enum.auto()
+    ZERO_IS_TRUE = enum.auto()  # `min_grade` is 0 or less.
+    ONE_IS_FALSE = enum.auto()  # `min_grade` is above 1.
+    TRUTH_WITHOUT_NUMBERS = enum.auto()  # It is lists or names. This is stated only beside grades.
     GROWING_LABELS = enum.auto()  # Later batches of an evaluator may add labels.
     LOWER_IS_BETTER = enum.auto()  # The scores are a file's ranks or distances, negated.
     DECIDES_BY_THRESHOLD = enum.auto()  # It is stated only of such scores.
@@ -87,7 +91,42 @@ _LINES_ARE_BINARY = say(
     "With ", option("queries"), ", each line is true or false. Leave out ", option("task"), "."
 )
 
+_MIN_GRADE = option("min_grade")
+
 _CONFLICTS = (
+    _Conflict(
+        {Fact.GRADES, MULTICLASS},
+        say(
+            _MIN_GRADE,
+            " needs a grade for each score, but this task is multiclass, with one class a row.",
+        ),
+    ),
+    _Conflict(
+        {Fact.ONE_IS_FALSE, Fact.TRUTH_WITHOUT_NUMBERS},
+        say(
+            "The truth names labels and has no grades, so none would reach ",
+            _MIN_GRADE,
+            ". Give the grades as numbers, in a dense or a sparse matrix.",
+        ),
+    ),
+    _Conflict(
+        {Fact.ZERO_IS_TRUE, Fact.SPARSE_TRUTH},
+        say(
+            "A cell that the truth does not list has the grade 0, and would be true. Pass a ",
+            _MIN_GRADE,
+            " above 0.",
+        ),
+    ),
+    _Conflict(
+        {Fact.GRADES, Fact.IGNORES_ZERO_OR_ONE},
+        say(
+            "Grades cannot go with an ",
+            option("ignore_index"),
+            " of 0 or 1. Mark the cells to leave out with another value, or pass them as ",
+            option("exclude"),
+            ".",
+        ),
+    ),
     _Conflict({Fact.QUERIES, MULTICLASS}, _LINES_ARE_BINARY),
     _Conflict({Fact.QUERIES, MULTILABEL}, _LINES_ARE_BINARY),
     _Conflict({Fact.QUERIES, Fact.TELLS_LABELS_APART}, say("{tells_labels_apart}", _NO_LABELS)),

@@ -41,6 +41,7 @@ BY_NAME = "by name"
 BY_ID = "by id"
 BY_NUMBER = "by the numbers in the columns' names"
 
+_ZERO_OR_ONE = "0/1"
 _PLAIN_AND_SPARSE = "{plain}, and sparse"
 _SAMPLED_ROWS = 256
 # More columns than this are hardly the scores of as many models.
@@ -61,7 +62,7 @@ def kind_of_truth(given: Matrix, task: Task) -> str:
         return "class names"
     if task == MULTICLASS:
         return "class ids" if given.is_vector else "one-hot"
-    return "0/1"
+    return _ZERO_OR_ONE
 
 
 def kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
@@ -94,6 +95,14 @@ def with_row_axes(match: ColumnMatch, axes: int) -> ColumnMatch:
     """Add to the form of a batch that its rows lie along so many axes."""
     (form,) = match.forms
     form = form._replace(details=(*form.details, f"{SEVERAL_AXES} {axes} axes"))
+    return match._replace(forms=(form,))
+
+
+def with_min_grade(match: ColumnMatch, min_grade: float) -> ColumnMatch:
+    """Add to the form of a batch that its truth holds grades, and which of them are true."""
+    (form,) = match.forms
+    holds = "grades" if form.truth == _ZERO_OR_ONE else form.truth
+    form = form._replace(truth=f"{holds}, true from the grade {min_grade:g}")
     return match._replace(forms=(form,))
 
 

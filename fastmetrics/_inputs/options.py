@@ -10,7 +10,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack, get_args
 
 import numpy as np
 
@@ -29,6 +29,9 @@ _LARGEST_WHOLE = 2**53
 _LOWEST_LISTED_SCORE = 0.99
 # The options that have a weight for each label.
 _WEIGHT_OPTIONS = ("inverse_propensity", "label_weight")
+
+EmptyRows: TypeAlias = Literal["zero", "skip"]
+Ties: TypeAlias = Literal["first", "worst"]
 
 
 def check_choice(name: str, value: Any, choices: tuple[object, ...]) -> Any:
@@ -116,6 +119,18 @@ def _parse_class_count(name: str, value: Any) -> int | None:
     return count
 
 
+def _parse_grade(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and abs(value) <= _LARGEST_WHOLE):
+        raise ValueError(
+            f"{name} must be a number within ±2**53, which is the lowest grade that is true; "
+            f"got {value!r:.60}."
+        )
+    return float(value)
+
+
 def _as_list(given: Any) -> list[Any]:
     """Return one value, or any container of values, as a list."""
     if hasattr(given, "tolist"):
@@ -200,6 +215,7 @@ def _declare(
 
 
 _BY_THRESHOLD = "the count metrics of the binary and multilabel tasks, without top_k"
+_BY_RANK = "the @k metrics, r_precision, ndcg, map and mrr"
 
 
 @dataclass(frozen=True)
@@ -246,6 +262,13 @@ class Options:
         None, _parse_label_weights, is_for="psp@k, psrecall@k and psndcg@k"
     )
     label_weight: Any = _declare(None, _parse_label_weights, is_for="fmax and smin")
+    min_grade: float | None = _declare(None, _parse_grade)
+    empty_rows: EmptyRows = _declare(
+        "zero", partial(check_choice, choices=get_args(EmptyRows)), is_for=_BY_RANK
+    )
+    ties: Ties = _declare(
+        "first", partial(check_choice, choices=get_args(Ties)), is_for=f"{_BY_RANK}, and for top_k"
+    )
 
     def __setstate__(self, state: dict[str, Any] | list[Any]) -> None:
         """Unpickle, also from the releases that had other fields."""
@@ -257,6 +280,16 @@ class Options:
     def omit_nan(self) -> bool:
         """Whether cells that hold NaN are left out, and are not an error."""
         return self.nan_policy == "omit"
+
+    @property
+    def skips_empty_rows(self) -> bool:
+        """Whether the `@k` metrics leave out a row that has no true label."""
+        return self.empty_rows == "skip"
+
+    @property
+    def has_worst_ties(self) -> bool:
+        """Whether the more relevant of equal scores ranks last."""
+        return self.ties == "worst"
 
     def as_keywords(self) -> dict[str, Any]:
         """Return the keywords from which `parse_options` makes these options again."""
@@ -272,6 +305,10 @@ class Options:
         given = [name for name in _UNSET_FOR_METRICS if getattr(self, name) is not None]
         if self.strict:
             given.append("strict")
+        if self.skips_empty_rows:
+            given.append("empty_rows")
+        if self.has_worst_ties:
+            given.append("ties")
         if not self.threshold.is_default:
             given.append("threshold")
         return given
@@ -373,6 +410,9 @@ class OptionValues(TypedDict, total=False):
     bins: int | None
     inverse_propensity: Data
     label_weight: Data
+    min_grade: float | None
+    empty_rows: EmptyRows
+    ties: Ties
 
 
 def parse_options(**given: Unpack[OptionValues]) -> Options:
@@ -392,7 +432,7 @@ def parse_options(**given: Unpack[OptionValues]) -> Options:
     return Options(**parsed)
 
 
-# What scikit-learn, torchmetrics and Keras call the options.
+# What scikit-learn, torchmetrics, Keras and pytrec_eval call the options.
 _SYNONYMS = {
     "ignore_class": "ignore_index",
     "indexes": "queries",
@@ -400,6 +440,7 @@ _SYNONYMS = {
     "n_jobs": "threads",
     "num_labels": "num_classes",
     "qid": "queries",
+    "relevance_level": "min_grade",
     "target_names": "label_names",
 }
 # Their options that have no equal here, and what does that job.

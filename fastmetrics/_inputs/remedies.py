@@ -50,9 +50,9 @@ class Remedies:
         if not _is_whole(value):
             binarize = self._recoding("truth >= 0.5", "set those from 0.5 to 1, and the rest to 0")
             soft = say(f" {CHECK_ORDER} Binarize soft labels: ", binarize, ".")
-            return say(_CELL_RULE, soft, one_mask)
+            return say(_CELL_RULE, soft, one_mask, self._as_grades())
 
-        pieces = [_CELL_RULE, self._as_two_classes(), one_mask]
+        pieces = [_CELL_RULE, self._as_two_classes(), one_mask, self._as_grades()]
         if value > 0 and not truth.is_sparse and _are_whole(self._search.scores.values):
             pieces += [" If both sides are class ids, pass ", option("task", MULTICLASS), "."]
         elif value > 0 and truth.is_vector:
@@ -144,6 +144,16 @@ class Remedies:
         recoding = self._recoding(expression, "save them as 1, and the rest as 0")
         return say(f" If {condition}, ", recoding, self._predictions_too(), ".")
 
+    def _as_grades(self) -> str:
+        """Say how to have the truth read as grades, if some are above 1."""
+        if not 1 < self._true_values()[-1] < np.inf or {0, 1} & set(self._ignored):
+            return ""
+        return say(
+            " If the values are grades of relevance, pass the lowest that is true, as in ",
+            option("min_grade", 1),
+            ".",
+        )
+
     def _predictions_too(self) -> str:
         """Return a clause for predictions that may be coded as the truth is."""
         scores = self._search.scores
@@ -183,6 +193,11 @@ class Remedies:
             " If each cell is a class id, pass `np.ravel(truth)` and `np.ravel(scores)`.",
             " If each cell is a class id, save both as vectors.",
         )
+
+
+def for_grade(value: float) -> str:
+    """Say what to do about a grade that is infinite."""
+    return "A grade must be finite, since it is also a gain. Give the cell a number."
 
 
 def _is_whole(value: float) -> bool:

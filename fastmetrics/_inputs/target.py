@@ -1,8 +1,9 @@
 """What kind of thing the truth is, and so how it is checked and converted.
 
-`CellTarget` is a 0 or a 1 in each cell, and serves the binary and multilabel tasks. `ClassTarget`
-is one class for each row. The rest of the package asks the target, and does not test the task. A
-new kind of truth is a new subclass here, and an entry in the table of each family that serves it.
+`CellTarget` is a 0 or a 1 in each cell, or a grade that stands for one, and serves the binary and
+multilabel tasks. `ClassTarget` is one class for each row. The rest of the package asks the target,
+and does not test the task. A new kind of truth is a new subclass here, and an entry in the table of
+each family that serves it.
 """
 
 import enum
@@ -14,13 +15,13 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastmetrics._inputs import conversion
+from fastmetrics._inputs import conversion, grades
 from fastmetrics._inputs.block import Block, Cells, ClassCells, dense
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.conversion import CellList, Conversion
 from fastmetrics._inputs.faults import Search, Values
 from fastmetrics._inputs.matrix import IF_LISTS, Matrix, Rows
-from fastmetrics._inputs.remedies import Remedies
+from fastmetrics._inputs.remedies import Remedies, for_grade
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS
 from fastmetrics._support.arrays import offsets
@@ -75,6 +76,8 @@ class Target(ABC):
     keeps_emptied_rows
         Whether a row still counts when all its cells are excluded. It does where the labels are not
         all known: a later batch may add some, or no row has named any.
+    min_grade
+        The lowest grade that is true, if the truth holds grades. See `grades.py`.
     has_queries
         Whether the rows are flat lines, whose queries are the rows of any mean over rows.
     """
@@ -86,6 +89,7 @@ class Target(ABC):
     ignored: tuple[int, ...] = ()
     has_exclusions: bool = field(default=False, compare=False)
     keeps_emptied_rows: bool = field(default=False, compare=False)
+    min_grade: float | None = None
     has_queries: bool = False
 
     @property
@@ -112,7 +116,22 @@ class Target(ABC):
             raise ValueError(f"The task differs: {self.task} so far, and now {other.task}.")
         if self.has_queries != other.has_queries:
             raise ValueError("Some batches have queries, and others none. Pass them with each.")
+        if self._lowest_true != other._lowest_true:
+            raise ValueError(
+                f"min_grade differs: {self._lowest_true:g} so far, and now {other._lowest_true:g}."
+            )
         return self
+
+    @property
+    def _lowest_true(self) -> float:
+        """The lowest value of a cell that is true, with or without grades."""
+        return 1.0 if self.min_grade is None else self.min_grade
+
+    def decided(self, block: Block) -> Block:
+        """Return a block as statistics read it, with any grades beside its truth and not in it."""
+        if self.min_grade is None or block.grades is not None:
+            return block
+        return grades.decided(block, self.min_grade, self.marker)
 
     def _is_ignored(self, values: Array) -> Array:
         if self.marker is None:
@@ -213,8 +232,8 @@ class CellTarget(Target):
             facts[Fact.IGNORES_ZERO_AND_MORE] = ""
             if 1 in self.ignored:
                 facts[Fact.IGNORES_ZERO_AND_ONE] = ""
-            if truth.sparse:
-                facts[Fact.SPARSE_TRUTH] = ""
+        if truth.sparse:
+            facts[Fact.SPARSE_TRUTH] = ""
         return facts
 
     @property
@@ -285,8 +304,12 @@ class CellTarget(Target):
         truth = search.truth
         scores = search.scores
         is_shown = True if search.hidden is None else ~search.hidden
-        is_bad = self._not_zero_or_one(truth, search.omit_nan) & is_shown
-        yield from truth.first(is_bad, Remedies(search, self.ignored).for_cell)
+        if self.min_grade is None:
+            is_bad = self._not_zero_or_one(truth, search.omit_nan)
+            yield from truth.first(is_bad & is_shown, Remedies(search, self.ignored).for_cell)
+        else:
+            is_bad = np.isinf(truth.values) | (truth.is_nan & (not search.omit_nan))
+            yield from truth.first(is_bad & is_shown, for_grade)
         if not search.omit_nan:
             is_bad = scores.is_nan & is_shown
             is_bad[is_bad] = ~self._is_ignored(truth.at(scores.positions[is_bad]))
@@ -320,11 +343,18 @@ class CellTarget(Target):
             labels = scores.shape[1]
             truth = dense(block.truth).view(np.uint8)
             cells = Cells(truth.ravel(), scores.ravel(), block.weights, labels, labels)
+            if block.grades is not None:
+                cells.grades = grades.of_every_cell(block.grades)
             return Converted(cells, kept=None, is_checked=False)
 
-        cells = conversion.flat_cells(
-            block.truth, block.scores, how, ignored=self.marker, omit_nan=block.omit_nan
+        convert = partial(
+            conversion.flat_cells,
+            scores=block.scores,
+            conversion=how,
+            ignored=self.marker,
+            omit_nan=block.omit_nan,
         )
+        cells = convert(block.truth) if block.grades is None else grades.with_grades(block, convert)
         if self.marker in (0, 1):
             cells.scores = np.where(cells.truth == self.marker, np.nan, cells.scores)
         if self.marker == 0:
@@ -564,6 +594,8 @@ def _take_out_nan(cells: Cells) -> Array | None:
         return None
     is_nan = np.isnan(cells.scores)
     cells.truth = cells.truth & ~is_nan
+    if cells.grades is not None:
+        cells.grades = np.where(is_nan, 0, cells.grades)
     return is_nan
 
 

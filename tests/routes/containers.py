@@ -39,7 +39,7 @@ def _sparse(values, stored):
 
 def _truth(problem):
     form = problem.truth_form
-    cells = problem.true.astype(np.int8)
+    cells = (problem.true if problem.grades is None else problem.grades).astype(np.int8)
     ids = problem.true.argmax(axis=1)
     if problem.padded is not None:
         cells[problem.padded] = PADDING
@@ -55,7 +55,7 @@ def _truth(problem):
         case "frame":
             return pd.DataFrame(cells, columns=problem.names)
         case "sparse":
-            return _sparse(cells, problem.true)
+            return _sparse(cells, cells != 0)
         case "class ids" | "class names":
             return _classes(ids, names)
         case "id lists" | "name lists":

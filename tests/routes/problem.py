@@ -51,6 +51,7 @@ class Problem:
     shuffles_columns: bool = False  # Whether the scores' columns come in any order.
     declared_by: str | None = None  # This option says which labels there are.
     padded: np.ndarray | None = None  # The truth has `PADDING` in these cells.
+    grades: np.ndarray | None = None  # The truth has these, and `true` follows from them.
     excluded: np.ndarray | None = None
     exclude_form: str | None = None
     weights: np.ndarray | None = None
@@ -82,13 +83,13 @@ class Problem:
 
     def first_labels(self, width):
         """Return the problem of so many labels, which has no option with a value for each."""
-        fields = ("true", "scores", "stored", "padded", "excluded")
+        fields = ("true", "scores", "stored", "padded", "excluded", "grades")
         present = [name for name in fields if getattr(self, name) is not None]
         return replace(self, **{name: getattr(self, name)[:, :width] for name in present})
 
     def take(self, rows):
         """Return the problem of these rows alone."""
-        fields = ("true", "scores", "stored", "padded", "excluded", "weights")
+        fields = ("true", "scores", "stored", "padded", "excluded", "weights", "grades")
         present = [name for name in fields if getattr(self, name) is not None]
         return replace(self, **{name: getattr(self, name)[rows] for name in present})
 
@@ -298,6 +299,23 @@ def _zero_division(problem, random):
     problem.options["zero_division"] = pick(random, [1.0, np.nan])
 
 
+def _min_grade(problem, random):
+    if problem.truth_form not in ("vector", "array", "frame", "sparse"):
+        return
+    problem.options["min_grade"] = 2
+    shape = problem.true.shape
+    too_low = random.choice([-1, 0, 0, 0, 1], shape)
+    problem.grades = np.where(problem.true, random.integers(2, 5, shape), too_low)
+
+
+def _ties(problem, random):
+    problem.options["ties"] = "worst"
+
+
+def _empty_rows(problem, random):
+    problem.options["empty_rows"] = "skip"
+
+
 # The options in the order in which they are drawn, and how often each is tried.
 OPTIONS = [
     (_weights, 0.35),
@@ -310,4 +328,7 @@ OPTIONS = [
     (_weight_of_each_label("label_weight"), 0.3),
     (_weight_of_each_label("inverse_propensity"), 0.2),
     (_zero_division, 0.3),
+    (_min_grade, 0.4),
+    (_ties, 0.25),
+    (_empty_rows, 0.25),
 ]

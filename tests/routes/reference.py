@@ -21,6 +21,8 @@ class Table:
     labels: np.ndarray  # These are the problem's numbers for the columns.
     may_grow: bool  # Whether a row has more cells than those of the labels so far.
     true: np.ndarray
+    grades: np.ndarray  # Without `min_grade`, these are the truth.
+    relevance: np.ndarray  # These are the grades of all kinds of label, which order ties.
     scores: np.ndarray  # Thresholds, rankings and losses read these.
     preference: np.ndarray  # The top of a row goes by these.
     choosable: np.ndarray  # These cells can be in the top of a row.
@@ -33,6 +35,7 @@ class Table:
     def take(self, rows):
         """Return these rows, with the labels of the whole."""
         fields = ("true", "scores", "preference", "choosable", "kept", "weights")
+        fields += ("grades", "relevance")
         return replace(self, **{name: getattr(self, name)[rows] for name in fields})
 
     def only(self, columns):
@@ -66,7 +69,10 @@ class Table:
             }
             return naive.decide(self.scores, **rule)
         predicted = np.zeros(self.true.shape, bool)
-        for row, top in enumerate(naive_scores.top_labels(self.preference, self.choosable, top_k)):
+        is_worst = self.options.get("ties") == "worst" and "top_k" in self.options
+        relevance = self.relevance if is_worst else None
+        tops = naive_scores.top_labels(self.preference, self.choosable, top_k, relevance)
+        for row, top in enumerate(tops):
             predicted[row, top] = True
         return predicted
 
@@ -127,11 +133,15 @@ def table_of(problem, *, is_streamed=False):
         kept = ~padded & ~excluded
     labels = _labels_of(problem)
     chosen = problem.options.get("labels")
+    grades = problem.true if problem.grades is None else problem.grades.clip(0)
+    grades = (grades * (kept & ~ignored))[:, labels]
     return Table(
         target=problem.target,
         labels=labels,
         may_grow=problem.is_open and (is_streamed or not len(labels)),
         true=(problem.true & kept & ~ignored)[:, labels],
+        grades=grades,
+        relevance=grades,
         scores=_scores_of(problem)[:, labels],
         preference=problem.scores[:, labels],
         choosable=(problem.stored & kept & ~excluded)[:, labels],
@@ -205,7 +215,9 @@ def _loss(name, table):
 
 
 def _top(name, table):
-    return _of_scores(name, replace(table, scores=table.preference))
+    rows = table.take(table.counted)
+    options = table.options | {"grades": rows.grades, "relevance": rows.relevance}
+    return _of_scores(name, replace(table, scores=table.preference, options=options))
 
 
 class Family(NamedTuple):
@@ -222,7 +234,8 @@ _WHOLE = ["accuracy", "hamming_loss", "mcc", "kappa"]
 _RANKINGS = ["roc_auc", "average_precision_weighted", "roc_auc_micro", "recall@fpr=0.25"]
 _LOSSES = ["log_loss", "brier", "ece"]
 _TOPS = ["hit@1", "precision@2", "recall@3", "ndcg@3", "map@2", "mrr@3", "r_precision"]
-_TOPS += ["coverage@2", "psp@2"]
+_TOPS += ["coverage@2", "psp@2", "ndcg_exp@2", "ndcg_binary@3"]
+_UNCUT = ["ndcg", "ndcg_exp", "ndcg_binary", "map"]
 
 FAMILIES = {
     "counts": Family(
@@ -258,6 +271,8 @@ FAMILIES = {
     "losses": Family(_loss, {BINARY: _LOSSES, MULTICLASS: _LOSSES, MULTILABEL: _LOSSES}),
     "order": Family(_of_scores, {MULTILABEL: ["lrap", "ranking_loss", "coverage_error"]}),
     "top": Family(_top, {MULTICLASS: _TOPS, MULTILABEL: _TOPS}, reads_only_choices=True),
+    "uncut": Family(_top, {MULTICLASS: _UNCUT, MULTILABEL: _UNCUT}, reads_only_choices=True),
+    "first hit": Family(_top, {MULTICLASS: ["mrr"], MULTILABEL: ["mrr"]}, reads_only_choices=True),
 }
 
 
@@ -268,6 +283,11 @@ class Metric(NamedTuple):
     @property
     def rules(self):
         return FAMILIES[self.family]
+
+    @property
+    def is_by_rank(self):
+        """Whether it is an `@k` metric, or the uncut form of one."""
+        return self.rules.answer is _top
 
 
 def metrics_of(target):
@@ -288,7 +308,8 @@ def value_of_row(table, metric, row):
     """Return what one row adds to a mean over rows, or NaN if the row is left out."""
     alone = table.take([row])
     seen = alone.only_covered() if metric.rules.follows_labels else alone
-    if not seen.counted[0]:
+    skips_empty_rows = metric.is_by_rank and table.options.get("empty_rows") == "skip"
+    if not seen.counted[0] or (skips_empty_rows and not alone.true.any()):
         return np.nan
     return metric.rules.answer(metric.name, alone)
 
@@ -298,8 +319,8 @@ def value_of_kind(table, metric, members):
     if metric.rules.follows_labels:
         chosen = members if table.chosen is None else members & table.chosen
         of_kind = replace(table, chosen=chosen)
-    elif metric.family == "top":
-        of_kind = replace(table, true=table.true & members)
+    elif metric.is_by_rank:
+        of_kind = replace(table, true=table.true & members, grades=table.grades * members)
     elif table.target == MULTICLASS:
         of_kind = table.take((table.true & members).any(axis=1))
     else:

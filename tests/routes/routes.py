@@ -205,6 +205,8 @@ def _stays_on_device(problem):
     """Return whether the rows are plain enough that none may be copied to the host."""
     if problem.excluded is not None or len(problem.options.get("ignore_index", ())) > 1:
         return False
+    if {"min_grade", "ties"} & problem.options.keys():
+        return False
     return problem.truth_form in ("vector", "array", "class ids")
 
 
@@ -286,7 +288,7 @@ def _refused_for_rows(problem, metric):
     of_rows = ("accuracy", "subset_accuracy", "hamming_loss", "log_loss", "brier")
     if metric.name in of_rows or metric.name.endswith("_samples") or metric.family == "order":
         return None
-    if metric.family == "top" and not metric.name.startswith(("coverage", "psp")):
+    if metric.is_by_rank and not metric.name.startswith(("coverage", "psp")):
         return None
     return "It is no mean over rows."
 
@@ -324,6 +326,8 @@ def _refused_on_device(problem, metric):
 
 
 def _refused_by_command(problem, metric):
+    if {"min_grade", "ties", "empty_rows"} & problem.options.keys():
+        return "NOFLAG"
     if problem.score_form == "ranked" and not metric.rules.reads_only_choices:
         return "Lists in a file are read as label_lists are, so ranks do not become scores."
     if problem.is_open and problem.names and "labels" in problem.options:

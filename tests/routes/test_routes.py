@@ -103,6 +103,7 @@ def test_each_route_meets_the_usual_options(route):
     wanted = {"weights", "exclude", "labels", "ignore_index", "from_logits", "infinite logits"}
     if route != "confusion matrix":
         wanted |= {"top_k", "a threshold for each label", "an empty list of truth"}
+        wanted |= {"min_grade", "ties", "empty_rows"}
     if route != "device":
         wanted |= {"shuffled columns", "open names", "open ids"}
     if route not in ("device", "dask"):

@@ -407,6 +407,7 @@ def _row_counts_among(batch: Batch, block: Block, labels: Array) -> Array:
     """Return the counts of a valid block over these ascending labels, as `[outcome, row]`."""
     if not len(labels):
         return _no_row_counts(block)
+    block = replace(block, grades=None)  # The counter needs the truth as it has been decided.
     if isinstance(block.truth, Csr) and isinstance(block.scores, Csr):
         block = block_among(block, labels, len(labels))
     else:

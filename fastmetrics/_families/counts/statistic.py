@@ -106,6 +106,8 @@ class Counting(
         read = {"top_k"}
         if batch.decision is Decision.THRESHOLD:
             read |= {"threshold", "strict"}
+        if batch.decision is Decision.TOP_K:
+            read.add("ties")
         if self.averages_classes or batch.target.decision is not Decision.ARG_MAX:
             read.add("labels")
         return read

@@ -1,4 +1,4 @@
-"""The `@k` metrics for each kind of label, from one selection among all the labels.
+"""The `@k` and uncut metrics for each kind of label, from one order among all the labels.
 
 For a kind, only its own labels count as true. A row without any of those adds the same as every
 other such row, so it need not be visited. What is visited are the *pairs* of a kind and a row that
@@ -6,7 +6,7 @@ has a true label of it, which the formulas read as if each were a row. Time ther
 true cells, and memory the labels, however many kinds there are.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -21,14 +21,15 @@ from fastmetrics._families.top_k.metrics import (
     COVERAGE,
     FORMULAS,
     R_PRECISION,
-    RATIO,
-    Ratios,
     Top,
     TopK,
     count_coverage,
     r_precisions,
 )
+from fastmetrics._families.top_k.ranks import BY_RANKS, relevant_of
+from fastmetrics._families.top_k.row_rules import EMPTY_ROWS, RATIO, Ratios
 from fastmetrics._families.top_k.selection import Selection, deeper_choices, select_rows
+from fastmetrics._families.top_k.uncut import Uncut
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._support.types import Array
 
@@ -37,7 +38,7 @@ _NO_KIND = -1
 
 @dataclass(frozen=True, eq=False)
 class TopKByKind(Statistic):
-    """The totals of a `TopK` for each kind of label, which `split` takes apart.
+    """The totals of a `TopK` or an `Uncut` for each kind of label, which `split` takes apart.
 
     Attributes
     ----------
@@ -47,7 +48,7 @@ class TopKByKind(Statistic):
         The columns of each kind's labels. A label has one kind at most.
     """
 
-    whole: TopK
+    whole: TopK | Uncut
     kinds: Sequence[Array]
 
     @cached_property
@@ -65,7 +66,7 @@ class TopKByKind(Statistic):
 
     def start(self, batch: Batch) -> Accumulator:
         """Return a new accumulator for the rows of this batch."""
-        return _KindAccumulator(self.whole, self.kinds, batch.scores.columns)
+        return _KindAccumulator(self.whole, self.kinds, batch)
 
     def split(self, results: Results) -> list[Results]:
         """Return the results of each kind, as the metrics of the whole read them."""
@@ -80,98 +81,131 @@ class TopKByKind(Statistic):
                 ratios = cast(Sums, results[name]).values
                 for its_results, ratio in zip(by_kind, ratios, strict=True):
                     its_results[name] = Sums(ratio)
+        empty_rows = cast(Sums, results[EMPTY_ROWS]).values
+        for kind in np.flatnonzero(empty_rows).tolist():
+            by_kind[kind][EMPTY_ROWS] = Sums(empty_rows[kind : kind + 1])
         return by_kind
 
 
 class _Pairs(NamedTuple):
-    """Pairs of a kind and a row that has a true label of it, in order of kind and then of row.
+    """Pairs of a kind and a row that has some cells of it, in order of kind and then of row.
 
     Attributes
     ----------
     kinds, rows
         Each pair's kind, and the position of its row in the piece.
     indptr
-        Where each pair's labels start in `true_labels`, and where the last pair's stop.
-    true_labels
-        The row's true labels that are of the kind, pair after pair.
+        Where each pair's cells start in `cells`, and where the last pair's stop.
+    cells
+        The positions of the pairs' cells among those that were given, pair after pair. Those of
+        one pair keep their order.
     """
 
     kinds: Array
     rows: Array
     indptr: Array
-    true_labels: Array
+    cells: Array
 
     @classmethod
-    def of(cls, selection: Selection, kind_of: Array) -> "_Pairs":
-        """Return the pairs of some selected rows. `kind_of` has the kind of each label."""
-        kinds = kind_of[selection.true_labels]
+    def of(cls, kinds: Array, counts: Array) -> "_Pairs":
+        """Return the pairs of cells that are of these `kinds`, of which each row has `counts`."""
         order = np.argsort(kinds, kind="stable")
         order = order[kinds[order] != _NO_KIND]
         kinds = kinds[order]
-        rows = np.arange(len(selection.true_counts)).repeat(selection.true_counts)[order]
+        rows = np.arange(len(counts)).repeat(counts)[order]
         is_first = np.ones(len(order), bool)
         is_first[1:] = (kinds[1:] != kinds[:-1]) | (rows[1:] != rows[:-1])
         starts = np.flatnonzero(is_first)
-        indptr = np.append(starts, len(order))
-        return cls(kinds[starts], rows[starts], indptr, selection.true_labels[order])
+        return cls(kinds[starts], rows[starts], np.append(starts, len(order)), order)
 
     def runs(self, step: int) -> Iterator["_Pairs"]:
         """Yield so many pairs at a time."""
         for start in range(0, len(self.rows), step):
             run = slice(start, start + step)
             indptr = self.indptr[start : start + step + 1]
-            true_labels = self.true_labels[indptr[0] : indptr[-1]]
-            yield _Pairs(self.kinds[run], self.rows[run], indptr - indptr[0], true_labels)
+            cells = self.cells[indptr[0] : indptr[-1]]
+            yield _Pairs(self.kinds[run], self.rows[run], indptr - indptr[0], cells)
 
 
 class _KindAccumulator:
     """Sums each ratio as `[kind, numerator or denominator]`, and coverage once for all labels.
 
-    A metric's *base* is the denominator of a row without a true label. All rows add it at the end,
-    so a pair adds only what it has beyond that.
+    A metric's *base* is the denominator of a row without a true label, or 0 if those are skipped.
+    All rows add it at the end, so a pair adds only what it has beyond that.
     """
 
-    def __init__(self, whole: TopK, kinds: Sequence[Array], labels: int) -> None:
+    def __init__(self, whole: TopK | Uncut, kinds: Sequence[Array], batch: Batch) -> None:
+        labels = batch.scores.columns
         self._whole = whole
+        self._skips_empty_rows = batch.options.skips_empty_rows
         # NumPy sorts integers of up to 16 bits in linear time.
         self._kind_of = np.full(labels, _NO_KIND, np.min_scalar_type(_NO_KIND - len(kinds)))
         for kind, columns in enumerate(kinds):
             self._kind_of[columns] = kind
         shapes = whole.shapes(labels)
-        self._coverage = Summed({name: shapes[name] for name in whole.names_with(COVERAGE)})
+        self._coverage = Summed({name: shape for name, shape in shapes.items() if shape != RATIO})
         self._sums = {
-            name: np.zeros((len(kinds), *RATIO))
-            for name in whole.names_with(*FORMULAS, R_PRECISION)
+            name: np.zeros((len(kinds), *RATIO)) for name in shapes if shapes[name] == RATIO
         }
-        self._base = {name: _blank_denominator(*whole.wanted[name]) for name in self._sums}
+        self._base = dict.fromkeys(self._sums, 0.0 if self._skips_empty_rows else 1.0)
+        if isinstance(whole, TopK) and not self._skips_empty_rows:
+            self._base = {name: _blank_denominator(*whole.wanted[name]) for name in self._sums}
         self._weight = 0.0
+        self._empty_rows = np.zeros(len(kinds))
 
     def add(self, piece: Piece) -> None:
         """Take in some more rows."""
         whole = self._whole
-        selection = select_rows(piece, whole.deepest, with_labels=True)
+        if isinstance(whole, Uncut):
+            kinds_with_truth = self._add_by_ranks(piece, whole.wanted)
+        else:
+            graded = {} if piece.cells.grades is None else whole.with_gains
+            kinds_with_truth = self._add_by_selection(piece, whole, but_for=graded.keys())
+            if graded:
+                self._add_by_ranks(piece, graded)
         self._weight += piece.cells.total_weight()
+        rows_with_truth = np.bincount(kinds_with_truth, minlength=len(self._empty_rows))
+        self._empty_rows += len(piece.cells) - rows_with_truth
+
+    def _add_by_ranks(self, piece: Piece, wanted: Mapping[str, tuple[str, float]]) -> Array:
+        """Add some metrics of ranks, and return the kind of each pair that has a true cell."""
+        relevant = relevant_of(piece)
+        kinds = self._kind_of[piece.cells.labels_of(relevant.entries)]
+        pairs = _Pairs.of(kinds, np.diff(relevant.starts))
+        as_rows = relevant.taken(pairs.cells, pairs.indptr)
+        has_truth = as_rows.true_counts > 0
+        counts = has_truth if self._skips_empty_rows else 1.0
+        if len(pairs.rows):
+            for name, (stem, depth) in wanted.items():
+                values = BY_RANKS[stem](as_rows, depth)
+                self._add_ratios(name, (values * counts, counts), pairs, piece.cells.weights)
+        return pairs.kinds[has_truth]
+
+    def _add_by_selection(self, piece: Piece, whole: TopK, *, but_for: Set[str]) -> Array:
+        """Add the `@k` metrics but for some, and return the kind of each pair with a true cell."""
+        selection = select_rows(piece, whole.deepest, with_labels=True)
         for name in whole.names_with(COVERAGE):
             _, k = whole.wanted[name]
             count_coverage(name, k, selection, piece.rows, self._coverage)
-        if not self._sums:
-            return
 
-        pairs = _Pairs.of(selection, self._kind_of)
+        pairs = _Pairs.of(self._kind_of[selection.true_labels], selection.true_counts)
         weights = piece.cells.weights
         if R_PRECISION in self._sums and len(pairs.rows):
             hit_counts = self._hits_to_r(piece, selection, pairs)
             ratios = r_precisions(hit_counts, np.diff(pairs.indptr))
             self._add_ratios(R_PRECISION, ratios, pairs, weights)
+        names = [name for name in whole.names_with(*FORMULAS) if name not in but_for]
         for run in pairs.runs(max(1, PIECE_ROWS // len(selection.hits))):
             top = whole.top_of(self._selection_of(run, selection), piece.batch.options)
-            for name in whole.names_with(*FORMULAS):
+            for name in names:
                 stem, k = whole.wanted[name]
                 self._add_ratios(name, FORMULAS[stem](top, k), run, weights)
+        return pairs.kinds
 
     def totals(self) -> Totals:
         """Return the sums, with the base of every row added to each kind's denominator."""
         totals = self._coverage.totals()
+        totals[EMPTY_ROWS] = Sums(self._empty_rows)
         for name, sums in self._sums.items():
             of_blank_rows = np.array([0.0, self._base[name] * self._weight])
             totals[name] = Sums(sums + of_blank_rows)
@@ -181,7 +215,9 @@ class _KindAccumulator:
         """Return a selection with a row for each pair, in which only its kind's labels are true."""
         hit_labels = selection.hit_labels.take(pairs.rows, axis=1)
         hits = selection.hits.take(pairs.rows, axis=1) & (self._kind_of[hit_labels] == pairs.kinds)
-        return Selection(hits, np.diff(pairs.indptr), hit_labels, pairs.true_labels)
+        return Selection(
+            hits, np.diff(pairs.indptr), hit_labels, selection.true_labels[pairs.cells]
+        )
 
     def _add_ratios(self, name: str, ratios: Ratios, pairs: _Pairs, weights: Array | None) -> None:
         """Add to each kind what its pairs add beyond the base. `weights` are the piece's."""

@@ -151,6 +151,22 @@ def _heapify(scores: Array, heap: Array, size: int) -> None:
 
 
 @inlined
+def _sort_heap(scores: Array, heap: Array, size: int) -> None:
+    """Put a heap of `size` entries in order, best first, by moving each worst one to the end."""
+    for last in range(size - 1, 0, -1):
+        entry = heap[np.uint64(last)]
+        heap[np.uint64(last)] = heap[0]
+        _sink(scores, heap, size=last, node=0, entry=entry)
+
+
+@inlined
+def sort_entries(scores: Array, entries: Array) -> None:
+    """Put some entries in the order of a selection, best first."""
+    _heapify(scores, entries, len(entries))
+    _sort_heap(scores, entries, len(entries))
+
+
+@inlined
 def _select_in_heap(scores: Array, begin: int, end: int, bound: float, heap: Array) -> int:
     """Fill `heap` with the best entries from `begin` to `end` that reach `bound`, best first.
 
@@ -178,12 +194,7 @@ def _select_in_heap(scores: Array, begin: int, end: int, bound: float, heap: Arr
                 bound = scores[np.uint64(heap[0])]
     if size < k:
         _heapify(scores, heap, size)
-
-    # Moving the worst to the end, again and again, leaves the best first.
-    for last in range(size - 1, 0, -1):
-        entry = heap[np.uint64(last)]
-        heap[np.uint64(last)] = heap[0]
-        _sink(scores, heap, size=last, node=0, entry=entry)
+    _sort_heap(scores, heap, size)
     return size
 
 
@@ -284,7 +295,7 @@ def _select_top_in_numpy(
         if is_nan.any():
             faults = SUSPECT
 
-        best = _best_entries(run, values, k)
+        best = best_entries(run, values, k)
         top[run.rows] = np.where(best < 0, -1, best + run.entries.start)
         if truth is not None:
             marks = truth[run.entries]
@@ -296,7 +307,7 @@ def _select_top_in_numpy(
     return faults
 
 
-def _best_entries(run: RowRun, scores: Array, k: int) -> Array:
+def best_entries(run: RowRun, scores: Array, k: int) -> Array:
     """Return the best k of a run's entries as `[row, rank]`, with -1 where a row runs out.
 
     A row takes all its entries above its k-th best score, and then the earliest that tie with that.

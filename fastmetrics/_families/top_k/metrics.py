@@ -1,15 +1,15 @@
 """The metrics whose names end in `@k`, and `r_precision`: their formulas, statistic and names.
 
 One selection, as deep as the largest k, serves them all. Nearly every metric is then a numerator
-and a denominator that each add up over rows, so a new one is an entry in `FORMULAS`. A row without
-a true label scores 0. `coverage@k` counts labels instead, and `r_precision` selects deeper.
+and a denominator that each add up over rows, so a new one is an entry in `FORMULAS`.
+`coverage@k` counts labels instead, `r_precision` selects deeper, and nDCG may read grades.
 """
 
 import re
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +21,29 @@ from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import HasSigns, Plan, RunsOnDevice, Statistic, Surveys, Traits
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums, Totals
 from fastmetrics._families.top_k.kernels import add_precisions
+from fastmetrics._families.top_k.ranks import BY_RANKS, IS_EXPONENTIAL, discounts_at, relevant_of
+from fastmetrics._families.top_k.row_rules import (
+    OPTIONS_READ,
+    RATIO,
+    Ratios,
+    RatioSink,
+    ratio_of,
+    ties_decide,
+)
 from fastmetrics._families.top_k.selection import (
     Selection,
     best_gains,
     both_orders_of_ties,
+    graded_ndcg,
     hits_to_r,
     hits_to_r_on_device,
     select_on_device,
     select_rows,
     stage_selection,
 )
+from fastmetrics._families.top_k.uncut import rows_to_rank, signs_of_ties
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import Block
+from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import FEWEST_ROWS
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.findings import (
@@ -47,18 +58,18 @@ from fastmetrics._inputs.findings import (
 )
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr
-from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import Array
 
 COVERAGE = "coverage"
 R_PRECISION = "r_precision"
 PROPENSITY_SCORED = ("psp", "psndcg", "psrecall")
 
-# The total of a formula is its numerator and its denominator.
-RATIO = (2,)
 # The total of `coverage@k` has, for each label, the rows where it is a hit and where it is true.
 _COVERAGE_QUANTITIES = 2
 _TIMES_HIT, _TIMES_TRUE = range(_COVERAGE_QUANTITIES)
+
+# Up to this k, a graded ideal takes a pass for each distinct grade. Beyond, grades are sorted.
+_DEEPEST_IDEAL = 128
 
 _VALID_K = re.compile(r"[1-9][0-9]{0,8}")
 
@@ -87,10 +98,6 @@ class Top(NamedTuple):
     best_gains: Array
 
 
-# What some rows add to a metric: their numerators, and their denominators or one for them all.
-Ratios: TypeAlias = tuple[Array, Array | float]
-
-
 def _hit_counts(top: Top, k: int) -> Array:
     """Return each row's number of hits among its first k choices."""
     return top.hits[:k].sum(axis=0, dtype=np.int32)
@@ -101,17 +108,12 @@ def _per_true_label(values: Array, top: Top, most: int | None = None) -> Array:
     return values / top.true_counts.clip(1, most)
 
 
-def _discounts(ranks: int) -> Array:
-    """Return the weight that discounted gain gives to each of so many ranks."""
-    return 1 / np.log2(np.arange(ranks) + 2)
-
-
 def _normalized_gain(gains: Array, top: Top, k: int) -> Array:
     """Return each row's discounted `gains` over its unweighted ideal, or 0 if nothing is true."""
-    ideals = _discounts(min(k, top.true_counts.max())).cumsum()
+    ideals = discounts_at(np.arange(min(k, top.true_counts.max()))).cumsum()
     scales = np.append(0, 1 / ideals).take(top.true_counts, mode="clip")
     gains = gains[:k]
-    return np.einsum("i,ij->j", _discounts(len(gains)), gains) * scales
+    return np.einsum("i,ij->j", discounts_at(np.arange(len(gains))), gains) * scales
 
 
 def _summed_precisions(top: Top, k: int) -> Array:
@@ -134,7 +136,7 @@ def _recall(top: Top, k: int) -> Ratios:
 
 
 def _ndcg(top: Top, k: int) -> Ratios:
-    """Return each row's normalized discounted cumulative gain."""
+    """Return each row's normalized discounted cumulative gain, where each hit gains 1."""
     return _normalized_gain(top.hits, top, k), 1.0
 
 
@@ -184,7 +186,9 @@ def _psndcg(top: Top, k: int) -> Ratios:
 FORMULAS: dict[str, Callable[[Top, int], Ratios]] = {
     "precision": _precision,
     "recall": _recall,
-    "ndcg": _ndcg,
+    "ndcg": _ndcg,  # These two have other gains if the truth has grades.
+    "ndcg_exp": _ndcg,
+    "ndcg_binary": _ndcg,
     "hit": _hit,
     "map": _map,
     "map_trec": _map_trec,
@@ -209,11 +213,6 @@ def count_coverage(name: str, k: int, selection: Selection, rows: RowSet, sink: 
 
 
 # The statistic.
-
-
-# Ties decide a value if their order can move it by this much, and by this share of it.
-_LEAST_TIE_GAP = 0.05
-_LEAST_TIE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -250,20 +249,25 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         return max(k for _, k in self.wanted.values())
 
     @cached_property
-    def _has_gains(self) -> bool:
+    def _is_by_propensity(self) -> bool:
         return bool(self.names_with(*PROPENSITY_SCORED))
 
     @cached_property
     def _needs_labels(self) -> bool:
         return bool(self.names_with(COVERAGE, *PROPENSITY_SCORED))
 
+    @cached_property
+    def with_gains(self) -> dict[str, tuple[str, int]]:
+        """Those of `wanted` whose gains are grades, if the truth has such."""
+        return {name: self.wanted[name] for name in self.names_with(*IS_EXPONENTIAL)}
+
     def names_with(self, *stems: str) -> list[str]:
         """Return the names of its metrics that have one of these stems."""
         return [name for name, (stem, _) in self.wanted.items() if stem in stems]
 
     def options_read(self, batch: Batch) -> Set[str]:
-        """Return `inverse_propensity` if a metric is scored by it. No other option is read."""
-        return {"inverse_propensity"} if self._has_gains else set()
+        """Return the options for ties and empty rows, and any propensities that are needed."""
+        return OPTIONS_READ | {"inverse_propensity"} if self._is_by_propensity else OPTIONS_READ
 
     def joined(self, other: Statistic) -> Statistic | None:
         """Return the statistic of both one's metrics and another's, which share a selection."""
@@ -273,7 +277,8 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
 
     def most_rows(self, batch: Batch) -> int:
         """Return the most rows of a piece, so that arrays of `[rank, row]` stay small."""
-        return max(1, PIECE_ROWS // min(batch.scores.columns, self.deepest))
+        rows = max(1, PIECE_ROWS // min(batch.scores.columns, self.deepest))
+        return min(rows, rows_to_rank(batch)) if batch.options.has_worst_ties else rows
 
     def shapes(self, labels: int) -> Shapes:
         """Return the shape of each of its totals, where there are so many labels."""
@@ -301,16 +306,22 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         if len(sample.block) < FEWEST_ROWS or not len(sample.cells):
             return NO_FINDINGS
         cells = sample.cells
-        signs = NO_SIGNS
-        orders = both_orders_of_ties(cells, self.deepest)
-        if orders is not None:
-            names = [name for name in self.wanted if self._ties_decide(name, *orders)]
-            signs = frozenset(TIES_DECIDE + name for name in names)
+        signs = NO_SIGNS if sample.batch.options.has_worst_ties else self._signs_of_ties(cells)
         true_counts = np.bincount(cells.rows_of(cells.true_entries()), minlength=len(cells))
         choices = np.minimum(self.deepest, cells.stops - cells.indptr[:-1])
         in_sample = float(true_counts @ choices) / cells.width if cells.width else 0.0
         chance_hits = in_sample * sample.batch.rows / len(sample.block)
         return Findings(signs, Census(chance_hits=chance_hits))
+
+    def _signs_of_ties(self, cells: Cells) -> Signs:
+        """Return the signs of the metrics that ties decide in some valid cells."""
+        orders = both_orders_of_ties(cells, self.deepest)
+        if orders is None:
+            return NO_SIGNS
+        graded = {} if cells.grades is None else self.with_gains
+        plain = [name for name in self.wanted if name not in graded]
+        signs = frozenset(TIES_DECIDE + name for name in plain if self._ties_decide(name, *orders))
+        return signs | signs_of_ties(cells, graded) if graded else signs
 
     def _ties_decide(self, name: str, best: Selection, worst: Selection) -> bool:
         """Return whether a metric differs much between the best and the worst order of ties."""
@@ -323,17 +334,17 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
             top = Top(hits, selection.true_counts, gains=hits, best_gains=hits)
             numerators, denominators = FORMULAS[stem](top, k)
             values.append(np.asarray(numerators, np.float64) / denominators)
-        gaps = values[0] - values[1]
-        is_large = gaps.mean() >= max(_LEAST_TIE_GAP, _LEAST_TIE_SHARE * values[0].mean())
-        return bool(is_large and np.count_nonzero(gaps) >= FEWEST_ROWS)
+        return ties_decide(*values)
 
     def add_rows(self, piece: Piece, sink: RowSink) -> None:
         """Tell a sink what the rows of a piece add."""
         selection = select_rows(piece, self.deepest, with_labels=self._needs_labels)
         self._add_selected(piece, sink, selection)
 
-    def stage_rows(self, piece: Piece, sink: RowSink) -> Stage:
-        """Return the steps of `add_rows`, whose kernel can share a pass with others."""
+    def stage_rows(self, piece: Piece, sink: RowSink) -> Stage | None:
+        """Return the steps of `add_rows`, unless ties are in the worst order."""
+        if piece.batch.options.has_worst_ties:
+            return None
         then = partial(self._add_selected, piece, sink)
         return stage_selection(piece, self.deepest, then, with_labels=self._needs_labels)
 
@@ -342,10 +353,24 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         self._add_selection(
             selection,
             count_to_r=partial(hits_to_r, piece, selection),
+            graded={} if piece.cells.grades is None else self._graded_values(piece, selection),
             rows=piece.rows,
             options=piece.batch.options,
             sink=sink,
         )
+
+    def _graded_values(self, piece: Piece, selection: Selection) -> dict[str, Array]:
+        """Return each row's value of the metrics whose gains are a piece's grades, by name."""
+        values = {}
+        relevant = None
+        for name, (stem, k) in self.with_gains.items():
+            if k <= _DEEPEST_IDEAL:
+                values[name] = graded_ndcg(piece, selection, k, is_exponential=IS_EXPONENTIAL[stem])
+                continue
+            if relevant is None:
+                relevant = relevant_of(piece)
+            values[name] = BY_RANKS[stem](relevant, k)
+        return values
 
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
         """Return the totals of some rows, which are selected on their GPU and summed here."""
@@ -353,6 +378,7 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         self._add_selection(
             select_on_device(rows, self.deepest, with_labels=self._needs_labels),
             count_to_r=partial(hits_to_r_on_device, rows),
+            graded={},
             rows=rows.row_set,
             options=rows.batch.options,
             sink=sink,
@@ -362,7 +388,7 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
     def top_of(self, selection: Selection, options: Options) -> Top:
         """Return a selection as formulas read it. Gains are worked out only if one needs them."""
         hits = selection.hits
-        if not self._has_gains:
+        if not self._is_by_propensity:
             return Top(hits, selection.true_counts, gains=hits, best_gains=hits)
         weights = options.inverse_propensity
         return Top(
@@ -377,19 +403,27 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         selection: Selection,
         *,
         count_to_r: Callable[[], Array],
+        graded: Mapping[str, Array],
         rows: RowSet,
         options: Options,
         sink: RowSink,
     ) -> None:
-        """Tell a sink what selected rows add. `count_to_r` gives the hits of `r_precision`."""
+        """Tell a sink what selected rows add.
+
+        `count_to_r` gives the hits of `r_precision`, and `graded` has the rows' values of any
+        metrics that read grades.
+        """
         top = self.top_of(selection, options)
+        ratios = RatioSink(sink, rows, selection.true_counts, options)
         for name, (stem, k) in self.wanted.items():
             if stem == COVERAGE:
                 count_coverage(name, k, selection, rows, sink)
             elif stem == R_PRECISION:
-                sink.add(name, rows, *r_precisions(count_to_r(), selection.true_counts))
+                ratios.add(name, *r_precisions(count_to_r(), selection.true_counts))
+            elif name in graded:
+                ratios.add(name, graded[name], 1.0)
             else:
-                sink.add(name, rows, *FORMULAS[stem](top, k))
+                ratios.add(name, *FORMULAS[stem](top, k))
 
 
 # The names.
@@ -416,13 +450,7 @@ def find(name: str) -> Metric | None:
     plan = Plan(statistic, tasks={name: WITH_COLUMNS})
     if stem == COVERAGE:
         return Metric(plan, partial(_coverage, Key[LabelSums](name)))
-    return Metric(plan, partial(_at_k, Key[Sums](name)), per_row=partial(row_values, statistic))
-
-
-def _at_k(key: Key[Sums], state: FinishedState, zero_division: float) -> Score:
-    """Return the sum of the rows' numerators over that of their denominators."""
-    total, most = check_finite(state[key].values)
-    return Score(float(total / most) if most else zero_division)
+    return Metric(plan, partial(ratio_of, Key[Sums](name)), per_row=partial(row_values, statistic))
 
 
 def _coverage(key: Key[LabelSums], state: FinishedState, zero_division: float) -> Score:

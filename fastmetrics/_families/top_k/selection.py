@@ -2,7 +2,8 @@
 
 The `@k` metrics, the `top_k` option and the top class of calibration all select through this
 module, so they follow the same rules: a tie goes to the earlier label, and a cell that is left out
-or has no stored score is never chosen. A row may therefore have fewer than k choices.
+or has no stored score is never chosen. A row may therefore have fewer than k choices. With
+`ties="worst"`, the first two go by the ranks of `ranks.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,8 +16,17 @@ from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.stages import Stage
 from fastmetrics._families.top_k.kernels import select_top
+from fastmetrics._families.top_k.rank_kernels import normalize_gains
+from fastmetrics._families.top_k.ranks import (
+    BYTES_PER_ROW,
+    discounts_at,
+    listed_ranks,
+    rank_relevant,
+    relevant_of,
+)
 from fastmetrics._inputs.block import Block, Cells, ClassCells
 from fastmetrics._inputs.containers import tensor_to_array
+from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._jit.launcher import Call
 from fastmetrics._jit.threads import threads_for
@@ -24,8 +34,6 @@ from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array, Tensor
 
 _NO_ENTRY = -1
-# Selecting in a row costs about as much as reading so many more bytes.
-_BYTES_PER_ROW = 1000
 # The depths of a band of rows differ by less than a factor of 2 to this power.
 _BAND_BITS = 3
 _COST_OF_SELECTING = 2.0
@@ -44,12 +52,15 @@ class Selection(NamedTuple):
         The label of each hit, as `[rank, row]`. Where there is no hit, it is any label.
     true_labels
         The true labels, row after row.
+    entries
+        The chosen entries, as in `Choices`. A selection on a GPU has none.
     """
 
     hits: Array
     true_counts: Array
     hit_labels: Array = np.empty(0)
     true_labels: Array = np.empty(0)
+    entries: Array = np.empty(0)
 
 
 class Choices(NamedTuple):
@@ -74,7 +85,7 @@ class Choices(NamedTuple):
 def _choose(cells: Cells, k: int, most_threads: int | None) -> Choices:
     """Return the best k entries of each row."""
     if cells.ranks is not None:
-        return _choose_as_listed(cells, cells.ranks, k)
+        return _choose_as_listed(cells, k)
     call, read_choices = _prepare_choice(cells, k, most_threads)
     return read_choices(call.run())
 
@@ -92,7 +103,7 @@ def _prepare_choice(
     # Class ids are compared with the choices, which spares making a matrix of them.
     truth = None if isinstance(cells, ClassCells) else cells.truth
     call = select_top.prepare(
-        threads_for(most_threads, cells.scores.nbytes + _BYTES_PER_ROW * rows),
+        threads_for(most_threads, cells.scores.nbytes + BYTES_PER_ROW * rows),
         truth=truth,
         scores=cells.scores,
         indptr=cells.indptr,
@@ -111,14 +122,11 @@ def _prepare_choice(
     return call, read_choices
 
 
-def _choose_as_listed(cells: Cells, ranks: Array, k: int) -> Choices:
-    """Return the first k entries of rankings, in which `ranks` has each entry's rank or -1."""
+def _choose_as_listed(cells: Cells, k: int) -> Choices:
+    """Return the first k entries of lists that are rankings."""
     rows = np.arange(len(cells)).repeat(np.diff(cells.indptr))
-    is_listed = ranks >= 0
-    is_left_out = is_listed & np.isnan(cells.scores)
-    if is_left_out.any():
-        ranks = _closed_up(ranks, rows, is_left_out)
-    entries = np.flatnonzero(is_listed & ~is_left_out & (ranks < k))
+    ranks = listed_ranks(cells)
+    entries = np.flatnonzero((ranks >= 0) & (ranks < k))
     top = np.full((ranks[entries].max(initial=0) + 1, len(cells)), _NO_ENTRY)
     top[ranks[entries], rows[entries]] = entries
     hits = np.append(cells.truth, 0)[top] > 0  # _NO_ENTRY reads the 0.
@@ -126,12 +134,43 @@ def _choose_as_listed(cells: Cells, ranks: Array, k: int) -> Choices:
     return Choices(top, hits, true_counts, faults=0)
 
 
-def _closed_up(ranks: Array, rows: Array, is_left_out: Array) -> Array:
-    """Return each entry's rank, less the entries of its row that are left out ahead of it."""
-    row_starts = rows * (ranks.max() + 1)
-    positions = row_starts + ranks
-    vacated = np.sort(positions[is_left_out])
-    return ranks - vacated.searchsorted(positions) + vacated.searchsorted(row_starts)
+def _choose_relevant(cells: Cells, k: int, options: Options) -> Choices:
+    """Return the best k entries of each row, in the order of ties that the options ask for.
+
+    In the worst order, the entries that are not relevant are given as _NO_ENTRY.
+    """
+    if not options.has_worst_ties:
+        return _choose(cells, k, options.threads)
+    relevant = rank_relevant(cells, options.threads, worst=True)
+    # Cells that are about to be refused may have any ranks.
+    is_chosen = (relevant.ranks >= 0) & (relevant.ranks < k)
+    ranks = relevant.ranks[is_chosen].astype(np.int64)
+    rows = relevant.rows[is_chosen]
+    top = np.full((ranks.max(initial=0) + 1, len(cells)), _NO_ENTRY)
+    top[ranks, rows] = relevant.entries[is_chosen]
+    hits = np.zeros(top.shape, bool)
+    hits[ranks, rows] = relevant.is_true[is_chosen]
+    return Choices(top, hits, relevant.true_counts, relevant.faults)
+
+
+def _top_entries(piece: Piece, k: int) -> Array:
+    """Return the entries that are among their row's best k, in any order. Values are checked."""
+    cells = piece.cells
+    options = piece.batch.options
+    if not options.has_worst_ties or cells.ranks is not None:
+        choices = _choose(cells, k, options.threads)
+        piece.after_kernel(choices.faults)
+        return choices.entries[choices.entries != _NO_ENTRY]
+
+    # The best of the other entries fill the ranks that the relevant ones leave.
+    relevant = relevant_of(piece)
+    is_chosen = relevant.ranks < k
+    room = k - relevant.sum_by_row(is_chosen)
+    other_scores = cells.scores.copy()
+    other_scores[relevant.entries] = np.nan
+    others = _choose(replace(cells, scores=other_scores), k, options.threads).entries
+    fits = (others != _NO_ENTRY) & (np.arange(len(others))[:, np.newaxis] < room)
+    return np.concatenate([relevant.entries[is_chosen], others[fits]])
 
 
 # For other families.
@@ -175,13 +214,12 @@ def top_is_true(cells: Cells) -> Array:
 def top_decisions(piece: Piece, k: int) -> Array:
     """Return 1 for each row's best k cells, NaN for cells that are left out, and 0 for the rest."""
     cells = piece.cells
-    choices = _choose(cells, k, piece.batch.options.threads)
-    piece.after_kernel(choices.faults)
+    chosen = _top_entries(piece, k)
     if piece.may_omit:
         decisions = np.where(np.isnan(cells.scores), np.float32(np.nan), np.float32(0))
     else:
         decisions = np.zeros(len(cells.scores), np.uint8)
-    decisions[choices.entries[choices.entries != _NO_ENTRY]] = 1
+    decisions[chosen] = 1
     is_excluded = piece.batch.target.never_chosen(cells)
     if is_excluded is not None:
         decisions[is_excluded] = 0
@@ -217,7 +255,7 @@ def decide_top(piece: Piece, k: int) -> Block:
 
 def select_rows(piece: Piece, k: int, *, with_labels: bool) -> Selection:
     """Return the top k of each row of a piece, whose values are checked on the way."""
-    choices = _choose(piece.cells, k, piece.batch.options.threads)
+    choices = _choose_relevant(piece.cells, k, piece.batch.options)
     return _as_selection(piece, choices, with_labels=with_labels)
 
 
@@ -239,10 +277,27 @@ def _as_selection(piece: Piece, choices: Choices, *, with_labels: bool) -> Selec
     entries, hits, true_counts, faults = choices
     piece.after_kernel(faults)
     if not with_labels:
-        return Selection(hits, true_counts)
+        return Selection(hits, true_counts, entries=entries)
     hit_labels = np.zeros(hits.shape, np.int64)
     hit_labels[hits] = cells.labels_of(entries[hits])
-    return Selection(hits, true_counts, hit_labels, cells.labels_of(cells.true_entries()))
+    return Selection(hits, true_counts, hit_labels, cells.labels_of(cells.true_entries()), entries)
+
+
+def graded_ndcg(piece: Piece, selection: Selection, k: int, *, is_exponential: bool) -> Array:
+    """Return the nDCG of each row of a piece that has grades, over its first k choices."""
+    cells = piece.cells
+    assert cells.grades is not None
+    values = np.empty(len(cells))
+    normalize_gains(
+        threads_for(piece.batch.options.threads, cells.grades.nbytes + BYTES_PER_ROW * len(cells)),
+        grades=cells.grades,
+        indptr=cells.indptr,
+        top=np.ascontiguousarray(selection.entries.T),
+        discounts=discounts_at(np.arange(k)),
+        is_exponential=int(is_exponential),
+        values=values,
+    )
+    return values
 
 
 def best_gains(selection: Selection, weights: Array, k: int, most_threads: int | None) -> Array:
@@ -276,7 +331,7 @@ def deeper_choices(
         is_in_band = bands == band
         its_cells = cells if is_in_band.all() else cells.only_rows(is_in_band)
         depth = int(depths[is_in_band].max())
-        yield is_in_band, its_cells, _choose(its_cells, depth, piece.batch.options.threads)
+        yield is_in_band, its_cells, _choose_relevant(its_cells, depth, piece.batch.options)
 
 
 def hits_to_r(piece: Piece, selection: Selection) -> Array:
