@@ -7,7 +7,13 @@ from fastmetrics._support.moved import keep_old_modules
 
 if TYPE_CHECKING:
     from fastmetrics import chalearn
-    from fastmetrics._api.builders import inverse_propensity, label_lists, ranked, sparse_scores
+    from fastmetrics._api.builders import (
+        dot_scores,
+        inverse_propensity,
+        label_lists,
+        ranked,
+        sparse_scores,
+    )
     from fastmetrics._api.confusion_matrix import ConfusionMatrix, confusion_matrix
     from fastmetrics._api.curves import Curve, curves, tune_thresholds
     from fastmetrics._api.evaluator import Evaluator, create_metrics
@@ -53,6 +59,7 @@ __all__ = [
     "count_metric",
     "create_metrics",
     "curves",
+    "dot_scores",
     "evaluate",
     "evaluate_by",
     "evaluate_by_label",
@@ -85,6 +92,7 @@ _HOMES = {
     "create_metrics": "_api.evaluator",
     "Curve": "_api.curves",
     "curves": "_api.curves",
+    "dot_scores": "_api.builders",
     "inverse_propensity": "_api.builders",
     "sparse_scores": "_api.builders",
     "tune_thresholds": "_api.curves",

@@ -1,4 +1,4 @@
-"""Helpers that build the arguments of a call: lists of labels, sparse scores, and propensities.
+"""Helpers that build the arguments of a call: lists, sparse scores, products, and propensities.
 
 They serve problems with so many labels that a dense matrix is out of the question. None of them
 makes one.
@@ -8,6 +8,8 @@ import math
 import numbers
 from collections.abc import Iterable
 
+import numpy as np
+
 from fastmetrics._engine.passes import measure
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
@@ -15,6 +17,7 @@ from fastmetrics._inputs.arguments import read_sides, silent, whole_batch
 from fastmetrics._inputs.containers import as_dense, top_rows
 from fastmetrics._inputs.lists import LabelLists, read_lists
 from fastmetrics._inputs.options import parse_options, whole_number
+from fastmetrics._inputs.products import DotScores
 from fastmetrics._support.limits import check_width
 from fastmetrics._support.types import MULTILABEL, Array, Data
 
@@ -67,6 +70,34 @@ def sparse_scores(indices: Data, scores: Data, num_labels: int) -> Data:
     columns = whole_number("num_labels", num_labels, lowest=1) or 0
     check_width(columns, "num_labels")
     return top_rows(as_dense(indices, "indices"), as_dense(scores, "scores"), columns, "indices")
+
+
+def dot_scores(queries: Data, items: Data, *, bias: Data = None, cosine: bool = False) -> DotScores:
+    """Return the `y_score` that is `queries @ items.T + bias`, which is never held whole.
+
+    The `@k` metrics and `top_k` keep only each query's best items as they go. Other metrics get a
+    block of rows at a time. Rounding can reorder items whose scores nearly tie.
+
+    Parameters
+    ----------
+    queries, items
+        Matrices of one width, with a row for each embedding. They may be memory maps, half types,
+        or tensors, which are multiplied on their device. The queries may be a Dask array.
+    bias
+        A number to add for each item.
+    cosine
+        Scale each embedding to a length of 1 first. A zero vector has a cosine of 0 with any other.
+
+    Examples
+    --------
+    >>> import fastmetrics as fm
+    >>> scores = fm.dot_scores([[1, 0], [0, 1]], [[3, 1], [2, 2], [0, 3]])
+    >>> fm.evaluate(fm.label_lists([[1], [2]]), scores, ["hit@1", "mrr@3"])
+    Report({'hit@1': 0.5, 'mrr@3': 0.75})
+    """
+    if not isinstance(cosine, bool | np.bool_):
+        raise ValueError(f"cosine must be True or False, not {cosine!r:.30}.")
+    return DotScores(queries, items, bias, cosine=bool(cosine))
 
 
 def inverse_propensity(

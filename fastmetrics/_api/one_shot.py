@@ -15,6 +15,7 @@ from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
+from fastmetrics._engine.shortlists.batches import shortlisted
 from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, plan_for
@@ -378,6 +379,7 @@ def row_defaults(task: Task) -> Metrics:
 
 def values_of_rows(batch: Batch, wanted: Metrics, zero_division: float) -> dict[str, Array]:
     """Return each row's value of each metric, for a batch that is known to be valid."""
+    batch = shortlisted(batch, plan_for(wanted, batch.options))
     found = {key: np.full(batch.rows, np.nan) for key in wanted}
     for block in blocks_of(batch):
         for key, metric in wanted.items():

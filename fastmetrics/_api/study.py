@@ -28,6 +28,7 @@ from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import blocks_of
+from fastmetrics._engine.shortlists.batches import shortlisted
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.subsets import Resampled, Slices, measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
@@ -320,7 +321,9 @@ class Study:
 
     def _prepare(self, batch: Batch, state: FinishedState) -> Resampled:
         """Read a model's rows into the form from which any resample can be measured."""
-        model = Resampled(batch, self.plan(batch), state)
+        plan = self.plan(batch)
+        batch = shortlisted(batch, plan)
+        model = Resampled(batch, plan, state)
         if self.method is not None:
             for block in blocks_of(batch):
                 model.add(block)
@@ -332,7 +335,7 @@ class Study:
         if self.method is None:
             return [Resampled(batch, plan, state) for state in slices.states]
         models: dict[int, Resampled] = {}
-        for group, part in Slices(batch, slices.groups):
+        for group, part in Slices(shortlisted(batch, plan), slices.groups):
             if group not in models:
                 models[group] = Resampled(part, plan, slices.states[group])
             for block in blocks_of(part):

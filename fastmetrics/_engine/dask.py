@@ -14,6 +14,7 @@ import numpy as np
 
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.matrix import Lazy, Matrix
+from fastmetrics._inputs.products import Products
 from fastmetrics._support.errors import require
 from fastmetrics._support.limits import BLOCK_BYTES
 
@@ -53,6 +54,8 @@ def on_workers(
     arguments = (*_arguments_of(batch), *extras)
     edges = _row_edges(arguments, batch.rows)
     joined = max(1, least_cells * len(edges) // (batch.rows * batch.scores.columns))
+    if isinstance(batch.scores.read, Products):
+        joined = 1  # Their last bits follow the parts, which must be the same in every pass.
     edges = [*edges[:-1:joined], edges[-1]]
 
     job = delayed(_Job(batch, work, merge), traverse=False)
@@ -166,7 +169,12 @@ class _LocalRows:
     """Rows of an argument that is in the caller's memory, wrapped so that Dask leaves them be."""
 
     def __init__(self, argument: Matrix, start: int, stop: int) -> None:
-        self.values: Any = argument.read(start, stop)
+        read = argument.read
+        self.values: Any
+        if isinstance(read, Products):
+            self.values = read.unmultiplied(start, stop)
+        else:
+            self.values = read(start, stop)
         if argument.mask is not None:
             self.values = np.ma.masked_array(self.values, argument.mask[start:stop])
 

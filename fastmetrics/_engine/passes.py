@@ -1,8 +1,8 @@
 """Measure a batch: the passes over its rows, and the routes that one pass can take.
 
 `measure` is what a call with all its rows uses. `measure_once` is a single pass, whose state still
-merges. It runs on Dask's workers, on a GPU, on a batch that is cut down to its labels in use, or
-plainly here. Every route but the GPU's ends in `add_up`.
+merges. It runs on Dask's workers, on a GPU, on a batch that is cut down to each row's shortlist or
+to its labels in use, or plainly here. Every route but the GPU's ends in `add_up`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,6 +16,7 @@ from fastmetrics._engine.dask import is_lazy, on_workers
 from fastmetrics._engine.device import read_on_device, suits_device
 from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.renumbering import renumber
+from fastmetrics._engine.shortlists.batches import shortlisted
 from fastmetrics._engine.stages import add_together
 from fastmetrics._engine.statistic import (
     AddsUpOnDevice,
@@ -92,6 +93,9 @@ def _one_pass(batch: Batch, plan: Plan) -> State:
         # A task that returns large totals must read as much, to be worth it.
         least_cells = plan.least_size(batch.space, batch.options)
         return on_workers(batch, partial(_one_pass, plan=plan), merge, least_cells=least_cells)
+    cut_down = shortlisted(batch, plan)
+    if cut_down is not batch:
+        return add_up(cut_down, plan, blocks_of(cut_down, as_read=True))
     if suits_device(batch) and _all_use_device(batch, plan):
         return _on_device(batch, plan)
     if plan.may_renumber:

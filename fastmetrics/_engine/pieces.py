@@ -4,8 +4,9 @@ Every pass goes through `blocks_of`, so each shows the same progress bar, fetche
 the same way, and returns to Python often enough for Ctrl-C to be heard.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fastmetrics._engine.dask import fetched_parts, is_lazy
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells, ClassCells
 from fastmetrics._inputs.conversion import Conversion
+from fastmetrics._inputs.products import Products
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.output import with_bar
 from fastmetrics._support.types import Array
@@ -20,6 +22,25 @@ from fastmetrics._support.types import Array
 PIECE_ROWS = 1 << 21
 # The cells to convert at once. Ranking visits every label's pivots for each piece, so it is large.
 _COPIED_CELLS = 1 << 22
+
+
+class BlockSource(ABC):
+    """The `read` of scores that are worked out from all the arguments, and so come with them.
+
+    Attributes
+    ----------
+    whole
+        The batch that they are worked out from.
+    """
+
+    whole: Batch
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """Yield the blocks in order, as they are before `exclude` is taken out."""
+
+    def __call__(self, start: int, stop: int) -> NoReturn:
+        raise AssertionError("These scores are read only through blocks_of.")
 
 
 def blocks_of(batch: Batch, *, as_one: bool = False, as_read: bool = False) -> Iterator[Block]:
@@ -36,9 +57,18 @@ def blocks_of(batch: Batch, *, as_one: bool = False, as_read: bool = False) -> I
     return blocks
 
 
+def parts_of(batch: Batch) -> Iterable[Batch]:
+    """Return the batches of Dask's blocks, which are fetched in turn, or else just this one."""
+    return fetched_parts(batch) if is_lazy(batch) else [batch]
+
+
 def _read_blocks(batch: Batch, *, as_one: bool) -> Iterator[Block]:
-    parts = fetched_parts(batch) if is_lazy(batch) else [batch]
-    for part in parts:
+    if isinstance(batch.scores.read, BlockSource):
+        yield from batch.scores.read.blocks()
+        return
+    for part in parts_of(batch):
+        if isinstance(part.scores.read, Products):
+            part.scores.read.threads = batch.options.threads
         step = part.rows if as_one and part.is_in_memory else part.block_rows()
         for start, stop in part.spans(step):
             yield part.read(start, stop)

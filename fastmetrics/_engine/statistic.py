@@ -183,6 +183,18 @@ class CountsEverything(ABC):
         """Return the rows that count in totals without weights, or of a multilabel task cells."""
 
 
+class ReadsTop(ABC):
+    """A statistic that may need only each row's best scores, and so can be given shortlists."""
+
+    @abstractmethod
+    def depth_read(self, batch: Batch) -> int | None:
+        """Return how many of each row's best scores it reads, or None if it may read any."""
+
+    def counts_excluded(self, batch: Batch) -> bool:
+        """Return whether it matters that a false cell below the top is excluded."""
+        return False
+
+
 class UsesDevice:
     """A statistic that can be measured on a GPU, so that the scores need not be copied here.
 

@@ -16,6 +16,7 @@ from fastmetrics._engine.draws import Draws
 from fastmetrics._engine.passes import add_up, feed, finish, measure_once
 from fastmetrics._engine.pieces import Piece, blocks_of
 from fastmetrics._engine.renumbering import block_among, with_labels
+from fastmetrics._engine.shortlists.batches import shortlisted
 from fastmetrics._engine.statistic import (
     FinishesByGroup,
     GroupAccumulator,
@@ -110,6 +111,7 @@ class _SliceMeasuring:
     """
 
     def __init__(self, batch: Batch, plan: Plan, groups: Groups, *, may_finish: bool) -> None:
+        batch = shortlisted(batch, plan)
         self._batch = batch
         self._keys = groups.keys
         self._accumulators: list[GroupAccumulator] = []

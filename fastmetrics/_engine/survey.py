@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastmetrics._engine.dask import is_lazy
 from fastmetrics._engine.device import DeviceRows
-from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.pieces import BlockSource, Piece
 from fastmetrics._engine.queries import QueryPiece
 from fastmetrics._engine.statistic import CountsEverything, HasSigns, Plan, Surveys
 from fastmetrics._engine.totals import Totals
@@ -29,6 +30,7 @@ from fastmetrics._inputs.findings import (
     census_of_weights,
 )
 from fastmetrics._inputs.matrix import piece_rows
+from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import LeftOut
 from fastmetrics._support.types import MULTICLASS, Array
@@ -86,13 +88,25 @@ class Observer:
         """Look for signs in a sample of a valid block."""
         batch = self._batch
         plan = self._plan
+        read = batch.scores.read
+        if isinstance(read, BlockSource):
+            if not _can_sample_whole_rows(read.whole):
+                self._ask_statistics(sample_of(batch, block))
+                return
+            # A shortlist says nothing of how the scores of its row are spread.
+            batch = read.whole
+            block = batch.without_excluded(batch.read(0, min(len(block), batch.block_rows())))
         if batch.task == MULTICLASS:
             self._signs |= signs_of_stray_column(block.scores)
         if not (plan.reads_cells or batch.options.from_logits or plan.offering(Surveys)):
             return
         sample = sample_of(batch, block)
         self._signs |= _signs_of_scores(sample, block, reads_cells=plan.reads_cells)
-        for statistic in plan.offering(Surveys):
+        self._ask_statistics(sample)
+
+    def _ask_statistics(self, sample: Piece) -> None:
+        """Note what each statistic finds in a sample."""
+        for statistic in self._plan.offering(Surveys):
             found = statistic.survey(sample)
             self._signs |= found.signs
             if found.census.chance_hits:
@@ -104,6 +118,13 @@ class Observer:
         if self._uses_totals and census.rows:
             census = with_ignored_from_totals(census, self._batch, self._plan, totals)
         return Findings(self._signs, census, self._batch.match.forms)
+
+
+def _can_sample_whole_rows(batch: Batch) -> bool:
+    """Return whether a batch that is read as shortlists can afford a few of its whole rows."""
+    if not isinstance(batch.scores.read, Products):
+        return True
+    return batch.scores.columns * FEWEST_ROWS <= _SAMPLED_CELLS and not is_lazy(batch)
 
 
 def can_count_from_totals(batch: Batch, plan: Plan) -> bool:

@@ -239,8 +239,8 @@ class Batch:
 
     def read(self, start: int, stop: int) -> Block:
         """Return some rows, in which masked cells are NaN. `exclude` is not applied yet."""
-        truth = self._read_side(self.truth, start, stop)
-        scores = self._read_side(self.scores, start, stop)
+        truth = self.read_side(self.truth, start, stop)
+        scores = self.read_side(self.scores, start, stop)
         block = Block(
             truth=dense(truth) if self.truth.is_vector else truth,
             scores=dense(scores) if self.scores.is_vector else scores,
@@ -268,7 +268,8 @@ class Batch:
             values = np.where(self.weights.mask[start:stop, 0], 0, values)
         return np.ascontiguousarray(values, np.float64)
 
-    def _read_side(self, side: Matrix, start: int, stop: int) -> Rows:
+    def read_side(self, side: Matrix, start: int, stop: int) -> Rows:
+        """Return some rows of one side. Sparse ones know their numbers, for errors."""
         rows = side.read(start, stop)
         if isinstance(rows, Csr):
             return replace(rows, first_row=self.first_row + start)
@@ -278,7 +279,8 @@ class Batch:
         """Return a block that was read, with the cells of `exclude` taken out."""
         if block.exclude is None:
             return block
-        return self.target.without(block, listed_cells(block.exclude))
+        exclude = block.exclude if block.decisive_exclude is None else block.decisive_exclude
+        return self.target.without(block, listed_cells(exclude))
 
     def _unmasked(self, block: Block, rows: slice) -> Block:
         """Turn masked cells into NaN that is left out, once the others are known to be valid."""

@@ -40,6 +40,8 @@ class Block:
     grades
         The grades from which `truth` was decided, in the same form. A block of graded truth has
         them from when it is a piece. Until then its `truth` holds them.
+    decisive_exclude
+        Those cells of `exclude` that can change a result, if they are known to be fewer.
     query_starts
         If the rows are flat lines: where each query's start, and where the last one's stop.
     """
@@ -52,6 +54,7 @@ class Block:
     exclude: Csr | None = None
     sparse_column: Csr | None = None
     grades: Rows | None = None
+    decisive_exclude: Csr | None = None
     query_starts: Array | None = None
 
     def __len__(self) -> int:

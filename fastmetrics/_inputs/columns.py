@@ -54,6 +54,7 @@ from fastmetrics._inputs.names import (
     unlike_classes,
 )
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.target import decide_task
 from fastmetrics._inputs.threshold import absent_score
@@ -654,7 +655,7 @@ def match_exclude(exclude: Matrix, matched: MatchedSides) -> Matrix:
 def _as_logits(scores: Matrix) -> Matrix:
     """Return scores in which a cell that a sparse matrix lacks is -inf."""
     is_array = not scores.sparse and scores.columns > 1 and scores.lazy is None
-    if is_array or isinstance(scores.read, DeviceReader):
+    if is_array or isinstance(scores.read, DeviceReader | Products):
         return scores
     return scores.then(partial(Matrix.reading, change=_with_absent_logits))
 

@@ -63,7 +63,7 @@ def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     """
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         return from_array(data, argument)
-    if hasattr(data, "_as_matrix"):  # label lists
+    if hasattr(data, "_as_matrix"):  # label lists, or the scores of embeddings
         return data._as_matrix(argument)
     if is_instance(data, "dask.array", "Array") and data.ndim == 1 and data.dtype.kind in "OUS":
         vocabulary = _names_in_dask_vector(data, argument)

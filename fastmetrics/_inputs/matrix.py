@@ -106,7 +106,7 @@ class FromFile:
 
 
 class Origin(NamedTuple):
-    """Where in a file an argument came from, for the reading and the notes of a report.
+    """Where an argument came from, such as in a file, for the reading and the notes of a report.
 
     Attributes
     ----------
@@ -166,7 +166,7 @@ class Matrix:
     from_file
         What the reader of files has decided, if this is truth that it read.
     origin
-        Where it came from, if it was read from a file.
+        Where it came from, if it was read from a file or is made of embeddings.
     stretch
         If set, the rows lie in runs of this many, such as the pixels of an image. A block that
         stays within one run is read without a copy.

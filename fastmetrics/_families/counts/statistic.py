@@ -25,6 +25,7 @@ from fastmetrics._engine.statistic import (
     HasResampler,
     HasSigns,
     Plan,
+    ReadsTop,
     Repeats,
     Resampler,
     RunsOnDevice,
@@ -68,7 +69,15 @@ from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
 
 @dataclass(frozen=True)
 class Counting(
-    Statistic, HasSigns, RunsOnDevice, Repeats, SumsByGroup, HasResampler, Surveys, CountsEverything
+    Statistic,
+    HasSigns,
+    RunsOnDevice,
+    Repeats,
+    SumsByGroup,
+    HasResampler,
+    Surveys,
+    CountsEverything,
+    ReadsTop,
 ):
     """The four counts of each label, and what else the same pass can give.
 
@@ -123,6 +132,14 @@ class Counting(
             keeps_pairs=self.keeps_pairs or other.keeps_pairs,
             averages_classes=self.averages_classes or other.averages_classes,
         )
+
+    def depth_read(self, batch: Batch) -> int | None:
+        """Return how many labels a row predicts, or None if a threshold decides."""
+        return 1 if batch.decision is Decision.ARG_MAX else batch.options.top_k
+
+    def counts_excluded(self, batch: Batch) -> bool:
+        """Return whether excluded cells must be kept out of the true negatives."""
+        return not batch.target.leaves_out_rows
 
     def ratios_for(self, target: Target) -> Mapping[str, Ratio]:
         """Return the ratios to take of each row, which are none unless it has several decisions."""

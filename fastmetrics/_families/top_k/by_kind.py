@@ -15,7 +15,7 @@ import numpy as np
 
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece
 from fastmetrics._engine.row_sums import Summed
-from fastmetrics._engine.statistic import Accumulator, Statistic, Traits
+from fastmetrics._engine.statistic import Accumulator, ReadsTop, Statistic, Traits
 from fastmetrics._engine.totals import LabelSums, Results, Sums, Totals
 from fastmetrics._families.top_k.metrics import (
     COVERAGE,
@@ -37,7 +37,7 @@ _NO_KIND = -1
 
 
 @dataclass(frozen=True, eq=False)
-class TopKByKind(Statistic):
+class TopKByKind(Statistic, ReadsTop):
     """The totals of a `TopK` or an `Uncut` for each kind of label, which `split` takes apart.
 
     Attributes
@@ -59,6 +59,10 @@ class TopKByKind(Statistic):
     def options_read(self, batch: Batch) -> Set[str]:
         """Return the options that the whole reads."""
         return self.whole.options_read(batch)
+
+    def depth_read(self, batch: Batch) -> int | None:
+        """Return how many of each row's best scores the whole reads."""
+        return self.whole.depth_read(batch) if isinstance(self.whole, ReadsTop) else None
 
     def most_rows(self, batch: Batch) -> int:
         """Return the most rows of a piece, so that arrays of `[rank, row]` stay small."""

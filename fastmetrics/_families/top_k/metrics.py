@@ -18,7 +18,15 @@ from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece, RowSet
 from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes, Summed, row_values
 from fastmetrics._engine.stages import Stage
-from fastmetrics._engine.statistic import HasSigns, Plan, RunsOnDevice, Statistic, Surveys, Traits
+from fastmetrics._engine.statistic import (
+    HasSigns,
+    Plan,
+    ReadsTop,
+    RunsOnDevice,
+    Statistic,
+    Surveys,
+    Traits,
+)
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums, Totals
 from fastmetrics._families.top_k.kernels import add_precisions
 from fastmetrics._families.top_k.ranks import BY_RANKS, IS_EXPONENTIAL, discounts_at, relevant_of
@@ -216,7 +224,7 @@ def count_coverage(name: str, k: int, selection: Selection, rows: RowSet, sink: 
 
 
 @dataclass(frozen=True)
-class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
+class TopK(RowSums, RunsOnDevice, HasSigns, Surveys, ReadsTop):
     """The totals of any number of these metrics, each under the metric's name.
 
     Attributes
@@ -274,6 +282,10 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys):
         if isinstance(other, TopK):
             return TopK({**self.wanted, **other.wanted})
         return None
+
+    def depth_read(self, batch: Batch) -> int | None:
+        """Return the largest k, or None if a metric goes as deep as a row's truth takes it."""
+        return None if self.names_with(R_PRECISION) else self.deepest
 
     def most_rows(self, batch: Batch) -> int:
         """Return the most rows of a piece, so that arrays of `[rank, row]` stay small."""

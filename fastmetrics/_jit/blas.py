@@ -1,0 +1,81 @@
+"""Run matrix products on the package's own threads, with BLAS held to one thread in each.
+
+How BLAS rounds a product depends on how it divides the work, so one thread makes the bits depend on
+the shapes alone. It also lets a thread read its product while that is still in its cache.
+
+Most builds of BLAS have one setting for the whole process, so the first thread to come saves it and
+the last to leave restores it. Some have a setting for each thread, so only threads that are made
+here ever change it.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fastmetrics._jit.threads import run_on_pool, threads_for
+
+# BLAS keeps to one thread by itself for fewer multiplications than this.
+_FEWEST_SHARED_MULTIPLICATIONS = 1 << 16
+# So many multiplications take about as long as reading one byte.
+_MULTIPLICATIONS_PER_BYTE = 4
+
+
+@functools.cache
+def _libraries() -> Any:
+    """Return the controller of the loaded builds of BLAS, which take milliseconds to find."""
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+class _SharedLimit:
+    """The limit of one thread on BLAS, which any number of threads may hold at once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._first_limit: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep BLAS to one thread while a `with` block runs."""
+        with self._lock:
+            limit = _libraries().limit(limits=1)
+            if not self._holders:
+                self._first_limit = limit
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._first_limit.restore_original_limits()
+
+
+_ONE_THREAD = _SharedLimit()
+
+
+def run_products(
+    task: Callable[[int], None], starts: Sequence[int], *, multiplications: int, threads: int | None
+) -> None:
+    """Call `task` with each of `starts`, in any order and on at most so many `threads`.
+
+    `multiplications` is how many the tasks make in all.
+    """
+    if multiplications < _FEWEST_SHARED_MULTIPLICATIONS:
+        for start in starts:
+            task(start)
+        return
+    waiting = iter(starts)
+
+    def take_tasks(thread: int) -> int:
+        with _ONE_THREAD.held():
+            for start in waiting:
+                task(start)
+        return 0
+
+    worthwhile = threads_for(threads, multiplications // _MULTIPLICATIONS_PER_BYTE)
+    run_on_pool(take_tasks, min(worthwhile, len(starts)))
