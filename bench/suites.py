@@ -1,12 +1,13 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, drop_in, held, published, ranking, streaming, uncertainty
+from bench import counting, drop_in, held, published, ranking, retrieval, streaming, uncertainty
 
 SUITES = {
     "counting": counting.CASES,
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
     "held": held.CASES,
+    "retrieval": retrieval.CASES,
     "published": published.CASES,
     "drop_in": drop_in.CASES,
     "uncertainty": uncertainty.CASES,

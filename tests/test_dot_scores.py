@@ -178,6 +178,7 @@ def test_containers(names, tmp_path):
     assert np.nanmean(rows["ndcg@10"]) == pytest.approx(expected["ndcg@10"])
 
 
+@pytest.mark.filterwarnings("ignore:threshold changes nothing")
 @pytest.mark.parametrize(("names", "excludes"), [(AT_K, True), (["roc_auc", "f1"], False)])
 def test_tensors_are_multiplied_on_their_device(names, excludes):
     job = Job()
