@@ -98,6 +98,20 @@ def test_shortlists_give_the_values_of_the_whole_matrix(form, excludes, names):
         assert (found.reading, found.notes) == (expected.reading, expected.notes)
 
 
+@pytest.mark.parametrize("min_grade", [0, 1, 2])
+@pytest.mark.parametrize("ties", ["first", "worst"])
+def test_grades_ties_and_empty_rows(min_grade, ties):
+    job = Job()
+    grades = job.truth * job.random.integers(-1, 4, job.truth.shape)
+    options = {"exclude": job.seen, "min_grade": min_grade, "ties": ties, "empty_rows": "skip"}
+    for names in [*AT_K, "ndcg_exp@4"], ["mrr", "ndcg"]:
+        expected = fm.evaluate(grades, job.whole, names, **options)
+        for scores in job.scores(), job.whole:
+            with in_small_tiles() as passes:
+                assert_values(fm.evaluate(grades, scores, names, **options), expected, 1e-12)
+            assert bool(passes) == (min_grade > 0 and "mrr" not in names)
+
+
 def test_metrics_of_whole_rows():
     job = Job()
     names = ["roc_auc", "average_precision", "f1", "r_precision", "ndcg@10", "log_loss"]

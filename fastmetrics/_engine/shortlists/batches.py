@@ -69,6 +69,8 @@ def _can_be_shortlisted(batch: Batch) -> bool:
     scores = batch.scores
     if scores.sparse or batch.cells <= PIECE_CELLS or batch.space.follows_rows:
         return False
+    if batch.target.min_grade is not None and batch.target.min_grade <= 0:
+        return False  # Cells that the truth does not list are true.
     if batch.truth.mask is not None or scores.mask is not None:
         return False
     return isinstance(scores.read, Products) or not (batch.options.omit_nan or is_lazy(batch))
