@@ -26,7 +26,7 @@ def label_lists(rows: Data) -> LabelLists:
     """Return truth, predictions or `exclude` from a list of ids or of names for each row.
 
     It takes ragged lists, a 2-D array, or a pandas, Polars or Arrow column of lists. -1 and nulls
-    are padding. Nothing is made dense.
+    are padding. Ids too large to be columns are names. Nothing is made dense.
 
     Examples
     --------

@@ -210,6 +210,7 @@ class Evaluator:
             queries=queries,
             is_streamed=True,
             earlier=self._total.earlier_space(has_names=has_names),
+            names_ids=self._total.names_ids,
         )
         return with_row_shape(batch, row_shape)
 
@@ -557,7 +558,7 @@ class Evaluator:
 
     def _new_sum(self) -> StreamTotal:
         """Return an empty sum of states."""
-        return StreamTotal(partial(self._plan.compacted, self._options))
+        return StreamTotal(partial(self._plan.compacted, self._options), self._options)
 
     def _sum(self, sync: Any = False) -> State | None:
         """Return the total of this evaluator, or with `sync` of all ranks. None means no rows."""

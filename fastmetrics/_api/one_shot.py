@@ -29,6 +29,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Caveat, caveats_of, warn_of
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
+from fastmetrics._inputs.dicts import keys_of
 from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
     Groups,
@@ -84,9 +85,11 @@ def confusion(
     Parameters
     ----------
     y_true
-        0 or 1 in each cell, a class id or name for each row, or `label_lists`.
+        0 or 1 in each cell, a class id or name for each row, `label_lists`, or a dict
+        `{query: {document: grade}}`.
     y_score
-        Scores, logits, 0/1 decisions, predicted classes, `label_lists` or `ranked`.
+        Scores, logits, 0/1 decisions, predicted classes, `label_lists`, `ranked`, or a dict
+        `{query: {document: score}}`.
     task
         "binary", "multiclass" or "multilabel". By default it follows from the shapes.
     threshold
@@ -108,7 +111,7 @@ def confusion(
     sample_weight
         A finite weight of at least 0 for each row.
     exclude
-        A sparse matrix or `label_lists` of cells that do not exist.
+        A sparse matrix, `label_lists` or a dict of cells that do not exist.
     ignore_index
         Truth with this value, or with any of these, is left out.
     labels
@@ -343,7 +346,12 @@ def evaluate_rows(
     values = values_of_rows(batch, wanted, zero_division)
     if batch.queries is not None:
         return _values_of_queries(values, batch.queries)
-    return values
+    keys = keys_of(batch.truth)
+    if keys is None:
+        return values
+    by_query = QueryValues(values)
+    by_query.queries = keys.as_list()
+    return by_query
 
 
 class QueryValues(dict[str, Array]):

@@ -14,12 +14,20 @@ from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals, cavea
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import MetricNames
 from fastmetrics._families.counts.views import classes_of_only_some
-from fastmetrics._inputs.arguments import read_batch, read_sides, weights_for, whole_batch
+from fastmetrics._inputs.arguments import (
+    read_batch,
+    read_exclude,
+    read_scores,
+    read_sides,
+    weights_for,
+    whole_batch,
+)
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
-from fastmetrics._inputs.containers import as_side, together
+from fastmetrics._inputs.containers import together
 from fastmetrics._inputs.labels import Choice, union
+from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.names import column_order, real_names, sorted_names
 from fastmetrics._inputs.options import (
@@ -162,7 +170,7 @@ def compare(
         arguments, hold=True
     )
     truth, first = read_sides(y_true, score_a, ("y_true", "score_a"))
-    second = aligned_with(first, as_side(score_b, "score_b"), truth)
+    second = aligned_with(first, read_scores(score_b, truth, "score_b"), truth)
     batches = _over_same_labels(
         truth, [first, second], sample_weight, exclude, queries=queries, options=parsed
     )
@@ -210,6 +218,11 @@ def _over_same_labels(
 
     Where a batch's labels are those in use, every model gets the labels that any of them uses.
     """
+    if isinstance(exclude, Mapping):
+        exclude = read_exclude(exclude, truth)
+    if have_large_ids([truth, *models]):
+        truth = with_ids_as_names(truth, options)
+        models = [with_ids_as_names(scores, options) for scores in models]
 
     def read(options: Options) -> list[Batch]:
         return [

@@ -9,15 +9,28 @@ does. Its result then equals that of one call, wherever the rows were cut into b
 from collections.abc import Callable
 from dataclasses import replace
 
+from fastmetrics._engine.large_ids import MIXED_IDS, has_large_ids, with_ids_as_names
 from fastmetrics._engine.totals import RunningState, State
+from fastmetrics._inputs.findings import LISTS_OF_IDS, Form
 from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.options import Options
 
 
 class StreamTotal(RunningState):
-    """A sum of states, and beside it the sum of their `if_named` for as long as all have one."""
+    """A sum of states, and beside it the sum of their `if_named` for as long as all have one.
 
-    def __init__(self, compact: Callable[[State], State]) -> None:
+    Attributes
+    ----------
+    names_ids
+        Whether some batch had ids too large to be columns, so that all ids are names.
+    """
+
+    def __init__(self, compact: Callable[[State], State], options: Options) -> None:
         super().__init__(compact)
+        self.names_ids = False
+        self._options = options
+        self._has_listed_ids = False
+        self._known_forms: tuple[Form, ...] = ()  # Most batches share theirs with the last.
         self._if_named: RunningState | None = None
 
     @property
@@ -33,6 +46,39 @@ class StreamTotal(RunningState):
 
     def add(self, state: State) -> None:
         """Add a state. If it does not fit the earlier ones, it is refused and nothing changes."""
+        forms = state.findings.forms
+        if forms is self._known_forms:
+            self._add_any(state)
+            return
+        names_ids = has_large_ids(state)
+        has_listed_ids = any(form.truth == LISTS_OF_IDS for form in forms)
+        if names_ids != self.names_ids:
+            state = self._with_ids_alike(state, has_listed_ids=has_listed_ids)
+        self._add_any(state)
+        self.names_ids |= names_ids
+        self._has_listed_ids |= has_listed_ids
+        if names_ids == self.names_ids:
+            self._known_forms = forms
+
+    def _with_ids_alike(self, state: State, *, has_listed_ids: bool) -> State:
+        """Return a state, once it or the sum has names in place of ids, as the other has."""
+        total = super().value()
+        if total is None:
+            return state
+        total.target.joined(state.target)
+        if not (total.space.is_open and state.space.is_open):
+            has_read_columns = has_listed_ids if self.names_ids else self._has_listed_ids
+            if has_read_columns:
+                raise ValueError(MIXED_IDS)
+            return state
+        if not total.space.names:
+            total = with_ids_as_names(total, self._options)
+            self._states = [total]
+            self.space = total.space
+        return state if state.space.names else with_ids_as_names(state, self._options)
+
+    def _add_any(self, state: State) -> None:
+        """Add a state whose ids are read as those of the sum are."""
         if state.if_named is not None:
             self._add_undecided(replace(state, if_named=None), state.if_named)
         elif self._if_named is not None:

@@ -4,17 +4,21 @@
 that have something to do in between.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fastmetrics._inputs import dicts
 from fastmetrics._inputs.axes import flattened, for_each_row, refuse_unlike_tensors
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
 from fastmetrics._inputs.conflicts import refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
+from fastmetrics._inputs.findings import LARGE_IDS
 from fastmetrics._inputs.flat import Lines, check_weights_of_queries, read_lines
 from fastmetrics._inputs.forms import (
     signs_of_emptied_rows,
+    with_detail,
     with_index_columns,
     with_min_grade,
     with_origins,
@@ -22,6 +26,7 @@ from fastmetrics._inputs.forms import (
 )
 from fastmetrics._inputs.grades import as_grades, facts_of_grades
 from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
@@ -104,7 +109,25 @@ def read_sides(
     y_true: Data, y_score: Data, names: tuple[str, str] = ("y_true", "y_score")
 ) -> tuple[Matrix, Matrix]:
     """Return the two sides as matrices, which errors call by these names."""
-    return as_side(y_true, names[0], is_truth=True), as_side(y_score, names[1])
+    if isinstance(y_true, Mapping):
+        truth = dicts.read_truth(y_true, names[0])
+    else:
+        truth = as_side(y_true, names[0], is_truth=True)
+    return truth, read_scores(y_score, truth, names[1])
+
+
+def read_scores(y_score: Data, truth: Matrix, argument: str) -> Matrix:
+    """Return one model's scores as a matrix. Those of a dict get the rows of the truth."""
+    if isinstance(y_score, Mapping) or dicts.keys_of(truth) is not None:
+        return dicts.read_run(y_score, truth, argument)
+    return as_side(y_score, argument)
+
+
+def read_exclude(exclude: Data, truth: Matrix) -> Matrix:
+    """Return `exclude` as a matrix. That of a dict gets the rows of the truth."""
+    if isinstance(exclude, Mapping):
+        return dicts.read_exclude(exclude, truth)
+    return as_side(exclude, "exclude", is_truth=True)
 
 
 def weights_for(sample_weight: Data, row_shape: tuple[int, ...] | None) -> Data:
@@ -140,11 +163,12 @@ def make_batch(
     queries: Data = None,
     is_streamed: bool = False,
     earlier: LabelSpace | None = None,
+    names_ids: bool = False,
 ) -> Batch:
     """Check the shapes of the sides, and decide their target and their label space.
 
     `is_streamed` says that other batches will be added to this one, and `earlier` is the space of
-    those that have been.
+    those that have been. `names_ids` says that those had ids too large to be columns.
     """
     _check_rows(truth, scores)
     options = _with_file_options(options, truth)
@@ -158,11 +182,18 @@ def make_batch(
             options=options,
         )
         return _batch_of_lines(lines, options, is_streamed=is_streamed, earlier=earlier)
-    spare_labels = None
     if exclude is not None:
-        exclude = as_side(exclude, "exclude", is_truth=True)
-        if is_streamed and exclude.lists is not None:
-            spare_labels = exclude
+        exclude = read_exclude(exclude, truth)
+    if not names_ids and (truth.lists is not None or scores.lists is not None):
+        names_ids = have_large_ids([truth, scores] if exclude is None else [truth, scores, exclude])
+    if names_ids:
+        truth = with_ids_as_names(truth, options)
+        scores = with_ids_as_names(scores, options)
+        if exclude is not None and exclude.lists is not None:
+            exclude = with_ids_as_names(exclude, options)
+    spare_labels = None
+    if is_streamed and exclude is not None and exclude.lists is not None:
+        spare_labels = exclude
     matched = match_sides(truth, scores, options, earlier=earlier, spare_labels=spare_labels)
     target = _target_of(
         matched, options, has_exclusions=exclude is not None, is_streamed=is_streamed
@@ -192,6 +223,8 @@ def make_batch(
         batch.match = with_origins(batch.match, truth, scores, batch.weights)
     if options.min_grade is not None:
         batch.match = with_min_grade(batch.match, options.min_grade)
+    if names_ids:
+        batch.match = with_detail(batch.match, LARGE_IDS)
     if truth.index is not None or scores.index is not None:
         batch.match = with_index_columns(batch.match, truth, scores)
     if exclude is not None or options.labels is not None or len(options.ignore_index) > 1:
@@ -278,7 +311,7 @@ def _target_of(
 def _read_weights(sample_weight: Data, truth: Matrix, scores: Matrix) -> Matrix | None:
     if sample_weight is None:
         return None
-    weights = as_matrix(sample_weight, "sample_weight")
+    weights = as_matrix(dicts.in_rows_of(truth, sample_weight, "sample_weight"), "sample_weight")
     if weights.shape != (truth.rows,):
         raise ValueError(
             f"sample_weight has shape {weights.shape}, but needs one weight for each of the "

@@ -12,6 +12,7 @@ from fastmetrics._inputs.caveats import signs_of_ids
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.containers import as_matrix, as_side
 from fastmetrics._inputs.conversion import listed_cells
+from fastmetrics._inputs.dicts import keys_of
 from fastmetrics._inputs.faults import Search, Values, weight_faults
 from fastmetrics._inputs.findings import NO_SIGNS, Form, Signs
 from fastmetrics._inputs.labels import LabelSpace
@@ -321,7 +322,13 @@ class Batch:
         row = first_row + fault.row
         if self.queries is not None:
             row = self.queries.line_of(row)
-        return type(fault)(fault.argument, row, column, fault.found, fault.remedy)
+        found = fault.found
+        keys = keys_of(self.truth)
+        if keys is not None:
+            found += f" for the query {keys.as_list()[row]!r:.60}"
+            if fault.column is not None and self.space.names:
+                found += f" and the document {self.space.names[fault.column]!r:.60}"
+        return type(fault)(fault.argument, row, column, found, fault.remedy)
 
     def signs(self, block: Block) -> Signs:
         """Return the signs that the columns of a block were misread."""

@@ -50,7 +50,6 @@ from fastmetrics._inputs.names import (
     column_numbers,
     column_order,
     real_names,
-    sorted_names,
     unlike_classes,
 )
 from fastmetrics._inputs.options import Options
@@ -163,7 +162,7 @@ class _Matching:
         self._matched_by = BY_POSITION
         self._details: list[str] = []
         self._from_file = truth.from_file
-        holds_lists = truth.lists is not None or bool(
+        holds_lists = lists.are_plain_lists(truth) or bool(
             truth.from_file and truth.from_file.holds_lists
         )
         self._ignores_labels = holds_lists and options.task in (None, MULTILABEL)
@@ -275,8 +274,9 @@ class _Matching:
         names = self._names
         has_names = bool(names or real_names(wide.names))
         if not has_names and not set(other.vocabulary or ()) <= set(wide.names or ()):
+            kind = "ids that cannot be columns" if lists.has_large_ids(other) else "names"
             raise InputError(
-                f"{other.argument} has names, but the columns of {wide.argument} have none, and "
+                f"{other.argument} has {kind}, but the columns of {wide.argument} have none, and "
                 "sorted order is never assumed. Pass ",
                 option("label_names"),
                 " in the order of the columns, such as a model's classes_.",
@@ -376,7 +376,8 @@ class _Matching:
                 ".",
             )
         chosen = () if options.labels is None else options.labels.names
-        names = sorted_names(itertools.chain(chosen, self._vocabulary()))
+        in_use = itertools.chain(chosen, self._vocabulary())
+        names = lists.names_in_order(in_use, self._scores.matrix)
         if not chosen:
             truth = self._truth.matrix
             predicted = self._scores.matrix.vocabulary
@@ -488,7 +489,7 @@ class _Matching:
             has_plain_scores=has_plain_scores(form),
             forms=(form,),
             assumes_ids=self._assumes_ids,
-            has_listed_scores=self._given[1].lists is not None,
+            has_listed_scores=lists.are_plain_lists(self._given[1]),
         )
         id_space = None if self._has_unclear_ids else space
         if self._id_columns is not None:

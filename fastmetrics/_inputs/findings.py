@@ -47,6 +47,9 @@ EXCLUDES_ALL_OF = "excludes all of "
 # Details of a form that doubts depend on. The second is followed by the number of axes.
 WEIGHTED = "weighted"
 SEVERAL_AXES = "rows lie along"
+# This truth and this detail tell a stream whether the ids of a batch were columns or names.
+LISTS_OF_IDS = "lists of ids"
+LARGE_IDS = "ids are names, since some cannot be columns"
 
 _SAMPLED_WEIGHTS = 4096
 # A stream remembers no more ways of giving its batches than this.

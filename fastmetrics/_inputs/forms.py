@@ -20,6 +20,7 @@ from fastmetrics._inputs.caveats import (
 from fastmetrics._inputs.containers import DeviceReader
 from fastmetrics._inputs.findings import (
     EXCLUDES_ALL_OF,
+    LISTS_OF_IDS,
     NO_SHARED_NAME,
     NO_SIGNS,
     SEVERAL_AXES,
@@ -56,8 +57,10 @@ _SAMPLED_NAMES = 100
 
 def kind_of_truth(given: Matrix, task: Task) -> str:
     """Return what the truth was taken for, in the words of a reading."""
+    if lists.has_values(given):
+        return "0/1"
     if given.lists is not None:
-        return "lists of ids" if given.vocabulary is None else "lists of names"
+        return LISTS_OF_IDS if given.vocabulary is None else "lists of names"
     if given.vocabulary is not None:
         return "class names"
     if task == MULTICLASS:
@@ -67,6 +70,8 @@ def kind_of_truth(given: Matrix, task: Task) -> str:
 
 def kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
     """Return what the scores were taken for. `{plain}` stands for the words of plain scores."""
+    if lists.has_values(given):
+        return _PLAIN_AND_SPARSE
     if given.lists is not None:
         return "rankings, best first" if lists.is_ranking(given) else "lists of predicted labels"
     if given.vocabulary is not None:
@@ -91,11 +96,15 @@ def has_plain_scores(form: Form) -> bool:
     return form.scores in ("", _PLAIN_AND_SPARSE)
 
 
+def with_detail(match: ColumnMatch, detail: str) -> ColumnMatch:
+    """Add a clause to the form of a batch."""
+    (form,) = match.forms
+    return match._replace(forms=(form._replace(details=(*form.details, detail)),))
+
+
 def with_row_axes(match: ColumnMatch, axes: int) -> ColumnMatch:
     """Add to the form of a batch that its rows lie along so many axes."""
-    (form,) = match.forms
-    form = form._replace(details=(*form.details, f"{SEVERAL_AXES} {axes} axes"))
-    return match._replace(forms=(form,))
+    return with_detail(match, f"{SEVERAL_AXES} {axes} axes")
 
 
 def with_min_grade(match: ColumnMatch, min_grade: float) -> ColumnMatch:

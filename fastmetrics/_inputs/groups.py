@@ -15,6 +15,7 @@ import numpy as np
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_dense, is_instance
+from fastmetrics._inputs.dicts import in_rows_of
 from fastmetrics._inputs.frames import as_array
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
 from fastmetrics._inputs.matrix import Index, Matrix, check_row_order, of_pandas
@@ -45,6 +46,7 @@ def read_groups(groups: Data, batch: Batch, repeats: int = 1, argument: str = "g
     Each value holds for `repeats` rows in turn, as an image's group does for its pixels. In that
     case `for_each_row`, which finds the number, has checked the length already.
     """
+    groups = in_rows_of(batch.truth, groups, argument)
     values = as_group_vector(groups)
     if repeats == 1:
         check_groups(values.shape, index_of(groups), batch, argument)

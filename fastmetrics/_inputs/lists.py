@@ -4,24 +4,28 @@ Such lists have no columns of their own. They become a sparse matrix once a labe
 which column each label is.
 """
 
+import enum
 import importlib.util
 import itertools
 import numbers
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastmetrics._inputs.containers import is_instance, tensor_to_array
-from fastmetrics._inputs.frames import factorize, holds_text, is_null
+from fastmetrics._inputs.frames import factorize, holds_text, is_null, number_text
 from fastmetrics._inputs.kernels import sort_lists
 from fastmetrics._inputs.matrix import Index, Matrix, Rows, from_csr, of_pandas
+from fastmetrics._inputs.names import Names, sorted_names
 from fastmetrics._inputs.rows import Csr, as_numbers
+from fastmetrics._inputs.trec import in_order_of_ties
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.limits import MAX_LABELS
+from fastmetrics._support.limits import MAX_LABELS, check_names
 from fastmetrics._support.types import Array, Data
 
 PADDING = -1
@@ -29,9 +33,21 @@ PADDING = -1
 _RANK_STEP = 2.0**-23
 # Sorting an entry costs about what reading this many bytes does.
 _BYTES_PER_ENTRY = 32
+# PyTorch and Hugging Face pad with this, so it is never taken for an id.
+_OTHER_PADDING = -100
+# Ids are whole numbers of 64 bits, with a sign or without.
+_ID_RANGE = range(-(2**63), 2**64)
 
 # Sets have no order. Listed labels are decisions with an order, and ranked ones are scores.
 Order: TypeAlias = Literal["none", "listed", "ranked"]
+
+
+class NameSource(enum.Enum):
+    """What the names of some lists were given as, which decides the order of their columns."""
+
+    TEXT = enum.auto()
+    LARGE_IDS = enum.auto()
+    DICT = enum.auto()
 
 
 class SortedLists(NamedTuple):
@@ -50,8 +66,11 @@ class LabelLists:
     """
 
     # Pickles fix the names of the attributes. `_labels` has the entries of all rows, which are
-    # ids, or positions in `_words` if there are names.
+    # ids, or positions in `_words` if there are names. Lists from a dict may have `_values`, one
+    # for each entry, and then have neither padding nor repeats.
     _is_blank = False
+    _source = NameSource.TEXT
+    _values: Array | None = None
 
     def __init__(
         self,
@@ -62,6 +81,8 @@ class LabelLists:
         *,
         index: Index | None = None,
         is_blank: bool = False,
+        source: NameSource = NameSource.TEXT,
+        values: Array | None = None,
     ) -> None:
         self._indptr = indptr
         self._labels = labels
@@ -69,6 +90,8 @@ class LabelLists:
         self._order = order
         self._index = index
         self._is_blank = is_blank
+        self._source = source
+        self._values = values
         self._width = int(labels.max(initial=PADDING)) + 1
         self._sorted = sorted_lists(indptr, labels) if vocabulary is None else None
 
@@ -91,7 +114,14 @@ class LabelLists:
             used = np.unique(labels[labels != PADDING])
             labels = np.where(labels != PADDING, used.searchsorted(labels), PADDING)
             vocabulary = tuple(vocabulary[code] for code in used.tolist())
-        return LabelLists(taken.indptr, labels, vocabulary, self._order, is_blank=self._is_blank)
+        return LabelLists(
+            taken.indptr,
+            labels,
+            vocabulary,
+            self._order,
+            is_blank=self._is_blank,
+            source=self._source,
+        )
 
     def _as_matrix(self, argument: str) -> Matrix:
         """Return a matrix that cannot be read yet, whose columns reach the highest id or name."""
@@ -132,6 +162,45 @@ def without_ids_from(lists: Data, count: int) -> Data:
         return lists
     ids = np.where(lists._labels < count, lists._labels, np.int32(PADDING))
     return LabelLists(lists._indptr, ids, None, lists._order, index=lists._index)
+
+
+def has_large_ids(side: Matrix) -> bool:
+    """Return whether a side is lists of ids that have been taken for names."""
+    return side.lists is not None and side.lists._source is NameSource.LARGE_IDS
+
+
+def ids_as_names(side: Matrix) -> Matrix:
+    """Return a side of lists with names in place of any ids."""
+    given: LabelLists = side.lists
+    if given._words is not None:
+        return side
+    codes, names = number_large_ids(given._labels, np.diff(given._indptr), side.argument)
+    named = LabelLists(
+        given._indptr, codes, names, given._order, index=given._index, source=NameSource.LARGE_IDS
+    )
+    return named._as_matrix(side.argument)
+
+
+def has_values(side: Matrix) -> bool:
+    """Return whether a side is lists in which each entry has a grade or a score."""
+    return side.lists is not None and side.lists._values is not None
+
+
+def are_plain_lists(side: Matrix) -> bool:
+    """Return whether a side is lists of labels without values."""
+    return side.lists is not None and side.lists._values is None
+
+
+def names_in_order(names: Iterable[str], scores: Matrix) -> Names:
+    """Return the distinct names in the order of their columns, which is that of tied `scores`."""
+    source = NameSource.TEXT if scores.lists is None else scores.lists._source
+    if source is NameSource.DICT:
+        return in_order_of_ties(names)
+    ascending = sorted_names(names)
+    if source is NameSource.LARGE_IDS:
+        with suppress(ValueError):  # The truth may have text.
+            return Names(sorted(ascending, key=int))
+    return ascending
 
 
 def is_ranking(side: Matrix) -> bool:
@@ -179,6 +248,8 @@ def as_sparse(side: Matrix, columns: Array | None, width: int, *, is_truth: bool
         is_lists=True,
         is_canonical=True,
     )
+    if lists._values is not None:
+        rows.data = lists._values[lists._indptr[:-1].repeat(np.diff(indptr)) + ranks]
     order = "none" if is_truth else lists._order
     if order == "ranked":
         rows.data = ranks.astype(np.float32) * np.float32(-_RANK_STEP) + 1
@@ -216,6 +287,7 @@ def read_lists(rows: Data, order: Order, argument: str) -> LabelLists:
             "none" if rows._order == "none" else order,
             index=rows._index,
             is_blank=rows._is_blank,
+            source=rows._source,
         )
     index = None
     if is_instance(rows, "pandas", "Series", "DataFrame"):
@@ -231,6 +303,13 @@ def read_lists(rows: Data, order: Order, argument: str) -> LabelLists:
         return LabelLists(offsets(lengths), codes, vocabulary, order, index=index)
     values = np.asarray(entries)
     ids = _as_ids(entries, values, lengths, argument)
+    if ids is None:
+        exact = values if values.dtype.kind in "iu" else _as_given(entries)
+        codes, names = number_large_ids(exact, lengths, argument)
+        _check_padding(codes, names, lengths, argument)
+        return LabelLists(
+            offsets(lengths), codes, names, order, index=index, source=NameSource.LARGE_IDS
+        )
     shows_ids = values.dtype.kind in "iu" or bool((ids != PADDING).any())
     return LabelLists(offsets(lengths), ids, None, order, index=index, is_blank=not shows_ids)
 
@@ -284,8 +363,11 @@ def _python_lists(rows: Data, argument: str) -> list[Any]:
     return lists
 
 
-def _as_ids(entries: Any, values: Array, lengths: Array, argument: str) -> Array:
-    """Return entries as int32 ids, with PADDING for nulls. `values` is NumPy's reading of them."""
+def _as_ids(entries: Any, values: Array, lengths: Array, argument: str) -> Array | None:
+    """Return entries as int32 ids, with PADDING for nulls, or None if one cannot be a column.
+
+    `values` is NumPy's reading of the entries.
+    """
     kind = values.dtype.kind
     if kind == "b" and len(values):
         raise ValueError(
@@ -299,16 +381,82 @@ def _as_ids(entries: Any, values: Array, lengths: Array, argument: str) -> Array
         values = as_numbers(values[:, np.newaxis], argument)[:, 0]
         values = np.where(np.isnan(values), PADDING, values)
 
-    is_in_range = not len(values) or (values.min() >= PADDING and values.max() < MAX_LABELS)
-    if not is_in_range or (kind not in "iu" and (values % 1).any()):
-        is_bad = (values < PADDING) | (values >= MAX_LABELS) | (np.floor(values) != values)
-        entry = int(is_bad.argmax())
-        raise ValueError(
-            f"{argument} has {values[entry]} at row {_row_of(entry, lengths)}. Ids must be whole "
-            f"numbers from 0, below the limit of {MAX_LABELS:,}, or -1 for padding. Pass larger "
-            "ones as strings."
-        )
+    if len(values) and (values.min() < PADDING or values.max() >= MAX_LABELS):
+        return None
+    if kind not in "iu" and (values % 1).any():
+        entry = int((values % 1 != 0).argmax())
+        raise _bad_id(values[entry], _row_of(entry, lengths), argument)
     return values.astype(np.int32)
+
+
+def _bad_id(value: object, row: int, argument: str) -> ValueError:
+    return ValueError(
+        f"{argument} has {value} at row {row}. Ids must be whole numbers of at most 64 bits, or -1 "
+        "for padding. Large ones must be integers, since a float may have lost their last digits. "
+        "Pass any others as strings."
+    )
+
+
+def _as_given(entries: Any) -> Array:
+    """Return entries with all their digits. Beside a null, NumPy would make floats of integers."""
+    if isinstance(entries, np.ndarray):
+        return entries
+    if hasattr(entries, "to_pylist"):
+        is_float = sys.modules["pyarrow"].types.is_floating(entries.type)
+        if is_float:
+            return np.asarray(entries)
+        entries = entries.to_pylist()
+    return np.fromiter(entries, object, len(entries))
+
+
+def number_large_ids(ids: Array, lengths: Array, argument: str) -> tuple[Array, tuple[str, ...]]:
+    """Return a code for each id, or PADDING for -1 and nulls, and the digits of each code's id.
+
+    `lengths` has the number of ids in each row, for errors.
+    """
+    if ids.dtype == object:
+        codes, distinct = number_text(ids)
+    else:
+        distinct, codes = np.unique(ids, return_inverse=True)
+    check_names(len(distinct), argument)
+    if distinct.dtype.kind in "iu":
+        is_id = distinct != PADDING
+        names = tuple(map(str, distinct[is_id].tolist()))
+    else:
+        is_id = np.array([not is_null(id_) and id_ != PADDING for id_ in distinct], bool)
+        for code in np.flatnonzero(is_id).tolist():
+            if not _is_exact_id(distinct[code]):
+                row = _row_of(int(np.argmax(codes == code)), lengths)
+                raise _bad_id(distinct[code], row, argument)
+        names = tuple(str(int(id_)) for id_ in distinct[is_id])
+    new_codes = np.where(is_id, is_id.cumsum() - 1, PADDING).astype(np.int32)
+    return new_codes[codes], names
+
+
+def _is_exact_id(value: Any) -> bool:
+    """Return whether a number is an id, and if it is a float, one that no neighbour rounds to."""
+    if isinstance(value, numbers.Integral):
+        return int(value) in _ID_RANGE
+    if not isinstance(value, float | np.floating):
+        return False
+    return bool(float(value).is_integer() and np.spacing(abs(value)) <= 1)
+
+
+def _check_padding(codes: Array, names: tuple[str, ...], lengths: Array, argument: str) -> None:
+    """Refuse a small negative id that is rather padding: it is -100, or comes twice in a row."""
+    small = [code for code, name in enumerate(names) if name[0] == "-" and int(name) > -MAX_LABELS]
+    entries = np.flatnonzero(np.isin(codes, small))
+    rows = lengths.cumsum().searchsorted(entries, "right")
+    is_padding = np.zeros(len(entries), bool)
+    is_padding[1:] = (np.diff(codes[entries]) == 0) & (np.diff(rows) == 0)
+    if str(_OTHER_PADDING) in names:
+        is_padding |= codes[entries] == names.index(str(_OTHER_PADDING))
+    if is_padding.any():
+        first = is_padding.argmax()
+        raise ValueError(
+            f"{argument} has {names[codes[entries[first]]]} at row {rows[first]}, which looks like "
+            "padding. Use -1 for padding. If it is an id, pass the ids as strings."
+        )
 
 
 def _check_no_names(values: Array, lengths: Array, argument: str) -> None:
