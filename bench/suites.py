@@ -1,11 +1,22 @@
 """Everything that the benchmark runs."""
 
-from bench import counting, drop_in, held, published, ranking, retrieval, streaming, uncertainty
+from bench import (
+    counting,
+    drop_in,
+    held,
+    published,
+    queries,
+    ranking,
+    retrieval,
+    streaming,
+    uncertainty,
+)
 
 SUITES = {
     "counting": counting.CASES,
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
+    "queries": queries.CASES,
     "held": held.CASES,
     "retrieval": retrieval.CASES,
     "published": published.CASES,

@@ -1,4 +1,7 @@
-"""The total of a stream that has so far had only blank lists beside numbered columns.
+"""The total of a stream, whose early batches may not show how its lists are to be read.
+
+Ids may turn out to be too large for columns, which makes names of the earlier ones too. See
+`large_ids.py` for that. The other case is a stream that has so far had only blank lists.
 
 Beside columns such as `p1, p0`, lists of ids put the labels in the order of those numbers, and
 lists of names leave them as they are. That order says which label has which threshold. Lists that
