@@ -9,6 +9,7 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics._engine import pieces
+from fastmetrics._inputs import flat
 
 BY_QUERY = ["ndcg@3", "recall@2", "mrr@5", "r_precision", "roc_auc_samples", "f1_samples"]
 POOLED = ["roc_auc", "average_precision", "f1", "mcc", "log_loss", "ece"]
@@ -106,6 +107,15 @@ def test_keys_may_be_of_any_type():
     expected = reference(truth, scores, keys)
     for convert in key_containers():
         assert fm.evaluate(truth, scores, ALL, queries=convert(keys)).to_dict() == expected
+
+
+def test_large_keys_outgrow_their_first_table(monkeypatch):
+    monkeypatch.setattr(flat, "_FIRST_CAPACITY", 2)
+    truth, scores, keys = lines()
+    expected = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys)
+    found = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys.astype(np.uint64) << 57)
+    assert found.queries == [key << 57 for key in expected.queries]
+    assert found["ndcg@3"] == pytest.approx(expected["ndcg@3"])
 
 
 def test_a_tie_goes_to_the_earlier_line():

@@ -18,7 +18,7 @@ from fastmetrics._inputs.containers import as_matrix, is_instance
 from fastmetrics._inputs.frames import factorize, holds_text
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
 from fastmetrics._inputs.groups import as_group_vector, index_of, number_groups
-from fastmetrics._inputs.kernels import number_strings, starts_of_equals
+from fastmetrics._inputs.kernels import number_integers, starts_of_equals
 from fastmetrics._inputs.matrix import Matrix, check_row_order, from_array
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.queries import Queries
@@ -29,9 +29,11 @@ from fastmetrics._support.types import Array, Data
 
 # Shuffled lines show that among so many of the first, which spares a look at them all.
 _SAMPLED_LINES = 1 << 12
-# Large keys are hashed into tables for so many queries in turn. The first stays in the cache.
-_HASHED_QUERIES = (1 << 18, 1 << 22)
-_SLOTS_PER_QUERY = 4
+# Large keys are hashed into a table for so many queries, which stays in the cache, or else into
+# tables that are larger and larger by a factor.
+_FIRST_CAPACITY = 1 << 18
+_GROWTH = 8
+_SLOTS_PER_QUERY = 2
 
 
 class Lines(NamedTuple):
@@ -171,18 +173,17 @@ def _as_owners(codes: Array) -> tuple[Array, Array]:
     if highest < len(codes) and codes.min() >= 0:
         return codes, np.arange(highest + 1)
 
-    # Each key is hashed as a string of two characters.
-    wide_codes = codes if codes.itemsize == 8 else codes.astype(np.int64)
+    bits = codes.view(np.int64) if codes.itemsize == 8 else codes.astype(np.int64)
     owners = np.empty(len(codes), np.int32)
-    for most in _HASHED_QUERIES:
-        capacity = min(most, 1 << len(codes).bit_length())
-        table = np.full(_SLOTS_PER_QUERY * capacity, -1, np.int32)
-        first_lines = np.empty(capacity, np.int64)
-        has_overflowed = number_strings(1, wide_codes.view(np.uint32), table, first_lines, owners)
+    capacity = _FIRST_CAPACITY
+    while True:
+        capacity = min(capacity, 1 << len(codes).bit_length())
+        table = np.zeros(2 * _SLOTS_PER_QUERY * capacity, np.int64)
+        distinct = np.empty(capacity, np.int64)
+        has_overflowed = number_integers(1, bits, table, distinct, owners)
         if not has_overflowed:
-            return owners, codes[first_lines[: owners.max() + 1]]
-    distinct, positions = np.unique(codes, return_inverse=True)
-    return positions, distinct
+            return owners, distinct[: owners.max() + 1].astype(codes.dtype)
+        capacity *= _GROWTH
 
 
 def _in_order(column: Matrix, queries: Queries, cursors: Array | None) -> Matrix:

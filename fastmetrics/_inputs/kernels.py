@@ -1,4 +1,4 @@
-"""Kernels that read input: they number strings, sort lists of labels and join sparse sides.
+"""Kernels that read input: they number strings and keys, sort lists of labels and join sparse sides.
 
 Each does in one pass what its NumPy form does by sorting or searching a run of rows. As in all
 kernels, indices are made unsigned in inner loops, which spares Numba's test for a negative index.
@@ -12,11 +12,14 @@ import numpy as np
 from fastmetrics._jit.codes import BAD_INDEX, SUSPECT
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
+from fastmetrics._jit.simd import prefetch
 from fastmetrics._support.types import Array
 
 _MIXER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
 _POOR_BITS = 40  # the low bits of a product, which depend on few bits of its factors
 _MOST_PROBES = 128
+_HALF_BITS = 32
+_KEYS_AHEAD = 16  # The slot of a key is fetched so many keys before it is needed.
 _RANK_BITS = 32
 _LABEL_BITS = 32  # of a cell's key
 
@@ -154,6 +157,60 @@ def _number_strings_in_numpy(
     by_appearance = first_rows.argsort()
     firsts[: len(distinct)] = first_rows[by_appearance]
     codes[:] = by_appearance.argsort()[numbers]
+    return 0
+
+
+@inlined
+def _first_slot(key: int, mask: int) -> int:
+    """Return the even position at which the search for a key starts. All its bits count."""
+    mixed = np.uint64(key) * np.uint64(_MIXER)
+    mixed = (mixed ^ (mixed >> np.uint64(_HALF_BITS))) * np.uint64(_MIXER)
+    return np.int64(mixed >> np.uint64(_HALF_BITS)) & mask
+
+
+@kernel("table", "distinct", "codes")
+def number_integers(
+    thread: int, threads: int, keys: Array, table: Array, distinct: Array, codes: Array
+) -> int:
+    """Number the distinct int64 `keys` from 0, in no promised order, on one thread.
+
+    - `table` is a hash table with linear probing, whose slots are a key and one more than its code.
+      It must be all 0, its length a power of two, and its slots more than `distinct` has room for.
+    - `distinct[code]` gets the key of that code.
+    - `codes[position]` gets the code of each key.
+
+    Return BAD_INDEX, with the work unfinished, if `distinct` runs out.
+    """
+    mask = len(table) - 2
+    count = 0
+    for position in range(len(keys)):
+        ahead = keys[np.uint64(min(position + _KEYS_AHEAD, len(keys) - 1))]
+        prefetch(table, _first_slot(ahead, mask), 1)
+        key = keys[np.uint64(position)]
+        slot = _first_slot(key, mask)
+        while table[np.uint64(slot)] != key and table[np.uint64(slot + 1)]:
+            slot = (slot + 2) & mask
+        if not table[np.uint64(slot + 1)]:
+            if count == len(distinct):
+                return BAD_INDEX
+            distinct[count] = key
+            count += 1
+            table[slot] = key
+            table[slot + 1] = count
+        codes[np.uint64(position)] = table[np.uint64(slot + 1)] - 1
+    return 0
+
+
+@number_integers.in_numpy
+def _number_integers_in_numpy(
+    thread: int, threads: int, *, keys: Array, distinct: Array, codes: Array, **_unused: object
+) -> int:
+    """Number the keys by sorting them."""
+    ascending, positions = np.unique(keys, return_inverse=True)
+    if len(ascending) > len(distinct):
+        return BAD_INDEX
+    distinct[: len(ascending)] = ascending
+    codes[:] = positions
     return 0
 
 
