@@ -1,4 +1,4 @@
-"""Kernels that read input: they number strings and keys, sort lists of labels and join sparse sides.
+"""Kernels that read input: they number keys, sort lists of labels and join sparse sides.
 
 Each does in one pass what its NumPy form does by sorting or searching a run of rows. As in all
 kernels, indices are made unsigned in inner loops, which spares Numba's test for a negative index.
