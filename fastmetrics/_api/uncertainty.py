@@ -26,6 +26,7 @@ from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.containers import together
+from fastmetrics._inputs.dicts import is_dict
 from fastmetrics._inputs.labels import Choice, union
 from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.matrix import Matrix, check_row_order
@@ -218,7 +219,7 @@ def _over_same_labels(
 
     Where a batch's labels are those in use, every model gets the labels that any of them uses.
     """
-    if isinstance(exclude, Mapping):
+    if is_dict(exclude):
         exclude = read_exclude(exclude, truth)
     if have_large_ids([truth, *models]):
         truth = with_ids_as_names(truth, options)

@@ -4,7 +4,6 @@
 that have something to do in between.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -109,7 +108,7 @@ def read_sides(
     y_true: Data, y_score: Data, names: tuple[str, str] = ("y_true", "y_score")
 ) -> tuple[Matrix, Matrix]:
     """Return the two sides as matrices, which errors call by these names."""
-    if isinstance(y_true, Mapping):
+    if dicts.is_dict(y_true):
         truth = dicts.read_truth(y_true, names[0])
     else:
         truth = as_side(y_true, names[0], is_truth=True)
@@ -118,14 +117,14 @@ def read_sides(
 
 def read_scores(y_score: Data, truth: Matrix, argument: str) -> Matrix:
     """Return one model's scores as a matrix. Those of a dict get the rows of the truth."""
-    if isinstance(y_score, Mapping) or dicts.keys_of(truth) is not None:
+    if dicts.is_dict(y_score) or dicts.keys_of(truth) is not None:
         return dicts.read_run(y_score, truth, argument)
     return as_side(y_score, argument)
 
 
 def read_exclude(exclude: Data, truth: Matrix) -> Matrix:
     """Return `exclude` as a matrix. That of a dict gets the rows of the truth."""
-    if isinstance(exclude, Mapping):
+    if dicts.is_dict(exclude):
         return dicts.read_exclude(exclude, truth)
     return as_side(exclude, "exclude", is_truth=True)
 

@@ -47,6 +47,13 @@ class QueryKeys:
         return Index(self, lambda: np.fromiter(self.given.values(), object, len(self.given)))
 
 
+def is_dict(given: Data) -> bool:
+    """Return whether an argument is a mapping, other than SciPy's sparse matrix of keys."""
+    if type(given) is np.ndarray:  # This is the usual case, and far quicker to tell.
+        return False
+    return isinstance(given, Mapping) and not hasattr(given, "tocsr")
+
+
 def keys_of(side: Matrix) -> QueryKeys | None:
     """Return the queries of a side that was a dict, or None for any other."""
     if side.index is not None and isinstance(side.index.source, QueryKeys):
@@ -101,7 +108,7 @@ def read_exclude(given: Mapping[Any, Any], truth: Matrix) -> Matrix:
 
 def in_rows_of(truth: Matrix, given: Data, argument: str) -> Data:
     """Return a dict of weights or groups as a list in the truth's order, and all else as it is."""
-    if not isinstance(given, Mapping):
+    if not is_dict(given):
         return given
     keys = _keys_beside(given, truth, argument)
     values = _by_matched_key(given, argument)
@@ -114,7 +121,7 @@ def in_rows_of(truth: Matrix, given: Data, argument: str) -> Data:
 def _keys_beside(given: Data, truth: Matrix, argument: str) -> QueryKeys:
     """Return the truth's queries, and refuse a dict beside an argument whose rows have no keys."""
     keys = keys_of(truth)
-    if keys is not None and isinstance(given, Mapping):
+    if keys is not None and is_dict(given):
         return keys
     keyed, other = (argument, truth.argument) if keys is None else (truth.argument, argument)
     raise ValueError(

@@ -33,8 +33,8 @@ PADDING = -1
 _RANK_STEP = 2.0**-23
 # Sorting an entry costs about what reading this many bytes does.
 _BYTES_PER_ENTRY = 32
-# PyTorch and Hugging Face pad with this, so it is never taken for an id.
-_OTHER_PADDING = -100
+# Other tools pad with these, so one that is the only small negative id is not taken for a name.
+_OTHER_PADDING = ("-2", "-100")
 # Ids are whole numbers of 64 bits, with a sign or without.
 _ID_RANGE = range(-(2**63), 2**64)
 
@@ -443,14 +443,14 @@ def _is_exact_id(value: Any) -> bool:
 
 
 def _check_padding(codes: Array, names: tuple[str, ...], lengths: Array, argument: str) -> None:
-    """Refuse a small negative id that is rather padding: it is -100, or comes twice in a row."""
+    """Refuse a small negative id that is rather padding: a usual one, or one twice in a row."""
     small = [code for code, name in enumerate(names) if name[0] == "-" and int(name) > -MAX_LABELS]
     entries = np.flatnonzero(np.isin(codes, small))
     rows = lengths.cumsum().searchsorted(entries, "right")
     is_padding = np.zeros(len(entries), bool)
     is_padding[1:] = (np.diff(codes[entries]) == 0) & (np.diff(rows) == 0)
-    if str(_OTHER_PADDING) in names:
-        is_padding |= codes[entries] == names.index(str(_OTHER_PADDING))
+    if len(small) == 1 and names[small[0]] in _OTHER_PADDING:
+        is_padding[0] = True
     if is_padding.any():
         first = is_padding.argmax()
         raise ValueError(

@@ -104,6 +104,6 @@ def test_what_is_no_id_is_refused(rows, message):
 
 
 def test_ignore_index_cannot_silently_miss_a_name():
-    lists = fm.label_lists([[10**12, -2]])
+    lists = fm.label_lists([[10**12, -3]])
     with pytest.raises(ValueError, match="ignore_index cannot name one"):
-        fm.evaluate(lists, lists, "f1", ignore_index=-2)
+        fm.evaluate(lists, lists, "f1", ignore_index=-3)
