@@ -3,6 +3,7 @@
 import math
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -25,6 +26,15 @@ def lines(seed=0, count=40, *, shuffled=True):
     truth = random.random(len(keys)) < 0.4
     scores = (0.05 + 0.3 * truth + 0.6 * random.random(len(keys))).round(2)
     return truth, scores, keys
+
+
+def padded(truth, scores, keys):
+    """Return both sides with a row for each query, which is filled out with NaN."""
+    distinct = np.unique(keys)
+    sides = np.full((2, len(distinct), 8), np.nan)
+    for row, key in enumerate(distinct):
+        sides[:, row, : np.count_nonzero(keys == key)] = truth[keys == key], scores[keys == key]
+    return sides
 
 
 def of_one_query(truth, scores):
@@ -68,6 +78,35 @@ def test_each_query_is_a_row_and_plain_metrics_pool_the_lines(shuffled, is_weigh
     assert f"{len(keys)} lines" in report.reading
     assert " in 40 queries" in report.reading
     assert any("roc_auc_samples" in note and "queries, left out" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("options", [{}, {"ties": "worst"}, {"empty_rows": "skip"}])
+def test_grades_and_rules_mean_what_they_do_in_a_padded_matrix(options):
+    _, scores, keys = lines()
+    grades = np.random.default_rng(1).integers(0, 4, len(keys))
+    scores = scores.round(1)
+    names = ["ndcg@3", "ndcg_exp@3", "ndcg", "map", "mrr", "lrap", "ks_samples", "subset_accuracy"]
+    options = {"min_grade": 2, **options}
+    with warnings.catch_warnings(action="ignore", category=fm.ReadingWarning):  # of the ties
+        found = fm.evaluate(grades, scores, names, queries=keys, **options)
+        expected = fm.evaluate(*padded(grades, scores, keys), names, nan_policy="omit", **options)
+    assert found.to_dict() == pytest.approx(expected.to_dict())
+
+
+def test_graded_ndcg_is_that_of_lightgbm():
+    lightgbm = pytest.importorskip("lightgbm")
+    random = np.random.default_rng(0)
+    lengths = random.integers(1, 30, 50)
+    keys = np.arange(50).repeat(lengths)
+    grades = random.integers(0, 5, len(keys))
+    grades[lengths.cumsum() - 1] = 1  # LightGBM gives 1 to a query without any gain.
+    scores = (grades + 3 * random.normal(size=len(keys))).round(1)
+    settings = {"objective": "regression", "metric": "ndcg", "eval_at": [10], "verbose": -1}
+    feature = random.random((len(keys), 1))
+    data = lightgbm.Dataset(feature, grades, group=lengths, init_score=scores, params=settings)
+    expected = lightgbm.Booster(settings, data).eval_train()[0][2]
+    report = fm.evaluate(grades, scores, "ndcg_exp@10", queries=keys, min_grade=1)
+    assert report["ndcg_exp@10"] == pytest.approx(expected)
 
 
 def test_small_blocks_cut_no_query(monkeypatch):
@@ -174,9 +213,7 @@ def test_intervals_draw_whole_queries(design):
     """They equal those of a padded matrix, and for plain metrics those of groups of lines."""
     truth, scores, keys = lines()
     distinct = np.unique(keys)
-    padded = np.full((2, len(distinct), 8), np.nan)
-    for row, key in enumerate(distinct):
-        padded[:, row, : np.count_nonzero(keys == key)] = truth[keys == key], scores[keys == key]
+    matrices = padded(truth, scores, keys)
     of_lines = {name: keys // size for name, size in design.items()}
     of_rows = {name: distinct // size for name, size in design.items()}
     shared = {"seed": 1, "resamples": 100}
@@ -185,7 +222,7 @@ def test_intervals_draw_whole_queries(design):
     found = fm.bootstrap(truth, scores, ALL, queries=keys, **of_lines, **weighted)
     expected = fm.bootstrap(truth, scores, POOLED, **({"groups": keys} | of_lines), **weighted)
     expected |= fm.bootstrap(
-        *padded, BY_QUERY, nan_policy="omit", sample_weight=1 + distinct % 4, **of_rows, **shared
+        *matrices, BY_QUERY, nan_policy="omit", sample_weight=1 + distinct % 4, **of_rows, **shared
     )
     for name in ALL:
         assert tuple(found[name]) == pytest.approx(tuple(expected[name]))
@@ -253,7 +290,7 @@ def test_one_long_query_costs_only_its_lines():
     keys = np.append(np.zeros(100_000, int), np.arange(1, 5001).repeat(2))
     scores = np.linspace(1, 0, len(keys))
     truth = np.arange(len(keys)) % 2 == 0
-    names = ["recall@100000", "r_precision", "roc_auc_samples"]
+    names = ["recall@100000", "r_precision", "roc_auc_samples", "ndcg", "mrr"]
     fm.evaluate(truth[-20:], scores[-20:], names, queries=keys[-20:])
     tracemalloc.start()
     report = fm.evaluate(truth, scores, names, queries=keys)

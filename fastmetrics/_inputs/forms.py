@@ -58,7 +58,7 @@ _SAMPLED_NAMES = 100
 def kind_of_truth(given: Matrix, task: Task) -> str:
     """Return what the truth was taken for, in the words of a reading."""
     if lists.has_values(given):
-        return "0/1"
+        return _ZERO_OR_ONE
     if given.lists is not None:
         return LISTS_OF_IDS if given.vocabulary is None else "lists of names"
     if given.vocabulary is not None:

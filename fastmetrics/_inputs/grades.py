@@ -14,6 +14,7 @@ import numpy as np
 
 from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.conflicts import Fact, facts_of
+from fastmetrics._inputs.lists import has_values
 from fastmetrics._inputs.matrix import Matrix, Rows
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.types import Array
@@ -26,7 +27,8 @@ def facts_of_grades(min_grade: float, truth: Matrix) -> dict[str, str]:
         facts[Fact.ZERO_IS_TRUE] = ""
     if min_grade > 1:
         facts[Fact.ONE_IS_FALSE] = ""
-    if truth.lists is not None or truth.vocabulary is not None:
+    names_labels = truth.lists is not None or truth.vocabulary is not None
+    if names_labels and not has_values(truth):
         facts[Fact.TRUTH_WITHOUT_NUMBERS] = ""
     return facts
 

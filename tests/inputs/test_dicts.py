@@ -10,7 +10,9 @@ MEASURES = {
     "precision@5": "P_5",
     "recall@5": "recall_5",
     "map_trec@5": "map_cut_5",
-    "mrr@30": "recip_rank",
+    "mrr": "recip_rank",
+    "map": "map",
+    "ndcg": "ndcg",
     "r_precision": "Rprec",
 }
 NAMES = list(MEASURES)
