@@ -16,7 +16,7 @@ MEASURES = {
     "r_precision": "Rprec",
 }
 NAMES = list(MEASURES)
-pytestmark = pytest.mark.filterwarnings("ignore:Ties decide")
+pytestmark = pytest.mark.filterwarnings("ignore:.*Ties decide")
 
 
 def judged(seed=0):
