@@ -439,7 +439,7 @@ def _is_exact_id(value: Any) -> bool:
         return int(value) in _ID_RANGE
     if not isinstance(value, float | np.floating):
         return False
-    return bool(float(value).is_integer() and np.spacing(abs(value)) <= 1)
+    return bool(float(value).is_integer() and np.spacing(np.abs(value)) <= 1)
 
 
 def _check_padding(codes: Array, names: tuple[str, ...], lengths: Array, argument: str) -> None:
