@@ -104,6 +104,11 @@ def constants(**values):
         yield
 
 
+def always_shortlisting(enabled=True):
+    """Make inputs of any size take shortlists, if their metrics allow it."""
+    return constants(_MOST_CELLS_READ_WHOLE=0, _LEAST_SAVING=0) if enabled else nullcontext()
+
+
 def small_blocks(enabled=True):
     """Make small inputs cross the boundaries of blocks, pieces and threads."""
     if not enabled:

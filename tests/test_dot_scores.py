@@ -21,7 +21,7 @@ import torch
 import fastmetrics as fm
 from fastmetrics._engine.shortlists.filling import Filler
 from fastmetrics._inputs.products import DeviceProducts, Products
-from tests.support import BFLOAT16, assert_values, constants, run_python
+from tests.support import BFLOAT16, always_shortlisting, assert_values, constants, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmetrics.ReadingWarning")
 
@@ -40,7 +40,8 @@ def in_small_tiles(**more):
 
     sizes = {"TILE_QUERIES": 7, "TILE_ITEMS": 70, "_STRETCH_CELLS": 600, "_BLOCK_QUERIES": 20}
     with (
-        constants(PIECE_CELLS=7000, _LEAST_SAVING=2, **sizes, **more),
+        always_shortlisting(),
+        constants(PIECE_CELLS=7000, **sizes, **more),
         mock.patch.object(Filler, "__init__", note),
     ):
         yield passes
@@ -87,7 +88,7 @@ def test_shortlists_give_the_values_of_the_whole_matrix(form, excludes, names):
         options["sample_weight"] = np.arange(ROWS) % 3
     if names is not AT_K and form != "ids":
         options["top_k"] = 4
-    with constants(PIECE_CELLS=7000, _LEAST_SAVING=ITEMS + 1):
+    with constants(PIECE_CELLS=7000):
         expected = fm.evaluate(job.truth_as(form), job.whole, names, **options)
     for scores in [job.scores(), job.whole][: 1 + excludes]:
         with in_small_tiles() as passes:

@@ -284,7 +284,7 @@ def as_csr(rows: Array | Csr) -> Csr:
         return rows
     labels = rows.shape[1]
     values = widen(rows).ravel()
-    cells = np.flatnonzero(values != 0)
+    cells = np.flatnonzero(values if values.dtype == bool else values != 0)
     return Csr(
         indptr=np.searchsorted(cells, np.arange(len(rows) + 1) * labels),
         indices=cells % labels,

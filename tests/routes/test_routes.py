@@ -18,7 +18,7 @@ from tests.routes.problem import (
     draw_problem,
 )
 from tests.routes.routes import ROUTES, Trial
-from tests.support import always_renumbering, small_blocks, switching_forms
+from tests.support import always_renumbering, always_shortlisting, small_blocks, switching_forms
 
 EXAMPLES = settings().max_examples
 USUAL_EXAMPLES = 120
@@ -51,6 +51,7 @@ def test_a_route_gives_the_references_answer(route, seed, tmp_path):
     with (
         small_blocks(chance(trial.random, 0.5)),
         always_renumbering(chance(trial.random, 0.3)),
+        always_shortlisting(seed % 3 > 0),
         switching_forms(np.random.default_rng(seed), enabled=seed % 2 == 1),
     ):
         for title, found, expected in ROUTES[route].run(trial):

@@ -21,11 +21,16 @@ from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
 from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.limits import PIECE_CELLS
 from fastmetrics._support.types import Array
 
-# Shortlists pay if a row has so many times more cells than its top, and than its truth lists.
-_LEAST_SAVING = 16
+# A smaller batch is one block of whole rows, which needs fewer steps.
+_MOST_CELLS_READ_WHOLE = 1 << 20
+# An entry of a shortlist costs as much as so many cells of a whole row, and its row so many
+# entries.
+_LEAST_SAVING = 32
+_ENTRIES_OF_A_ROW = 4
+# Taking `exclude` out of whole rows is so many times cheaper if the truth is a class for each.
+_EASE_OF_CLASSES = 6
 # The queries of a block, for which every item is read once, and the most values that they have.
 _BLOCK_QUERIES = 1 << 13
 _QUERY_CELLS = 1 << 22
@@ -48,18 +53,19 @@ def shortlisted(batch: Batch, plan: Plan) -> Batch:
     depths = [statistic.depth_read(batch) for statistic in readers]
     if len(readers) < len(plan) or None in depths:
         return batch
-    k = max(filter(None, depths), default=1)
-    if k * _LEAST_SAVING > batch.scores.columns:
-        return batch
-    if not isinstance(batch.scores.read, Products) and not _lists_few_cells(batch.truth):
+    k = min(max(filter(None, depths), default=1), batch.scores.columns)
+    if not _pays(batch, k):
         return batch
 
     counts_excluded = any(statistic.counts_excluded(batch) for statistic in readers)
     source = _Shortlister(batch, k, counts_excluded=counts_excluded)
     scores = replace(
-        batch.scores, read=source, nbytes=batch.rows * k * _BYTES_PER_ENTRY, in_memory=False
+        batch.scores,
+        read=source,
+        nbytes=batch.rows * k * _BYTES_PER_ENTRY,
+        sparse=True,
+        in_memory=False,
     )
-    scores.sparse = True
     truth = replace(batch.truth, sparse=not batch.truth.is_vector)
     return replace(batch, truth=truth, scores=scores)
 
@@ -67,7 +73,12 @@ def shortlisted(batch: Batch, plan: Plan) -> Batch:
 def _can_be_shortlisted(batch: Batch) -> bool:
     """Return whether a batch is large, has a score in every cell, and leaves out none for NaN."""
     scores = batch.scores
-    if scores.sparse or batch.cells <= PIECE_CELLS or batch.space.follows_rows:
+    if (
+        scores.sparse
+        or scores.is_vector
+        or batch.cells <= _MOST_CELLS_READ_WHOLE
+        or batch.space.follows_rows
+    ):
         return False
     if batch.target.min_grade is not None and batch.target.min_grade <= 0:
         return False  # Cells that the truth does not list are true.
@@ -76,12 +87,17 @@ def _can_be_shortlisted(batch: Batch) -> bool:
     return isinstance(scores.read, Products) or not (batch.options.omit_nan or is_lazy(batch))
 
 
-def _lists_few_cells(truth: Matrix) -> bool:
-    """Return whether the first rows of the truth are 0 in nearly every cell."""
-    if truth.is_vector:
-        return True
-    rows = min(truth.rows, max(1, _SAMPLED_CELLS // truth.columns))
-    return len(as_csr(truth.read(0, rows)).data) * _LEAST_SAVING <= rows * truth.columns
+def _pays(batch: Batch, k: int) -> bool:
+    """Return whether shortlists that are k deep cost less than whole rows."""
+    columns = batch.scores.columns
+    cost = (k + _ENTRIES_OF_A_ROW) * _LEAST_SAVING
+    if isinstance(batch.scores.read, Products):
+        return cost <= columns
+    if batch.target.leaves_out_rows:
+        return cost * _EASE_OF_CLASSES <= columns
+    rows = min(batch.rows, max(1, _SAMPLED_CELLS // columns))
+    listed = len(as_csr(batch.truth.read(0, rows)).data) / rows
+    return cost + listed * _LEAST_SAVING <= columns
 
 
 class _Shortlister(BlockSource):
