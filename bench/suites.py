@@ -3,6 +3,7 @@
 from bench import (
     counting,
     drop_in,
+    graded,
     held,
     published,
     queries,
@@ -17,6 +18,7 @@ SUITES = {
     "streaming": streaming.CASES,
     "ranking": ranking.CASES,
     "queries": queries.CASES,
+    "graded": graded.CASES,
     "held": held.CASES,
     "retrieval": retrieval.CASES,
     "published": published.CASES,

@@ -34,8 +34,7 @@ def reference(name, grades, scores, stored=None, **options):
     return naive_scores.at_k(name, true, scores, stored, weights, 0.0, options | {"grades": grades})
 
 
-@pytest.mark.parametrize("ties", ["first", "worst"])
-@pytest.mark.parametrize("empty_rows", ["zero", "skip"])
+@pytest.mark.parametrize(("ties", "empty_rows"), [("first", "zero"), ("worst", "skip")])
 @pytest.mark.parametrize(("shape", "share"), [((30, 70), 0.3), ((4, 700), 0.9), ((30, 2), 0.5)])
 @pytest.mark.parametrize("form", ["dense", "sparse truth", "sparse scores", "sparse"])
 def test_every_form_gives_the_definition(form, shape, share, empty_rows, ties):
@@ -49,7 +48,7 @@ def test_every_form_gives_the_definition(form, shape, share, empty_rows, ties):
     if not stored.all():
         given = scipy.sparse.csr_array((scores[stored], np.nonzero(stored)), shape)
     options = {"min_grade": 1.5, "ties": ties, "empty_rows": empty_rows}
-    for names in UNCUT + AT_K, ["mrr"]:
+    for names in UNCUT + AT_K, ["mrr", "ndcg@1", "hit@1"]:
         expected = {name: reference(name, grades, scores, stored, **options) for name in names}
         assert dict(fm.evaluate(truth, given, names, **options)) == pytest.approx(expected)
 

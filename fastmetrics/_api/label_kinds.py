@@ -1,7 +1,7 @@
 """Score each kind of label by itself.
 
 There may be thousands of kinds, so nothing that is kept for a kind is wider than its own labels.
-Each metric takes one of five routes, which `_route_of` chooses. A route yields the state of one
+Each metric takes one of six routes, which `_route_of` chooses. A route yields the state of one
 kind after another, and each becomes a report before the next is made.
 """
 
@@ -222,8 +222,10 @@ def _route_of(metric: Metric, batch: Batch) -> _Route:
     (statistic,) = metric.plan
     read = statistic.options_read(batch)
     has_classes = isinstance(batch.target, ClassTarget)
-    if isinstance(statistic, TopK | Uncut):
+    if isinstance(statistic, TopK):
         return _by_selection
+    if isinstance(statistic, Uncut):
+        return _by_ranks
     if has_classes and "labels" not in read:
         return _by_true_class
     if _has_results_by_label(statistic):
@@ -248,6 +250,11 @@ def _by_selection(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterato
     state = measure(batch, Plan(statistic, tasks=plan.tasks))
     for results in statistic.split(state.results):
         yield FinishedState(state.target, state.space, results, state.findings)
+
+
+def _by_ranks(batch: Batch, plan: Plan, members: Sequence[Array]) -> Iterator[FinishedState]:
+    """Do as `_by_selection` does for the uncut metrics, which need a pass of their own."""
+    return _by_selection(batch, plan, members)
 
 
 def _by_cutting_results(

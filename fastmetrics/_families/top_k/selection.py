@@ -137,20 +137,42 @@ def _choose_as_listed(cells: Cells, k: int) -> Choices:
 def _choose_relevant(cells: Cells, k: int, options: Options) -> Choices:
     """Return the best k entries of each row, in the order of ties that the options ask for.
 
-    In the worst order, the entries that are not relevant are given as _NO_ENTRY.
+    The worst order differs only in the rows that have a tie in their top, or just below it. Those
+    are ranked again, and then have _NO_ENTRY for each entry that is not relevant.
     """
-    if not options.has_worst_ties:
+    if not options.has_worst_ties or cells.ranks is not None:
         return _choose(cells, k, options.threads)
-    relevant = rank_relevant(cells, options.threads, worst=True)
+    one_deeper = _choose(cells, k + 1, options.threads)
+    has_tie = _has_tie(_scores_of(cells, one_deeper.entries))
+    choices = one_deeper._replace(entries=one_deeper.entries[:k], hits=one_deeper.hits[:k])
+    if not has_tie.any():
+        return choices
+
+    tied = cells if has_tie.all() else cells.only_rows(has_tie)
+    relevant = rank_relevant(tied, options.threads, worst=True)
     # Cells that are about to be refused may have any ranks.
-    is_chosen = (relevant.ranks >= 0) & (relevant.ranks < k)
+    is_chosen = (relevant.ranks >= 0) & (relevant.ranks < len(choices.hits))
     ranks = relevant.ranks[is_chosen].astype(np.int64)
-    rows = relevant.rows[is_chosen]
-    top = np.full((ranks.max(initial=0) + 1, len(cells)), _NO_ENTRY)
-    top[ranks, rows] = relevant.entries[is_chosen]
-    hits = np.zeros(top.shape, bool)
-    hits[ranks, rows] = relevant.is_true[is_chosen]
-    return Choices(top, hits, relevant.true_counts, relevant.faults)
+    among_tied = relevant.rows[is_chosen]
+    rows = np.flatnonzero(has_tie)[among_tied]
+    positions = relevant.entries[is_chosen] - tied.indptr[among_tied]
+    choices.entries[:, has_tie] = _NO_ENTRY
+    choices.entries[ranks, rows] = cells.indptr[rows] + positions
+    choices.hits[:, has_tie] = False
+    choices.hits[ranks, rows] = relevant.is_true[is_chosen]
+    return choices
+
+
+def _scores_of(cells: Cells, entries: Array) -> Array:
+    """Return the scores of some entries, with NaN for _NO_ENTRY."""
+    if not len(cells.scores):
+        return np.full(entries.shape, np.nan)
+    return np.where(entries == _NO_ENTRY, np.nan, cells.scores[entries])
+
+
+def _has_tie(top_scores: Array) -> Array:
+    """Return whether each row has equal ones among its `top_scores[rank, row]`."""
+    return np.asarray((top_scores[1:] == top_scores[:-1]).any(axis=0))
 
 
 def _top_entries(piece: Piece, k: int) -> Array:
@@ -185,8 +207,8 @@ def both_orders_of_ties(cells: Cells, k: int) -> tuple[Selection, Selection] | N
     if cells.ranks is not None:
         return None
     choices = _choose(cells, k + 1, most_threads=1)
-    top_scores = np.append(cells.scores, np.nan)[choices.entries]
-    if not (top_scores[1:] == top_scores[:-1]).any():
+    top_scores = _scores_of(cells, choices.entries)
+    if not _has_tie(top_scores).any():
         return None
     lowest = np.fmin.reduce(top_scores[:k], axis=0)
     entries = np.arange(len(cells.scores))
