@@ -412,11 +412,16 @@ def test_no_other_metric_is_suggested(name):
 
 
 @pytest.mark.parametrize(
+    ("name", "meant"), [("MRR", "mrr"), ("recip_rank", "mrr"), ("ndcg_score", "ndcg")]
+)
+def test_a_metric_of_the_whole_row_is_suggested(name, meant):
+    assert hint(name) == f"Did you mean {meant!r}?"
+
+
+@pytest.mark.parametrize(
     ("name", "said"),
     [
         *[(name, "several meanings") for name in ("mAP", "AP@10", "mean_average_precision")],
-        *[(name, "Did you mean 'mrr'") for name in ("MRR", "recip_rank")],
-        ("ndcg_score", "Did you mean 'ndcg'"),
         ("hit_rate", "as in 'hit@10'. For the whole row"),
         ("P@k", "as in 'precision@10'"),
         ("top_k_accuracy", "as in 'hit@10'"),

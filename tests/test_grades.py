@@ -97,6 +97,19 @@ def test_lightgbm_agrees_but_for_empty_rows():
     assert np.nan_to_num(rows["ndcg_exp@10"], nan=1).mean() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("ties", ["first", "worst"])
+def test_flat_lines_give_what_their_matrix_does(ties):
+    grades, scores = graded(7, levels=20)
+    is_listed = np.random.default_rng(0).random(grades.shape) < 0.7
+    queries, _ = np.nonzero(is_listed)
+    options = {"min_grade": 2, "ties": ties, "empty_rows": "skip"}
+    lines = grades[is_listed], scores[is_listed]
+    found = fm.evaluate(*lines, UNCUT + AT_K, queries=queries, **options)
+    expected = {n: reference(n, grades * is_listed, scores, is_listed, **options) for n in found}
+    assert dict(found) == pytest.approx(expected)
+    assert any("queries have no true label" in note for note in found.notes)
+
+
 def test_other_metrics_see_whether_a_grade_is_reached():
     grades, scores = graded(5)
     scores /= scores.max()

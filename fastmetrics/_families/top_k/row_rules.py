@@ -62,11 +62,14 @@ def ratio_of(key: Key[Sums], state: FinishedState, zero_division: float) -> Scor
 def note_of_empty_rows(state: FinishedState, options: Options) -> str:
     """Return the note that counts the empty rows of a state that has some."""
     count = int(state[EMPTY_ROWS].values[0])
-    subject = "1 row has" if count == 1 else f"{count:,} rows have"
+    row, rows = ("query", "queries") if state.target.has_queries else ("row", "rows")
+    subject = f"1 {row} has" if count == 1 else f"{count:,} {rows} have"
+    if state.findings.census.uncounted_states:  # An earlier release measured some of the rows.
+        subject = f"At least {subject}"
     start = f"{subject} no true label. The @k metrics and their uncut forms"
     if options.skips_empty_rows:
-        return f"{start} skip such rows."
-    return say(f"{start} count such rows, unless you pass ", option("empty_rows", "skip"), ".")
+        return f"{start} skip such {rows}."
+    return say(f"{start} count such {rows}, unless you pass ", option("empty_rows", "skip"), ".")
 
 
 def ties_decide(best: Array, worst: Array) -> bool:
