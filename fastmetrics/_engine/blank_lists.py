@@ -50,7 +50,7 @@ class StreamTotal(RunningState):
     def add(self, state: State) -> None:
         """Add a state. If it does not fit the earlier ones, it is refused and nothing changes."""
         forms = state.findings.forms
-        if forms is self._known_forms:
+        if forms == self._known_forms:
             self._add_any(state)
             return
         names_ids = has_large_ids(state)

@@ -23,7 +23,8 @@ from fastmetrics._inputs.findings import Findings, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target
-from fastmetrics._support.types import Array, Task
+from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.types import BINARY, MULTILABEL, Array, Task
 
 Offer = TypeVar("Offer")
 
@@ -384,10 +385,14 @@ class Plan:
     def check_task(self, target: Target) -> None:
         """Refuse a task that one of the metrics does not suit."""
         for name, tasks in self.tasks.items():
-            if target.task not in tasks and target.row_task not in tasks:
-                raise ValueError(
-                    f"{name} is for the {' or '.join(tasks)} task, but this task is {target.task}."
-                )
+            if target.task in tasks or target.row_task in tasks:
+                continue
+            suited = " or ".join(tasks)
+            problem = f"{name} is for the {suited} task, but this task is {target.task}."
+            suits_queries = MULTILABEL in tasks and Fact.TELLS_LABELS_APART not in self.facts
+            if target.task == BINARY and suits_queries:
+                raise InputError(problem, " For flat lines, pass ", option("queries"), ".")
+            raise ValueError(problem)
 
     def accept(self, batch: Batch) -> Batch:
         """Refuse a batch that cannot be measured, and return it with any check it needs."""

@@ -378,6 +378,8 @@ class _Matching:
         chosen = () if options.labels is None else options.labels.names
         in_use = itertools.chain(chosen, self._vocabulary())
         names = lists.names_in_order(in_use, self._scores.matrix)
+        if lists.has_values(self._scores.matrix) and not options.has_worst_ties:
+            self._details.append("ties go to the later document name")
         if not chosen:
             truth = self._truth.matrix
             predicted = self._scores.matrix.vocabulary

@@ -78,7 +78,7 @@ def read_run(given: Data, truth: Matrix, argument: str) -> Matrix:
     remarks = remarks_on_queries(keys.given, rows, argument, entry="entry")
     scores = _as_side([rows.get(key) for key in keys.given], keys, argument, order="ranked")
     scores.origin = Origin(
-        "ties go to the later document name",
+        "the scores are matched to it by key",
         remarks=tuple(remarks),
         signs=frozenset([LABELS_ARE_ITEMS]),
     )

@@ -69,8 +69,9 @@ def split_keys(keys: Array) -> tuple[Array, Array]:
 
 def starts_of_equals(values: Array) -> Array:
     """Return the position at which each stretch of equal values starts."""
-    is_first = np.ones(len(values), bool)
-    is_first[1:] = values[1:] != values[:-1]
+    is_first = np.empty(len(values), bool)
+    is_first[:1] = True
+    np.not_equal(values[1:], values[:-1], out=is_first[1:])
     return is_first.nonzero()[0]
 
 
