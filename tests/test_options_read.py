@@ -38,7 +38,7 @@ def test_the_docs_list_every_option():
     table = text.partition("| option | default | meaning |")[2].partition("\n\n")[0]
     first_cells = " ".join(re.findall(r"^\|([^|]*)\|", table, re.MULTILINE))
     listed = set(re.findall(r"`(\w+)`", first_cells))
-    assert listed == FIELDS | {"sample_weight", "exclude", "zero_division"}
+    assert listed == FIELDS | {"sample_weight", "exclude", "queries", "zero_division"}
 
 
 def _streamed(metrics, **options):
