@@ -20,6 +20,11 @@ LABEL_HEADING = re.compile(
     r"(?i)(y|true|pred|predicted)?[_ ]?"
     r"(labels?|class(es)?|categor(y|ies)|tags?|targets?|truth|true|pred|predictions?|predicted)|y"
 )
+SCORES_HEADING = re.compile(r"(?i)(y_?)?(scores?|prob(a|s|ability|abilities)?|logits?)")
+# The headings, in lower case, of the two things that a line of a long table pairs.
+PAIRED_HEADING = re.compile(
+    r"(user|item|q|query|doc|document|row|image|protein|term|label|tag|class|key)?[_ ]?(id)?"
+)
 # The headings of ranks and of distances, of which lower ones are usually better.
 RANK_HEADING = re.compile(r"(?i)(.*[_ ])?(ra?nk(ing|s)?|position)")
 DISTANCE_HEADING = re.compile(r"(?i)(.*[_ ])?dist(ances?)?")

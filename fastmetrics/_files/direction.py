@@ -58,14 +58,37 @@ def check_heading(view: FileView, column: int) -> None:
         )
 
 
-def check_lines(view: FileView, keys: Array, values: Array, reading: Reading) -> None:
-    """Refuse a long table's values if they are each key's 1, 2, 3 …, and doubt them if they rise.
+def are_ranks(keys: Array, values: Array) -> bool:
+    """Return whether a long table's values are each key's 1, 2, 3 …, in any order of lines.
 
     `keys` has the code of each line's key. Values that count down are scores, best first.
     """
+    if not _are_whole(values[:_FIRST_LINES]):
+        return False
+    return _number_each_keys_lines(keys, values) and bool((_steps(keys, values) > 0).any())
+
+
+def check_no_gaps(view: FileView, keys: Array, values: Array) -> None:
+    """Refuse a run whose values could be MS MARCO's ranks, with some missing or repeated."""
+    if not _are_whole(values):
+        return
+    steps = _steps(keys, values)
+    if (steps > 0).any() and not (steps < 0).any():
+        raise ValueError(
+            f"The values in {view.name} rise along each query's lines as ranks do, but some ranks "
+            f"are missing or repeated. {ADVICE} Only their order then counts, where MS MARCO's "
+            "script would leave a missing rank empty."
+        )
+
+
+def _are_whole(values: Array) -> bool:
+    return bool((np.floor(values) == values).all())
+
+
+def check_lines(view: FileView, keys: Array, values: Array, reading: Reading) -> None:
+    """Refuse a long table's values if they are ranks, and doubt them if they only rise."""
     first_values = values[:_FIRST_LINES]
-    are_whole = bool((np.floor(first_values) == first_values).all())
-    if are_whole and _number_each_keys_lines(keys, values) and (_steps(keys, values) > 0).any():
+    if are_ranks(keys, values):
         raise ValueError(
             f"The values in {view.name} number each key's lines, as ranks do, but a higher one "
             f"would be taken for better. {ADVICE}"

@@ -27,6 +27,8 @@ OVERRIDES = {
     "columns": "FILE:A,B",
     "left_out": "--ignore-columns, FILE:A,B",
     "cells": "--cells, --long",
+    "convention": "FILE:KEY,LABEL,VALUE",
+    "lower_is_better": "--no-lower-is-better",
     "label_separator": "--label-separator",
     "task": "--task",
     "labels": "--label-names, --num-classes",

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from fastmetrics._files import json_lines, label_lines
+from fastmetrics._files import json_dicts, json_lines, label_lines
 from fastmetrics._files.binary import file_of_array, load_npy, open_npz
-from fastmetrics._files.cells import is_number
 from fastmetrics._files.file import File
 from fastmetrics._files.layout import Hints
 from fastmetrics._files.lines import Source, decoding, head_lines, numbered_lines
@@ -25,19 +24,13 @@ from fastmetrics._support.types import Array
 _MAGIC_BYTES = 8
 _PICKLE_MAGIC = re.compile(rb"\x80[\x02-\x05]")
 
-_TREC_SAMPLE_BYTES = 1 << 12
-_QRELS_LINE = re.compile(r"\s*\S+\s+Q?0\s+\S+\s+-?\d+\s*")
-_RUN_LINE = re.compile(r"\s*\S+\s+Q0\s+\S+\s+\d+\s+\S+\s+\S+\s*")
-
-# trec_eval ignores a run's second field, so some tasks keep a code such as NF there.
-_CODED_RUN_LINE = re.compile(r"\S+\s+[A-Za-z]\S*\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+")
-
 _STARTS_AS_ARFF = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\n]*+)*+@relation\s")
 _ARFF_ATTRIBUTE = re.compile(rb"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
 _ARFF_DATA = re.compile(rb"(?im)^[ \t]*@data[ \t]*\r?$")
 _ARFF_MISSING = re.compile(rb"(?m)(^|,)[ \t]*\?[ \t]*(?=,|\r?$)")
 _ARFF_SAMPLE_BYTES = 1 << 16
 
+_CAFA_SAMPLE_BYTES = 1 << 12
 _STARTS_AS_CAFA = re.compile(rb"(?:\xef\xbb\xbf)?\s*AUTHOR\s[^\n]*\s+MODEL\s+\d")
 _CAFA_KEYWORD_LINE = re.compile(
     rb"(?m)^(?:\xef\xbb\xbf)?(AUTHOR|MODEL|KEYWORDS|ACCURACY|END)(?:[ \t][^\n]*)?\r?$"
@@ -71,6 +64,8 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
     if binary_format == "parquet":
         return open_parquet(source.path, [source])
 
+    if hints.is_long and json_dicts.is_dict(source):
+        return json_dicts.open_dict(source)
     if json_lines.is_json_array(source):
         source = json_lines.as_json_lines(source)
     elif json_lines.is_one_object(source):
@@ -115,32 +110,6 @@ def _binary_format(source: Source) -> str | None:
     return None
 
 
-def is_trec(source: Source) -> bool:
-    """Return whether a file is a TREC run, or qrels that could not be a matrix of numbers."""
-    lines = _first_lines(source)
-    if lines and all(map(_RUN_LINE.fullmatch, lines)):
-        return True
-    has_text = any(not is_number(field) for line in lines for field in line.split()[1:3])
-    return has_text and all(map(_QRELS_LINE.fullmatch, lines))
-
-
-def are_qrels_and_run(truth: Source, scores: Source) -> bool:
-    """Return whether two files have TREC's forms, although neither would show it by itself."""
-    qrels = _first_lines(truth)
-    if not qrels or not all(map(_QRELS_LINE.fullmatch, qrels)):
-        return False
-    run = _first_lines(scores)
-    return bool(run) and all(map(_CODED_RUN_LINE.fullmatch, run))
-
-
-def _first_lines(source: Source) -> list[str]:
-    """Return a file's first lines that are neither blank nor comments."""
-    head = source.head(_TREC_SAMPLE_BYTES).decode("utf-8-sig", "replace").splitlines()
-    if len(head) > 1:
-        head.pop()  # The last line may be cut.
-    return [line for line in map(str.strip, head) if line and not line.startswith("#")]
-
-
 def _arff_as_csv(source: Source) -> Source:
     """Return an ARFF file with a header in place of `@data`, and blank lines above that."""
     declarations, *sections = _ARFF_DATA.split(source.whole(), maxsplit=1)
@@ -157,7 +126,7 @@ def _arff_as_csv(source: Source) -> Source:
 
 def is_cafa(source: Source) -> bool:
     """Return whether a file is a submission to CAFA: a long table between lines of keywords."""
-    return bool(_STARTS_AS_CAFA.match(source.head(_TREC_SAMPLE_BYTES)))
+    return bool(_STARTS_AS_CAFA.match(source.head(_CAFA_SAMPLE_BYTES)))
 
 
 def _without_cafa_keywords(source: Source) -> Source:

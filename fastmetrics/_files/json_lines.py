@@ -18,6 +18,7 @@ from fastmetrics._files.cells import (
     KEY_HEADING,
     LABEL_HEADING,
     LARGEST_EXACT,
+    SCORES_HEADING,
     listed,
 )
 from fastmetrics._files.file import (
@@ -37,7 +38,6 @@ from fastmetrics._files.parquet import file_of_arrow_table
 from fastmetrics._support.errors import require
 
 _STARTS_AS_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
-_SCORES_FIELD = re.compile(r"(?i)(y_?)?(scores?|prob(a|s|ability|abilities)?|logits?)")
 _JSON_BLOCK_BYTES = 1 << 24
 
 _STARTS_AS_RECORDS = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
@@ -178,7 +178,7 @@ def _field_of_values(
         return None
     likely = []
     for name, value in examples.items():
-        is_named_so = LABEL_HEADING.fullmatch(name) or _SCORES_FIELD.fullmatch(name)
+        is_named_so = LABEL_HEADING.fullmatch(name) or SCORES_HEADING.fullmatch(name)
         if name not in keys and (is_named_so or isinstance(value, list | tuple)):
             likely.append(name)
     if len(likely) > 1:

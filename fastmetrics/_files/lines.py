@@ -71,6 +71,7 @@ class Source:
     def __init__(self, path: str, quotes: bool | None = None) -> None:
         self.path = path
         self.quotes = quotes
+        self.edit: Callable[[bytes], bytes] | None = None
         self._held: bytes | None = None
         self._is_gzipped = False
         with self._explaining_errors():
@@ -82,6 +83,12 @@ class Source:
         """Return the same bytes as a file in which quotes are just text."""
         source = copy.copy(self)
         source.quotes = False
+        return source
+
+    def edited(self, edit: Callable[[bytes], bytes]) -> "Source":
+        """Return a source whose chunks go through `edit`, which must keep every line."""
+        source = copy.copy(self)
+        source.edit = edit
         return source
 
     def rewritten(self, data: bytes) -> "Source":
@@ -256,6 +263,8 @@ def _read_chunks(source: Source, skipped: int) -> Generator[bytes, None, None]:
             chunk = _with_plain_line_ends(chunk)
             if has_quotes:
                 chunk = _one_row_a_line(chunk, source)
+            if source.edit:
+                chunk = source.edit(chunk)
             if skipped:
                 *dropped, chunk = chunk.split(b"\n", skipped)
                 skipped -= len(dropped)

@@ -35,6 +35,8 @@ def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading, signs: Si
         pairing = "joined on the key"
         if len(view.columns) == 2:
             holds = _SCORES_HOLD["lists"]
+        elif view.holds_ranks:
+            holds = "ranks, of which the lowest is best"
     elif reading.rows_matched_by == "key" and view.key is not None:
         pairing = f"joined on {_key_name(view.key)}"
     else:

@@ -12,15 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastmetrics._files import direction, origins, rows
+from fastmetrics._files import conventions, direction, json_dicts, origins, rows
 from fastmetrics._files.binary import file_of_array
 from fastmetrics._files.cells import LARGEST_EXACT, MISSING, listed, number
 from fastmetrics._files.file import File, TableFile, held_column
 from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
 from fastmetrics._files.formats import (
-    are_qrels_and_run,
     is_cafa,
-    is_trec,
     load_tensor,
     open_file,
     split_spec,
@@ -28,7 +26,7 @@ from fastmetrics._files.formats import (
 from fastmetrics._files.idle_flags import remark_on_idle_flags
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
-from fastmetrics._files.long import TREC_COLUMNS, Specs, match_long
+from fastmetrics._files.long import Specs, match_long
 from fastmetrics._files.long_doubts import advice_if_long
 from fastmetrics._files.matched import Matched
 from fastmetrics._files.matching import Matcher
@@ -67,7 +65,7 @@ class Reader:
         self.reading = Reading(remark)
         self._sources: dict[str, Source] = {}
         self._kept: dict[Hashable, Any] | None = None
-        self._is_trec = False
+        self._is_retrieval = False
         self._truth: FileView | None = None
         self._is_long = False
         self._first_with_keys: FileView | None = None
@@ -78,12 +76,16 @@ class Reader:
         """Parse every file but the scores only once, however often `read` is called."""
         self._kept = {}
 
-    def open(self, spec: str, role: Role | None = None, *, as_trec: bool = False) -> File:
-        """Open a file. The flags about layout hold only for one that has a `role`."""
-        open_it = partial(self._open, spec, role, as_trec=as_trec)
+    def open(self, spec: str, role: Role | None = None, *, may_be_pairs: bool = False) -> File:
+        """Open a file. The flags about layout hold only for one that has a `role`.
+
+        Beside files of retrieval, one that `may_be_pairs` may lack all but queries and documents.
+        """
+        open_it = partial(self._open, spec, role, may_be_pairs=may_be_pairs)
         if self._kept is None or role == "scores":
             return open_it()
-        return self._keep((spec, role, as_trec), lambda: open_it().cached())
+        key = (spec, role, self._is_long, self._is_retrieval)
+        return self._keep(key, lambda: open_it().cached())
 
     def open_without_header(self, spec: str) -> File:
         """Open a file whose first row is data, unless its format always has a header."""
@@ -111,7 +113,7 @@ class Reader:
             self._kept[key] = make()
         return self._kept[key]
 
-    def _open(self, spec: str, role: Role | None, *, as_trec: bool) -> File:
+    def _open(self, spec: str, role: Role | None, *, may_be_pairs: bool) -> File:
         path, chosen = split_spec(spec)
         file: File
         if parts := parquet_parts(path):
@@ -119,9 +121,13 @@ class Reader:
         else:
             source = self._source(path)
             hints = self._hints(chosen, role)
-            if as_trec:
-                hints = Hints(header=bool(hints.header), separator=SPACES, skipped=hints.skipped)
-                source = source if self.flags.quotes else source.without_quotes()
+            if role and self._is_retrieval and not hints.separator:
+                lines = self._first_lines(path, role)
+                if trec := conventions.as_trec(source, lines, may_be_pairs=may_be_pairs):
+                    source = trec
+                    hints = Hints(
+                        header=bool(hints.header), separator=SPACES, skipped=hints.skipped
+                    )
             file = open_file(source, chosen, hints, is_truth=role == "truth")
         if role and isinstance(file, TableFile):
             return replace(file, cells=for_role(self.flags.cells, role))
@@ -165,8 +171,10 @@ class Reader:
         """Return the matrices of these files, with the truth's rows and in one label space."""
         self.reading.not_labels = []
         self.reading.notes = {}
-        self._is_trec = self._look_like_trec(truth, models)
-        self._is_long = self._is_trec or self.flags.long or any(map(self._looks_like_cafa, models))
+        self._is_retrieval = self._show_retrieval(truth, models)
+        self._is_long = (
+            self._is_retrieval or self.flags.long or any(map(self._looks_like_cafa, models))
+        )
         specs = Specs(truth, models, train, exclude)
         matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
         views = [self.reading.views[spec] for spec in (truth, *models, train, exclude) if spec]
@@ -217,16 +225,36 @@ class Reader:
         self.reading.remark_on_missing()
         return matched
 
-    def _look_like_trec(self, truth: str, models: Sequence[str]) -> bool:
-        """Return whether some file is TREC's, or the truth and a model are so together."""
+    def _first_lines(self, path: str, role: Role) -> list[str]:
+        """Return the first lines of a file that could be rows. A folder has none."""
+        if parquet_parts(path):
+            return []
+        skipped = for_role(self.flags.skip_lines, role)
+        return conventions.first_lines(self._source(path), skipped)
+
+    def _show_retrieval(self, truth: str, models: Sequence[str]) -> bool:
+        """Return whether some file is one of retrieval, or the truth and a model are together."""
         if any(self.flags.separator):
             return False
-        paths = [split_spec(spec).path for spec in (truth, *models)]
-        sources = {path: self._source(path) for path in paths if not parquet_parts(path)}
-        if any(map(is_trec, sources.values())):
+        if self._shows_retrieval(truth, "truth"):
             return True
-        runs = [sources[spec] for spec in models if spec in sources]  # No columns are chosen.
-        return truth in sources and any(are_qrels_and_run(sources[truth], run) for run in runs)
+        if any(self._shows_retrieval(model, "scores") for model in models):
+            return True
+        if split_spec(truth).chosen is not None:
+            return False
+        true_lines = self._first_lines(truth, "truth")
+        runs = [self._first_lines(spec, "scores") for spec in models if not split_spec(spec).chosen]
+        return any(conventions.are_qrels_and_run(true_lines, run) for run in runs)
+
+    def _shows_retrieval(self, spec: str, role: Role) -> bool:
+        """Return whether a file could be nothing but one of retrieval."""
+        path, chosen = split_spec(spec)
+        lines = self._first_lines(path, role)
+        if conventions.show_trec(lines):
+            return True
+        if chosen is not None or not lines:
+            return False
+        return conventions.show_beir(lines) or json_dicts.is_dict(self._source(path))
 
     def _looks_like_cafa(self, spec: str) -> bool:
         path = split_spec(spec).path
@@ -234,29 +262,20 @@ class Reader:
 
     def _read_long(self, specs: Specs) -> Matched:
         """Return the matrices of tables that have a line for each cell."""
-        files = {specs.truth: self._open_long(specs.truth, "truth")}
+        files = {specs.truth: self.open(specs.truth, "truth")}
         for spec in specs.models:
             if spec not in files:
-                files[spec] = self._open_long(spec, "scores")
+                files[spec] = self.open(spec, "scores")
         for further in (specs.train, specs.exclude):
             if further and further not in files:
-                files[further] = self._open_long(further, "truth", is_further=True)
-        matched, keys = match_long(specs, files, self.flags, self.reading, is_trec=self._is_trec)
+                files[further] = self.open(further, "truth", may_be_pairs=True)
+        matched, keys = match_long(
+            specs, files, self.flags, self.reading, is_retrieval=self._is_retrieval
+        )
         # Further files are joined to the truth's distinct keys, and not to its lines.
         key_table = held_column(specs.truth, keys)
         self._truth = FileView(specs.truth, key_table, [0], RowKey(key_table, [0]))
         return matched
-
-    def _open_long(self, spec: str, role: Role, *, is_further: bool = False) -> File:
-        """Open a long table. Beside a TREC file it is one too, if it has the width of one.
-
-        A file that `is_further` may then also have just a query and a document on each line.
-        """
-        if self._is_trec:
-            file = self.open(spec, role, as_trec=True)
-            if file.width in TREC_COLUMNS or (is_further and file.width == 2):
-                return file
-        return self.open(spec, role)
 
     def _open_together(self, truth_spec: str, specs: Sequence[str]) -> list[File]:
         """Open the truth and the models, so that each decides what the others leave open."""

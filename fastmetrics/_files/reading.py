@@ -37,6 +37,24 @@ INDEX = "index"
 _LONGEST_POSITION = 9
 
 
+class Convention(NamedTuple):
+    """A layout of long tables that a field has agreed on, such as TREC's qrels.
+
+    Attributes
+    ----------
+    name
+        What `--explain` calls it.
+    columns
+        The columns of the key, the label and the value.
+    is_graded
+        Whether its values are grades of relevance, where it is the truth.
+    """
+
+    name: str
+    columns: tuple[int, ...]
+    is_graded: bool = False
+
+
 class RowKey(NamedTuple):
     """What identifies a file's rows.
 
@@ -113,6 +131,10 @@ class FileView:
         The view's column for each label, if they differ.
     ranks_items
         Whether it is a long table whose labels look like documents that are ranked for each query.
+    convention
+        The field's layout that it has, if it is such a long table.
+    holds_ranks
+        Whether it is a long table whose values are ranks, of which the lowest is best.
     """
 
     name: str
@@ -128,6 +150,8 @@ class FileView:
     row_order: Array | None = None
     column_order: Sequence[int] | None = None
     ranks_items: bool = False
+    convention: Convention | None = None
+    holds_ranks: bool = False
 
     @property
     def is_table(self) -> bool:
@@ -211,6 +235,10 @@ class FileView:
             ],
             "cells": self.cells,
         }
+        if self.convention:
+            decisions["convention"] = self.convention.name
+        if self.holds_ranks:
+            decisions["lower_is_better"] = True
         if self.label_separator:
             decisions["label_separator"] = SEPARATOR_NAMES[self.label_separator]
         return decisions
