@@ -17,8 +17,10 @@ from fastmetrics._support.types import Data
 # These flags take one value for all files, or one for the truth and one for the scores.
 _PAIRED_FLAGS = ("separator", "skip_lines", "cells")
 _LIST_FLAGS = ("ignore_columns", "no_label", "not_missing")
+# These take one file for all models, or one for each.
+_FILE_FLAGS = ("items", "bias")
 # These flags are options of a call too, and are checked as those are.
-_OPTION_FLAGS = ("task", "num_classes", "ignore_index", "label_axis")
+_OPTION_FLAGS = ("task", "num_classes", "ignore_index", "label_axis", "min_grade")
 _CHOICES = {
     "header": (None, "truth", "scores", "both", "none"),
     "match_labels": (None, *get_args(Match)),
@@ -50,7 +52,8 @@ def read(
     if not scores:
         raise TypeError("read takes the truth and at least one file of scores.")
     flags = _parse_flags(reading_flags)
-    matched = Reader(flags, warn).read(os.fspath(truth), [os.fspath(path) for path in scores])
+    models = [os.fspath(path) for path in scores]
+    matched = Reader(flags, warn, models).read(os.fspath(truth), models)
     return matched.truth_for_call(flags, is_compared=len(scores) > 1), *matched.models
 
 
@@ -75,10 +78,13 @@ def _parse_flags(keywords: dict[str, Any]) -> Flags:
 
 
 def _parse_flag(name: str, value: Any) -> Any:
-    if name == "label_names":
+    if name in ("label_names", "query_names"):
         if isinstance(value, str | os.PathLike):
             return read_names([os.fspath(value)])
         return parse_names(value)
+    if name in _FILE_FLAGS:
+        paths = [value] if isinstance(value, str | os.PathLike) else value
+        return [os.fspath(path) for path in paths or ()]
     if name in _LIST_FLAGS:
         return [value] if isinstance(value, str) else value
     if name in _PAIRED_FLAGS:

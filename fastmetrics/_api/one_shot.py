@@ -345,7 +345,7 @@ def evaluate_rows(
     warn_of(review(state, wanted, batch.options))
     values = values_of_rows(batch, wanted, zero_division)
     if batch.queries is not None:
-        return _values_of_queries(values, batch.queries)
+        return values_of_queries(values, batch.queries)
     keys = keys_of(batch.truth)
     if keys is None:
         return values
@@ -360,7 +360,7 @@ class QueryValues(dict[str, Array]):
     queries: list[Any]
 
 
-def _values_of_queries(of_lines: dict[str, Array], queries: Queries) -> QueryValues:
+def values_of_queries(of_lines: dict[str, Array], queries: Queries) -> QueryValues:
     """Return the mean of each query's values that are not NaN, in the order of the keys.
 
     A loss has a value in each line that counts, and any other metric only in the query's first.

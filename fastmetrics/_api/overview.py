@@ -14,7 +14,12 @@ from fastmetrics._api.builders import times_true
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
 from fastmetrics._api.intervals import Interval
 from fastmetrics._api.label_kinds import reports_by_kind
-from fastmetrics._api.one_shot import reports_of_slices, row_defaults, values_of_rows
+from fastmetrics._api.one_shot import (
+    reports_of_slices,
+    row_defaults,
+    values_of_queries,
+    values_of_rows,
+)
 from fastmetrics._api.report import Report, make_report
 from fastmetrics._api.study import Design, Model, Slicing, Study
 from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals
@@ -113,7 +118,7 @@ class Overview:
         plan = plan_for(study.metrics, batch.options)
         # The options that are read by the metrics, or by what has been asked for so far.
         self._options_read = plan.options_read(batch) | model.implied
-        if judge_labels and study.metrics:
+        if judge_labels and study.metrics and batch.queries is None:
             plan |= _plan_of_top_k(study.metrics)
         can_count = Fact.DECIDES_BY_THRESHOLD not in batch.facts()  # Distances have no threshold.
         if count_labels and can_count and not _has_label_values(study.metrics):
@@ -229,10 +234,11 @@ class Overview:
         """Return each row's value of the named metrics that have one, or else of the usual ones."""
         named = self._study.metrics or {}
         metrics = {key: metric for key, metric in named.items() if metric.per_row}
-        metrics = metrics or row_defaults(self._model.task)
         batch = self._model.batch
+        metrics = metrics or row_defaults(batch.target.row_task)
         self._options_read |= plan_for(metrics, batch.options).options_read(batch)
-        return values_of_rows(batch, metrics, self._study.zero_division)
+        values = values_of_rows(batch, metrics, self._study.zero_division)
+        return values if batch.queries is None else values_of_queries(values, batch.queries)
 
     def figure(self, new_figure: Callable[..., Any], panels: list[str] | None) -> Any:
         """Return one figure, made by `new_figure`, with these panels or all that can be drawn."""

@@ -197,6 +197,29 @@ def _add_reading(command: _Command) -> None:
         help="for columns that have none",
     )
     add("--sample-weight", "--weights", metavar="FILE[:COLUMN]", help="a weight for each row")
+    _add_retrieval(command)
+
+
+def _add_retrieval(command: _Command) -> None:
+    """Add the flags of grades, of tables of candidates, and of embeddings."""
+    add = command.add_argument_group("retrieval").add_argument
+    add(
+        "--min-grade", type=float, metavar="G", help="the truth is grades, true from G; 1 for qrels"
+    )
+    add("--queries", metavar="COLUMN", help="each line is a candidate, of the query in this column")
+    for flag, metavar, purpose in (
+        ("--items", "FILE", "the items' embeddings, which makes the scores those of the queries"),
+        ("--bias", "FILE[:COLUMN]", "a number for each item, added to its products"),
+    ):
+        add(flag, action="append", default=[], metavar=metavar, help=f"{purpose}; or one a model")
+    add("--cosine", action="store_true", help="scale every embedding to length 1")
+    add(
+        "--query-names",
+        type=_names,
+        action=_Gather,
+        metavar="A,B|FILE",
+        help="the ids of queries' embeddings that have none; --label-names has the items'",
+    )
 
 
 def _add_scoring(command: _Command) -> _Section:
@@ -237,6 +260,8 @@ def _add_metrics(section: _Section, *, default: str) -> None:
         help="the ids or names that averages cover",
     )
     add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
+    add("--ties", choices=["first", "worst"], help="the order of equal scores, for @k metrics")
+    add("--empty-rows", choices=["zero", "skip"], help="rows without a true label, for @k metrics")
     add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
     add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")
     add("--propensity-a", type=float, default=0.55, metavar="A", help=_DEFAULT_HELP)

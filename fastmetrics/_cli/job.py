@@ -36,7 +36,16 @@ from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array, Data
 
 # These flags are passed on as the options of the same name, if they are given.
-_OPTION_FLAGS = ("nan_policy", "threads", "top_k", "bins", "strict", "from_logits")
+_OPTION_FLAGS = (
+    "nan_policy",
+    "threads",
+    "top_k",
+    "bins",
+    "strict",
+    "from_logits",
+    "ties",
+    "empty_rows",
+)
 # The options that a file of thresholds sets, unless a flag does.
 _TUNED_WITH = ("strict", "from_logits")
 # These flags may name files that are read, which no output may replace.
@@ -47,6 +56,10 @@ _INPUT_FLAGS = (
     "threshold",
     "train",
     "exclude",
+    "items",
+    "bias",
+    "queries",
+    "query_names",
     "label_names",
     "labels",
     "inverse_propensity",
@@ -126,7 +139,7 @@ class Loader:
             arguments.scores = [arguments.scores]
         self._arguments = arguments
         self.remarks = remarks
-        self._reader = Reader(self._reading_flags(), remarks.add)
+        self._reader = Reader(self._reading_flags(), remarks.add, arguments.scores)
 
     def _flag(self, name: str) -> Any:
         """Return a flag's value, or None if this command has no such flag."""
@@ -155,6 +168,7 @@ class Loader:
         flags = {field.name: getattr(arguments, field.name) for field in fields(Flags)}
         flags["ignore_columns"] = ignored
         flags["label_names"] = read_names(arguments.label_names)
+        flags["query_names"] = read_names(arguments.query_names)
         flags["ignore_index"] = tuple(arguments.ignore_index or ())
         return Flags(**flags)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmetrics._api.curves import tune_thresholds
-from fastmetrics._api.one_shot import evaluate
+from fastmetrics._api.one_shot import QueryValues, evaluate
 from fastmetrics._api.overview import LabelTable, Overview, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study import Design, Model
@@ -158,7 +158,12 @@ def _per_row_lines(
     if left_out:
         loader.remarks.add(f"{path} leaves out {', '.join(left_out)}, of which a row has no value.")
     values = overview.row_values()
-    key_heading, keys = loader.row_keys(rows)
+    keys: Sequence[Any]
+    if isinstance(values, QueryValues):
+        key_heading = "query"
+        keys = values.queries
+    else:
+        key_heading, keys = loader.row_keys(rows)
     yield [key_heading, *values]
     columns = [column.ravel().tolist() for column in values.values()]
     yield from zip(keys, *columns, strict=True)

@@ -8,16 +8,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.metric import Metrics, split_suffix
 from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, SURPRISE, is_far_below_chance
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
-from fastmetrics._families.catalog import usual_name
+from fastmetrics._families.catalog import or_defaults, usual_name
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.masks import doubts_of_masks
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.top_k.metrics import COVERAGE, TopK
 from fastmetrics._inputs.caveats import NEVER_RIGHT, WORSE_THAN_CHANCE, Caveat
-from fastmetrics._inputs.findings import LABELS_ARE_ITEMS, OFF_SUMS, SEVERAL_AXES, WEIGHTED
+from fastmetrics._inputs.findings import (
+    LABELS_ARE_ITEMS,
+    OFF_SUMS,
+    SEVERAL_AXES,
+    UNLISTED_CANDIDATES,
+    WEIGHTED,
+)
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Decision
 from fastmetrics._jit.codes import FN, FP, TP
@@ -60,6 +66,29 @@ _SEVERAL_MODELS = Caveat(
 )
 # These are averaged over the labels unless their name says otherwise.
 _RANKED_BY_LABEL = ("average_precision", "roc_auc")
+# These change with the number of false cells that rank last and are not predicted. So do those
+# that are taken at a false positive rate.
+_COUNT_TRUE_NEGATIVES = frozenset(
+    [
+        "roc_auc",
+        "ks",
+        "ranking_loss",
+        "specificity",
+        "accuracy",
+        "hamming_loss",
+        "balanced_accuracy",
+        "mcc",
+        "kappa",
+        "log_loss",
+        "perplexity",
+        "brier",
+        "ece",
+        "bac_metric",
+        "acc_metric",
+        "auc_metric",
+        "pac_metric",
+    ]
+)
 
 
 def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
@@ -75,6 +104,8 @@ def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -
     yield from doubts_of_masks(state, metrics or {}, options)
     if LABELS_ARE_ITEMS in state.findings.signs:
         yield from _means_over_items(metrics or {})
+    if UNLISTED_CANDIDATES in state.findings.signs:
+        yield from _unlisted_as_negatives(or_defaults(metrics, state.target.task))
     if state.findings.census.rows < FEWEST_ROWS_FOR_CHANCE:
         return
     doubt = _doubt_of_predictions(state, metrics or {}, options)
@@ -96,6 +127,21 @@ def _means_over_items(metrics: Metrics) -> Iterator[Caveat]:
                 f"over labels is meant, ask for {name}_macro."
             )
             yield Caveat(LABELS_ARE_ITEMS, text)
+            return
+
+
+def _unlisted_as_negatives(metrics: Metrics) -> Iterator[Caveat]:
+    """Yield a doubt of the first metric that is flattered by cells which no file lists."""
+    for key, metric in metrics.items():
+        name = usual_name(metric.identity) if isinstance(metric.identity, str) else ""
+        stem, _ = split_suffix(name)
+        if stem in _COUNT_TRUE_NEGATIVES or "@fpr=" in stem:
+            text = (
+                f"{key} counts every label that a key has no line for as a true negative, such as "
+                "an item that a user never saw. If only the listed candidates exist, read the "
+                "lines as a flat table instead: FILE:TRUTH FILE:SCORE --queries KEY."
+            )
+            yield Caveat(UNLISTED_CANDIDATES, text)
             return
 
 

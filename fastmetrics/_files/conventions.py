@@ -1,9 +1,9 @@
 """The layouts that the field of retrieval has agreed on: TREC's, BEIR's, MS MARCO's, and dicts.
 
-They are long tables, and two questions are asked of them. The first lines of
-a job's files say whether they are long although no flag says so. `convention_of` then says of
-each table, by itself, which columns are the query, the document and the value. So any two of these
-layouts can be paired. A table that fits none is left to the rules of all long tables.
+They are long tables, and two questions are asked of them. The first lines of a job's files say
+whether they are long, although no flag says so. `convention_of` then says of each table, by itself,
+which columns are the query, the document and the value. So any two of these layouts can be paired.
+A table that fits none is left to the rules of all long tables.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastmetrics._files import json_dicts
-from fastmetrics._files.cells import is_number, is_text, is_whole, tokens
+from fastmetrics._files.cells import is_number, is_text, tokens
 from fastmetrics._files.file import TableFile
 from fastmetrics._files.lines import LINE_FEED, Source
 from fastmetrics._files.reading import Convention
@@ -33,11 +33,14 @@ _QRELS_FIELDS = 4
 _RUN_FIELDS = 6
 
 _SAMPLE_BYTES = 1 << 12
+# A title ends in a blank line among this many, and has more than this many lines below it.
+_TITLE_LINES = 4
 _QRELS_LINE = re.compile(r"\S+\s+Q?0\s+\S+\s+-?\d+(\.\d+)?(\s.*)?")
-_PLAIN_QRELS_LINE = re.compile(r"\S+\s+Q?0\s+\S+\s+-?\d+(\s+#.*)?")
+_PLAIN_QRELS_LINE = re.compile(r"\S+\s+Q?0\s+\S+\s+-?\d+(\.\d+)?(\s+#.*)?")
 _RUN_LINE = re.compile(r"\S+\s+[Qq]0\s+\S+\s+\d+(\.0)?\s+\S+(\s.*)?")
 # trec_eval ignores a run's second field, so some tasks keep a code such as NF there.
 _CODED_RUN_LINE = re.compile(r"\S+\s+([A-Za-z]\S*|0)\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+(\s.*)?")
+_RANK = re.compile(r"\d+(\.0+)?")
 _PAIR_LINE = re.compile(r"[^\s,;]+\s+\S+")
 # A sixth field that is a number may be the score, after a document's name with a space in it.
 _RUN_LINE_WITH_MORE = re.compile(
@@ -49,11 +52,16 @@ _RUN_LINE_WITH_MORE = re.compile(
 
 
 def first_lines(source: Source, skipped: int | None) -> list[str]:
-    """Return the first lines below the `skipped` ones that are neither blank nor comments."""
+    """Return the first lines below the `skipped` ones that are no title, blank or comment."""
     head = source.head(_SAMPLE_BYTES).decode("utf-8-sig", "replace").splitlines()[skipped:]
     if len(head) > 1:
         head.pop()  # The last line may be cut.
-    return [line for line in map(str.strip, head) if line and not line.startswith("#")]
+    lines = [line.strip() for line in head]
+    if "" in lines[:_TITLE_LINES]:
+        below_title = lines[lines.index("") :]
+        if sum(map(bool, below_title)) > _TITLE_LINES:
+            lines = below_title
+    return [line for line in lines if line and not line.startswith(("#", "```"))]
 
 
 def _all_match(pattern: re.Pattern[str], lines: Sequence[str]) -> bool:
@@ -70,7 +78,7 @@ def show_trec(lines: Sequence[str]) -> bool:
 
 def show_beir(lines: Sequence[str]) -> bool:
     """Return whether lines start with the header of BEIR's qrels."""
-    return bool(lines) and sorted(map(fold, tokens(lines[0]))) == sorted(_BEIR_HEADINGS)
+    return bool(lines) and set(map(fold, tokens(lines[0]))) >= set(_BEIR_HEADINGS)
 
 
 def could_be_qrels(lines: Sequence[str]) -> bool:
@@ -82,7 +90,7 @@ def are_qrels_and_run(truth: Sequence[str], scores: Sequence[str]) -> bool:
     """Return whether two files' lines are qrels and a run, although neither shows it alone."""
     if _all_match(_PLAIN_QRELS_LINE, truth) and _all_match(_CODED_RUN_LINE, scores):
         return True
-    rows = [line.split() for line in scores]
+    rows = [tokens(line) for line in scores]
     if not could_be_qrels(truth) or {len(row) for row in rows} not in ({3}, {4}):
         return False
     return _could_be_ranks([row[0] for row in rows], [row[2] for row in rows])
@@ -90,9 +98,9 @@ def are_qrels_and_run(truth: Sequence[str], scores: Sequence[str]) -> bool:
 
 def _could_be_ranks(keys: Sequence[str], cells: Sequence[str]) -> bool:
     """Return whether cells are whole numbers that rise wherever a line has the last one's key."""
-    if not all(map(is_whole, cells)):
+    if not all(map(_RANK.fullmatch, cells)):
         return False
-    lines = zip(keys, map(int, cells), strict=True)
+    lines = zip(keys, map(float, cells), strict=True)
     rises = [
         rank < next_rank
         for (key, rank), (next_key, next_rank) in itertools.pairwise(lines)

@@ -45,6 +45,7 @@ class Flags:
     """The reading flags, named as the command's are. docs/files.md explains each.
 
     `separator`, `skip_lines` and `cells` have one value for the truth and one for the scores.
+    `items` and `bias` have one file for all models, or one for each.
     """
 
     id: str | None = None
@@ -65,6 +66,12 @@ class Flags:
     num_classes: int | None = None
     ignore_index: tuple[int, ...] = ()
     label_axis: int | None = None
+    min_grade: float | None = None
+    queries: str | None = None
+    items: Sequence[str] = ()
+    bias: Sequence[str] = ()
+    cosine: bool = False
+    query_names: Sequence[str] | None = None
 
 
 def for_role(pair: tuple[_Value, _Value], role: Role) -> _Value:

@@ -21,9 +21,9 @@ from fastmetrics._support.types import Array
 
 _SAMPLE_BYTES = 1 << 12
 _STRING = r'"((?:[^"\\]|\\.)*)"'
-_STARTS_AS_DICT = re.compile(
-    rf"\s*\{{\s*{_STRING}\s*:\s*\{{\s*(?:\}}|{_STRING}\s*:\s*(?:[-\dNI]|true|false))"
-)
+# A null or a number in quotes is taken for a bad value, so that the error can name it.
+_VALUE = r'(?:"?[-\d]|NaN|Infinity|true|false|null)'
+_STARTS_AS_DICT = re.compile(rf"\s*\{{\s*{_STRING}\s*:\s*\{{\s*(?:\}}|{_STRING}\s*:\s*{_VALUE})")
 # JSON lines have this between their rows. A dict of dicts has it nowhere.
 _BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r]*\n\s*\{")
 

@@ -14,19 +14,27 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmetrics._files import direction
-from fastmetrics._files.cells import counted, listed
-from fastmetrics._files.conventions import DICT, RUN
+from fastmetrics._files.cells import listed
+from fastmetrics._files.conventions import DICT
+from fastmetrics._files.embeddings import Product
 from fastmetrics._files.file import File
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.long_columns import check_not_ranks, views_of_tables
-from fastmetrics._files.long_doubts import doubt_labels, labels_look_like_items
+from fastmetrics._files.long_doubts import (
+    doubt_labels,
+    doubt_transposed,
+    labels_look_like_items,
+    lists_negatives,
+)
 from fastmetrics._files.long_table import NO_CODE, LongTable, check_header, read_table
+from fastmetrics._files.long_truth import excluded_cells, read_truth, true_cells
 from fastmetrics._files.matched import Matched, ignored_columns, names_to_report
 from fastmetrics._files.reading import Reading
+from fastmetrics._inputs import trec
+from fastmetrics._inputs.findings import UNLISTED_CANDIDATES
 from fastmetrics._inputs.labels import LabelSpace
-from fastmetrics._inputs.matrix import Matrix, from_csr
+from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import composed, sorted_names, unknown_label
-from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import MULTILABEL
 
 
@@ -39,65 +47,135 @@ class Specs(NamedTuple):
     exclude: str | None
 
 
-def match_long(
-    specs: Specs, files: Mapping[str, File], flags: Flags, reading: Reading, *, is_retrieval: bool
-) -> tuple[Matched, list[str]]:
-    """Return the matrices of the long tables that `files` has by name, and the key of each row."""
-    views = views_of_tables(files, specs.models, flags, reading, is_retrieval=is_retrieval)
-    is_retrieval = is_retrieval or any(
-        views[spec].convention for spec in (specs.truth, *specs.models)
-    )
-    check_not_ranks(views[specs.truth])
-    tables = [read_table(views[spec], reading) for spec in (specs.truth, *specs.models)]
-    for table in tables:
-        check_header(table, tables)
-    truth, *models = (table.with_labels_split(flags) for table in tables)
-    truth = replace(truth, keys=truth.keys.in_order_of_appearance())
-    rows = _positions(truth.keys.texts)
+class LongJob:
+    """The long tables of a job, which `files` has by name, with the truth's already read.
 
-    if flags.lower_is_better is None:
-        models = [_with_direction_checked(model, is_retrieval=is_retrieval) for model in models]
-    labels_of_models = []
-    for model in models:
-        labels = _labels_for_rows(model, rows, reading)
+    `is_retrieval` says whether their first lines have shown them to be files of that field. The
+    models are among them for `match_tables`, and are embeddings for `match_products`.
+    """
+
+    def __init__(
+        self,
+        specs: Specs,
+        files: Mapping[str, File],
+        flags: Flags,
+        reading: Reading,
+        *,
+        is_retrieval: bool,
+    ) -> None:
+        self._specs = specs
+        self._flags = flags
+        self._reading = reading
+        views = views_of_tables(files, specs.models, flags, reading, is_retrieval=is_retrieval)
+        self._views = views
+        main_views = [views[spec] for spec in (specs.truth, *specs.models) if spec in views]
+        self._is_retrieval = is_retrieval or any(view.convention for view in main_views)
+
+        check_not_ranks(views[specs.truth])
+        tables = [read_table(view, reading) for view in main_views]
+        for table in tables:
+            check_header(table, tables)
+        truth, *self._models = (table.with_labels_split(flags) for table in tables)
+        self._truth = replace(truth, keys=truth.keys.in_order_of_appearance())
+        self.keys = self._truth.keys.texts  # of the rows
+        self._rows = _positions(self.keys)
+        doubt_transposed(self._truth)
+
+    def match_tables(self) -> Matched:
+        """Return the matrices of the truth and of the models' tables, over the labels in use."""
+        flags = self._flags
+        truth = self._truth
+        models = self._models
+        if flags.lower_is_better is None:
+            models = [
+                _with_direction_checked(model, is_retrieval=self._is_retrieval) for model in models
+            ]
+        in_use = [(truth.view.name, truth.labels.texts)]
+        in_use += [(model.view.name, self._labels_of(model)) for model in models]
+        names = _label_names(in_use, flags, is_retrieval=self._is_retrieval)
+        columns = _positions(names)
+        scores = [self._scores_of(model, columns) for model in models]
+        follows_rows = not flags.label_names and not flags.num_classes
+        matched = self._matched(scores, columns, follows_rows=follows_rows)
+        if self._is_retrieval or not lists_negatives(truth, flags.min_grade):
+            return matched
+        signs = {
+            model.view.name: frozenset([UNLISTED_CANDIDATES])
+            for model in models
+            if len(model.keys.codes) < len(self.keys) * len(names)
+        }
+        return replace(matched, signs=signs)
+
+    def match_products(self, products: Sequence[Product]) -> Matched:
+        """Return the matrices of the truth and of embeddings, with a label for each item."""
+        first, *others = products
+        names = first.item_names(self._reading)
+        columns = _positions(names)
+        _check_items(self._truth, first.items.view.name, columns)
+        products = [first, *(other.in_order_of(first, self._reading) for other in others)]
+        scores = [product.scores_of_keys(self.keys, self._reading) for product in products]
+        return self._matched(scores, columns, follows_rows=False)
+
+    def _labels_of(self, model: LongTable) -> list[str]:
+        """Return the labels that a model has for the truth's keys, and doubt how they are spelt."""
+        truth = self._truth
+        reading = self._reading
+        labels = _labels_for_rows(model, self._rows, reading)
+        rows = len(self.keys)
         doubt_labels(
-            truth.view.name, truth.labels.texts, model.view.name, labels, reading, rows=len(rows)
+            truth.view.name, truth.labels.texts, model.view.name, labels, reading, rows=rows
         )
-        if is_retrieval or labels_look_like_items(model.labels.codes, rows=len(model.keys.texts)):
+        if self._is_retrieval or labels_look_like_items(
+            model.labels.codes, rows=len(model.keys.texts)
+        ):
             reading.record(model.view, ranks_items=True)
-        labels_of_models.append((model.view.name, labels))
-    labels_in_use = [(truth.view.name, truth.labels.texts), *labels_of_models]
-    names = _label_names(labels_in_use, flags, is_retrieval=is_retrieval)
-    columns = _positions(names)
-    follows_rows = not flags.label_names and not flags.num_classes
-    space = LabelSpace(max(1, len(names)), names, id_columns={}, follows_rows=follows_rows)
+        return labels
 
-    train = None
-    if specs.train:
-        check_not_ranks(views[specs.train])
-        table = read_table(views[specs.train], reading).with_labels_split(flags)
-        train = _true_cells(table, _positions(table.keys.texts), columns)
-    exclude = None
-    if specs.exclude:
-        check_not_ranks(views[specs.exclude])
-        table = read_table(views[specs.exclude], reading).with_labels_split(flags)
-        exclude = _exclusions(table, rows, columns)
-    task = flags.task or MULTILABEL
-    matched = Matched(
-        truth=_true_cells(truth, rows, columns),
-        models=[model.matrix(rows, columns, is_truth=False) for model in models],
-        task=task,
-        space=space,
-        label_names=names_to_report(names, flags, task),
-        ignore_index=ignored_columns(space, flags.ignore_index, in_lists=True),
-        holds_lists=True,
-        matched_by="name",
-        train=train,
-        exclude=exclude,
-    )
-    reading.rows_matched_by = "key"
-    reading.labels_matched_by = "name"
-    return matched, truth.keys.texts
+    def _scores_of(self, model: LongTable, columns: Mapping[str, int]) -> Matrix:
+        """Return a model's table as a matrix. What a run has not retrieved ranks last."""
+        matrix = model.matrix(self._rows, columns, is_truth=False)
+        if not self._is_retrieval or model.values is None or not (model.values < 0).any():
+            return matrix
+        return matrix.reading(partial(replace, absent=-np.inf))
+
+    def _matched(
+        self, scores: list[Matrix], columns: Mapping[str, int], *, follows_rows: bool
+    ) -> Matched:
+        """Return the models' `scores` with all the other tables, in the same `columns`."""
+        flags = self._flags
+        specs = self._specs
+        names = tuple(columns)
+        space = LabelSpace(max(1, len(names)), names, id_columns={}, follows_rows=follows_rows)
+        train = None
+        if specs.train:
+            table = self._further_table(specs.train)
+            train = true_cells(table, _positions(table.keys.texts), columns)
+        exclude = None
+        if specs.exclude:
+            exclude = excluded_cells(self._further_table(specs.exclude), self._rows, columns)
+        task = flags.task or MULTILABEL
+        truth = read_truth(self._truth, self._rows, columns, flags)
+        self._reading.rows_matched_by = "key"
+        self._reading.labels_matched_by = "name"
+        return Matched(
+            truth=truth.matrix,
+            models=scores,
+            task=task,
+            space=space,
+            label_names=names_to_report(names, flags, task),
+            ignore_index=ignored_columns(space, flags.ignore_index, in_lists=True),
+            holds_lists=True,
+            matched_by="name",
+            train=train,
+            exclude=exclude,
+            min_grade=truth.min_grade,
+            has_lost_grades=truth.has_lost_grades,
+        )
+
+    def _further_table(self, spec: str) -> LongTable:
+        """Read the training truth, or the excluded cells."""
+        check_not_ranks(self._views[spec])
+        return read_table(self._views[spec], self._reading).with_labels_split(self._flags)
 
 
 def _positions(texts: Sequence[str]) -> dict[str, int]:
@@ -122,44 +200,23 @@ def _with_direction_checked(model: LongTable, *, is_retrieval: bool) -> LongTabl
     return model
 
 
-def _true_cells(table: LongTable, rows: Mapping[str, int], columns: Mapping[str, int]) -> Matrix:
-    """Return a table as 0/1 cells, which are true where its value is above 0."""
-    matrix = table.matrix(rows, columns, is_truth=True)
-    if table.values is None:
-        return matrix
-    entries = matrix.read(0, matrix.rows)
-    assert isinstance(entries, Csr)
-    grades = np.count_nonzero(~np.isin(entries.data, (0, 1)) & ~np.isnan(entries.data))
-    if grades:
-        table.reading.note(
-            f"{table.view.name} has {counted(int(grades), 'value')} other than 0 and 1. Those "
-            "above 0 count as just true, and the others as false."
-        )
-    is_true = np.where(np.isnan(entries.data), np.nan, entries.data > 0)
-    return from_csr(replace(entries, data=is_true.astype(np.float32)))
+def _check_items(truth: LongTable, owner: str, columns: Mapping[str, int]) -> None:
+    """Refuse relevant documents without an embedding in the file `owner`.
 
-
-def _exclusions(table: LongTable, rows: Mapping[str, int], columns: Mapping[str, int]) -> Matrix:
-    """Return the excluded cells, and count the lines that name none."""
-    name = table.view.name
-    if table.view.convention == RUN:  # It has retrieved a document whatever the score's sign.
-        table = replace(table, values=None)
-    has_row = table.keys.positions_in(rows) != NO_CODE
-    unused = np.count_nonzero(~has_row | (table.labels.positions_in(columns) == NO_CODE))
-    if not has_row.any():
-        table.reading.doubt(
-            f"{name} excludes nothing: it has the keys {listed(table.keys.texts, 3)}, and the "
-            f"truth {listed(list(rows), 3)}. Beside long tables, each line is a key and a label."
+    To leave them out would flatter the model, and they have no score by which to rank them.
+    """
+    is_missing = (truth.labels.positions_in(columns) == NO_CODE) & (truth.labels.codes != NO_CODE)
+    if truth.values is not None:
+        is_missing &= ~(truth.values <= 0)
+    missing = [
+        truth.labels.texts[code] for code in np.unique(truth.labels.codes[is_missing]).tolist()
+    ]
+    if missing:
+        raise ValueError(
+            f"{owner} has no embedding for {len(missing):,} of the items that are relevant in "
+            f"{truth.view.name}: {listed(missing, 3)}. It has {listed(list(columns), 3)}. Add "
+            "them, or remove their lines from the truth."
         )
-    elif unused:
-        lines = counted(int(unused), "line")
-        table.reading.note(f"{name}: left out {lines} whose key or label no other file has.")
-    if table.values is not None and (table.values <= 0).any():
-        table.reading.remark(
-            f"{name}: a line whose value is not above 0 excludes nothing. To exclude every line, "
-            f"choose just {table.view.file.path}:KEY,LABEL."
-        )
-    return _true_cells(table, rows, columns)
 
 
 # Which labels are there?
@@ -168,22 +225,9 @@ def _exclusions(table: LongTable, rows: Mapping[str, int], columns: Mapping[str,
 def _labels_for_rows(model: LongTable, rows: Mapping[str, int], reading: Reading) -> list[str]:
     """Return the labels that a model has for the truth's keys, and remark on keys that differ."""
     name = model.view.name
-    remark = partial(reading.remark, about=name)
-    keys = model.keys.texts
-    extra = [key for key in keys if key not in rows]
-    if len(extra) == len(keys):
-        raise ValueError(
-            f"{name} has none of the truth's keys: it has {listed(extra, 3)}, and the truth "
-            f"{listed(list(rows), 3)}."
-        )
-    if extra:
-        remark(f"{name}: left out {len(extra):,} keys that the truth lacks: {listed(extra, 3)}.")
-    unanswered = len(rows) - (len(keys) - len(extra))
-    if unanswered:
-        remark(
-            f"{name} has no line for {unanswered:,} of the truth's keys, which so predict nothing."
-        )
-    if not extra:
+    for remark in trec.remarks_on_queries(rows, model.keys.texts, name):
+        reading.remark(remark, name)
+    if all(key in rows for key in model.keys.texts):
         return model.labels.texts
     is_used = np.zeros(len(model.labels.texts) + 1, bool)  # The last is for lines without a label.
     is_used[model.labels.codes[model.keys.positions_in(rows) != NO_CODE]] = True
@@ -202,9 +246,10 @@ def _label_names(
                 if label not in known:
                     raise ValueError(f"{owner} has {label!r:.60}, {unknown_label(label, names)}")
         return names
-    names = sorted_names(itertools.chain.from_iterable(labels for _, labels in in_use))
-    if is_retrieval:  # Ties go to the earlier label, so documents descend, as they do in trec_eval.
-        return names[::-1]
+    labels_in_use = itertools.chain.from_iterable(labels for _, labels in in_use)
+    if is_retrieval:
+        return trec.in_order_of_ties(labels_in_use)
+    names = sorted_names(labels_in_use)
     if all(map(str.isdecimal, names)):
         return tuple(sorted(names, key=len))
     return names

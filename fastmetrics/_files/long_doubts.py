@@ -11,7 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastmetrics._files.cells import is_fraction, is_number, listed
+from fastmetrics._files.conventions import DICT
 from fastmetrics._files.flags import SEPARATOR_NAMES
+from fastmetrics._files.long_table import LongTable
 from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._support.types import Array
 
@@ -37,6 +39,28 @@ def labels_look_like_items(codes: Array, *, rows: int) -> bool:
         return False
     lines = np.bincount(codes + 1)[1:]
     return bool(2 * np.count_nonzero(lines <= _RARE_LINES) > len(lines))
+
+
+def lists_negatives(truth: LongTable, min_grade: float | None) -> bool:
+    """Return whether the truth has lines for false cells, as a table of what users saw has."""
+    if truth.values is None:
+        return False
+    is_false = truth.values <= 0 if min_grade is None else truth.values < min_grade
+    return bool(is_false.any())
+
+
+def doubt_transposed(truth: LongTable) -> None:
+    """Doubt a dict that is rather a data frame, which pandas saves as `{column: {row: value}}`."""
+    documents = truth.labels.texts
+    if truth.view.convention != DICT or len(documents) < _FEWEST_ROWS:
+        return
+    is_full = len(truth.keys.codes) == len(truth.keys.texts) * len(documents)
+    if is_full and set(documents) == set(map(str, range(len(documents)))):
+        truth.reading.doubt(
+            f"{truth.view.name} is read as queries with their documents, but every query has the "
+            "same 0, 1, 2 …, as the columns of a data frame have. If it is one, save it with "
+            'orient="records", or as CSV.'
+        )
 
 
 def doubt_labels(

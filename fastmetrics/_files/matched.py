@@ -23,7 +23,7 @@ from fastmetrics._inputs.forms import BY_ID, BY_NAME, BY_NUMBER, BY_POSITION
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
 from fastmetrics._inputs.matrix import FromFile, Matrix, Rows
 from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._support.types import BINARY, Task
+from fastmetrics._support.types import BINARY, Array, Task
 
 # A higher number in a list is not taken for an id when the number of labels is guessed.
 HIGHEST_LIKELY_ID = 10**8 - 1
@@ -54,6 +54,12 @@ class Matched:
         How labels found their columns, unless that is left to the call.
     signs
         The signs of a misreading in each model's names, which a call sees only as columns.
+    min_grade
+        The lowest true grade, if the truth is a long table of grades.
+    has_lost_grades
+        Whether the truth's grades have been made 0 or 1, so that no call can have them.
+    queries
+        The query of each row, if the rows are the lines of a table of candidates.
     """
 
     truth: Matrix
@@ -68,6 +74,9 @@ class Matched:
     signs: Mapping[str, Signs] = field(default_factory=dict)
     train: Matrix | None = None
     exclude: Matrix | None = None
+    min_grade: float | None = None
+    has_lost_grades: bool = False
+    queries: Array | None = None
 
     @property
     def width(self) -> int:
@@ -84,6 +93,7 @@ class Matched:
             "label_names": self.label_names,
             "num_classes": flags.num_classes,
             "ignore_index": self.ignore_index,
+            "min_grade": flags.min_grade if self.min_grade is None else self.min_grade,
         }
         follows_rows = self.space.follows_rows and not is_compared
         decided = FromFile(
@@ -92,6 +102,8 @@ class Matched:
             holds_lists=self.holds_lists,
             matching=self._matching(),
             guessed_task=flags.task is None,
+            has_lost_grades=self.has_lost_grades,
+            queries=self.queries,
         )
         return replace(self.truth, from_file=decided)
 

@@ -18,11 +18,15 @@ _TRUTH_HOLDS = {"classes": "classes", "lists": "lists of labels"}
 _SCORES_HOLD = {"classes": "predicted classes", "lists": "lists of predicted labels"}
 
 
-def with_origin_of_truth(matrix: Matrix, spec: str, reading: Reading, others: set[str]) -> Matrix:
+def with_origin_of_truth(
+    matrix: Matrix, spec: str, reading: Reading, others: set[str], *, is_graded: bool
+) -> Matrix:
     """Return the truth with its origin, and the notes that are not about the `others` files."""
     view = reading.views[spec]
     notes = tuple(text for text, about in reading.notes.items() if about not in others - {spec})
     holds = _TRUTH_HOLDS.get("lists" if view.cells == "long" else view.cells, "")
+    if is_graded:
+        holds = "grades"
     return replace(matrix, origin=Origin(f"truth from {_source(view)}", holds, notes))
 
 
@@ -31,7 +35,9 @@ def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading, signs: Si
     view = reading.views[spec]
     notes = tuple(text for text, about in reading.notes.items() if about == spec)
     holds = _SCORES_HOLD.get(view.cells, "")
-    if view.cells == "long":
+    if view.factors and view.key is None and reading.rows_matched_by == "key":
+        pairing = "joined on the key"
+    elif view.cells == "long":
         pairing = "joined on the key"
         if len(view.columns) == 2:
             holds = _SCORES_HOLD["lists"]
@@ -41,6 +47,8 @@ def with_origin_of_scores(matrix: Matrix, spec: str, reading: Reading, signs: Si
         pairing = f"joined on {_key_name(view.key)}"
     else:
         pairing = "row by row"
+    if view.factors and matrix.origin is not None:
+        pairing += f"; {matrix.origin.source}"
     if view.ranks_items:
         signs |= {LABELS_ARE_ITEMS}
     source = f"scores from {_source(view)}, {pairing}"
@@ -54,6 +62,9 @@ def with_origin_of_weights(matrix: Matrix, view: FileView) -> Matrix:
 
 def _source(view: FileView) -> str:
     """Name a file and its columns that are used, and in brackets what is not."""
+    if view.factors:
+        queries, items = view.factors
+        return f"the queries in {_source(queries)} and the items in {_source(items)}"
     file = view.file
     asides = []
     if isinstance(file, TableFile):

@@ -12,7 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastmetrics._files import conventions, direction, json_dicts, origins, rows
+from fastmetrics._files import (
+    candidates,
+    conventions,
+    direction,
+    embeddings,
+    json_dicts,
+    origins,
+    rows,
+)
 from fastmetrics._files.binary import file_of_array
 from fastmetrics._files.cells import LARGEST_EXACT, MISSING, listed, number
 from fastmetrics._files.file import File, TableFile, held_column
@@ -26,7 +34,7 @@ from fastmetrics._files.formats import (
 from fastmetrics._files.idle_flags import remark_on_idle_flags
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
-from fastmetrics._files.long import Specs, match_long
+from fastmetrics._files.long import LongJob, Specs
 from fastmetrics._files.long_doubts import advice_if_long
 from fastmetrics._files.matched import Matched
 from fastmetrics._files.matching import Matcher
@@ -57,17 +65,21 @@ class Reader:
     """Reads files as the flags say, and records every decision in `reading`.
 
     A `spec` is a file as the user named it, perhaps as FILE:COLUMN. The methods that give a value
-    for each row follow the truth of the last `read`.
+    for each row follow the truth of the last `read`. `models` has all that will be read.
     """
 
-    def __init__(self, flags: Flags, remark: Remark) -> None:
+    def __init__(self, flags: Flags, remark: Remark, models: Sequence[str]) -> None:
+        if flags.queries and (column := candidates.column_of_queries(flags.queries)):
+            flags = replace(flags, ignore_columns=[*flags.ignore_columns, column])
         self.flags = flags
+        self._item_files = embeddings.item_files(flags, models)
         self.reading = Reading(remark)
         self._sources: dict[str, Source] = {}
         self._kept: dict[Hashable, Any] | None = None
         self._is_retrieval = False
         self._truth: FileView | None = None
         self._is_long = False
+        self._query_codes: Array | None = None
         self._first_with_keys: FileView | None = None
 
     # Opening one file.
@@ -147,7 +159,7 @@ class Reader:
             separator=SEPARATORS[separator] if separator else None,
             skipped=for_role(flags.skip_lines, role),
             advice_for_text=advice if flags.task == MULTICLASS else "",
-            is_long=self._is_long,
+            is_long=self._is_long or (role == "scores" and bool(flags.items)),
         )
 
     def _source(self, path: str) -> Source:
@@ -176,7 +188,12 @@ class Reader:
             self._is_retrieval or self.flags.long or any(map(self._looks_like_cafa, models))
         )
         specs = Specs(truth, models, train, exclude)
-        matched = self._read_long(specs) if self._is_long else self._read_rows(specs)
+        if self.flags.queries:
+            matched = self._read_candidates(specs, self.flags.queries)
+        elif self._is_long:
+            matched = self._read_long(specs)
+        else:
+            matched = self._read_rows(specs)
         views = [self.reading.views[spec] for spec in (truth, *models, train, exclude) if spec]
         remark_on_idle_flags(self.flags, views, self.reading)
 
@@ -188,18 +205,26 @@ class Reader:
         ]
         if self.flags.lower_is_better:
             scores = list(map(direction.negated, scores))
-        true = origins.with_origin_of_truth(matched.truth, truth, self.reading, set(models))
+        true = origins.with_origin_of_truth(
+            matched.truth, truth, self.reading, set(models), is_graded=matched.min_grade is not None
+        )
         return replace(matched, truth=true, models=scores)
 
     def _read_rows(self, specs: Specs) -> Matched:
         """Return the matrices of files that have a line for each row."""
         truth, models, train, exclude = specs
         key = self.flags.id
-        files = self._open_together(truth, models)
-        views = [
-            self.view(spec, file, joined_on=key)
-            for spec, file in zip([truth, *models], files, strict=True)
-        ]
+        products = [self._product(spec) for spec in models if self._item_files]
+        if products:
+            views = [product.as_view() for product in products]
+            truth_file = self._truth_beside(truth, views[0].file)
+            views.insert(0, self.view(truth, truth_file, joined_on=key))
+        else:
+            files = self._open_together(truth, models)
+            views = [
+                self.view(spec, file, joined_on=key)
+                for spec, file in zip([truth, *models], files, strict=True)
+            ]
         train_view = self.view(train, self.open(train, "truth")) if train else None
         exclude_view = self._view_of_exclusions(exclude, views[0]) if exclude else None
 
@@ -212,6 +237,9 @@ class Reader:
                 raise ValueError(f"{error}{advice}") from None
             raise
         self._truth = views[0]
+        for position, product in enumerate(products, 1):
+            # The queries are put in order, and not their products, which are never held whole.
+            views[position] = self.reading.record(product.as_view(views[position].row_order))
         views[1:] = [
             with_scores_chosen(views[0], model, self.flags, self.reading) for model in views[1:]
         ]
@@ -225,6 +253,32 @@ class Reader:
         self.reading.remark_on_missing()
         return matched
 
+    def _read_candidates(self, specs: Specs, queries: str) -> Matched:
+        """Return the vectors of flat tables, with the query that `queries` gives each line."""
+        if self._is_long or specs.train:
+            raise ValueError(
+                "With --queries, lines have no labels, so --long and --train cannot go with it. "
+                "Choose one column of each file, as in FILE:TRUTH FILE:SCORE."
+            )
+        files = self._open_together(specs.truth, specs.models)
+        views = [
+            self.view(spec, file, joined_on=self.flags.id)
+            for spec, file in zip([specs.truth, *specs.models], files, strict=True)
+        ]
+        views = self._with_rows_paired(views)
+        self._truth = views[0]
+        spec = candidates.spec_of_queries(queries, views)
+        matched = candidates.match_lines(views, self.flags)
+        if self.flags.lower_is_better is None:
+            for model in views[1:]:
+                direction.check_heading(model, model.columns[0])
+        self._query_codes = None
+        keys, self._query_codes = self.groups(spec)
+        self.reading.note(f"The queries are those of {spec}.")
+        exclude = candidates.values_of_lines(self.column(specs.exclude)) if specs.exclude else None
+        of_lines = candidates.keys_of_lines(spec, keys, self._query_codes)
+        return replace(matched, exclude=exclude, queries=of_lines)
+
     def _first_lines(self, path: str, role: Role) -> list[str]:
         """Return the first lines of a file that could be rows. A folder has none."""
         if parquet_parts(path):
@@ -234,10 +288,13 @@ class Reader:
 
     def _show_retrieval(self, truth: str, models: Sequence[str]) -> bool:
         """Return whether some file is one of retrieval, or the truth and a model are together."""
-        if any(self.flags.separator):
+        if any(self.flags.separator) or self.flags.queries:
             return False
         if self._shows_retrieval(truth, "truth"):
             return True
+        if self._item_files:
+            is_whole_file = split_spec(truth).chosen is None
+            return is_whole_file and conventions.could_be_qrels(self._first_lines(truth, "truth"))
         if any(self._shows_retrieval(model, "scores") for model in models):
             return True
         if split_spec(truth).chosen is not None:
@@ -252,7 +309,7 @@ class Reader:
         lines = self._first_lines(path, role)
         if conventions.show_trec(lines):
             return True
-        if chosen is not None or not lines:
+        if chosen is not None or parquet_parts(path):
             return False
         return conventions.show_beir(lines) or json_dicts.is_dict(self._source(path))
 
@@ -264,18 +321,55 @@ class Reader:
         """Return the matrices of tables that have a line for each cell."""
         files = {specs.truth: self.open(specs.truth, "truth")}
         for spec in specs.models:
-            if spec not in files:
+            if spec not in files and not self._item_files:
                 files[spec] = self.open(spec, "scores")
         for further in (specs.train, specs.exclude):
             if further and further not in files:
                 files[further] = self.open(further, "truth", may_be_pairs=True)
-        matched, keys = match_long(
-            specs, files, self.flags, self.reading, is_retrieval=self._is_retrieval
-        )
+        job = LongJob(specs, files, self.flags, self.reading, is_retrieval=self._is_retrieval)
+        if self._item_files:
+            matched = job.match_products(list(map(self._product, specs.models)))
+        else:
+            matched = job.match_tables()
         # Further files are joined to the truth's distinct keys, and not to its lines.
-        key_table = held_column(specs.truth, keys)
+        key_table = held_column(specs.truth, job.keys)
         self._truth = FileView(specs.truth, key_table, [0], RowKey(key_table, [0]))
         return matched
+
+    def _product(self, spec: str) -> embeddings.Product:
+        """Return the model whose queries are in the file `spec`."""
+        files = self._item_files[spec]
+        flags = self.flags
+        queries = self._embeddings(spec, flags, flags.query_names)
+        if flags.id and not self._is_long and queries.view.key is None:
+            raise ValueError(f"{spec} has no column {flags.id!r:.60} to join its rows on.")
+        bias_path, bias_column = split_spec(files.bias or "")
+        if bias_column and bias_path == split_spec(files.items).path:
+            flags = replace(flags, ignore_columns=[*flags.ignore_columns, bias_column])
+        items = self._embeddings(files.items, flags, flags.label_names)
+        bias = None
+        if files.bias:
+            file = self.open(files.bias, "scores")
+            view = embeddings.view_of_embeddings(files.bias, file, self.flags, self.reading)
+            bias = embeddings.read_bias(view, items)
+        return embeddings.Product(queries=queries, items=items, bias=bias, cosine=flags.cosine)
+
+    def _embeddings(
+        self, spec: str, flags: Flags, names: Sequence[str] | None
+    ) -> embeddings.Embeddings:
+        """Return the vectors of a file. `names` are for its rows, if it has no key."""
+        view = embeddings.view_of_embeddings(spec, self.open(spec, "scores"), flags, self.reading)
+        path = split_spec(spec).path
+        mapped = None if parquet_parts(path) else load_tensor(self._source(path))
+        return embeddings.read_embeddings(view, mapped, names)
+
+    def _truth_beside(self, spec: str, scores: File) -> File:
+        """Open the truth, with whatever it leaves open decided by the shape of the scores."""
+        truth = self.open(spec, "truth")
+        if self.flags.id is not None:
+            return truth
+        truth = self._as_lists_if_they_are(spec, truth, scores, "truth")
+        return rows.with_rows_of(scores, truth, self.flags.label_names, self.reading)
 
     def _open_together(self, truth_spec: str, specs: Sequence[str]) -> list[File]:
         """Open the truth and the models, so that each decides what the others leave open."""
@@ -438,7 +532,10 @@ class Reader:
         if None not in numbers:
             keys = [keys[position] for position in np.argsort(np.array(numbers), kind="stable")]
         code_of = {key: code for code, key in enumerate(keys)}
-        return GroupColumn(keys, np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts)))
+        codes = np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
+        if self._query_codes is not None:
+            candidates.check_one_value_a_query(view, codes, self._query_codes)
+        return GroupColumn(keys, codes)
 
     def row_keys(self) -> tuple[str | None, list[str]] | None:
         """Return the heading of the truth's key and each row's key, or None if it has none."""
@@ -462,8 +559,10 @@ class Reader:
 
     def describe(self, error: CellError, spec: str, *, is_weight: bool) -> str:
         """Return the message for a bad cell of a matrix, with where the file `spec` has it."""
-        view = self.reading.views[spec]
+        view = self.reading.views.get(spec)
         remedy = for_command(error.remedy)
+        if view is None or view.factors:
+            return for_command(str(error))
         if view.cells == "long":
             (key,) = self._last_truth.text()(error.row, error.row + 1)
             return f"{spec} has {error.found} for the key {key!r:.60}. {remedy}"

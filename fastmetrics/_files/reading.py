@@ -135,6 +135,8 @@ class FileView:
         The field's layout that it has, if it is such a long table.
     holds_ranks
         Whether it is a long table whose values are ranks, of which the lowest is best.
+    factors
+        The views of the queries and of the items, if its values are products of their embeddings.
     """
 
     name: str
@@ -152,6 +154,7 @@ class FileView:
     ranks_items: bool = False
     convention: Convention | None = None
     holds_ranks: bool = False
+    factors: "tuple[FileView, FileView] | None" = None
 
     @property
     def is_table(self) -> bool:
@@ -222,6 +225,9 @@ class FileView:
 
     def decisions(self) -> dict[str, Any]:
         """Return the decisions about this file as plain data."""
+        if self.factors:
+            queries, _ = self.factors
+            return queries.decisions()
         file = self.file
         names = [name or INDEX for name in file.names] if file.names else range(file.width)
         decisions: dict[str, Any] = {"rows": file.rows}

@@ -269,8 +269,8 @@ def join(truth: FileView, other: FileView, *, may_have_more: bool = False) -> Ar
 
     Each file must have all keys of the other, unless the other `may_have_more` than the truth.
     """
-    true_rows = _rows_by_key(truth)
-    other_rows = _rows_by_key(other)
+    true_rows = rows_by_key(truth)
+    other_rows = rows_by_key(other)
     faults = []
     if missing := [key for key in true_rows if key not in other_rows]:
         faults.append(_missing_keys(other, truth, missing))
@@ -290,7 +290,7 @@ def _missing_keys(lacking: FileView, holding: FileView, keys: list[str]) -> str:
     return f"{lacking.name} is missing {len(keys):,} of the keys in {holding.name}: {listed(keys)}."
 
 
-def _rows_by_key(view: FileView) -> dict[str, int]:
+def rows_by_key(view: FileView) -> dict[str, int]:
     """Return the row of each key, and refuse a key that is blank or repeated."""
     assert view.key is not None
     keys = view.key.texts()

@@ -171,6 +171,9 @@ def make_batch(
     """
     _check_rows(truth, scores)
     options = _with_file_options(options, truth)
+    if truth.from_file is not None and truth.from_file.queries is not None:
+        queries = truth.from_file.queries if queries is None else queries
+        truth = replace(truth, from_file=replace(truth.from_file, queries=None))
     if queries is not None:
         lines = read_lines(
             truth,
@@ -276,6 +279,11 @@ def _with_file_options(options: Options, truth: Matrix) -> Options:
     """Add the options that the reader of files has decided. The caller's own go first."""
     if truth.from_file is None:
         return options
+    if truth.from_file.has_lost_grades and options.min_grade is not None:
+        raise ValueError(
+            f"The grades of {truth.argument} have been read as just true or false. To keep them, "
+            "pass min_grade to fastmetrics.read."
+        )
     decided = parse_options(**truth.from_file.options)
     changes: dict[str, Any] = {}
     for name in truth.from_file.options:

@@ -37,6 +37,7 @@ OFF_SUMS = "off_sums"
 STRAY_COLUMN = "stray_column"
 LABELS_ARE_ITEMS = "labels_are_items"
 SPLIT_QUERY = "split_query"
+UNLISTED_CANDIDATES = "unlisted_candidates"
 # These are followed by a metric's name, or by a k.
 TIES_DECIDE = "ties decide "
 SHORT_OF = "short of "

@@ -96,6 +96,10 @@ class FromFile:
         How labels were matched to columns, such as "by name", for the reading.
     guessed_task
         Whether the task among the options is the reader's, and no flag gave it.
+    has_lost_grades
+        Whether the file had grades, which the reader has made 0 or 1.
+    queries
+        The query of each line, which holds unless the caller gives others.
     """
 
     options: Mapping[str, Any]
@@ -103,6 +107,8 @@ class FromFile:
     holds_lists: bool = False
     matching: str = ""
     guessed_task: bool = False
+    has_lost_grades: bool = False
+    queries: Array | None = None
 
 
 class Origin(NamedTuple):

@@ -34,7 +34,7 @@ CASES = [
     ),
     (BITS, "p\nnan\n0.8\n", "", {}, {"--nan-policy": 1}),
     (BITS, "p\n-3\n0.8\n", "--metrics log_loss", {}, {"--from-logits": 0.209844}),
-    ("y\n0\n2\n", "p\n0\n1\n", "", {}, {"--task": 0.5, "--ignore-index": 1}),
+    ("y\n0\n2\n", "p\n0\n1\n", "", {}, {"--task": 0.5, "--ignore-index": 1, "--min-grade": 1}),
     ("a,b\n1,-1\n0,1\n", EYE, "", {}, {"--ignore-index": 1}),
     ("a,b\n1,1\n0,1\n", EYE, "--task multiclass", {}, {"--task multilabel": 0.75}),
     (np.array([0, -1]), np.eye(2), "", {}, {"--ignore-index": 1}),
@@ -192,7 +192,10 @@ def test_no_advice_is_left_untried():
     }
     only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     only_named |= {"--bins", "--top-k", "--groups", "--stratify", "--method", "--label-groups"}
-    only_named |= {"--exclude"}
+    only_named |= {"--exclude", "--label-weight"}
+    # test_retrieval.py follows these.
+    tried |= {"--min-grade", "--queries", "--items", "--bias", "--cosine", "--query-names"}
+    tried |= {"--ties", "--empty-rows"}
     advised = set()
     for path in Path(fastmetrics.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.name != "flags.py" else ():
