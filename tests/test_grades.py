@@ -191,7 +191,7 @@ def test_what_cannot_work_is_refused(truth, options, cause):
 @pytest.mark.parametrize("name", ["ndcg@10", "ndcg", "mrr", "map"])
 @pytest.mark.parametrize("min_grade", [None, 1])
 def test_a_constant_model_is_doubted_until_ties_are_worst(name, min_grade):
-    truth = np.tile(np.arange(100) == 0, (30, 1))
+    truth = np.tile(np.arange(100) == 0, (300, 1))
     with pytest.warns(fm.ReadingWarning, match=f"Ties decide {name}.*ties=.worst."):
         assert fm.evaluate(truth, np.ones(truth.shape), name, min_grade=min_grade)[name] == 1
     with warnings.catch_warnings():

@@ -326,8 +326,6 @@ def _refused_on_device(problem, metric):
 
 
 def _refused_by_command(problem, metric):
-    if {"min_grade", "ties", "empty_rows"} & problem.options.keys():
-        return "NOFLAG"
     if problem.score_form == "ranked" and not metric.rules.reads_only_choices:
         return "Lists in a file are read as label_lists are, so ranks do not become scores."
     if problem.is_open and problem.names and "labels" in problem.options:

@@ -318,18 +318,18 @@ class TopK(RowSums, RunsOnDevice, HasSigns, Surveys, ReadsTop):
         if len(sample.block) < FEWEST_ROWS or not len(sample.cells):
             return NO_FINDINGS
         cells = sample.cells
-        signs = NO_SIGNS if sample.batch.options.has_worst_ties else self._signs_of_ties(cells)
+        orders = both_orders_of_ties(cells, self.deepest)
+        if orders is not None and sample.batch.options.has_worst_ties:
+            return NO_FINDINGS  # Ties then earn nothing, not even what chance gives.
+        signs = NO_SIGNS if orders is None else self._signs_of_ties(cells, orders)
         true_counts = np.bincount(cells.rows_of(cells.true_entries()), minlength=len(cells))
         choices = np.minimum(self.deepest, cells.stops - cells.indptr[:-1])
         in_sample = float(true_counts @ choices) / cells.width if cells.width else 0.0
         chance_hits = in_sample * sample.batch.rows / len(sample.block)
         return Findings(signs, Census(chance_hits=chance_hits))
 
-    def _signs_of_ties(self, cells: Cells) -> Signs:
-        """Return the signs of the metrics that ties decide in some valid cells."""
-        orders = both_orders_of_ties(cells, self.deepest)
-        if orders is None:
-            return NO_SIGNS
+    def _signs_of_ties(self, cells: Cells, orders: tuple[Selection, Selection]) -> Signs:
+        """Return the signs of the metrics that ties decide, given `both_orders_of_ties`."""
         graded = {} if cells.grades is None else self.with_gains
         plain = [name for name in self.wanted if name not in graded]
         signs = frozenset(TIES_DECIDE + name for name in plain if self._ties_decide(name, *orders))
