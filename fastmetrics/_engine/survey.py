@@ -95,7 +95,7 @@ class Observer:
                 return
             # A shortlist says nothing of how the scores of its row are spread.
             batch = read.whole
-            block = batch.without_excluded(batch.read(0, min(len(block), batch.block_rows())))
+            block = _whole_rows(batch, len(block))
         if batch.task == MULTICLASS:
             self._signs |= signs_of_stray_column(block.scores)
         if not (plan.reads_cells or batch.options.from_logits or plan.offering(Surveys)):
@@ -125,6 +125,14 @@ def _can_sample_whole_rows(batch: Batch) -> bool:
     if not isinstance(batch.scores.read, Products):
         return True
     return batch.scores.columns * FEWEST_ROWS <= _SAMPLED_CELLS and not is_lazy(batch)
+
+
+def _whole_rows(batch: Batch, valid_rows: int) -> Block:
+    """Return as much of a batch's first block as a survey reads, within so many valid rows."""
+    rows = min(valid_rows, batch.block_rows())
+    if batch.scores.columns * FEWEST_ROWS > _SAMPLED_CELLS and not batch.options.from_logits:
+        rows = min(rows, FEWEST_ROWS)
+    return batch.without_excluded(batch.read(0, rows))
 
 
 def can_count_from_totals(batch: Batch, plan: Plan) -> bool:
