@@ -21,6 +21,7 @@ import torch
 import fastmetrics as fm
 from fastmetrics._engine.shortlists.filling import Filler
 from fastmetrics._inputs.products import DeviceProducts, Products
+from fastmetrics._jit.blas import _ONE_THREAD, _libraries
 from tests.support import BFLOAT16, always_shortlisting, assert_values, constants, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmetrics.ReadingWarning")
@@ -311,6 +312,18 @@ def test_concurrent_calls_restore_the_threads_of_blas():
     with in_small_tiles(_FEWEST_SHARED_MULTIPLICATIONS=0), ThreadPoolExecutor(3) as pool:
         reports = list(pool.map(lambda _: fm.evaluate(job.ids, job.scores(), AT_K), range(6)))
     assert all(dict(report) == dict(reports[0]) for report in reports)
+    assert threadpoolctl.threadpool_info() == before
+
+
+def test_the_thread_that_limited_blas_need_not_be_the_last_to_leave():
+    before = threadpoolctl.threadpool_info()
+    first, second = _ONE_THREAD.held(), _ONE_THREAD.held()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert {each["num_threads"] for each in other.submit(_libraries().info).result()} <= {1}
+        other.submit(second.__exit__, None, None, None).result()
     assert threadpoolctl.threadpool_info() == before
 
 

@@ -3,15 +3,16 @@
 How BLAS rounds a product depends on how it divides the work, so one thread makes the bits depend on
 the shapes alone. It also lets a thread read its product while that is still in its cache.
 
-Most builds of BLAS have one setting for the whole process, so the first thread to come saves it and
-the last to leave restores it. Some have a setting for each thread, so only threads that are made
-here ever change it.
+Most builds of BLAS have one setting for the whole process, and threadpoolctl lets only the thread
+that changed it change it back. So a thread of its own keeps the limit, for as long as any product
+runs. Other builds have a setting for each thread, so only threads that are made here change it.
 """
 
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fastmetrics._jit.threads import run_on_pool, threads_for
@@ -30,21 +31,47 @@ def _libraries() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+class _Keeper:
+    """A thread that limits BLAS to one thread on construction, and restores it on `close`.
+
+    Attributes
+    ----------
+    has_control
+        Whether the limit took effect. It does not while another thread controls threadpoolctl.
+    """
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._limits = ExitStack()
+        self.has_control = self._thread.submit(self._limit).result()
+
+    def _limit(self) -> bool:
+        self._limits.enter_context(_libraries().limit(limits=1))
+        return all(library["num_threads"] == 1 for library in _libraries().info())
+
+    def close(self) -> None:
+        """Give BLAS its setting back, and end the thread."""
+        with self._thread:
+            self._thread.submit(self._limits.close).result()
+
+
 class _SharedLimit:
     """The limit of one thread on BLAS, which any number of threads may hold at once."""
+
+    _keeper: _Keeper
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._first_limit: Any = None
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep BLAS to one thread while a `with` block runs."""
+        """Keep BLAS to one thread while a `with` block runs, on a thread that then ends."""
         with self._lock:
-            limit = _libraries().limit(limits=1)
             if not self._holders:
-                self._first_limit = limit
+                self._keeper = _Keeper()
+            if self._keeper.has_control:
+                _libraries().limit(limits=1)  # This is for builds with a setting for each thread.
             self._holders += 1
         try:
             yield
@@ -52,7 +79,7 @@ class _SharedLimit:
             with self._lock:
                 self._holders -= 1
                 if not self._holders:
-                    self._first_limit.restore_original_limits()
+                    self._keeper.close()
 
 
 _ONE_THREAD = _SharedLimit()
