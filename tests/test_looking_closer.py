@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import fastmetrics as fm
 from fastmetrics._families.catalog import lookup
 from fastmetrics._families.top_k.metrics import TopK
+from fastmetrics._families.top_k.uncut import Uncut
 from tests import naive
 from tests.problems import FORMS, in_form, names_for, problems
 from tests.support import assert_values, randoms
@@ -69,7 +70,7 @@ def test_a_kind_is_its_columns_except_at_the_top_of_a_row(problem, form, random)
         assert report.label_names == tuple(map(str, ids))
         assert all(len(column) == len(ids) for column in report.per_label.values())
         for name in names:
-            if isinstance(lookup(name).plan.statistics[0], TopK):
+            if isinstance(lookup(name).plan.statistics[0], TopK | Uncut):
                 # A false cell that is ignored differs from a true one of another kind.
                 if options["ignore_index"] != 0:
                     fewer = np.where((kinds != kind) & (truth == 1), 0, truth)
