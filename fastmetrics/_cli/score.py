@@ -99,7 +99,8 @@ def _measure(
     """Ask the API for the model's values, and for the tables that the flags call for."""
     by = request.by  # A fault in this column should not wait for the scoring.
     writes_labels = bool(arguments.per_label or arguments.html)
-    prints_labels = arguments.worst > 0 and not arguments.json
+    # To judge each item would take every product of the embeddings, and not just the top k.
+    prints_labels = arguments.worst > 0 and not arguments.json and not arguments.items
     overview = Overview(
         request.study,
         model,

@@ -15,7 +15,7 @@ from fastmetrics._files.cells import KEY_HEADING, PAIRED_HEADING, listed
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.matched import Matched
-from fastmetrics._files.reading import FileView, find_column
+from fastmetrics._files.reading import FileView, Reading, find_column
 from fastmetrics._files.rows import in_row_order
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
@@ -39,6 +39,15 @@ def spec_of_queries(given: str, views: Sequence[FileView]) -> str:
     names = views[0].file.names
     has = f"has {listed(names)}" if names else "has no header"
     raise ValueError(f"No file has the column {given!r:.60} of --queries. {views[0].name} {has}.")
+
+
+def record_queries(queries: FileView, views: Sequence[FileView], reading: Reading) -> None:
+    """Have the reading say where the queries are: in some of `views`, or in a file of their own."""
+    holders = [view for view in views if view.file.path == queries.file.path]
+    for view in holders:
+        reading.record(view, of_queries=queries.columns[0])
+    if not holders:
+        reading.note(f"The queries are those of {queries.name}.")
 
 
 def values_of_lines(view: FileView) -> Matrix:

@@ -50,9 +50,10 @@ def item_files(flags: Flags, models: Sequence[str]) -> dict[str, ItemFiles]:
     if flags.queries:
         raise ValueError("--queries is for a table of candidates, and --items for embeddings.")
     items = _for_each_model("--items", flags.items, models)
-    biases = _for_each_model("--bias", flags.bias, models) or [None] * len(models)
+    biases = _for_each_model("--bias", flags.bias, models)
     found: dict[str, ItemFiles] = {}
-    for model, files in zip(models, map(ItemFiles, items, biases), strict=True):
+    for position, model in enumerate(models):
+        files = ItemFiles(items[position], biases[position] if biases else None)
         if found.setdefault(model, files) != files:
             raise ValueError(f"{model} is the queries of two models. Give each a copy of its own.")
     return found

@@ -70,6 +70,9 @@ def _source(view: FileView) -> str:
     if isinstance(file, TableFile):
         keys = [key for key in (view.key, view.index) if key]
         used = {*view.columns, *file.index, *(column for key in keys for column in key.columns)}
+        if view.of_queries is not None:
+            used.add(view.of_queries)
+            asides.append(f"queries in {_columns(view, [view.of_queries])}")
         unused = [column for column in range(file.width) if column not in used]
         if unused:
             asides.append(f"not {_columns(view, unused)}")

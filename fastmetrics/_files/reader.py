@@ -274,7 +274,7 @@ class Reader:
                 direction.check_heading(model, model.columns[0])
         self._query_codes = None
         keys, self._query_codes = self.groups(spec)
-        self.reading.note(f"The queries are those of {spec}.")
+        candidates.record_queries(self.reading.views[spec], views, self.reading)
         exclude = candidates.values_of_lines(self.column(specs.exclude)) if specs.exclude else None
         of_lines = candidates.keys_of_lines(spec, keys, self._query_codes)
         return replace(matched, exclude=exclude, queries=of_lines)

@@ -137,6 +137,8 @@ class FileView:
         Whether it is a long table whose values are ranks, of which the lowest is best.
     factors
         The views of the queries and of the items, if its values are products of their embeddings.
+    of_queries
+        The column that has each line's query, if it is a table of candidates with that column.
     """
 
     name: str
@@ -155,6 +157,7 @@ class FileView:
     convention: Convention | None = None
     holds_ranks: bool = False
     factors: "tuple[FileView, FileView] | None" = None
+    of_queries: int | None = None
 
     @property
     def is_table(self) -> bool:

@@ -269,6 +269,7 @@ def test_a_table_of_candidates(command):
     words = "score", "t.csv:clicked", "t.csv:score", *GROUP_AUC
     found = command(*words, "--bootstrap", 50, "--by", "t.csv:region", "--per-row", "rows.csv").json
     assert found["rows"] == 120
+    assert "queries in 'user'" in found["reading"]
     assert found["metrics"]["roc_auc_samples"] == pytest.approx(AUCS.mean())
     assert found["groups"]["north"]["metrics"]["roc_auc_samples"] == pytest.approx(
         AUCS[1::2].mean()
