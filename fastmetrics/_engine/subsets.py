@@ -28,7 +28,16 @@ from fastmetrics._engine.statistic import (
     SumsByGroup,
 )
 from fastmetrics._engine.survey import GroupCensus, Observer
-from fastmetrics._engine.totals import FinishedState, LabelSums, Results, RunningState, State, merge
+from fastmetrics._engine.totals import (
+    FinishedState,
+    Key,
+    LabelSums,
+    Results,
+    RunningState,
+    State,
+    Sums,
+    merge,
+)
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_matrix
@@ -46,6 +55,8 @@ from fastmetrics._support.limits import MAX_LABELS, check_resampled_labels, with
 from fastmetrics._support.types import Array, Data
 
 _RESAMPLED_CELLS_AT_ONCE = 1 << 21
+
+POSITIVE_CELLS = Key[Sums]("positive cells")
 
 # Slices.
 
@@ -180,6 +191,7 @@ class _SliceMeasuring:
         batch = self._batch
         signs, _, forms = self._observer.findings({})
         censuses = self._census.censuses()
+        positives = self._census.positives()[:, np.newaxis]
         states = {}
         with without_collecting():
             of_accumulators = [accumulator.totals() for accumulator in self._accumulators]
@@ -189,6 +201,7 @@ class _SliceMeasuring:
                 state.findings = Findings(signs, censuses[group], forms)
                 for totals in of_accumulators:
                     state.totals |= totals[group]
+                state.totals[POSITIVE_CELLS] = Sums(positives[group])
                 states[key] = state
         return states
 

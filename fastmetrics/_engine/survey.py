@@ -31,8 +31,8 @@ from fastmetrics._inputs.findings import (
 )
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.products import Products
-from fastmetrics._inputs.rows import Csr
-from fastmetrics._inputs.target import LeftOut
+from fastmetrics._inputs.rows import Csr, widen
+from fastmetrics._inputs.target import CellTarget, ClassTarget, LeftOut
 from fastmetrics._support.types import MULTICLASS, Array
 
 _SAMPLED_CELLS = 1 << 14
@@ -179,10 +179,13 @@ class GroupCensus:
         self._batch = batch
         self._groups = groups
         self._columns: dict[str, Array] = {}
+        self._true_cells = np.zeros(groups, np.int64)
 
     def add(self, as_read: Block, block: Block, codes: Array) -> None:
         """Count a block, which is given before and after `exclude`, and the group of each row."""
         self._add("rows", codes, None)
+        if isinstance(self._batch.target, CellTarget):
+            self._add_true_cells(block, codes)
         if block.query_starts is not None:
             self._add("queries", codes[block.query_starts[:-1]], None)
         if block.weights is not None:
@@ -199,12 +202,46 @@ class GroupCensus:
         counts = np.bincount(codes, amounts, self._groups).astype(np.int64)
         self._columns[name] = self._columns.get(name, 0) + counts
 
+    def _add_true_cells(self, block: Block, codes: Array) -> None:
+        for run in block.runs():
+            rows, counts = _true_cells_by_row(Piece(self._batch, run))
+            owners = codes[run.first_row - block.first_row :][rows]
+            self._true_cells += np.bincount(owners, counts, self._groups).astype(np.int64)
+
+    def positives(self) -> Array:
+        """Return each group's true cells that count. A row with a class has one."""
+        if not isinstance(self._batch.target, ClassTarget):
+            return self._true_cells
+        causes = ("weightless", "ignored", "missing", "excluded")
+        return self._columns["rows"] - sum(self._columns.get(cause, 0) for cause in causes)
+
     def censuses(self) -> list[Census]:
         """Return the census of each group."""
         none = np.zeros(self._groups, np.int64)
         last = max(map(Census._fields.index, self._columns))
         columns = [self._columns.get(name, none).tolist() for name in Census._fields[: last + 1]]
         return list(map(Census, *columns))
+
+
+def _true_cells_by_row(piece: Piece) -> tuple[Array, Array | None]:
+    """Return positions of a valid piece's rows, and their true cells that count, or None for 1."""
+    block = piece.block
+    if block.omit_nan or piece.batch.target.marker == 1:
+        cells = piece.cells
+        return piece.rows.numbers[cells.rows_of(cells.true_entries())] - block.first_row, None
+    truth = block.truth
+    counts = None
+    if isinstance(truth, Csr):
+        rows = truth.entry_rows()[truth.data == 1]
+    elif truth.shape[1] == 1:
+        rows = np.flatnonzero(widen(truth) == 1)
+    else:
+        rows = np.arange(len(truth))
+        counts = np.count_nonzero(widen(truth) == 1, axis=1)
+    if block.weights is None:
+        return rows, counts
+    has_weight = block.weights[rows] > 0
+    return rows[has_weight], None if counts is None else counts[has_weight]
 
 
 def sample_of(batch: Batch, block: Block) -> Piece:
