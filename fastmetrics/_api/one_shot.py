@@ -292,7 +292,7 @@ def _groups_of_rows(groups: Data, batch: Batch) -> Groups | Matrix:
     if isinstance(groups, Matrix):
         check_groups(groups.shape, groups.index, batch)
         return groups
-    return read_groups(groups, batch, repeats)
+    return read_groups(groups, batch, repeats, allows_several=True)
 
 
 def evaluate_rows(

@@ -45,10 +45,10 @@ from fastmetrics._inputs.findings import NO_SIGNS, Findings
 from fastmetrics._inputs.groups import (
     Groups,
     check_group_count,
-    in_order,
     read_groups,
     split_by_group,
 )
+from fastmetrics._inputs.keys import in_order
 from fastmetrics._inputs.matrix import Matrix, Rows
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.limits import MAX_LABELS, check_resampled_labels, without_collecting

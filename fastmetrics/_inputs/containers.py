@@ -55,6 +55,24 @@ def is_dask_frame(data: Data) -> bool:
     return is_instance(data, "dask.dataframe", "DataFrame", "Series")
 
 
+def is_frame(data: Data) -> bool:
+    """Return whether `data` is a table of pandas, Polars or Arrow that is in memory."""
+    return (
+        is_instance(data, "pandas", "DataFrame")
+        or is_instance(data, "polars", "DataFrame")
+        or is_instance(data, "pyarrow", "Table", "RecordBatch")
+    )
+
+
+def columns_of(frame: Data) -> list[Data]:
+    """Return the columns of a frame. Their names may repeat, which Narwhals would refuse."""
+    if is_instance(frame, "pandas", "DataFrame"):
+        return [column for _, column in frame.items()]
+    return list(
+        frame.iter_columns() if is_instance(frame, "polars", "DataFrame") else frame.columns
+    )
+
+
 def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
     """Return the truth or the scores as a matrix.
 
@@ -172,12 +190,8 @@ def _only_column(data: Data) -> Data | None:
     """Return the vector that `data` is, or a table's only column, if it is able to hold text."""
     if isinstance(data, list | tuple) or is_instance(data, "pyarrow", "Array", "ChunkedArray"):
         return data
-    if is_instance(data, "pandas", "DataFrame"):
-        return data.iloc[:, 0] if data.shape[1] == 1 else None
-    if is_instance(data, "polars", "DataFrame"):
-        return data.to_series() if data.shape[1] == 1 else None
-    if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return data.column(0) if data.shape[1] == 1 else None
+    if is_frame(data):
+        return columns_of(data)[0] if data.shape[1] == 1 else None
     if isinstance(data, np.ndarray) and data.ndim > 0 and data.shape[1:] in ((), (1,)):
         if np.ma.is_masked(data) and data.dtype.kind in "OUS":
             return np.array(data.ravel().tolist(), object)  # masked cells become None

@@ -14,11 +14,18 @@ import numpy as np
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
-from fastmetrics._inputs.containers import as_matrix, is_instance
-from fastmetrics._inputs.frames import factorize, holds_text
+from fastmetrics._inputs.containers import as_matrix
+from fastmetrics._inputs.frames import as_array, factorize, holds_text
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
-from fastmetrics._inputs.groups import as_group_vector, index_of, number_groups
-from fastmetrics._inputs.kernels import number_integers, starts_of_equals
+from fastmetrics._inputs.groups import (
+    as_key_column,
+    first_row,
+    index_of,
+    number_groups,
+    shape_of_keys,
+)
+from fastmetrics._inputs.kernels import starts_of_equals
+from fastmetrics._inputs.keys import hash_integers
 from fastmetrics._inputs.matrix import Matrix, check_row_order, from_array
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.queries import Queries
@@ -29,11 +36,6 @@ from fastmetrics._support.types import Array, Data
 
 # Shuffled lines show that among so many of the first, which spares a look at them all.
 _SAMPLED_LINES = 1 << 12
-# Large keys are hashed into a table for so many queries, which stays in the cache, or else into
-# tables that are larger and larger by a factor.
-_FIRST_CAPACITY = 1 << 18
-_GROWTH = 8
-_SLOTS_PER_QUERY = 2
 
 
 class Lines(NamedTuple):
@@ -123,38 +125,27 @@ def _read_column(given: Data, argument: str, lines: int) -> Matrix | None:
 
 def _read_keys(given: Data, truth: Matrix, scores: Matrix) -> tuple[Array, Sequence[Any] | None]:
     """Return an integer for each line, and the key of each integer unless they are the keys."""
-    numbered = _numbered_text(given)
-    values = as_group_vector(given) if numbered is None else numbered[0]
-    if values.shape != (truth.rows,):
+    column = as_key_column(given)
+    shape = shape_of_keys(column)
+    if shape != (truth.rows,):
         raise InputError(
             option("queries"),
-            f" has shape {values.shape}, but needs a key for each of the {truth.rows} lines of "
+            f" has shape {shape}, but needs a key for each of the {truth.rows} lines of "
             f"{truth.argument}.",
         )
     for side in truth, scores:
         check_row_order(side, replace(side, argument="queries", index=index_of(given)))
-    if numbered is not None:
-        return numbered
-    if values.dtype.kind in "iu":
-        return np.ascontiguousarray(values, values.dtype.newbyteorder("=")), None
-    keys, codes = number_groups(values, "queries", unit="row")
-    return codes, keys
-
-
-def _numbered_text(given: Data) -> tuple[Array, Sequence[str]] | None:
-    """Return a column that is all text as codes and names, by its library's own quick way."""
-    is_column = (
-        (type(given) is np.ndarray and given.ndim == 1)
-        or is_instance(given, "pandas", "Series")
-        or is_instance(given, "polars", "Series")
-        or is_instance(given, "pyarrow", "Array", "ChunkedArray")
-    )
-    if is_column and len(given) and holds_text(given):
+    if len(column) and not isinstance(given, list | tuple) and holds_text(column):
         with suppress(ValueError):  # Some keys are not text.
-            codes, names = factorize(given, "queries")
+            codes, names = factorize(column, "queries")  # The names need no sorting.
             if codes.min() >= 0:
                 return codes, names
-    return None
+    elif as_array(first_row(column)).dtype.kind in "iu":
+        values = as_array(column)
+        if values.dtype.kind in "iu":  # There is no null.
+            return np.ascontiguousarray(values, values.dtype.newbyteorder("=")), None
+    keys, codes = number_groups(column, "queries", unit="row")
+    return codes, keys
 
 
 def _starts_if_together(codes: Array) -> Array | None:
@@ -172,18 +163,7 @@ def _as_owners(codes: Array) -> tuple[Array, Array]:
     highest = int(codes.max())
     if highest < len(codes) and codes.min() >= 0:
         return codes, np.arange(highest + 1)
-
-    bits = codes.view(np.int64) if codes.itemsize == 8 else codes.astype(np.int64)
-    owners = np.empty(len(codes), np.int32)
-    capacity = _FIRST_CAPACITY
-    while True:
-        capacity = min(capacity, 1 << len(codes).bit_length())
-        table = np.zeros(2 * _SLOTS_PER_QUERY * capacity, np.int64)
-        distinct = np.empty(capacity, np.int64)
-        has_overflowed = number_integers(1, bits, table, distinct, owners)
-        if not has_overflowed:
-            return owners, distinct[: owners.max() + 1].astype(codes.dtype)
-        capacity *= _GROWTH
+    return hash_integers(codes)
 
 
 def _in_order(column: Matrix, queries: Queries, cursors: Array | None) -> Matrix:
