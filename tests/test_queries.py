@@ -10,7 +10,6 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics._engine import pieces
-from fastmetrics._inputs import flat
 
 BY_QUERY = ["ndcg@3", "recall@2", "mrr@5", "r_precision", "roc_auc_samples", "f1_samples"]
 POOLED = ["roc_auc", "average_precision", "f1", "mcc", "log_loss", "ece"]
@@ -149,7 +148,7 @@ def test_keys_may_be_of_any_type():
 
 
 def test_large_keys_outgrow_their_first_table(monkeypatch):
-    monkeypatch.setattr(flat, "_FIRST_CAPACITY", 2)
+    monkeypatch.setattr("fastmetrics._inputs.keys._FIRST_CAPACITY", 2)
     truth, scores, keys = lines()
     expected = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys)
     found = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys.astype(np.uint64) << 57)
