@@ -7,23 +7,21 @@ level of 0.5. Scores below chance are negative.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastmetrics._engine.passes import measure
-from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._inputs.arguments import read_sides, silent, whole_batch
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.containers import as_dense, together
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._inputs.rows import widen
 from fastmetrics._support import types
+from fastmetrics._support.errors import CellError
 from fastmetrics._support.types import Array, Data
 
 __all__ = [
@@ -201,7 +199,7 @@ def r2_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) ->
     0.5
     """
     _parse_task(task)
-    return _explained_share(_read_batch(solution, prediction, REGRESSION), np.square)
+    return _score_regression("r2_metric", solution, prediction)
 
 
 def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> float:
@@ -216,52 +214,21 @@ def a_metric(solution: Data, prediction: Data, task: int | str = REGRESSION) -> 
     0.0
     """
     _parse_task(task)
-    return _explained_share(_read_batch(solution, prediction, REGRESSION), np.abs)
+    return _score_regression("a_metric", solution, prediction)
 
 
-def _explained_share(batch: Batch, size: Callable[[Array], Array]) -> float:
-    """Return the mean over columns of 1 - the size of the errors / the size of the deviations.
-
-    `size` is the square or the absolute value. One pass over the data finds each column's mean,
-    and a second sums the errors and the truth's deviations from that mean.
-    """
-    # Measured from its first row, a constant column has no spread at all, whatever the rounding.
-    first_truth, _ = next(_finite_blocks(batch))
-    origin = first_truth[:, :1]
-    total_offset = np.zeros_like(origin)
-    for truth, _ in _finite_blocks(batch):
-        total_offset += (truth - origin).sum(axis=1, keepdims=True)
-    mean_offset = total_offset / batch.truth.rows
-
-    errors = np.zeros(len(origin))
-    spread = np.zeros(len(origin))
-    for truth, predicted in _finite_blocks(batch):
-        errors += size(predicted - truth).sum(axis=1)
-        spread += size(truth - origin - mean_offset).sum(axis=1)
-
-    if not spread.all():
-        warnings.warn("A column of the solution is constant: its score is undefined.", stacklevel=3)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float((1 - errors / spread).mean())
-
-
-def _finite_blocks(batch: Batch) -> Iterator[Array]:
-    """Yield the rows a block at a time, as float64 `[side, column, row]`, and refuse NaN and ±inf.
-
-    Rows are the last axis because NumPy sums that one pairwise, which loses less to rounding.
-    """
-    for block in blocks_of(batch):
-        for run in block.runs():
-            truth = widen(dense(run.truth))
-            predicted = widen(dense(run.scores))
-            sides = np.array([truth.T, predicted.T], np.float64)
-            if not np.isfinite(sides).all():
-                row, column, side = np.argwhere(~np.isfinite(sides.T))[0]
-                raise ValueError(
-                    f"{_SIDE_NAMES[side]} has {sides[side, column, row]} at row "
-                    f"{run.first_row + row}, column {column}. Replace it, as sanitize_array does."
-                )
-            yield sides
+def _score_regression(name: str, solution: Data, prediction: Data) -> float:
+    """Return the value of the catalog's regression metric `name`, and refuse NaN and ±inf."""
+    solution, prediction = together({"solution": solution, "prediction": prediction})
+    truth, scores = read_sides(solution, prediction, _SIDE_NAMES)
+    batch = whole_batch(truth, scores, None, parse_options(task=types.REGRESSION))
+    try:
+        return _score(name, silent(batch))
+    except CellError as error:
+        raise ValueError(
+            f"{error.argument} has {error.found.lower()} at row {error.row}, column "
+            f"{error.column}. Replace it, as sanitize_array does."
+        ) from None
 
 
 # The challenge's helper functions

@@ -29,7 +29,7 @@ from fastmetrics._engine.streams import (
     rank_count,
 )
 from fastmetrics._engine.totals import State
-from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for
+from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, with_implied_task
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import PAIRING, Counting
@@ -97,7 +97,7 @@ class Evaluator:
         self._metrics = parse_metrics(metrics)
         self._formulas = _formulas_among(metrics)
         self._zero_division = parse_zero_division(zero_division)
-        self._options = parse_options(**options)
+        self._options = with_implied_task(parse_options(**options), self._metrics)
         self._plan = plan_for(self._metrics, self._options)
         self._lock = threading.Lock()
         self._repeater: Repeater | None = None

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, get_args
 
-from fastmetrics._families.catalog import usual_name
+from fastmetrics._families.catalog import implied_task, parse_metrics, usual_name
 from fastmetrics._families.top_k.metrics import PROPENSITY_SCORED
 from fastmetrics._files.flags import SEPARATOR_NAMES, SEPARATORS, CellKind, Flags, Match
 from fastmetrics._files.formats import read_names
 from fastmetrics._files.reader import Reader
 from fastmetrics._inputs.options import check_choice, parse_names, parse_options
 from fastmetrics._support.errors import warn
-from fastmetrics._support.types import Data
+from fastmetrics._support.types import Data, Task
 
 # These flags take one value for all files, or one for the truth and one for the scores.
 _PAIRED_FLAGS = ("separator", "skip_lines", "cells")
@@ -60,6 +60,11 @@ def read(
 def reads_propensities(metrics: Iterable[str]) -> bool:
     """Return whether any of the metrics with these names reads `inverse_propensity`."""
     return any(usual_name(name).partition("@")[0] in PROPENSITY_SCORED for name in metrics)
+
+
+def task_for(metrics: Iterable[str] | None, given: Task | None) -> Task | None:
+    """Return the task that is `given`, or else any that the metrics with these names imply."""
+    return implied_task(parse_metrics(metrics), given)
 
 
 def _parse_flags(keywords: dict[str, Any]) -> Flags:

@@ -19,7 +19,13 @@ from fastmetrics._engine.passes import finish, measure, measure_once
 from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.statistic import Plan, Statistic
 from fastmetrics._engine.totals import FinishedState, LabelSums, RunningState
-from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, with_values
+from fastmetrics._families.catalog import (
+    MetricNames,
+    parse_metrics,
+    plan_for,
+    with_implied_task,
+    with_values,
+)
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.statistic import Counting
 from fastmetrics._families.counts.views import COUNTS
@@ -44,7 +50,8 @@ from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._inputs.target import ClassTarget, Decision
 from fastmetrics._jit.codes import FN
-from fastmetrics._support.types import BINARY, Array, Data
+from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.types import BINARY, REGRESSION, Array, Data
 
 # A route takes a batch, a plan and the ascending columns of each kind. It yields the state of each
 # kind in turn, with the findings of the whole batch. A kind that has no rows has no results.
@@ -91,7 +98,7 @@ def evaluate_by_label(
     """
     wanted = parse_metrics(metrics)
     zero_division = parse_zero_division(zero_division)
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), wanted)
     read = partial(read_batch, y_true, y_score, sample_weight, hold=True)
     batch = read(parsed, exclude=exclude)
     space = batch.space
@@ -185,6 +192,12 @@ def reports_by_kind(
 
 def _check_kinds(kinds: Array, batch: Batch) -> None:
     """Refuse kinds unless the batch has several labels, and each has one kind."""
+    if batch.task == REGRESSION:
+        raise InputError(
+            "The regression task has no kinds of label. To average some of its columns, pass ",
+            option("labels"),
+            ".",
+        )
     if batch.task == BINARY:
         raise ValueError(
             "The binary task has one label, so there are no kinds of label to tell apart."

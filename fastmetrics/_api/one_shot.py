@@ -18,7 +18,13 @@ from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.shortlists.batches import shortlisted
 from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import MetricNames, lookup, parse_metrics, plan_for
+from fastmetrics._families.catalog import (
+    MetricNames,
+    lookup,
+    parse_metrics,
+    plan_for,
+    with_implied_task,
+)
 from fastmetrics._families.counts.confusion import Confusion
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
@@ -50,7 +56,7 @@ from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.errors import say
 from fastmetrics._support.limits import without_collecting
-from fastmetrics._support.types import MULTILABEL, Array, Data, NanPolicy, Task
+from fastmetrics._support.types import MULTILABEL, REGRESSION, Array, Data, NanPolicy, Task
 
 # What a row is taken to cost, in cells, when the values of rows are worked out a piece at a time.
 _CELLS_OF_A_SPARSE_ROW = 16
@@ -184,7 +190,7 @@ def evaluate(
     """
     wanted = parse_metrics(metrics)
     zero_division = parse_zero_division(zero_division)
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)
@@ -225,7 +231,7 @@ def evaluate_by(
     zero_division = parse_zero_division(zero_division)
     given = {"groups": groups, "y_true": y_true, "y_score": y_score, "sample_weight": sample_weight}
     groups, y_true, y_score, sample_weight, queries = together(given | {"queries": queries})
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     groups = _groups_of_rows(groups, batch)
     plan = plan_for(wanted, batch.options)
@@ -315,7 +321,8 @@ def evaluate_rows(
     ----------
     metrics
         Those that are means over rows: `_samples` averages, `@k` metrics, the order of each row,
-        `accuracy`, `subset_accuracy`, `hamming_loss`, `log_loss`, `perplexity` and `brier`.
+        `accuracy`, `subset_accuracy`, `hamming_loss`, `log_loss`, `perplexity`, `brier`,
+        `mse` and `mae`.
     y_true, y_score, sample_weight, exclude, queries, zero_division, **options
         These mean what they do in `evaluate`. A weight only matters if it is 0, which leaves the
         row out.
@@ -334,7 +341,7 @@ def evaluate_rows(
                 f"{key} is no mean over rows, so a row has no value of its own. Ask for one such "
                 "as f1_samples, accuracy, ndcg@5 or log_loss."
             )
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(
         y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries, hold=True
     )
@@ -379,7 +386,7 @@ def values_of_queries(of_lines: dict[str, Array], queries: Queries) -> QueryValu
 
 def row_defaults(task: Task) -> Metrics:
     """Return the metrics that each row gets if none are named."""
-    names = ["accuracy"]
+    names = ["mse", "mae"] if task == REGRESSION else ["accuracy"]
     if task == MULTILABEL:
         names += ["precision_samples", "recall_samples", "f1_samples"]
     return {name: lookup(name) for name in names}

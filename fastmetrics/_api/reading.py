@@ -13,7 +13,7 @@ from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.findings import Census
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Decision
-from fastmetrics._support.types import BINARY, Array
+from fastmetrics._support.types import BINARY, REGRESSION, Array
 
 NO_ROWS = "no rows"
 _LABELS_LISTED = 5
@@ -87,6 +87,9 @@ def _labels(state: FinishedState) -> str:
     space = state.space
     if state.target.task == BINARY:
         return f"positive class {space.names[0]!r:.60}" if space.names else ""
+    if state.target.task == REGRESSION:
+        matching = _either(form.matching for form in state.findings.forms)
+        return "" if space.width == 1 else f"{space.width:,} columns {matching}".rstrip()
     count = space.width or (state[COUNTS].width if COUNTS in state else 0)
     if state.target.decision is Decision.ARG_MAX:
         text = _counted(count, "class", "classes")
@@ -133,6 +136,8 @@ def _averages(state: FinishedState) -> list[str]:
         clauses.append(f"labels limits averages to {_listed(state, space.chosen_columns)}")
     elif state.target.decision is Decision.ARG_MAX and space.width == 2 and not space.ignored:
         clauses.append("averages cover both classes")
+    elif state.target.task == REGRESSION and space.width != 1:
+        clauses.append("each metric is the mean of its columns' values")
     return clauses
 
 

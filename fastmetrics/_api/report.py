@@ -22,6 +22,7 @@ from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
 from fastmetrics._families.counts.views import COUNTS, classes_left_out, support_of
 from fastmetrics._families.ranking.formulas import BY_LABEL
+from fastmetrics._families.regression.metrics import notes_of_constant_truth, scored_weight
 from fastmetrics._families.top_k.row_rules import EMPTY_ROWS, note_of_empty_rows
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch
@@ -33,7 +34,7 @@ from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._plots.report import Panels, panels_of, plot_panels
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import aligned, printable, replacing, short_number
-from fastmetrics._support.types import BINARY, Array, Data
+from fastmetrics._support.types import BINARY, REGRESSION, Array, Data
 
 _LABELS_SHOWN = 30
 # The columns that every report with counts has, whichever metrics were asked for.
@@ -165,7 +166,7 @@ class Report(Mapping[str, float]):
 
     @property
     def task(self) -> str | None:
-        """The task, which is "binary", "multiclass" or "multilabel"."""
+        """The task, which is "binary", "multiclass", "multilabel" or "regression"."""
         return self._task
 
     @property
@@ -416,6 +417,9 @@ def make_report(
             thresholds[key] = score.threshold
     if EMPTY_ROWS in state:
         notes.append(note_of_empty_rows(state, options))
+    if state.target.task == REGRESSION:
+        keys = [key for key, metric in metrics.items() if metric.identity == "r2"]
+        notes += notes_of_constant_truth(state, keys)
     left_out = classes_left_out(state) if COUNTS in state else 0
     if left_out:
         classes = "classes" if left_out > 1 else "class"
@@ -460,6 +464,8 @@ def _columns_of(
         columns["support"] = partial(support_of, state)
     elif BY_LABEL in state:
         columns["support"] = partial(np.copy, state[BY_LABEL].support)
+    elif state.target.task == REGRESSION:
+        columns["support"] = partial(scored_weight, state)
     return columns
 
 

@@ -13,12 +13,19 @@ import numpy as np
 
 from fastmetrics._api.one_shot import evaluate
 from fastmetrics._engine.metric import Metric
-from fastmetrics._families.catalog import lookup, parse_metrics, plan_for, with_values
+from fastmetrics._families.catalog import (
+    lookup,
+    parse_metrics,
+    plan_for,
+    with_implied_task,
+    with_values,
+)
 from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.probability.metrics import Losses
+from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._support.errors import require
-from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Array, Data, Task
 
 # These are the methods of an estimator that a scorer may call.
 _DECISIONS = "predict"
@@ -41,8 +48,9 @@ def scorer(
 
     Higher is better, so losses are negated. Count metrics read `predict`, unless `threshold` or
     `top_k` is given. Probability metrics read `predict_proba`, and with `from_logits=True`
-    `decision_function`. Rankings read either. Of two classes, the positive one is `pos_label`,
-    or else the greater. `ignore_index` and `labels` are values of the classes.
+    `decision_function`. Rankings read either, and regression reads `predict`. Of two classes, the
+    positive one is `pos_label`, or else the greater. `ignore_index` and `labels` are values of the
+    classes.
 
     Examples
     --------
@@ -56,7 +64,10 @@ def scorer(
         raise TypeError("sample_weight belongs to the data: pass it when the scorer is called.")
     # A bad name or option is refused here, before any model is fitted.
     metrics = with_values(parse_metrics({"score": name}), BINARY)
-    plan_for(metrics, parse_options(**options))
+    parsed = with_implied_task(parse_options(**options), metrics)
+    plan_for(metrics, parsed)
+    if parsed.task == REGRESSION and pos_label is not None:
+        raise ValueError(f"pos_label is for two classes, but {name} is for the regression task.")
     return Scorer(name, parse_zero_division(zero_division), dict(options), pos_label)
 
 
@@ -88,7 +99,11 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Data, y_true: Data, sample_weight: Data = None) -> float:
         """Return the metric of a fitted estimator's output for `X`, negated if it is a loss."""
-        if np.ndim(y_true) == 2 and np.shape(y_true)[1] > 1:
+        if Fact.READS_NUMBERS in self._metric.plan.facts:
+            truth = np.asanyarray(y_true)
+            scores = np.asarray(estimator.predict(X))
+            options = self._options
+        elif np.ndim(y_true) == 2 and np.shape(y_true)[1] > 1:
             method = self._choose_method(estimator, multiclass=False)
             scores = _score_of_each_label(estimator, getattr(estimator, method)(X))
             truth = _without_names(y_true)

@@ -12,7 +12,7 @@ from fastmetrics._api.intervals import Comparison, Interval
 from fastmetrics._api.study import Design, Method, Study, parse_method
 from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals, caveats_of_models
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import MetricNames
+from fastmetrics._families.catalog import MetricNames, with_implied_task
 from fastmetrics._families.counts.views import classes_of_only_some
 from fastmetrics._inputs.arguments import (
     read_batch,
@@ -105,7 +105,7 @@ def bootstrap(
         "queries": queries,
     }
     y_true, y_score, sample_weight, groups, stratify, queries = together(arguments, hold=True)
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), study.metrics)
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     (examined,) = study.examine([batch], Design(groups, stratify))
     intervals = study.intervals(examined.spreads)
@@ -155,7 +155,7 @@ def compare(
         zero_division=zero_division,
     )
     study.check_values()
-    parsed = parse_options(**options)
+    parsed = with_implied_task(parse_options(**options), study.metrics)
     _, score_b, _ = flattened(y_true, score_b, parsed)
     y_true, score_a, row_shape = flattened(y_true, score_a, parsed)
     arguments = {

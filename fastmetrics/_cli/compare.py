@@ -33,6 +33,7 @@ from fastmetrics._cli.output import (
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
+from fastmetrics._support.types import REGRESSION
 
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
@@ -52,7 +53,8 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
     page = Page("--html") if arguments.html else None
     loader = Loader(arguments, remarks)
     loader.check_outputs(arguments.plot, arguments.html)
-    request = Request(arguments, loader, default_metric="f1_macro")
+    default_metric = "rmse" if arguments.task == REGRESSION else "f1_macro"
+    request = Request(arguments, loader, default_metric=default_metric)
     submissions = _Submissions(arguments, loader, request)
     contest = submissions.rank()
     verdict = contest.verdict

@@ -14,7 +14,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from fastmetrics._api.builders import inverse_propensity
-from fastmetrics._api.files import reads_propensities
+from fastmetrics._api.files import reads_propensities, task_for
 from fastmetrics._api.study import Model
 from fastmetrics._cli.output import as_json, paragraphs
 from fastmetrics._cli.remarks import Remarks
@@ -138,6 +138,7 @@ class Loader:
         else:
             arguments.scores = [arguments.scores]
         self._arguments = arguments
+        arguments.task = task_for(self._flag("metrics"), arguments.task)
         self.remarks = remarks
         self._reader = Reader(self._reading_flags(), remarks.add, arguments.scores)
 

@@ -22,7 +22,7 @@ from fastmetrics._inputs.target import Target, target_of
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.output import replacing
-from fastmetrics._support.types import BINARY, MULTICLASS, TASKS, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TASKS, Array
 
 FORMAT = "fastmetrics.Evaluator"
 # Each version only adds fields, so one reader serves all. A file is of version 3 only if it has a
@@ -81,7 +81,7 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
         else:
             plain_settings[name] = value
 
-    version = _USUAL_VERSION
+    version = VERSION if settings["task"] == REGRESSION else _USUAL_VERSION
     for name in _OPTIONS_OF_VERSION_3:
         if plain_settings[name] == getattr(Options, name):
             del plain_settings[name]

@@ -18,13 +18,13 @@ from fastmetrics._engine.pieces import PIECE_ROWS, Piece
 from fastmetrics._engine.totals import FinishedState, Results, State, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.conflicts import Fact, Facts, refuse_conflicts
+from fastmetrics._inputs.conflicts import Fact, Facts, facts_of, refuse_conflicts
 from fastmetrics._inputs.findings import Findings, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target
 from fastmetrics._support.errors import InputError, option
-from fastmetrics._support.types import BINARY, MULTILABEL, Array, Task
+from fastmetrics._support.types import BINARY, MULTILABEL, REGRESSION, Array, Task
 
 Offer = TypeVar("Offer")
 
@@ -353,6 +353,8 @@ class Plan:
         facts: dict[str, str] = {}
         for statistic in self:
             facts.update(statistic.traits.facts)
+            if Fact.READS_NUMBERS not in statistic.traits.facts:
+                facts[Fact.READS_CLASSES] = ""
             if not statistic.traits.reads_only_choices:
                 facts[Fact.READS_EVERY_LABEL] = ""
         if self.reads_cells:
@@ -380,6 +382,8 @@ class Plan:
     def check_options(self, options: Options) -> None:
         """Refuse options that the statistics cannot go with, before there is any data."""
         given = dict.fromkeys(options.given_for_metrics(), "")
+        if options.task == REGRESSION:
+            given |= facts_of(REGRESSION, *options.given_for_classes())
         refuse_conflicts({**self.facts, **given})
 
     def check_task(self, target: Target) -> None:

@@ -33,7 +33,7 @@ from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.target import CellTarget, ClassTarget, LeftOut
-from fastmetrics._support.types import MULTICLASS, Array
+from fastmetrics._support.types import MULTICLASS, REGRESSION, Array
 
 _SAMPLED_CELLS = 1 << 14
 _SAMPLED_LONG_ROWS = 16
@@ -87,6 +87,8 @@ class Observer:
     def survey(self, block: Block) -> None:
         """Look for signs in a sample of a valid block."""
         batch = self._batch
+        if batch.task == REGRESSION:  # Every sign is one of misread classes.
+            return
         plan = self._plan
         read = batch.scores.read
         if isinstance(read, BlockSource):

@@ -20,10 +20,13 @@ from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.hints import hint_for
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
+from fastmetrics._families.regression import metrics as regression
 from fastmetrics._families.top_k import metrics as top_k
 from fastmetrics._families.top_k import uncut
+from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import Options
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
+from fastmetrics._inputs.target import target_of
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Task
 
 
 class Family(Protocol):
@@ -36,7 +39,16 @@ class Family(Protocol):
         """Return the metric of a usual name, or None if it is not of this family."""
 
 
-FAMILIES: tuple[Family, ...] = (counts, ranking, probability, row_order, top_k, uncut, cafa)
+FAMILIES: tuple[Family, ...] = (
+    counts,
+    ranking,
+    probability,
+    row_order,
+    top_k,
+    uncut,
+    cafa,
+    regression,
+)
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
 
@@ -62,6 +74,7 @@ DEFAULTS = {
         "f1_micro",
         "hamming_loss",
     ),
+    REGRESSION: ("rmse", "mae", "r2"),
 }
 
 # The second names that are accepted, and the usual name of each.
@@ -164,6 +177,33 @@ def _parse_one(key: object, given: object) -> tuple[str, Metric]:
     return key, given
 
 
+def implied_task(metrics: Metrics | None, given: Task | None) -> Task | None:
+    """Return the task that is `given`, or else the one that the metrics imply, or else None.
+
+    Metrics of regression imply that task, and are refused beside any other metric or task.
+    """
+    if not metrics:
+        return given
+    of_numbers = [key for key, metric in metrics.items() if Fact.READS_NUMBERS in metric.plan.facts]
+    if not of_numbers:
+        return given
+    if len(of_numbers) < len(metrics):
+        other = next(key for key in metrics if key not in of_numbers)
+        raise ValueError(
+            f"{of_numbers[0]} is for the regression task, and {other} is for classes. Score them "
+            "in separate calls. The squared error of probabilities is brier."
+        )
+    if given is not None:
+        metrics[of_numbers[0]].plan.check_task(target_of(given))
+    return REGRESSION
+
+
+def with_implied_task(options: Options, metrics: Metrics | None) -> Options:
+    """Return the options with the task that the metrics imply, if they imply one."""
+    task = implied_task(metrics, options.task)
+    return options if task == options.task else replace(options, task=task)
+
+
 def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:
     """Return those of the metrics that have a value, or the task's defaults if none is given."""
     if not metrics:
@@ -182,8 +222,11 @@ def with_values(metrics: Metrics | None, task: Task) -> Metrics:
 def plan_for(metrics: Metrics | None, options: Options) -> Plan:
     """Return the plan that measures the metrics, and refuse options that it cannot go with.
 
-    The defaults of every task need only counts, so there is a plan before the task is known.
+    The defaults of every task that shapes imply need only counts, so there is a plan before the
+    task is known.
     """
+    if options.task == REGRESSION and not metrics:
+        metrics = or_defaults(None, REGRESSION)
     plan = Plan.of_all([metric.plan for metric in metrics.values()]) if metrics else COUNTING
     plan.check_options(options)
     return plan

@@ -60,7 +60,7 @@ from fastmetrics._inputs.names import (
     unknown_label,
 )
 from fastmetrics._support.limits import check_names
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Task
 
 
 def _space_of_names(width: int, names: tuple[str, ...] | None, **fields: Any) -> LabelSpace:
@@ -186,6 +186,8 @@ class Matcher:
     def _those_that_name_labels(self, views: list[FileView]) -> list[FileView]:
         """Return those of the truth and the models that are one column of classes or of lists."""
         flags = self._flags
+        if flags.task == REGRESSION:
+            return []
         truth, *models = views
         pairs = [name_their_labels(truth, scores, flags) for scores in models]
         labelled = [truth] if any(of_truth for of_truth, _ in pairs) else []

@@ -49,7 +49,7 @@ from fastmetrics._inputs.findings import NO_SIGNS
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
-from fastmetrics._support.types import BINARY, MULTICLASS, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Array
 
 _Value = TypeVar("_Value")
 
@@ -288,7 +288,7 @@ class Reader:
 
     def _show_retrieval(self, truth: str, models: Sequence[str]) -> bool:
         """Return whether some file is one of retrieval, or the truth and a model are together."""
-        if any(self.flags.separator) or self.flags.queries:
+        if any(self.flags.separator) or self.flags.queries or self.flags.task == REGRESSION:
             return False
         if self._shows_retrieval(truth, "truth"):
             return True
@@ -429,7 +429,11 @@ class Reader:
     def _as_lists_if_they_are(self, spec: str, file: File, other: File, role: Role) -> File:
         """Return a text table as one column, if a flag or its cells say that it holds labels."""
         said = for_role(self.flags.cells, role)
-        if split_spec(spec).chosen is not None or said == "numbers":
+        if (
+            split_spec(spec).chosen is not None
+            or said == "numbers"
+            or self.flags.task == REGRESSION
+        ):
             return file
         store = text_store(file)
         if said and store and not file.names and not store.hints.separator:

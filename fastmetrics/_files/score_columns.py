@@ -19,7 +19,7 @@ from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.names import Names, column_numbers, fold, real_names, unlike_classes
 from fastmetrics._inputs.rows import widen
-from fastmetrics._support.types import BINARY, MULTICLASS, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Array
 
 _BOOKKEEPING_HEADING = re.compile(
     r"(?i)(k|cv)?[_ ]?fold(_?id)?|split|index|idx|level_0|row|ra?nk|dist(ance)?|epoch|labels"
@@ -54,6 +54,8 @@ def with_scores_chosen(
         del others[namesake]
         model = reading.record(model, columns=[namesake], left_out=model.left_out | others)
 
+    if flags.task == REGRESSION:  # Ranks, distances and counts are numbers like any other.
+        return model
     if len(model.columns) == 1 and flags.lower_is_better is None:
         direction.check_heading(model, model.columns[0])
     if said:

@@ -11,7 +11,7 @@ from fastmetrics._inputs import dicts
 from fastmetrics._inputs.axes import flattened, for_each_row, refuse_unlike_tensors
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.columns import MatchedSides, match_exclude, match_sides
-from fastmetrics._inputs.conflicts import refuse_conflicts
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.containers import as_dense, as_matrix, as_side, together
 from fastmetrics._inputs.findings import LARGE_IDS
 from fastmetrics._inputs.flat import Lines, check_weights_of_queries, read_lines
@@ -29,9 +29,16 @@ from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
-from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target, shapes_of
+from fastmetrics._inputs.target import (
+    CellTarget,
+    ClassTarget,
+    Decision,
+    RealTarget,
+    Target,
+    shapes_of,
+)
 from fastmetrics._support.errors import AxesError
-from fastmetrics._support.types import BINARY, MULTICLASS, Data
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Data
 
 
 class Arguments(NamedTuple):
@@ -171,6 +178,8 @@ def make_batch(
     """
     _check_rows(truth, scores)
     options = _with_file_options(options, truth)
+    if options.task == REGRESSION:
+        refuse_conflicts(_facts_of_regression(truth, scores, options, exclude))
     if truth.from_file is not None and truth.from_file.queries is not None:
         queries = truth.from_file.queries if queries is None else queries
         truth = replace(truth, from_file=replace(truth.from_file, queries=None))
@@ -275,6 +284,22 @@ def _check_rows(truth: Matrix, scores: Matrix) -> None:
     check_row_order(truth, scores)
 
 
+def _facts_of_regression(
+    truth: Matrix, scores: Matrix, options: Options, exclude: Data
+) -> dict[str, str]:
+    """Return what holds of a call of the regression task, before its sides are matched."""
+    facts = facts_of(REGRESSION, *options.given_for_classes())
+    if exclude is not None:
+        facts[Fact.EXCLUDE] = ""
+    for side in (scores, truth):
+        if side.vocabulary is not None or side.lists is not None:
+            facts[Fact.NAMES_LABELS] = side.argument
+    from_file = truth.from_file
+    if from_file is not None and from_file.options.get("task") not in (None, REGRESSION):
+        facts[Fact.READ_AS_CLASSES] = truth.argument
+    return facts
+
+
 def _with_file_options(options: Options, truth: Matrix) -> Options:
     """Add the options that the reader of files has decided. The caller's own go first."""
     if truth.from_file is None:
@@ -296,6 +321,8 @@ def _target_of(
     matched: MatchedSides, options: Options, *, has_exclusions: bool, is_streamed: bool
 ) -> Target:
     """Return the target of matched sides, with the values of the truth that it leaves out."""
+    if matched.task == REGRESSION:
+        return RealTarget(matched.task, options.ignore_index)
     if matched.task == MULTICLASS:
         return ClassTarget(
             task=matched.task,

@@ -145,7 +145,8 @@ class Cells:
     Attributes
     ----------
     truth, scores
-        Each entry's truth as uint8, and its score as float32 or float64.
+        Each entry's truth as uint8, and its score as float32 or float64. Real truth has the type
+        of the scores.
     weights
         Each row's weight, or None.
     labels

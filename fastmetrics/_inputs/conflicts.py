@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from fastmetrics._support.errors import InputError, Message, for_command, option, say
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION
 
 
 class Fact(enum.StrEnum):
@@ -31,6 +31,8 @@ class Fact(enum.StrEnum):
     GROWING_LABELS = enum.auto()  # Later batches of an evaluator may add labels.
     LOWER_IS_BETTER = enum.auto()  # The scores are a file's ranks or distances, negated.
     DECIDES_BY_THRESHOLD = enum.auto()  # It is stated only of such scores.
+    NAMES_LABELS = enum.auto()  # A side is text or lists. This is stated only of regression.
+    READ_AS_CLASSES = enum.auto()  # The files were read for another task. So is this.
     # What `ignore_index` leaves out.
     IGNORES_ZERO_OR_ONE = enum.auto()  # Of 0/1 cells, with no other value beside it.
     IGNORES_ZERO_AND_MORE = enum.auto()
@@ -38,6 +40,8 @@ class Fact(enum.StrEnum):
     IGNORES_SEVERAL_CLASSES = enum.auto()
     # The metrics.
     READS_SCORES = enum.auto()
+    READS_NUMBERS = enum.auto()  # It is of regression, and any other statistic reads classes.
+    READS_CLASSES = enum.auto()
     READS_PROBABILITIES = enum.auto()
     COUNTS_DECISIONS = enum.auto()
     READS_EVERY_LABEL = enum.auto()  # Also those that a row neither has nor chooses.
@@ -93,7 +97,54 @@ _LINES_ARE_BINARY = say(
 
 _MIN_GRADE = option("min_grade")
 
+_ONLY_FOR_CLASSES = (
+    "threshold",
+    "strict",
+    "from_logits",
+    "num_classes",
+    "top_k",
+    "bins",
+    "inverse_propensity",
+    "label_weight",
+    "min_grade",
+    "empty_rows",
+    "ties",
+    Fact.QUERIES,
+    Fact.LOWER_IS_BETTER,
+)
+_NOT_FOR_NUMBERS = " is for classes and rankings, but this task is regression. Leave it out."
+
 _CONFLICTS = (
+    _Conflict(
+        {REGRESSION, Fact.NAMES_LABELS},
+        "{names_labels} holds text or lists of labels, but regression needs a number in each cell.",
+    ),
+    _Conflict(
+        {REGRESSION, Fact.READ_AS_CLASSES},
+        "{read_as_classes} has been read as classes. Pass task='regression' to fastmetrics.read.",
+    ),
+    _Conflict(
+        {REGRESSION, Fact.READS_CLASSES},
+        say(
+            "This needs classes, but the task is regression, whose metrics are mse, rmse, mae, r2, "
+            "r2_metric and a_metric. Ask for those, or choose another ",
+            option("task"),
+            ".",
+        ),
+    ),
+    _Conflict(
+        {REGRESSION, Fact.EXCLUDE},
+        say(
+            option("exclude"),
+            " is for labels. To leave cells out of a regression, make their truth NaN, and pass ",
+            option("nan_policy", "omit"),
+            ".",
+        ),
+    ),
+    *(
+        _Conflict({REGRESSION, name}, say(option(str(name)), _NOT_FOR_NUMBERS))
+        for name in _ONLY_FOR_CLASSES
+    ),
     _Conflict(
         {Fact.GRADES, MULTICLASS},
         say(

@@ -34,7 +34,7 @@ from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import as_csr
-from fastmetrics._support.types import BINARY, MULTICLASS, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Task
 
 # The ways in which labels are matched to columns.
 BY_POSITION = "by position"
@@ -57,6 +57,8 @@ _SAMPLED_NAMES = 100
 
 def kind_of_truth(given: Matrix, task: Task) -> str:
     """Return what the truth was taken for, in the words of a reading."""
+    if task == REGRESSION:
+        return "real numbers"
     if lists.has_values(given):
         return _ZERO_OR_ONE
     if given.lists is not None:
@@ -70,6 +72,8 @@ def kind_of_truth(given: Matrix, task: Task) -> str:
 
 def kind_of_scores(given: Matrix, scores: Matrix, task: Task, options: Options) -> str:
     """Return what the scores were taken for. `{plain}` stands for the words of plain scores."""
+    if task == REGRESSION:
+        return "predicted values"
     if lists.has_values(given):
         return _PLAIN_AND_SPARSE
     if given.lists is not None:

@@ -313,6 +313,14 @@ class Options:
             given.append("threshold")
         return given
 
+    def given_for_classes(self) -> list[str]:
+        """Return the names of the options that were given, and that only classification reads."""
+        given = [name for name in self.given_for_metrics() if name != "labels"]
+        given += [name for name in ("num_classes", "min_grade") if getattr(self, name) is not None]
+        if self.from_logits:
+            given.append("from_logits")
+        return given
+
     def warn_of_unread(self, read: Set[str]) -> None:
         """Warn of each option that was given in vain. `read` has those that the call reads."""
         for name in self.given_for_metrics():

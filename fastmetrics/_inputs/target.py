@@ -1,9 +1,9 @@
 """What kind of thing the truth is, and so how it is checked and converted.
 
 `CellTarget` is a 0 or a 1 in each cell, or a grade that stands for one, and serves the binary and
-multilabel tasks. `ClassTarget` is one class for each row. The rest of the package asks the target,
-and does not test the task. A new kind of truth is a new subclass here, and an entry in the table of
-each family that serves it.
+multilabel tasks. `ClassTarget` is one class for each row, and `RealTarget` any finite number in
+each cell. The rest of the package asks the target, and does not test the task. A new kind of truth
+is a new subclass here, and an entry in the table of each family that serves it.
 """
 
 import enum
@@ -27,7 +27,7 @@ from fastmetrics._jit.codes import NO_CLASS
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.errors import CellError, InputError, option
 from fastmetrics._support.limits import MAX_LABELS
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Array, Task
 
 # It marks excluded cells of the truth where the caller ignores no value. float32 holds it.
 EXCLUDED = -(2**24) + 3
@@ -42,6 +42,7 @@ class Decision(enum.Enum):
     THRESHOLD = enum.auto()
     ARG_MAX = enum.auto()
     TOP_K = enum.auto()
+    NONE = enum.auto()  # The scores are the predictions.
 
 
 class Converted(NamedTuple):
@@ -376,6 +377,74 @@ class CellTarget(Target):
 
 
 @dataclass(frozen=True)
+class RealTarget(CellTarget):
+    """Truth that has a finite number in each cell, which the score of that cell predicts.
+
+    Its `Cells` are dense, and have the truth in the float type of the scores.
+    """
+
+    decision = Decision.NONE
+
+    def facts(self, truth: Matrix, scores: Matrix) -> dict[str, str]:
+        """Return what holds of these sides, for the table of conflicts."""
+        return {self.task: ""}
+
+    def is_copied(self, truth: Matrix, scores: Matrix) -> bool:
+        """Return whether a side is sparse, since a cell that it lacks is a 0 like any other."""
+        return truth.sparse or scores.sparse
+
+    def faults(self, search: Search) -> Iterator[CellError]:
+        """Yield the first cell of each side that is not finite, and is not left out."""
+        for side in (search.truth, search.scores):
+            is_bad = np.isinf(side.values) | (side.is_nan & (not search.omit_nan))
+            positions = side.positions[is_bad]
+            their_truth = search.truth.at(positions)
+            is_left_out = self._is_ignored(their_truth) | (np.isnan(their_truth) & search.omit_nan)
+            if search.hidden is not None:
+                is_left_out |= search.hidden[positions]
+            is_bad[is_bad] = ~is_left_out
+            yield from side.first(is_bad, lambda value: "Regression needs finite numbers.")
+
+    def is_read_in_place(self, block: Block) -> bool:
+        """Return whether the block's memory is in the form of `Cells` already."""
+        truth = block.truth
+        scores = block.scores
+        if isinstance(truth, Csr) or isinstance(scores, Csr):
+            return False
+        return (
+            self._counts_every_cell(block)
+            and truth.dtype == scores.dtype
+            and scores.dtype in (np.float32, np.float64)
+            and truth.flags.c_contiguous
+            and scores.flags.c_contiguous
+        )
+
+    def _counts_every_cell(self, block: Block) -> bool:
+        has_weightless_rows = block.weights is not None and not block.weights.all()
+        return not (block.omit_nan or self.ignored or has_weightless_rows)
+
+    def to_cells(self, block: Block, how: Conversion) -> Converted:
+        """Return the block as `Cells`, without the rows that have no cell left."""
+        truth = widen(dense(block.truth))
+        scores = widen(dense(block.scores))
+        columns = scores.shape[1]
+        float_type = np.result_type(truth.dtype, scores.dtype, np.float32)
+        truth = np.ascontiguousarray(truth, float_type).ravel()
+        scores = np.ascontiguousarray(scores, float_type).ravel()
+        cells = Cells(truth, scores, block.weights, columns, columns)
+        if self._counts_every_cell(block):
+            return Converted(cells, kept=None, is_checked=False)
+
+        is_left_out = self._is_ignored(truth) | (np.isnan(truth) & block.omit_nan)
+        is_valid = np.isfinite(truth) & (np.isfinite(scores) | (np.isnan(scores) & block.omit_nan))
+        if not (is_valid | is_left_out).all():
+            how.complain()
+        cells.scores = np.where(is_left_out, np.nan, scores)
+        kept = ~np.isnan(cells.scores).reshape(-1, columns).all(axis=1)
+        return _only_counted(cells, block.weights, kept)
+
+
+@dataclass(frozen=True)
 class ClassTarget(Target):
     """Truth that has one class for each row, as its id or as a one-hot row.
 
@@ -613,6 +682,8 @@ def target_of(task: Task, ignored: tuple[int, ...] = ()) -> Target:
     """Return the target of a task, for totals whose batches are gone."""
     if task == MULTICLASS:
         return ClassTarget(task, ignored)
+    if task == REGRESSION:
+        return RealTarget(task, ignored)
     return CellTarget(task, ignored)
 
 
@@ -635,6 +706,8 @@ def decide_task(truth: Matrix, scores: Matrix, given: Task | None) -> Task:
         needs = "a vector of truth, and a vector or two columns of scores"
     elif task == MULTILABEL and not are_alike:
         needs = "two matrices of one shape"
+    elif task == REGRESSION and not are_alike:
+        needs = "one predicted value for each true one"
     elif task == MULTICLASS and not are_alike and 1 not in widths:
         needs = "class ids, or one column for each class on both sides"
     else:

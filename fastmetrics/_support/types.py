@@ -10,10 +10,11 @@ Data: TypeAlias = Any
 # A tensor of PyTorch, which is optional too.
 Tensor: TypeAlias = Any
 
-Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
+Task: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression"]
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 Average: TypeAlias = Literal["macro", "micro", "weighted"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
-BINARY, MULTICLASS, MULTILABEL = TASKS
+BINARY, MULTICLASS, MULTILABEL, REGRESSION = TASKS
+CLASSIFICATION_TASKS = (BINARY, MULTICLASS, MULTILABEL)
 AVERAGES: tuple[Average, ...] = get_args(Average)

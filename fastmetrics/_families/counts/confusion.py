@@ -21,7 +21,15 @@ from fastmetrics._inputs.names import column_order
 from fastmetrics._inputs.options import check_choice, parse_names, parse_zero_division
 from fastmetrics._inputs.target import ClassTarget, Target, target_of
 from fastmetrics._jit.codes import FN, FP, TN, TP
-from fastmetrics._support.types import AVERAGES, BINARY, MULTILABEL, TASKS, Array, Average, Task
+from fastmetrics._support.types import (
+    AVERAGES,
+    BINARY,
+    CLASSIFICATION_TASKS,
+    MULTILABEL,
+    Array,
+    Average,
+    Task,
+)
 
 
 class _DefaultAverage(str):
@@ -64,7 +72,7 @@ class Confusion:
         labels = table.shape[1]
         if not task:
             task = BINARY if labels == 1 else MULTILABEL
-        check_choice("task", task, TASKS)
+        check_choice("task", task, CLASSIFICATION_TASKS)
         names = parse_names(label_names)
         if names is not None and len(names) != labels:
             raise ValueError(f"label_names has {len(names)} names for {labels} labels.")

@@ -1,0 +1,1 @@
+"""Regression: the errors of predicted numbers, and how much of the truth's spread they explain."""
