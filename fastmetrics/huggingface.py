@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from fastmetrics._api.evaluator import Evaluator
 from fastmetrics._api.logged import columns_to_log, values_to_log
 from fastmetrics._api.report import Report
-from fastmetrics._families.catalog import MetricNames
+from fastmetrics._families.catalog import MetricNames, implied_task, parse_metrics
 from fastmetrics._inputs.caveats import Caveat, warn_of
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import OptionValues, check_choice
@@ -25,7 +25,7 @@ from fastmetrics._inputs.trainer import (
     doubts_of_shift,
     shifted,
 )
-from fastmetrics._support.types import BINARY, MULTICLASS
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION
 
 __all__ = ["compute_metrics"]
 
@@ -59,7 +59,8 @@ def compute_metrics(
         Whether each label's value is given too, under a key such as "f1/cat".
     metrics, zero_division, **options
         These mean what they do in `fastmetrics.evaluate`. But by default the scores are logits,
-        their last axis holds the labels, and a label of -100 is ignored.
+        their last axis holds the labels, and a label of -100 is ignored. In regression, values
+        are taken as they are, and -100 is one of them.
 
     Examples
     --------
@@ -69,6 +70,8 @@ def compute_metrics(
     """
     check_choice("shift_labels", shift_labels, (None, False, True, -1))
     defaults: OptionValues = {"from_logits": True, "ignore_index": PADDING}
+    if implied_task(parse_metrics(metrics), options.get("task")) == REGRESSION:
+        defaults = {}
     # This refuses bad metrics and options before the training starts.
     template = Evaluator(metrics, zero_division=zero_division, **(defaults | options))
     return _Computer(template, frozenset(options), shift_labels, per_label=per_label)
@@ -178,7 +181,7 @@ class _Computer:
             run.clauses.append(f"scores are item {sides.item} of the predictions")
         if self._shift:
             run.clauses.append(_SHIFT_CLAUSES[self._shift])
-        elif self._shift is None:
+        elif self._shift is None and task != REGRESSION:
             run.doubts += doubts_of_shift(sides, has_ids=has_ids)
             warn_of(run.doubts, said=template._warned)
         return run

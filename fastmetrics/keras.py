@@ -89,7 +89,7 @@ class MetricsCallback(_Callback):  # type: ignore[misc]
         self.evaluator = Evaluator(metrics, zero_division=zero_division, **options)
         self._columns = columns_to_log(self.evaluator._metrics, per_label)
         # A threshold decides each cell by itself, so whoever gives one does not mean the arg-max.
-        self._follows_loss = options.get("task") is None and "threshold" not in options
+        self._follows_loss = self.evaluator._options.task is None and "threshold" not in options
         self._data = validation_data
         self._prefix = prefix
         self._batch_size = whole_number("batch_size", batch_size, lowest=1) or 1

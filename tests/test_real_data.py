@@ -28,6 +28,8 @@ def test_chalearn(data, name):
         sides = chalearn.normalize_array(solution, prediction)
     score = getattr(chalearn, row.metric)(*sides, row.task)
     assert score == pytest.approx(row.score, abs=1e-12)
+    if row.task == "regression":
+        assert fm.evaluate(*sides, [row.metric])[row.metric] == score
 
 
 def test_the_command_on_adult(data):

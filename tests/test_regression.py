@@ -96,7 +96,9 @@ def test_dask():
     lazy = [array.from_array(side, chunks=(25, 3)) for side in (truth, predicted)]
     assert dict(fm.evaluate(*lazy, NAMES)) == exact(truth, predicted)
     groups = np.arange(90) % 2
-    assert dict(fm.evaluate_by(groups, *lazy, NAMES)[1]) == exact(truth, predicted, None, groups == 1)
+    assert dict(fm.evaluate_by(groups, *lazy, NAMES)[1]) == exact(
+        truth, predicted, None, groups == 1
+    )
 
 
 @pytest.mark.parametrize("shape", [(3000,), (700, 3), (9, 300)])
@@ -230,7 +232,7 @@ def test_command(truth, scores, flags, tmp_path, capsys):
     paths = [tmp_path / "truth.csv", tmp_path / "scores.csv"]
     for path, text in zip(paths, (truth, scores), strict=True):
         path.write_text(text)
-    assert not main(["score", *map(str, paths), *flags, "--json", "--metrics", *NAMES])
+    assert not main(["score", *map(str, paths), *flags, "--json", "--metrics", ",".join(NAMES)])
     output = capsys.readouterr()
     assert json.loads(output.out)["metrics"] == exact([3, 5, 9], [4, 5, 7])
     assert not output.err

@@ -33,7 +33,7 @@ from fastmetrics._inputs.target import Target
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._plots.report import Panels, panels_of, plot_panels
 from fastmetrics._support.errors import require
-from fastmetrics._support.output import aligned, printable, replacing, short_number
+from fastmetrics._support.output import aligned, printable, replacing, short_number, value_text
 from fastmetrics._support.types import BINARY, REGRESSION, Array, Data
 
 _LABELS_SHOWN = 30
@@ -313,7 +313,7 @@ class Report(Mapping[str, float]):
 
     def _table_of_values(self, intervals: Mapping[str, Interval] | None = None) -> list[list[str]]:
         """Return a heading and a row for each metric, with a column for any `intervals`."""
-        rows = [[str(key), f"{value:.6f}"] for key, value in self._values.items()]
+        rows = [[str(key), value_text(value, self._task)] for key, value in self._values.items()]
         if not intervals:
             return [["metric", "value"], *rows]
         ends = {key: f"{low:.6f} to {high:.6f}" for key, (_, low, high) in intervals.items()}

@@ -219,23 +219,8 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
-class CellTarget(Target):
-    """Truth that has a 0 or a 1 for each label of each row."""
-
-    decision = Decision.THRESHOLD
-
-    def facts(self, truth: Matrix, scores: Matrix) -> dict[str, str]:
-        """Return what holds of these sides, for the table of conflicts."""
-        facts: dict[str, str] = {self.task: ""}
-        if self.marker in (0, 1):
-            facts[Fact.IGNORES_ZERO_OR_ONE] = ""
-        if 0 in self.ignored and len(self.ignored) > 1:
-            facts[Fact.IGNORES_ZERO_AND_MORE] = ""
-            if 1 in self.ignored:
-                facts[Fact.IGNORES_ZERO_AND_ONE] = ""
-        if truth.sparse:
-            facts[Fact.SPARSE_TRUTH] = ""
-        return facts
+class _TargetOfCells(Target):
+    """Truth that has a value in each cell, any of which may be left out by itself."""
 
     @property
     def leaves_out_rows(self) -> bool:
@@ -277,15 +262,6 @@ class CellTarget(Target):
         """Return False, since each label's logit stands by itself."""
         return False
 
-    def is_copied(self, truth: Matrix, scores: Matrix) -> bool:
-        """Return whether counting these sides makes a dense copy of a whole block.
-
-        Sparse scores beside dense truth save nothing, so they are counted as dense too.
-        """
-        if truth.sparse and scores.sparse:
-            return False
-        return self.has_exclusions or scores.sparse
-
     def hidden_by(self, mask: Array) -> Array:
         """Return the mask as it is, since it leaves out just its own cells."""
         return mask
@@ -299,6 +275,35 @@ class CellTarget(Target):
     def never_chosen(self, cells: Cells) -> Array | None:
         """Return None, since excluded cells are left out altogether."""
         return None
+
+
+@dataclass(frozen=True)
+class CellTarget(_TargetOfCells):
+    """Truth that has a 0 or a 1 for each label of each row."""
+
+    decision = Decision.THRESHOLD
+
+    def facts(self, truth: Matrix, scores: Matrix) -> dict[str, str]:
+        """Return what holds of these sides, for the table of conflicts."""
+        facts: dict[str, str] = {self.task: ""}
+        if self.marker in (0, 1):
+            facts[Fact.IGNORES_ZERO_OR_ONE] = ""
+        if 0 in self.ignored and len(self.ignored) > 1:
+            facts[Fact.IGNORES_ZERO_AND_MORE] = ""
+            if 1 in self.ignored:
+                facts[Fact.IGNORES_ZERO_AND_ONE] = ""
+        if truth.sparse:
+            facts[Fact.SPARSE_TRUTH] = ""
+        return facts
+
+    def is_copied(self, truth: Matrix, scores: Matrix) -> bool:
+        """Return whether counting these sides makes a dense copy of a whole block.
+
+        Sparse scores beside dense truth save nothing, so they are counted as dense too.
+        """
+        if truth.sparse and scores.sparse:
+            return False
+        return self.has_exclusions or scores.sparse
 
     def faults(self, search: Search) -> Iterator[CellError]:
         """Yield the first bad cell of the truth, NaN score, and score that is no probability."""
@@ -377,7 +382,7 @@ class CellTarget(Target):
 
 
 @dataclass(frozen=True)
-class RealTarget(CellTarget):
+class RealTarget(_TargetOfCells):
     """Truth that has a finite number in each cell, which the score of that cell predicts.
 
     Its `Cells` are dense, and have the truth in the float type of the scores.

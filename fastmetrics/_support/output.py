@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from fastmetrics._support.types import REGRESSION
+
 Rows = TypeVar("Rows", bound=Sized)
 
 _STDOUT = 1
@@ -21,6 +23,8 @@ _STDERR = 2
 _DRAFT_NAME_CHARACTERS = 100
 _BAR_WIDTH = 30
 _SECONDS_BETWEEN_DRAWS = 0.2
+# Errors have the unit of the truth, so six decimals may show too few digits of one below this.
+_SMALL_ERROR = 1e-3
 
 
 def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
@@ -113,6 +117,13 @@ def short_number(value: Any) -> str:
     if value.dtype.kind == "f":
         return f"{value:.4f}"
     return str(value)
+
+
+def value_text(value: float, task: str | None) -> str:
+    """Return a metric's value to six decimals. A small error of regression gets an exponent."""
+    if task == REGRESSION and 0 < abs(value) < _SMALL_ERROR:
+        return f"{value:.6e}"
+    return f"{value:.6f}"
 
 
 def printable(text: str) -> str:

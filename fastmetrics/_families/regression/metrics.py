@@ -35,13 +35,15 @@ from fastmetrics._support.types import REGRESSION, Array
 _Formula = Callable[[FinishedState, float], Array]
 # R² of fewer rows than this has no value.
 _FEWEST_ROWS = 2
+_LARGEST_COUNT = 2**53
 _CONSTANT_SOLUTION = "A column of the solution is constant: its score is undefined."
 
 
 def scored_weight(state: FinishedState) -> Array:
     """Return the number of each column's cells that were scored, or the sum of their weights."""
     weights = check_finite(state[SCORED_WEIGHT].values)
-    return weights.copy() if state.findings.census.weight else weights.astype(np.int64)
+    are_counts = (weights % 1 == 0) & (weights <= _LARGEST_COUNT)
+    return weights.astype(np.int64 if are_counts.all() else np.float64)
 
 
 def _mse(state: FinishedState, zero_division: float) -> Array:
