@@ -3,6 +3,7 @@
 from bench import (
     counting,
     drop_in,
+    entities,
     graded,
     held,
     published,
@@ -20,6 +21,7 @@ SUITES = {
     "ranking": ranking.CASES,
     "queries": queries.CASES,
     "graded": graded.CASES,
+    "entities": entities.CASES,
     "regression": regression.CASES,
     "held": held.CASES,
     "retrieval": retrieval.CASES,

@@ -25,7 +25,7 @@ from fastmetrics._inputs.trainer import (
     doubts_of_shift,
     shifted,
 )
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING
 
 __all__ = ["compute_metrics"]
 
@@ -45,7 +45,8 @@ def compute_metrics(
 ) -> "_Computer":
     """Return a function for `compute_metrics=` in a `Trainer`.
 
-    It scores the labels of sequences or of tokens, with `batch_eval_metrics` on or off. The
+    It scores the labels of sequences or of tokens, with `batch_eval_metrics` on or off. Entity
+    metrics need `label_names=model.config.id2label`. The
     predictions may be logits, class ids, or decisions of 0 and 1. After an evaluation, the
     function's attribute `report` has its `Report`, and `reading` says what the input was taken for.
 
@@ -165,10 +166,11 @@ class _Computer:
         template = self._template
         task = template._options.task
         has_ids = are_class_ids(sides, task)
+        has_tag_ids = task == TAGGING and sides.scores.ndim == 2
         inferred: dict[str, Any] = {}
         if has_ids:
             inferred["task"] = MULTICLASS
-        else:
+        elif task != TAGGING:
             if are_decisions(sides, needs_scores=Fact.READS_SCORES in template._plan.facts):
                 inferred["from_logits"] = False
             cells_are_rows = task == BINARY and sides.scores.shape == sides.labels.shape
@@ -182,7 +184,7 @@ class _Computer:
         if self._shift:
             run.clauses.append(_SHIFT_CLAUSES[self._shift])
         elif self._shift is None and task != REGRESSION:
-            run.doubts += doubts_of_shift(sides, has_ids=has_ids)
+            run.doubts += doubts_of_shift(sides, has_ids=has_ids or has_tag_ids)
             warn_of(run.doubts, said=template._warned)
         return run
 

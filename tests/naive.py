@@ -194,3 +194,40 @@ def metric(name, truth, scores, *, task, zero_division=0.0, **options):
         zero_division=zero_division,
         ignore_index=options.get("ignore_index"),
     )
+
+
+def entities_of(tags):
+    """The first token, last token and type of each entity in one sequence."""
+    found = []
+    is_open = False
+    for position, tag in enumerate(tags):
+        prefix, _, type_ = tag.partition("-")
+        if is_open and prefix in "IEL" and type_ == found[-1][2]:
+            found[-1] = (found[-1][0], position, type_)
+        elif tag != "O":
+            found.append((position, position, type_))
+        is_open = prefix in "BI"
+    return set(found)
+
+
+def of_tags(name, truth, guesses, weights=None):
+    """An entity metric, or the accuracy of the tokens, of lists of tags."""
+    weights = [1] * len(truth) if weights is None else weights
+    rows = [row for row in zip(truth, guesses, weights, strict=True) if row[2]]
+    if name == "accuracy":
+        hits = sum(w * sum(map(str.__eq__, true, guess)) for true, guess, w in rows)
+        return hits / (sum(w * len(true) for true, _, w in rows) or 1)
+    counts = {}
+    for true, guess, weight in rows:
+        sides = entities_of(true), entities_of(guess)
+        for quantity, entities in enumerate([*sides, sides[0] & sides[1]]):
+            for *_, type_ in entities:
+                counts.setdefault(type_, np.zeros(3))[quantity] += weight
+    if not counts:
+        return 0.0
+    _, stem, *average = name.split("_")
+    table = np.array(list(counts.values()))
+    true, predicted, right = (table if average else table.sum(axis=0, keepdims=True)).T
+    whole = {"precision": predicted, "recall": true, "f1": (true + predicted) / 2}[stem]
+    values = right / np.where(whole, whole, 1)
+    return values @ true / (true.sum() or 1) if average == ["weighted"] else values.mean()

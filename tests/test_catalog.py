@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import fastmetrics as fm
-from fastmetrics._families.catalog import all_names, lookup
+from fastmetrics._families.catalog import lookup
 from fastmetrics._families.counts.metrics import RATIOS
 from fastmetrics._jit.launcher import Kernel
 from fastmetrics._support.arrays import divide
@@ -130,7 +130,7 @@ def test_any_number_of_count_metrics_is_one_kernel_call():
         fm.evaluate(
             np.eye(3),
             np.eye(3),
-            [name for name in all_names() if not lookup(name).plan.reads_cells],
+            [name for name in names_for("multilabel") if not lookup(name).plan.reads_cells],
         )
     assert call.call_count == 1
 

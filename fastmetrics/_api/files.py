@@ -12,7 +12,7 @@ from fastmetrics._files.formats import read_names
 from fastmetrics._files.reader import Reader
 from fastmetrics._inputs.options import check_choice, parse_names, parse_options
 from fastmetrics._support.errors import warn
-from fastmetrics._support.types import Data, Task
+from fastmetrics._support.types import TAGGING, Data, Task
 
 # These flags take one value for all files, or one for the truth and one for the scores.
 _PAIRED_FLAGS = ("separator", "skip_lines", "cells")
@@ -38,7 +38,8 @@ def read(
     Any function takes the results, which know their task and their labels' names, and are read on
     demand. The keywords are the command's reading flags, so `--skip-lines 0,2` is
     `skip_lines=(0, 2)`. The command's remarks are warnings here, and notes in a report. With
-    `lower_is_better=True` the scores are negated, and so are the thresholds of their curves.
+    `lower_is_better=True` the scores are negated, and so are the thresholds of their curves. With
+    `task="tagging"` the files are CoNLL's, and one alone has the true and the predicted tags.
 
     Examples
     --------
@@ -49,6 +50,8 @@ def read(
     >>> fm.evaluate(*fm.read("truth.csv", "scores.csv", id="id"), ["accuracy"])
     Report({'accuracy': 1.0})
     """
+    if not scores and reading_flags.get("task") == TAGGING:
+        scores = (truth,)
     if not scores:
         raise TypeError("read takes the truth and at least one file of scores.")
     flags = _parse_flags(reading_flags)

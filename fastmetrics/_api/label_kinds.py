@@ -37,6 +37,7 @@ from fastmetrics._families.top_k.uncut import Uncut
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch, ColumnMatch
 from fastmetrics._inputs.caveats import caveats_of, warn_of
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.containers import is_instance
 from fastmetrics._inputs.findings import NO_FINDINGS
 from fastmetrics._inputs.groups import (
@@ -192,6 +193,7 @@ def reports_by_kind(
 
 def _check_kinds(kinds: Array, batch: Batch) -> None:
     """Refuse kinds unless the batch has several labels, and each has one kind."""
+    refuse_conflicts(facts_of(batch.task, Fact.KINDS_OF_LABEL))
     if batch.task == REGRESSION:
         raise InputError(
             "The regression task has no kinds of label. To average some of its columns, pass ",

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmetrics._api.report import Report
 from fastmetrics._engine.metric import Metrics
-from fastmetrics._families.catalog import or_defaults
+from fastmetrics._families.catalog import implied_task, or_defaults
 from fastmetrics._inputs.options import check_choice
 from fastmetrics._support.types import BINARY, MULTILABEL
 
@@ -20,7 +20,7 @@ def columns_to_log(metrics: Metrics | None, per_label: bool) -> tuple[str, ...]:
     """
     if not check_choice("per_label", per_label, (False, True)):
         return ()
-    wanted = or_defaults(metrics, MULTILABEL)
+    wanted = or_defaults(metrics, implied_task(metrics, None) or MULTILABEL)
     columns = [metric.per_label[0] for metric in wanted.values() if metric.per_label]
     if not columns:
         raise ValueError(

@@ -34,6 +34,7 @@ from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Caveat, caveats_of, warn_of
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.containers import as_matrix, is_instance, together
 from fastmetrics._inputs.dicts import keys_of
 from fastmetrics._inputs.findings import Findings
@@ -394,6 +395,7 @@ def row_defaults(task: Task) -> Metrics:
 
 def values_of_rows(batch: Batch, wanted: Metrics, zero_division: float) -> dict[str, Array]:
     """Return each row's value of each metric, for a batch that is known to be valid."""
+    refuse_conflicts(facts_of(batch.task, Fact.ROW_VALUES))
     batch = shortlisted(batch, plan_for(wanted, batch.options))
     found = {key: np.full(batch.rows, np.nan) for key in wanted}
     for block in blocks_of(batch):

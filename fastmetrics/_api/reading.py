@@ -10,10 +10,11 @@ import numpy as np
 
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.entities.statistic import TOKENS
 from fastmetrics._inputs.findings import Census
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Decision
-from fastmetrics._support.types import BINARY, REGRESSION, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
 
 NO_ROWS = "no rows"
 _LABELS_LISTED = 5
@@ -26,6 +27,8 @@ def reading_of(state: FinishedState, options: Options) -> str:
     clauses = [f"{state.target.task}: {', '.join(filter(None, extent))}"]
     if state.target.has_queries:
         clauses.append("means over rows are over the queries, and other metrics pool the lines")
+    if TOKENS in state:
+        clauses.append("count metrics are over the tokens, with a class for each tag")
     truth = _either(form.truth for form in forms)
     if truth:
         clauses.append(f"truth is {truth}")
@@ -52,10 +55,13 @@ def _rows(state: FinishedState, options: Options) -> str:
     census = state.findings.census
     is_by_row = state.target.leaves_out_rows
     scored = census.rows - census.weightless - (census.lost if is_by_row else 0)
-    text = _counted(census.rows, "line" if census.queries else "row")
+    has_tags = state.target.task == TAGGING
+    noun = "sequence" if has_tags else "row"
+    part = "token" if has_tags else "cell"
+    text = _counted(census.rows, "line" if census.queries else noun)
     if scored != census.rows:
         text = f"{scored:,} of {text}"
-    causes = _causes(census, options, unit="" if is_by_row else "cell")
+    causes = _causes(census, options, unit="" if is_by_row else part)
     if causes:
         text += f" ({', '.join(causes)})"
     if census.queries:
@@ -90,6 +96,8 @@ def _labels(state: FinishedState) -> str:
     if state.target.task == REGRESSION:
         matching = _either(form.matching for form in state.findings.forms)
         return "" if space.width == 1 else f"{space.width:,} columns {matching}".rstrip()
+    if state.target.task == TAGGING:
+        return _counted(len(space.names or ()), "type of entity", "types of entity")
     count = space.width or (state[COUNTS].width if COUNTS in state else 0)
     if state.target.decision is Decision.ARG_MAX:
         text = _counted(count, "class", "classes")
@@ -134,7 +142,7 @@ def _averages(state: FinishedState) -> list[str]:
         clauses.append(f"ignore_index leaves out {_listed(state, np.array(space.ignored))}")
     if space.chosen_columns is not None:
         clauses.append(f"labels limits averages to {_listed(state, space.chosen_columns)}")
-    elif state.target.decision is Decision.ARG_MAX and space.width == 2 and not space.ignored:
+    elif state.target.task == MULTICLASS and space.width == 2 and not space.ignored:
         clauses.append("averages cover both classes")
     elif state.target.task == REGRESSION and space.width != 1:
         clauses.append("each metric is the mean of its columns' values")

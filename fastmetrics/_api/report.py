@@ -21,6 +21,8 @@ from fastmetrics._engine.metric import Metrics, Score
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import lookup, or_defaults
 from fastmetrics._families.counts.views import COUNTS, classes_left_out, support_of
+from fastmetrics._families.entities import metrics as entities
+from fastmetrics._families.entities.statistic import ENTITIES
 from fastmetrics._families.ranking.formulas import BY_LABEL
 from fastmetrics._families.regression.metrics import notes_of_constant_truth, scored_weight
 from fastmetrics._families.top_k.row_rules import EMPTY_ROWS, note_of_empty_rows
@@ -40,6 +42,11 @@ _LABELS_SHOWN = 30
 # The columns that every report with counts has, whichever metrics were asked for.
 _USUAL_COLUMNS = dict(
     metric.per_label for metric in map(lookup, ("precision", "recall", "f1")) if metric.per_label
+)
+
+
+_ENTITY_COLUMNS = dict(
+    metric.per_label for metric in map(lookup, entities.RATIOS) if metric.per_label
 )
 
 
@@ -166,7 +173,7 @@ class Report(Mapping[str, float]):
 
     @property
     def task(self) -> str | None:
-        """The task, which is "binary", "multiclass", "multilabel" or "regression"."""
+        """The task: "binary", "multiclass", "multilabel", "regression" or "tagging"."""
         return self._task
 
     @property
@@ -453,6 +460,8 @@ def _columns_of(
     """Return, by its name, a function that computes each column of `Report.per_label`."""
     has_counts = COUNTS in state
     formulas = dict(_USUAL_COLUMNS) if has_counts else {}
+    if ENTITIES in state:
+        formulas |= _ENTITY_COLUMNS
     for metric in metrics.values():
         if metric.per_label:
             name, formula = metric.per_label
@@ -462,6 +471,8 @@ def _columns_of(
     }
     if has_counts:
         columns["support"] = partial(support_of, state)
+    elif ENTITIES in state:
+        columns["support"] = partial(entities.support_of_types, state)
     elif BY_LABEL in state:
         columns["support"] = partial(np.copy, state[BY_LABEL].support)
     elif state.target.task == REGRESSION:

@@ -33,8 +33,9 @@ from fastmetrics._cli.output import (
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
-from fastmetrics._support.types import REGRESSION
+from fastmetrics._support.types import REGRESSION, TAGGING
 
+_DEFAULT_METRICS = {REGRESSION: "rmse", TAGGING: "entity_f1"}
 _LEGEND = "* cannot be told from the best: the interval of the difference holds 0."
 
 
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
     page = Page("--html") if arguments.html else None
     loader = Loader(arguments, remarks)
     loader.check_outputs(arguments.plot, arguments.html)
-    default_metric = "rmse" if arguments.task == REGRESSION else "f1_macro"
+    default_metric = _DEFAULT_METRICS.get(arguments.task, "f1_macro")
     request = Request(arguments, loader, default_metric=default_metric)
     submissions = _Submissions(arguments, loader, request)
     contest = submissions.rank()

@@ -226,7 +226,7 @@ def _add_scoring(command: _Command) -> _Section:
     """Add the flags that say what the truth and the scores mean, and return their section."""
     section = command.add_argument_group("scoring")
     add = section.add_argument
-    tasks = ["binary", "multiclass", "multilabel", "regression"]
+    tasks = ["binary", "multiclass", "multilabel", "regression", "tagging"]
     add("--task", type=_task, choices=tasks, help="class ids and one-hot truth need multiclass")
     add("--strict", action=_SWITCH, help="a score must be above the threshold, not just reach it")
     add("--from-logits", action=_SWITCH, help="scores are logits; thresholds stay probabilities")

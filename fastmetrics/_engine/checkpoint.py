@@ -18,11 +18,12 @@ from fastmetrics._engine.totals import NOTED, Key, LabelSums, LastingTotal, Stat
 from fastmetrics._inputs.findings import CLIPPED_SUMS, UNCOUNTED, Census, Findings, Form
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.tags import TagTarget
 from fastmetrics._inputs.target import Target, target_of
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.limits import MAX_LABELS
 from fastmetrics._support.output import replacing
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TASKS, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, TASKS, Array
 
 FORMAT = "fastmetrics.Evaluator"
 # Each version only adds fields, so one reader serves all. A file is of version 3 only if it has a
@@ -81,7 +82,7 @@ def pack(settings: Mapping[str, Any], states: Mapping[str, State | None]) -> dic
         else:
             plain_settings[name] = value
 
-    version = VERSION if settings["task"] == REGRESSION else _USUAL_VERSION
+    version = VERSION if settings["task"] in (REGRESSION, TAGGING) else _USUAL_VERSION
     for name in _OPTIONS_OF_VERSION_3:
         if plain_settings[name] == getattr(Options, name):
             del plain_settings[name]
@@ -397,7 +398,8 @@ def from_layout(layout: Mapping[str, Any], *, has_stand_in: bool) -> tuple[Targe
 
     With `has_stand_in`, it is of a version in which a last name may only fill out the columns.
     """
-    target = target_of(layout["task"], _ignored_values(layout))
+    make_target = TagTarget if layout["task"] == TAGGING else target_of
+    target = make_target(layout["task"], _ignored_values(layout))
     names = layout["label_names"]
     chosen = layout.get("covered")
     is_open = layout.get("is_open", False)

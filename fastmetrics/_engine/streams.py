@@ -15,7 +15,7 @@ from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import is_on_device, tensor_to_array
 from fastmetrics._inputs.findings import NO_FINDINGS, Census, Findings
 from fastmetrics._inputs.rows import is_ready
-from fastmetrics._support.types import Array, Data
+from fastmetrics._support.types import TAGGING, Array, Data
 
 # This is what `torch.distributed.new_group` returns to the ranks that are not in the group.
 _OUTSIDE_GROUP = -100
@@ -52,7 +52,7 @@ class Repeater:
                 return False
         if batch.weights is not None or batch.exclude is not None or batch.row_shape:
             return False
-        if batch.queries is not None:
+        if batch.queries is not None or batch.task == TAGGING:
             return False
         return (
             batch.space.width == batch.scores.columns

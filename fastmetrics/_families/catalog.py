@@ -17,6 +17,7 @@ from fastmetrics._families.cafa import metrics as cafa
 from fastmetrics._families.counts import metrics as counts
 from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.counts.statistic import COUNTING
+from fastmetrics._families.entities import metrics as entities
 from fastmetrics._families.hints import hint_for
 from fastmetrics._families.probability import metrics as probability
 from fastmetrics._families.ranking import metrics as ranking
@@ -26,7 +27,7 @@ from fastmetrics._families.top_k import uncut
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import target_of
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, TAGGING, Task
 
 
 class Family(Protocol):
@@ -48,6 +49,7 @@ FAMILIES: tuple[Family, ...] = (
     uncut,
     cafa,
     regression,
+    entities,
 )
 
 MetricNames: TypeAlias = str | Iterable[str] | Mapping[str, str | CountMetric] | None
@@ -75,6 +77,7 @@ DEFAULTS = {
         "hamming_loss",
     ),
     REGRESSION: ("rmse", "mae", "r2"),
+    TAGGING: ("entity_precision", "entity_recall", "entity_f1", "accuracy"),
 }
 
 # The second names that are accepted, and the usual name of each.
@@ -180,10 +183,13 @@ def _parse_one(key: object, given: object) -> tuple[str, Metric]:
 def implied_task(metrics: Metrics | None, given: Task | None) -> Task | None:
     """Return the task that is `given`, or else the one that the metrics imply, or else None.
 
-    Metrics of regression imply that task, and are refused beside any other metric or task.
+    Metrics of regression imply that task, and are refused beside any other metric or task. Those
+    of entities imply the tagging task.
     """
     if not metrics:
         return given
+    if given is None and any(Fact.READS_TAGS in metric.plan.facts for metric in metrics.values()):
+        return TAGGING
     of_numbers = [key for key, metric in metrics.items() if Fact.READS_NUMBERS in metric.plan.facts]
     if not of_numbers:
         return given
@@ -208,6 +214,8 @@ def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:
     """Return those of the metrics that have a value, or the task's defaults if none is given."""
     if not metrics:
         metrics = {name: lookup(name) for name in DEFAULTS[task]}
+    if task == TAGGING:
+        metrics = entities.for_tags(metrics)
     return {key: metric for key, metric in metrics.items() if metric.has_value}
 
 
@@ -227,6 +235,8 @@ def plan_for(metrics: Metrics | None, options: Options) -> Plan:
     """
     if options.task == REGRESSION and not metrics:
         metrics = or_defaults(None, REGRESSION)
+    if options.task == TAGGING:
+        metrics = or_defaults(metrics, TAGGING)
     plan = Plan.of_all([metric.plan for metric in metrics.values()]) if metrics else COUNTING
     plan.check_options(options)
     return plan

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastmetrics._files import (
     candidates,
+    conll,
     conventions,
     direction,
     embeddings,
@@ -49,7 +50,7 @@ from fastmetrics._inputs.findings import NO_SIGNS
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
 
 _Value = TypeVar("_Value")
 
@@ -72,6 +73,7 @@ class Reader:
         if flags.queries and (column := candidates.column_of_queries(flags.queries)):
             flags = replace(flags, ignore_columns=[*flags.ignore_columns, column])
         self.flags = flags
+        self._models = models
         self._item_files = embeddings.item_files(flags, models)
         self.reading = Reading(remark)
         self._sources: dict[str, Source] = {}
@@ -183,6 +185,8 @@ class Reader:
         """Return the matrices of these files, with the truth's rows and in one label space."""
         self.reading.not_labels = []
         self.reading.notes = {}
+        if self.flags.task == TAGGING:
+            return self._read_tags(Specs(truth, models, train, exclude))
         self._is_retrieval = self._show_retrieval(truth, models)
         self._is_long = (
             self._is_retrieval or self.flags.long or any(map(self._looks_like_cafa, models))
@@ -252,6 +256,28 @@ class Reader:
             matched = replace(matched, exclude=excluded)
         self.reading.remark_on_missing()
         return matched
+
+    def _read_tags(self, specs: Specs) -> Matched:
+        """Return the sequences of CoNLL files."""
+        conll.refuse_other_flags(self.flags, train=specs.train, exclude=specs.exclude)
+        truth = specs.truth
+        read_truth = partial(self._conll, truth, "truth")
+        files = {truth: self._keep((truth, TAGGING), read_truth)}
+        for spec in specs.models:
+            if spec not in files:
+                files[spec] = self._conll(spec, "scores")
+        path = os.path.realpath(split_spec(truth).path)
+        is_model = path in map(os.path.realpath, self._models)
+        matched = conll.match_conll(
+            files, truth, specs.models, self.reading, truth_has_predictions=is_model
+        )
+        self._truth = self.reading.views[truth]
+        return replace(
+            matched, label_names=self.flags.label_names, ignore_index=self.flags.ignore_index
+        )
+
+    def _conll(self, spec: str, role: Role) -> conll.Conll:
+        return conll.read_conll(self._source(split_spec(spec).path), self.flags, role)
 
     def _read_candidates(self, specs: Specs, queries: str) -> Matched:
         """Return the vectors of flat tables, with the query that `queries` gives each line."""

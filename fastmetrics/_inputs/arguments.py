@@ -29,6 +29,7 @@ from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
+from fastmetrics._inputs.tags import batch_of_tags, refuse_beside_tags
 from fastmetrics._inputs.target import (
     CellTarget,
     ClassTarget,
@@ -38,7 +39,7 @@ from fastmetrics._inputs.target import (
     shapes_of,
 )
 from fastmetrics._support.errors import AxesError
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Data
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Data
 
 
 class Arguments(NamedTuple):
@@ -180,6 +181,9 @@ def make_batch(
     options = _with_file_options(options, truth)
     if options.task == REGRESSION:
         refuse_conflicts(_facts_of_regression(truth, scores, options, exclude))
+    if options.task == TAGGING:
+        refuse_beside_tags(options, exclude=exclude, queries=queries)
+        return batch_of_tags(truth, scores, _read_weights(sample_weight, truth, scores), options)
     if truth.from_file is not None and truth.from_file.queries is not None:
         queries = truth.from_file.queries if queries is None else queries
         truth = replace(truth, from_file=replace(truth.from_file, queries=None))
@@ -309,6 +313,8 @@ def _with_file_options(options: Options, truth: Matrix) -> Options:
             f"The grades of {truth.argument} have been read as just true or false. To keep them, "
             "pass min_grade to fastmetrics.read."
         )
+    if truth.from_file.options.get("task") == TAGGING and options.task not in (None, TAGGING):
+        raise ValueError(f"{truth.argument} holds sequences of tags, and no {options.task} task.")
     decided = parse_options(**truth.from_file.options)
     changes: dict[str, Any] = {}
     for name in truth.from_file.options:

@@ -22,9 +22,10 @@ from fastmetrics._inputs.containers import (
 from fastmetrics._inputs.matrix import MASKS_OR_CHANNELS, Matrix, piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import is_ready
+from fastmetrics._inputs.sequences import as_sequences
 from fastmetrics._support.errors import InputError, Message, option
 from fastmetrics._support.limits import PIECE_CELLS
-from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data
+from fastmetrics._support.types import BINARY, MULTICLASS, TAGGING, Array, Data
 
 # An image of this many cells is a block by itself. Smaller ones are copied, several to a block.
 _WORTH_A_BLOCK = 1 << 18
@@ -49,8 +50,12 @@ def flattened(
     """Return the truth and the scores as matrices or vectors, and the shape that their rows had.
 
     Sides that need no change are returned as they came, with None for the shape. Without a
-    `label_axis`, the binary and multiclass tasks may read every cell as a row of its own.
+    `label_axis`, the binary and multiclass tasks may read every cell as a row of its own. The rows
+    of the tagging task are its sequences.
     """
+    if options.task == TAGGING:
+        truth = as_sequences(y_true, "y_true", options, is_truth=True)
+        return truth, as_sequences(y_score, "y_score", options, is_truth=False), None
     axis = options.label_axis
     if axis is None and options.task not in (BINARY, MULTICLASS):
         return y_true, y_score, None

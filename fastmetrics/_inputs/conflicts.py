@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from fastmetrics._support.errors import InputError, Message, for_command, option, say
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, TAGGING
 
 
 class Fact(enum.StrEnum):
@@ -33,6 +33,7 @@ class Fact(enum.StrEnum):
     DECIDES_BY_THRESHOLD = enum.auto()  # It is stated only of such scores.
     NAMES_LABELS = enum.auto()  # A side is text or lists. This is stated only of regression.
     READ_AS_CLASSES = enum.auto()  # The files were read for another task. So is this.
+    OMITS_NAN = enum.auto()  # It is stated only of tags.
     # What `ignore_index` leaves out.
     IGNORES_ZERO_OR_ONE = enum.auto()  # Of 0/1 cells, with no other value beside it.
     IGNORES_ZERO_AND_MORE = enum.auto()
@@ -49,7 +50,11 @@ class Fact(enum.StrEnum):
     OPERATING_POINT = enum.auto()
     CONFUSION_MATRIX = enum.auto()
     PROPENSITY_METRIC = enum.auto()
+    READS_TAGS = enum.auto()
+    NO_METRIC_OF_TAGS = enum.auto()
     # The function.
+    ROW_VALUES = enum.auto()
+    KINDS_OF_LABEL = enum.auto()
     TUNING = enum.auto()
     TUNES_POOLED_METRIC = enum.auto()
     TUNES_OTHER_METRIC = enum.auto()  # A metric is named that is not the recall.
@@ -113,8 +118,42 @@ _ONLY_FOR_CLASSES = (
     Fact.LOWER_IS_BETTER,
 )
 _NOT_FOR_NUMBERS = " is for classes and rankings, but this task is regression. Leave it out."
+_NOT_WITH_TAGS = " cannot go with sequences of tags."
+_SKIP_TOKENS = say(
+    " To skip tokens, mark them in the truth, and pass ", option("ignore_index"), "."
+)
+_TOKENS_AS_ROWS = say(
+    "score the tokens as rows, with ", option("task", MULTICLASS), " and no entity metric."
+)
 
 _CONFLICTS = (
+    _Conflict({TAGGING, Fact.EXCLUDE}, say(option("exclude"), _NOT_WITH_TAGS, _SKIP_TOKENS)),
+    _Conflict({TAGGING, Fact.OMITS_NAN}, say(option("nan_policy"), _NOT_WITH_TAGS, _SKIP_TOKENS)),
+    _Conflict({TAGGING, Fact.QUERIES}, say(option("queries"), _NOT_WITH_TAGS)),
+    _Conflict({TAGGING, Fact.GRADES}, say(_MIN_GRADE, _NOT_WITH_TAGS)),
+    _Conflict({TAGGING, "top_k"}, say(option("top_k"), _NOT_WITH_TAGS)),
+    _Conflict(
+        {TAGGING, Fact.NO_METRIC_OF_TAGS},
+        say(
+            "Sequences of tags have the entity metrics, and count metrics such as accuracy. For "
+            "{no_metric_of_tags}, ",
+            _TOKENS_AS_ROWS,
+        ),
+    ),
+    _Conflict(
+        {TAGGING, Fact.ROW_VALUES},
+        "The metrics of tags pool entities or tokens, so a sequence has no value of its own. To "
+        "score each by itself, make each a slice.",
+    ),
+    _Conflict(
+        {TAGGING, Fact.KINDS_OF_LABEL},
+        say("Types of entity have no kinds. To score only some, pass ", option("labels"), "."),
+    ),
+    _Conflict(
+        {TAGGING},
+        say("Sequences of tags have no counts, curves or thresholds. For those, ", _TOKENS_AS_ROWS),
+        unless=Fact.READS_TAGS,
+    ),
     _Conflict(
         {REGRESSION, Fact.NAMES_LABELS},
         "{names_labels} holds text or lists of labels, but regression needs a number in each cell.",

@@ -26,7 +26,7 @@ from fastmetrics._inputs.options import check_choice
 from fastmetrics._plots import panels
 from fastmetrics._plots.panels import Axes, Figure
 from fastmetrics._support.errors import NotProbabilityError
-from fastmetrics._support.types import MULTICLASS, REGRESSION, Array
+from fastmetrics._support.types import MULTICLASS, REGRESSION, TAGGING, Array
 
 # By each panel's name, a function that draws it.
 Panels: TypeAlias = dict[str, Callable[[Axes], None]]
@@ -77,7 +77,7 @@ def panels_of(
         check_choice("A panel", name, tuple(_NEEDS))
     if state.target.task == REGRESSION and not wanted:  # Every panel is one of classes.
         return {}
-    if batch is not None:
+    if batch is not None and batch.task != TAGGING:  # Tags have no panel that needs the data.
         state = _with_missing_results(state, batch, wanted or list(_NEEDS))
     drawable = _drawable(state, per_label)
     if not wanted:

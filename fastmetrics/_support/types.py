@@ -10,11 +10,11 @@ Data: TypeAlias = Any
 # A tensor of PyTorch, which is optional too.
 Tensor: TypeAlias = Any
 
-Task: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression"]
+Task: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression", "tagging"]
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 Average: TypeAlias = Literal["macro", "micro", "weighted"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
-BINARY, MULTICLASS, MULTILABEL, REGRESSION = TASKS
+BINARY, MULTICLASS, MULTILABEL, REGRESSION, TAGGING = TASKS
 CLASSIFICATION_TASKS = (BINARY, MULTICLASS, MULTILABEL)
 AVERAGES: tuple[Average, ...] = get_args(Average)
