@@ -75,7 +75,7 @@ def rows() -> Iterator[tuple[str, str, str]]:
         return
     for size in SIZES:
         with warnings.catch_warnings(action="ignore"):
-            leads = {name: _lowest_ratio(name, size) for name in fastmetrics.sklearn.__all__}
+            leads = {name: _lowest_ratio(name, size) for name in fastmetrics.sklearn._OWN_NAMES}
         lead, name = min(zip(leads.values(), leads, strict=True))
         measured = f"at least {lead:.1f}× (`{name}`), median {np.median([*leads.values()]):.1f}×"
         yield f"all {len(leads)} functions, {size:,} rows", measured, "1×"

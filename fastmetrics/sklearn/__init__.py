@@ -1,9 +1,17 @@
-"""The classification metrics of scikit-learn 1.9, with its signatures, results and warnings.
+"""All of `sklearn.metrics`, with the classification metrics of scikit-learn 1.9 made faster.
 
-Change `from sklearn.metrics import ...` to `from fastmetrics.sklearn import ...`. Invalid input
-and a few rare options go to scikit-learn itself; docs/moving.md lists them.
+Change `from sklearn.metrics import ...` to `from fastmetrics.sklearn import ...`. The functions
+that are defined here have scikit-learn's signatures, results and warnings, and hand invalid input
+and a few rare options to it; docs/moving.md lists them. Every other name is scikit-learn's own,
+which is imported when one is first used.
 """
 
+# The imports are this module's exports, though `__all__` is only found on request.
+# ruff: noqa: F401
+
+from typing import Any
+
+from fastmetrics.sklearn import _others
 from fastmetrics.sklearn._decisions import (
     accuracy_score,
     balanced_accuracy_score,
@@ -35,7 +43,8 @@ from fastmetrics.sklearn._ratios import (
     recall_score,
 )
 
-__all__ = [
+# The functions that are defined here. `__init__.pyi` lists the others too.
+_OWN_NAMES = [
     "accuracy_score",
     "average_precision_score",
     "balanced_accuracy_score",
@@ -62,3 +71,14 @@ __all__ = [
     "top_k_accuracy_score",
     "zero_one_loss",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Return a name of scikit-learn's, or `__all__`, which depends on whether it is installed."""
+    if name == "__all__":
+        return sorted({*_OWN_NAMES, *_others.public_names()})
+    return _others.look_up(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_others.public_names()})

@@ -333,7 +333,7 @@ BAD_OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ours._OWN_NAMES)
 def test_doubtful_input_has_the_same_outcome(name):
     needed = {"beta": 2} if name == "fbeta_score" else {}
     for sides in BAD_SIDES:
@@ -343,7 +343,7 @@ def test_doubtful_input_has_the_same_outcome(name):
         check(name, *sides, ordinary=None, **needed, **options)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ours._OWN_NAMES)
 def test_signatures(name):
     def described(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()
