@@ -148,7 +148,7 @@ def test_keys_may_be_of_any_type():
 
 
 def test_large_keys_outgrow_their_first_table(monkeypatch):
-    monkeypatch.setattr("fastmetrics._inputs.keys._FIRST_CAPACITY", 2)
+    monkeypatch.setattr("fastmetrics._inputs.integers._FIRST_CAPACITY", 2)
     truth, scores, keys = lines()
     expected = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys)
     found = fm.evaluate_rows(truth, scores, "ndcg@3", queries=keys.astype(np.uint64) << 57)

@@ -17,6 +17,8 @@ import numpy as np
 
 from fastmetrics._inputs import frames
 from fastmetrics._inputs.dask import computed, from_dask_array, from_dask_frames
+from fastmetrics._inputs.libraries import as_number_array, columns_of, is_frame
+from fastmetrics._inputs.libraries import is_instance as is_instance
 from fastmetrics._inputs.matrix import (
     IF_LISTS,
     Matrix,
@@ -38,39 +40,9 @@ _IN_MEMORY = ("cpu",)
 _PADDING = -1
 
 
-def is_instance(value: object, module: str, *names: str) -> bool:
-    """Return whether `value` is of a class with one of these names in `module`.
-
-    The module is not imported. Until something else imports it, no such value can exist.
-    """
-    library = sys.modules.get(module)
-    if library is None:
-        return False
-    classes = tuple(getattr(library, name, ()) for name in names)
-    return isinstance(value, classes)
-
-
 def is_dask_frame(data: Data) -> bool:
     """Return whether `data` is a DataFrame or a Series of Dask."""
     return is_instance(data, "dask.dataframe", "DataFrame", "Series")
-
-
-def is_frame(data: Data) -> bool:
-    """Return whether `data` is a table of pandas, Polars or Arrow that is in memory."""
-    return (
-        is_instance(data, "pandas", "DataFrame")
-        or is_instance(data, "polars", "DataFrame")
-        or is_instance(data, "pyarrow", "Table", "RecordBatch")
-    )
-
-
-def columns_of(frame: Data) -> list[Data]:
-    """Return the columns of a frame. Their names may repeat, which Narwhals would refuse."""
-    if is_instance(frame, "pandas", "DataFrame"):
-        return [column for _, column in frame.items()]
-    return list(
-        frame.iter_columns() if is_instance(frame, "polars", "DataFrame") else frame.columns
-    )
 
 
 def as_side(data: Data, argument: str, *, is_truth: bool = False) -> Matrix:
@@ -238,7 +210,7 @@ def _to_array(data: Data, argument: str) -> Array:
     try:
         if is_list and data and is_instance(data[0], "torch", "Tensor"):
             return np.array([tensor_to_array(row) for row in data])
-        array = frames.as_array(data.array if is_instance(data, "pandas", "Series") else data)
+        array = as_number_array(data.array if is_instance(data, "pandas", "Series") else data)
         if is_list and array.dtype.kind in "US":
             # NumPy has made text of every cell, and the error should name one that was text.
             return np.array(data, object)

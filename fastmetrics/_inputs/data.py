@@ -9,7 +9,7 @@ speaks to the libraries, and is imported only once a table is seen.
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fastmetrics._inputs.containers import is_instance
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._support.errors import require
 from fastmetrics._support.types import Data
 

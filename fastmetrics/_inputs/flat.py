@@ -15,17 +15,17 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.containers import as_matrix
-from fastmetrics._inputs.frames import as_array, factorize, holds_text
+from fastmetrics._inputs.frames import factorize, holds_text
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
 from fastmetrics._inputs.groups import (
     as_key_column,
-    first_row,
     index_of,
     number_groups,
     shape_of_keys,
 )
+from fastmetrics._inputs.integers import hash_integers
 from fastmetrics._inputs.kernels import starts_of_equals
-from fastmetrics._inputs.keys import hash_integers
+from fastmetrics._inputs.libraries import as_array, first_row
 from fastmetrics._inputs.matrix import Matrix, check_row_order, from_array
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.queries import Queries

@@ -8,7 +8,6 @@ A vector of text becomes a code for each row and the distinct names, so that lat
 each name once, however many rows have it.
 """
 
-import importlib.util
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +15,14 @@ from typing import Any
 import numpy as np
 
 from fastmetrics._inputs.kernels import number_strings
+from fastmetrics._inputs.libraries import (
+    NULL,
+    as_number_array,
+    encode,
+    in_narwhals,
+    is_instance,
+    is_library_column,
+)
 from fastmetrics._inputs.matrix import (
     INDEX_NAME,
     Index,
@@ -36,8 +43,6 @@ _FEWEST_ROWS = 64
 _HASHED = 1 << 16
 # The hash table is this many times as long as the strings that it may hold, so probes stay short.
 _SLOTS_PER_STRING = 4
-# The code of a null among text.
-_NULL = -1
 
 
 def from_pandas(frame: Data, argument: str) -> Matrix:
@@ -167,7 +172,7 @@ class _ColumnReader:
     def cells(self, column: int, start: int, stop: int) -> Array:
         """Return some rows of a column as a matrix, which is wider than 1 if they are lists."""
         try:
-            values = as_array(self._columns[column][start:stop])
+            values = as_number_array(self._columns[column][start:stop])
         except ValueError as error:
             raise ValueError(f"{self.argument} must have rows of one length: {error}") from None
         most_axes = 2 if len(self._columns) == 1 else 1
@@ -203,20 +208,6 @@ def _from_column_of_lists(reader: _ColumnReader, rows: int, first_row: Array) ->
     )
 
 
-def as_array(column: Data) -> Array:
-    """Return a column of any library as an array. Lists of one length become a matrix."""
-    if hasattr(column, "num_chunks"):  # converted with its chunks, a dictionary loses its nulls
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if hasattr(column, "dictionary_decode"):
-        column = column.dictionary_decode()
-    column = getattr(column, "storage", column)  # Arrow's fixed-shape tensors wrap lists
-    values = np.asarray(column)
-    is_objects = values.dtype == object and values.ndim == 1 and len(values) > 0
-    if is_objects and np.ndim(values[0]) > 0:
-        return np.array(values.tolist())
-    return values
-
-
 # Text.
 
 
@@ -235,6 +226,10 @@ def holds_text(vector: Data) -> bool:
         is_dictionary = hasattr(vector.type, "index_type")
         value_type = vector.type.value_type if is_dictionary else vector.type
         return "string" in str(value_type) and not value_type.num_fields
+    if is_instance(vector, "polars", "Series"):  # Iterating would convert thousands of rows.
+        if vector.dtype.is_numeric():
+            return False
+        vector = vector.drop_nulls()[:1]
     dtype = getattr(vector, "dtype", None)
     if getattr(dtype, "kind", "O") not in "OUST":
         return False
@@ -282,12 +277,12 @@ def _as_plain_names(codes: Array, values: list[Any]) -> tuple[Array, tuple[str, 
     new_codes = []
     for value in values:
         if is_null(value):
-            new_codes.append(_NULL)
+            new_codes.append(NULL)
             continue
         # str() of an enumeration's member would give its name, and not its text.
         name = value.decode() if isinstance(value, bytes) else str.__str__(value)
         new_codes.append(code_of.setdefault(name, len(code_of)))
-    new_codes.append(_NULL)  # an old code of -1 picks this last one
+    new_codes.append(NULL)  # an old code of -1 picks this last one
     return np.array(new_codes, np.int32)[codes], tuple(code_of)
 
 
@@ -296,29 +291,16 @@ def _number_values(vector: Data) -> tuple[Array, list[Any]]:
 
     A null either has the code -1 or is one of the distinct values.
     """
-    if hasattr(vector, "to_arrow") and importlib.util.find_spec("pyarrow"):  # Polars'
-        vector = vector.to_arrow()
-    if hasattr(vector, "drop_null"):  # Arrow's
-        return _number_arrow(vector)
-    if hasattr(vector, "factorize"):  # pandas'
+    if is_library_column(vector) and len(vector):
+        codes, values, _ = encode(vector)
+        return codes, in_narwhals(values).to_list()
+    if hasattr(vector, "factorize"):  # pandas' arrays and indexes
         codes, values = vector.factorize()
     elif isinstance(vector, np.ndarray):
         codes, values = number_text(vector)
     else:
         codes, values = number_text(np.fromiter(vector, object))
     return codes, values.tolist()
-
-
-def _number_arrow(vector: Data) -> tuple[Array, list[Any]]:
-    """Return a code for each value of an Arrow array, -1 for a null, and the distinct values."""
-    if hasattr(vector.type, "index_type"):  # a dictionary may list values that do not occur
-        vector = vector.cast(vector.type.value_type)
-    encoded = importlib.import_module("pyarrow.compute").dictionary_encode(vector)
-    chunks = getattr(encoded, "chunks", [encoded])
-    if not chunks:
-        return np.empty(0, np.int32), []
-    codes = np.concatenate([chunk.indices.fill_null(_NULL) for chunk in chunks])
-    return codes, chunks[-1].dictionary.to_pylist()
 
 
 def number_text(text: Array) -> tuple[Array, Array]:

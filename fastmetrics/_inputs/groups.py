@@ -18,16 +18,19 @@ import numpy as np
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.containers import as_dense, columns_of, is_frame, is_instance
+from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.dicts import in_rows_of
-from fastmetrics._inputs.frames import as_array
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
-from fastmetrics._inputs.keys import (
+from fastmetrics._inputs.integers import number_whole_numbers
+from fastmetrics._inputs.keys import KeyColumn, number_keys
+from fastmetrics._inputs.libraries import (
     NULL,
-    KeyColumn,
+    as_array,
+    columns_of,
+    first_row,
+    is_frame,
+    is_instance,
     is_library_column,
-    number_keys,
-    number_whole_numbers,
 )
 from fastmetrics._inputs.matrix import Index, Matrix, check_row_order, of_pandas
 from fastmetrics._inputs.queries import Queries
@@ -233,11 +236,6 @@ def as_key_column(groups: Data) -> Data:
     if is_library_column(groups) and as_array(first_row(groups)).ndim == 1:
         return groups
     return as_group_vector(groups)
-
-
-def first_row(column: Data) -> Data:
-    """Return a vector or a library's column cut to its first row, which shows its type."""
-    return getattr(column, "iloc", column)[:1]
 
 
 def shape_of_keys(column: Data) -> tuple[int, ...]:

@@ -10,29 +10,18 @@ import decimal
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.containers import as_dense, is_instance
-from fastmetrics._inputs.frames import as_array, number_text
-from fastmetrics._inputs.kernels import number_integers
+from fastmetrics._inputs.containers import as_dense
+from fastmetrics._inputs.frames import number_text
+from fastmetrics._inputs.integers import number_whole_numbers
+from fastmetrics._inputs.libraries import NULL, as_array, encode, in_narwhals, is_instance
 from fastmetrics._inputs.rows import NA_TYPE_NAME
 from fastmetrics._support.errors import require
 from fastmetrics._support.types import Array, Data
 
-# The code of a row that has no key.
-NULL = -1
-
-# Large integers are hashed into a table for so many keys, which stays in the cache, or else into
-# tables that are larger and larger by a factor.
-_FIRST_CAPACITY = 1 << 18
-_GROWTH = 8
-_SLOTS_PER_KEY = 2
-# Fewer integers than this are sorted sooner than a hash table is made.
-_FEWEST_HASHED = 1 << 14
-# Each key is first sought among so many rows, since all of a few keys are usually there.
-_FIRST_ROWS = 1 << 16
 # The Python types of which Polars makes a column of its own.
 _POLARS_HOLDS = (
     str,
@@ -94,15 +83,6 @@ class KeyColumn:
         return bool(self.codes.min(initial=0) == NULL)
 
 
-def is_library_column(column: Data) -> bool:
-    """Return whether `column` is a Series of pandas or Polars, or an array of Arrow."""
-    return (
-        is_instance(column, "pandas", "Series")
-        or is_instance(column, "polars", "Series")
-        or is_instance(column, "pyarrow", "Array", "ChunkedArray")
-    )
-
-
 def number_keys(column: Data, argument: str) -> KeyColumn:
     """Return a NumPy vector or a library's column as a `KeyColumn`. NaN and NaT are nulls.
 
@@ -110,39 +90,54 @@ def number_keys(column: Data, argument: str) -> KeyColumn:
     """
     if isinstance(column, np.ndarray):
         return _number_vector(column, argument)
-    if is_instance(column, "pyarrow", "Array"):
-        column = sys.modules["pyarrow"].chunked_array([column])
-    integers = _as_integers(column) if len(column) else None
-    if integers is None:
+    if not _gains_from_encoding(column):
+        return _number_vector(as_array(column), argument)
+    try:
+        codes, values, ranks = encode(column)
+    except TypeError:
         return _number_vector(as_array(column), argument)
 
-    numbers, codes = number_whole_numbers(integers.values)
-    rows = _a_row_of_each(codes, len(numbers))
-    one_of_each = _wrapped(_plain(_take(column, rows)))
-    present = np.flatnonzero(~one_of_each.is_null().to_numpy())
-    new_codes = np.full(len(numbers), NULL, np.int32)
-    if integers.are_in_order:
-        new_codes[present] = np.arange(len(present))
+    present = np.flatnonzero(~in_narwhals(_plain(values)).is_null().to_numpy())
+    if ranks is None:
+        ordered = _number_vector(as_array(_take(values, present)), argument)
     else:
-        values = as_array(_take(one_of_each.to_native(), present))
-        new_codes[present] = _number_vector(values, argument).codes
-
-    kept = np.flatnonzero(new_codes != NULL)
-    row_of_key = np.empty(new_codes.max() + 1, np.intp)
-    row_of_key[new_codes[kept]] = rows[kept]
-    if not np.array_equal(new_codes, np.arange(len(new_codes))):
+        ordered = _number_vector(ranks[present], argument)
+    new_codes = np.full(len(values) + 1, NULL, np.int32)  # NULL picks the last
+    new_codes[present] = ordered.codes
+    if not np.array_equal(new_codes[:-1], np.arange(len(values))) or codes.dtype != np.int32:
         codes = new_codes.take(codes)
-    return KeyColumn(_take(column, row_of_key), codes)
+
+    positions = np.empty(len(ordered.distinct) + 1, np.intp)
+    positions[ordered.codes] = present
+    return KeyColumn(_take(values, positions[:-1]), codes)
 
 
-def _a_row_of_each(codes: Array, count: int) -> Array:
-    """Return the number of some row for each of `count` codes, which all occur."""
-    rows = np.full(count, -1)
-    for some in codes[:_FIRST_ROWS], codes:
-        rows[some] = np.arange(len(some))
-        if rows.min(initial=0) >= 0:
-            break
-    return rows
+def _gains_from_encoding(column: Data) -> bool:
+    """Return whether a library's column is more than numbers that NumPy holds as they are."""
+    if not len(column):
+        return False
+    if isinstance(getattr(column, "dtype", None), np.dtype):  # pandas wraps an array of NumPy
+        return column.dtype.kind in "mMO"
+    series = in_narwhals(column)
+    if series.dtype.is_integer():
+        return series.null_count() > 0
+    return not series.dtype.is_float()
+
+
+def _take(column: Data, rows: Array) -> Data:
+    """Return these rows of a library's column, as a column of the same type."""
+    if is_instance(column, "pyarrow", "Array") and str(column.type).endswith("_view"):
+        column = column.cast(f"large_{column.type}".removesuffix("_view"))  # Views have no take.
+    return in_narwhals(column)[rows].to_native()
+
+
+def _plain(column: Data) -> Data:
+    """Return a column with Arrow's dictionary decoded, since a null may hide among its values."""
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray") and hasattr(
+        column.type, "index_type"
+    ):
+        return column.cast(column.type.value_type)
+    return column
 
 
 # Vectors of NumPy.
@@ -173,44 +168,6 @@ def _number_vector(values: Array, argument: str) -> KeyColumn:
     if not is_present.all():
         codes = np.where(is_present, is_present.cumsum(dtype=np.int32) - 1, NULL).take(codes)
     return KeyColumn(distinct[is_present], codes)
-
-
-def number_whole_numbers(values: Array) -> tuple[Array, Array]:
-    """Return the distinct integers in ascending order, and each value's position among them.
-
-    Those of a narrow range are counted, and others are hashed, so only distinct ones are sorted.
-    """
-    if not len(values):
-        return values, np.empty(0, np.int32)
-    lowest = values.min()
-    highest = int(values.max())
-    if lowest >= 0 and highest <= len(values):
-        positions = values.astype(np.intp, copy=False)
-        occurs = np.bincount(positions) > 0
-        code_of = occurs.cumsum(dtype=np.int32) - 1
-        return np.flatnonzero(occurs).astype(values.dtype), code_of.take(positions)
-    if len(values) < _FEWEST_HASHED:
-        distinct = np.unique(values)
-        return distinct, np.searchsorted(distinct, values).astype(np.int32)
-    codes, unsorted = hash_integers(values)
-    distinct, ranks = np.unique(unsorted, return_inverse=True)
-    return distinct, ranks.astype(np.int32).take(codes)
-
-
-def hash_integers(values: Array) -> tuple[Array, Array]:
-    """Return a small code for each integer, and the integer that each code stands for."""
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    bits = values.view(np.int64) if values.itemsize == 8 else values.astype(np.int64)
-    codes = np.empty(len(values), np.int32)
-    capacity = _FIRST_CAPACITY
-    while True:
-        capacity = min(capacity, 1 << len(values).bit_length())
-        table = np.zeros(2 * _SLOTS_PER_KEY * capacity, np.int64)
-        distinct = np.empty(capacity, np.int64)
-        has_overflowed = number_integers(1, bits, table, distinct, codes)
-        if not has_overflowed:
-            return codes, distinct[: codes.max() + 1].astype(values.dtype)
-        capacity *= _GROWTH
 
 
 def _number_objects(values: Array, argument: str) -> KeyColumn:
@@ -244,104 +201,6 @@ def _is_missing(key: object) -> bool:
     return key is None or type(key).__name__ == NA_TYPE_NAME or bool(key != key)
 
 
-# Columns of pandas, Polars and Arrow. Narwhals has no call that numbers values, so each is asked.
-
-
-class _Integers(NamedTuple):
-    """An integer for each row of a column. Rows that share one share a key, or are all null.
-
-    Attributes
-    ----------
-    values
-        The integers.
-    are_in_order
-        Whether they rise as the keys do, with one integer for each key.
-    """
-
-    values: Array
-    are_in_order: bool
-
-
-def _as_integers(column: Data) -> _Integers | None:
-    """Return a library's column as integers, or None if it is best read as a NumPy vector."""
-    if is_instance(column, "pandas", "Series"):
-        return _pandas_integers(column)
-    if is_instance(column, "polars", "Series"):
-        return _polars_integers(column)
-    return _arrow_integers(column)
-
-
-def _pandas_integers(series: Data) -> _Integers | None:
-    """Return a pandas Series as integers, unless NumPy's own vector holds all that it says."""
-    array = series.array
-    if series.dtype == "category":
-        return _Integers(np.add(array.codes, 1, dtype=np.intp), are_in_order=True)
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mMO":
-        return None
-    if is_instance(array, "pandas.arrays", "DatetimeArray", "TimedeltaArray", "PeriodArray"):
-        return _Integers(array.asi8, are_in_order=True)
-    if is_instance(array, "pandas.arrays", "ArrowExtensionArray"):
-        return _arrow_integers(array.__arrow_array__())
-    try:
-        codes, _ = series.factorize()
-    except TypeError:  # A list or the like cannot be hashed.
-        return None
-    return _Integers(codes + 1, are_in_order=False)
-
-
-def _polars_integers(series: Data) -> _Integers | None:
-    """Return a Polars Series as integers, unless it holds floats, lists or objects."""
-    polars = sys.modules["polars"]
-    dtype = series.dtype
-    if dtype.is_float() or dtype.is_nested() or dtype in (polars.Object, polars.Null):
-        return None
-    if dtype == polars.String:
-        series = series.cast(polars.Enum(series.unique().drop_nulls()))
-    physical = series.to_physical()
-    is_wide = str(physical.dtype) in ("Int128", "UInt128") or not physical.dtype.is_integer()
-    if is_wide or (series.has_nulls() and dtype.is_integer()):
-        physical = series.unique().sort().search_sorted(series)
-    elif series.has_nulls():
-        physical = physical.cast(polars.Int64).fill_null(np.iinfo(np.int64).min)
-    are_in_order = dtype not in (polars.String, polars.Categorical)
-    return _Integers(physical.to_numpy(), are_in_order)
-
-
-def _arrow_integers(column: Data) -> _Integers | None:
-    """Return an Arrow ChunkedArray as integers, unless it holds floats or lists."""
-    types = sys.modules["pyarrow"].types
-    if types.is_floating(column.type) or types.is_nested(column.type) or types.is_null(column.type):
-        return None
-    if types.is_integer(column.type) and not column.null_count:
-        return _Integers(column.to_numpy(), are_in_order=True)
-    if types.is_dictionary(column.type):
-        encoded = column.unify_dictionaries()
-    else:
-        encoded = getattr(column, "storage", column).dictionary_encode()
-    null_code = len(encoded.chunks[-1].dictionary)
-    indices = [chunk.indices.cast("int32").fill_null(null_code) for chunk in encoded.chunks]
-    return _Integers(np.concatenate(indices, dtype=np.intp), are_in_order=encoded.type.ordered)
-
-
-def _take(column: Data, rows: Array) -> Data:
-    """Return these rows of a library's column, as a column of the same type."""
-    if is_instance(column, "pyarrow", "ChunkedArray") and "_view" in str(column.type):
-        column = column.cast(f"large_{column.type}".removesuffix("_view"))  # Views have no take.
-    return _wrapped(column)[rows].to_native()
-
-
-def _plain(column: Data) -> Data:
-    """Return a column with Arrow's dictionary decoded, since a null may hide among its values."""
-    if is_instance(column, "pyarrow", "ChunkedArray") and hasattr(column.type, "index_type"):
-        return column.cast(column.type.value_type)
-    return column
-
-
-def _wrapped(column: Data) -> Data:
-    """Return a library's column as a Series of Narwhals."""
-    return require("narwhals.stable.v2", "A frame's column").from_native(column, series_only=True)
-
-
 # Giving distinct keys to another library. None of this needs pyarrow.
 
 
@@ -351,14 +210,14 @@ def _as_python(distinct: Data) -> list[Any]:
         if distinct.dtype.kind in "mM" and np.datetime_data(distinct.dtype)[0] == "ns":
             return list(distinct)
         return distinct.tolist()
-    return _wrapped(distinct).to_list()
+    return in_narwhals(distinct).to_list()
 
 
 def _time_zone(distinct: Data) -> str | None:
     """Return the time zone of keys, if they have one."""
     if isinstance(distinct, np.ndarray):
         return None
-    return getattr(_wrapped(_plain(distinct)).dtype, "time_zone", None)
+    return getattr(in_narwhals(_plain(distinct)).dtype, "time_zone", None)
 
 
 def _has_own_order(distinct: Data) -> bool:
@@ -372,7 +231,7 @@ def _has_own_order(distinct: Data) -> bool:
 def _as_vector(distinct: Data) -> Array:
     """Return keys as a NumPy vector, with dates as objects, and with zoned times in UTC."""
     if _time_zone(distinct) is not None:
-        in_utc = _wrapped(_plain(distinct)).dt.convert_time_zone("UTC")
+        in_utc = in_narwhals(_plain(distinct)).dt.convert_time_zone("UTC")
         return in_utc.dt.replace_time_zone(None).to_numpy()
     values = as_array(distinct)
     if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in "YMWD":

@@ -8,6 +8,7 @@ and code that computes with them in NumPy calls `widen` first.
 
 import numbers
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -22,6 +23,9 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 SIGNED = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 # The type of pandas.NA is known by its name, so that pandas need not be imported.
 NA_TYPE_NAME = "NAType"
+
+# NumPy converts objects of these types as `_as_float` does, and far sooner.
+_PLAIN_NUMBERS = frozenset({bool, int, float, Decimal, type(None)})
 
 # A bfloat16 is a float32 without its lower bits.
 _BFLOAT16_DROPPED_BITS = 16
@@ -88,6 +92,9 @@ def as_numbers(array: Array, argument: str, first_row: int = 0, first_column: in
     elif array.dtype.name.startswith("float8"):
         return array.astype(np.float32)
 
+    if array.dtype == object and _PLAIN_NUMBERS.issuperset(map(type, array.flat)):
+        with suppress(OverflowError):  # An integer is beyond every float.
+            return array.astype(np.float64, order="C")
     if array.dtype.kind in "OUST":
         values = np.empty(array.shape)
         for (row, column), item in np.ndenumerate(array):
