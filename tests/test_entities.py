@@ -95,7 +95,18 @@ def test_count_metrics_are_over_tokens():
     assert report["entity_f1"] == report.per_label["entity_f1"][report.label_names.index("PER")]
 
 
-@pytest.mark.parametrize("container", [tuple, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize(
+    "container",
+    [
+        tuple,
+        pd.Series,
+        pl.Series,
+        pa.array,
+        lambda rows: pa.table({"tags": pa.chunked_array([rows[:9], rows[9:]])}),
+        lambda rows: pl.DataFrame({"tags": [["O"], *rows]}).cast(pl.List(pl.Categorical))[1:],
+        lambda rows: pa.array(rows).to_pandas(),
+    ],
+)
 def test_columns_of_lists(container):
     truth, guesses = named(*padded())
     found = fm.evaluate(container(truth), container(guesses), NAMES)
@@ -203,6 +214,8 @@ TWO_TAGS = {"label_names": ["O", "B-X"]}
         (ONE, [["O"], ["O", "M-X"]], {}, "'M-X' at token 1 of sequence 1"),
         (ONE, [["O", "O"], ["O"]], {}, "Sequence 0 has length 1 in y_true, and 2 in y_score"),
         (ONE, [["O"], ["O", None]], {}, "None in sequence 1"),
+        (ONE, pl.Series([["O"], ["O", None]]), {}, "None in sequence 1"),
+        (ONE, pa.array([["O"], None]), {}, "None at row 1"),
         (ONE, [["O"], None], {}, "None at row 1"),
         (ONE, [["O"], ["O", "B-Y"]], TWO_TAGS, "'B-Y', which is not among label_names: 'O', 'B-X'"),
         (["O", "B-X"], ["O", "O"], {}, "Wrap a single sequence in a list"),

@@ -6,13 +6,15 @@ shift all the others. Every line must therefore have as many fields as the first
 have the same tokens and the same ends of sequences.
 """
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics._files.cells import counted
 from fastmetrics._files.file import held_column
 from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
 from fastmetrics._files.formats import split_spec
@@ -25,8 +27,12 @@ from fastmetrics._inputs.sequences import numbered, ragged
 from fastmetrics._inputs.tags import SCHEMES, is_tag, split_tag
 from fastmetrics._support.types import TAGGING, Array
 
-# A line that starts with one of these is no token, and ends a sequence.
-_BOUNDARIES = ("-DOCSTART-", "-X-")
+_LAYOUT_ADVICE = (
+    "If fields are not separated by spaces or tabs, pass --separator, and for a header, "
+    "--skip-lines."
+)
+# A line whose first field is one of these is no token, and ends a sequence.
+_BOUNDARIES = ("", "-DOCSTART-", "-X-")
 _FLAGS_READ = ("task", "separator", "skip_lines", "label_names", "ignore_index", "num_classes")
 # A token may be any other kind of space, such as U+00A0.
 _SPACES = re.compile(r"[ \t]+")
@@ -74,49 +80,51 @@ def refuse_other_flags(flags: Flags, **other_files: str | None) -> None:
 
 def read_conll(source: Source, flags: Flags, role: Role) -> Conll:
     """Return the tokens of a file, and refuse one that has none or whose lines differ in width."""
-    rows = []
+    skipped = for_role(flags.skip_lines, role) or 0
+    separator = SEPARATORS[for_role(flags.separator, role) or "space"]
+    texts = []
     lines = []
-    firsts = []
+    is_first = []
     is_between = True
-    for line, fields in _split_lines(source, flags, role):
-        if not any(fields) or fields[0] in _BOUNDARIES:
+    for line, text in itertools.islice(numbered_lines(source), skipped, None):
+        fields = _SPACES.split(text.replace(separator, " ").strip(" \t"))
+        if fields[0] in _BOUNDARIES:
             is_between = True
         elif not (is_between and _is_comment(fields)):
-            if is_between:
-                firsts.append(len(rows))
-            is_between = False
-            rows.append(fields)
+            texts.append(text)
             lines.append(line)
-    if not rows:
+            is_first.append(is_between)
+            is_between = False
+    if not texts:
         raise ValueError(f"{source.path} has no tokens.")
+
+    rows = _split(texts, separator)
     for line, fields in zip(lines, rows, strict=True):
         if len(fields) != len(rows[0]):
             raise ValueError(
-                f"{source.path} has {len(rows[0])} fields on line {lines[0]}, but {len(fields)} on "
-                f"line {line}. Every token needs the same fields. If tokens hold spaces, pass "
-                "--separator tab, and to pass over a title, --skip-lines."
+                f"{source.path} has {counted(len(rows[0]), 'field')} on line {lines[0]}, but "
+                f"{len(fields)} on line {line}. Every token needs the same fields. {_LAYOUT_ADVICE}"
             )
-    is_first = np.zeros(len(rows), bool)
-    is_first[firsts] = True
-    return Conll(source.path, rows, lines, is_first)
+    return Conll(source.path, rows, lines, np.array(is_first))
 
 
-def _split_lines(source: Source, flags: Flags, role: Role) -> Iterator[tuple[int, list[str]]]:
-    """Yield the number and the fields of each line. Quotes mean nothing, since they are tokens."""
-    separator = SEPARATORS[for_role(flags.separator, role) or "space"]
-    skipped = for_role(flags.skip_lines, role) or 0
-    for line, text in numbered_lines(source):
-        if line <= skipped:
-            continue
-        if separator == " ":
-            yield line, _SPACES.split(text.strip(" \t"))
-        else:
-            yield line, [field.strip(" ") for field in text.rstrip(" \t").split(separator)]
+def _split(texts: list[str], separator: str) -> list[list[str]]:
+    """Return the fields of each line. Quotes mean nothing, since they are tokens.
+
+    Spaces and tabs both separate fields. But if that gives lines of several widths, and every line
+    has a tab, then the spaces are within tokens.
+    """
+    if separator == " ":
+        rows = [_SPACES.split(text.strip(" \t")) for text in texts]
+        if len(set(map(len, rows))) == 1 or not all("\t" in text for text in texts):
+            return rows
+        separator = "\t"
+    return [[field.strip(" ") for field in text.rstrip(" \t").split(separator)] for text in texts]
 
 
 def _is_comment(fields: list[str]) -> bool:
     """Return whether a line above a sequence is a comment. `#` may be a token too."""
-    return fields[0].partition(" ")[0] == "#" and ("=" in fields or not is_tag(fields[-1]))
+    return fields[0] == "#" and ("=" in fields or not is_tag(fields[-1]))
 
 
 def match_conll(
@@ -163,7 +171,9 @@ def _side(spec: str, file: Conll, *, from_end: int) -> _Side:
     chosen = split_spec(spec).chosen
     if chosen is None:
         if file.width < from_end:
-            raise ValueError(f"{file.path} has one column, and so not both sides' tags.")
+            raise ValueError(
+                f"{file.path} has one column, and so not both sides' tags. {_LAYOUT_ADVICE}"
+            )
         return _Side(spec, file, file.width - from_end)
     if not chosen.isdecimal() or int(chosen) >= file.width:
         raise ValueError(
@@ -181,8 +191,8 @@ def _matrix(side: _Side, role: Role, reading: Reading) -> Matrix:
             line = file.lines[(codes == code).argmax()]
             raise ValueError(
                 f"{file.path} has {name!r:.60} on line {line}, in column {side.column}. {SCHEMES} "
-                "If another column has the tags, choose it with FILE:COLUMN. For other separators "
-                "than spaces and tabs pass --separator, and for a header --skip-lines."
+                "If another column has the tags, choose it with FILE:COLUMN. "
+                f"{_LAYOUT_ADVICE}"
             )
     firsts = np.flatnonzero(file.is_first).tolist()
     first_lines = [file.lines[token] for token in firsts]

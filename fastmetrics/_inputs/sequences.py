@@ -7,17 +7,18 @@ side, and so no route can split an entity. Logits are replaced by their arg-max 
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._inputs.containers import as_matrix, is_dask_frame, is_instance, tensor_to_array
+from fastmetrics._inputs.frames import factorize, holds_text
 from fastmetrics._inputs.matrix import Matrix, from_csr, of_pandas
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr, as_numbers, widen
 from fastmetrics._support.arrays import offsets
-from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.errors import InputError, option, require
 from fastmetrics._support.types import Array, Data
 
 # The id of a token whose logits hold NaN. It is an error only if the token counts.
@@ -32,10 +33,15 @@ NEEDS_SEQUENCES = (
 def as_sequences(data: Data, argument: str, options: Options, *, is_truth: bool) -> Data:
     """Return one side of the tagging task as a matrix of tag ids, with any names as `vocabulary`.
 
-    A matrix is returned as it is, and so is a Dask frame, which is read with the other arguments.
+    A matrix, such as a file's, is returned as it is.
     """
-    if isinstance(data, Matrix) or is_dask_frame(data):
+    if isinstance(data, Matrix):
         return data
+    if is_dask_frame(data):
+        raise ValueError(
+            f"{argument} is a Dask frame, whose lists cannot be scored on the workers. Compute it, "
+            "or pass Dask arrays of padded ids."
+        )
     is_masked = isinstance(data, np.ndarray) and np.ma.is_masked(data)
     if is_masked or is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         raise InputError(
@@ -46,7 +52,10 @@ def as_sequences(data: Data, argument: str, options: Options, *, is_truth: bool)
         )
     if _is_tensor_of_numbers(data):
         return _from_tensor(data, argument, options, is_truth=is_truth)
-    matrix = _from_lists(_rows_of(data, argument), argument, options, is_truth=is_truth)
+    column = _only_column(data, argument)
+    matrix = _from_column_of_names(column, argument)
+    if matrix is None:
+        matrix = _from_lists(_rows_of(column, argument), argument, options, is_truth=is_truth)
     if is_instance(data, "pandas", "Series", "DataFrame"):
         matrix.index = of_pandas(data.index)
     return matrix
@@ -70,7 +79,7 @@ def ragged(ids: Array, lengths: Array, argument: str, names: Sequence[str] | Non
     return matrix
 
 
-def numbered(items: Any, count: int) -> tuple[Array, list[Any]]:
+def numbered(items: Iterable[Any], count: int) -> tuple[Array, list[Any]]:
     """Return a number for each of `count` hashable items, and the distinct items in that order."""
     numbers: dict[Any, int] = defaultdict(itertools.count().__next__)
     return np.fromiter(map(numbers.__getitem__, items), np.int32, count), list(numbers)
@@ -122,12 +131,45 @@ def _best_tags(logits: Data, axis: int, argument: str, options: Options) -> Data
     return np.where(np.isnan(logits).any(axis=axis), NAN_ID, logits.argmax(axis=axis))
 
 
+def _only_column(data: Data, argument: str) -> Data:
+    """Return the column of a table that has one. Anything that is no table stays as it is."""
+    if not (hasattr(data, "columns") and hasattr(data, "shape")):
+        return data
+    if data.shape[1] != 1:
+        raise ValueError(f"{argument} is a table. Pass its column that holds lists of tags.")
+    if hasattr(data, "iloc"):
+        return data.iloc[:, 0]
+    return data.to_series() if hasattr(data, "to_series") else data.column(0)
+
+
+def _from_column_of_names(column: Data, argument: str) -> Matrix | None:
+    """Return the matrix of a Polars or Arrow column of lists of text, which its library flattens.
+
+    Anything else gives None. So does a column with nulls, for which `_from_lists` has the error.
+    """
+    if is_instance(column, "polars", "Series") and column.dtype.base_type().__name__ == "List":
+        lengths = column.list.len()
+        if lengths.null_count():
+            return None
+        tokens = column.filter(lengths > 0).explode()
+    elif is_instance(column, "pyarrow", "Array", "ChunkedArray") and "list" in str(column.type):
+        if column.null_count:
+            return None
+        compute = require("pyarrow.compute", "A column of Arrow")
+        lengths = compute.list_value_length(column)
+        tokens = compute.list_flatten(column)
+    else:
+        return None
+    if not (len(tokens) and holds_text(tokens)):
+        return None
+    codes, names = factorize(tokens, argument)
+    if codes.min() < 0:
+        return None
+    return ragged(codes, np.asarray(lengths).astype(np.int64), argument, names)
+
+
 def _rows_of(data: Data, argument: str) -> list[Any]:
     """Return a list of the sequences, each of which is a list, a tuple or an array."""
-    if hasattr(data, "columns") and hasattr(data, "shape"):
-        if data.shape[1] != 1:
-            raise ValueError(f"{argument} is a table. Pass its column that holds lists of tags.")
-        data = data.iloc[:, 0] if hasattr(data, "iloc") else data[:, 0]
     for method in ("to_pylist", "to_list"):
         if hasattr(data, method):
             data = getattr(data, method)()

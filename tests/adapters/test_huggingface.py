@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from seqeval import metrics as seqeval
 
 import fastmetrics as fm
 from fastmetrics.huggingface import compute_metrics
@@ -117,6 +118,27 @@ def tagger(kind=transformers.BertForSequenceClassification, labels=3, spread=1.0
         **TINY, intermediate_size=8, num_labels=labels, initializer_range=spread
     )
     return kind(config).eval()
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+@pytest.mark.parametrize("preprocess", [None, lambda logits, _: logits.argmax(-1)])
+def test_entities(preprocess, in_batches, tmp_path):
+    torch.manual_seed(0)
+    model = tagger(transformers.BertForTokenClassification)
+    tags = ["O", "B-PER", "I-PER"]
+    rows, truth, guesses = [], [], []
+    for length in 5, 9:  # of the sequences of each batch
+        ids = torch.randint(30, (8, length))
+        labels = torch.randint(3, (8, length)).masked_fill(ids < 6, -100)
+        rows += same_rows(ids, labels)
+        for true, guess in zip(labels, model(ids).logits.argmax(-1), strict=True):
+            truth.append([tags[id_] for id_ in true[true >= 0]])
+            guesses.append([tags[id_] for id_ in guess[true >= 0]])
+    computing = compute_metrics(["entity_f1"], label_names=dict(enumerate(tags)))
+    trainer = trainer_of(
+        model, rows, tmp_path, computing, preprocess, batch_eval_metrics=in_batches
+    )
+    assert trainer.evaluate()["eval_entity_f1"] == pytest.approx(seqeval.f1_score(truth, guesses))
 
 
 def perfect_label_sets():

@@ -72,6 +72,8 @@ def test_one_file_or_two(paths):
         BOTH.replace("\n", "\r\n"),
         BOTH.replace(" ", "\t"),
         BOTH.replace("\n", " \n"),
+        BOTH.replace(" ", "\t").replace("Oslo", "New York"),
+        BOTH.replace(" O\n", "\tO\n"),
         BOTH.rstrip("\n"),
         "\N{BYTE ORDER MARK}" + BOTH,
         BOTH.replace("B-LOC\n\n", "B-LOC\n-X- -X- O O\n"),
@@ -103,10 +105,10 @@ def test_a_fault_is_refused_with_its_line(old, new, message):
         score("truth.txt", "model.txt")
 
 
-def test_tokens_with_spaces_need_the_separator():
-    write("other.txt", BOTH.replace(" ", "\t").replace("Oslo", "New York"))
-    assert score("other.txt", separator="tab") == pytest.approx(EXPECTED)
-    with pytest.raises(ValueError, match="--separator tab"):
+def test_another_separator_must_be_named():
+    write("other.txt", BOTH.replace(" ", ";").replace("\n\n", "\n;;;\n"))
+    assert score("other.txt", separator=";") == pytest.approx(EXPECTED)
+    with pytest.raises(ValueError, match="--separator"):
         score("other.txt")
 
 
