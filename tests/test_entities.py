@@ -1,6 +1,7 @@
 """Entity metrics equal a naive reference and seqeval, on every route."""
 
 import pickle
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -123,6 +124,20 @@ def test_ids_and_logits(container, has_logits):
     weights = np.arange(len(truth)) % 4 / 3
     found = fm.evaluate(container(truth), container(scores), NAMES, sample_weight=weights, **IDS)
     assert dict(found) == expected(*named(truth, guesses), weights)
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist])
+def test_tags_along_the_second_axis(container):
+    truth, guesses = padded(tokens=len(TAGS))
+    logits = np.eye(len(TAGS))[guesses].transpose(0, 2, 1)
+    found = fm.evaluate(truth, container(logits), NAMES, label_axis=1, **IDS)
+    assert dict(found) == expected(*named(truth, guesses))
+
+
+def test_a_scorer_reads_predict():
+    truth, guesses = named(*padded())
+    found = fm.scorer("entity_f1")(SimpleNamespace(predict=lambda _: guesses), None, truth)
+    assert found == pytest.approx(naive.of_tags("entity_f1", truth, guesses))
 
 
 def test_a_stream_gains_types_and_survives_merges_and_checkpoints(tmp_path):

@@ -39,7 +39,7 @@ from fastmetrics._families.ranking.statistic import LabelOrder, has_rows
 from fastmetrics._inputs.arguments import Arguments, make_batch, read_arguments, with_row_shape
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.caveats import caveats_of_signs, warn_of
-from fastmetrics._inputs.conflicts import Fact, refuse_conflicts
+from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.findings import SPLIT_QUERY
 from fastmetrics._inputs.options import (
     OptionValues,
@@ -49,7 +49,7 @@ from fastmetrics._inputs.options import (
 )
 from fastmetrics._inputs.queries import Queries
 from fastmetrics._support.arrays import check_finite
-from fastmetrics._support.types import MULTICLASS, Data
+from fastmetrics._support.types import MULTICLASS, TAGGING, Data
 
 _RANKING_METRIC = "roc_auc or average_precision"
 # Among the subjects that an evaluator has warned of, this stands for all its unread options.
@@ -336,6 +336,8 @@ class Evaluator:
 
         It is refused without rows, or if no metric keeps that. `remedy` names one that does.
         """
+        if self._options.task == TAGGING:
+            refuse_conflicts(facts_of(TAGGING))
         if not self._plan.offering(needed):
             raise _not_kept(method, remedy)
         state = self._sum(sync)

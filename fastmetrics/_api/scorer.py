@@ -25,7 +25,7 @@ from fastmetrics._families.probability.metrics import Losses
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division
 from fastmetrics._support.errors import require
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, Array, Data, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array, Data, Task
 
 # These are the methods of an estimator that a scorer may call.
 _DECISIONS = "predict"
@@ -66,8 +66,8 @@ def scorer(
     metrics = with_values(parse_metrics({"score": name}), BINARY)
     parsed = with_implied_task(parse_options(**options), metrics)
     plan_for(metrics, parsed)
-    if parsed.task == REGRESSION and pos_label is not None:
-        raise ValueError(f"pos_label is for two classes, but {name} is for the regression task.")
+    if parsed.task in (REGRESSION, TAGGING) and pos_label is not None:
+        raise ValueError(f"pos_label is for two classes, but {name} is for the {parsed.task} task.")
     return Scorer(name, parse_zero_division(zero_division), dict(options), pos_label)
 
 
@@ -102,6 +102,10 @@ class Scorer:
         if Fact.READS_NUMBERS in self._metric.plan.facts:
             truth = np.asanyarray(y_true)
             scores = np.asarray(estimator.predict(X))
+            options = self._options
+        elif Fact.READS_TAGS in self._metric.plan.facts or self._options.get("task") == TAGGING:
+            truth = y_true
+            scores = estimator.predict(X)
             options = self._options
         elif np.ndim(y_true) == 2 and np.shape(y_true)[1] > 1:
             method = self._choose_method(estimator, multiclass=False)

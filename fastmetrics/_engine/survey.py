@@ -32,6 +32,7 @@ from fastmetrics._inputs.findings import (
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr, widen
+from fastmetrics._inputs.tags import TagTarget
 from fastmetrics._inputs.target import CellTarget, ClassTarget, LeftOut
 from fastmetrics._support.types import MULTICLASS, REGRESSION, Array
 
@@ -188,6 +189,9 @@ class GroupCensus:
         self._add("rows", codes, None)
         if isinstance(self._batch.target, CellTarget):
             self._add_true_cells(block, codes)
+        if isinstance(self._batch.target, TagTarget):
+            rows = self._batch.target.rows_of_entities(block, self._batch)
+            self._true_cells += np.bincount(codes[rows], minlength=self._groups)
         if block.query_starts is not None:
             self._add("queries", codes[block.query_starts[:-1]], None)
         if block.weights is not None:
@@ -211,7 +215,7 @@ class GroupCensus:
             self._true_cells += np.bincount(owners, counts, self._groups).astype(np.int64)
 
     def positives(self) -> Array:
-        """Return each group's true cells that count. A row with a class has one."""
+        """Return each group's true cells or entities that count. A row with a class has one."""
         if not isinstance(self._batch.target, ClassTarget):
             return self._true_cells
         causes = ("weightless", "ignored", "missing", "excluded")

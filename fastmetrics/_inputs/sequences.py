@@ -201,6 +201,8 @@ def _from_lists(rows: list[Any], argument: str, options: Options, *, is_truth: b
     except TypeError:  # A token is a list or an array.
         if is_truth:
             raise ValueError(f"{argument} has three axes, but {NEEDS_SEQUENCES}") from None
+        if options.label_axis not in (None, -1, 2):
+            return _from_tensor(np.asarray(rows), argument, options, is_truth=False)
         logits = np.concatenate([row for row in rows if len(row)])
         return ragged(_best_tags(logits, -1, argument, options), lengths, argument)
 

@@ -40,6 +40,9 @@ SCHEMES = (
 # What stands for the prefix of `O`, and for that of a name which is no tag.
 PREFIX_OF_OUTSIDE = len(PREFIXES)
 _NO_TAG = -1
+# By a prefix's number: whether it always starts an entity, and whether it always ends one.
+_STARTS = np.array([prefix in "BSU" for prefix in PREFIXES + OUTSIDE])
+_ENDS = np.array([prefix in "ESLU" for prefix in PREFIXES + OUTSIDE])
 _TAGS_LISTED = 12
 
 
@@ -61,6 +64,22 @@ class Tags(NamedTuple):
 
     prefixes: Array
     types: Array
+
+
+def entities_of(tags: Tags, starts: Array) -> tuple[Array, Array]:
+    """Return the first token of each entity, and the token after its last.
+
+    The tokens are cut into runs wherever an entity must start or end, and at each of the sequences'
+    `starts`. The entities are the runs that have a type.
+    """
+    is_cut = np.ones(len(tags.types) + 1, bool)
+    is_cut[1:-1] = tags.types[1:] != tags.types[:-1]
+    is_cut[:-1] |= _STARTS[tags.prefixes]
+    is_cut[1:] |= _ENDS[tags.prefixes]
+    is_cut[starts] = True
+    cuts = np.flatnonzero(is_cut)
+    runs = np.flatnonzero(tags.prefixes[cuts[:-1]] != PREFIX_OF_OUTSIDE)
+    return cuts[runs], cuts[runs + 1]
 
 
 class Tokens(NamedTuple):
@@ -112,6 +131,13 @@ class TagTarget(Target):
                 self._refuse_id(ids[token].item(), side, location, is_truth=side is batch.truth)
             sides.append(tags)
         return Tokens(sides[0], sides[1], starts if kept is None else kept.searchsorted(starts))
+
+    def rows_of_entities(self, block: Block, batch: Batch) -> Array:
+        """Return the block's row for each true entity, unless that row has a weight of 0."""
+        tokens = self.tokens(block, batch)
+        firsts, _ = entities_of(tokens.true, tokens.starts)
+        rows = tokens.rows_of(firsts)
+        return rows if block.weights is None else rows[block.weights[rows] > 0]
 
     def _tags_of(self, ids: Array) -> Tags:
         """Return the tags of some ids. The last entry of `tags` is for whatever is no id."""

@@ -22,7 +22,14 @@ from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, 
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.conflicts import Fact
-from fastmetrics._inputs.tags import PREFIX_OF_OUTSIDE, PREFIXES, Tags, TagTarget, Tokens
+from fastmetrics._inputs.tags import (
+    PREFIX_OF_OUTSIDE,
+    PREFIXES,
+    Tags,
+    TagTarget,
+    Tokens,
+    entities_of,
+)
 from fastmetrics._support.types import Array
 
 # What is counted: the true items, the predicted ones, and those that are both.
@@ -33,10 +40,6 @@ ENTITIES = Key[LabelSums]("entities")
 # `[prefix × quantity, type]` of the tokens within entities, and `[quantity]` of the others.
 TOKENS = Key[LabelSums]("tokens")
 OUTSIDE_TOKENS = Key[Sums]("outside tokens")
-
-# By a prefix's number: whether it always starts an entity, and whether it always ends one.
-_STARTS = np.array([prefix in "BSU" for prefix in PREFIXES + "O"])
-_ENDS = np.array([prefix in "ESLU" for prefix in PREFIXES + "O"])
 
 
 class _Items(NamedTuple):
@@ -84,8 +87,8 @@ class EntityCounts(_TagStatistic):
 
     def items(self, tokens: Tokens, types: int) -> Iterator[_Items]:
         """Yield the entities, each with its first token."""
-        true_firsts, true_stops = _entities(tokens.true, tokens.starts)
-        firsts, stops = _entities(tokens.predicted, tokens.starts)
+        true_firsts, true_stops = entities_of(tokens.true, tokens.starts)
+        firsts, stops = entities_of(tokens.predicted, tokens.starts)
         predicted_types = tokens.predicted.types[firsts]
         yield _Items(TRUE * types + tokens.true.types[true_firsts], true_firsts)
         yield _Items(PREDICTED * types + predicted_types, firsts)
@@ -106,22 +109,6 @@ class EntityCounts(_TagStatistic):
     def restore(self, stored: Stored) -> Totals:
         """Return its total from a checkpoint."""
         return {ENTITIES: stored.label_sums(ENTITIES, len(QUANTITIES))}
-
-
-def _entities(tags: Tags, starts: Array) -> tuple[Array, Array]:
-    """Return the first token of each entity, and the token after its last.
-
-    The tokens are cut into runs wherever an entity must start or end, and at each of the sequences'
-    `starts`. The entities are the runs that have a type.
-    """
-    is_cut = np.ones(len(tags.types) + 1, bool)
-    is_cut[1:-1] = tags.types[1:] != tags.types[:-1]
-    is_cut[:-1] |= _STARTS[tags.prefixes]
-    is_cut[1:] |= _ENDS[tags.prefixes]
-    is_cut[starts] = True
-    cuts = np.flatnonzero(is_cut)
-    runs = np.flatnonzero(tags.prefixes[cuts[:-1]] != PREFIX_OF_OUTSIDE)
-    return cuts[runs], cuts[runs + 1]
 
 
 @dataclass(frozen=True)
