@@ -56,6 +56,33 @@ def auc_by_group(truth: Any, scores: Any, groups: Any) -> list[float]:
     ]
 
 
+def customers() -> tuple[Any, ...]:
+    """Two million rows, of which one in twenty is true, with their amounts and their customers."""
+    random = np.random.default_rng(0)
+    rows = 2_000_000
+    truth = random.random(rows) < 0.05
+    scores = (random.normal(size=rows) + 1.5 * truth).astype(np.float32)
+    return truth, scores, random.lognormal(size=rows), random.integers(0, 200_000, rows)
+
+
+def _resampled(metric: str, is_plain: bool, truth: Any, scores: Any, amounts: Any, ids: Any) -> Any:
+    options = {} if is_plain else {"sample_weight": amounts, "groups": ids}
+    return fm.bootstrap(truth, scores, metric, resamples=256, seed=0, **options)
+
+
+def _point_case(metric: str, *, is_plain: bool) -> Case:
+    """Return the case of a point's resamples, which may take 1.5 times as long as AUC's."""
+    how = "" if is_plain else ", with weights and groups"
+    return Case(
+        f"256 resamples of `{metric}` on 2 M rows{how}",
+        customers,
+        partial(_resampled, metric, is_plain),
+        "0.67×",
+        against_read=False,
+        references={"those of `roc_auc`": partial(_resampled, "roc_auc", is_plain)},
+    )
+
+
 _f1 = partial(fm.bootstrap, metrics="f1_macro", seed=0)
 
 CASES = [
@@ -67,6 +94,11 @@ CASES = [
     Case("1,000 resamples of `f1_macro`", data.main, _f1, "200 R"),
     Case("the same for uniformly random scores", coin_flips, _f1),
     Case("1,000 resamples of `roc_auc`", data.main, partial(_f1, metrics="roc_auc"), "300 R"),
+    _point_case("recall@fpr=0.01", is_plain=True),
+    _point_case("recall@fpr=0.01", is_plain=False),
+    _point_case("eer", is_plain=True),
+    _point_case("precision@recall=0.8", is_plain=False),
+    _point_case("lift@top=0.1", is_plain=False),
     Case("100 interleaved slices", data.main, slices, "3.9 R", {"separate calls": separate_calls}),
     Case(
         "`roc_auc` of 1 M rows in 20,000 groups",

@@ -99,6 +99,7 @@ def label_ratio(family, tp, fp, fn, tn):
             "precision": (tp, tp + fp),
             "recall": (tp, tp + fn),
             "specificity": (tn, tn + fp),
+            "npv": (tn, tn + fn),
             "jaccard": (tp, tp + fp + fn),
         }[family]
     )

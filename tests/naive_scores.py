@@ -10,7 +10,7 @@ NAN, EPSILON = float("nan"), 1e-15
 NO_PREDICTION = -1
 OWN_NAMES = (
     "roc_auc|average_prec|lrap|ranking_loss|coverage|log_loss|perplexity|brier|ece|pac_|auc_|.*@|"
-    "r_precision|ks|fmax|smin|ndcg|map|mrr"
+    "r_precision|ks|eer|fmax|smin|ndcg|map|mrr"
 )
 
 
@@ -85,14 +85,34 @@ def average_precision(true, scores, weights):
     return average(precisions, weights[true])
 
 
+def in_top(name, bound, true, scores, weights):
+    """Each row is in the top by the share of its tie that there is room for."""
+    total, positives = weights.sum(), weights[true].sum()
+    if not total or (not positives and name != "precision@top"):
+        return NAN
+    size = min(total, bound * total if bound < 1 else bound)
+    above, tied = (scores > scores[:, None]) @ weights, (scores == scores[:, None]) @ weights
+    hits = ((size - above) / tied).clip(0, 1)[true] @ weights[true]
+    if name == "recall@top":
+        return hits / positives
+    return hits / size * (total / positives if name == "lift@top" else 1)
+
+
 def operating_point(name, true, scores, weights):
     name, _, bound = name.partition("=")
     positives, negatives, bound = weights[true].sum(), weights[~true].sum(), float(bound or 0)
-    if not positives or (not negatives and name in ("ks", "recall@fpr", "roc_auc@fpr")):
+    if name.endswith("@top"):
+        return in_top(name, bound, true, scores, weights)
+    if not positives or (not negatives and name not in ("recall@precision", "precision@recall")):
         return NAN
     passing = scores >= np.unique(scores)[::-1, None]
     tp, fp = (passing & true) @ weights, (passing & ~true) @ weights
     tpr, fpr, precision = tp / positives, fp / (negatives or 1), tp / (tp + fp)
+    if name == "eer":
+        fpr, tpr = np.append(0, fpr), np.append(0, tpr)
+        return np.interp(1, fpr + tpr, fpr)
+    if name == "specificity@recall":
+        return 1 - np.append(0, fpr)[np.append(0, tpr) >= bound - 1e-13].min()
     if name == "roc_auc@fpr":
         fpr, tpr = np.append(0, fpr), np.append(0, tpr)
         inside = np.count_nonzero(fpr <= bound)
@@ -102,6 +122,7 @@ def operating_point(name, true, scores, weights):
     return {
         "ks": abs(tpr - fpr),
         "recall@fpr": tpr[fpr <= bound + 1e-13],
+        "recall@specificity": tpr[1 - fpr >= bound - 1e-13],
         "recall@precision": tpr[precision >= bound - 1e-13],
         "precision@recall": precision[tpr >= bound - 1e-13],
     }[name].max(initial=0)
@@ -271,7 +292,7 @@ def of_cells(name, counted, multiclass, zero_division, options):
     pattern = "(.*?)(?:_(macro|micro|weighted|samples))?(@.*)?"
     family, mean, condition = re.fullmatch(pattern, name).groups("")
     formula = globals().get(family, roc_auc)
-    if condition or family == "ks":
+    if condition or family in ("ks", "eer"):
         formula = partial(operating_point, family + condition)
     if mean == "samples" or family in ("lrap", "ranking_loss", "coverage_error"):
         rows = zip(true, scores, kept, strict=True)

@@ -65,7 +65,7 @@ def test_every_metric_equals_a_loop(problem, form, zero_division, random):
     names = names_for(options["task"])
     if random.random() < 0.15:
         options["bins"] = 40
-        names = [name for name in names if "=" not in name and not name.startswith("ks")]
+        names = [name for name in names if "=" not in name and not name.startswith(("ks", "eer"))]
     drawn = random.integers(0, truth.shape[0], (3, random.integers(1, 60)))
     assert_like_loop(truth, scores, names, drawn, weights, zero_division=zero_division, **options)
 

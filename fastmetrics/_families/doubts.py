@@ -4,6 +4,7 @@ A false alarm teaches users to ignore the rest. So each doubt needs both a large
 rows that it is no accident, and a model that is merely at chance raises none.
 """
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -66,12 +67,13 @@ _SEVERAL_MODELS = Caveat(
 )
 # These are averaged over the labels unless their name says otherwise.
 _RANKED_BY_LABEL = ("average_precision", "roc_auc")
-# These change with the number of false cells that rank last and are not predicted. So do those
-# that are taken at a false positive rate.
+# These change with the number of false cells that rank last and are not predicted.
 _COUNT_TRUE_NEGATIVES = frozenset(
     [
         "roc_auc",
         "ks",
+        "eer",
+        "npv",
         "ranking_loss",
         "specificity",
         "accuracy",
@@ -89,6 +91,8 @@ _COUNT_TRUE_NEGATIVES = frozenset(
         "pac_metric",
     ]
 )
+# So do the points at a rate of the false cells, a lift, and a top that is a share of all cells.
+_POINTS_OF_TRUE_NEGATIVES = re.compile(r"@fpr=|specificity|^lift@|@top=(0?\.|.*e-)")
 
 
 def review(state: FinishedState, metrics: Metrics | None, options: Options) -> list[Caveat]:
@@ -135,7 +139,7 @@ def _unlisted_as_negatives(metrics: Metrics) -> Iterator[Caveat]:
     for key, metric in metrics.items():
         name = usual_name(metric.identity) if isinstance(metric.identity, str) else ""
         stem, _ = split_suffix(name)
-        if stem in _COUNT_TRUE_NEGATIVES or "@fpr=" in stem:
+        if stem in _COUNT_TRUE_NEGATIVES or _POINTS_OF_TRUE_NEGATIVES.search(stem):
             text = (
                 f"{key} counts every label that a key has no line for as a true negative, such as "
                 "an item that a user never saw. If only the listed candidates exist, read the "

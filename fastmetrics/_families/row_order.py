@@ -18,10 +18,8 @@ from fastmetrics._engine.row_sums import MEAN, RowSink, RowSums, Shapes, row_mea
 from fastmetrics._engine.statistic import HasSigns, Plan, Statistic, Traits
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import SeriesSums, average_precision, roc_auc
+from fastmetrics._families.ranking.points import POINT_EXAMPLES, Point, parse_point
 from fastmetrics._families.ranking.tallies import (
-    POINT_EXAMPLES,
-    Point,
-    parse_point,
     points_of_each_series,
     rank_each_series,
 )
@@ -194,4 +192,6 @@ def find(name: str) -> Metric | None:
     point = parse_point(stem) if average == "samples" else None
     if point is None:
         return _METRICS.get(name)
-    return _metric(name, RowPoints({name: point}), (MULTILABEL,))
+    return _metric(
+        name, RowPoints({name: point}), (MULTILABEL,), higher_is_better=point.higher_is_better
+    )

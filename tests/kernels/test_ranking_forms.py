@@ -31,6 +31,7 @@ KERNELS = {k for module in MODULES for k in vars(module).values() if isinstance(
 WORKSPACES = {"workspace", "spare"}
 ROUNDED_APART = {uncertainty.sweep_ranks, scores.sum_histograms}
 POINTS = ["ks", "recall@fpr=0.1", "recall@precision=0.4", "precision@recall=0.5", "roc_auc@fpr=0.3"]
+POINTS += ["eer", "specificity@recall=0.7", "recall@top=0.3", "precision@top=5"]
 run_kernel = Kernel.__call__
 
 

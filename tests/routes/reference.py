@@ -232,6 +232,8 @@ class Family(NamedTuple):
 _AVERAGES = ["f1_macro", "precision_micro", "recall_weighted", "specificity_macro", "jaccard_macro"]
 _WHOLE = ["accuracy", "hamming_loss", "mcc", "kappa"]
 _RANKINGS = ["roc_auc", "average_precision_weighted", "roc_auc_micro", "recall@fpr=0.25"]
+_POINTS = ["eer", "specificity@recall=0.6", "recall@top=0.3", "lift@top=3"]
+_RANKINGS += _POINTS
 _LOSSES = ["log_loss", "brier", "ece"]
 _TOPS = ["hit@1", "precision@2", "recall@3", "ndcg@3", "map@2", "mrr@3", "r_precision"]
 _TOPS += ["coverage@2", "psp@2", "ndcg_exp@2", "ndcg_binary@3"]
@@ -241,7 +243,7 @@ FAMILIES = {
     "counts": Family(
         _counts_by_label,
         {
-            BINARY: ["f1", "precision", "specificity", "balanced_accuracy", *_WHOLE],
+            BINARY: ["f1", "precision", "specificity", "npv", "balanced_accuracy", *_WHOLE],
             MULTICLASS: [*_AVERAGES, "balanced_accuracy"],
             MULTILABEL: [*_AVERAGES, "balanced_accuracy", *_WHOLE],
         },
@@ -261,7 +263,7 @@ FAMILIES = {
     "rankings": Family(
         _of_covered_scores,
         {
-            BINARY: ["roc_auc", "average_precision", "recall@fpr=0.25"],
+            BINARY: ["roc_auc", "average_precision", "recall@fpr=0.25", *_POINTS],
             MULTICLASS: _RANKINGS,
             MULTILABEL: [*_RANKINGS, "roc_auc_samples", "average_precision_samples"],
         },

@@ -70,6 +70,11 @@ def specificity(counts: Counts) -> Array:
     return divide(counts.tn, counts.tn + counts.fp)
 
 
+def npv(counts: Counts) -> Array:
+    """Return the share of the cells that are not predicted that are false."""
+    return divide(counts.tn, counts.tn + counts.fn)
+
+
 def jaccard(counts: Counts) -> Array:
     """Return the share of the cells that are true or predicted that are both."""
     return divide(counts.tp, counts.tp + counts.fp + counts.fn)

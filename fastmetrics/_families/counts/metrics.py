@@ -39,6 +39,7 @@ RATIOS: dict[str, Ratio] = {
     "f1": partial(formulas.fbeta, beta=1.0),
     "jaccard": formulas.jaccard,
     "specificity": formulas.specificity,
+    "npv": formulas.npv,
 }
 _F_BETA = re.compile(r"f[0-9]+(\.[0-9]+)?")
 _SUBSET_ACCURACY = "subset_accuracy"

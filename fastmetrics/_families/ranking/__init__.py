@@ -8,6 +8,7 @@ sorted. Each module below uses only earlier ones.
 - `formulas` has the scopes, the result, and the formulas over a series' sums.
 - `series` makes scores comparable, and brings each series' cells together.
 - `exact` makes the pivots, and has the rankers that count cells among them.
+- `points` has the names and the values of operating points, and of a series' top.
 - `tallies` turns the tallies into sums and operating points, and ranks short series.
 - `kept` has what a stream holds: a copy of its cells, or their histograms.
 - `resampling` gives the rankings of resamples.

@@ -11,8 +11,8 @@ import numpy as np
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Scope
+from fastmetrics._families.ranking.points import POINT_EXAMPLES, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
-from fastmetrics._families.ranking.tallies import POINT_EXAMPLES, parse_point
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import BINARY, Array
 
@@ -37,9 +37,11 @@ def find(name: str) -> Metric | None:
     if average == "samples":  # That ranks each row, which the family `row_order` does.
         return None
     scope = _scope_of(average)
+    has_threshold = point is not None and point.has_threshold
     return Metric(
         plan=ranking_plan(scope, needs_precision=stem != "roc_auc", point=point),
-        score=partial(_averaged if point is None else _at_point, stem, average),
+        score=partial(_at_point if has_threshold else _averaged, stem, average),
+        higher_is_better=point is None or point.higher_is_better,
         per_label=None if scope == POOLED else (stem, partial(ranked_per_label, stem)),
         is_ratio=False,
     )
@@ -76,9 +78,11 @@ def _averaged(stem: str, average: str | None, state: FinishedState, zero_divisio
 def _at_point(stem: str, average: str | None, state: FinishedState, zero_division: float) -> Score:
     """Return an average of an operating point, with the threshold of each series."""
     scope = _scope_of(average)
-    thresholds = state[scope].metrics[THRESHOLDS_OF + stem]
-    has_one_threshold = scope == POOLED or state.target.task == BINARY
     score = _averaged(stem, average, state, zero_division)
+    thresholds = state[scope].metrics.get(THRESHOLDS_OF + stem)
+    if thresholds is None:  # A resample has none.
+        return score
+    has_one_threshold = scope == POOLED or state.target.task == BINARY
     return score._replace(threshold=thresholds[0] if has_one_threshold else thresholds)
 
 

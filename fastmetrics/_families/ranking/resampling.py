@@ -1,4 +1,4 @@
-"""AUC and average precision of resamples, from cells that are sorted once.
+"""AUC, average precision and operating points of resamples, from cells that are sorted once.
 
 A resample changes how often each row counts, and never the order of the scores. So each series is
 sorted once, and each cell is reduced to a *mark*: its row's number, its truth, and whether it ends
@@ -9,7 +9,7 @@ marked with a row number past the last, whose weight in each resample is summed 
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.totals import Results
 from fastmetrics._families.ranking.formulas import POOLED, Ranking, Scope, SeriesSums
 from fastmetrics._families.ranking.kept import upper_edges
+from fastmetrics._families.ranking.kernels.drawn_points import sweep_points
 from fastmetrics._families.ranking.kernels.uncertainty import (
     DRAWN_NEGATIVES,
     DRAWN_POSITIVES,
@@ -33,6 +34,7 @@ from fastmetrics._families.ranking.kernels.uncertainty import (
     mark_runs,
     sweep_ranks,
 )
+from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.series import comparable, in_scope
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Cells
@@ -52,9 +54,17 @@ _ALL_BUT_SIGN = 0x7FFFFFFF
 
 
 class SortedResampler:
-    """The resampler for AUC and average precision. Operating points take the general route."""
+    """The resampler of the rankings of some scopes, with their values at some points."""
 
-    def __init__(self, batch: Batch, scopes: frozenset[Scope], *, needs_precision: bool) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        scopes: frozenset[Scope],
+        points: Collection[Point],
+        *,
+        needs_precision: bool,
+    ) -> None:
+        self._points = points
         self._space = batch.space
         self._needs_precision = needs_precision
         self._by_scope = {scope: _SortedSeries(batch, scope) for scope in scopes}
@@ -69,7 +79,7 @@ class SortedResampler:
     def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
         """Yield each scope's ranking in each of these resamples."""
         streams = [
-            series.rankings(draws, weights, needs_precision=self._needs_precision)
+            series.rankings(draws, weights, self._points, needs_precision=self._needs_precision)
             for series in self._by_scope.values()
         ]
         for rankings in zip(*streams, strict=True):
@@ -124,43 +134,59 @@ class _SortedSeries:
         return Outcomes(np.full(self._series_count, TN), self._options.threads)
 
     def rankings(
-        self, draws: Draws, weights: Array | None, *, needs_precision: bool
+        self,
+        draws: Draws,
+        weights: Array | None,
+        points: Collection[Point],
+        *,
+        needs_precision: bool,
     ) -> Iterator[Ranking]:
         """Yield the ranking of each of these resamples. `weights` are those of all the rows."""
         if self._sorted is None:
             self._sorted = self._sort(first_stand_in=draws.rows)
         starts, marks = self._sorted
+        unit = 1.0
         if weights is not None:
             # Ratios ignore a power of two, and products then cannot overflow.
             _, exponent = np.frexp(weights.max())
             weights = np.ldexp(weights, -exponent)
+            with np.errstate(over="ignore"):
+                unit = float(np.ldexp(1.0, -exponent))
         absent = self._absent_weights(draws, weights)
         shares = share_lists(starts, self._options.threads)
+        threads = len(shares) - 1
         sums = np.empty((self._series_count, DRAWN_SUMS * DRAWS))
-        sweep_ranks(
-            len(shares) - 1,
-            shares=shares,
-            starts=starts,
-            cells=marks,
-            absent=absent.ravel(),
-            weights=weights,
-            times=draws.times,
-            needs_precision=int(needs_precision),
-            sums=sums,
-        )
-
+        operands = {
+            "shares": shares,
+            "starts": starts,
+            "cells": marks,
+            "absent": absent.ravel(),
+            "weights": weights,
+            "times": draws.times,
+            "sums": sums,
+        }
+        sweep_ranks(threads, **operands, needs_precision=int(needs_precision))
         by_resample = sums.reshape(self._series_count, DRAWN_SUMS, DRAWS).T
-        zeros = np.zeros(self._series_count)
-        for drawn in by_resample[: len(draws)]:
-            of_resample = SeriesSums(
-                positives=drawn[DRAWN_POSITIVES],
-                negatives=drawn[DRAWN_NEGATIVES],
-                beaten=drawn[DRAWN_WRONG_PAIRS],  # These include half of the tied pairs.
-                tied=zeros,
-                precisions=drawn[DRAWN_PRECISIONS],
-                depth=zeros,
+
+        at_points = {}
+        of_all = _series_sums(by_resample.swapaxes(0, 1))
+        for point in points:
+            found = np.empty((self._series_count, DRAWS))
+            sweep_points(
+                threads,
+                **operands,
+                criterion=point.criterion,
+                bound=point.bound,
+                unit=unit,
+                found=found,
             )
-            yield Ranking.of(of_resample)
+            at_points[point.name] = point.values(found.T, of_all, unit)
+
+        for resample in range(len(draws)):
+            ranking = Ranking.of(_series_sums(by_resample[resample]))
+            for name, values in at_points.items():
+                ranking.metrics[name] = values[resample, np.newaxis]
+            yield ranking
 
     def _absent_weights(self, draws: Draws, weights: Array | None) -> Array:
         """Return how much each stand-in weighs, as `[stand-in, series, resample]`."""
@@ -254,6 +280,19 @@ class _SortedSeries:
         else:
             series = cells.indices
         return kept, series[kept]
+
+
+def _series_sums(drawn: Array) -> SeriesSums:
+    """Return the sums that `sweep_ranks` has found, which lie along the first axis."""
+    zeros = np.zeros(drawn.shape[1:])
+    return SeriesSums(
+        positives=drawn[DRAWN_POSITIVES],
+        negatives=drawn[DRAWN_NEGATIVES],
+        beaten=drawn[DRAWN_WRONG_PAIRS],  # These include half of the tied pairs.
+        tied=zeros,
+        precisions=drawn[DRAWN_PRECISIONS],
+        depth=zeros,
+    )
 
 
 def _sort_series(starts: Array, scores: Array, marks: Array, first: int, stop: int) -> None:

@@ -66,10 +66,10 @@ from fastmetrics._families.ranking.kept import (
     restore_kept,
 )
 from fastmetrics._families.ranking.kernels.pivots import PLAIN_TALLIES
+from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.resampling import SortedResampler
 from fastmetrics._families.ranking.series import comparable, in_scope
 from fastmetrics._families.ranking.tallies import (
-    Point,
     TalliedPivots,
     rank_each_series,
     tally_each_series,
@@ -194,11 +194,11 @@ class LabelOrder(
             return None
         return _SmallGroups(batch, groups, self.scopes)
 
-    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler | None:
-        """Return a resampler that sorts the cells once, or None if there are operating points."""
-        if self.points:
-            return None
-        return SortedResampler(batch, self.scopes, needs_precision=self.needs_precision)
+    def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
+        """Return a resampler that sorts the cells once."""
+        return SortedResampler(
+            batch, self.scopes, self.points, needs_precision=self.needs_precision
+        )
 
 
 def ranking_plan(scope: Scope, *, needs_precision: bool = True, point: Point | None = None) -> Plan:

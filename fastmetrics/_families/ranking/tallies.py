@@ -2,10 +2,9 @@
 
 Short series that are all at hand, such as rows or small groups, are a regime of their own. They
 need no passes, and usually no pivots, so the functions at the end give their results directly.
+Released pickles name `Point` in this module.
 """
 
-import math
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -20,81 +19,18 @@ from fastmetrics._families.ranking.formulas import (
 )
 from fastmetrics._families.ranking.kernels.pivots import PLAIN_TALLIES
 from fastmetrics._families.ranking.kernels.series import TOO_MANY, rank_short_series
-from fastmetrics._families.ranking.kernels.walks import (
-    AREA_TO_FPR,
-    KS,
-    PRECISION_AT_RECALL,
-    RECALL_AT_FPR,
-    RECALL_AT_PRECISION,
-    find_points,
-    sum_ranks,
-)
+from fastmetrics._families.ranking.kernels.walks import find_points, sum_ranks
+from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.series import BYTES_PER_CELL
 from fastmetrics._inputs.block import Cells
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.threshold import just_above
 from fastmetrics._jit.threads import threads_for
-from fastmetrics._support.arrays import divide, unit_for
+from fastmetrics._support.arrays import unit_for
 from fastmetrics._support.types import Array
 
 # Walking a table of tallies costs about what reading it so many times does.
 READS_PER_WALK = 8
-
-_CRITERIA = {
-    "recall@fpr": RECALL_AT_FPR,
-    "recall@precision": RECALL_AT_PRECISION,
-    "precision@recall": PRECISION_AT_RECALL,
-    "roc_auc@fpr": AREA_TO_FPR,
-}
-_NUMBER = r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
-# One name of each kind of operating point, for lists of the metrics.
-POINT_EXAMPLES = (
-    "recall@fpr=0.1",
-    "recall@precision=0.9",
-    "precision@recall=0.8",
-    "roc_auc@fpr=0.1",
-    "ks",
-)
-
-
-class Point(NamedTuple):
-    """An operating point: the best value at any threshold that meets a condition.
-
-    Attributes
-    ----------
-    name
-        The metric's name, without an average.
-    criterion
-        What is maximized under which condition, as one of the constants of `find_points`.
-    bound
-        The number in the condition.
-    """
-
-    name: str
-    criterion: int
-    bound: float
-
-
-def parse_point(name: str) -> Point | None:
-    """Return the operating point of a name without an average, or None if it names none."""
-    if name == "ks":
-        return Point(name, KS, 0.0)
-    condition, _, text = name.partition("=")
-    if condition not in _CRITERIA:
-        return None
-    criterion = _CRITERIA[condition]
-    bound = float(text) if re.fullmatch(_NUMBER, text) else math.nan
-    if criterion == AREA_TO_FPR:
-        is_allowed = 0 < bound <= 1
-        allowed = "above 0 and at most 1"
-    else:
-        is_allowed = 0 <= bound <= 1
-        allowed = "from 0 to 1"
-    if not is_allowed:
-        raise ValueError(
-            f"In {name!r:.60}, the condition must be a number {allowed}, as in {condition}=0.05."
-        )
-    return Point(name, criterion, bound)
 
 
 class TalliedPivots(NamedTuple):
@@ -152,7 +88,7 @@ class TalliedPivots(NamedTuple):
             values=found,
             positions=positions,
         )
-        return _point_values(point, found, sums), positions
+        return point.values(found, sums, unit), positions
 
     def ranking(self, options: Options, points: Collection[Point] = ()) -> Ranking:
         """Return the finished result, with the values and thresholds of these operating points."""
@@ -162,30 +98,14 @@ class TalliedPivots(NamedTuple):
         ranking.outlines = lazy_outlines(auc, self.pivots.starts, self.table, self.true_counts)
         for point in points:
             values, positions = self.at_point(point, sums, unit, options.threads)
+            ranking.metrics[point.name] = values[np.newaxis]
+            if not point.has_threshold:
+                continue
             pivots, is_above = np.divmod(positions, 2)
             scores = self.pivots.values[pivots]
             lowest = np.where(is_above, just_above(scores, options.from_logits), scores)
-            ranking.metrics[point.name] = values[np.newaxis]
             ranking.metrics[THRESHOLDS_OF + point.name] = options.threshold.passing(lowest)
         return ranking
-
-
-def _point_values(point: Point, found: Array, sums: SeriesSums) -> Array:
-    """Return the rates for the sums that `find_points` has found, with NaN for undefined ones."""
-    if point.criterion in (KS, AREA_TO_FPR):
-        values = divide(found, sums.positives * sums.negatives)
-    elif point.criterion == PRECISION_AT_RECALL:
-        values = found
-    else:
-        values = divide(found, sums.positives)
-    if point.criterion == AREA_TO_FPR:  # Under McClish's correction, chance is 0.5.
-        chance = point.bound**2 / 2
-        values = (1 + (values - chance) / (point.bound - chance)) / 2
-
-    is_undefined = sums.positives == 0
-    if point.criterion == RECALL_AT_FPR:
-        is_undefined |= sums.negatives == 0
-    return np.where(is_undefined, np.nan, np.minimum(values, 1))
 
 
 # Short series. Each is a row of the `Cells`, and has no weights.

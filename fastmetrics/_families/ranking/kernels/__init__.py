@@ -9,6 +9,7 @@ the pivots, and to know how many cells lie at each pivot and between each pair.
 - `series` brings each label's cells together, counts cells with weights, and ranks short series.
 - `walks` turns the pivots' tallies into sums, curves and operating points.
 - `uncertainty` has the bootstrap and DeLong's method.
+- `drawn_points` finds operating points in the bootstrap's resamples.
 
 The NumPy forms take many series at once, as the padded rows of `_support.segments`.
 

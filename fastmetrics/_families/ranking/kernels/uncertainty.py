@@ -9,12 +9,13 @@ position among the pivots, so `tabulate_terms` makes a table and `look_up_terms`
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmetrics._engine.kernels import DRAWS, times_drawn
-from fastmetrics._families.ranking.kernels.walks import tallies_at, walks_in_share
+from fastmetrics._families.ranking.kernels.walks import Steps, tallies_at, walks_in_share
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
 from fastmetrics._jit.simd import Vector, convert, load, prefetch, scratch, splat, store, where
@@ -104,15 +105,17 @@ def _mark_runs_in_numpy(
 
 
 @inlined
-def _read_cell(ranked: Array, entry: int, times: Array) -> int:
-    """Return `ranked[entry]`, and prefetch a later cell's `times`, as rows come in no order."""
+def read_cell(ranked: Array, entry: int, times: Array, weights: Array | None) -> int:
+    """Return `ranked[entry]`, and prefetch a later cell's row, as rows come in no order."""
     ahead = ranked[np.uint64(min(entry + _CELLS_AHEAD, len(ranked) - 1))]
     prefetch(times, np.int64(ahead) // ROW * DRAWS, 1)
+    if weights is not None:
+        prefetch(weights, np.int64(ahead) // ROW, 1)
     return np.int64(ranked[np.uint64(entry)])
 
 
 @inlined
-def _sum_negatives(ranked: Array, entry: int, times: Array) -> tuple[int, Vector]:
+def sum_negatives(ranked: Array, entry: int, times: Array) -> tuple[int, Vector]:
     """Sum how often the cells without a flag were drawn, from `entry` on.
 
     Most cells are such negatives, and 16-bit lanes add them in a quarter of the registers that
@@ -121,7 +124,7 @@ def _sum_negatives(ranked: Array, entry: int, times: Array) -> tuple[int, Vector
     total = splat(np.uint16(0), DRAWS)
     stop = min(entry + _MOST_SUMMED_BYTES, len(ranked) - 1)
     while entry < stop and not ranked[np.uint64(entry)] & (ENDS_RUN | IS_TRUE):
-        cell = _read_cell(ranked, entry, times)
+        cell = read_cell(ranked, entry, times, None)
         drawn = load(times, cell * (DRAWS // ROW), DRAWS)
         total += convert(drawn, np.uint16)
         entry += 1
@@ -175,10 +178,10 @@ def sweep_ranks(
         while entry + 1 < len(ranked):
             entry += 1
             if weights is None and times.itemsize == 1 and len(absent) == 0:
-                entry, drawn = _sum_negatives(ranked, entry, times)
+                entry, drawn = sum_negatives(ranked, entry, times)
                 false_in_run += convert(convert(drawn, np.int32), np.float64)
 
-            cell = _read_cell(ranked, entry, times)
+            cell = read_cell(ranked, entry, times, weights)
             row = cell // ROW
             if row >= first_stand_in:
                 stand_in = row - first_stand_in
@@ -218,23 +221,33 @@ def _sweep_ranks_in_numpy(
     sums: Array,
 ) -> int:
     """Take running sums down the series, for as many resamples at a time as fit the cache."""
+    table = sums.reshape(len(sums), DRAWN_SUMS, DRAWS).T
+    own = range(shares[thread], shares[thread + 1])
+    for runs in drawn_runs(own, starts, cells, absent=absent, weights=weights, times=times):
+        table[runs.resamples, :, runs.series] = runs.sums(needs_precision=bool(needs_precision))
+    return 0
+
+
+def drawn_runs(
+    own: range, starts: Array, cells: Array, *, absent: Array, weights: Array | None, times: Array
+) -> Iterator["_DrawnRuns"]:
+    """Yield the running sums of the series `own`, for a few series and resamples at a time.
+
+    The other arguments are those of `sweep_ranks`.
+    """
     by_row = times.reshape(-1, DRAWS)
     by_resample = np.empty(by_row.shape[::-1], times.dtype)
     for run in runs_in_share(len(by_row), 0, 1, width=DRAWS):
         by_resample[:, run] = by_row[run].T
     first_stand_in = len(by_row) - 1
-    absent_by_resample = absent.reshape(-1, len(sums), DRAWS).T
-    table = sums.reshape(len(sums), DRAWN_SUMS, DRAWS).T
+    absent_by_resample = absent.reshape(-1, len(starts) - 1, DRAWS).T
 
-    for series in of_similar_length(np.diff(starts), shares[thread], shares[thread + 1]):
-        sweep = _RankedRows(Padded.of(starts, series), cells, weights, first_stand_in)
-        for resamples in runs_in_share(DRAWS, 0, 1, width=sweep.size):
-            table[resamples, :, series] = sweep.sums(
-                by_resample[resamples],
-                absent_by_resample[resamples, series],
-                needs_precision=bool(needs_precision),
-            )
-    return 0
+    for series in of_similar_length(np.diff(starts), own.start, own.stop):
+        ranked = _RankedRows(Padded.of(starts, series), cells, weights, first_stand_in)
+        for resamples in runs_in_share(DRAWS, 0, 1, width=ranked.size):
+            its_absent = absent_by_resample[resamples, series]
+            true, false = ranked.drawn(by_resample[resamples], its_absent)
+            yield _DrawnRuns(ranked, series, resamples, true=true, false=false)
 
 
 class _RankedRows:
@@ -273,13 +286,17 @@ class _RankedRows:
         trues = np.flatnonzero(is_true)
         ends = np.flatnonzero(ranked & ENDS_RUN)
         runs = ends.searchsorted(trues)
-        self._before_run = positives.read(ends[runs - 1], fill=0)
-        self._end_of_run = positives.read(ends[runs], fill=0)
+        self.before_run = positives.read(ends[runs - 1], fill=0)
+        self.end_of_run = positives.read(ends[runs], fill=0)
         last_trues = np.flatnonzero(positives.inside())[trues.searchsorted(ends[runs])]
-        self._last_true_of_run = positives.read(last_trues, fill=0)
+        self.last_true_of_run = positives.read(last_trues, fill=0)
+        first_trues = np.flatnonzero(positives.inside())[
+            trues.searchsorted(ends[runs - 1], "right")
+        ]
+        self.first_true_of_run = positives.read(first_trues, fill=0)
 
-    def sums(self, times: Array, absent: Array, *, needs_precision: bool) -> Array:
-        """Return `[resample, DRAWN_POSITIVES to DRAWN_PRECISIONS, series]` for some resamples.
+    def drawn(self, times: Array, absent: Array) -> tuple[Array, Array]:
+        """Return what each positive weighs in some resamples, and each cell if it is false.
 
         `times` is `[resample, row]`, and `absent` is `[resample, series, stand-in]`.
         """
@@ -287,20 +304,56 @@ class _RankedRows:
         false = times.take(self._rows, axis=1) * self._false_weights
         series = self._series_with_stand_in
         false[:, series, self._stand_in_columns] = absent[:, series, self._stand_ins]
-        trues = true.cumsum(axis=2)
-        falses = false.cumsum(axis=2)
-        falses_before = falses.reshape(len(times), -1).take(self._before_run, axis=1)
-        falses_after = falses.reshape(len(times), -1).take(self._end_of_run, axis=1)
+        return true, false
 
-        sums = np.zeros((len(times), DRAWN_SUMS, len(self._rows)))
-        sums[:, DRAWN_POSITIVES] = trues[..., -1]
-        sums[:, DRAWN_NEGATIVES] = falses[..., -1]
-        sums[:, DRAWN_WRONG_PAIRS] = sum_in_order(true * (falses_before + falses_after)) / 2
+
+class _DrawnRuns:
+    """The running sums of some series in some resamples, at the run of each positive.
+
+    Each array is `[resample, series, positive]`, and `true` has the positives' drawn weights.
+    """
+
+    def __init__(
+        self, ranked: _RankedRows, series: Array, resamples: slice, *, true: Array, false: Array
+    ) -> None:
+        self.series = series
+        self.resamples = resamples
+        self.true = true
+        self._ranked = ranked
+        self._trues = true.cumsum(axis=2)
+        self._falses = false.cumsum(axis=2)
+        self._falses_before = _at(self._falses, ranked.before_run)
+        self._falses_after = _at(self._falses, ranked.end_of_run)
+
+    def sums(self, *, needs_precision: bool) -> Array:
+        """Return `[resample, DRAWN_POSITIVES to DRAWN_PRECISIONS, series]`."""
+        true = self.true
+        sums = np.zeros((len(true), DRAWN_SUMS, len(self.series)))
+        sums[:, DRAWN_POSITIVES] = self._trues[..., -1]
+        sums[:, DRAWN_NEGATIVES] = self._falses[..., -1]
+        twice_wrong = true * (self._falses_before + self._falses_after)
+        sums[:, DRAWN_WRONG_PAIRS] = sum_in_order(twice_wrong) / 2
         if needs_precision:
-            trues_after = trues.reshape(len(times), -1).take(self._last_true_of_run, axis=1)
-            precisions = true * (trues_after / (trues_after + falses_after))
+            trues_after = _at(self._trues, self._ranked.last_true_of_run)
+            precisions = true * (trues_after / (trues_after + self._falses_after))
             sums[:, DRAWN_PRECISIONS] = sum_in_order(np.where(true > 0, precisions, 0))
         return sums
+
+    def steps(self) -> Steps:
+        """Return the cells before each positive's run, and those up to its end."""
+        earlier_trues = np.zeros_like(self._trues)
+        earlier_trues[..., 1:] = self._trues[..., :-1]
+        return Steps(
+            trues_above=_at(earlier_trues, self._ranked.first_true_of_run),
+            falses_above=self._falses_before,
+            trues=_at(self._trues, self._ranked.last_true_of_run),
+            falses=self._falses_after,
+        )
+
+
+def _at(running: Array, positions: Array) -> Array:
+    """Return each resample's running sums at some positions of its flattened matrix."""
+    return running.reshape(len(running), -1).take(positions, axis=1)
 
 
 # DeLong's method.

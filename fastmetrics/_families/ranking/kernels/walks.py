@@ -6,6 +6,7 @@ forms read both through a `Walk`, and add in the same order, so that they give t
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,8 +35,11 @@ SUM_POSITIVES, SUM_NEGATIVES, SUM_BEATEN, SUM_TIED, SUM_PRECISIONS, SUM_DEPTH = 
 
 # The criteria by which `find_points` chooses a point on a curve.
 RECALL_AT_FPR, RECALL_AT_PRECISION, PRECISION_AT_RECALL, AREA_TO_FPR, KS = range(5)
+SPECIFICITY_AT_RECALL = 5
+# From here on, each is where the curve, with straight lines across ties, meets a line.
+EQUAL_ERRORS, PRECISION_IN_TOP, RECALL_IN_TOP, LIFT_IN_TOP = range(6, 10)
 # The relative allowance for the rounding of a criterion's bound, and of sums of weights.
-_SLACK = 1e-12
+SLACK = 1e-12
 
 
 @inlined
@@ -56,6 +60,15 @@ def tallies_at(
         )
     true_at = np.float64(true_counts[np.uint64(pivot)])
     return np.float64(row[ALL_BELOW]), 0.0, row[ALL_AT] - true_at, true_at
+
+
+class Steps(NamedTuple):
+    """The true and the false cells above each of some pivots, and those at or above it."""
+
+    trues_above: Array
+    falses_above: Array
+    trues: Array
+    falses: Array
 
 
 class Walk:
@@ -295,10 +308,10 @@ def find_points(
     totals
         The rows SUM_POSITIVES and SUM_NEGATIVES of `sum_ranks`.
     criterion, bound
-        One of RECALL_AT_FPR to KS, and the rate that its condition names.
+        One of RECALL_AT_FPR to LIFT_IN_TOP, and the number that its condition names.
     values
-        This receives each series' best value. The caller must still divide a recall by the
-        positives, and an area or KS by the number of pairs.
+        This receives a sum for each series: pairs for an area or KS, the false cells for a
+        specificity, the precision itself at a recall, and otherwise the true cells.
     positions
         This receives each series' threshold, as twice a pivot's index, plus 1 for just above it.
     """
@@ -308,8 +321,9 @@ def find_points(
         negatives = totals[SUM_NEGATIVES, series]
         limits_fpr = (criterion == RECALL_AT_FPR) | (criterion == AREA_TO_FPR)
         most_false = bound * negatives if limits_fpr else np.inf
-        least_rate = bound * (1 - _SLACK)
-        trues = falses = best = area = 0.0
+        least_rate = bound * (1 - SLACK)
+        top = bound * (positives + negatives) if bound < 1 else bound * unit
+        trues = falses = best = area = false_alarms = 0.0
         position = 2 * (starts[series + 1] - 1)
         for pivot in range(starts[series + 1] - 1, starts[series] - 1, -1):
             false_below, _, false_at, true_at = tallies_at(tallies, true_counts, pivot)
@@ -319,7 +333,7 @@ def find_points(
 
             # KS is two-sided, and the negatives lead by most just above a positive.
             false_lead = falses * positives - trues * negatives
-            if criterion == KS and false_lead > best * (1 + _SLACK):
+            if criterion == KS and false_lead > best * (1 + SLACK):
                 best = false_lead
                 position = 2 * pivot + 1
             if criterion == AREA_TO_FPR:
@@ -330,9 +344,11 @@ def find_points(
                 flat = max(0.0, min(false_below, most_false - falses - false_at))
                 area += flat * (trues + true_at)
 
+            trues_above = trues
+            falses_above = falses
             trues += true_at
             falses += false_at
-            if falses > most_false * (1 + _SLACK):
+            if falses > most_false * (1 + SLACK):
                 break
 
             value = 0.0
@@ -344,13 +360,36 @@ def find_points(
                     value = trues / (trues + falses)
             elif criterion == KS:
                 value = trues * negatives - falses * positives
+            elif criterion == SPECIFICITY_AT_RECALL:
+                if trues_above >= least_rate * positives:
+                    break
+                value = trues
+                false_alarms = falses
+            elif criterion >= EQUAL_ERRORS:
+                # These say how far beyond the line the tie at this pivot starts and ends.
+                if criterion == EQUAL_ERRORS:
+                    above = falses_above * positives - (positives - trues_above) * negatives
+                    after = falses * positives - (positives - trues) * negatives
+                else:
+                    above = trues_above + falses_above - top
+                    after = trues + falses - top
+                if above >= 0:
+                    break
+                value = trues
+                if after > 0:
+                    value = trues_above + (trues - trues_above) * (above / (above - after))
             else:
                 value = trues
-            if value > best * (1 + _SLACK):
+            if value > best * (1 + SLACK):
                 best = value
                 position = 2 * pivot
             falses += false_below
-        values[series] = area if criterion == AREA_TO_FPR else best
+        if criterion == AREA_TO_FPR:
+            values[series] = area
+        elif criterion == SPECIFICITY_AT_RECALL:
+            values[series] = false_alarms
+        else:
+            values[series] = best
         positions[series] = position
     return 0
 
@@ -376,10 +415,14 @@ def _find_points_in_numpy(
     ):
         positives = totals[SUM_POSITIVES, walk.series, np.newaxis]
         negatives = totals[SUM_NEGATIVES, walk.series, np.newaxis]
-        candidates = _candidates(walk, criterion, bound, positives=positives, negatives=negatives)
+        condition = Condition(criterion, bound, unit, positives=positives, negatives=negatives)
+        steps = Steps(walk.trues_above, walk.falses_above, walk.trues, walk.falses)
+        candidates = alternating(condition.just_above(steps), condition.at_pivots(steps))
         best, column = _best_of(candidates)
         if criterion == AREA_TO_FPR:
             values[walk.series] = _partial_areas(walk, most_false=bound * negatives)
+        elif criterion == SPECIFICITY_AT_RECALL:
+            values[walk.series] = condition.falses_on_the_way(steps).max(axis=1)
         else:
             values[walk.series] = best
         # The last column is the threshold at the lowest pivot.
@@ -388,29 +431,72 @@ def _find_points_in_numpy(
     return 0
 
 
-def _candidates(
-    walk: Walk, criterion: int, bound: float, *, positives: Array, negatives: Array
-) -> Array:
-    """Return the values of the thresholds just above and at each pivot, or 0 where one is unfit."""
-    trues = walk.trues
-    falses = walk.falses
-    if criterion == KS:
-        false_leads = walk.falses_above * positives - walk.trues_above * negatives
-        return np.maximum(alternating(false_leads, trues * negatives - falses * positives), 0)
+def top_size(bound: float, cells: Array, unit: float) -> Array | float:
+    """Return the size of a top that is a share of the `cells`, or from 1 on a number of them."""
+    return bound * cells if bound < 1 else bound * unit
 
-    least_rate = bound * (1 - _SLACK)
-    if criterion == RECALL_AT_PRECISION:
-        at_pivots = np.where(trues >= least_rate * (trues + falses), trues, 0)
-    elif criterion == PRECISION_AT_RECALL:
-        is_fit = (trues != 0) & (trues >= least_rate * positives)
-        at_pivots = np.where(is_fit, trues / (trues + falses), 0)
-    else:
-        at_pivots = np.where(falses > bound * negatives * (1 + _SLACK), 0, trues)
-    return alternating(np.zeros_like(at_pivots), at_pivots)
+
+class Condition(NamedTuple):
+    """The arguments of `find_points` for the NumPy forms, which take the best of a walk's values.
+
+    The totals of the series broadcast against the steps. A threshold that is unfit has the value 0.
+    """
+
+    criterion: int
+    bound: float
+    unit: float
+    positives: Array
+    negatives: Array
+
+    def just_above(self, steps: Steps) -> Array:
+        """Return the value of the threshold just above each pivot, which only KS may choose."""
+        if self.criterion != KS:
+            return np.zeros_like(steps.trues)
+        false_leads = steps.falses_above * self.positives - steps.trues_above * self.negatives
+        return np.maximum(false_leads, 0)
+
+    def at_pivots(self, steps: Steps) -> Array:
+        """Return the value of the threshold at each pivot."""
+        trues = steps.trues
+        falses = steps.falses
+        least_rate = self.bound * (1 - SLACK)
+        if self.criterion == KS:
+            return np.maximum(trues * self.negatives - falses * self.positives, 0)
+        if self.criterion == RECALL_AT_PRECISION:
+            return np.where(trues >= least_rate * (trues + falses), trues, 0)
+        if self.criterion == PRECISION_AT_RECALL:
+            is_fit = (trues != 0) & (trues >= least_rate * self.positives)
+            return np.where(is_fit, trues / (trues + falses), 0)
+        if self.criterion == SPECIFICITY_AT_RECALL:
+            return np.where(self._lacks_recall(steps), trues, 0)
+        if self.criterion >= EQUAL_ERRORS:
+            return self._trues_up_to_line(steps)
+        return np.where(falses > self.bound * self.negatives * (1 + SLACK), 0, trues)
+
+    def falses_on_the_way(self, steps: Steps) -> Array:
+        """Return the false cells at each pivot down to the first with enough recall, and then 0."""
+        return np.where(self._lacks_recall(steps), steps.falses, 0)
+
+    def _lacks_recall(self, steps: Steps) -> Array:
+        return steps.trues_above < self.bound * (1 - SLACK) * self.positives
+
+    def _trues_up_to_line(self, steps: Steps) -> Array:
+        """Return the true cells at each pivot, of which a tie across the line gives its share."""
+        above = self._beyond_line(steps.trues_above, steps.falses_above)
+        after = self._beyond_line(steps.trues, steps.falses)
+        true_at = steps.trues - steps.trues_above
+        at_line = steps.trues_above + true_at * (above / (above - after))
+        return np.where(above < 0, np.where(after > 0, at_line, steps.trues), 0)
+
+    def _beyond_line(self, trues: Array, falses: Array) -> Array:
+        """Return how far some points are past equal rates of error, or past the end of the top."""
+        if self.criterion == EQUAL_ERRORS:
+            return falses * self.positives - (self.positives - trues) * self.negatives
+        return trues + falses - top_size(self.bound, self.positives + self.negatives, self.unit)
 
 
 def _best_of(candidates: Array) -> tuple[Array, Array]:
-    """Return the value and the column that each row keeps, if a later one must win by _SLACK.
+    """Return the value and the column that each row keeps, if a later one must win by SLACK.
 
     A candidate that beats all before it by so much is surely taken. From the last of those on,
     smaller gains may still add up to a win, which is rare enough to follow one at a time.
@@ -419,11 +505,11 @@ def _best_of(candidates: Array) -> tuple[Array, Array]:
     width = candidates.shape[1]
     peaks = np.maximum.accumulate(candidates, axis=1)
     is_sure = np.ones(peaks.shape, bool)
-    is_sure[:, 1:] = peaks[:, 1:] > peaks[:, :-1] * (1 + _SLACK)
+    is_sure[:, 1:] = peaks[:, 1:] > peaks[:, :-1] * (1 + SLACK)
     column = width - 1 - is_sure[:, ::-1].argmax(axis=1)
     while True:
         best = peaks[rows, column]
-        winner = search_rows(peaks, best[:, np.newaxis] * (1 + _SLACK), "right")[:, 0]
+        winner = search_rows(peaks, best[:, np.newaxis] * (1 + SLACK), "right")[:, 0]
         has_winner = (column < winner) & (winner < width)
         if not has_winner.any():
             return best, column
