@@ -176,11 +176,29 @@ def row_metric(name, truth, scores, zero_division, sample_weight=None, **options
     return mean(values, zero_division, weight_vector(len(true), sample_weight) * kept.any(axis=1))
 
 
+def weighted_kappa(name, truth, scores, zero_division, sample_weight=None, ignore_index=None, **_):
+    true, guess = class_ids(truth), class_ids(scores)
+    weights = weight_vector(len(true), sample_weight)
+    kept = kept_cells(true, guess, ignore_index) & (weights > 0)
+    if (guess[kept] == naive_scores.NO_PREDICTION).any():
+        return NAN
+    _, steps = np.unique([true[kept], guess[kept]], return_inverse=True)
+    (true, guess), weights = steps.reshape(2, -1), weights[kept]
+    costs = abs(true[:, None] - guess) ** (2 if name == "kappa_quadratic" else 1)
+    by_chance = weights @ costs @ weights
+    return (
+        1 - weights.sum() * (weights @ costs.diagonal()) / by_chance if by_chance else zero_division
+    )
+
+
 def metric(name, truth, scores, *, task, zero_division=0.0, **options):
     multiclass = task == "multiclass"
     if naive_scores.covers(name):
         return naive_scores.metric(name, truth, scores, multiclass, zero_division, **options)
     options.pop("inverse_propensity", None)
+    if name.startswith("kappa_") and multiclass:
+        return weighted_kappa(name, truth, scores, zero_division, **options)
+    name = "kappa" if name.startswith("kappa_") else name
     if name == "subset_accuracy" and multiclass:
         name = "accuracy"
     if name == "subset_accuracy" or name.endswith("_samples"):

@@ -399,7 +399,7 @@ def hint(name):
 
 OF_OTHER_FIELDS = """
     psi bleu wer cer ter mae mse rmse mape rouge rouge1 rouge_2 rougeL meteor ssim psnr r2 R2 r_2
-    r2_score r2_metric f2_metric fid kid r p hr rr qwk quadratic_kappa weighted_kappa fleiss_kappa
+    r2_score r2_metric f2_metric fid kid r p hr rr fleiss_kappa
     qkappa kappa2 bertscore chrf aurc aupro auprg aupro_macro froc_auc roc_auc_ovo fmin dcg lwlrap
     mce gini dice_loss hinge_loss zero_one_loss neg_log_loss log_cosh
     top5_error hamming_score f1_mcro coverage

@@ -130,7 +130,11 @@ def test_any_number_of_count_metrics_is_one_kernel_call():
         fm.evaluate(
             np.eye(3),
             np.eye(3),
-            [name for name in names_for("multilabel") if not lookup(name).plan.reads_cells],
+            [
+                name
+                for name in names_for("multilabel")
+                if not lookup(name).plan.reads_cells and name in names_for("multilabel")
+            ],
         )
     assert call.call_count == 1
 

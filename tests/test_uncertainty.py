@@ -63,6 +63,8 @@ def test_every_metric_equals_a_loop(problem, form, zero_division, random):
     if options["task"] == "multilabel" and random.random() < 0.3:
         options["threshold"] = random.choice([0.0, 0.5], scores.shape[1])
     names = names_for(options["task"])
+    if "top_k" in options:
+        names = [name for name in names if not name.startswith("kappa_")]
     if random.random() < 0.15:
         options["bins"] = 40
         names = [name for name in names if "=" not in name and not name.startswith(("ks", "eer"))]

@@ -12,9 +12,11 @@ import numpy as np
 
 from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import usual_name
+from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.doubts import review
+from fastmetrics._families.ranking.goals import Goal
 from fastmetrics._families.ranking.sweep import Sweep, sweep_labels, sweep_labels_of_state
-from fastmetrics._families.ranking.tuning import Goal, Tuned, tune_batch, tune_state
+from fastmetrics._families.ranking.tuning import Tuned, tune_batch, tune_state
 from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
@@ -130,7 +132,7 @@ def _curves_of(swept: Sweep, names: Sequence[str] | None, *, from_logits: bool) 
 def tune_thresholds(
     y_true: Data,
     y_score: Data,
-    metric: str = "f1",
+    metric: str | CountMetric = "f1",
     *,
     per_label: bool = True,
     min_support: float = 1,
@@ -147,8 +149,9 @@ def tune_thresholds(
     Parameters
     ----------
     metric
-        "f1" or any other F-beta, "jaccard", "mcc" or "balanced_accuracy". The common threshold
-        maximizes the mean over labels, or with a name such as "f1_micro" the pooled value.
+        "f1" or any other F-beta, "jaccard", "mcc", "balanced_accuracy", or a `count_metric` such as
+        a cost, for which every score is tried. The common threshold has the best mean over labels,
+        or with a name such as "f1_micro" the best pooled value.
     min_support
         A label with fewer true rows, whatever their weights, gets the common threshold.
     min_precision
@@ -179,7 +182,7 @@ def tune_thresholds(
 
 
 def parse_goal(
-    metric: str, *, per_label: bool, min_support: float, min_precision: float | None
+    metric: str | CountMetric, *, per_label: bool, min_support: float, min_precision: float | None
 ) -> Goal:
     """Return what `tune_thresholds` is to maximize, and refuse arguments that make no goal."""
     if isinstance(metric, str):

@@ -32,6 +32,7 @@ from fastmetrics._engine.totals import State
 from fastmetrics._families.catalog import MetricNames, parse_metrics, plan_for, with_implied_task
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.confusion import Confusion
+from fastmetrics._families.counts.metrics import CountMetric
 from fastmetrics._families.counts.statistic import PAIRING, Counting
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.doubts import review
@@ -305,7 +306,7 @@ class Evaluator:
 
     def tune_thresholds(
         self,
-        metric: str = "f1",
+        metric: str | CountMetric = "f1",
         *,
         per_label: bool = True,
         min_support: float = 1,

@@ -177,11 +177,11 @@ def evaluate(
     zero_division
         The value of a 0/0 ratio: 0.0, 1.0, or NaN, which leaves it out of averages.
     y_true, y_score, sample_weight, exclude, **options
-        These mean what they do in `confusion`, and there are four more. `empty_rows` is "zero", or
-        "skip" to leave rows without a true label out of the `@k` metrics. `inverse_propensity`,
-        for the `ps` metrics, and `label_weight`, for `fmax` and `smin`, have a weight for each
-        label, in order or by name. `bins` keeps AUC and average precision in fixed memory, with
-        `Report.bounds`.
+        These mean what they do in `confusion`, and there are five more. `soft_labels` lets the
+        truth of `log_loss` and `brier` be any probabilities. `empty_rows` is "zero", or "skip" to
+        leave rows without a true label out of the `@k` metrics. `inverse_propensity`, for the `ps`
+        metrics, and `label_weight`, for `fmax` and `smin`, have a weight for each label, in order
+        or by name. `bins` keeps AUC and average precision in fixed memory, with `Report.bounds`.
 
     Examples
     --------

@@ -418,6 +418,8 @@ def make_report(
         if score.undefined:
             undefined[key] = score.undefined
             notes.append(_note_of_undefined(key, score, zero_division, state.target))
+        if score.note:
+            notes.append(f"{key}: {score.note}")
         if score.bounds:
             bounds[key] = score.bounds
         if score.threshold is not None:

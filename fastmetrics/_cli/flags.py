@@ -262,6 +262,11 @@ def _add_metrics(section: _Section, *, default: str) -> None:
     add("--top-k", type=_positive, metavar="K", help="predict the K best scores of each row")
     add("--ties", choices=["first", "worst"], help="the order of equal scores, for @k metrics")
     add("--empty-rows", choices=["zero", "skip"], help="rows without a true label, for @k metrics")
+    add(
+        "--soft-labels",
+        action="store_true",
+        help="the truth of log_loss and brier is probabilities",
+    )
     add("--zero-division", type=float, default=0.0, metavar="0|1|nan", help="the value of a 0/0")
     add("--train", metavar="FILE", help="training truth, which gives psp@k its propensities")
     add("--propensity-a", type=float, default=0.55, metavar="A", help=_DEFAULT_HELP)

@@ -45,6 +45,7 @@ _OPTION_FLAGS = (
     "from_logits",
     "ties",
     "empty_rows",
+    "soft_labels",
 )
 # The options that a file of thresholds sets, unless a flag does.
 _TUNED_WITH = ("strict", "from_logits")

@@ -31,7 +31,7 @@ FORMAT = "fastmetrics.Evaluator"
 VERSION = 3
 _USUAL_VERSION = 2
 # The options that version 2 lacks. They are stored only where they are not at their defaults.
-_OPTIONS_OF_VERSION_3 = ("min_grade", "empty_rows", "ties")
+_OPTIONS_OF_VERSION_3 = ("min_grade", "empty_rows", "ties", "soft_labels")
 # Version 2 filled out too few open labels with one of this name.
 _STAND_IN = "(no label)"
 # Sums of counts up to this cannot wrap around.

@@ -43,6 +43,7 @@ def suits_device(batch: Batch) -> bool:
         and batch.truth.mask is None
         and batch.target.min_grade is None
         and not batch.options.has_worst_ties
+        and not batch.options.soft_labels
         and abs(batch.target.marker or 0) < _EXACT_IN_FLOAT32
         and (batch.weights is None or has_float64(read.device))
     )

@@ -37,6 +37,8 @@ class Score(NamedTuple):
         Something that whoever shows the value should warn of.
     threshold
         The threshold at which it was reached: a number, or one for each label.
+    note
+        How it was read, where that was open to choice, for the notes of a report.
     """
 
     value: float
@@ -47,6 +49,7 @@ class Score(NamedTuple):
     defined: int = 0
     warning: str = ""
     threshold: Any = None
+    note: str = ""
 
 
 @dataclass(frozen=True)

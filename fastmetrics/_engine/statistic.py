@@ -50,6 +50,8 @@ class Traits:
         block as the caller gave it.
     needs_probabilities
         Whether a score outside [0, 1] is an error, unless the scores are logits.
+    takes_soft_labels
+        Whether its truth may be any probabilities.
     checks_cells
         Whether its kernel checks cells as it reads them. If so it goes first, which spares the
         others a check.
@@ -68,6 +70,7 @@ class Traits:
 
     reads_cells: bool = True
     needs_probabilities: bool = False
+    takes_soft_labels: bool = False
     checks_cells: bool = False
     reads_only_choices: bool = False
     allows_renumbering: bool = False
@@ -355,6 +358,8 @@ class Plan:
             facts.update(statistic.traits.facts)
             if Fact.READS_NUMBERS not in statistic.traits.facts:
                 facts[Fact.READS_CLASSES] = ""
+            if not statistic.traits.takes_soft_labels:
+                facts[Fact.NEEDS_HARD_LABELS] = ""
             if not statistic.traits.reads_only_choices:
                 facts[Fact.READS_EVERY_LABEL] = ""
         if self.reads_cells:
@@ -382,6 +387,8 @@ class Plan:
     def check_options(self, options: Options) -> None:
         """Refuse options that the statistics cannot go with, before there is any data."""
         given = dict.fromkeys(options.given_for_metrics(), "")
+        if options.soft_labels:
+            given["soft_labels"] = ""
         if options.task == REGRESSION:
             given |= facts_of(REGRESSION, *options.given_for_classes())
         refuse_conflicts({**self.facts, **given})

@@ -57,6 +57,9 @@ _SYNONYMS = {
     "ppl": "perplexity",
     "ppv": "precision",
     "pr_auc": "average_precision",
+    "quadratic_kappa": "kappa_quadratic",
+    "quadratic_weighted_kappa": "kappa_quadratic",
+    "qwk": "kappa_quadratic",
     "recip_rank": "mrr",
     "roc_auc_ovr": "roc_auc",
     "rprec": "r_precision",
@@ -92,6 +95,7 @@ _MEANINGS_OF_MAP = (
     "none for the boxes of object detection."
 )
 _PARTIAL_AUC = "Say up to which false positive rate, as in 'roc_auc@fpr=0.1'."
+_WEIGHTED_KAPPA = "Say how an error's cost grows: 'kappa_linear' or 'kappa_quadratic'."
 _COMPLEMENT = "There is no such metric, but it equals 1 - {0}. Subtract '{0}' from 1."
 _EXPLANATIONS = {
     "ap@": _MEANINGS_OF_MAP,
@@ -104,6 +108,7 @@ _EXPLANATIONS = {
     **dict.fromkeys(["fnr", "false_negative_rate", "miss_rate"], _COMPLEMENT.format("recall")),
     **dict.fromkeys(["fdr", "false_discovery_rate"], _COMPLEMENT.format("precision")),
     "lift": "Say of which share of the rows, or of how many, as in 'lift@top=0.1'.",
+    "kappa_weighted": _WEIGHTED_KAPPA,
     "fbeta": "Put the beta in the name, as in 'f2' or 'f0.5'.",
     "categorical_accuracy": "For one-hot truth, ask for 'accuracy' with the multiclass task.",
     "categorical_crossentropy": "For one-hot truth, ask for 'log_loss' with the multiclass task.",
@@ -149,7 +154,7 @@ def _hint_by_meaning(name: str, known: Sequence[str], exists: Callable[[str], bo
     """Return the hint for a name in our form, or None if it is not known what it means."""
     whole, average = split_suffix(name)
     stem, at, condition = whole.partition("@")
-    explained = respelt(stem + at, _EXPLANATIONS)
+    explained = respelt(name, _EXPLANATIONS) or respelt(stem + at, _EXPLANATIONS)
     if explained is not None:
         return _EXPLANATIONS[explained]
 

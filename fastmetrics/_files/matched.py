@@ -101,6 +101,7 @@ class Matched:
             follows_rows=follows_rows,
             holds_lists=self.holds_lists,
             matching=self._matching(),
+            declares_names=bool(flags.label_names),
             guessed_task=flags.task is None,
             has_lost_grades=self.has_lost_grades,
             queries=self.queries,

@@ -22,6 +22,7 @@ from fastmetrics._inputs.forms import (
     with_min_grade,
     with_origins,
     with_row_axes,
+    with_soft_labels,
 )
 from fastmetrics._inputs.grades import as_grades, facts_of_grades
 from fastmetrics._inputs.labels import LabelSpace
@@ -29,6 +30,7 @@ from fastmetrics._inputs.large_ids import have_large_ids, with_ids_as_names
 from fastmetrics._inputs.lists import named_if_blank
 from fastmetrics._inputs.matrix import Matrix, check_row_order
 from fastmetrics._inputs.options import Options, parse_options
+from fastmetrics._inputs.soft import SoftTarget
 from fastmetrics._inputs.tags import batch_of_tags, refuse_beside_tags
 from fastmetrics._inputs.target import (
     CellTarget,
@@ -238,6 +240,8 @@ def make_batch(
         batch.match = with_origins(batch.match, truth, scores, batch.weights)
     if options.min_grade is not None:
         batch.match = with_min_grade(batch.match, options.min_grade)
+    if isinstance(target, SoftTarget):
+        batch.match = with_soft_labels(batch.match)
     if names_ids:
         batch.match = with_detail(batch.match, LARGE_IDS)
     if truth.index is not None or scores.index is not None:
@@ -329,6 +333,12 @@ def _target_of(
     """Return the target of matched sides, with the values of the truth that it leaves out."""
     if matched.task == REGRESSION:
         return RealTarget(matched.task, options.ignore_index)
+    has_class_ids = matched.task == MULTICLASS and matched.truth.is_vector
+    if options.soft_labels and not has_class_ids:
+        if options.min_grade is not None:
+            refuse_conflicts(facts_of("soft_labels", Fact.GRADES))
+        ignored = () if matched.ignores_labels else options.ignore_index
+        return SoftTarget(matched.task, ignored, has_exclusions=has_exclusions)
     if matched.task == MULTICLASS:
         return ClassTarget(
             task=matched.task,

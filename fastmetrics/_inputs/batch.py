@@ -147,6 +147,8 @@ class Batch:
         facts = self.target.facts(self.truth, self.scores)
         for name in self.options.given_for_metrics():
             facts[name] = ""
+        if self.options.soft_labels:
+            facts["soft_labels"] = ""
         if self.exclude is not None:
             facts[Fact.EXCLUDE] = ""
         if self.queries is not None:

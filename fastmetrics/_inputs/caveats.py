@@ -30,6 +30,7 @@ from fastmetrics._inputs.findings import (
     REAL_LOGITS,
     SHARED_NAME,
     SHORT_OF,
+    SOFT_CLASSES,
     SPLIT_QUERY,
     STORED_NEGATIVE,
     STRAY_COLUMN,
@@ -145,6 +146,18 @@ _ONE_CLASS_A_ROW = Caveat(
     ),
     may_be_refuted=True,
 )
+_SOFT_CLASSES = Caveat(
+    SOFT_CLASSES,
+    say(
+        "The soft labels of every row sum to 1, but each cell was scored by itself, as in a "
+        "multilabel task. If a row is a distribution over classes, pass ",
+        option("task", MULTICLASS),
+        ". If not, pass ",
+        option("task", MULTILABEL),
+        ".",
+    ),
+    may_be_refuted=True,
+)
 _NOT_TWO_CLASSES = Caveat(
     NOT_TWO_CLASSES,
     say(
@@ -214,6 +227,8 @@ def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
         yield _NO_LOGITS
     if ONE_HOT in signs and NOT_ONE_HOT not in signs:
         yield _ONE_CLASS_A_ROW
+    if SOFT_CLASSES in signs and NOT_ONE_HOT not in signs:
+        yield _SOFT_CLASSES
     if NO_SHARED_NAME in signs and SHARED_NAME not in signs:
         yield NEVER_RIGHT
     elif UPSIDE_DOWN in signs and UPRIGHT not in signs:

@@ -24,6 +24,9 @@ class Fact(enum.StrEnum):
     SPARSE_TRUTH = enum.auto()
     PREDICTED_IDS = enum.auto()  # The scores are one class id a row.
     TWO_CLASSES = enum.auto()
+    UNORDERED_NAMES = enum.auto()  # This is stated only beside a metric that orders classes.
+    SOFT_TRUTH = enum.auto()
+    SPARSE_SCORES = enum.auto()  # This is stated only beside soft truth.
     GRADES = enum.auto()
     ZERO_IS_TRUE = enum.auto()  # `min_grade` is 0 or less.
     ONE_IS_FALSE = enum.auto()  # `min_grade` is above 1.
@@ -49,6 +52,8 @@ class Fact(enum.StrEnum):
     TELLS_LABELS_APART = enum.auto()  # It needs a label to be the same in every row.
     OPERATING_POINT = enum.auto()
     CONFUSION_MATRIX = enum.auto()
+    ORDERS_CLASSES = enum.auto()
+    NEEDS_HARD_LABELS = enum.auto()
     PROPENSITY_METRIC = enum.auto()
     READS_TAGS = enum.auto()
     NO_METRIC_OF_TAGS = enum.auto()
@@ -101,6 +106,7 @@ _LINES_ARE_BINARY = say(
 )
 
 _MIN_GRADE = option("min_grade")
+_SOFT = option("soft_labels", True)
 
 _ONLY_FOR_CLASSES = (
     "threshold",
@@ -127,6 +133,43 @@ _TOKENS_AS_ROWS = say(
 )
 
 _CONFLICTS = (
+    _Conflict(
+        {"soft_labels", Fact.NEEDS_HARD_LABELS},
+        say(
+            _SOFT,
+            " is for log_loss and brier, but this needs to know which labels are true. Ask for "
+            "those two by themselves, and for anything else give truth that is 0 or 1.",
+        ),
+    ),
+    _Conflict(
+        {"soft_labels", Fact.GRADES},
+        say(_SOFT, " reads the truth as probabilities, and ", _MIN_GRADE, " as grades. Pass one."),
+    ),
+    _Conflict(
+        {Fact.SOFT_TRUTH, Fact.SPARSE_SCORES},
+        say(_SOFT, " needs a score for every cell, in a dense matrix."),
+    ),
+    _Conflict(
+        {Fact.SOFT_TRUTH, MULTICLASS, "ignore_index"},
+        say(
+            "A row of soft labels has no one class for ",
+            option("ignore_index"),
+            " to name. Give the rows to leave out a weight of 0.",
+        ),
+    ),
+    _Conflict(
+        {Fact.ORDERS_CLASSES, Fact.UNORDERED_NAMES},
+        say(
+            "Weighted kappa needs the order of the classes, but they have names, and sorted order "
+            "is never assumed. List them from the lowest to the highest in ",
+            option("labels"),
+            ".",
+        ),
+    ),
+    _Conflict(
+        {Fact.ORDERS_CLASSES, "top_k"},
+        say("Weighted kappa needs one class a row, so it cannot go with ", option("top_k"), "."),
+    ),
     _Conflict({TAGGING, Fact.EXCLUDE}, say(option("exclude"), _NOT_WITH_TAGS, _SKIP_TOKENS)),
     _Conflict({TAGGING, Fact.OMITS_NAN}, say(option("nan_policy"), _NOT_WITH_TAGS, _SKIP_TOKENS)),
     _Conflict({TAGGING, Fact.QUERIES}, say(option("queries"), _NOT_WITH_TAGS)),

@@ -119,6 +119,12 @@ def with_min_grade(match: ColumnMatch, min_grade: float) -> ColumnMatch:
     return match._replace(forms=(form,))
 
 
+def with_soft_labels(match: ColumnMatch) -> ColumnMatch:
+    """Add to the form of a batch that its truth holds probabilities."""
+    (form,) = match.forms
+    return match._replace(forms=(form._replace(truth="soft labels"),))
+
+
 def with_index_columns(match: ColumnMatch, *sides: Matrix) -> ColumnMatch:
     """Add to the form of a batch the columns that were set apart as an index."""
     (form,) = match.forms

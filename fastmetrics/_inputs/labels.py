@@ -246,12 +246,19 @@ class LabelSpace:
 
     # Spaces of fewer labels, and of more.
 
+    @cached_property
+    def _ranks_of_chosen(self) -> Array:
+        """The position in `labels=` of each of `chosen_columns`. Some results follow that order."""
+        _, ranks = np.unique(self.columns_of(self.chosen or (), "labels"), return_index=True)
+        return ranks
+
     def only(self, columns: Array) -> "LabelSpace":
         """Return the space that has just these columns, which are in ascending order."""
         chosen = None
         if self.chosen_columns is not None:
-            is_chosen = is_among(columns, self.chosen_columns)
-            chosen = Choice(np.flatnonzero(is_chosen).tolist())
+            kept = np.flatnonzero(is_among(columns, self.chosen_columns))
+            ranks = self._ranks_of_chosen[self.chosen_columns.searchsorted(columns[kept])]
+            chosen = Choice(kept[ranks.argsort()].tolist())
         is_ignored = np.isin(columns, self.ignored)
         return LabelSpace(
             width=len(columns),

@@ -94,6 +94,8 @@ class FromFile:
         Whether the truth was a list of labels for each row, so that `ignore_index` names labels.
     matching
         How labels were matched to columns, such as "by name", for the reading.
+    declares_names
+        Whether a flag gave the `label_names` among the options, and so their order.
     guessed_task
         Whether the task among the options is the reader's, and no flag gave it.
     has_lost_grades
@@ -106,6 +108,7 @@ class FromFile:
     follows_rows: bool = False
     holds_lists: bool = False
     matching: str = ""
+    declares_names: bool = False
     guessed_task: bool = False
     has_lost_grades: bool = False
     queries: Array | None = None

@@ -263,6 +263,7 @@ class Options:
     )
     label_weight: Any = _declare(None, _parse_label_weights, is_for="fmax and smin")
     min_grade: float | None = _declare(None, _parse_grade)
+    soft_labels: bool = _declare(False, _parse_flag)
     empty_rows: EmptyRows = _declare(
         "zero", partial(check_choice, choices=get_args(EmptyRows)), is_for=_BY_RANK
     )
@@ -419,6 +420,7 @@ class OptionValues(TypedDict, total=False):
     inverse_propensity: Data
     label_weight: Data
     min_grade: float | None
+    soft_labels: bool
     empty_rows: EmptyRows
     ties: Ties
 

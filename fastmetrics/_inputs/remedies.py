@@ -25,6 +25,7 @@ _IF_ONE_MASK = say(
     " one mask of two classes, pass ",
     option("task", BINARY),
 )
+_AS_SOFT = say(" To keep them for log_loss or brier, pass ", option("soft_labels", True), ".")
 _COLUMN_FOR_EACH_CLASS = say(
     " Scores need one column for each class. If they are those of class 1 of two, pass ",
     option("task", BINARY),
@@ -49,7 +50,7 @@ class Remedies:
         one_mask = say(_IF_ONE_MASK, " too.") if is_matrix else ""
         if not _is_whole(value):
             binarize = self._recoding("truth >= 0.5", "set those from 0.5 to 1, and the rest to 0")
-            soft = say(f" {CHECK_ORDER} Binarize soft labels: ", binarize, ".")
+            soft = say(f" {CHECK_ORDER} Binarize soft labels: ", binarize, ".", _AS_SOFT)
             return say(_CELL_RULE, soft, one_mask, self._as_grades())
 
         pieces = [_CELL_RULE, self._as_two_classes(), one_mask, self._as_grades()]
@@ -66,7 +67,7 @@ class Remedies:
         rule = "One-hot truth must be 0 or 1."
         if not _is_whole(value):
             to_ids = Message("pass `truth.argmax(axis=1)`", "give each row's likeliest class")
-            return say(rule, f" {CHECK_ORDER} For soft labels, ", to_ids, ".")
+            return say(rule, f" {CHECK_ORDER} For soft labels, ", to_ids, ".", _AS_SOFT)
         return say(rule, self._as_matrix_of_ids(), self._as_two_classes(), self._leaving_out(value))
 
     def for_one_hot_row(self) -> str:

@@ -308,7 +308,6 @@ class CellTarget(_TargetOfCells):
     def faults(self, search: Search) -> Iterator[CellError]:
         """Yield the first bad cell of the truth, NaN score, and score that is no probability."""
         truth = search.truth
-        scores = search.scores
         is_shown = True if search.hidden is None else ~search.hidden
         if self.min_grade is None:
             is_bad = self._not_zero_or_one(truth, search.omit_nan)
@@ -316,6 +315,13 @@ class CellTarget(_TargetOfCells):
         else:
             is_bad = np.isinf(truth.values) | (truth.is_nan & (not search.omit_nan))
             yield from truth.first(is_bad & is_shown, for_grade)
+        yield from self._faults_of_scores(search)
+
+    def _faults_of_scores(self, search: Search) -> Iterator[CellError]:
+        """Yield the first NaN score, and the first that is no probability, of cells that count."""
+        truth = search.truth
+        scores = search.scores
+        is_shown = True if search.hidden is None else ~search.hidden
         if not search.omit_nan:
             is_bad = scores.is_nan & is_shown
             is_bad[is_bad] = ~self._is_ignored(truth.at(scores.positions[is_bad]))

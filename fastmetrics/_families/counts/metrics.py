@@ -22,11 +22,12 @@ from fastmetrics._families.counts.by_label import label_counter
 from fastmetrics._families.counts.by_query import QueryRatios
 from fastmetrics._families.counts.confusion import BY_DEFAULT
 from fastmetrics._families.counts.formulas import PROBE, Counts, Ratio
+from fastmetrics._families.counts.ordered import weighted_kappa
 from fastmetrics._families.counts.statistic import COUNTING, COUNTING_ROWS, PAIRING, Counting
 from fastmetrics._families.counts.views import counts_of_every_label, scored_counts
 from fastmetrics._inputs.options import check_choice
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target
-from fastmetrics._support.types import MULTILABEL, Array, Average
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Average
 
 Formula: TypeAlias = Callable[[Array, Array, Array, Array], Any]
 # The numbers of the rows that count, and the value of each.
@@ -123,6 +124,15 @@ _SHARES_PER_ROW: dict[type[Target], Callable[[_Share, Piece, float], _RowValues]
 
 # Metrics by name.
 
+
+def _ordered_kappa(name: str, power: int) -> Metric:
+    """Return the kappa in which an error costs this power of the distance between its classes."""
+    counting = Counting(keeps_pairs=True, orders_classes=True)
+    return Metric(
+        Plan(counting, tasks={name: (MULTICLASS, BINARY)}), partial(weighted_kappa, power)
+    )
+
+
 _WITHOUT_SUFFIXES = {
     "accuracy": Metric(
         COUNTING_ROWS,
@@ -143,6 +153,8 @@ _WITHOUT_SUFFIXES = {
     "balanced_accuracy": Metric(COUNTING, partial(_by_method, "balanced_accuracy")),
     "mcc": Metric(COUNTING_ROWS, partial(_by_method, "mcc")),
     "kappa": Metric(COUNTING_ROWS, partial(_by_method, "kappa")),
+    "kappa_linear": _ordered_kappa("kappa_linear", power=1),
+    "kappa_quadratic": _ordered_kappa("kappa_quadratic", power=2),
     "f1_metric": Metric(COUNTING_ROWS, partial(_by_method, "f1_metric")),
     "bac_metric": Metric(COUNTING_ROWS, partial(_by_method, "bac_metric")),
     "acc_metric": Metric(COUNTING_ROWS, partial(_by_method, "acc_metric")),

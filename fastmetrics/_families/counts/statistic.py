@@ -46,6 +46,7 @@ from fastmetrics._families.counts.by_query import (
 )
 from fastmetrics._families.counts.formulas import Ratio, reads_true_negatives
 from fastmetrics._families.counts.kernels.tiles import OUTCOMES
+from fastmetrics._families.counts.ordered import PairResampler, refuse_unordered
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
 from fastmetrics._families.counts.routes import (
     GroupCounts,
@@ -90,11 +91,14 @@ class Counting(
     averages_classes
         Whether any metric is an average over classes. If none is, `labels=` has no effect on the
         multiclass task.
+    orders_classes
+        Whether a metric reads the kept pairs as steps along an order of the classes.
     """
 
     row_ratios: Mapping[str, Ratio] = field(default_factory=dict)
     keeps_pairs: bool = False
     averages_classes: bool = True
+    orders_classes: bool = False
 
     @cached_property
     def traits(self) -> Traits:
@@ -102,6 +106,8 @@ class Counting(
         facts = facts_of(Fact.COUNTS_DECISIONS)
         if self.keeps_pairs:
             facts[Fact.CONFUSION_MATRIX] = ""
+        if self.orders_classes:
+            facts[Fact.ORDERS_CLASSES] = ""
         return Traits(
             reads_cells=False,
             checks_cells=True,
@@ -131,6 +137,7 @@ class Counting(
             row_ratios={**self.row_ratios, **other.row_ratios},
             keeps_pairs=self.keeps_pairs or other.keeps_pairs,
             averages_classes=self.averages_classes or other.averages_classes,
+            orders_classes=self.orders_classes or other.orders_classes,
         )
 
     def depth_read(self, batch: Batch) -> int | None:
@@ -277,12 +284,19 @@ class _CountingByClass(_CountingMethod):
     """Counts a true and a predicted id for each row."""
 
     def start(self, counting: Counting, batch: Batch) -> Accumulator:
+        if counting.orders_classes:
+            refuse_unordered(batch)
         return ClassPairCounter(batch) if counting.keeps_pairs else ClassCounter(batch)
 
     def resampler(self, counting: Counting, batch: Batch, whole: FinishedState) -> Resampler:
-        return ClassResampler(batch, whole)
+        resampler = ClassResampler(batch, whole)
+        return (
+            PairResampler(resampler, batch, whole[PAIRS]) if counting.orders_classes else resampler
+        )
 
     def on_device(self, counting: Counting, rows: DeviceRows) -> Totals:
+        if counting.orders_classes:
+            refuse_unordered(rows.batch)
         return classes_on_device(rows, keeps_pairs=counting.keeps_pairs)
 
 

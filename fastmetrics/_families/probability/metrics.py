@@ -23,6 +23,7 @@ from fastmetrics._engine.statistic import (
     Resampler,
     RunsOnDevice,
     Statistic,
+    Surveys,
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, LabelSums, Results, Sums, Totals
@@ -40,6 +41,7 @@ from fastmetrics._families.probability.kernels import (
     ROW_KEPT,
     ROW_SQUARED_ERROR,
 )
+from fastmetrics._families.probability.soft import SoftLosses
 from fastmetrics._families.probability.sums import (
     BIN_QUANTITIES,
     CALIBRATION,
@@ -53,14 +55,16 @@ from fastmetrics._families.probability.sums import (
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.conflicts import Fact, facts_of
-from fastmetrics._inputs.findings import NO_SIGNS, Signs
+from fastmetrics._inputs.findings import NO_FINDINGS, NO_SIGNS, Findings, Signs
+from fastmetrics._inputs.soft import SoftTarget, signs_of_distributions
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Target
 from fastmetrics._support.arrays import check_finite, divide
-from fastmetrics._support.types import MULTICLASS, Array, Task
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, Array, Task
 
 _LOSSES_BY_TARGET: dict[type[Target], type[TargetLosses]] = {
     CellTarget: CellLosses,
     ClassTarget: ClassLosses,
+    SoftTarget: SoftLosses,
 }
 
 
@@ -73,22 +77,26 @@ def _losses_of(batch: Batch) -> TargetLosses:
 
 
 @dataclass(frozen=True)
-class Losses(Statistic, RunsOnDevice, HasResampler):
+class Losses(Statistic, RunsOnDevice, HasResampler, Surveys):
     """The totals of the probability metrics. They cover all labels, and read no metric's option.
 
     Attributes
     ----------
     wanted
         The keys of the totals, among LOG_LOSS, PAC and CALIBRATION.
+    takes_soft_labels
+        Whether all the metrics that read them have a meaning for truth that holds probabilities.
     """
 
     wanted: frozenset[str]
+    takes_soft_labels: bool = False
 
     @cached_property
     def traits(self) -> Traits:
         """What the engine should know in order to feed it."""
         return Traits(
             needs_probabilities=self.wanted != {PAC},  # ChaLearn's loss clips any score.
+            takes_soft_labels=self.takes_soft_labels,
             checks_cells=True,
             allows_renumbering=True,
             facts=facts_of(Fact.READS_PROBABILITIES),
@@ -97,8 +105,16 @@ class Losses(Statistic, RunsOnDevice, HasResampler):
     def joined(self, other: Statistic) -> Statistic | None:
         """Return the statistic of both one's totals and another's."""
         if isinstance(other, Losses):
-            return Losses(self.wanted | other.wanted)
+            takes_soft_labels = self.takes_soft_labels and other.takes_soft_labels
+            return Losses(self.wanted | other.wanted, takes_soft_labels)
         return None
+
+    def survey(self, sample: Piece) -> Findings:
+        """Return the signs that soft labels, whose task was not given, are those of classes."""
+        options = sample.batch.options
+        if options.soft_labels and options.task is None and sample.batch.task == MULTILABEL:
+            return Findings(signs_of_distributions(sample.cells))
+        return NO_FINDINGS
 
     def start(self, batch: Batch) -> Accumulator:
         """Return a new accumulator for the rows of this batch."""
@@ -297,21 +313,25 @@ def _brier_per_row(piece: Piece, zero_division: float) -> tuple[Array, Array]:
 # The names.
 
 
-def _plan(key: str, tasks: dict[str, tuple[Task, ...]] | None = None) -> Plan:
+def _plan(
+    key: str, tasks: dict[str, tuple[Task, ...]] | None = None, *, takes_soft_labels: bool = False
+) -> Plan:
     """Return the plan that measures one total. `tasks` is as in `Plan`."""
-    return Plan(Losses(frozenset([key])), tasks=tasks)
+    return Plan(Losses(frozenset([key]), takes_soft_labels), tasks=tasks)
 
 
 _loss = partial(Metric, higher_is_better=False, is_ratio=False)
 _METRICS = {
     "pac_metric": Metric(_plan(PAC), _pac, is_ratio=False),
-    "log_loss": _loss(_plan(LOG_LOSS), _log_loss, per_row=_log_loss_per_row),
+    "log_loss": _loss(
+        _plan(LOG_LOSS, takes_soft_labels=True), _log_loss, per_row=_log_loss_per_row
+    ),
     "perplexity": _loss(
         _plan(LOG_LOSS, tasks={"perplexity": (MULTICLASS,)}),
         _perplexity,
         per_row=_perplexity_per_row,
     ),
-    "brier": _loss(_plan(CALIBRATION), _brier, per_row=_brier_per_row),
+    "brier": _loss(_plan(CALIBRATION, takes_soft_labels=True), _brier, per_row=_brier_per_row),
     "ece": _loss(_plan(CALIBRATION), _ece),
 }
 

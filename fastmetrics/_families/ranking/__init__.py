@@ -14,5 +14,5 @@ sorted. Each module below uses only earlier ones.
 - `resampling` gives the rankings of resamples.
 - `statistic` offers all that to the engine, which drives the passes.
 - `metrics` has the names, and `influence` has DeLong's method.
-- `sweep` gives the counts at every threshold, and `tuning` finds the best of those.
+- `sweep` gives the counts at every threshold, and `tuning` finds the best for one of `goals`.
 """

@@ -4,6 +4,7 @@ A label without positives or negatives has no value. It is left out of an averag
 `zero_division` is, so these formulas take that argument only because all formulas do.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Scope
-from fastmetrics._families.ranking.points import POINT_EXAMPLES, parse_point
+from fastmetrics._families.ranking.points import POINT_EXAMPLES, Point, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
+from fastmetrics._inputs.findings import WEIGHTED
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import BINARY, Array
 
@@ -37,14 +39,22 @@ def find(name: str) -> Metric | None:
     if average == "samples":  # That ranks each row, which the family `row_order` does.
         return None
     scope = _scope_of(average)
-    has_threshold = point is not None and point.has_threshold
     return Metric(
         plan=ranking_plan(scope, needs_precision=stem != "roc_auc", point=point),
-        score=partial(_at_point if has_threshold else _averaged, stem, average),
+        score=partial(_formula_of(point), stem, average),
         higher_is_better=point is None or point.higher_is_better,
         per_label=None if scope == POOLED else (stem, partial(ranked_per_label, stem)),
         is_ratio=False,
     )
+
+
+def _formula_of(point: Point | None) -> Callable[[str, str | None, FinishedState, float], Score]:
+    """Return the function that scores a point, or without one AUC or average precision."""
+    if point is None:
+        return _averaged
+    if point.has_threshold:
+        return _at_point
+    return _in_top_rows if point.counts_rows else _averaged
 
 
 def _scope_of(average: str | None) -> Scope:
@@ -84,6 +94,16 @@ def _at_point(stem: str, average: str | None, state: FinishedState, zero_divisio
         return score
     has_one_threshold = scope == POOLED or state.target.task == BINARY
     return score._replace(threshold=thresholds[0] if has_one_threshold else thresholds)
+
+
+def _in_top_rows(
+    stem: str, average: str | None, state: FinishedState, zero_division: float
+) -> Score:
+    """Return an average over a top of so many rows, with a note of what weights mean for it."""
+    score = _averaged(stem, average, state, zero_division)
+    if any(WEIGHTED in form.details for form in state.findings.forms):
+        return score._replace(note="a row counts as its weight, so the top holds that much weight.")
+    return score
 
 
 def ranked_per_label(stem: str, state: FinishedState, zero_division: float) -> Array:

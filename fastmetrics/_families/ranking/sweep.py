@@ -72,9 +72,17 @@ class Sweep:
         return self.fp[lowest] + self.false_below[lowest]
 
     def values_of(
-        self, objective: Callable[[Counts], Array], tp: Array, fp: Array
+        self,
+        objective: Callable[[Counts], Array],
+        tp: Array,
+        fp: Array,
+        *,
+        keeps_scale: bool = False,
     ) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of series, and the objective at each of their pivots given its tp and fp."""
+        """Yield runs of series, and the objective at each of their pivots given its tp and fp.
+
+        With `keeps_scale` it gets sums of weights as they are, which it needs unless it is a ratio.
+        """
         all_positives = self.positives
         all_negatives = self.negatives
         lengths = np.diff(self.pivots.starts)
@@ -85,7 +93,7 @@ class Sweep:
             counts = Counts(
                 tn=negatives - fp[pivots], fp=fp[pivots], fn=positives - tp[pivots], tp=tp[pivots]
             )
-            if unit is not None:
+            if unit is not None and not keeps_scale:
                 counts = Counts(*(outcome * unit for outcome in counts))
             yield series, objective(counts)
 

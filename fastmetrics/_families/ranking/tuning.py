@@ -1,28 +1,26 @@
-"""The search for the thresholds at which a count metric is highest.
+"""The search for the thresholds at which a count metric is best.
 
-No objective rises with false positives alone, so the best threshold is at some positive's score.
-The search therefore works on pivots, each of which is the lowest score that a threshold calls
-positive, and turns them into thresholds only at the end. Of equally good pivots it takes the
-highest.
+No named metric rises with false positives alone, so its best threshold is at some positive's score.
+A user's formula may, so there every score is tried. The search works on pivots, each of which is
+the lowest score that a threshold calls positive, and turns them into thresholds only at the end. Of
+equally good pivots it takes the highest.
 """
 
-import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import PIECE_ROWS, blocks_of, counted_pieces
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState, State
-from fastmetrics._families.counts import formulas
-from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._families.counts.metrics import find_ratio
 from fastmetrics._families.counts.statistic import COUNTING
 from fastmetrics._families.counts.views import all_counts
 from fastmetrics._families.ranking.exact import Positives
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Scope
+from fastmetrics._families.ranking.goals import ROUNDING, Goal
 from fastmetrics._families.ranking.kept import batch_of_kept, histograms_of
 from fastmetrics._families.ranking.series import divided_up
 from fastmetrics._families.ranking.statistic import POSITIVES, TALLIED, FindPositives
@@ -39,16 +37,12 @@ from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import widen
-from fastmetrics._inputs.target import Target
 from fastmetrics._inputs.threshold import Threshold
 from fastmetrics._support.errors import option, say, warn
-from fastmetrics._support.types import BINARY, Array
+from fastmetrics._support.types import Array
 
 # One threshold for each label, or one for all.
 Tuned: TypeAlias = Array | float
-
-# The rounding of a mean over labels, or of sums of weights. Closer values are equally good.
-_ROUNDING = 1e-12
 
 # A further sweep gives all labels some more pivots: over all labels, one for so many bytes of input
 # and at most so many, but at least a few for each label.
@@ -64,123 +58,21 @@ _SATURATED = say(
 )
 
 
-# What is maximized.
+def _values_at_pivots(swept: Sweep, goal: Goal) -> Iterator[tuple[slice, Array]]:
+    """Yield runs of series, and the objective at each of their pivots."""
+    return swept.values_of(goal.objective, swept.tp, swept.fp, keeps_scale=goal.is_any_formula)
 
 
-class Goal(NamedTuple):
-    """What tuning maximizes, and for which labels.
-
-    Attributes
-    ----------
-    metric
-        The metric's name.
-    objective
-        Its formula, which is 0 where the metric is undefined.
-    is_pooled
-        Whether the common threshold is the best for the pooled counts, and not for the mean.
-    min_support
-        The fewest true rows with which a label gets its own threshold, or None if none does.
-    """
-
-    metric: str
-    objective: Ratio
-    is_pooled: bool
-    min_support: float | None
-
-    @classmethod
-    def of(
-        cls, metric: str, *, per_label: bool, min_support: float, min_precision: float | None
-    ) -> Self:
-        """Return the goal of the arguments of `tune_thresholds`, or refuse them."""
-        facts: dict[str, str] = {}
-        if min_precision is None:
-            objective = _objective_of(metric)
-            is_pooled = metric.endswith("_micro")
-            if is_pooled:
-                facts[Fact.TUNES_POOLED_METRIC] = metric
-        else:
-            if not (isinstance(min_precision, numbers.Real) and 0 <= min_precision <= 1):
-                raise ValueError(f"min_precision must be from 0 to 1; got {min_precision!r:.60}.")
-            objective = partial(_recall_at, float(min_precision))
-            is_pooled = True
-            facts["min_precision"] = ""
-            if metric not in ("f1", "recall"):  # The first is the default.
-                facts[Fact.TUNES_OTHER_METRIC] = f"{metric!r:.60}"
-        if not (isinstance(min_support, numbers.Real) and min_support >= 0):
-            raise ValueError(
-                f"min_support must be a number of at least 0; got {min_support!r:.60}."
-            )
-        if per_label:
-            facts["per_label"] = ""
-        refuse_conflicts(facts)
-        return cls(metric, objective, is_pooled, min_support if per_label else None)
-
-    def on(self, target: Target, space: LabelSpace) -> Self:
-        """Return the goal for this target and these labels, or refuse them."""
-        facts = facts_of(Fact.TUNING, target.task)
-        if space.width == 2:
-            facts[Fact.TWO_CLASSES] = ""
-        if space.chosen is not None:
-            facts["labels"] = ""
-        refuse_conflicts(facts)
-        if target.task == BINARY and self.metric.endswith("_macro"):
-            return self._replace(objective=partial(_of_both_classes, self.objective, target.marker))
-        return self
-
-
-def _objective_of(metric: str) -> Ratio:
-    """Return the objective of a metric's name, and refuse one that cannot be tuned."""
-    stem = str(metric).removesuffix("_macro").removesuffix("_micro")
-    ratio: Ratio | None = None
-    if metric == "mcc":
-        ratio = formulas.mcc
-    elif metric == "balanced_accuracy":
-        ratio = _balanced_accuracy
-    elif stem == "jaccard" or stem.startswith("f"):
-        ratio = find_ratio(stem)
-    if ratio is None:
-        raise ValueError(
-            f"Cannot tune {metric!r:.60}. Choose 'f1' or another F-beta such as 'f0.5', "
-            "'jaccard', 'mcc' or 'balanced_accuracy', or pass min_precision."
-        )
-    return partial(_or_zero, ratio)
-
-
-def _or_zero(ratio: Ratio, counts: Counts) -> Array:
-    """Return a ratio's values, with 0 for each 0/0."""
-    values = ratio(counts)
-    values[np.isnan(values)] = 0
-    return values
-
-
-def _balanced_accuracy(counts: Counts) -> Array:
-    return (_or_zero(formulas.recall, counts) + _or_zero(formulas.specificity, counts)) / 2
-
-
-def _recall_at(min_precision: float, counts: Counts) -> Array:
-    """Return the recall where the precision is high enough, and 0 elsewhere."""
-    is_precise = formulas.precision(counts) >= min_precision * (1 - _ROUNDING)
-    return np.where(is_precise, _or_zero(formulas.recall, counts), 0)
-
-
-def _of_both_classes(ratio: Ratio, ignored: int | None, counts: Counts) -> Array:
-    """Return a binary `_macro`, which is the mean over the classes that are true or predicted."""
-    of_class_zero = Counts(tn=counts.tp, fp=counts.fn, fn=counts.fp, tp=counts.tn)
-    classes = [each for id_, each in enumerate([of_class_zero, counts]) if id_ != ignored]
-    seen = np.sum([each.tp + each.fp + each.fn > 0 for each in classes], axis=0)
-    return sum(ratio(each) for each in classes) / np.maximum(1, seen)
-
-
-def _best_pivots(swept: Sweep, objective: Ratio, *, is_weighted: bool) -> Array:
+def _best_pivots(swept: Sweep, goal: Goal, *, is_weighted: bool) -> Array:
     """Return, for each series, the highest of the pivots at which the objective is greatest."""
     starts = swept.pivots.starts
-    tolerance = _ROUNDING if is_weighted else 0.0
     best = np.empty(swept.pivots.series_count)
-    for series, values in swept.values_of(objective, swept.tp, swept.fp):
+    for series, values in _values_at_pivots(swept, goal):
         first_pivot = starts[series.start]
         edges = starts[series.start : series.stop + 1] - first_pivot
         greatest = np.maximum.reduceat(values, edges[:-1])
-        tops = np.flatnonzero(values >= (greatest - tolerance).repeat(np.diff(edges)))
+        least = goal.least_as_good(greatest, is_rounded=is_weighted)
+        tops = np.flatnonzero(values >= least.repeat(np.diff(edges)))
         last_tops = tops[np.searchsorted(tops, edges[1:]) - 1]
         best[series] = swept.pivots.values[first_pivot + last_tops]
     return best
@@ -230,6 +122,20 @@ def _all_reachable(positives: Positives, threshold: Threshold) -> Positives:
     return Positives(chunks)
 
 
+def _every_score(batch: Batch) -> Positives:
+    """Return the label and the score of every cell of a valid batch, and those of absent cells."""
+    chunks = []
+    for block in blocks_of(batch):
+        for piece in counted_pieces(batch, block, PIECE_ROWS):
+            cells = piece.cells
+            entries = np.flatnonzero(~np.isnan(cells.scores))
+            chunks.append((cells.labels_of(entries).astype(np.int32), cells.scores[entries]))
+            if cells.indices is not None:
+                absent = np.full(cells.labels, cells.absent_score, cells.scores.dtype)
+                chunks.append((np.arange(cells.labels, dtype=np.int32), absent))
+    return Positives(chunks)
+
+
 def _below_infinity(scores: Array) -> Array:
     """Return scores with the largest finite number in place of +inf."""
     scores = widen(scores)
@@ -260,7 +166,7 @@ class _Bounds(NamedTuple):
 
     def may_be_best(self) -> Array:
         """Return a mask of the pivots that no other is sure to beat."""
-        return self.most >= self.least.max() - _ROUNDING
+        return self.most >= self.least.max() - ROUNDING
 
     def only(self, kept: Array) -> "_Bounds":
         """Return the bounds of the pivots of a mask."""
@@ -285,15 +191,19 @@ class _Search:
         first_pass = _FindCandidates(frozenset([self._scope]))
         state = measure(batch, Plan(first_pass))
         self._positives = state[POSITIVES]
-        self._candidates = first_pass.pivot_scores(self._positives, batch.options)
+        self._scores = _every_score(batch) if goal.is_any_formula else self._positives
+        self._candidates = first_pass.pivot_scores(self._scores, batch.options)
         tallied = state[TALLIED[self._scope]]
-        if self._candidates is not self._positives:
+        if batch.threshold.strict and not batch.options.from_logits:
             ranked = self._positives.in_scope(self._scope, batch.space)
             tallied = split_by_truth(tallied, ranked, batch.options.threads)
         elif self._scope == BY_LABEL or batch.scores.columns == 1:
             state = with_ranking(state, tallied, batch.options.threads)
         self.state = state
-        self._swept = sweep_of(tallied, batch.options.threads)
+        if goal.is_any_formula:
+            self._swept = self._sweep(self._scope, self._candidates)
+        else:
+            self._swept = sweep_of(tallied, batch.options.threads)
 
     def can_reach(self, pivots: Array) -> bool:
         """Return whether the probabilities that stand for these logits decide as they do."""
@@ -306,7 +216,7 @@ class _Search:
 
     def restrict_to_reachable(self) -> None:
         """Search from here on only among the pivots that some threshold stands for."""
-        self._candidates = _all_reachable(self._positives, self._batch.threshold)
+        self._candidates = _all_reachable(self._scores, self._batch.threshold)
         self._swept = self._sweep(self._scope, self._candidates)
 
     def best_pivots(self) -> Array:
@@ -333,10 +243,12 @@ class _Search:
 
     def _best_of(self, swept: Sweep) -> Array:
         is_weighted = self._batch.weights is not None
-        return _best_pivots(swept, self._goal.objective, is_weighted=is_weighted)
+        return _best_pivots(swept, self._goal, is_weighted=is_weighted)
 
     def _common_pivot(self) -> float:
         """Return the best single pivot for all labels."""
+        if not self._pools_common and self._goal.is_any_formula:
+            return _best_of_all_scores(self._swept, self._goal, self._batch.space)
         if not self._pools_common:
             return self._best_for_mean()
         swept = self._swept if self._scope == POOLED else self._sweep(POOLED, self._candidates)
@@ -357,7 +269,7 @@ class _Search:
         while True:
             bounds = bounds.only(bounds.may_be_best())
             pivots = bounds.pivots
-            inexact = pivots[bounds.most - bounds.least > _ROUNDING / 2]
+            inexact = pivots[bounds.most - bounds.least > ROUNDING / 2]
             if len(pivots) == 1 or not len(inexact):
                 return float(pivots[-1])
             spaced = inexact[:: divided_up(len(inexact), room)]
@@ -419,6 +331,33 @@ class _Search:
         return _Bounds(ascending[distinct], most, least)
 
 
+def _best_of_all_scores(swept: Sweep, goal: Goal, space: LabelSpace) -> float:
+    """Return the best common pivot of labels whose every score is a pivot.
+
+    A label's value changes only as the threshold passes one of its pivots, so the sum over labels
+    is a running sum of those changes. Infinite values are counted apart, since they do not cancel.
+    """
+    starts = swept.pivots.starts
+    values = np.concatenate([values for _, values in _values_at_pivots(swept, goal)])
+    for label in space.ignored:  # No mean covers it.
+        values[starts[label] : starts[label + 1]] = 0
+    order = np.argsort(swept.pivots.values)
+    ascending = swept.pivots.values[order]
+    distinct = np.flatnonzero(np.append(True, ascending[1:] != ascending[:-1]))
+
+    def total(terms: Array) -> Array:
+        """Return the sum over labels at each distinct pivot, none of which is past a +inf."""
+        changes = np.diff(terms, append=0)[order]
+        return np.append(terms[starts[:-1]].sum(), changes).cumsum()[distinct]
+
+    # The extra digits keep a small best sum apart from its neighbours, after large ones.
+    sums = total(np.where(np.isfinite(values), values, 0).astype(np.longdouble))
+    sums[total((values == np.inf).astype(np.int64)) > 0] = np.inf
+    sums[total((values == -np.inf).astype(np.int64)) > 0] = -np.inf
+    tops = np.flatnonzero(sums >= goal.least_as_good(sums.max()))
+    return float(ascending[distinct[tops[-1]]])
+
+
 # The search in a stream's state.
 
 
@@ -440,24 +379,24 @@ def _tune_bins(state: State, threshold: Threshold, goal: Goal) -> Tuned:
     swept = sweep_bins(table, threshold.from_logits)
     if goal.is_pooled:
         pooled = sweep_bins(histograms_of(state, POOLED), threshold.from_logits)
-        common = _best_pivots(pooled, goal.objective, is_weighted=is_weighted)
+        common = _best_pivots(pooled, goal, is_weighted=is_weighted)
     else:
-        common = _best_edge_for_mean(swept, goal.objective, state.space)
+        common = _best_edge_for_mean(swept, goal, state.space)
     if goal.min_support is None:
         return threshold.passing(common)[0]
 
-    own = _best_pivots(swept, goal.objective, is_weighted=is_weighted)
+    own = _best_pivots(swept, goal, is_weighted=is_weighted)
     true_rows = swept.positives > 0 if is_weighted else swept.positives
     return threshold.passing(np.where(true_rows < goal.min_support, common, own))
 
 
-def _best_edge_for_mean(swept: Sweep, objective: Ratio, space: LabelSpace) -> Array:
+def _best_edge_for_mean(swept: Sweep, goal: Goal, space: LabelSpace) -> Array:
     """Return, as an array of one, the best common pivot of series that all have the same ones."""
     edges = swept.pivots.starts[1]
     sums = np.zeros(edges)
-    for series, values in swept.values_of(objective, swept.tp, swept.fp):
+    for series, values in _values_at_pivots(swept, goal):
         is_covered = space.covers(np.arange(series.start, series.stop))
         sums += values.reshape(-1, edges)[is_covered].sum(axis=0)
     means = sums / swept.pivots.series_count
-    tops = np.flatnonzero(means >= means.max() - _ROUNDING)
+    tops = np.flatnonzero(means >= goal.least_as_good(np.nanmax(means)))
     return swept.pivots.values[tops[-1:]]
