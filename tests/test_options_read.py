@@ -26,7 +26,13 @@ def test_confusion_has_the_options_of_counts_with_their_defaults():
     parameters = inspect.signature(fm.confusion).parameters
     others = {"y_true", "y_score", "sample_weight", "exclude"}
     defaults = {name: parameters[name].default for name in parameters.keys() - others}
-    assert FIELDS - defaults.keys() == {"bins", "empty_rows", "inverse_propensity", "label_weight"}
+    assert FIELDS - defaults.keys() == {
+        "bins",
+        "empty_rows",
+        "inverse_propensity",
+        "label_weight",
+        "soft_labels",
+    }
     parsed = parse_options(**defaults)
     assert parsed.threshold.is_default
     for name in defaults.keys() - {"threshold"}:

@@ -113,6 +113,18 @@ def test_other_names_need_an_order(scores, tmp_path):
         )
 
 
+def test_weighted_kappa_refuses_kinds_of_label():
+    with pytest.raises(ValueError, match="a kind of label has none"):
+        fm.evaluate_by_label([0, 0, 1], [0, 1, 2], np.eye(3), ["kappa_linear"])
+
+
+def test_a_slice_keeps_the_order_of_labels():
+    sliced = fm.evaluate_by(TRUTH, *NAMED, {"k": "kappa_linear"}, labels=LEVELS)
+    assert (
+        "k: the classes low, medium, high are one step apart, in this order." in sliced[True].notes
+    )
+
+
 def test_the_names_of_a_file_need_an_order(tmp_path, capsys):
     path = tmp_path / "both.csv"
     pd.DataFrame({"true": NAMED[0], "guess": NAMED[1]}).to_csv(path, index=False)

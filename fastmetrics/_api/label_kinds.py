@@ -151,6 +151,8 @@ def reports_by_kind(
     metrics = with_values(wanted, batch.task)
     alike: dict[tuple[_Route, bool], Metrics] = {}
     for key, metric in metrics.items():
+        if Fact.ORDERS_CLASSES in metric.plan.facts:
+            refuse_conflicts(facts_of(Fact.ORDERS_CLASSES, Fact.KINDS_OF_LABEL))
         reads_labels = "labels" in metric.plan.options_read(batch)
         alike.setdefault((_route_of(metric, batch), reads_labels), {})[key] = metric
     only_chosen = all(reads_labels for _, reads_labels in alike)

@@ -167,6 +167,10 @@ _CONFLICTS = (
         ),
     ),
     _Conflict(
+        {Fact.ORDERS_CLASSES, Fact.KINDS_OF_LABEL},
+        "Weighted kappa measures along the order of all the classes, so a kind of label has none.",
+    ),
+    _Conflict(
         {Fact.ORDERS_CLASSES, "top_k"},
         say("Weighted kappa needs one class a row, so it cannot go with ", option("top_k"), "."),
     ),
