@@ -20,9 +20,11 @@ if TYPE_CHECKING:
     from fastmetrics._api.files import read
     from fastmetrics._api.intervals import Comparison, Interval
     from fastmetrics._api.label_kinds import evaluate_by_label
+    from fastmetrics._api.metric_table import MetricTable
     from fastmetrics._api.one_shot import confusion, evaluate, evaluate_by, evaluate_rows
     from fastmetrics._api.report import Report
     from fastmetrics._api.scorer import scorer
+    from fastmetrics._api.table import table
     from fastmetrics._api.uncertainty import bootstrap, compare
     from fastmetrics._families.counts.confusion import Confusion
     from fastmetrics._families.counts.metrics import count_metric
@@ -49,6 +51,7 @@ __all__ = [
     "Curve",
     "Evaluator",
     "Interval",
+    "MetricTable",
     "ReadingWarning",
     "Report",
     "bootstrap",
@@ -71,6 +74,7 @@ __all__ = [
     "read",
     "scorer",
     "sparse_scores",
+    "table",
     "tune_thresholds",
 ]
 
@@ -86,6 +90,8 @@ _HOMES = {
     "evaluate_rows": "_api.one_shot",
     "bootstrap": "_api.uncertainty",
     "compare": "_api.uncertainty",
+    "table": "_api.table",
+    "MetricTable": "_api.metric_table",
     "Interval": "_api.intervals",
     "Comparison": "_api.intervals",
     "Evaluator": "_api.evaluator",

@@ -32,7 +32,7 @@ def test_a_slices_interval_is_that_of_a_separate_call(method, metrics, is_multic
     as_truth = (lambda rows: rows[:, 0]) if is_multiclass else fm.label_lists
     study = _study(metrics, method)
     batch = Model(as_truth(truth), fm.ranked(found)).batch
-    of_slices = study.spreads_of_slices(batch, study.measure_slices(batch, BY), Design())
+    (of_slices,) = study.spreads_of_slices([batch], [study.measure_slices(batch, BY)], Design())
     for group, spreads in enumerate(of_slices):
         own = as_truth(truth[group == BY]), fm.ranked(found[group == BY])
         alone = fm.bootstrap(*own, metrics, method=method, resamples=20, seed=1, confidence=0.9)
@@ -40,12 +40,12 @@ def test_a_slices_interval_is_that_of_a_separate_call(method, metrics, is_multic
             np.testing.assert_allclose(interval, alone[key], err_msg=key)
 
 
-def test_the_slices_of_a_leaderboard_keep_all_the_labels():
+def test_the_slices_of_a_leaderboard_have_the_labels_of_a_separate_call():
     lists = fm.label_lists([[0], [1]])
-    board = Leaderboard(_study(["f1_macro"], None))
-    board.add("model", Model(lists, lists), Design(), Slicing(["a", "b"], np.arange(2)))
+    board = Leaderboard(_study(["f1_macro"], None), by={"by": Slicing(["a", "b"], np.arange(2))})
+    board.add("model", Model(lists, lists))
     slices = board.verdict(["model"]).slices.values()
-    assert [own.standings["f1_macro"][0].value for own in slices] == [0.5, 0.5]
+    assert [own.standings["f1_macro"][0].value for own in slices] == [1.0, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -55,11 +55,11 @@ def test_the_slices_of_a_leaderboard_keep_all_the_labels():
         ([["x"], ["y"]], [[], []], [["x"], ["z"]], None, (0, 1 / 3)),
         ([[], []], [[], []], [["x"], []], None, (0, 0)),
         ([[], []], [[2], []], [[], []], None, (0, 0)),
-        ([[0], [0]], [[0], [0]], [[0], [0, 3]], [[7], []], (1 / 4, 1 / 4)),
-        ([["x"], ["x"]], [["x"], ["x"]], [["x"], ["x", "y"]], [["unused"], []], (1 / 2, 1 / 2)),
+        ([[0], [0]], [[0], [0]], [[0], [0, 3]], [[7], []], (1, 1 / 4)),
+        ([["x"], ["x"]], [["x"], ["x"]], [["x"], ["x", "y"]], [["unused"], []], (1, 1 / 2)),
     ],
 )
-def test_compare_gives_both_models_the_labels_of_either(truth, a, b, exclude, expected):
+def test_compare_scores_each_model_over_its_own_labels(truth, a, b, exclude, expected):
     sides = [fm.label_lists(rows) for rows in (truth, a, b)]
     exclude = exclude and fm.label_lists(exclude)
     names = ["f1_macro", "f1_samples", "accuracy", "hit@1", "log_loss"]

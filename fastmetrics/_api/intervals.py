@@ -3,7 +3,7 @@
 A *spread* is one metric of one model: its value on all the rows, and how that value varies. It
 holds no scores, so many models' spreads can be kept at once, and any two that were measured on the
 same rows can be compared. `ResampledSpread` has the value on each resample. `NormalSpread` is
-DeLong's form for AUC, which needs no resampling.
+DeLong's form for AUC, and `ShareSpread` is Wilson's for a share of rows. Neither needs resampling.
 
 Pickles name `Interval` and `Comparison` by this module, so they stay here.
 """
@@ -71,7 +71,15 @@ class Interval(_Counted, _Interval):
     >>> interval = fm.bootstrap([1, 0, 0], [0.6, 0.7, 0.1], "roc_auc", resamples=drawn)["roc_auc"]
     >>> interval.value, interval.undefined
     (0.5, 1)
+    >>> f"{interval:.2f}"
+    '0.50 (0.03 to 0.97)'
     """
+
+    def __format__(self, spec: str) -> str:
+        """Return the value and its two ends, each in this format. No format gives `str`."""
+        if not spec:
+            return str(self)
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
     def _lacks_width(self) -> bool:
         return _are_tied(self.low, self.high, scale=self.high)
@@ -89,7 +97,19 @@ class Comparison(_Counted, _Comparison):
     >>> import fastmetrics as fm
     >>> fm.compare([0, 1], [0.2, 0.4], [0.2, 0.6], "accuracy", seed=0)["accuracy"][:5]
     (0.5, 1.0, 0.5, 0.0, 1.0)
+    >>> f"{fm.Comparison(0.7, 0.8, 0.1, 0.04, 0.16, 0.002):+.2f}"
+    '+0.10 (+0.04 to +0.16), p = 0.002'
     """
+
+    def __format__(self, spec: str) -> str:
+        """Return the difference and its ends, each in this format, and then the p-value.
+
+        The p-value has three significant digits, so that a small one is not shown as 0.
+        """
+        if not spec:
+            return str(self)
+        ends = f"{self.low:{spec}} to {self.high:{spec}}"
+        return f"{self.difference:{spec}} ({ends}), p = {self.p_value:.3g}"
 
     def _lacks_width(self) -> bool:
         return _are_tied(self.low, self.high, scale=max(abs(self.a), abs(self.b)))
@@ -204,6 +224,37 @@ class NormalSpread:
             low=difference - reach,
             high=difference + reach,
             p_value=_normal_p_value(difference, deviation),
+        )
+
+
+@dataclass
+class ShareSpread:
+    """Holds a share of independent rows, and the number of rows that it is a share of."""
+
+    value: float
+    rows: float
+
+    def interval(self, confidence: float) -> Interval:
+        """Return the value with Wilson's score interval, whose ends are NaN without any row."""
+        if not self.rows:
+            return Interval(self.value, math.nan, math.nan)
+        share = self.value
+        pull = _z_score(confidence) ** 2 / self.rows
+        centre = (share + pull / 2) / (1 + pull)
+        reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+        low = 0.0 if share == 0 else centre - reach
+        high = 1.0 if share == 1 else centre + reach
+        return Interval(share, low, high)
+
+    def against(self, baseline: Self, confidence: float) -> Comparison:
+        """Return this model less `baseline`. Two shares do not show how their rows are paired."""
+        return Comparison(
+            a=baseline.value,
+            b=self.value,
+            difference=self.value - baseline.value,
+            low=math.nan,
+            high=math.nan,
+            p_value=math.nan,
         )
 
 

@@ -38,7 +38,6 @@ from fastmetrics._inputs.arguments import read_batch
 from fastmetrics._inputs.batch import Batch, ColumnMatch
 from fastmetrics._inputs.caveats import caveats_of, warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
-from fastmetrics._inputs.containers import is_instance
 from fastmetrics._inputs.findings import NO_FINDINGS
 from fastmetrics._inputs.groups import (
     as_group_vector,
@@ -46,6 +45,7 @@ from fastmetrics._inputs.groups import (
     split_by_group,
 )
 from fastmetrics._inputs.labels import Choice, LabelSpace, is_among
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.lists import without_ids_from
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import OptionValues, parse_options, parse_zero_division

@@ -35,7 +35,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.caveats import Caveat, caveats_of, warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
-from fastmetrics._inputs.containers import as_matrix, is_instance, together
+from fastmetrics._inputs.containers import as_matrix, together
 from fastmetrics._inputs.dicts import keys_of
 from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
@@ -44,6 +44,7 @@ from fastmetrics._inputs.groups import (
     number_queries,
     read_groups,
 )
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.matrix import Matrix, piece_rows
 from fastmetrics._inputs.options import (
     Options,
@@ -62,7 +63,7 @@ from fastmetrics._support.types import MULTILABEL, REGRESSION, Array, Data, NanP
 # What a row is taken to cost, in cells, when the values of rows are worked out a piece at a time.
 _CELLS_OF_A_SPARSE_ROW = 16
 _DENSE_CELLS_AS_ONE = 4
-_MOST_DOUBTED_SLICES = 32
+MOST_DOUBTED_SLICES = 32
 
 
 def confusion(
@@ -276,7 +277,7 @@ def doubts_of_slices(
 ) -> Iterator[tuple[Any, Caveat]]:
     """Yield the doubts of the largest slices' results, each after the key of its slice."""
     rows = {key: state.findings.census.rows for key, state in states.items()}
-    largest = heapq.nlargest(_MOST_DOUBTED_SLICES, rows, key=rows.__getitem__)
+    largest = heapq.nlargest(MOST_DOUBTED_SLICES, rows, key=rows.__getitem__)
     doubts = {key: list(doubts_of(states[key], wanted, options)) for key in largest}
     for key, found in doubts.items():
         for doubt in found:

@@ -188,7 +188,7 @@ class Overview:
         )
         findings = list(map(Scored, slices.sizes(), reports.values()))
         if study.method is not None:
-            of_slices = study.spreads_of_slices(batch, slices, design)
+            (of_slices,) = study.spreads_of_slices([batch], [slices], design)
             findings = [
                 own._replace(intervals=study.intervals(spreads))
                 for own, spreads in zip(findings, of_slices, strict=True)
@@ -202,7 +202,7 @@ class Overview:
             for name, findings in [(None, whole), *slices.items()]
             for metric, interval in (findings.intervals or {}).items()
         ]
-        caveats = caveats_of_intervals(estimates)
+        caveats = caveats_of_intervals(estimates, self._study.method)
         warn_of(caveats, in_report=True, said=self._warned_of)
         return [caveat.text for caveat in caveats]
 

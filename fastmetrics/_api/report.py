@@ -301,7 +301,7 @@ class Report(Mapping[str, float]):
 
     def _repr_html_(self) -> str:
         markup = [f"<p>{html.escape(self.reading)}</p>"]
-        markup += [_html_table(table) for table in self._tables()]
+        markup += [html_table(table) for table in self._tables()]
         markup += [f"<p>{html.escape(note)}</p>" for note in self._footnotes()]
         # These classes keep a notebook from typesetting a name that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(markup)}</div>'
@@ -354,7 +354,7 @@ class Report(Mapping[str, float]):
         return [*remarks, *self._notes]
 
 
-def _html_table(table: list[list[str]]) -> str:
+def html_table(table: list[list[str]]) -> str:
     """Return the markup of a table whose first row is its heading."""
     rows = []
     for position, row in enumerate(table):

@@ -1,16 +1,18 @@
-"""Models × slices × intervals × differences: the one home of how models are compared.
+"""How the metrics of some models vary: on the same resamples, or by a formula.
 
-`bootstrap`, `compare` and the commands all go through `Study`, so they agree on what is drawn, on
-what a slice is, and on which classes an average covers. A study turns a model into one spread for
-each metric (see `intervals.py`), from which any interval or difference follows without the scores.
+A `Study` turns a model into one spread for each metric (see `intervals.py`), on all its rows or in
+each slice. Any interval or difference follows from those without the scores. `tabulation.py` is
+its caller, and gives the results their names and their caveats.
 
 A difference is only meaningful if both models saw the same resamples. Models that are given in one
-call share each resample as it is drawn. Models that come one at a time, as in a `Leaderboard`, draw
-the same resamples again from the seed, so that only one model's scores are in memory at once.
+call share each resample as it is drawn. Models that come one at a time draw the same resamples
+again from the seed, so that only one model's scores are in memory at once.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import numbers
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, get_args
@@ -24,6 +26,7 @@ from fastmetrics._api.intervals import (
     Spread,
     parse_confidence,
 )
+from fastmetrics._api.wilson import check_shares, wilson_spread
 from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
 from fastmetrics._engine.passes import measure
@@ -41,14 +44,11 @@ from fastmetrics._families.catalog import (
     usual_name,
     with_values,
 )
-from fastmetrics._families.counts.views import over_same_classes
-from fastmetrics._families.doubts import review
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Ranking
 from fastmetrics._families.ranking.influence import auc_influence
 from fastmetrics._inputs.arguments import read_sides, whole_batch
 from fastmetrics._inputs.axes import for_each_row
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.groups import Groups, number_queries, read_groups
 from fastmetrics._inputs.labels import Choice, LabelSpace
@@ -58,12 +58,13 @@ from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.output import with_bar
 from fastmetrics._support.types import BINARY, Array, Data, Task
 
-Method: TypeAlias = Literal["percentile", "delong"]
+Method: TypeAlias = Literal["percentile", "delong", "wilson"]
 # One model's spread of each metric, by the caller's keys.
 Spreads: TypeAlias = dict[str, Spread]
-# Takes the models' states on one set of rows, and makes their averages cover the same classes.
-_ShareClasses: TypeAlias = Callable[[Sequence[FinishedState]], Sequence[FinishedState]]
 
+USUAL_RESAMPLES = 1000
+
+_METHOD_FACTS: dict[str | None, Fact] = {"delong": Fact.DELONG, "wilson": Fact.WILSON}
 _DELONG = option("method", "delong")
 # The metrics that DeLong's method covers, and which cells each ranks together.
 _DELONG_SCOPES = {"roc_auc": BY_LABEL, "roc_auc_macro": BY_LABEL, "roc_auc_micro": POOLED}
@@ -175,7 +176,7 @@ class MeasuredSlices(NamedTuple):
     """Holds the groups that cut a model's rows into slices, and the measured state of each."""
 
     groups: Groups
-    states: list[FinishedState]
+    states: Sequence[FinishedState]
 
     def sizes(self) -> list[int]:
         """Return the number of rows in each slice."""
@@ -217,6 +218,8 @@ class Study:
         self.metrics = parse_metrics(metrics)  # None stands for the task's usual ones.
         if method == "delong":
             self.metrics = _for_delong(self.metrics)
+        if method == "wilson":
+            self.metrics = check_shares(self.metrics)
         self._resamples = resamples
         self._seed = seed
 
@@ -224,28 +227,56 @@ class Study:
         """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
         with_values(self.metrics, BINARY)
 
-    def check_conflicts(self, *, bins: int | None, is_stratified: bool) -> None:
-        """Refuse the arguments that the method cannot go with. This needs no data."""
-        if self.method != "delong":
-            return
-        facts = facts_of(Fact.DELONG)
-        if bins:
-            facts["bins"] = ""
-        if is_stratified:
-            facts[Fact.STRATIFY] = ""
-        refuse_conflicts(facts)
+    def check_conflicts(
+        self, *, bins: int | None = None, is_stratified: bool = False, is_paired: bool = False
+    ) -> None:
+        """Refuse the arguments that the method cannot go with. This needs no data.
+
+        `is_paired` says that differences between models are wanted.
+        """
+        holds = {"bins": bool(bins), Fact.STRATIFY: is_stratified, Fact.PAIRED: is_paired}
+        self._refuse_beside_method(holds)
+
+    def _refuse_beside_method(self, holds: dict[str, bool]) -> None:
+        """Refuse those of these facts which hold, if the method cannot go with them."""
+        if self.method in _METHOD_FACTS:
+            holding = [fact for fact in holds if holds[fact]]
+            refuse_conflicts(facts_of(_METHOD_FACTS[self.method], *holding))
+
+    def _numbered(self, batches: Sequence[Batch], design: Design) -> Design:
+        """Return the numbered design, once the models and it are known to suit the method."""
+        first = batches[0]
+        design = design.numbered(first)
+        self.check_conflicts(bins=first.options.bins, is_stratified=design.strata is not None)
+        holds = {Fact.GROUPS: design.groups is not None, Fact.WEIGHTS: first.weights is not None}
+        self._refuse_beside_method(dict(holds.items()))
+        return design
 
     def warn_of_unread(self, batch: Batch, also_read: Iterable[str] = ()) -> None:
         """Warn of each option that neither the metrics read, nor the caller in `also_read`."""
         self.plan(batch).warn_of_unread(batch, also_read)
 
+    def describe(self, design: Design) -> str:
+        """Return a phrase that says how the intervals are found, or nothing if there are none."""
+        if self.method is None:
+            return ""
+        text = f"{100 * self.confidence:g}% intervals "
+        is_drawn = self.method == "percentile" and not self._has_given_resamples()
+        if self.method == "percentile":
+            text += f"from {self._resamples if is_drawn else len(self._resamples):,} resamples"
+        else:
+            text += "by DeLong's method" if self.method == "delong" else "by Wilson's method"
+        if design.groups is not None:
+            text += " of whole groups"
+        if design.strata is not None:
+            text += " within strata"
+        if is_drawn and isinstance(self._seed, numbers.Integral):
+            text += f", seed {self._seed}"
+        return text
+
     def intervals(self, spreads: Spreads) -> dict[str, Interval]:
         """Return the interval of each metric, at the study's confidence."""
         return {key: spread.interval(self.confidence) for key, spread in spreads.items()}
-
-    def review(self, batch: Batch, examined: Examined) -> list[Caveat]:
-        """Return the caveats that `evaluate` would have for a model which has been examined."""
-        return review(examined.state, self.metrics, batch.options)
 
     def examine(
         self,
@@ -253,33 +284,34 @@ class Study:
         design: Design,
         *,
         measured: Sequence[FinishedState] | None = None,
-        share_classes: _ShareClasses = over_same_classes,
     ) -> list[Examined]:
         """Return the spreads over all the rows, for the model in each of `batches`.
 
         A caller that has `measured` the models passes their states, to save a pass over the data.
+        Without a method there are no spreads.
         """
-        check_comparable(batches)
+        if self.method is None:
+            return [Examined({}, state) for state in measured or self._measure(batches)]
         first = batches[0]
         metrics = or_defaults(self.metrics, first.task)
-        design = design.numbered(first)
+        design = self._numbered(batches, design)
         units = Units.of(design.groups, design.strata)
         if units:
             units.check()
-        self.check_conflicts(bins=first.options.bins, is_stratified=design.strata is not None)
         if self.method == "delong":
             return [self._normal_spreads(batch, metrics, design.groups) for batch in batches]
+        if self.method == "wilson":
+            states = measured or self._measure(batches)
+            return [Examined(self._wilson_spreads(first, state), state) for state in states]
 
         resamples = self._draw(first, first.truth.rows, units)
-        if measured is None:
-            measured = [measure(batch, self.plan(batch)) for batch in batches]
-        models = [
-            self._prepare(batch, state) for batch, state in zip(batches, measured, strict=True)
-        ]
-        spreads = self._resample(
-            models, metrics, resamples, share_classes, progress=first.options.progress
-        )
-        return list(map(Examined, spreads, measured))
+        states = measured or self._measure(batches)
+        models = list(map(self._prepare, batches, states))
+        spreads = self._resample(models, metrics, resamples, progress=first.options.progress)
+        return list(map(Examined, spreads, states))
+
+    def _measure(self, batches: Sequence[Batch]) -> list[FinishedState]:
+        return [measure(batch, self.plan(batch)) for batch in batches]
 
     def measure_slices(self, batch: Batch, by: Data) -> MeasuredSlices:
         """Measure each slice of a model in one pass. `by` has the group of each row."""
@@ -288,34 +320,52 @@ class Study:
         return MeasuredSlices(groups, list(states.values()))
 
     def spreads_of_slices(
-        self,
-        batch: Batch,
-        slices: MeasuredSlices,
-        design: Design,
-        *,
-        share_classes: _ShareClasses = over_same_classes,
-    ) -> list[Spreads]:
-        """Return one model's spreads in each of its slices, which are resampled by themselves."""
-        metrics = or_defaults(self.metrics, batch.task)
-        design = design.numbered(batch)
-        if self.method == "delong":
-            return self._normal_spreads_of_slices(batch, metrics, slices, design)
+        self, batches: Sequence[Batch], measured: Sequence[MeasuredSlices], design: Design
+    ) -> list[list[Spreads]]:
+        """Return, for each model in turn, its spreads in each slice, or none without a method.
 
-        spreads = []
-        for model, rows in zip(self._prepare_slices(batch, slices), slices.members(), strict=True):
+        `measured` has the slices of each of the `batches`. A slice is resampled by itself.
+        """
+        if self.method is None:
+            return [[] for _ in batches]
+        first = batches[0]
+        metrics = or_defaults(self.metrics, first.task)
+        design = self._numbered(batches, design)
+        if self.method == "delong":
+            return [
+                self._normal_spreads_of_slices(batch, metrics, slices, design)
+                for batch, slices in zip(batches, measured, strict=True)
+            ]
+        if self.method == "wilson":
+            return [
+                [self._wilson_spreads(first, state) for state in slices.states]
+                for slices in measured
+            ]
+
+        if self._has_given_resamples():
+            raise InputError(
+                "With ", option("by"), ", resamples must be a number, not row indices."
+            )
+        prepared = list(map(self._prepare_slices, batches, measured))
+        of_slices = []
+        for rows in measured[0].members():
             own_design = design.of_rows(rows)
-            units = Units.of(own_design.groups, own_design.strata)
-            resamples = self._draw(batch, len(rows), units)
-            spreads += self._resample([model], metrics, resamples, share_classes, progress=False)
-        return spreads
+            resamples = self._draw(first, len(rows), Units.of(own_design.groups, own_design.strata))
+            models = [slices.popleft() for slices in prepared]  # Each is let go in turn.
+            of_slices.append(self._resample(models, metrics, resamples, progress=False))
+        return [list(of_model) for of_model in zip(*of_slices, strict=True)]
 
     def plan(self, batch: Batch) -> Plan:
         """Return the statistics that the metrics need on this batch."""
         return plan_for(or_defaults(self.metrics, batch.task), batch.options)
 
+    def _has_given_resamples(self) -> bool:
+        """Return whether the resamples are row indices, and not a number."""
+        return isinstance(self._resamples, list | tuple) or np.ndim(self._resamples) > 0
+
     def _draw(self, batch: Batch, rows: int, units: Units | None) -> Resamples | None:
-        """Return the resamples of so many rows, or None if none are wanted or all are alike."""
-        if self.method is None or (units and not units.can_vary):
+        """Return the resamples of so many rows, or None if they would all be alike."""
+        if units and not units.can_vary:
             return None
         return Resamples(self._resamples, self._seed, rows, batch.options.threads, units)
 
@@ -324,45 +374,47 @@ class Study:
         plan = self.plan(batch)
         batch = shortlisted(batch, plan)
         model = Resampled(batch, plan, state)
-        if self.method is not None:
-            for block in blocks_of(batch):
-                model.add(block)
+        for block in blocks_of(batch):
+            model.add(block)
         return model
 
-    def _prepare_slices(self, batch: Batch, slices: MeasuredSlices) -> list[Resampled]:
+    def _prepare_slices(self, batch: Batch, slices: MeasuredSlices) -> deque[Resampled]:
         """Prepare every slice of a model for resampling, in one pass over its rows."""
         plan = self.plan(batch)
-        if self.method is None:
-            return [Resampled(batch, plan, state) for state in slices.states]
         models: dict[int, Resampled] = {}
         for group, part in Slices(shortlisted(batch, plan), slices.groups):
             if group not in models:
                 models[group] = Resampled(part, plan, slices.states[group])
             for block in blocks_of(part):
                 models[group].add(block)
-        return [models[group] for group in range(len(slices.states))]
+        return deque(models[group] for group in range(len(slices.states)))
 
     def _resample(
         self,
         models: Sequence[Resampled],
         metrics: Metrics,
         resamples: Resamples | None,
-        share_classes: _ShareClasses,
         *,
         progress: bool,
     ) -> list[Spreads]:
         """Score all the `models` on their rows, and then on each resample as it is drawn."""
         count = 0 if resamples is None else len(resamples)
-        wholes = share_classes([model.whole for model in models])
-        recorders = [_Recorder(metrics, whole, count, self.zero_division) for whole in wholes]
+        recorders = [_Recorder(metrics, model.whole, count, self.zero_division) for model in models]
         rounds: Iterable[Draws] = resamples or ()
         if progress and count:
             rounds = with_bar(rounds, count, "resamples")
         for draws in rounds:
-            for states in zip(*(model.states(draws) for model in models), strict=True):
-                for recorder, state in zip(recorders, share_classes(states), strict=True):
+            for model, recorder in zip(models, recorders, strict=True):
+                for state in model.states(draws):
                     recorder.add(state)
         return [recorder.spreads() for recorder in recorders]
+
+    def _wilson_spreads(self, batch: Batch, state: FinishedState) -> Spreads:
+        """Return the spreads by Wilson's method of a state that has some of the batch's rows."""
+        return {
+            key: wilson_spread(key, metric, state, batch.options, self.zero_division)
+            for key, metric in or_defaults(self.metrics, batch.task).items()
+        }
 
     def _normal_spreads(self, batch: Batch, metrics: Metrics, groups: Array | None) -> Examined:
         """Return one model's spreads by DeLong's method. `groups` numbers the rows' groups."""
@@ -375,9 +427,12 @@ class Study:
             if scope not in by_scope:
                 state, errors = auc_influence(batch, scope, groups)
                 states[scope] = state
-                by_scope[scope] = NormalSpread(metric.reported(state, math.nan).value, errors)
+                by_scope[scope] = NormalSpread(metric.score(state, math.nan).value, errors)
             spreads[key] = by_scope[scope]
-        return Examined(spreads, states[BY_LABEL if BY_LABEL in states else POOLED])
+        if BY_LABEL not in states:
+            return Examined(spreads, states[POOLED])
+        pooled = {POOLED: states[POOLED][POOLED]} if POOLED in states else {}
+        return Examined(spreads, states[BY_LABEL].with_results(dict(pooled.items())))
 
     def _normal_spreads_of_slices(
         self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
@@ -416,7 +471,7 @@ class _Recorder:
     ) -> None:
         self._metrics = metrics
         self._zero_division = zero_division
-        self._wholes = [metric.reported(whole, zero_division) for metric in metrics.values()]
+        self._wholes = [metric.score(whole, zero_division) for metric in metrics.values()]
         self._has_value = [
             not _lacks_value(metric, whole, score, zero_division)
             for metric, score in zip(metrics.values(), self._wholes, strict=True)

@@ -5,7 +5,7 @@ caveat, which names or counts the metrics, models and slices that it holds for.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from fastmetrics._api.intervals import Comparison, Interval
@@ -24,6 +24,8 @@ _NO_WIDTH_OF_DIFFERENCE = say(
     Message("scores", "files"),
     " differ, and compare by a metric that tells them apart, or on more rows.",
 )
+_TOO_FEW = "It takes several groups to resample, and for DeLong's method two rows of each class."
+_NO_ROWS = "It is a share of no rows."
 
 
 class Estimate(NamedTuple):
@@ -63,7 +65,7 @@ class Estimate(NamedTuple):
         )
 
 
-def caveats_of_intervals(estimates: Sequence[Estimate]) -> list[Caveat]:
+def caveats_of_intervals(estimates: Sequence[Estimate], method: str | None) -> list[Caveat]:
     """Return one doubt of the intervals without width, and notes on what was undefined."""
     caveats = []
     without_width = [estimate for estimate in estimates if estimate.lacks_width]
@@ -80,10 +82,8 @@ def caveats_of_intervals(estimates: Sequence[Estimate]) -> list[Caveat]:
     # Where every resample was undefined, the note above already says why there is no interval.
     without_ends = [each for each in estimates if each.lacks_ends and not each.undefined]
     if without_ends:
-        notes.append(
-            f"There is no interval of {_metrics(without_ends)}{_slices(without_ends)}. It takes "
-            "several groups to resample, and for DeLong's method two rows of each class."
-        )
+        subject = f"There is no interval of {_metrics(without_ends)}{_slices(without_ends)}."
+        notes.append(f"{subject} {_NO_ROWS if method == 'wilson' else _TOO_FEW}")
     return caveats + [Caveat(note, note, Urgency.NEVER) for note in notes]
 
 
@@ -125,19 +125,26 @@ def _models(estimates: Iterable[Estimate]) -> str:
 def _slices(estimates: Iterable[Estimate]) -> str:
     """Return the end of a sentence that names the slices, or nothing if there are none."""
     names = dict.fromkeys(estimate.slice_name for estimate in estimates)
-    slices = [f"{name!r:.60}" for name in names if name is not None]
+    slices = [name for name in names if name is not None]
     if not slices:
         return ""
-    if len(slices) == 1:
-        text = f" in the slice {slices[0]}"
-    else:
-        text = f" in {len(slices):,} slices ({listed(slices)})"
+    text = in_slices(range(len(slices)), lambda positions: [slices[each] for each in positions])
     return f" on all the rows, and{text}" if None in names else text
+
+
+def in_slices(positions: Sequence[int], names_at: Callable[[Sequence[int]], list[str]]) -> str:
+    """Return the end of a sentence that counts the slices at these positions, and names a few."""
+    names = ", ".join(f"{name!r:.60}" for name in names_at(positions[:_ITEMS_LISTED]))
+    if len(positions) == 1:
+        return f" in the slice {names}"
+    if len(positions) > _ITEMS_LISTED:
+        names += f" and {len(positions) - _ITEMS_LISTED:,} more"
+    return f" in {len(positions):,} slices ({names})"
 
 
 def listed(items: Iterable[str]) -> str:
     """Return the first few of the distinct items, and how many more there are."""
-    distinct = list(dict.fromkeys(items))
+    distinct = list(dict.fromkeys(map(str, items)))
     text = ", ".join(distinct[:_ITEMS_LISTED])
     more = len(distinct) - _ITEMS_LISTED
     return f"{text} and {more:,} more" if more > 0 else text

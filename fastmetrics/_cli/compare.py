@@ -8,16 +8,10 @@ import argparse
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from fastmetrics._api.leaderboard import (
-    Leaderboard,
-    Ranked,
-    Standing,
-    Standings,
-    Verdict,
-    draw_standings,
-)
+from fastmetrics._api.leaderboard import Leaderboard, Ranked, Standings, Verdict, draw_standings
 from fastmetrics._api.study import Model
 from fastmetrics._api.study_caveats import listed
 from fastmetrics._cli.job import Loader, reading_tables
@@ -33,6 +27,7 @@ from fastmetrics._cli.output import (
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
+from fastmetrics._plots.panels import Standing
 from fastmetrics._support.types import REGRESSION, TAGGING
 
 _DEFAULT_METRICS = {REGRESSION: "rmse", TAGGING: "entity_f1"}
@@ -102,30 +97,26 @@ class _Submissions:
         self._arguments = arguments
         self._loader = loader
         self._request = request
-        self._board = Leaderboard(request.study)
         self._signatures: dict[str, Hashable] = {}  # of the labels of each file, when read alone
         self._failures: dict[str, str] = {}
         self._task = ""
         self.decisions: dict[str, Any] = {"files": {}}  # the reading of all files, for the page
         loader.keep_truth_open()
 
+    @cached_property
+    def _board(self) -> Leaderboard:
+        """The leaderboard. The truth must have been loaded."""
+        request = self._request
+        by = None if request.by is None else {"by": request.by}
+        return Leaderboard(request.study, request.design, by)
+
     def rank(self) -> _Contest:
         """Score every submission, and return their standings."""
         files = list(dict.fromkeys(self._arguments.scores))
-        held = {}
         if not self._add_each_alone(files):
             if self._arguments.keep_going:
                 files = self._that_fit_together()
-            held = self._add_together(files)
-
-        extra_classes = self._board.classes_of_only_some()
-        if extra_classes > 0:
-            self._loader.remarks.add(
-                f"Averages cover the same classes for all models, {extra_classes:,} of which only "
-                "some predict."
-            )
-        for file in self._board.outdated():
-            self._add(file, held.get(file) or self._read_alone(file))
+            self._add_together(files)
         return self._contest()
 
     def _add_each_alone(self, files: Sequence[str]) -> bool:
@@ -149,14 +140,13 @@ class _Submissions:
             raise ValueError(f"No submission can be scored. {self._failures[files[0]]}")
         return len(set(self._signatures.values())) == 1
 
-    def _add_together(self, files: Sequence[str]) -> dict[str, Model]:
+    def _add_together(self, files: Sequence[str]) -> None:
         """Read all the files at once, which gives each the labels of any, and score them anew."""
-        self._board.clear()
+        vars(self).pop("_board", None)
         with self._loader.placing_errors():
             models = dict(zip(files, self._read_together(files), strict=True))
         for file, model in models.items():
             self._add(file, model)
-        return models
 
     def _that_fit_together(self) -> list[str]:
         """Return the files with the commonest labels, and any that can be read beside those."""
@@ -189,7 +179,7 @@ class _Submissions:
     def _add(self, file: str, model: Model) -> None:
         """Score one submission, and note how it was read."""
         with self._loader.placing_errors():
-            self._board.add(file, model, self._request.design, self._request.by)
+            self._board.add(file, model)
         self._task = model.task
         if self._arguments.html:
             latest = self._loader.decisions(model.task, model.labels)

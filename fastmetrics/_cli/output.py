@@ -5,13 +5,10 @@ terminal or run as a formula in a spreadsheet, so all output passes through here
 loaded before the flags are parsed, so it must not import NumPy.
 """
 
-import csv
 import io
 import json
 import math
-import re
 import sys
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,9 +20,6 @@ from fastmetrics._support.output import aligned, printable, replacing
 if TYPE_CHECKING:
     from fastmetrics._pages.page import Table
 
-# Control characters, and those that turn the direction of text.
-_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _PICTURE_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 _DOTS_PER_INCH = 110
 
@@ -75,30 +69,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
-
-
-def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
-    """Return the contents of a CSV file that is safe to open in a spreadsheet. NaN is blank."""
-    text = io.StringIO()
-    # All text is quoted, or a spreadsheet that splits at semicolons could find a formula inside.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
-
-
-def _inert(cell: Any) -> Any:
-    """Return a cell that a spreadsheet will only show.
-
-    Text that starts like a formula is run even within quotes, unless an apostrophe comes first.
-    """
-    if not isinstance(cell, str):
-        is_nan = cell != cell
-        return "" if is_nan else cell
-    escaped = _STEERING.sub(lambda found: printable(found[0]), cell)
-    visible = "".join(char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
-    if visible.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r", "\n")):
-        return f"'{escaped}"
-    return escaped
 
 
 class Picture:

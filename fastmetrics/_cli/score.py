@@ -18,7 +18,6 @@ from fastmetrics._api.study import Design, Model
 from fastmetrics._cli.job import Job, Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
-    as_csv,
     as_json,
     as_lines,
     as_text,
@@ -29,7 +28,7 @@ from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._support.errors import for_command
-from fastmetrics._support.output import short_number
+from fastmetrics._support.output import as_csv, short_number
 
 _LABELS_LISTED = 8
 _UNTUNED_THRESHOLD = 0.5

@@ -100,14 +100,18 @@ def read_arguments(
     *,
     queries: Data = None,
     hold: bool = False,
+    names: tuple[str, str] = ("y_true", "y_score"),
 ) -> Arguments:
-    """Recognize the containers of the arguments, and flatten tensors into rows."""
+    """Recognize the containers of the arguments, and flatten tensors into rows.
+
+    Errors call the two sides by these `names`.
+    """
     y_true, y_score, row_shape = flattened(y_true, y_score, options)
     weights = weights_for(sample_weight, row_shape)
     given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights, "queries": queries}
     try:
         true_rows, score_rows, weights, queries = together(given, hold=hold)
-        truth, scores = read_sides(true_rows, score_rows)
+        truth, scores = read_sides(true_rows, score_rows, names)
     except AxesError:
         refuse_unlike_tensors(y_true, y_score)
         raise

@@ -12,13 +12,8 @@ import math
 
 import numpy as np
 
-from fastmetrics._inputs.containers import (
-    from_device,
-    is_dask_frame,
-    is_instance,
-    is_on_device,
-    tensor_to_array,
-)
+from fastmetrics._inputs.containers import from_device, is_dask_frame, is_on_device, tensor_to_array
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.matrix import MASKS_OR_CHANNELS, Matrix, piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import is_ready

@@ -65,7 +65,12 @@ class Fact(enum.StrEnum):
     TUNES_OTHER_METRIC = enum.auto()  # A metric is named that is not the recall.
     WEIGHTED_BINS = enum.auto()  # It reads histograms of weights, which do not tell their rows.
     DELONG = enum.auto()
+    WILSON = enum.auto()
+    # These are stated only beside one of those two methods.
     STRATIFY = enum.auto()
+    GROUPS = enum.auto()  # Rows belong to groups or to queries, and so are not independent.
+    WEIGHTS = enum.auto()
+    PAIRED = enum.auto()  # Differences between models are wanted.
 
 
 # Each fact, and the name of the metric or argument that it is about, for errors that need one.
@@ -81,6 +86,9 @@ class _Conflict(NamedTuple):
 
 
 _DELONG = option("method", "delong")
+_WILSON = option("method", "wilson")
+_COUNTS_ROWS = say(_WILSON, " counts independent rows of equal weight, so it cannot go with ")
+_RESAMPLE = ". Resample instead."
 _NEEDS_COLUMNS = (
     "{predicted_ids} holds class ids, but top_k and the metrics of ranks and probabilities need a "
     "score for each class."
@@ -390,6 +398,16 @@ _CONFLICTS = (
             "{propensity_metric} needs --train FILE or --inverse-propensity FILE.",
         ),
         unless="inverse_propensity",
+    ),
+    _Conflict({Fact.WILSON, Fact.WEIGHTS}, say(_COUNTS_ROWS, "weights", _RESAMPLE)),
+    _Conflict({Fact.WILSON, Fact.STRATIFY}, say(_COUNTS_ROWS, option("stratify"), _RESAMPLE)),
+    _Conflict(
+        {Fact.WILSON, Fact.GROUPS},
+        say(_COUNTS_ROWS, option("groups"), " or ", option("queries"), _RESAMPLE),
+    ),
+    _Conflict(
+        {Fact.WILSON, Fact.PAIRED},
+        say(_WILSON, " is for one model's share, and not for a difference of two", _RESAMPLE),
     ),
     _Conflict(
         {Fact.DELONG, "bins"},

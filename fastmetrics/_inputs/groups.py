@@ -145,6 +145,8 @@ def _several_columns(groups: Data, rows: int) -> Sequence[Data] | None:
 
 def _read_keys(given: Data, batch: Batch, repeats: int, argument: str) -> KeyColumn:
     """Return the caller's column of keys, after checking that it pairs with the batch's rows."""
+    if isinstance(given, KeyColumn):  # A reader of files has numbered and paired them.
+        return given
     given = in_rows_of(batch.truth, given, argument)
     column = as_key_column(given)
     if repeats == 1:

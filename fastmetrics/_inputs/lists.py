@@ -16,9 +16,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_instance, tensor_to_array
+from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.frames import factorize, holds_text, is_null, number_text
 from fastmetrics._inputs.kernels import sort_lists
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.matrix import Index, Matrix, Rows, from_csr, of_pandas
 from fastmetrics._inputs.names import Names, sorted_names
 from fastmetrics._inputs.rows import Csr, as_numbers

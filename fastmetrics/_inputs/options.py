@@ -14,8 +14,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack, get_a
 
 import numpy as np
 
-from fastmetrics._inputs.containers import as_dense, is_instance
+from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.labels import Choice, LabelSpace
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.names import Names
 from fastmetrics._inputs.threshold import DEFAULT_THRESHOLD, Threshold, parse_threshold
 from fastmetrics._support.errors import InputError, option, say, warn

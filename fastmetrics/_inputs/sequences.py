@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.containers import as_matrix, is_dask_frame, is_instance, tensor_to_array
+from fastmetrics._inputs.containers import as_matrix, is_dask_frame, tensor_to_array
 from fastmetrics._inputs.frames import factorize, holds_text
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.matrix import Matrix, from_csr, of_pandas
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr, as_numbers, widen

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.containers import as_dense, is_instance
+from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.labels import LabelSpace
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.rows import BFLOAT16, is_float, is_half, round_to, widen
 from fastmetrics._support.types import Array, Data
 

@@ -1,13 +1,18 @@
-"""Output: files that are written whole or not at all, a progress bar, and tables for a terminal.
+"""Output: files that are written whole or not at all, a progress bar, and tables as text.
 
 A failed or interrupted write must not destroy the checkpoint or report that was there before, and
-a label's name, which comes from the data, must not be able to steer a terminal.
+a label's name, which comes from the data, must not be able to steer a terminal or run as a
+formula in a spreadsheet.
 """
 
+import csv
+import io
 import os
+import re
 import secrets
 import sys
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +30,9 @@ _BAR_WIDTH = 30
 _SECONDS_BETWEEN_DRAWS = 0.2
 # Errors have the unit of the truth, so six decimals may show too few digits of one below this.
 _SMALL_ERROR = 1e-3
+# Control characters, and those that turn the direction of text.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _open_descriptor(path: str | os.PathLike[str]) -> int | None:
@@ -133,11 +141,35 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def aligned(table: list[list[str]]) -> Iterator[str]:
-    """Yield the lines of a table, with its first column aligned left and the others right."""
+def aligned(table: list[list[str]], *, left: int = 1) -> Iterator[str]:
+    """Yield the lines of a table, with its first `left` columns aligned left and others right."""
     table = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *values in table:
-        first_cell = name.ljust(widths[0])
-        other_cells = map(str.rjust, values, widths[1:])
-        yield "  ".join([first_cell, *other_cells]).rstrip()
+    for row in table:
+        names = map(str.ljust, row[:left], widths)
+        values = map(str.rjust, row[left:], widths[left:])
+        yield "  ".join([*names, *values]).rstrip()
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return the contents of a CSV file that is safe to open in a spreadsheet. NaN is blank."""
+    text = io.StringIO()
+    # All text is quoted, or a spreadsheet that splits at semicolons could find a formula inside.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _inert(cell: Any) -> Any:
+    """Return a cell that a spreadsheet will only show.
+
+    Text that starts like a formula is run even within quotes, unless an apostrophe comes first.
+    """
+    if not isinstance(cell, str):
+        is_nan = cell != cell
+        return "" if is_nan else cell
+    escaped = _STEERING.sub(lambda found: printable(found[0]), cell)
+    visible = "".join(char for char in unicodedata.normalize("NFKC", cell) if char.isprintable())
+    if visible.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r", "\n")):
+        return f"'{escaped}"
+    return escaped

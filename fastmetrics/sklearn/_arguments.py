@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_instance
 from fastmetrics._inputs.frames import number_text
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._jit.codes import TP
 from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn._handover import expect, refuse

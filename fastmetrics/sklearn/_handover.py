@@ -20,7 +20,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from fastmetrics._inputs.containers import is_instance
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._support.errors import require
 
 Arguments = ParamSpec("Arguments")

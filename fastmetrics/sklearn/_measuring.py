@@ -26,14 +26,10 @@ from fastmetrics._families.probability.class_kernels import sum_each_row
 from fastmetrics._families.ranking import formulas as ranking_formulas
 from fastmetrics._families.ranking.exact import Positives
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, SeriesSums
-from fastmetrics._families.ranking.points import parse_point
+from fastmetrics._families.ranking.points import Point, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
 from fastmetrics._families.ranking.sweep import sweep_among
-from fastmetrics._families.ranking.tallies import (
-    Point,
-    points_of_each_series,
-    rank_each_series,
-)
+from fastmetrics._families.ranking.tallies import points_of_each_series, rank_each_series
 from fastmetrics._families.top_k.kernels import rank_true_class
 from fastmetrics._inputs.arguments import make_batch, read_sides, silent
 from fastmetrics._inputs.batch import Batch

@@ -15,7 +15,7 @@ import numpy as np
 from fastmetrics._engine.metric import fill, mean
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.formulas import Counts, Ratio
-from fastmetrics._inputs.containers import is_instance
+from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._jit.codes import FN, TP
 from fastmetrics._support.types import Array, Data
 from fastmetrics.sklearn._arguments import (

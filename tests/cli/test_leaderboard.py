@@ -101,7 +101,7 @@ def test_the_truth_is_parsed_once_and_submissions_are_let_go(board):
     assert max(most) <= 2
 
 
-def test_classes_that_only_some_predict_count_on_every_resample(command):
+def test_a_class_that_only_one_predicts_counts_for_that_one(command):
     truth, a, b = np.random.default_rng(0).integers(0, 6, (3, 25))
     b[0] = 6
     files = save("truth", truth), save("a", np.where(a > 1, truth, a)), save("b", b)
@@ -118,7 +118,7 @@ def test_classes_that_only_some_predict_count_on_every_resample(command):
         other["difference_low"],
         other["difference_high"],
     ] == pytest.approx(expected[:5])
-    assert "1 of which only some predict" in result.error
+    assert "is scored over the label 6" in result.error
 
 
 def test_a_broken_submission_adds_no_label_and_an_odd_one_is_left_out(command):

@@ -1,0 +1,415 @@
+"""Models × slices × intervals × differences: the one home of how models are compared.
+
+`table`, `bootstrap`, `compare` and the commands all go through `Tabulation`, so they agree on what
+a slice is, on what is drawn, and on what the user is told. Each model is scored as `evaluate` would
+score it alone, so no rival changes its value, and models may come one at a time:
+
+    tabulation = Tabulation(study, design, by={"month": months})
+    for name in names:
+        tabulation.add({name: read(name)})
+    result = tabulation.table(names, baseline=names[0])
+
+Of a model only its `Performance` is kept, which holds no scores. Nothing is warned of until
+`caveats` or `table` is called, since only then is it known which models a doubt holds for.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastmetrics._api.intervals import Comparison, Interval, ResampledSpread, Spread
+from fastmetrics._api.metric_table import KEPT_NAMES, MetricTable, slice_names
+from fastmetrics._api.one_shot import MOST_DOUBTED_SLICES, doubts_of_slices, in_slice
+from fastmetrics._api.reading import reading_of
+from fastmetrics._api.report import make_report
+from fastmetrics._api.rival_labels import Covered, caveats_of_labels, covered_labels, follows_labels
+from fastmetrics._api.study import (
+    Design,
+    Examined,
+    MeasuredSlices,
+    Model,
+    Slicing,
+    Spreads,
+    Study,
+    check_comparable,
+)
+from fastmetrics._api.study_caveats import (
+    Estimate,
+    caveats_of_intervals,
+    caveats_of_models,
+    in_slices,
+    listed,
+)
+from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.slice_scores import ScoredSlices, score_slices
+from fastmetrics._engine.statistic import Plan
+from fastmetrics._engine.totals import FinishedState
+from fastmetrics._families.catalog import with_values
+from fastmetrics._families.counts.views import COUNTS
+from fastmetrics._families.doubts import review
+from fastmetrics._inputs.arguments import silent
+from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import Caveat, Urgency, caveats_of, warn_of
+from fastmetrics._inputs.findings import Census
+from fastmetrics._inputs.groups import Groups, Slices, read_slices
+from fastmetrics._inputs.keys import KeyColumn
+from fastmetrics._support.errors import InputError, option
+from fastmetrics._support.types import Array, Data
+
+_MOST_LISTED_MODELS = 50
+_INTERVAL_COLUMNS = ("low", "high")
+_COMPARISON_COLUMNS = ("difference", "difference_low", "difference_high", "p_value")
+_NO_SAMPLES = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Performance:
+    """Holds what is kept of one model. Without `by`, all the rows are one slice.
+
+    Attributes
+    ----------
+    values
+        By the key of each metric, its value in each slice.
+    rows, positives
+        The number of rows and of true cells in each slice.
+    spreads
+        The spreads in each slice. It is empty if the study has no method.
+    reading, slice_readings
+        The reading of all the rows, and if they were asked for, that of each slice.
+    caveats, notes
+        What `evaluate` would say of its input and results, and of its undefined values.
+    labels
+        The labels that it was scored over in each slice, if its values depend on those.
+    """
+
+    values: dict[str, Array]
+    rows: Array
+    positives: Array
+    spreads: list[Spreads]
+    reading: str
+    slice_readings: list[str]
+    caveats: list[Caveat]
+    notes: list[str]
+    labels: list[Covered]
+
+    def spread(self, position: int, key: str) -> Spread:
+        """Return a metric's spread in the slice at `position`. Without a method it has no ends."""
+        if self.spreads:
+            return self.spreads[position][key]
+        return ResampledSpread(float(self.values[key][position]), _NO_SAMPLES, _NO_SAMPLES > 0)
+
+
+class _Lines(NamedTuple):
+    """Holds the position of the slice, of the model and of the metric on each line of a table."""
+
+    slices: Array
+    models: Array
+    metrics: Array
+
+
+class Tabulation:
+    """Scores models by the metrics of a study, on all the rows or in each slice.
+
+    If models are added in several calls, the study must draw the same resamples each time: its seed
+    is then a whole number, or its resamples are row indices.
+
+    Parameters
+    ----------
+    design
+        What a resample draws. By default it draws rows.
+    by
+        The columns of keys that cut the rows into slices, by name. Each is a container, or a
+        `Slicing` if its keys are numbered already.
+    counts_positives
+        Whether to count the true cells even without `by`, which takes a pass. `table` needs them.
+    reads_slices
+        Whether to keep a reading of each slice.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        design: Design | None = None,
+        by: Mapping[Any, Data] | None = None,
+        *,
+        counts_positives: bool = True,
+        reads_slices: bool = False,
+    ) -> None:
+        self.study = study
+        self.metrics: Metrics = {}  # They may follow from the first model's task.
+        self.slices: Slices | None = None
+        self.performances: dict[str, Performance] = {}
+        self._design = design or Design()
+        self._by = {name: _as_column(column) for name, column in (by or {}).items()}
+        self._counts_positives = counts_positives
+        self._reads_slices = reads_slices
+        self._first: Batch | None = None  # It has only the shapes of its sides.
+
+    def add(self, models: Mapping[str, Model | Batch]) -> None:
+        """Score these models, in place of any of the same names."""
+        batches = [each.batch if isinstance(each, Model) else each for each in models.values()]
+        check_comparable(batches if self._first is None else [self._first, *batches])
+        self.metrics = with_values(self.study.metrics, batches[0].task)
+        if self._by:
+            performances = self._score_slices(batches)
+        else:
+            examined = self.study.examine(batches, self._design)
+            performances = list(map(self._on_all_rows, batches, examined))
+        self.performances.update(zip(models, performances, strict=True))
+        if self._first is None:
+            self._first = batches[0].without_data()
+
+    def slice_names(self, positions: Sequence[int] | None = None) -> list[str]:
+        """Return what notes call the slices at these positions, or all of them."""
+        assert self.slices is not None
+        columns = list(self.slices.columns.values())
+        if positions is not None:
+            columns = [column.take(np.array(positions, np.intp)) for column in columns]
+        return slice_names(columns)
+
+    # Scoring.
+
+    def _on_all_rows(self, batch: Batch, examined: Examined) -> Performance:
+        """Return the performance of a model that has been examined as a whole."""
+        state = examined.state
+        report = make_report(state, self.metrics, self.study.zero_division, batch.options, ())
+        labels = []
+        if follows_labels(self.metrics, batch):
+            labels = [covered_labels(state)]
+        return Performance(
+            values={key: np.array([value]) for key, value in report.items()},
+            rows=np.array([batch.rows]),
+            positives=_count_positives(batch) if self._counts_positives else _NO_SAMPLES,
+            spreads=[examined.spreads] if examined.spreads else [],
+            reading=report.reading,
+            slice_readings=[report.reading],
+            caveats=review(state, self.study.metrics, batch.options),
+            notes=list(report.notes),
+            labels=labels,
+        )
+
+    def _score_slices(self, batches: Sequence[Batch]) -> list[Performance]:
+        """Return the performance of each model in every slice."""
+        study = self.study
+        if self.slices is None:
+            self.slices = read_slices(self._by, batches[0])
+        groups = Groups(list(range(self.slices.size)), self.slices.codes)
+        scored = [
+            score_slices(batch, study.plan(batch), self.metrics, groups, study.zero_division)
+            for batch in batches
+        ]
+        measured = [MeasuredSlices(groups, slices.states) for slices in scored]
+        spreads = study.spreads_of_slices(batches, measured, self._design)
+        return list(map(self._in_slices, batches, scored, spreads))
+
+    def _in_slices(self, batch: Batch, scored: ScoredSlices, spreads: list[Spreads]) -> Performance:
+        """Return the performance of a model whose slices have been scored."""
+        whole = _state_for_reading(batch, scored)
+        caveats = {caveat.subject: caveat for caveat in caveats_of(whole.findings, batch.space)}
+        for doubt in self._doubts_of_slices(batch, scored):
+            caveats.setdefault(doubt.subject, doubt)
+        readings = []
+        if self._reads_slices:
+            readings = [reading_of(state, batch.options) for state in scored.states]
+        labels = []
+        if follows_labels(self.metrics, batch):
+            labels = [covered_labels(state) for state in scored.states]
+        return Performance(
+            values=scored.values,
+            rows=scored.rows,
+            positives=scored.positives,
+            spreads=spreads,
+            reading=reading_of(whole, batch.options),
+            slice_readings=readings,
+            caveats=list(caveats.values()),
+            notes=self._notes_of_undefined(scored),
+            labels=labels,
+        )
+
+    def _doubts_of_slices(self, batch: Batch, scored: ScoredSlices) -> list[Caveat]:
+        """Return the doubts of the largest slices, and the metrics' warnings, by their slice."""
+        largest = np.argsort(-scored.rows, kind="stable")[:MOST_DOUBTED_SLICES].tolist()
+        states = {position: scored.states[position] for position in largest}
+        doubts = list(doubts_of_slices(states, self.study.metrics, batch.options))
+        doubts += [(position, Caveat(text, text)) for text, position in scored.warnings.items()]
+        if not doubts:
+            return []
+        names = self.slice_names([position for position, _ in doubts])
+        return [in_slice(name, doubt) for name, (_, doubt) in zip(names, doubts, strict=True)]
+
+    def _notes_of_undefined(self, scored: ScoredSlices) -> list[str]:
+        """Return a note for each metric that met a 0/0, which names the slices where it did."""
+        zero_division = self.study.zero_division
+        notes = []
+        for key, metric in self.metrics.items():
+            positions = np.flatnonzero(scored.undefined[key]).tolist()
+            if not positions:
+                continue
+            score = metric.score(scored.states[positions[0]], zero_division)
+            is_left_out = score.left_out or math.isnan(zero_division)
+            fate = "left out" if is_left_out else f"taken as {zero_division:g}"
+            where = in_slices(positions, self.slice_names)
+            notes.append(f"{key}: undefined (0/0) for some {score.unit}{where}, {fate}.")
+        return notes
+
+    # What is said.
+
+    def caveats(
+        self, names: Sequence[str], *, with_notes: bool = False, besides: Self | None = None
+    ) -> list[Caveat]:
+        """Return the caveats of these models, and of labels that only some are scored over.
+
+        `with_notes` adds what a report would say of undefined values. Whatever the tabulation
+        `besides` has to say of the same models is not said again.
+        """
+        of_models = {}
+        for name in names:
+            performance = self.performances[name]
+            said = [] if besides is None else besides.performances[name].caveats
+            subjects = {caveat.subject for caveat in said}
+            of_models[name] = [each for each in performance.caveats if each.subject not in subjects]
+            if with_notes:
+                of_models[name] += [Caveat("", note, Urgency.NEVER) for note in performance.notes]
+        caveats = caveats_of_models(of_models)
+        if besides is None or not besides._caveats_of_labels(names):
+            caveats += self._caveats_of_labels(names)
+        return caveats
+
+    def _caveats_of_labels(self, names: Sequence[str]) -> list[Caveat]:
+        labels = {name: self.performances[name].labels for name in names}
+        return caveats_of_labels(labels, None if self.slices is None else self.slice_names)
+
+    def reading(self, names: Sequence[str]) -> str:
+        """Return the models' reading, or else a line for each distinct one, after its models."""
+        owners: dict[str, list[str]] = {}
+        for name in names:
+            owners.setdefault(self.performances[name].reading, []).append(name)
+        ending = ""
+        if self.slices is not None:
+            count = "1 slice" if self.slices.size == 1 else f"{self.slices.size:,} slices"
+            ending = f"; {count} by {' and '.join(map(str, self.slices.columns))}"
+        if len(owners) == 1:
+            return next(iter(owners)) + ending
+        return "\n".join(f"{listed(models)}: {text}{ending}" for text, models in owners.items())
+
+    # The table.
+
+    def table(
+        self, names: Sequence[str], *, baseline: str | None = None, warns: bool = True
+    ) -> MetricTable:
+        """Return the table of the named models, and unless `warns` is false, warn of any doubts."""
+        check_headings(self._by)
+        check_baseline(baseline, names)
+        performances = [self.performances[name] for name in names]
+        shape = len(performances[0].rows), len(names), len(self.metrics)
+        lines = _Lines(*np.indices(shape).reshape(len(shape), -1))
+        values = np.array([[own.values[key] for key in self.metrics] for own in performances])
+        numbers = {
+            "value": values[lines.models, lines.metrics, lines.slices],
+            "rows": np.array([own.rows for own in performances])[lines.models, lines.slices],
+            "positives": np.array([own.positives for own in performances])[
+                lines.models, lines.slices
+            ],
+        }
+
+        caveats = self.caveats(names, with_notes=True)
+        if self.study.method is not None:
+            columns, estimates = self._intervals(names, baseline)
+            numbers |= columns
+            caveats += caveats_of_intervals(estimates, self.study.method)
+        elif baseline is not None:
+            of_baseline = values[names.index(baseline), lines.metrics, lines.slices]
+            numbers |= {name: np.full(len(of_baseline), np.nan) for name in _COMPARISON_COLUMNS}
+            with np.errstate(invalid="ignore"):  # Two infinite losses have no difference.
+                numbers["difference"] = numbers["value"] - of_baseline
+        if warns:
+            warn_of(caveats, in_report=True)
+
+        by = {} if self.slices is None else self.slices.columns
+        return MetricTable(
+            by=by,
+            models=names,
+            metrics=list(self.metrics),
+            numbers=numbers,
+            baseline=baseline,
+            reading=self.reading(names),
+            method=self.study.describe(self._design),
+            notes=[caveat.text for caveat in caveats],
+        )
+
+    def _intervals(
+        self, names: Sequence[str], baseline: str | None
+    ) -> tuple[dict[str, Array], list[Estimate]]:
+        """Return the columns of the intervals and of any differences, and what caveats need."""
+        confidence = self.study.confidence
+        intervals: list[Interval] = []
+        gaps: list[Comparison] = []
+        estimates = []
+        for position, slice_name in enumerate(
+            [None] if self.slices is None else self.slice_names()
+        ):
+            for name in names:
+                about = {"model": name if len(names) > 1 else "", "slice_name": slice_name}
+                for key, spread in self.performances[name].spreads[position].items():
+                    intervals.append(spread.interval(confidence))
+                    estimates.append(Estimate.of(key, intervals[-1], **about))
+                    if baseline is None:
+                        continue
+                    of_baseline = self.performances[baseline].spread(position, key)
+                    gaps.append(spread.against(of_baseline, confidence))
+                    if name != baseline:
+                        estimates.append(Estimate.of(key, gaps[-1], **about))
+
+        ends = np.array([(interval.low, interval.high) for interval in intervals])
+        columns = dict(zip(_INTERVAL_COLUMNS, ends.T, strict=True))
+        if baseline is not None:
+            differences = np.array(
+                [(gap.difference, gap.low, gap.high, gap.p_value) for gap in gaps]
+            )
+            columns |= zip(_COMPARISON_COLUMNS, differences.T, strict=True)
+        return columns, estimates
+
+
+def check_baseline(baseline: object, names: Sequence[str]) -> None:
+    """Refuse a baseline that is none of these models, and list those."""
+    if baseline is None or (np.ndim(baseline) == 0 and baseline in names):
+        return
+    choices = ", ".join(map(repr, names[:_MOST_LISTED_MODELS]))
+    if len(names) > _MOST_LISTED_MODELS:
+        choices += f" and {len(names) - _MOST_LISTED_MODELS:,} more"
+    raise ValueError(f"The baseline {baseline!r:.60} is not a model. The models are {choices}.")
+
+
+def check_headings(by: Mapping[Any, Data]) -> None:
+    """Refuse a key that has the name of one of a table's own columns."""
+    for name in by:
+        if name in KEPT_NAMES:
+            raise InputError(
+                option("by"),
+                f" has the column {name!r}, but the result has its own of that name. Rename it.",
+            )
+
+
+def _as_column(column: Data) -> Data:
+    if isinstance(column, Slicing):
+        return KeyColumn(np.array(column.names, object), column.codes)
+    return column
+
+
+def _count_positives(batch: Batch) -> Array:
+    """Return the true cells of a valid batch, which are counted as those of one slice are."""
+    one_group = Groups([0], np.zeros(batch.rows, np.int32))
+    quiet = silent(batch.with_options(progress=False))
+    return score_slices(quiet, Plan(), {}, one_group, math.nan).positives
+
+
+def _state_for_reading(batch: Batch, scored: ScoredSlices) -> FinishedState:
+    """Return one slice's state, with the labels and the census of all the rows."""
+    state = scored.states[0]
+    if batch.space.width is None and COUNTS in state:  # Only counts show how many ids there are.
+        state = max(scored.states, key=lambda each: each[COUNTS].width)
+    census = Census.merge([each.findings.census for each in scored.states])
+    return replace(state, space=batch.space, findings=state.findings._replace(census=census))
