@@ -11,16 +11,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from fastmetrics._api.deferred import DeferredReport
 from fastmetrics._api.report import Report, make_report
 from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import Piece, blocks_of, pieces_of
 from fastmetrics._engine.shortlists.batches import shortlisted
-from fastmetrics._engine.subsets import measure_slices
+from fastmetrics._engine.slice_scores import scores_at_once
+from fastmetrics._engine.subsets import SliceStates, slice_states
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import (
     MetricNames,
     lookup,
+    or_defaults,
     parse_metrics,
     plan_for,
     with_implied_task,
@@ -237,10 +240,47 @@ def evaluate_by(
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     groups = _groups_of_rows(groups, batch)
     plan = plan_for(wanted, batch.options)
-    states = measure_slices(batch, plan, groups)
+    states = slice_states(batch, plan, groups)
 
     plan.warn_of_unread(batch)
-    return reports_of_slices(states, wanted, zero_division, batch)
+    by_size = np.argsort(-states.census.columns["rows"], kind="stable")
+    largest = {states.keys[group]: states[group] for group in by_size[:_MOST_DOUBTED_SLICES]}
+    doubted = reports_of_slices(largest, wanted, zero_division, batch)
+    with without_collecting():
+        reports = _undoubted_reports(states, wanted, zero_division, batch, known=doubted)
+        return dict(zip(states.keys, reports, strict=True)) | doubted
+
+
+def _undoubted_reports(
+    states: SliceStates,
+    wanted: Metrics | None,
+    zero_division: float,
+    batch: Batch,
+    *,
+    known: dict[Any, Report],
+) -> list[Report]:
+    """Return the report of each slice in turn, of which some are `known` by their keys.
+
+    If arrays give all the values, the rest of a report waits until it is read.
+    """
+    options = batch.options
+
+    def make(group: int) -> Report:
+        return make_report(states[group], wanted, zero_division, options)
+
+    metrics = or_defaults(wanted, batch.task)
+    columns = []
+    for metric in metrics.values():
+        scores = scores_at_once(metric, states, batch, zero_division)
+        if scores is not None:
+            columns.append(scores.values.tolist())
+    if not columns or len(columns) < len(metrics):
+        keys = enumerate(states.keys)
+        return [known[key] if key in known else make(group) for group, key in keys]
+    return [
+        DeferredReport(dict(zip(metrics, values, strict=True)), make, group)
+        for group, values in enumerate(zip(*columns, strict=True))
+    ]
 
 
 def reports_of_slices(

@@ -31,9 +31,11 @@ from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.pieces import blocks_of
+from fastmetrics._engine.resampled import Resampled
 from fastmetrics._engine.shortlists.batches import shortlisted
+from fastmetrics._engine.slice_copies import SliceCopies
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.subsets import Resampled, Slices, measure_slices
+from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
 from fastmetrics._families.catalog import (
     MetricNames,
@@ -382,7 +384,7 @@ class Study:
         """Prepare every slice of a model for resampling, in one pass over its rows."""
         plan = self.plan(batch)
         models: dict[int, Resampled] = {}
-        for group, part in Slices(shortlisted(batch, plan), slices.groups):
+        for group, part in SliceCopies(shortlisted(batch, plan), slices.groups):
             if group not in models:
                 models[group] = Resampled(part, plan, slices.states[group])
             for block in blocks_of(part):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.by_group import GroupFormula
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
@@ -74,6 +75,8 @@ class Metric:
         The function that gives the rows of a valid piece that count, and their values.
     has_value
         Whether it has a value at all. If not, it is listed only so that its statistic is kept.
+    by_group
+        Its formula for all the slices of a batch at once. Without it, each is scored by itself.
     """
 
     plan: Plan
@@ -84,6 +87,7 @@ class Metric:
     identity: str | dict[str, Any] = field(default_factory=dict)
     per_row: Callable[[Piece, float], tuple[Array, Array]] | None = None
     has_value: bool = True
+    by_group: GroupFormula | None = None
 
     def reported(self, state: FinishedState, zero_division: float) -> Score:
         """Return its score for the user to see, with any warning that goes with it."""

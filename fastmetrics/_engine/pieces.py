@@ -138,6 +138,12 @@ class Piece:
             return RowSet(np.arange(first, first + len(self.block)), weights)
         return RowSet(first + np.flatnonzero(self._kept), weights)
 
+    def of_counted(self, values: Array, first_row: int) -> Array:
+        """Return the values of the rows of `cells`, given those of all rows from `first_row` on."""
+        start = self.block.first_row - first_row
+        own = values[start : start + len(self.block)]
+        return own if len(self.cells) == len(own) else own[self._kept]
+
     def complain(self) -> None:
         """Raise for the first bad value, if there is one."""
         self.batch.check(self.block)

@@ -13,7 +13,7 @@ import numpy as np
 from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
-from fastmetrics._inputs.labels import LabelSpace, is_among
+from fastmetrics._inputs.labels import Choice, LabelSpace, is_among
 from fastmetrics._inputs.matrix import Rows
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.target import Decision
@@ -147,7 +147,7 @@ def _with_ids(side: Rows, ids: Array, *, width: int) -> Rows:
     return renumbered
 
 
-def _with_space(batch: Batch, space: LabelSpace, columns: Array) -> Batch:
+def _with_space(batch: Batch, space: LabelSpace, columns: Array | slice) -> Batch:
     """Return a batch, still with its old rows, in a space that is made of these of its columns."""
     options = batch.options.only(columns, uses_threshold=batch.decision is Decision.THRESHOLD)
     return replace(batch, options=options, space=space)
@@ -167,6 +167,43 @@ def with_labels(batch: Batch, columns: Array) -> Batch:
         narrow = _with_space(batch, space, np.zeros(1, np.int64))
     narrow.target = batch.target.among(columns)
     return narrow.without_data()
+
+
+def with_first_labels(batch: Batch, count: int) -> Batch:
+    """Return `with_labels` of the first so many ids, in time that does not follow their number."""
+    whole = batch.space
+    if not count:
+        return with_labels(batch, np.empty(0, np.int64))
+    chosen = None if whole.chosen_columns is None else Choice(whole.chosen_columns.tolist())
+    space = LabelSpace(
+        width=count,
+        chosen=chosen,
+        ignored=tuple(column for column in whole.ignored if column < count),
+        follows_rows=True,
+        is_open=whole.is_open,
+    )
+    return _with_space(batch, space, slice(count)).without_data()
+
+
+def block_within(block: Block, count: int) -> Block:
+    """Return `block_among` the first so many ids, which include all that its sides have."""
+    width = max(1, count)
+    exclude = block.exclude
+    if exclude is not None:
+        exclude = _sparse_within(_only_entries(exclude, exclude.indices < count), width)
+    truth, scores = (
+        _sparse_within(side, width) if isinstance(side, Csr) else side
+        for side in (block.truth, block.scores)
+    )
+    return replace(block, truth=truth, scores=scores, exclude=exclude)
+
+
+def _sparse_within(rows: Csr, width: int) -> Csr:
+    return replace(rows, columns=width, is_lists=True)
+
+
+def _only_entries(rows: Csr, is_kept: Array) -> Csr:
+    return rows if is_kept.all() else rows._with_entries(offsets(is_kept)[rows.indptr], is_kept)
 
 
 def block_among(block: Block, columns: Array, width: int) -> Block:
@@ -194,8 +231,6 @@ def _side_among(side: Rows, columns: Array, width: int) -> Rows:
 def _sparse_among(rows: Csr, columns: Array, width: int) -> Csr:
     positions = columns.searchsorted(rows.indices)
     is_kept = np.append(columns, -1)[positions] == rows.indices
-    if not is_kept.all():
-        rows = rows._with_entries(offsets(is_kept)[rows.indptr], is_kept)
-        positions = positions[is_kept]
+    rows = _only_entries(rows, is_kept)
     # As lists, it stays a matrix even if one column is left.
-    return replace(rows, indices=positions, columns=width, is_lists=True)
+    return replace(rows, indices=positions[is_kept], columns=width, is_lists=True)

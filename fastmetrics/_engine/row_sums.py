@@ -1,7 +1,8 @@
 """Statistics to which each row adds fixed amounts.
 
-Such a statistic only says what each row adds, to a *sink*. One sink sums the amounts, another lists
-them for resampling, and a third records each row's value. So one method serves all three.
+Such a statistic only says what each row adds, to a *sink*. One sink sums the amounts, another sums
+them by group, a third lists them for resampling, and a fourth records each row's value. So one
+method serves them all.
 """
 
 from abc import abstractmethod
@@ -10,15 +11,31 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupScores,
+    GroupSums,
+    GroupTotals,
+    Scoring,
+    quotients,
+    sum_into,
+)
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.draws import Draws, Terms
 from fastmetrics._engine.metric import Score, fill
 from fastmetrics._engine.pieces import Piece, RowSet, blocks_of, pieces_of
 from fastmetrics._engine.queries import query_pieces
 from fastmetrics._engine.stages import Stage
-from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, Statistic
+from fastmetrics._engine.statistic import (
+    Accumulator,
+    GroupAccumulator,
+    HasResampler,
+    Resampler,
+    Statistic,
+    SumsByGroup,
+)
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Total, Totals
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._support.arrays import check_finite, divide
 from fastmetrics._support.types import Array
@@ -45,8 +62,8 @@ class RowSink(Protocol):
     def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
         """Take pairs of a row's number and a label. Only whether such a count is 0 is exact."""
 
-    def note(self, name: str, count: int) -> None:
-        """Take an unweighted count, for a total whose name starts with NOTED."""
+    def note(self, name: str, rows: RowSet, is_counted: Array) -> None:
+        """Take a mask of some rows, for a total whose name starts with NOTED."""
 
 
 class Summed:
@@ -80,8 +97,9 @@ class Summed:
         table = self._sums[name]
         table[quantity] += np.bincount(labels, minlength=table.shape[1])
 
-    def note(self, name: str, count: int) -> None:
+    def note(self, name: str, rows: RowSet, is_counted: Array) -> None:
         """Add to a count for a note."""
+        count = np.count_nonzero(is_counted)
         self._sums[name] = self._sums.get(name, 0) + np.array([count], np.float64)
 
     def totals(self) -> Totals:
@@ -100,6 +118,53 @@ def _weighted_sum(amount: Array | float, rows: RowSet) -> float:
 
 def _as_total(sums: Array) -> Total:
     return LabelSums(sums) if sums.ndim == 2 else Sums(sums)
+
+
+class SummedByGroup:
+    """The sink that adds amounts up for each group. No total may have counts by label."""
+
+    def __init__(self, shapes: Shapes, groups: int) -> None:
+        self._groups = groups
+        self._sums = {name: np.zeros((*shape, groups)) for name, shape in shapes.items()}
+        self._codes = np.empty(0, np.intp)
+        self._first_row = 0
+
+    def turn_to(self, block: Block, groups: Array) -> None:
+        """Learn the number of the group of each row of the block that comes next."""
+        self._codes = groups.astype(np.intp)
+        self._first_row = block.first_row
+
+    def _owners(self, rows: RowSet) -> Array:
+        return self._codes.take(rows.numbers - self._first_row)
+
+    def add(self, name: str, rows: RowSet, *amounts: Array | float) -> None:
+        """Add each quantity's amounts, times the rows' weights."""
+        owners = self._owners(rows)
+        for sums, amount in zip(self._sums[name], amounts, strict=False):
+            with np.errstate(over="ignore"):  # It is reported when a score is asked for.
+                weighted = amount if rows.weights is None else amount * rows.weights
+            sum_into(sums, owners, np.broadcast_to(weighted, len(owners)))
+
+    def add_mean(self, name: str, rows: RowSet, values: Array) -> None:
+        """Add the rows' values, and keep count of those that are NaN."""
+        is_undefined = np.isnan(values)
+        self.add(name, rows, np.where(is_undefined, 0, values), ~is_undefined, is_undefined)
+        if rows.weights is not None:
+            is_undefined &= rows.weights > 0
+        sum_into(self._sums[name][_UNDEFINED_ROWS], self._owners(rows.only(is_undefined)), None)
+
+    def count(self, name: str, rows: Array, quantity: int, labels: Array) -> None:
+        """Refuse, since counts by label take the general route."""
+        raise TypeError(f"{name} is not summed by group")
+
+    def note(self, name: str, rows: RowSet, is_counted: Array) -> None:
+        """Add to a count for a note."""
+        counts = self._sums.setdefault(name, np.zeros((1, self._groups)))
+        sum_into(counts, self._owners(rows.only(is_counted)), None)
+
+    def totals(self) -> GroupTotals:
+        """Return the sums so far, by name."""
+        return {name: GroupSums(sums.T) for name, sums in self._sums.items()}
 
 
 class Listed:
@@ -122,7 +187,7 @@ class Listed:
         terms = self._terms[name]
         terms.add(labels + quantity * terms.shape[1], rows)
 
-    def note(self, name: str, count: int) -> None:
+    def note(self, name: str, rows: RowSet, is_counted: Array) -> None:
         """Pass over a count, since a resample has no notes."""
 
     def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
@@ -154,7 +219,7 @@ class Recorded:
         """Refuse, since a count by label gives a row no value."""
         raise TypeError(f"{name} has no value a row")
 
-    def note(self, name: str, count: int) -> None:
+    def note(self, name: str, rows: RowSet, is_counted: Array) -> None:
         """Pass over a count, since a row has no notes."""
 
     def found(self, zero_division: float) -> tuple[Array, Array]:
@@ -162,7 +227,7 @@ class Recorded:
         return np.concatenate(self._rows), fill(np.concatenate(self._values), zero_division)
 
 
-class RowSums(Statistic, HasResampler):
+class RowSums(Statistic, SumsByGroup, HasResampler):
     """A statistic that needs only `shapes` and `add_rows`. Amounts are finite and at least 0."""
 
     @abstractmethod
@@ -181,6 +246,17 @@ class RowSums(Statistic, HasResampler):
         """Return an accumulator that sums what the rows add."""
         sink = Summed(self.shapes(batch.scores.columns))
         return _Summing(self, sink) if batch.queries is None else _SummingQueries(self, sink)
+
+    @property
+    def has_totals_by_label(self) -> bool:
+        """Whether the shape of any of its totals follows the number of labels."""
+        return self.shapes(1) != self.shapes(2)
+
+    def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
+        """Return an accumulator that sums by group, unless a total is a table of counts."""
+        if any(len(shape) > 1 for shape in self.shapes(batch.scores.columns).values()):
+            return None
+        return _SummingGroups(self, batch, groups)
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
         """Return a resampler that lists what the rows add."""
@@ -225,6 +301,36 @@ class _Listing:
         return self._sink.results(draws, weights)
 
 
+class _SummingGroups:
+    """Sums what the rows of each group add, or the queries of flat lines."""
+
+    def __init__(self, statistic: RowSums, batch: Batch, groups: int) -> None:
+        self._statistic = statistic
+        self._batch = batch
+        self._sink = SummedByGroup(statistic.shapes(batch.scores.columns), groups)
+
+    def add(self, block: Block, groups: Array) -> None:
+        statistic = self._statistic
+        reads_cells = statistic.traits.reads_cells
+        self._sink.turn_to(block, groups)
+        most_rows = statistic.most_rows(self._batch)
+        for piece in pieces_of(self._batch, block, most_rows, as_cells=reads_cells):
+            if not reads_cells or len(piece.cells):
+                with np.errstate(over="ignore"):  # It is reported when a score is asked for.
+                    _add_rows_or_queries(statistic, piece, self._sink)
+
+    def totals(self) -> GroupTotals:
+        return self._sink.totals()
+
+
+def _add_rows_or_queries(statistic: RowSums, piece: Piece, sink: RowSink) -> None:
+    if piece.batch.queries is None:
+        statistic.add_rows(piece, sink)
+        return
+    for queries in query_pieces(piece, statistic.most_rows):
+        statistic.add_rows(queries, sink)
+
+
 class _SummingQueries(_Summing):
     """Sums what the queries of flat lines add."""
 
@@ -266,14 +372,20 @@ def row_mean(name: str, state: FinishedState, zero_division: float) -> Score:
     return Score(value, int(undefined), unit="row")
 
 
+def row_means(sums: GroupSums, scoring: Scoring) -> GroupScores:
+    """Return `row_mean` of every group."""
+    totals, weights, undefined_weights, undefined = check_finite(sums.values).T
+    if not np.isnan(scoring.zero_division):
+        totals = totals + scoring.zero_division * undefined_weights
+        weights = weights + undefined_weights
+    values = quotients(totals, weights, scoring.zero_division)
+    return GroupScores(values, undefined.astype(np.int64))
+
+
 def row_values(statistic: RowSums, piece: Piece, zero_division: float) -> tuple[Array, Array]:
     """Return the rows of a piece that count and their values, for a statistic of one total."""
     sink = Recorded()
-    if piece.batch.queries is None:
-        statistic.add_rows(piece, sink)
-    else:
-        for queries in query_pieces(piece, statistic.most_rows):
-            statistic.add_rows(queries, sink)
+    _add_rows_or_queries(statistic, piece, sink)
     return sink.found(zero_division)
 
 

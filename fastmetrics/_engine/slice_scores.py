@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.by_group import GroupScores, Scoring
+from fastmetrics._engine.metric import Metric, Metrics
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.subsets import POSITIVE_CELLS, measure_slices
+from fastmetrics._engine.subsets import SliceStates, slice_states
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.groups import Groups
 from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import Array
 
 
@@ -52,24 +54,42 @@ def score_slices(
 
     `plan` measures the metrics, all of which have values. Groups that Dask computes are a matrix.
     """
-    by_key = measure_slices(batch, plan, groups)
-    states = list(by_key.values())
-    values = {}
-    undefined = {}
+    states = slice_states(batch, plan, groups, counts_positives=True)
+    scores = {}
     warnings: dict[str, int] = {}
     for key, metric in metrics.items():
-        scores = [metric.score(state, zero_division) for state in states]
-        values[key] = np.array([score.value for score in scores])
-        undefined[key] = np.array([score.undefined for score in scores])
-        for position, score in enumerate(scores):
-            if score.warning:
-                warnings.setdefault(score.warning, position)
+        at_once = scores_at_once(metric, states, batch, zero_division)
+        scores[key] = at_once or _one_by_one(metric, states, zero_division, warnings)
     return ScoredSlices(
-        keys=list(by_key),
-        values=values,
-        undefined=undefined,
-        rows=np.array([state.findings.census.rows for state in states]),
-        positives=np.array([state[POSITIVE_CELLS].values[0] for state in states]),
+        keys=states.keys,
+        values={key: of_metric.values for key, of_metric in scores.items()},
+        undefined={key: of_metric.undefined for key, of_metric in scores.items()},
+        rows=states.census.columns["rows"],
+        positives=states.census.positives,
         warnings=warnings,
         states=states,
     )
+
+
+def scores_at_once(
+    metric: Metric, states: SliceStates, batch: Batch, zero_division: float
+) -> GroupScores | None:
+    """Return a metric's scores from arrays over all the slices, or None if it cannot give them."""
+    formula = metric.by_group
+    if formula is None or formula.reads not in states.by_group:
+        return None
+    scoring = Scoring(batch.target, batch.space, zero_division, states.by_group)
+    return formula.scores(states.by_group[formula.reads], scoring)
+
+
+def _one_by_one(
+    metric: Metric, states: SliceStates, zero_division: float, warnings: dict[str, int]
+) -> GroupScores:
+    """Return a metric's scores from the state of each slice, and add to `warnings`."""
+    with without_collecting():
+        scores = [metric.score(state, zero_division) for state in states]
+    for position, score in enumerate(scores):
+        if score.warning:
+            warnings.setdefault(score.warning, position)
+    values = np.array([score.value for score in scores], np.float64)
+    return GroupScores(values, np.array([score.undefined for score in scores]))

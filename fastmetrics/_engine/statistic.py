@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
+from fastmetrics._engine.by_group import GroupResults, GroupTotals
 from fastmetrics._engine.checkpoint import Stored, expect_sound
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.draws import Draws
@@ -101,6 +102,11 @@ class Statistic(ABC):
     def traits(self) -> Traits:
         """What the engine should know in order to feed it."""
         return _USUAL_TRAITS
+
+    @property
+    def has_totals_by_label(self) -> bool:
+        """Whether any of its totals may have something for each label."""
+        return True
 
     def options_read(self, batch: Batch) -> Set[str]:
         """Return the options that it reads on this batch, of those that only some metrics do."""
@@ -251,11 +257,11 @@ class Repeats(ABC):
 class GroupAccumulator(Protocol):
     """Measures every slice of one batch, from rows in any order."""
 
-    def add(self, piece: Piece, groups: Array) -> None:
-        """Take in some more rows. `groups` has the number of each one's group."""
+    def add(self, block: Block, groups: Array) -> None:
+        """Check and take in some more rows. `groups` has the number of each one's group."""
 
-    def totals(self) -> Sequence[Totals]:
-        """Return the totals of each group."""
+    def totals(self) -> GroupTotals:
+        """Return the totals of all the groups, by name."""
 
 
 class SumsByGroup(ABC):
@@ -269,11 +275,11 @@ class SumsByGroup(ABC):
 class GroupFinisher(Protocol):
     """Like a `GroupAccumulator`, but it gives results, which do not merge."""
 
-    def add(self, piece: Piece, groups: Array) -> None:
-        """Take in some more rows. `groups` has the number of each one's group."""
+    def add(self, block: Block, groups: Array) -> None:
+        """Check and take in some more rows. `groups` has the number of each one's group."""
 
-    def results(self) -> Sequence[Results]:
-        """Return the results of each group."""
+    def results(self) -> GroupResults:
+        """Return the results of all the groups, by name."""
 
 
 class FinishesByGroup(ABC):
@@ -365,6 +371,11 @@ class Plan:
         if self.reads_cells:
             facts[Fact.READS_SCORES] = ""
         return facts
+
+    @property
+    def has_totals_by_label(self) -> bool:
+        """Whether any total may have something for each label."""
+        return any(statistic.has_totals_by_label for statistic in self)
 
     def options_read(self, batch: Batch) -> set[str]:
         """Return the options that its statistics read on this batch."""

@@ -1,117 +1,256 @@
-"""Measure subsets of a batch's rows: each slice by itself, and resamples.
+"""Measure every slice of a batch in one pass, each as a separate call would.
 
-Each has a general route that suits any statistic, which measures a copy of the rows, and takes a
-statistic's own faster route where it offers one.
+A statistic that can do so fills arrays over all the groups (see `by_group.py`). Any other takes the
+general route, which measures a copy of each slice's rows. On Dask, the workers do either, and only
+totals come back.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, overload
 
 import numpy as np
 
+from fastmetrics._engine.by_group import GroupResults, GroupTotal, GroupTotals
 from fastmetrics._engine.dask import is_lazy, on_workers
-from fastmetrics._engine.draws import Draws
-from fastmetrics._engine.passes import add_up, feed, finish, measure_once
-from fastmetrics._engine.pieces import Piece, blocks_of
-from fastmetrics._engine.renumbering import block_among, with_labels
+from fastmetrics._engine.group_census import GroupCensus, GroupCounter
+from fastmetrics._engine.passes import finish, measure_once
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.shortlists.batches import shortlisted
+from fastmetrics._engine.slice_copies import SliceCopies, SliceLabels, codes_of
 from fastmetrics._engine.statistic import (
     FinishesByGroup,
     GroupAccumulator,
     GroupFinisher,
-    HasResampler,
     Plan,
-    Resampler,
     Statistic,
     SumsByGroup,
 )
-from fastmetrics._engine.survey import GroupCensus, Observer
+from fastmetrics._engine.survey import Observer
 from fastmetrics._engine.totals import (
+    NOTED,
     FinishedState,
-    Key,
     LabelSums,
-    Results,
     RunningState,
     State,
-    Sums,
     merge,
 )
-from fastmetrics._inputs.batch import Batch, Scrutiny
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.containers import as_matrix
-from fastmetrics._inputs.findings import NO_SIGNS, Findings
+from fastmetrics._inputs.findings import Findings
 from fastmetrics._inputs.groups import (
     Groups,
     check_group_count,
     read_groups,
-    split_by_group,
 )
 from fastmetrics._inputs.keys import in_order
-from fastmetrics._inputs.matrix import Matrix, Rows
-from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._support.limits import MAX_LABELS, check_resampled_labels, without_collecting
+from fastmetrics._inputs.matrix import Matrix
+from fastmetrics._jit.payoff import begin_job
+from fastmetrics._support.limits import without_collecting
 from fastmetrics._support.types import Array, Data
 
-_RESAMPLED_CELLS_AT_ONCE = 1 << 21
 
-POSITIVE_CELLS = Key[Sums]("positive cells")
+@dataclass
+class _SliceTotals:
+    """All that has been measured of the slices of some rows, in a form that merges.
 
-# Slices.
+    Attributes
+    ----------
+    keys
+        The groups, in order.
+    by_group
+        The totals that are arrays over all the groups.
+    copied
+        Each slice's state from the general route. There are none if no statistic took that.
+    findings
+        The signs and the forms, which hold for every slice.
+    """
+
+    keys: list[Any]
+    by_group: GroupTotals
+    copied: list[State]
+    census: GroupCensus
+    findings: Findings
+
+    def one_by_one(self, batch: Batch) -> "_SliceTotals":
+        """Return the same totals with none left in arrays."""
+        states = self.copied or [State(batch.target, batch.space, {})] * len(self.keys)
+        copied = [
+            state.with_totals(_of_group(self.by_group, group)) for group, state in enumerate(states)
+        ]
+        return replace(self, by_group={}, copied=copied)
+
+
+def _of_group(by_group: GroupTotals | GroupResults, group: int) -> dict[str, Any]:
+    """Return one group's totals or results by name. A count for a note is lacking while it is 0."""
+    own = {name: of_all.of(group) for name, of_all in by_group.items()}
+    return {
+        name: total
+        for name, total in own.items()
+        if not name.startswith(NOTED) or total.values.any()
+    }
+
+
+class SliceStates(Sequence[FinishedState]):
+    """The finished state of each slice, which is put together when it is read.
+
+    It holds none of the caller's rows.
+
+    Attributes
+    ----------
+    keys
+        The groups, in order.
+    by_group
+        The totals and results that are arrays over all the groups, by name.
+    census
+        The counts of each group's rows.
+    signs
+        The signs of the whole input, all of which every slice has.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        plan: Plan,
+        totals: _SliceTotals,
+        finished: GroupResults,
+        labels: SliceLabels | None,
+    ) -> None:
+        self.keys = totals.keys
+        self.by_group: GroupResults = {**totals.by_group, **finished}
+        self.census = totals.census
+        self.signs = totals.findings.signs
+        self._forms = totals.findings.forms
+        self._batch = batch.without_data()
+        self._plan = plan
+        self._totals = totals.by_group
+        self._finished = finished
+        self._labels = labels
+        self._states: dict[int, FinishedState] = {}
+        with without_collecting():
+            while totals.copied:  # Any scores that were kept are let go in turn.
+                state = totals.copied.pop()
+                self._finish(len(totals.copied), state)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @overload
+    def __getitem__(self, position: int) -> FinishedState: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> list[FinishedState]: ...
+
+    def __getitem__(self, position: int | slice) -> FinishedState | list[FinishedState]:
+        if isinstance(position, slice):
+            return [self[group] for group in range(len(self))[position]]
+        group = range(len(self))[position]
+        if group not in self._states:
+            batch = self._batch if self._labels is None else self._labels.batch_of(group)
+            self._finish(group, State(batch.target, batch.space, {}))
+        return self._states[group]
+
+    def _finish(self, group: int, copied: State) -> None:
+        """Make and keep a slice's state, given what the general route has measured of it."""
+        state = copied.with_totals(_of_group(self._totals, group))
+        state.findings = Findings(self.signs, self.census.of(group), self._forms)
+        finished = finish(state, self._plan, self._batch.options)
+        finished.results |= _of_group(self._finished, group)
+        self._states[group] = finished
 
 
 def measure_slices(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[Any, FinishedState]:
-    """Return, by its key, what `measure` would give for each group's rows alone.
+    """Return, by its key, what `measure` would give for each group's rows alone."""
+    states = slice_states(batch, plan, groups)
+    with without_collecting():
+        return dict(zip(states.keys, states, strict=True))
 
-    Groups that Dask computes are given as a matrix. Signs hold for the whole input, so every slice
-    has them all.
+
+def slice_states(
+    batch: Batch, plan: Plan, groups: Groups | Matrix, *, counts_positives: bool = False
+) -> SliceStates:
+    """Measure every slice. Groups that Dask computes are given as a matrix.
+
+    With `counts_positives`, the census has each group's true cells too.
     """
     batch = plan.accept(batch)
+    start = partial(_SliceMeasuring, plan=plan, counts_positives=counts_positives)
     # Lists are in this process, and a slice's labels must be known before its rows are measured.
-    has_lists = batch.space.follows_rows and batch.scores.sparse
-    if (is_lazy(batch) or isinstance(groups, Matrix)) and not has_lists:
-        states = _slices_on_workers(batch, plan, groups)
-        results: Sequence[Results] = [{}] * len(states)
-    else:
-        if isinstance(groups, Matrix):
-            groups = read_groups(groups, batch)
-        measuring = _SliceMeasuring(batch, plan, groups, may_finish=True)
-        with without_collecting():
-            states = measuring.states()
-            results = measuring.results()
-        plan = measuring.unfinished
+    if (is_lazy(batch) or isinstance(groups, Matrix)) and not _has_lists(batch):
+        totals = _slices_on_workers(batch, plan, groups, start)
+        return SliceStates(batch, plan, totals, finished={}, labels=None)
 
-    signs = NO_SIGNS.union(*{state.findings.signs for state in states.values()})
-    finished = {}
-    with without_collecting():
-        for key, its_results in zip(list(states), results, strict=True):
-            state = states.pop(key)  # Any scores that were kept are let go in turn.
-            if state.findings.signs != signs:
-                state.findings = state.findings._replace(signs=signs)
-            finished[key] = finish(state, plan, batch.options)
-            finished[key].results |= its_results
-    return finished
+    if isinstance(groups, Matrix):
+        groups = read_groups(groups, batch)
+    measuring = start(batch, groups, may_finish=True)
+    totals = measuring.totals()
+    needs_labels = batch.space.follows_rows and not totals.copied
+    labels = SliceLabels(batch, groups) if needs_labels else None
+    return SliceStates(batch, measuring.unfinished, totals, measuring.results(), labels)
 
 
-def _slices_on_workers(batch: Batch, plan: Plan, groups: Groups | Matrix) -> dict[Any, State]:
-    work = partial(_slices_of_part, plan)
-    merge_parts = partial(_merge_slices, batch.space.width or 1)
+def _has_lists(batch: Batch) -> bool:
+    return batch.space.follows_rows and batch.scores.sparse
+
+
+def _check_size(batch: Batch, plan: Plan, groups: int) -> None:
+    """Refuse so many groups that their totals could not be held."""
+    labels = batch.space.width if plan.has_totals_by_label else None
+    check_group_count(groups, max(labels or 1, plan.least_size(batch.space, batch.options)))
+
+
+def _slices_on_workers(
+    batch: Batch, plan: Plan, groups: Groups | Matrix, start: Callable[..., "_SliceMeasuring"]
+) -> _SliceTotals:
+    work = partial(_slices_of_part, start)
+    merge_parts = partial(_merge_slices, batch.without_data(), plan)
     if isinstance(groups, Matrix):
         return on_workers(batch, work, merge_parts, groups)
-    check_group_count(len(groups.keys), batch.space.width or 1)
+    _check_size(batch, plan, len(groups.keys))
     by_code = on_workers(batch, work, merge_parts, as_matrix(groups.codes, "groups"))
-    return {groups.keys[code]: state for code, state in by_code.items()}
+    return replace(by_code, keys=[groups.keys[code] for code in by_code.keys])
 
 
-def _slices_of_part(plan: Plan, part: Batch, groups: Data) -> dict[Any, State]:
-    return _SliceMeasuring(part, plan, read_groups(groups, part), may_finish=False).states()
+def _slices_of_part(
+    start: Callable[..., "_SliceMeasuring"], part: Batch, groups: Data
+) -> _SliceTotals:
+    return start(part, read_groups(groups, part), may_finish=False).totals()
 
 
-def _merge_slices(labels: int, parts: Sequence[dict[Any, State]]) -> dict[Any, State]:
-    keys = in_order({key for states in parts for key in states})
-    check_group_count(len(keys), labels)
-    return {key: merge([states[key] for states in parts if key in states]) for key in keys}
+def _merge_slices(batch: Batch, plan: Plan, parts: Sequence[_SliceTotals]) -> _SliceTotals:
+    """Return the totals of the slices of several parts, each of which has only some groups."""
+    keys = in_order({key for part in parts for key in part.keys})
+    _check_size(batch, plan, len(keys))
+    routes = {frozenset(_lasting_names(part.by_group)) for part in parts}
+    if len(routes) > 1:  # Some blocks are sparse, and others dense.
+        parts = [part.one_by_one(batch) for part in parts]
+
+    number_of = {key: number for number, key in enumerate(keys)}
+    by_name: dict[str, list[tuple[Array, GroupTotal]]] = {}
+    copied: dict[int, list[State]] = {}
+    censuses = []
+    for part in parts:
+        numbers = np.fromiter(map(number_of.__getitem__, part.keys), np.intp)
+        censuses.append((numbers, part.census))
+        for name, total in part.by_group.items():
+            by_name.setdefault(name, []).append((numbers, total))
+        for number, state in zip(numbers.tolist(), part.copied, strict=False):
+            copied.setdefault(number, []).append(state)
+    return _SliceTotals(
+        keys=keys,
+        by_group={
+            name: type(alike[0][1]).merge(alike, len(keys)) for name, alike in by_name.items()
+        },
+        copied=[merge(copied[number]) for number in sorted(copied)],
+        census=GroupCensus.merge(censuses, len(keys)),
+        findings=Findings.merge([part.findings for part in parts]),
+    )
+
+
+def _lasting_names(totals: GroupTotals) -> list[str]:
+    return [name for name in totals if not name.startswith(NOTED)]
 
 
 class _SliceMeasuring:
@@ -121,33 +260,35 @@ class _SliceMeasuring:
     `unfinished` is then the plan of the others.
     """
 
-    def __init__(self, batch: Batch, plan: Plan, groups: Groups, *, may_finish: bool) -> None:
+    def __init__(
+        self, batch: Batch, groups: Groups, *, plan: Plan, may_finish: bool, counts_positives: bool
+    ) -> None:
         batch = shortlisted(batch, plan)
         self._batch = batch
         self._keys = groups.keys
         self._accumulators: list[GroupAccumulator] = []
         self._finishers: list[GroupFinisher] = []
         self._observer = Observer(batch, plan, may_use_totals=False)
-        self._census = GroupCensus(batch, len(groups.keys))
+        self._counter = GroupCounter(batch, len(groups.keys), counts_positives=counts_positives)
         self._sums: dict[int, RunningState] = {}
-        least_size = plan.least_size(batch.space, batch.options)
-        check_group_count(len(groups.keys), max(batch.space.width or 1, least_size))
+        _check_size(batch, plan, len(groups.keys))
+        begin_job(batch.cells)
 
         unfinished = [each for each in plan if not (may_finish and self._starts_finisher(each))]
         self.unfinished = Plan(*unfinished)
         self._copying = Plan(*(each for each in unfinished if not self._starts_accumulator(each)))
-        slices = Slices(batch, groups) if self._copying else None
+        slices = SliceCopies(batch, groups) if self._copying else None
         for as_read in blocks_of(batch, as_read=True):
             if slices is not None:
                 self._add_copies(slices, as_read)
             block = batch.without_excluded(as_read)
-            codes = _codes_of(block, batch, groups)
+            codes = codes_of(block, batch, groups)
             for accumulator in self._accumulators:
-                accumulator.add(Piece(batch, block), codes)
+                accumulator.add(block, codes)
             for finisher in self._finishers:
-                finisher.add(Piece(batch, block), codes)
+                finisher.add(block, codes)
             self._observer.add_signs(block)
-            self._census.add(as_read, block, codes)
+            self._counter.add(as_read, block, codes)
 
     def _starts_finisher(self, statistic: Statistic) -> bool:
         if self._batch.space.follows_rows or not isinstance(statistic, FinishesByGroup):
@@ -158,14 +299,24 @@ class _SliceMeasuring:
         return finisher is not None
 
     def _starts_accumulator(self, statistic: Statistic) -> bool:
-        if self._batch.space.follows_rows or not isinstance(statistic, SumsByGroup):
+        if not isinstance(statistic, SumsByGroup) or self._needs_own_labels(statistic):
             return False
         accumulator = statistic.start_groups(self._batch, len(self._keys))
         if accumulator is not None:
             self._accumulators.append(accumulator)
         return accumulator is not None
 
-    def _add_copies(self, slices: "Slices", block: Block) -> None:
+    def _needs_own_labels(self, statistic: Statistic) -> bool:
+        """Return whether a slice lacks labels of the whole, and its totals could show that."""
+        batch = self._batch
+        if not batch.space.follows_rows:
+            return False
+        if statistic.has_totals_by_label or not statistic.traits.reads_only_choices:
+            return True
+        may_empty_rows = batch.target.marker is not None or batch.options.omit_nan
+        return may_empty_rows or not _has_lists(batch)
+
+    def _add_copies(self, slices: SliceCopies, block: Block) -> None:
         """Take the general route: measure a copy of each group's rows in a block."""
         batch = self._batch
         for group, part in slices.parts_of(block):
@@ -186,180 +337,22 @@ class _SliceMeasuring:
             if isinstance(total, LabelSums):
                 check_group_count(len(self._keys), total.width)
 
-    def states(self) -> dict[Any, State]:
-        """Return the state of each slice, by its key."""
-        batch = self._batch
-        signs, _, forms = self._observer.findings({})
-        censuses = self._census.censuses()
-        positives = self._census.positives()[:, np.newaxis]
-        states = {}
+    def totals(self) -> _SliceTotals:
+        """Return what each slice adds up to."""
+        by_group: GroupTotals = {}
+        for accumulator in self._accumulators:
+            by_group |= accumulator.totals()
         with without_collecting():
-            of_accumulators = [accumulator.totals() for accumulator in self._accumulators]
-            for group, key in enumerate(self._keys):
-                copied = self._sums.pop(group).value() if self._copying else None
-                state = copied or State(batch.target, batch.space, {})
-                state.findings = Findings(signs, censuses[group], forms)
-                for totals in of_accumulators:
-                    state.totals |= totals[group]
-                state.totals[POSITIVE_CELLS] = Sums(positives[group])
-                states[key] = state
-        return states
+            copied = [self._sums.pop(group).value() for group in sorted(self._sums)]
+        states = [state for state in copied if state is not None]
+        findings = self._observer.findings({})
+        signs = findings.signs.union(*{state.findings.signs for state in states})
+        census = self._counter.census()
+        return _SliceTotals(self._keys, by_group, states, census, findings._replace(signs=signs))
 
-    def results(self) -> list[Results]:
-        """Return, for each slice in turn, the results that are finished already."""
-        with without_collecting():
-            results: list[Results] = [{} for _ in self._keys]
-            for finisher in self._finishers:
-                for all_results, more in zip(results, finisher.results(), strict=True):
-                    all_results |= more
+    def results(self) -> GroupResults:
+        """Return the results that are finished already."""
+        results: GroupResults = {}
+        for finisher in self._finishers:
+            results |= finisher.results()
         return results
-
-
-def _codes_of(block: Block, batch: Batch, groups: Groups) -> Array:
-    start = block.first_row - batch.first_row
-    return groups.codes[start : start + len(block)]
-
-
-class Slices:
-    """The rows of each group, as batches of their own.
-
-    Where the labels are those in use, each slice has only those of its own rows, as a separate call
-    would. Finding them takes a pass, which is made on construction.
-    """
-
-    def __init__(self, batch: Batch, groups: Groups) -> None:
-        self._batch = batch
-        self._groups = groups
-        self._columns = _columns_in_use(batch, groups) if batch.space.follows_rows else None
-        self._narrow_batches: dict[int, Batch] = {}
-
-    def __iter__(self) -> Iterator[tuple[int, Batch]]:
-        """Make a pass, and yield what `parts_of` gives for each block."""
-        for block in blocks_of(self._batch, as_read=True):
-            yield from self.parts_of(block)
-
-    def parts_of(self, block: Block) -> Iterator[tuple[int, Batch]]:
-        """Yield the number of each group that has rows in a block as read, and a copy of those."""
-        codes = _codes_of(block, self._batch, self._groups)
-        for group, rows in split_by_group(block, codes):
-            if self._columns is None:
-                yield group, self._batch.with_block(rows)
-                continue
-            columns = self._columns[group]
-            if group not in self._narrow_batches:
-                self._narrow_batches[group] = with_labels(self._batch, columns)
-            narrow_rows = block_among(rows, columns, max(1, len(columns)))
-            yield group, self._narrow_batches[group].with_block(narrow_rows)
-
-
-def _columns_in_use(batch: Batch, groups: Groups) -> list[Array]:
-    """Return each group's columns: those of the names in its rows, or ids up to the highest."""
-    space = batch.space
-    width = space.width or MAX_LABELS
-    pairs = np.empty(0, np.int64)  # Each is a group times the width, plus a column.
-    for block in blocks_of(batch.with_options(progress=False), as_read=True):
-        codes = _codes_of(block, batch, groups).astype(np.int64)
-        for side, skipped in (block.truth, batch.target.marker), (block.scores, None):
-            rows, columns = _labels_named(side, width, skipped)
-            pairs = np.union1d(pairs, codes[rows] * width + columns)
-
-    ends = pairs.searchsorted(np.arange(1, len(groups.keys)) * width)
-    always = np.array([] if space.chosen_columns is None else space.chosen_columns, np.int64)
-    if space.names:
-        always = np.union1d(always, np.array(space.ignored, np.int64))
-        return [np.union1d(always, used) for used in np.split(pairs % width, ends)]
-    least = always.max(initial=-1)
-    return [np.arange(used.max(initial=least) + 1) for used in np.split(pairs % width, ends)]
-
-
-def _labels_named(side: Rows, width: int, skipped: int | None) -> tuple[Array, Array]:
-    """Return the row and the column of each label that a side names, but for the id `skipped`."""
-    if isinstance(side, Csr):
-        side.check_indices()
-        return side.entry_rows(), side.indices
-    ids = widen(side)[:, 0].astype(np.float64)
-    rows = np.flatnonzero((ids >= 0) & (ids < width) & (ids != skipped))
-    return rows, ids[rows].astype(np.int64)
-
-
-# Resamples.
-
-
-class Resampled:
-    """Rows that are read once, and then give the results of any resample of them.
-
-    `whole` was measured on the rows that will be added, which shows that they are valid.
-    """
-
-    def __init__(self, batch: Batch, plan: Plan, whole: FinishedState) -> None:
-        self.whole = whole
-        self.rows = 0
-        self._batch = batch
-        self._plan = plan
-        self._weights_by_block: list[Array] = []
-
-    @cached_property
-    def _resamplers(self) -> list[Resampler]:
-        if self._plan.reads_cells:
-            check_resampled_labels(self._batch.scores.columns)
-        return [self._resampler_of(statistic) for statistic in self._plan]
-
-    def _resampler_of(self, statistic: Statistic) -> Resampler:
-        offered = None
-        if isinstance(statistic, HasResampler):
-            offered = statistic.resampler(self._batch, self.whole)
-        return offered or _Redrawing(self._batch, statistic)
-
-    def add(self, block: Block) -> None:
-        """Take in some more rows. Rows are numbered in the order of their arrival."""
-        batch = self._batch
-        block = replace(block, first_row=self.rows)
-        self.rows += len(block)
-        if block.weights is not None:
-            self._weights_by_block.append(block.weights)
-        scores = block.scores
-        row_cells = len(scores.data) // len(block) if isinstance(scores, Csr) else scores.shape[1]
-        most_rows = max(1, _RESAMPLED_CELLS_AT_ONCE // max(1, row_cells))
-        for statistic in self._plan:
-            most_rows = min(most_rows, statistic.most_rows(batch))
-        feed(batch, block, self._plan, self._resamplers, most_rows)
-
-    @cached_property
-    def _weights(self) -> Array | None:
-        return np.concatenate(self._weights_by_block) if self._weights_by_block else None
-
-    def states(self, draws: Draws) -> Iterator[FinishedState]:
-        """Yield the finished state of each of these resamples."""
-        streams = [resampler.results(draws, self._weights) for resampler in self._resamplers]
-        for of_each_statistic in zip(*streams, strict=True):
-            results: Results = {}
-            for its_results in of_each_statistic:
-                results |= its_results
-            yield FinishedState(self.whole.target, self.whole.space, results)
-
-
-class _Redrawing:
-    """The general route, on which a resample is a copy of the rows that it drew."""
-
-    def __init__(self, batch: Batch, statistic: Statistic) -> None:
-        self._batch = batch
-        self._plan = Plan(statistic)
-        self._blocks: list[Block] = []
-
-    def add(self, piece: Piece) -> None:
-        self._blocks.append(piece.block)
-
-    def results(self, draws: Draws, weights: Array | None) -> Iterator[Results]:
-        for resample in range(len(draws)):
-            times = draws.of(resample)
-            truth = replace(self._batch.truth, rows=int(times.sum()))
-            batch = replace(self._batch, truth=truth, scrutiny=Scrutiny.NONE)
-            state = add_up(batch, self._plan, self._drawn_blocks(times))
-            yield finish(state, self._plan, batch.options).results
-
-    def _drawn_blocks(self, times: Array) -> Iterator[Block]:
-        """Yield copies of the blocks, in which each row is as often as it was drawn."""
-        for block in self._blocks:
-            repeats = times[block.first_row : block.first_row + len(block)]
-            if repeats.any():
-                yield block.take(np.arange(len(block)).repeat(repeats))

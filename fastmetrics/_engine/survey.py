@@ -31,10 +31,9 @@ from fastmetrics._inputs.findings import (
 )
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.products import Products
-from fastmetrics._inputs.rows import Csr, widen
-from fastmetrics._inputs.tags import TagTarget
-from fastmetrics._inputs.target import CellTarget, ClassTarget, LeftOut
-from fastmetrics._support.types import MULTICLASS, REGRESSION, Array
+from fastmetrics._inputs.rows import Csr
+from fastmetrics._inputs.target import LeftOut
+from fastmetrics._support.types import MULTICLASS, REGRESSION
 
 _SAMPLED_CELLS = 1 << 14
 _SAMPLED_LONG_ROWS = 16
@@ -159,13 +158,13 @@ def census_of(batch: Batch, as_read: Block, block: Block) -> Census:
     if batch.target.marker is None and not block.omit_nan:
         return census
     counts: Counter[str] = Counter()
-    for run_as_read, run in _runs(as_read, block):
+    for run_as_read, run in runs_of_both(as_read, block):
         for cause, marked in batch.target.left_out(run_as_read, run).items():
             counts[cause] += _count(marked)
     return census._replace(**counts)
 
 
-def _runs(as_read: Block, block: Block) -> Iterator[tuple[Block, Block]]:
+def runs_of_both(as_read: Block, block: Block) -> Iterator[tuple[Block, Block]]:
     """Yield the same few rows of both forms of a block, so that masks of them stay small."""
     rows = piece_rows(block.dense_width)
     return zip(as_read.split(rows), block.split(rows), strict=True)
@@ -173,81 +172,6 @@ def _runs(as_read: Block, block: Block) -> Iterator[tuple[Block, Block]]:
 
 def _count(marked: LeftOut) -> int:
     return int(np.count_nonzero(marked) if marked.dtype.kind == "b" else marked.sum())
-
-
-class GroupCensus:
-    """The census of each group of a batch's rows."""
-
-    def __init__(self, batch: Batch, groups: int) -> None:
-        self._batch = batch
-        self._groups = groups
-        self._columns: dict[str, Array] = {}
-        self._true_cells = np.zeros(groups, np.int64)
-
-    def add(self, as_read: Block, block: Block, codes: Array) -> None:
-        """Count a block, which is given before and after `exclude`, and the group of each row."""
-        self._add("rows", codes, None)
-        if isinstance(self._batch.target, CellTarget):
-            self._add_true_cells(block, codes)
-        if isinstance(self._batch.target, TagTarget):
-            rows = self._batch.target.rows_of_entities(block, self._batch)
-            self._true_cells += np.bincount(codes[rows], minlength=self._groups)
-        if block.query_starts is not None:
-            self._add("queries", codes[block.query_starts[:-1]], None)
-        if block.weights is not None:
-            self._add("weightless", codes, block.weights == 0)
-        if self._batch.target.marker is None and not block.omit_nan:
-            return
-        for run_as_read, run in _runs(as_read, block):
-            start = run.first_row - block.first_row
-            for cause, marked in self._batch.target.left_out(run_as_read, run).items():
-                by_row = marked.sum(axis=1) if marked.ndim == 2 else marked
-                self._add(cause, codes[start : start + len(run)], by_row)
-
-    def _add(self, name: str, codes: Array, amounts: Array | None) -> None:
-        counts = np.bincount(codes, amounts, self._groups).astype(np.int64)
-        self._columns[name] = self._columns.get(name, 0) + counts
-
-    def _add_true_cells(self, block: Block, codes: Array) -> None:
-        for run in block.runs():
-            rows, counts = _true_cells_by_row(Piece(self._batch, run))
-            owners = codes[run.first_row - block.first_row :][rows]
-            self._true_cells += np.bincount(owners, counts, self._groups).astype(np.int64)
-
-    def positives(self) -> Array:
-        """Return each group's true cells or entities that count. A row with a class has one."""
-        if not isinstance(self._batch.target, ClassTarget):
-            return self._true_cells
-        causes = ("weightless", "ignored", "missing", "excluded")
-        return self._columns["rows"] - sum(self._columns.get(cause, 0) for cause in causes)
-
-    def censuses(self) -> list[Census]:
-        """Return the census of each group."""
-        none = np.zeros(self._groups, np.int64)
-        last = max(map(Census._fields.index, self._columns))
-        columns = [self._columns.get(name, none).tolist() for name in Census._fields[: last + 1]]
-        return list(map(Census, *columns))
-
-
-def _true_cells_by_row(piece: Piece) -> tuple[Array, Array | None]:
-    """Return positions of a valid piece's rows, and their true cells that count, or None for 1."""
-    block = piece.block
-    if block.omit_nan or piece.batch.target.marker == 1:
-        cells = piece.cells
-        return piece.rows.numbers[cells.rows_of(cells.true_entries())] - block.first_row, None
-    truth = block.truth
-    counts = None
-    if isinstance(truth, Csr):
-        rows = truth.entry_rows()[truth.data == 1]
-    elif truth.shape[1] == 1:
-        rows = np.flatnonzero(widen(truth) == 1)
-    else:
-        rows = np.arange(len(truth))
-        counts = np.count_nonzero(widen(truth) == 1, axis=1)
-    if block.weights is None:
-        return rows, counts
-    has_weight = block.weights[rows] > 0
-    return rows[has_weight], None if counts is None else counts[has_weight]
 
 
 def sample_of(batch: Batch, block: Block) -> Piece:

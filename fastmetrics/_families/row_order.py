@@ -12,9 +12,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.by_group import GroupFormula, GroupScores, GroupSums, Scoring
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score, split_suffix, with_suffix
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.row_sums import MEAN, RowSink, RowSums, Shapes, row_mean, row_values
+from fastmetrics._engine.row_sums import (
+    MEAN,
+    RowSink,
+    RowSums,
+    Shapes,
+    row_mean,
+    row_means,
+    row_values,
+)
 from fastmetrics._engine.statistic import HasSigns, Plan, Statistic, Traits
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.ranking.formulas import SeriesSums, average_precision, roc_auc
@@ -151,6 +160,11 @@ def _mean(name: str, state: FinishedState, zero_division: float) -> Score:
     return row_mean(name, state, np.nan)._replace(left_out=True)
 
 
+def _means(sums: GroupSums, scoring: Scoring) -> GroupScores:
+    """Return `_mean` of every group."""
+    return row_means(sums, scoring._replace(zero_division=np.nan))
+
+
 def _of_each_row(statistic: RowSums, piece: Piece, zero_division: float) -> tuple[Array, Array]:
     """Return the rows of a piece that count and their values, with NaN for an undefined one."""
     return row_values(statistic, piece, np.nan)
@@ -166,6 +180,7 @@ def _metric(
         higher_is_better=higher_is_better,
         is_ratio=False,
         per_row=partial(_of_each_row, statistic),
+        by_group=GroupFormula(name, _means),
     )
 
 

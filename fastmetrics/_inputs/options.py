@@ -378,7 +378,7 @@ class Options:
             if isinstance(weights, np.ndarray) and len(weights) != labels:
                 raise InputError(option(name), f" has {len(weights)} values for {labels} labels.")
 
-    def only(self, columns: Array, *, uses_threshold: bool) -> "Options":
+    def only(self, columns: Array | slice, *, uses_threshold: bool) -> "Options":
         """Return the options of a batch that is cut down to these columns."""
         changes: dict[str, Any] = {}
         for name in _WEIGHT_OPTIONS:

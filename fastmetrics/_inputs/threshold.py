@@ -117,7 +117,7 @@ class Threshold:
             is_default=self.is_default,
         )
 
-    def only(self, columns: Array) -> "Threshold":
+    def only(self, columns: Array | slice) -> "Threshold":
         """Return the threshold of these columns alone."""
         if self.given.size == 1:
             return self

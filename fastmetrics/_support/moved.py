@@ -41,7 +41,7 @@ _RENAMED = {
     "_catalog._apply_to_counts": "_api.released.apply_to_counts",
     "_engine.state.Layout": "_api.released.PickledLayout",
     "_engine.state.State": "_api.released.PickledState",
-    f"{_RANKING}.groups._outlines": f"{_RANKING}.statistic.outlines_of_group",
+    f"{_RANKING}.groups._outlines": f"{_RANKING}.slices.outlines_of_group",
     "_statistics.counts.Cells": f"{_COUNTS}.formulas.Counts",
     "_statistics.state.Layout": "_api.released.PickledLayout",
     "_statistics.state.Statistics": "_api.released.PickledState",

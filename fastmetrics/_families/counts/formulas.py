@@ -28,7 +28,7 @@ class Counts(NamedTuple):
 
     def pooled(self) -> "Counts":
         """Return the sums over all labels, as the counts of one."""
-        return Counts(*(count.sum(keepdims=True) for count in self))
+        return Counts(*(count.sum(axis=-1, keepdims=True) for count in self))
 
     def only(self, labels: Array) -> "Counts":
         """Return the counts of some labels, which are given by a mask or by their positions."""
@@ -137,7 +137,7 @@ def _label_by_label(terms: Array) -> Array:
 
 
 def _over_classes(terms: Array) -> Array:
-    return terms.sum(keepdims=True)
+    return terms.sum(axis=-1, keepdims=True)
 
 
 def _with_no_prediction(counts: Counts) -> Counts:
@@ -145,17 +145,14 @@ def _with_no_prediction(counts: Counts) -> Counts:
 
     Those rows are the misses that no false positive answers for. Without any, nothing is added.
     """
-    misses = counts.fn.sum()
-    unanswered = misses - counts.fp.sum()
-    if unanswered <= _ROUNDING_OF_SUMS * misses:
+    _, false_alarms, misses, hits = counts.pooled()
+    unanswered = misses - false_alarms
+    has_any = unanswered > _ROUNDING_OF_SUMS * misses
+    if not has_any.any():
         return counts
-    answered = counts.tp.sum() + counts.fp.sum()
-    return Counts(
-        tn=np.append(counts.tn, answered),
-        fp=np.append(counts.fp, unanswered),
-        fn=np.append(counts.fn, 0.0),
-        tp=np.append(counts.tp, 0.0),
-    )
+    none = np.zeros_like(misses)
+    added = Counts(tn=hits + false_alarms, fp=unanswered * has_any, fn=none, tp=none)
+    return Counts(*(np.append(*both, axis=-1) for both in zip(counts, added, strict=True)))
 
 
 # ChaLearn's scores, before they are normalized.

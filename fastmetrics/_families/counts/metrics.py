@@ -11,12 +11,18 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupFormula,
+    GroupScores,
+    GroupSums,
+    Scoring,
+)
 from fastmetrics._engine.metric import SUFFIXES, Metric, Score, split_suffix, with_suffixes
 from fastmetrics._engine.pieces import Piece
-from fastmetrics._engine.row_sums import Recorded, row_mean, row_values
+from fastmetrics._engine.row_sums import Recorded, row_mean, row_means, row_values
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.counts import formulas
+from fastmetrics._families.counts import formulas, slice_formulas
 from fastmetrics._families.counts.by_class import class_pairs
 from fastmetrics._families.counts.by_label import label_counter
 from fastmetrics._families.counts.by_query import QueryRatios
@@ -24,7 +30,7 @@ from fastmetrics._families.counts.confusion import BY_DEFAULT
 from fastmetrics._families.counts.formulas import PROBE, Counts, Ratio
 from fastmetrics._families.counts.ordered import weighted_kappa
 from fastmetrics._families.counts.statistic import COUNTING, COUNTING_ROWS, PAIRING, Counting
-from fastmetrics._families.counts.views import counts_of_every_label, scored_counts
+from fastmetrics._families.counts.views import COUNTS, counts_of_every_label, scored_counts
 from fastmetrics._inputs.options import check_choice
 from fastmetrics._inputs.target import CellTarget, ClassTarget, Decision, Target
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Average
@@ -133,26 +139,54 @@ def _ordered_kappa(name: str, power: int) -> Metric:
     )
 
 
+def _by_group(formula: Callable[..., GroupScores | None], *arguments: object) -> GroupFormula:
+    """Return the formula over the counts of all groups that has these first arguments."""
+    return GroupFormula(COUNTS, partial(formula, *arguments))
+
+
+def _subset_accuracies(counts: Any, scoring: Scoring) -> GroupScores:
+    """Return `_subset_accuracy` of every group."""
+    means = scoring.results.get(_SUBSET_ACCURACY)
+    if isinstance(means, GroupSums):
+        return row_means(means, scoring)
+    return slice_formulas.share(formulas.accuracy, formulas.recall, counts, scoring)
+
+
 _WITHOUT_SUFFIXES = {
     "accuracy": Metric(
         COUNTING_ROWS,
         partial(_by_method, "accuracy"),
         per_row=partial(_share_per_row, _Share(formulas.accuracy, formulas.recall)),
+        by_group=_by_group(slice_formulas.share, formulas.accuracy, formulas.recall),
     ),
     _SUBSET_ACCURACY: Metric(
         Plan(Counting({_SUBSET_ACCURACY: formulas.all_right}, averages_classes=False)),
         _subset_accuracy,
         per_row=partial(_share_per_row, _Share(formulas.all_right, formulas.recall)),
+        by_group=_by_group(_subset_accuracies),
     ),
     "hamming_loss": Metric(
         COUNTING_ROWS,
         partial(_by_method, "hamming_loss"),
         higher_is_better=False,
         per_row=partial(_share_per_row, _Share(formulas.error_rate, formulas.miss_rate)),
+        by_group=_by_group(slice_formulas.share, formulas.error_rate, formulas.miss_rate),
     ),
-    "balanced_accuracy": Metric(COUNTING, partial(_by_method, "balanced_accuracy")),
-    "mcc": Metric(COUNTING_ROWS, partial(_by_method, "mcc")),
-    "kappa": Metric(COUNTING_ROWS, partial(_by_method, "kappa")),
+    "balanced_accuracy": Metric(
+        COUNTING,
+        partial(_by_method, "balanced_accuracy"),
+        by_group=_by_group(slice_formulas.balanced_accuracy),
+    ),
+    "mcc": Metric(
+        COUNTING_ROWS,
+        partial(_by_method, "mcc"),
+        by_group=_by_group(slice_formulas.agreement, formulas.mcc),
+    ),
+    "kappa": Metric(
+        COUNTING_ROWS,
+        partial(_by_method, "kappa"),
+        by_group=_by_group(slice_formulas.agreement, formulas.kappa),
+    ),
     "kappa_linear": _ordered_kappa("kappa_linear", power=1),
     "kappa_quadratic": _ordered_kappa("kappa_quadratic", power=2),
     "f1_metric": Metric(COUNTING_ROWS, partial(_by_method, "f1_metric")),
@@ -177,7 +211,12 @@ def find(name: str) -> Metric | None:
     if average == "samples":
         return mean_over_rows(name, ratio)
     column = partial(ratio_per_label, ratio)
-    return Metric(COUNTING, partial(_average, ratio, average), per_label=(stem, column))
+    return Metric(
+        COUNTING,
+        partial(_average, ratio, average),
+        per_label=(stem, column),
+        by_group=_by_group(slice_formulas.average, ratio, average),
+    )
 
 
 def find_ratio(stem: str) -> Ratio | None:
@@ -195,6 +234,7 @@ def mean_over_rows(name: str, ratio: Ratio) -> Metric:
         Plan(Counting({name: ratio}), tasks={name: (MULTILABEL,)}),
         partial(row_mean, name),
         per_row=partial(_ratio_per_row, ratio),
+        by_group=GroupFormula(name, row_means),
     )
 
 

@@ -74,10 +74,7 @@ class LabelResampler:
         cuts = self._batch.threshold.float64_cuts(stored.dtype)
         outcomes = self._outcomes_for(cuts)
         for piece in counted_pieces(self._batch, block, len(block)):
-            scores = piece.cells.scores
-            if not is_float(stored.dtype):  # Only float64 holds the cuts of integers.
-                scores = scores.astype(np.float64, copy=False)
-            codes = _classified(piece.cells, scores, cuts.astype(scores.dtype))
+            codes = outcomes_of_cells(piece, stored.dtype)
             outcomes.add_cells(piece.rows.numbers, piece.cells, codes)
 
     def _outcomes_for(self, cuts: Array) -> Outcomes:
@@ -95,6 +92,15 @@ class LabelResampler:
         if not may_be_sparse:
             return TN
         return np.where(cuts <= absent_score(batch.threshold.from_logits), FP, TN)
+
+
+def outcomes_of_cells(piece: Piece, score_type: np.dtype[np.generic]) -> Array:
+    """Return the outcome at the threshold of each valid entry, whose score had this type."""
+    scores = piece.cells.scores
+    if not is_float(score_type):  # Only float64 holds the cuts of integers.
+        scores = scores.astype(np.float64, copy=False)
+    cuts = piece.batch.threshold.float64_cuts(score_type)
+    return _classified(piece.cells, scores, cuts.astype(scores.dtype))
 
 
 def _classified(cells: Cells, scores: Array, cuts: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Faster routes to the same counts: for repeated small batches, for many groups, and on a GPU.
+"""Faster routes to the same counts: for repeated small batches, and on a GPU.
 
 Each serves only some batches, and `statistic` decides which. None changes a result.
 """
@@ -15,16 +15,12 @@ from fastmetrics._engine.totals import LabelSums, Totals
 from fastmetrics._families.counts.by_class import PAIRS, ClassCounter, PairSums
 from fastmetrics._families.counts.formulas import Counts, Ratio
 from fastmetrics._families.counts.kernels.dense import (
-    TILE_CELLS,
-    GroupWorkspace,
-    count_by_groups,
     count_by_rows,
     row_workspace,
 )
-from fastmetrics._families.counts.kernels.tiles import LANES, OUTCOMES, PADDING
+from fastmetrics._families.counts.kernels.tiles import OUTCOMES
 from fastmetrics._families.counts.operands import (
     as_cycle,
-    check_faults,
     cuts_for,
     drop_ignored,
     is_suspect,
@@ -35,24 +31,12 @@ from fastmetrics._families.counts.operands import (
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.top_k.selection import top_cells
 from fastmetrics._inputs.batch import Batch
-from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.caveats import signs_outside_unit
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
 from fastmetrics._inputs.rows import is_float
 from fastmetrics._jit.pacing import MANY_STREAMS
-from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.types import Array
-
-# Rows of fewer labels are quicker to count one cell at a time than by vectors.
-_FEWEST_LABELS_FOR_LANES = 8
-# Each outcome of a group's label has an int64 count and a byte tally.
-_GROUP_BYTES_PER_LABEL = OUTCOMES * (8 + 1)
-# Unused groups, which keep the counts of two threads apart.
-_SPARE_GROUPS = 2
-# The tiles of groups are smaller than the usual ones, which leaves cache for the tallies.
-_GROUP_TILE_CELLS = TILE_CELLS // 4
-
 
 # Batch after batch.
 
@@ -129,66 +113,6 @@ class RepeatedCounts:
         if kernel is None:
             return None
         return _PreparedCall(kernel, rule, cycle, tuple(workspace))
-
-
-# Every slice at once.
-
-
-class GroupCounts:
-    """Counts each group of dense rows without weights, reading the rows in the order they lie."""
-
-    def __init__(self, batch: Batch, groups: int) -> None:
-        labels = batch.scores.columns
-        nbytes = batch.scores.nbytes + batch.truth.nbytes
-        table_size = _GROUP_BYTES_PER_LABEL * labels * groups
-        threads = threads_for(batch.options.threads, nbytes, table_size)
-        tile_rows = max(1, _GROUP_TILE_CELLS // labels)
-        vectors = -(-labels // LANES) if labels >= _FEWEST_LABELS_FOR_LANES else 0
-
-        self._batch = batch
-        self._counts = np.zeros((threads, groups + _SPARE_GROUPS, labels, OUTCOMES), np.int64)
-        self._workspace = GroupWorkspace(
-            codes=np.empty((threads, tile_rows * labels + PADDING), np.uint8),
-            lanes=np.zeros((threads, groups, OUTCOMES, vectors * LANES), np.uint8),
-            unflushed=np.zeros((threads, groups + SPARE), np.uint8),
-            tile_rows=tile_rows,
-        )
-
-    def add(self, piece: Piece, groups: Array) -> None:
-        """Take in some more rows. `groups` has the number of each one's group."""
-        batch = self._batch
-        block = piece.block
-        cuts = cuts_for(batch, dense(block.scores).dtype)
-        is_contiguous = all(dense(side).flags.c_contiguous for side in (block.truth, block.scores))
-        runs = [block] if is_contiguous and not cuts.need_float64 else block.runs()
-        for run in runs:
-            truth = dense(run.truth)
-            scores = dense(run.scores)
-            if cuts.need_float64:
-                scores = scores.astype(np.float64)
-            values, half_infinity = score_values(scores)
-            start = run.first_row - block.first_row
-            faults = count_by_groups(
-                len(self._counts),
-                truth=truth_bits(truth).ravel(),
-                truth_rule=truth_rule(truth.dtype, batch.target.marker, run.omit_nan),
-                scores=values.ravel(),
-                half_infinity=half_infinity,
-                cuts=as_cycle(cuts.values),
-                groups=groups[start : start + len(run)],
-                counts=self._counts,
-                workspace=self._workspace,
-            )
-            check_faults(batch, run, faults)
-
-    def totals(self) -> list[Totals]:
-        """Return the totals of each group, with what is still in the byte tallies."""
-        counts = self._counts[:, :-_SPARE_GROUPS].sum(axis=0).transpose(0, 2, 1)
-        unflushed = self._workspace.lanes[..., : self._batch.scores.columns]
-        if unflushed.size:
-            counts = counts + unflushed.sum(axis=0, dtype=np.uint32)
-        marker = self._batch.target.marker
-        return [{COUNTS: LabelSums(drop_ignored(table, marker))} for table in counts]
 
 
 # On a GPU.

@@ -49,11 +49,16 @@ from fastmetrics._families.counts.kernels.tiles import OUTCOMES
 from fastmetrics._families.counts.ordered import PairResampler, refuse_unordered
 from fastmetrics._families.counts.resampling import ClassResampler, LabelResampler
 from fastmetrics._families.counts.routes import (
-    GroupCounts,
     RepeatedCounts,
     classes_on_device,
     labels_on_device,
     range_on_device,
+)
+from fastmetrics._families.counts.slices import (
+    GroupClassCounts,
+    GroupCounts,
+    WeightedGroupCounts,
+    WithRowMeans,
 )
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._inputs.batch import Batch
@@ -224,8 +229,16 @@ class Counting(
         return RepeatedCounts(batch) if is_small and self._is_plain(batch) else None
 
     def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
-        """Return a new accumulator for so many groups, if the batch is plain."""
-        return GroupCounts(batch, groups) if self._is_plain(batch) else None
+        """Return a new accumulator for so many groups, for classes or for dense cells."""
+        if batch.decision is Decision.ARG_MAX:
+            return None if self.keeps_pairs else GroupClassCounts(batch, groups)
+        is_sparse = batch.truth.sparse or batch.scores.sparse
+        if batch.decision is not Decision.THRESHOLD or is_sparse or self._is_by_query(batch.target):
+            return None
+        counter = GroupCounts if batch.weights is None else WeightedGroupCounts
+        counts: GroupAccumulator = counter(batch, groups)
+        ratios = self.ratios_for(batch.target)
+        return WithRowMeans(counts, batch, groups, ratios) if ratios else counts
 
     def _is_plain(self, batch: Batch) -> bool:
         """Return whether all that is needed is to count dense, unweighted cells at a threshold."""

@@ -46,7 +46,7 @@ from fastmetrics._support.types import Array, Tensor
 _WORK_OF_A_SCORE = 8
 
 
-class _RowFigures:
+class RowFigures:
     """What the metrics need of each row's probabilities, which for logits are the softmax.
 
     Attributes
@@ -110,7 +110,7 @@ class ClassLosses(TargetLosses):
     def add(self, piece: Piece, tables: LossTables) -> int:
         """Add a piece to the tables, and return NOT_PROBABILITY if a score is none."""
         cells = piece.cells
-        rows = _RowFigures(cells, self)
+        rows = RowFigures(cells, self)
         piece.after_kernel(rows.faults & SUSPECT)
         weights = np.ones(len(cells)) if cells.weights is None else cells.weights
         for key, table in tables.by_label.items():
@@ -150,11 +150,11 @@ class ClassLosses(TargetLosses):
 
     def log_loss_by_row(self, cells: Cells) -> tuple[Array, Array]:
         """Return each valid row's log loss, and a 1 for each, since a row has one loss."""
-        return _RowFigures(cells, self).losses(LOG_LOSS), np.ones(len(cells))
+        return RowFigures(cells, self).losses(LOG_LOSS), np.ones(len(cells))
 
     def calibration_by_row(self, cells: Cells) -> Array:
         """Return what each valid row adds to calibration, in the form of `calibrate_rows`."""
-        rows = _RowFigures(cells, self)
+        rows = RowFigures(cells, self)
         sums = calibrate_rows(rows.tops(), self.threads, from_logits=False)
         sums[ROW_SQUARED_ERROR] = rows.squared_errors
         return sums
@@ -181,7 +181,7 @@ class _ClassPacResampler:
 
     def add(self, piece: Piece) -> None:
         """Take in some more rows, which are valid."""
-        rows = _RowFigures(piece.cells, self._losses)
+        rows = RowFigures(piece.cells, self._losses)
         numbers = piece.rows.numbers
         self._terms.add(rows.classes, numbers, rows.losses(PAC))
         self._terms.add(rows.classes + self._classes, numbers)

@@ -145,7 +145,7 @@ def _probability_and_bin(score: float, from_logits: int) -> tuple[float, int]:
     return probability, min(np.int64(probability * CALIBRATION_BINS), _LAST_BIN)
 
 
-def _probabilities_and_bins(scores: Array, from_logits: int) -> tuple[Array, Array]:
+def probabilities_and_bins(scores: Array, from_logits: int) -> tuple[Array, Array]:
     """Return the `_probability_and_bin` of each score, none of which is NaN."""
     wide = scores.astype(np.float64)
     probabilities = 1 / (1 + np.exp(-wide)) if from_logits else wide.clip(0, 1)
@@ -278,7 +278,7 @@ def _add_to_bins(
         scores = scores[is_kept]
         is_true = is_true[is_kept]
         weights = None if weights is None else weights[is_kept]
-    probabilities, bins = _probabilities_and_bins(scores, from_logits)
+    probabilities, bins = probabilities_and_bins(scores, from_logits)
     terms = [is_true, probabilities, np.square(probabilities - is_true), np.ones_like(is_true)]
     _add_by_id(bin_sums, bins, _weighted(terms, weights))
 
@@ -591,7 +591,7 @@ def _calibrate_each_row_in_numpy(
     for run in row_runs(indptr, first, last, items_per_row=CALIBRATION_BINS):
         is_kept = ~np.isnan(scores[run.entries])
         rows = run.for_entries(np.arange(len(run)))[is_kept]
-        probabilities, bins = _probabilities_and_bins(scores[run.entries][is_kept], from_logits)
+        probabilities, bins = probabilities_and_bins(scores[run.entries][is_kept], from_logits)
         errors = (truth[run.entries][is_kept] != 0) - probabilities
         by_bin = np.bincount(rows * CALIBRATION_BINS + bins, errors, len(run) * CALIBRATION_BINS)
         sums[run.rows, :CALIBRATION_BINS] += by_bin.reshape(-1, CALIBRATION_BINS)

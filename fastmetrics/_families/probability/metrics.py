@@ -10,6 +10,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupFormula,
+)
 from fastmetrics._engine.checkpoint import Stored
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.draws import Draws, Terms
@@ -18,15 +21,18 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.stages import Stage
 from fastmetrics._engine.statistic import (
     Accumulator,
+    GroupAccumulator,
     HasResampler,
     Plan,
     Resampler,
     RunsOnDevice,
     Statistic,
+    SumsByGroup,
     Surveys,
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, LabelSums, Results, Sums, Totals
+from fastmetrics._families.probability import slices
 from fastmetrics._families.probability.cells import CellLosses
 from fastmetrics._families.probability.classes import ClassLosses
 from fastmetrics._families.probability.kernels import (
@@ -77,7 +83,7 @@ def _losses_of(batch: Batch) -> TargetLosses:
 
 
 @dataclass(frozen=True)
-class Losses(Statistic, RunsOnDevice, HasResampler, Surveys):
+class Losses(Statistic, RunsOnDevice, SumsByGroup, HasResampler, Surveys):
     """The totals of the probability metrics. They cover all labels, and read no metric's option.
 
     Attributes
@@ -119,6 +125,13 @@ class Losses(Statistic, RunsOnDevice, HasResampler, Surveys):
     def start(self, batch: Batch) -> Accumulator:
         """Return a new accumulator for the rows of this batch."""
         return _LossAccumulator(batch, self)
+
+    def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
+        """Return a new accumulator for so many groups, if the rows are dense."""
+        losses = _losses_of(batch)
+        if not slices.GroupLosses.can_measure(losses):
+            return None
+        return slices.GroupLosses(losses, self.wanted, groups)
 
     def on_device(self, rows: DeviceRows) -> tuple[Totals, Signs]:
         """Return the totals of some valid rows on a GPU."""
@@ -324,15 +337,24 @@ _loss = partial(Metric, higher_is_better=False, is_ratio=False)
 _METRICS = {
     "pac_metric": Metric(_plan(PAC), _pac, is_ratio=False),
     "log_loss": _loss(
-        _plan(LOG_LOSS, takes_soft_labels=True), _log_loss, per_row=_log_loss_per_row
+        _plan(LOG_LOSS, takes_soft_labels=True),
+        _log_loss,
+        per_row=_log_loss_per_row,
+        by_group=GroupFormula(LOG_LOSS, slices.log_loss),
     ),
     "perplexity": _loss(
         _plan(LOG_LOSS, tasks={"perplexity": (MULTICLASS,)}),
         _perplexity,
         per_row=_perplexity_per_row,
+        by_group=GroupFormula(LOG_LOSS, slices.perplexity),
     ),
-    "brier": _loss(_plan(CALIBRATION, takes_soft_labels=True), _brier, per_row=_brier_per_row),
-    "ece": _loss(_plan(CALIBRATION), _ece),
+    "brier": _loss(
+        _plan(CALIBRATION, takes_soft_labels=True),
+        _brier,
+        per_row=_brier_per_row,
+        by_group=GroupFormula(CALIBRATION, slices.brier),
+    ),
+    "ece": _loss(_plan(CALIBRATION), _ece, by_group=GroupFormula(CALIBRATION, slices.ece)),
 }
 
 

@@ -71,7 +71,7 @@ class LossTables:
         """Return the tables as totals."""
         totals: Totals = {}
         for key, table in self.by_label.items():
-            totals[key] = LabelSums(table, unbounded=_unbounded(key))
+            totals[key] = LabelSums(table, unbounded=unbounded_of(key))
         if self.by_bin is not None:
             totals[CALIBRATION] = Sums(self.by_bin)
         return totals
@@ -81,10 +81,10 @@ def restore_total(stored: Stored, key: str) -> Sums | LabelSums:
     """Return one of the three totals from a checkpoint."""
     if key == CALIBRATION:
         return stored.sums(key, BIN_QUANTITIES, CALIBRATION_BINS)
-    return stored.label_sums(key, LABEL_QUANTITIES, unbounded=_unbounded(key))
+    return stored.label_sums(key, LABEL_QUANTITIES, unbounded=unbounded_of(key))
 
 
-def _unbounded(key: str) -> int:
+def unbounded_of(key: str) -> int:
     """Return how many quantities of a total may be infinite, as the log loss of a logit may be."""
     return 1 if key == LOG_LOSS else 0
 

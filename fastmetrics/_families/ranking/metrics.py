@@ -9,8 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupFormula,
+)
 from fastmetrics._engine.metric import Metric, Score, mean, normalize, split_suffix, with_suffixes
 from fastmetrics._engine.totals import FinishedState
+from fastmetrics._families.ranking import slices
 from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, THRESHOLDS_OF, Scope
 from fastmetrics._families.ranking.points import POINT_EXAMPLES, Point, parse_point
 from fastmetrics._families.ranking.statistic import ranking_plan
@@ -45,6 +49,7 @@ def find(name: str) -> Metric | None:
         higher_is_better=point is None or point.higher_is_better,
         per_label=None if scope == POOLED else (stem, partial(ranked_per_label, stem)),
         is_ratio=False,
+        by_group=GroupFormula(scope, partial(slices.averaged, stem, average)),
     )
 
 

@@ -9,7 +9,7 @@ stream's kept cells. `count_among` is a further pass, among pivots of the caller
 import functools
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol, Self, TypeAlias
@@ -54,14 +54,13 @@ from fastmetrics._families.ranking.exact import (
     new_ranker,
     pivots_of,
 )
-from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Outlines, Ranking, Scope
+from fastmetrics._families.ranking.formulas import BY_LABEL, POOLED, Scope
 from fastmetrics._families.ranking.kept import (
     BINS,
     KEPT,
     Keeper,
     histograms_of,
     into_bins,
-    join,
     rank_histograms,
     restore_kept,
 )
@@ -69,27 +68,27 @@ from fastmetrics._families.ranking.kernels.pivots import PLAIN_TALLIES
 from fastmetrics._families.ranking.points import Point
 from fastmetrics._families.ranking.resampling import SortedResampler
 from fastmetrics._families.ranking.series import comparable, in_scope
+from fastmetrics._families.ranking.slices import GroupRanker
 from fastmetrics._families.ranking.tallies import (
     TalliedPivots,
-    rank_each_series,
-    tally_each_series,
 )
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, Cells
 from fastmetrics._inputs.caveats import signs_of_sparse_ranking
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.findings import NO_SIGNS, Signs
-from fastmetrics._inputs.grouping import by_owner
 from fastmetrics._inputs.labels import LabelSpace
-from fastmetrics._inputs.options import Options, parse_options
+from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._inputs.target import Target
 from fastmetrics._support.errors import InputError, Message
 from fastmetrics._support.limits import MAX_BINS
 from fastmetrics._support.types import Array
 
-# Groups of fewer rows than this, on average, are ranked all at once.
-SMALL_GROUP = 2048
+# Groups of fewer cells than this, on average, are ranked all at once. A row counts for so many at
+# most.
+SMALL_GROUP = 1 << 17
+_MOST_CELLS_OF_A_ROW = 64
 
 
 @dataclass(frozen=True)
@@ -187,12 +186,12 @@ class LabelOrder(
         }
 
     def start_finishing_groups(self, batch: Batch, groups: int) -> GroupFinisher | None:
-        """Return a finisher for small groups of dense rows without weights, or else None."""
-        if batch.options.bins or batch.scores.sparse or batch.weights is not None or self.points:
+        """Return a finisher for small groups of dense rows, or else None."""
+        if batch.options.bins or batch.scores.sparse or (self.points and batch.weights is not None):
             return None
-        if batch.rows >= SMALL_GROUP * groups:
+        if batch.rows * min(batch.scores.columns, _MOST_CELLS_OF_A_ROW) >= SMALL_GROUP * groups:
             return None
-        return _SmallGroups(batch, groups, self.scopes)
+        return GroupRanker(batch, groups, self.scopes, self.points)
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
         """Return a resampler that sorts the cells once."""
@@ -485,89 +484,3 @@ def _scores_in_place(piece: Piece) -> Array | None:
     if batch.target.needs_softmax(batch.options.from_logits):
         return None
     return scores if scores.flags.c_contiguous or scores.flags.f_contiguous else None
-
-
-# Many small groups.
-
-
-class _SmallGroups:
-    """The finisher for many small groups, for which two passes each would be mostly overhead.
-
-    It keeps a copy of the cells, which are dense and have no weights. Each label of each group is
-    then a short series, and one call ranks them all.
-    """
-
-    def __init__(self, batch: Batch, groups: int, scopes: frozenset[Scope]) -> None:
-        self._batch = batch
-        self._groups = groups
-        self._scopes = scopes
-        # Some rows, and the group of each.
-        self._chunks: list[tuple[Cells, Array]] = []
-
-    def add(self, piece: Piece, groups: Array) -> None:
-        """Take in some more rows. `groups` has the number of each one's group."""
-        batch = piece.batch
-        for smaller in counted_pieces(batch, piece.block, len(piece.block)):
-            ((cells, _),) = comparable(smaller.checked_cells(), batch.target, batch.options)
-            rows = smaller.rows.numbers - piece.block.first_row
-            self._chunks.append((join([cells]), groups[rows]))
-
-    def results(self) -> list[Results]:
-        """Return the results of each group."""
-        results: list[Results] = [{} for _ in range(self._groups)]
-        for scope in self._scopes:
-            for of_group, ranking in zip(results, self._rankings(scope), strict=True):
-                of_group[scope] = ranking
-        return results
-
-    def _rankings(self, scope: Scope) -> Iterator[Ranking]:
-        """Yield each group's ranking, which has views of the arrays of all groups."""
-        width = 1 if scope == POOLED else self._batch.scores.columns
-        series = self._as_series(scope, width)
-        sums = rank_each_series(series, splits_ties=True, most_threads=self._batch.options.threads)
-        of_all = Ranking.of(sums)
-
-        truth = series.truth
-        scores = series.scores
-        indptr = series.indptr
-        edges = indptr[::width].tolist()
-        of_each_group = zip(
-            of_all.support.reshape(-1, width),
-            of_all.metrics["roc_auc"].reshape(-1, 1, width),
-            of_all.metrics["average_precision"].reshape(-1, 1, width),
-            strict=True,
-        )
-        for group, (support, auc, precision) in enumerate(of_each_group):
-            entries = slice(edges[group], edges[group + 1])
-            its_indptr = indptr[group * width : (group + 1) * width + 1]
-            outlines = partial(outlines_of_group, truth[entries], scores[entries], its_indptr)
-            metrics = {"roc_auc": auc, "average_precision": precision}
-            yield Ranking(support, metrics, exact=True, outlines=outlines)
-
-    def _as_series(self, scope: Scope, width: int) -> Cells:
-        """Return the cells with each series as a row. Each group has `width` series in turn."""
-        batch = self._batch
-        series_in_group = np.arange(batch.scores.columns, dtype=np.int32) % width
-        # The empty chunks give the types where no row counts.
-        truth_chunks = [(np.empty(0, np.int32), np.empty(0, np.uint8))]
-        score_chunks = [(np.empty(0, np.int32), np.empty(0, np.float32))]
-        for cells, groups in self._chunks:
-            series = (groups[:, np.newaxis] * width + series_in_group).ravel()
-            ranked = in_scope(cells, scope, batch.space)
-            truth_chunks.append((series, ranked.truth))
-            score_chunks.append((series, ranked.scores))
-        indptr, truth = by_owner(truth_chunks, self._groups * width, batch.options.threads)
-        _, scores = by_owner(score_chunks, self._groups * width, batch.options.threads)
-        return _series_as_rows(truth, scores, indptr)
-
-
-def _series_as_rows(truth: Array, scores: Array, indptr: Array) -> Cells:
-    """Return series of any lengths as the rows of cells, none of which are absent."""
-    return Cells(truth, scores, weights=None, labels=1, width=0, sparse_indptr=indptr)
-
-
-def outlines_of_group(truth: Array, scores: Array, indptr: Array) -> Outlines:
-    """Return the outlines of one small group's series. Pickles name it, with its arguments."""
-    series = _series_as_rows(truth, scores, indptr - indptr[0])
-    tallied = tally_each_series(series, most_threads=1)
-    return tallied.ranking(parse_options(threads=1)).outlines()

@@ -11,6 +11,13 @@ from functools import partial
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupFormula,
+    GroupScores,
+    GroupSums,
+    Scoring,
+    means_by_group,
+)
 from fastmetrics._engine.metric import Metric, Score, mean
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.statistic import Plan, Statistic
@@ -27,6 +34,7 @@ from fastmetrics._families.regression.spread import (
     ABSOLUTE_DEVIATIONS,
     MOMENTS,
     AbsoluteDeviations,
+    GroupMoments,
     SquaredDeviations,
 )
 from fastmetrics._support.arrays import check_finite, divide
@@ -95,6 +103,16 @@ def _mean_of_columns(formula: _Formula, state: FinishedState, zero_division: flo
     return mean(values, math.nan)._replace(left_out=True)
 
 
+def _means_of_columns(formula: _Formula, errors: GroupSums, scoring: Scoring) -> GroupScores | None:
+    """Return `_mean_of_columns` of every group. The formulas take `[group, column]` as they are."""
+    results = {
+        name: result.of_all() if isinstance(result, GroupMoments) else result
+        for name, result in scoring.results.items()
+    }
+    values = formula(FinishedState(scoring.target, scoring.space, dict(results)), math.nan)
+    return means_by_group(values, math.nan, covered=scoring.space.covered)
+
+
 def _mean_as_chalearn(formula: _Formula, state: FinishedState, zero_division: float) -> Score:
     """Return the mean of a formula over the scored columns, and a warning if one is constant."""
     values = _covered(formula(state, zero_division), state)
@@ -133,6 +151,7 @@ def _metric(
 ) -> Metric:
     """Return a loss, or with the statistic of a `spread`, the share of that which is explained."""
     statistics = [Errors()] if spread is None else [Errors(), spread]
+    by_group = GroupFormula(SQUARED_ERRORS, partial(_means_of_columns, formula))
     return Metric(
         Plan(*statistics, tasks={name: (REGRESSION,)}),
         partial(average, formula),
@@ -140,6 +159,7 @@ def _metric(
         per_label=(name, formula),
         is_ratio=False,
         per_row=per_row,
+        by_group=by_group if average is _mean_of_columns else None,
     )
 
 

@@ -12,23 +12,30 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastmetrics._engine.by_group import (
+    GroupTotals,
+    add_by_group,
+)
 from fastmetrics._engine.checkpoint import Stored, are_totals, expect_sound
 from fastmetrics._engine.draws import Draws, Terms
-from fastmetrics._engine.pieces import Piece
+from fastmetrics._engine.pieces import Piece, counted_pieces
 from fastmetrics._engine.statistic import (
     Accumulator,
     Finishes,
     FirstPass,
+    GroupAccumulator,
     HasResampler,
     ReadsTwice,
     Resampler,
     Statistic,
+    SumsByGroup,
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, Results, State, Sums, Totals
 from fastmetrics._families.regression.columns import TrueValues, check_sums
 from fastmetrics._families.regression.errors import OF_NUMBERS
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import piece_rows
 from fastmetrics._inputs.options import Options
 from fastmetrics._support.types import Array
@@ -121,6 +128,56 @@ def _around_mean(values: Array, weights: Array, total_weights: Array) -> tuple[A
 
 
 @dataclass
+class GroupMoments:
+    """The `Moments` of every group, as `[group, attribute, column]`."""
+
+    table: Array
+
+    @classmethod
+    def of_rows(cls, truth: TrueValues, owners: Array, groups: int) -> Self:
+        """Return the moments of some rows, given the group of each."""
+        by_column = [
+            _moments_by_group(values, weights, owners, groups)
+            for values, weights in zip(*truth, strict=True)
+        ]
+        return cls(np.array(by_column).T)
+
+    def of(self, group: int) -> Moments:
+        """Return the moments of one group."""
+        return Moments(*self.table[group])
+
+    def of_all(self) -> Moments:
+        """Return moments whose attributes are `[group, column]`, for formulas."""
+        return Moments(*self.table.swapaxes(0, 1))
+
+    @classmethod
+    def merge(cls, parts: Sequence[tuple[Array, Self]], groups: int) -> Self:
+        """Return the moments of so many groups. Each part comes after the numbers of its groups."""
+        tables = [add_by_group([(its_groups, part.table)], groups) for its_groups, part in parts]
+        as_columns = [Moments(*np.hstack(tuple(table.T))) for table in tables]
+        merged = Moments.merge(as_columns).table
+        return cls(merged.reshape(len(merged), -1, groups).transpose(2, 0, 1))
+
+
+def _moments_by_group(values: Array, weights: Array, owners: Array, groups: int) -> list[Array]:
+    """Return the attributes of `Moments` for one column, each with an entry a group."""
+    heaviest = np.zeros(groups)
+    np.maximum.at(heaviest, owners, weights)
+    is_origin = weights == heaviest[owners]
+    origins = np.zeros(groups)
+    origins[owners[is_origin]] = values[is_origin]
+    with np.errstate(over="ignore", invalid="ignore"):  # It is reported when a score is asked for.
+        totals = np.bincount(owners, weights, groups)
+        deviations = values - origins[owners]
+        offsets = np.bincount(owners, deviations * weights, groups) / np.where(
+            totals > 0, totals, 1
+        )
+        deviations -= offsets[owners]
+        squares = np.bincount(owners, deviations * weights * deviations, groups)
+    return [np.bincount(owners, weights > 0, groups), totals, origins, offsets, squares]
+
+
+@dataclass
 class KeptTruth:
     """The truth of some rows, in parts, which is kept until its mean is known."""
 
@@ -170,12 +227,16 @@ class _OfTruth(Statistic):
 
 
 @dataclass(frozen=True)
-class SquaredDeviations(_OfTruth, HasResampler):
+class SquaredDeviations(_OfTruth, SumsByGroup, HasResampler):
     """Measures the `Moments` of the truth, in one pass."""
 
     def start(self, batch: Batch) -> Accumulator:
         """Return an accumulator that merges the moments of each piece."""
         return _MomentSums(MOMENTS, batch.scores.columns)
+
+    def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator:
+        """Return an accumulator that merges the moments of every group in each piece."""
+        return _GroupMomentSums(batch, groups)
 
     def resampler(self, batch: Batch, whole: FinishedState) -> Resampler:
         """Return a resampler that sums deviations from the mean of all the rows."""
@@ -278,6 +339,27 @@ class _MomentSums:
         moments = self._moments or Moments.of(TrueValues.joined([], self._columns))
         check_sums(moments.squares)
         return {self._name: moments}
+
+
+class _GroupMomentSums:
+    """Merges the moments of every group in each piece."""
+
+    def __init__(self, batch: Batch, groups: int) -> None:
+        self._batch = batch
+        self._groups = np.arange(groups)
+        nothing = TrueValues.joined([], batch.scores.columns)
+        self._moments = GroupMoments.of_rows(nothing, self._groups[:0], groups)
+
+    def add(self, block: Block, groups: Array) -> None:
+        everyone = self._groups
+        for piece in counted_pieces(self._batch, block, piece_rows(self._batch.scores.columns)):
+            owners = piece.of_counted(groups, block.first_row).astype(np.intp)
+            more = GroupMoments.of_rows(TrueValues.of(piece), owners, len(everyone))
+            parts = [(everyone, self._moments), (everyone, more)]
+            self._moments = GroupMoments.merge(parts, len(everyone))
+
+    def totals(self) -> GroupTotals:
+        return {MOMENTS: self._moments}
 
 
 class _DeviationSums:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics._engine.by_group import GroupFormula
 from fastmetrics._engine.device import DeviceRows
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric, Score
 from fastmetrics._engine.pieces import PIECE_ROWS, Piece, RowSet
@@ -36,6 +37,7 @@ from fastmetrics._families.top_k.row_rules import (
     Ratios,
     RatioSink,
     ratio_of,
+    ratios_of,
     ties_decide,
 )
 from fastmetrics._families.top_k.selection import (
@@ -462,7 +464,12 @@ def find(name: str) -> Metric | None:
     plan = Plan(statistic, tasks={name: WITH_COLUMNS})
     if stem == COVERAGE:
         return Metric(plan, partial(_coverage, Key[LabelSums](name)))
-    return Metric(plan, partial(ratio_of, Key[Sums](name)), per_row=partial(row_values, statistic))
+    return Metric(
+        plan,
+        partial(ratio_of, Key[Sums](name)),
+        per_row=partial(row_values, statistic),
+        by_group=GroupFormula(name, ratios_of),
+    )
 
 
 def _coverage(key: Key[LabelSums], state: FinishedState, zero_division: float) -> Score:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastmetrics._engine.by_group import GroupScores, GroupSums, Scoring, quotients
 from fastmetrics._engine.metric import Score
 from fastmetrics._engine.pieces import RowSet
 from fastmetrics._engine.row_sums import RowSink
@@ -39,7 +40,7 @@ class RatioSink:
         self._kept: Array | None = None
         empty_rows = len(true_counts) - int(np.count_nonzero(true_counts))
         if empty_rows:
-            sink.note(EMPTY_ROWS, empty_rows)
+            sink.note(EMPTY_ROWS, rows, true_counts == 0)
         if empty_rows and options.skips_empty_rows:
             self._kept = true_counts > 0
             self._rows = rows.only(self._kept)
@@ -57,6 +58,12 @@ def ratio_of(key: Key[Sums], state: FinishedState, zero_division: float) -> Scor
     """Return the sum of the rows' numerators over that of their denominators."""
     total, most = check_finite(state[key].values)
     return Score(float(total / most) if most else zero_division)
+
+
+def ratios_of(sums: GroupSums, scoring: Scoring) -> GroupScores:
+    """Return `ratio_of` every group."""
+    totals, most = check_finite(sums.values).T
+    return GroupScores.of_values(quotients(totals, most, scoring.zero_division))
 
 
 def note_of_empty_rows(state: FinishedState, options: Options) -> str:

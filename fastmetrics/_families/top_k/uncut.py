@@ -9,6 +9,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 
+from fastmetrics._engine.by_group import GroupFormula
 from fastmetrics._engine.metric import WITH_COLUMNS, Metric
 from fastmetrics._engine.pieces import Piece
 from fastmetrics._engine.row_sums import RowSink, RowSums, Shapes, row_values
@@ -27,6 +28,7 @@ from fastmetrics._families.top_k.row_rules import (
     RATIO,
     RatioSink,
     ratio_of,
+    ratios_of,
     ties_decide,
 )
 from fastmetrics._inputs.batch import Batch
@@ -122,5 +124,6 @@ def find(name: str) -> Metric | None:
     return Metric(
         plan=Plan(statistic, tasks={name: WITH_COLUMNS}),
         score=partial(ratio_of, Key[Sums](name)),
+        by_group=GroupFormula(name, ratios_of),
         per_row=partial(row_values, statistic),
     )
