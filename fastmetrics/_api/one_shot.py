@@ -244,7 +244,7 @@ def evaluate_by(
 
     plan.warn_of_unread(batch)
     by_size = np.argsort(-states.census.columns["rows"], kind="stable")
-    largest = {states.keys[group]: states[group] for group in by_size[:_MOST_DOUBTED_SLICES]}
+    largest = {states.keys[group]: states[group] for group in by_size[:MOST_DOUBTED_SLICES]}
     doubted = reports_of_slices(largest, wanted, zero_division, batch)
     with without_collecting():
         reports = _undoubted_reports(states, wanted, zero_division, batch, known=doubted)
