@@ -17,9 +17,9 @@ import numpy as np
 from fastmetrics._inputs.kernels import number_strings
 from fastmetrics._inputs.libraries import (
     NULL,
+    as_list,
     as_number_array,
     encode,
-    in_narwhals,
     is_instance,
     is_library_column,
 )
@@ -226,10 +226,9 @@ def holds_text(vector: Data) -> bool:
         is_dictionary = hasattr(vector.type, "index_type")
         value_type = vector.type.value_type if is_dictionary else vector.type
         return "string" in str(value_type) and not value_type.num_fields
-    if is_instance(vector, "polars", "Series"):  # Iterating would convert thousands of rows.
-        if vector.dtype.is_numeric():
-            return False
-        vector = vector.drop_nulls()[:1]
+    if is_instance(vector, "polars", "Series") and not vector.dtype.is_object():
+        # Iterating would convert thousands of rows.
+        return vector.dtype.to_python() in (str, bytes) and vector.null_count() < len(vector)
     dtype = getattr(vector, "dtype", None)
     if getattr(dtype, "kind", "O") not in "OUST":
         return False
@@ -291,9 +290,11 @@ def _number_values(vector: Data) -> tuple[Array, list[Any]]:
 
     A null either has the code -1 or is one of the distinct values.
     """
-    if is_library_column(vector) and len(vector):
-        codes, values, _ = encode(vector)
-        return codes, in_narwhals(values).to_list()
+    if is_library_column(vector):
+        encoded = encode(vector) if len(vector) else None
+        if encoded is not None:
+            return encoded.codes, as_list(encoded.values)
+        vector = as_list(vector)
     if hasattr(vector, "factorize"):  # pandas' arrays and indexes
         codes, values = vector.factorize()
     elif isinstance(vector, np.ndarray):

@@ -137,6 +137,8 @@ def _several_columns(groups: Data, rows: int) -> Sequence[Data] | None:
     if not isinstance(groups, list | tuple) or len(groups) in (0, rows):
         return None
     for column in groups:
+        if hasattr(column, "__dask_graph__"):  # Computed apart, its rows might come in any order.
+            raise ValueError("Give several keys of Dask as one frame, such as data[['a', 'b']].")
         is_vector = is_library_column(column) or isinstance(column, list) or np.ndim(column) == 1
         if isinstance(column, tuple) or not is_vector or len(column) != rows:
             return None
@@ -231,7 +233,7 @@ def _fetched(groups: Data) -> Data:
 def as_key_column(groups: Data) -> Data:
     """Return groups as a library's own column if they are one, and else as an array."""
     groups = _fetched(groups)
-    if is_instance(groups, "pandas", "Index", "Categorical"):
+    if is_instance(groups, "pandas", "Index", "Categorical") and not hasattr(groups, "levels"):
         groups = sys.modules["pandas"].Series(groups)
     if is_frame(groups) and groups.shape[1] == 1:
         (groups,) = columns_of(groups)

@@ -20,6 +20,8 @@ _POOR_BITS = 40  # the low bits of a product, which depend on few bits of its fa
 _MOST_PROBES = 128
 _HALF_BITS = 32
 _KEYS_AHEAD = 16  # The slot of a key is fetched so many keys before it is needed.
+_SAMPLED_KEYS = 1 << 13  # So many keys show whether there are few distinct ones,
+_MOST_SEARCHED = 1 << 10  # which is up to so many.
 _RANK_BITS = 32
 _LABEL_BITS = 32  # of a cell's key
 
@@ -206,8 +208,13 @@ def number_integers(
 def _number_integers_in_numpy(
     thread: int, threads: int, *, keys: Array, distinct: Array, codes: Array, **_unused: object
 ) -> int:
-    """Number the keys by sorting them."""
-    ascending, positions = np.unique(keys, return_inverse=True)
+    """Number the keys by sorting them. Among a few, each key's position is searched for."""
+    if len(np.unique(keys[:_SAMPLED_KEYS])) <= _MOST_SEARCHED:
+        ascending = np.sort(keys)
+        ascending = ascending[starts_of_equals(ascending)]
+        positions = ascending.searchsorted(keys)
+    else:
+        ascending, positions = np.unique(keys, return_inverse=True)
     if len(ascending) > len(distinct):
         return BAD_INDEX
     distinct[: len(ascending)] = ascending

@@ -17,7 +17,16 @@ import numpy as np
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.frames import number_text
 from fastmetrics._inputs.integers import number_whole_numbers
-from fastmetrics._inputs.libraries import NULL, as_array, encode, in_narwhals, is_instance
+from fastmetrics._inputs.libraries import (
+    NULL,
+    Encoded,
+    as_array,
+    as_list,
+    decoded,
+    encode,
+    in_narwhals,
+    is_instance,
+)
 from fastmetrics._inputs.rows import NA_TYPE_NAME
 from fastmetrics._support.errors import require
 from fastmetrics._support.types import Array, Data
@@ -90,14 +99,17 @@ def number_keys(column: Data, argument: str) -> KeyColumn:
     """
     if isinstance(column, np.ndarray):
         return _number_vector(column, argument)
-    if not _gains_from_encoding(column):
+    encoded = encode(column) if _gains_from_encoding(column) else None
+    if encoded is None:
         return _number_vector(as_array(column), argument)
-    try:
-        codes, values, ranks = encode(column)
-    except TypeError:
-        return _number_vector(as_array(column), argument)
+    return _sorted_keys(encoded, argument)
 
-    present = np.flatnonzero(~in_narwhals(_plain(values)).is_null().to_numpy())
+
+def _sorted_keys(encoded: Encoded, argument: str) -> KeyColumn:
+    """Return an encoded column with its values in order, each once, and without nulls."""
+    codes, values, ranks = encoded
+    # A null may hide among the values of a dictionary.
+    present = np.flatnonzero(~in_narwhals(decoded(values)).is_null().to_numpy())
     if ranks is None:
         ordered = _number_vector(as_array(_take(values, present)), argument)
     else:
@@ -129,15 +141,6 @@ def _take(column: Data, rows: Array) -> Data:
     if is_instance(column, "pyarrow", "Array") and str(column.type).endswith("_view"):
         column = column.cast(f"large_{column.type}".removesuffix("_view"))  # Views have no take.
     return in_narwhals(column)[rows].to_native()
-
-
-def _plain(column: Data) -> Data:
-    """Return a column with Arrow's dictionary decoded, since a null may hide among its values."""
-    if is_instance(column, "pyarrow", "Array", "ChunkedArray") and hasattr(
-        column.type, "index_type"
-    ):
-        return column.cast(column.type.value_type)
-    return column
 
 
 # Vectors of NumPy.
@@ -210,14 +213,14 @@ def _as_python(distinct: Data) -> list[Any]:
         if distinct.dtype.kind in "mM" and np.datetime_data(distinct.dtype)[0] == "ns":
             return list(distinct)
         return distinct.tolist()
-    return in_narwhals(distinct).to_list()
+    return as_list(distinct)
 
 
 def _time_zone(distinct: Data) -> str | None:
     """Return the time zone of keys, if they have one."""
     if isinstance(distinct, np.ndarray):
         return None
-    return getattr(in_narwhals(_plain(distinct)).dtype, "time_zone", None)
+    return getattr(in_narwhals(decoded(distinct)).dtype, "time_zone", None)
 
 
 def _has_own_order(distinct: Data) -> bool:
@@ -231,7 +234,7 @@ def _has_own_order(distinct: Data) -> bool:
 def _as_vector(distinct: Data) -> Array:
     """Return keys as a NumPy vector, with dates as objects, and with zoned times in UTC."""
     if _time_zone(distinct) is not None:
-        in_utc = in_narwhals(_plain(distinct)).dt.convert_time_zone("UTC")
+        in_utc = in_narwhals(decoded(distinct)).dt.convert_time_zone("UTC")
         return in_utc.dt.replace_time_zone(None).to_numpy()
     values = as_array(distinct)
     if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in "YMWD":

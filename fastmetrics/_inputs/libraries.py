@@ -6,8 +6,9 @@ has no call for, or none that is exact; it does all else that is asked of such a
 is imported to recognize its objects, and neither pandas nor Polars needs pyarrow.
 """
 
+import importlib.util
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +91,20 @@ def as_array(column: Data) -> Array:
     if is_objects and np.ndim(values[0]) > 0:
         return np.array(values.tolist())
     return values
+
+
+def decoded(column: Data) -> Data:
+    """Return a column with Arrow's dictionary decoded, and any other column as it is."""
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray") and hasattr(column.type, "ordered"):
+        return column.cast(column.type.value_type)
+    return column
+
+
+def as_list(column: Data) -> list[Any]:
+    """Return a library's column as Python values, without the fixed cost of Narwhals."""
+    if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
+        return decoded(column).to_pylist()
+    return column.to_list()
 
 
 # Columns of numbers.
@@ -192,8 +207,8 @@ class Encoded(NamedTuple):
         A column of the same library and type, in no promised order. All of them occur. Some may
         be null, and in an Arrow dictionary some may be equal.
     ranks
-        If the values have an order that NumPy cannot see, or sees only in objects, integers that
-        rise as they do. Otherwise None.
+        Integers that rise as the values do in their library's order, or None if they are to be
+        sorted by NumPy.
     """
 
     codes: Array
@@ -201,60 +216,62 @@ class Encoded(NamedTuple):
     ranks: Array | None = None
 
 
-def encode(column: Data) -> Encoded:
-    """Return a library's column as codes and values. Lists, which have no hash, are a TypeError."""
-    if is_instance(column, "pandas", "Series"):
-        return _encode_pandas(column)
+def encode(column: Data) -> Encoded | None:
+    """Return a column that has rows as codes and values, or None if its library has no way to."""
     if is_instance(column, "polars", "Series"):
-        return _encode_polars(column)
-    return _encode_arrow(column)
+        is_sortable = not column.dtype.is_nested() and not column.dtype.is_object()
+        return _encode_polars(column) if is_sortable else None
+    try:
+        if is_instance(column, "pandas", "Series"):
+            return _encode_pandas(column)
+        return _encode_arrow(column)
+    except (TypeError, NotImplementedError):  # Lists have no hash, nor have some of Arrow's types.
+        return None
 
 
 def _encode_pandas(series: Data) -> Encoded:
     """Encode a pandas Series. Categories are in their own order, as `groupby` has them."""
+    pandas = sys.modules["pandas"]
     array = series.array
-    if is_instance(array, "pandas.arrays", "DatetimeArray", "TimedeltaArray", "PeriodArray"):
-        numbers, codes = number_whole_numbers(array.asi8)
-        return Encoded(codes, series.take(a_row_of_each(codes, len(numbers))), numbers)
-    codes, values = array.factorize()
-    ranks = values.codes if is_instance(values, "pandas", "Categorical") else None
-    dtype = object if series.dtype == object else None  # pandas would guess another
-    return Encoded(codes, sys.modules["pandas"].Series(values, dtype=dtype, copy=False), ranks)
+    if isinstance(array, pandas.Categorical):
+        integers = np.add(array.codes, 1, dtype=np.intp)
+    elif is_instance(array, "pandas.arrays", "DatetimeArray", "TimedeltaArray", "PeriodArray"):
+        integers = array.asi8
+    else:
+        codes, values = pandas.factorize(series.values)
+        return Encoded(codes, pandas.Series(values, dtype=series.dtype, copy=False))
+    ranks, codes = number_whole_numbers(integers)
+    values = array.take(a_row_of_each(codes, len(ranks)))
+    return Encoded(codes, pandas.Series(values, copy=False), ranks)
 
 
 def _encode_polars(series: Data) -> Encoded:
-    """Encode a Polars Series, by the integers that it is stored as or else by its hashes."""
+    """Encode a Polars Series. All but strings are stored as integers, or can be searched for."""
     polars = sys.modules["polars"]
-    if series.dtype.is_nested() or series.dtype == polars.Object:
-        raise TypeError(f"{series.dtype} has no hash")
+    if series.dtype == polars.String:
+        return _encode_polars_strings(series)
     stored = series.to_physical()
-    if stored.dtype.is_integer() and not series.has_nulls() and "128" not in str(stored.dtype):
-        _, codes = number_whole_numbers(stored.to_numpy())
-        values = series.gather(a_row_of_each(codes, codes.max(initial=NULL) + 1))
-    else:
-        codes, values = _by_polars_hashes(series)
-    ranks = None
-    if series.dtype == polars.Enum:
-        ranks = values.to_physical().fill_null(0).to_numpy()
-    return Encoded(codes, values, ranks)
+    if not stored.dtype.is_integer() or stored.has_nulls() or "128" in str(stored.dtype):
+        stored = stored.unique().sort().search_sorted(stored)
+    ranks, codes = number_whole_numbers(stored.to_numpy())
+    values = series.gather(a_row_of_each(codes, len(ranks)))
+    return Encoded(codes, values, None if series.dtype == polars.Categorical else ranks)
 
 
-def _by_polars_hashes(series: Data) -> tuple[Array, Data]:
-    """Return codes and values by hashes. Should two values share one, another seed is tried."""
-    seed = 0
-    while True:
-        hashes, codes = number_whole_numbers(series.hash(seed).to_numpy())
-        values = series.gather(a_row_of_each(codes, len(hashes)))
-        if values.gather(codes).eq_missing(series).all():
-            return codes, values
-        seed += 1
+def _encode_polars_strings(series: Data) -> Encoded:
+    """Encode a Polars Series of strings. Arrow, if it is there, starts far sooner on a few."""
+    polars = sys.modules["polars"]
+    if importlib.util.find_spec("pyarrow"):
+        codes, values, _ = _encode_arrow(series.to_arrow())
+        return Encoded(codes, polars.Series(values))
+    values = series.unique().drop_nulls()
+    codes = series.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(NULL)
+    return Encoded(codes.to_numpy(), values)
 
 
 def _encode_arrow(column: Data) -> Encoded:
     """Encode an Arrow array. A dictionary may list values that do not occur, and loses those."""
     pyarrow = sys.modules["pyarrow"]
-    if pyarrow.types.is_nested(column.type):
-        raise TypeError(f"{column.type} has no hash")
     if not isinstance(column, pyarrow.ChunkedArray):
         column = pyarrow.chunked_array([column])
     is_dictionary = pyarrow.types.is_dictionary(column.type)

@@ -57,10 +57,21 @@ def test_decimal_scores_on_a_threshold_and_as_truth_and_weights(container):
     assert fm.evaluate(*sides, "recall", strict=True, **options)["recall"] == 0.75
 
 
-def test_colliding_hashes_do_not_join_keys(monkeypatch):
-    real = pl.Series.hash
-    monkeypatch.setattr(pl.Series, "hash", lambda series, seed: real(series, seed) * min(seed, 1))
-    assert list(fm.evaluate_by(pl.Series(["b", "a"]), [0, 1], [0, 1], "accuracy")) == ["a", "b"]
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series(["b", "a", "b"], dtype=pl.Object),
+        pa.array([Decimal(2), Decimal(1), Decimal(2)], pa.decimal32(5, 1)),
+        pa.array([b"b" * 16, b"a" * 16, b"b" * 16], pa.uuid()),
+        pa.DictionaryArray.from_arrays([0, 1, 2], ["b", "a", "b"]),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["b", "a", "b"], pa.string_view()))),
+    ],
+)
+def test_rare_types_of_keys(column):
+    rows = fm.evaluate_rows([1, 0, 0], [0.9, 0.5, 0.1], "precision@1", queries=column)
+    assert rows["precision@1"].tolist() == [0, 1]
+    reports = fm.evaluate_by(column, [1, 0, 0], [0.9, 0.5, 0.1], "accuracy")
+    assert [report["accuracy"] for report in reports.values()] == [0, 1]
 
 
 def test_only_frames_need_narwhals_and_none_needs_pyarrow():
