@@ -222,7 +222,8 @@ def evaluate_by(
     Parameters
     ----------
     groups
-        A number or a string for each row, in any order. The result's keys are sorted.
+        A number or a string for each row, in any order. The result's keys are sorted. A frame of
+        several columns, or a list of columns, gives a tuple as each key.
     y_true, y_score, metrics, sample_weight, exclude, queries, zero_division, **options
         These mean what they do in `evaluate`.
 

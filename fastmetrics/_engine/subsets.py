@@ -183,7 +183,7 @@ def slice_states(
         return SliceStates(batch, plan, totals, finished={}, labels=None)
 
     if isinstance(groups, Matrix):
-        groups = read_groups(groups, batch)
+        groups = read_groups(groups, batch, allows_several=True)
     measuring = start(batch, groups, may_finish=True)
     totals = measuring.totals()
     needs_labels = batch.space.follows_rows and not totals.copied
@@ -216,7 +216,7 @@ def _slices_on_workers(
 def _slices_of_part(
     start: Callable[..., "_SliceMeasuring"], part: Batch, groups: Data
 ) -> _SliceTotals:
-    return start(part, read_groups(groups, part), may_finish=False).totals()
+    return start(part, read_groups(groups, part, allows_several=True), may_finish=False).totals()
 
 
 def _merge_slices(batch: Batch, plan: Plan, parts: Sequence[_SliceTotals]) -> _SliceTotals:

@@ -153,9 +153,16 @@ def together(arguments: dict[str, Data], *, hold: bool = False) -> list[Data]:
     if "dask.dataframe" in sys.modules:
         dask_frames = {name: data for name, data in arguments.items() if is_dask_frame(data)}
         if dask_frames:
-            matrices = from_dask_frames(dask_frames, as_side, hold=hold)
+            matrices = from_dask_frames(dask_frames, _as_partition, hold=hold)
             arguments = arguments | dict(zip(dask_frames, matrices, strict=True))
     return list(arguments.values())
+
+
+def _as_partition(partition: Data, argument: str) -> Matrix:
+    """Return a matrix for a Dask frame's partition. Several keys are still one group a row."""
+    if argument == "groups" and is_frame(partition) and partition.shape[1] > 0:
+        partition = columns_of(partition)[0]
+    return as_side(partition, argument)
 
 
 def _only_column(data: Data) -> Data | None:

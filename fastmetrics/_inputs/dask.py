@@ -171,7 +171,7 @@ def _from_partitions(
         nbytes=_FRAME_ITEMSIZE * rows * longest.columns,
         names=longest.names,
         vocabulary=tuple(vocabulary) if vocabulary else None,
-        index=_index_of(partitions, outlines, as_matrix),
+        index=_index_of(argument, partitions, outlines, as_matrix),
         lazy=Lazy((lengths, (longest.columns,)), _FRAME_ITEMSIZE, blocks),
     )
 
@@ -189,7 +189,7 @@ def _join(partitions: Sequence[Data], start: int, stop: int) -> Data:
 
 
 def _index_of(
-    partitions: list[Delayed], outlines: list[_Outline], as_matrix: AsMatrix
+    argument: str, partitions: list[Delayed], outlines: list[_Outline], as_matrix: AsMatrix
 ) -> Index | None:
     """Return the index of a frame, or None if it says nothing of the order of the rows.
 
@@ -203,14 +203,14 @@ def _index_of(
     def keys() -> Array:
         dask = sys.modules["dask"]
         keys_of = dask.delayed(partial(_keys, as_matrix))
-        delayed_keys = [keys_of(partition) for partition in partitions]
+        delayed_keys = [keys_of(partition, argument) for partition in partitions]
         return np.concatenate(dask.compute(*delayed_keys))
 
     return Index(tokens, keys)
 
 
-def _keys(as_matrix: AsMatrix, partition: Data) -> Array:
+def _keys(as_matrix: AsMatrix, partition: Data, argument: str) -> Array:
     """Return the keys of a computed partition's rows. This runs on a worker."""
-    index = as_matrix(partition, "").index
+    index = as_matrix(partition, argument).index
     assert index is not None
     return index.keys()

@@ -5,7 +5,8 @@ time, and never whole. Columns that only hold a stored index become the matrix's
 not labels.
 
 A vector of text becomes a code for each row and the distinct names, so that later steps handle
-each name once, however many rows have it.
+each name once, however many rows have it. What differs between the libraries' columns is in
+`libraries.py`.
 """
 
 import sys
@@ -19,6 +20,7 @@ from fastmetrics._inputs.libraries import (
     NULL,
     as_list,
     as_number_array,
+    decoded,
     encode,
     is_instance,
     is_library_column,
@@ -39,6 +41,8 @@ from fastmetrics._support.types import Array, Data
 
 # A block has at least this many rows, since each column costs a call however few are taken from it.
 _FEWEST_ROWS = 64
+# Up to this many categories are encoded anew from their text sooner than their codes are read.
+_MOST_DECODED = 1 << 11
 # Up to this many distinct strings are numbered by hashing. With more, NumPy sorts them.
 _HASHED = 1 << 16
 # The hash table is this many times as long as the strings that it may hold, so probes stay short.
@@ -232,6 +236,9 @@ def holds_text(vector: Data) -> bool:
     dtype = getattr(vector, "dtype", None)
     if getattr(dtype, "kind", "O") not in "OUST":
         return False
+    if is_instance(dtype, "pandas", "CategoricalDtype") and len(vector):
+        categorical = getattr(vector, "array", vector)  # Iterating would convert all of it.
+        return isinstance(categorical[np.argmax(categorical.codes != NULL)], str | bytes)
     for value in vector:
         if not is_null(value):
             return isinstance(value, str | bytes)
@@ -291,6 +298,8 @@ def _number_values(vector: Data) -> tuple[Array, list[Any]]:
     A null either has the code -1 or is one of the distinct values.
     """
     if is_library_column(vector):
+        if len(vector) <= _MOST_DECODED:
+            vector = decoded(vector)
         encoded = encode(vector) if len(vector) else None
         if encoded is not None:
             return encoded.codes, as_list(encoded.values)

@@ -1,8 +1,8 @@
 """Number a column of keys of any type, and give the keys back in their own type.
 
-A date, a period or a string is slow to handle as a Python object. So a column's own library turns
-it into integers that are equal where the keys are, and only one row of each key is ever looked at.
-Those rows stay in that library, and so keep their time zone, their categories or their precision.
+A date, a period or a string is slow to handle as a Python object. So a column's own library encodes
+it as integers and distinct values, and only those values are ever looked at and sorted.
+They stay in that library, and so keep their time zone, their categories or their precision.
 """
 
 import datetime
@@ -102,6 +102,9 @@ def number_keys(column: Data, argument: str) -> KeyColumn:
     encoded = encode(column) if _gains_from_encoding(column) else None
     if encoded is None:
         return _number_vector(as_array(column), argument)
+    if is_instance(column, "pandas", "Series"):
+        values = sys.modules["pandas"].Series(encoded.values, dtype=column.dtype, copy=False)
+        encoded = encoded._replace(values=values)
     return _sorted_keys(encoded, argument)
 
 

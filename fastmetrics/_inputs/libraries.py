@@ -94,7 +94,9 @@ def as_array(column: Data) -> Array:
 
 
 def decoded(column: Data) -> Data:
-    """Return a column with Arrow's dictionary decoded, and any other column as it is."""
+    """Return a column of Polars' or Arrow's categories as their values, and any other as it is."""
+    if is_instance(column, "polars", "Series") and hasattr(column.dtype, "categories"):
+        return column.cast(str)
     if is_instance(column, "pyarrow", "Array", "ChunkedArray") and hasattr(column.type, "ordered"):
         return column.cast(column.type.value_type)
     return column
@@ -104,7 +106,7 @@ def as_list(column: Data) -> list[Any]:
     """Return a library's column as Python values, without the fixed cost of Narwhals."""
     if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
         return decoded(column).to_pylist()
-    return column.to_list()
+    return column.to_list() if is_instance(column, "polars", "Series") else column.tolist()
 
 
 # Columns of numbers.
@@ -204,8 +206,8 @@ class Encoded(NamedTuple):
     codes
         For each row, the position of its value in `values`, or `NULL`.
     values
-        A column of the same library and type, in no promised order. All of them occur. Some may
-        be null, and in an Arrow dictionary some may be equal.
+        The distinct values, in no promised order. Some may be null. They are a column of the same
+        library and type, or for pandas the array that such a column holds.
     ranks
         Integers that rise as the values do in their library's order, or None if they are to be
         sorted by NumPy.
@@ -219,7 +221,11 @@ class Encoded(NamedTuple):
 def encode(column: Data) -> Encoded | None:
     """Return a column that has rows as codes and values, or None if its library has no way to."""
     if is_instance(column, "polars", "Series"):
-        is_sortable = not column.dtype.is_nested() and not column.dtype.is_object()
+        polars = sys.modules["polars"]
+        is_sortable = not column.dtype.is_nested() and column.dtype not in (
+            polars.Object,
+            polars.Null,
+        )
         return _encode_polars(column) if is_sortable else None
     try:
         if is_instance(column, "pandas", "Series"):
@@ -238,11 +244,9 @@ def _encode_pandas(series: Data) -> Encoded:
     elif is_instance(array, "pandas.arrays", "DatetimeArray", "TimedeltaArray", "PeriodArray"):
         integers = array.asi8
     else:
-        codes, values = pandas.factorize(series.values)
-        return Encoded(codes, pandas.Series(values, dtype=series.dtype, copy=False))
+        return Encoded(*pandas.factorize(series.values))
     ranks, codes = number_whole_numbers(integers)
-    values = array.take(a_row_of_each(codes, len(ranks)))
-    return Encoded(codes, pandas.Series(values, copy=False), ranks)
+    return Encoded(codes, array.take(a_row_of_each(codes, len(ranks))), ranks)
 
 
 def _encode_polars(series: Data) -> Encoded:
@@ -277,6 +281,8 @@ def _encode_arrow(column: Data) -> Encoded:
     is_dictionary = pyarrow.types.is_dictionary(column.type)
     encoded = column.unify_dictionaries() if is_dictionary else column.dictionary_encode()
     dictionary = encoded.chunks[-1].dictionary
+    if is_dictionary and len(dictionary.unique()) < len(dictionary):  # It lists a value twice.
+        return _encode_arrow(decoded(column))
     codes = np.concatenate([_arrow_codes(chunk.indices) for chunk in encoded.chunks])
     if not is_dictionary:
         return Encoded(codes, dictionary)

@@ -117,6 +117,21 @@ def test_evaluate_by_several_keys(as_groups):
         fm.evaluate_by(as_groups(keys), TRUTH, SCORES, "accuracy")
 
 
+def test_evaluate_by_several_keys_of_dask():
+    days = pd.to_datetime(["2020-01-02", "2020-01-01"] * 2 + ["2020-01-02"])
+    frame = pd.DataFrame({"day": days, "site": list("aabba"), "y": TRUTH, "score": SCORES})
+    lazy = dd.from_pandas(frame, npartitions=2)
+    expected = fm.evaluate_by(frame[["day", "site"]], frame.y, frame.score, "accuracy")
+    assert len(expected) == 4
+    for sides in frame, lazy:
+        found = fm.evaluate_by(lazy[["day", "site"]], sides.y, sides.score, "accuracy")
+        assert repr(found) == repr(expected)
+    with pytest.raises(ValueError, match="several keys of Dask as one frame"):
+        fm.evaluate_by([lazy.day, lazy.site], lazy.y, lazy.score, "accuracy")
+    with pytest.raises(ValueError, match=r"groups has shape \(5, 2\)"):
+        fm.bootstrap(lazy.y, lazy.score, "accuracy", groups=lazy[["day", "site"]])
+
+
 TABLES = {
     "dict": dict,
     "pandas": pd.DataFrame,
@@ -139,6 +154,16 @@ def test_columns_are_fetched_by_name(library):
         ValueError, match=r"no column 'z'. Its columns are 'y', 'model 1.0', 'other'"
     ):
         fetch_columns(data, ["y", "z"])
+
+
+def test_columns_of_a_shuffled_dask_frame_stay_paired(tmp_path):
+    truth = np.random.default_rng(0).integers(2, size=500)
+    frame = pd.DataFrame({"y": truth, "score": truth / 1, "key": np.arange(500) % 7})
+    dd.from_pandas(frame, npartitions=5).to_parquet(tmp_path, write_index=False)
+    data = dd.read_parquet(tmp_path).shuffle("key", ignore_index=True)
+    columns = fetch_columns(data, ["y", "score"])
+    assert isinstance(columns["y"], dd.Series)
+    assert fm.evaluate(columns["y"], columns["score"], "accuracy")["accuracy"] == 1
 
 
 def test_what_is_no_table_is_refused():

@@ -64,11 +64,12 @@ def test_decimal_scores_on_a_threshold_and_as_truth_and_weights(container):
         pa.array([Decimal(2), Decimal(1), Decimal(2)], pa.decimal32(5, 1)),
         pa.array([b"b" * 16, b"a" * 16, b"b" * 16], pa.uuid()),
         pa.DictionaryArray.from_arrays([0, 1, 2], ["b", "a", "b"]),
-        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["b", "a", "b"], pa.string_view()))),
+        pa.array(["b", "a", "b"], pa.string_view()),
     ],
 )
 def test_rare_types_of_keys(column):
-    rows = fm.evaluate_rows([1, 0, 0], [0.9, 0.5, 0.1], "precision@1", queries=column)
+    with constants(_MOST_DECODED=0):
+        rows = fm.evaluate_rows([1, 0, 0], [0.9, 0.5, 0.1], "precision@1", queries=column)
     assert rows["precision@1"].tolist() == [0, 1]
     reports = fm.evaluate_by(column, [1, 0, 0], [0.9, 0.5, 0.1], "accuracy")
     assert [report["accuracy"] for report in reports.values()] == [0, 1]
