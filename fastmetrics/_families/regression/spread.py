@@ -1,7 +1,7 @@
 """How far each column of the truth lies from its own mean, which R² and `a_metric` divide by.
 
 A sum of squares less the square of a sum would leave nothing of a spread of 1 around 1e9. So values
-are measured from an *origin*, which is one of them, and totals merge by the formula of Chan, Golub
+are measured from an *origin*, which lies among them, and totals merge by the formula of Chan, Golub
 and LeVeque. A constant column then has a spread of exactly 0, however it was split.
 """
 
@@ -32,8 +32,9 @@ from fastmetrics._engine.statistic import (
     Traits,
 )
 from fastmetrics._engine.totals import FinishedState, Key, Results, State, Sums, Totals
-from fastmetrics._families.regression.columns import TrueValues, check_sums
+from fastmetrics._families.regression.columns import TrueValues, check_sums, finite_cells
 from fastmetrics._families.regression.errors import OF_NUMBERS
+from fastmetrics._families.regression.kernels import deviation_sums
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block
 from fastmetrics._inputs.matrix import piece_rows
@@ -43,6 +44,8 @@ from fastmetrics._support.types import Array
 _TRAITS = Traits(facts=OF_NUMBERS)
 # A difference that keeps less than this share of its terms has lost too many digits.
 _LEAST_SHARE_KEPT = 1e-2
+# The kernel's origin is the mean of at most so many rows.
+_ROWS_OF_AN_ORIGIN = 16
 
 
 @dataclass
@@ -54,8 +57,8 @@ class Moments:
     rows, weights
         How many cells count, and the sum of their weights.
     origins, offsets
-        One of the values, and the mean less that. Together they hold the mean to more digits than
-        one float could.
+        A number among the values, and the mean less that. Together they hold the mean to more
+        digits than one float could.
     squares
         The weighted sum of the squared deviations from the mean.
     """
@@ -330,7 +333,7 @@ class _MomentSums:
         self._moments: Moments | None = None
 
     def add(self, piece: Piece) -> None:
-        moments = Moments.of(TrueValues.of(piece))
+        moments = _moments_in_kernel(piece) or Moments.of(TrueValues.of(piece))
         if self._moments is not None:
             moments = Moments.merge([self._moments, moments])
         self._moments = moments
@@ -360,6 +363,27 @@ class _GroupMomentSums:
 
     def totals(self) -> GroupTotals:
         return {MOMENTS: self._moments}
+
+
+def _moments_in_kernel(piece: Piece) -> Moments | None:
+    """Return the moments of a piece from one pass, around the mean of a few of its rows.
+
+    It is None unless every cell counts alike, and that origin is near enough to the mean of all.
+    """
+    cells = finite_cells(piece)
+    if cells.weights is not None or (piece.may_omit and np.isnan(cells.scores).any()):
+        return None
+    rows = len(cells)
+    sample = cells.truth.reshape(rows, -1)[:: 1 + rows // _ROWS_OF_AN_ORIGIN].astype(np.float64)
+    with np.errstate(all="ignore"):
+        origins = sample[0] + (sample - sample[0]).mean(axis=0)  # A constant is its own origin.
+        sums, squares = deviation_sums(cells.truth, origins, piece.batch.options.threads)
+        offsets = sums / rows
+        own_squares = squares - offsets * sums
+        if not (own_squares >= _LEAST_SHARE_KEPT * squares).all():
+            return None
+    counts = np.full(cells.labels, float(rows))
+    return Moments(counts, counts, origins, offsets, own_squares)
 
 
 class _DeviationSums:
