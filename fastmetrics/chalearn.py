@@ -221,7 +221,8 @@ def _score_regression(name: str, solution: Data, prediction: Data) -> float:
     """Return the value of the catalog's regression metric `name`, and refuse NaN and ±inf."""
     solution, prediction = together({"solution": solution, "prediction": prediction})
     truth, scores = read_sides(solution, prediction, _SIDE_NAMES)
-    batch = whole_batch(truth, scores, None, parse_options(task=types.REGRESSION))
+    options = parse_options(task=types.REGRESSION)
+    batch = whole_batch(truth.mapped(_as_floats), scores.mapped(_as_floats), None, options)
     try:
         return _score(name, silent(batch))
     except CellError as error:
@@ -229,6 +230,11 @@ def _score_regression(name: str, solution: Data, prediction: Data) -> float:
             f"{error.argument} has {error.found.lower()} at row {error.row}, column "
             f"{error.column}. Replace it, as sanitize_array does."
         ) from None
+
+
+def _as_floats(values: Array) -> Array:
+    """Return integers as float64, which is how the challenge reads them, however large."""
+    return values.astype(np.float64) if values.dtype in (np.int64, np.uint64) else values
 
 
 # The challenge's helper functions

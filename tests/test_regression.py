@@ -176,6 +176,7 @@ def test_a_bad_cell_is_named(side, value):
         ({"exclude": [0, 1]}, "exclude is for labels"),
         ({"y_true": ["a", "b"]}, "y_true holds text"),
         ({"y_score": [[0, 1], [1, 0]]}, "one predicted value for each true one"),
+        ({"y_true": [2**60 + 1, 0]}, "row 0, column 0. Integers beyond 2"),
         ({"y_score": [1e200, 0]}, "too large for float64"),
     ],
 )
@@ -232,7 +233,10 @@ def test_command(truth, scores, flags, tmp_path, capsys):
     paths = [tmp_path / "truth.csv", tmp_path / "scores.csv"]
     for path, text in zip(paths, (truth, scores), strict=True):
         path.write_text(text)
-    assert not main(["score", *map(str, paths), *flags, "--json", "--metrics", ",".join(NAMES)])
+    command = ["score", *map(str, paths), *flags]
+    assert not main([*command, "--task", "regression", "--per-label", str(tmp_path / "out.csv")])
+    assert "rmse" in capsys.readouterr().out
+    assert not main([*command, "--json", "--metrics", ",".join(NAMES)])
     output = capsys.readouterr()
     assert json.loads(output.out)["metrics"] == exact([3, 5, 9], [4, 5, 7])
     assert not output.err

@@ -382,7 +382,7 @@ def evaluate_rows(
         if not metric.per_row:
             raise ValueError(
                 f"{key} is no mean over rows, so a row has no value of its own. Ask for one such "
-                "as f1_samples, accuracy, ndcg@5 or log_loss."
+                "as f1_samples, accuracy, ndcg@5 or log_loss, or in regression mse or mae."
             )
     parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(

@@ -47,7 +47,7 @@ from fastmetrics._plots.report import (
     plot_panels,
 )
 from fastmetrics._support.arrays import divide, offsets
-from fastmetrics._support.types import MULTICLASS, MULTILABEL, TAGGING, Array, Data
+from fastmetrics._support.types import MULTICLASS, MULTILABEL, REGRESSION, TAGGING, Array, Data
 
 _THIRDS = ("head", "torso", "tail")
 
@@ -122,6 +122,7 @@ class Overview:
             plan |= _plan_of_top_k(study.metrics)
         can_count = Fact.DECIDES_BY_THRESHOLD not in batch.facts()  # Distances have no threshold.
         can_count &= model.task != TAGGING
+        can_count &= model.task != REGRESSION
         if count_labels and can_count and not _has_label_values(study.metrics):
             plan |= COUNTING
             self._options_read |= COUNTING.options_read(batch) - {"labels"}  # All are listed.

@@ -323,7 +323,10 @@ class Report(Mapping[str, float]):
         rows = [[str(key), value_text(value, self._task)] for key, value in self._values.items()]
         if not intervals:
             return [["metric", "value"], *rows]
-        ends = {key: f"{low:.6f} to {high:.6f}" for key, (_, low, high) in intervals.items()}
+        ends = {
+            key: f"{value_text(low, self._task)} to {value_text(high, self._task)}"
+            for key, (_, low, high) in intervals.items()
+        }
         rows = [[key, value, ends.get(key, "")] for key, value in rows]
         return [["metric", "value", "interval"], *rows]
 
@@ -332,7 +335,7 @@ class Report(Mapping[str, float]):
         rows = [["label", *self._per_label]]
         for label in range(min(_LABELS_SHOWN, self._label_count())):
             name = self._label_names[label] if self._label_names else str(label)
-            cells = [short_number(column[label]) for column in self._per_label.values()]
+            cells = [short_number(column[label], self._task) for column in self._per_label.values()]
             rows.append([name, *cells])
         return rows
 

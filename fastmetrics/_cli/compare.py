@@ -8,7 +8,7 @@ import argparse
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from fastmetrics._api.leaderboard import Leaderboard, Ranked, Standings, Verdict, draw_standings
@@ -28,6 +28,7 @@ from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
 from fastmetrics._plots.panels import Standing
+from fastmetrics._support.output import value_text
 from fastmetrics._support.types import REGRESSION, TAGGING
 
 _DEFAULT_METRICS = {REGRESSION: "rmse", TAGGING: "entity_f1"}
@@ -58,8 +59,10 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
 
     method = request.method_as_text()
     heading = [*_reading_lines(verdict.whole), method]
-    whole_tables = _tables(standings, has_intervals=request.has_intervals)
-    slice_tables = _slice_tables(verdict.slices, has_intervals=request.has_intervals)
+    whole_tables = _tables(standings, arguments.task, has_intervals=request.has_intervals)
+    slice_tables = _slice_tables(
+        verdict.slices, arguments.task, has_intervals=request.has_intervals
+    )
     notes = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
     if request.has_intervals:
         notes.insert(0, _LEGEND)
@@ -233,17 +236,19 @@ def _ranked_as_json(ranked: Ranked) -> dict[str, Any]:
     return {"reading": "\n".join(_reading_lines(ranked)), "metrics": metrics, "rows": ranked.rows}
 
 
-def _slice_tables(slices: Mapping[str, Ranked], *, has_intervals: bool) -> list[Table]:
+def _slice_tables(
+    slices: Mapping[str, Ranked], task: str | None, *, has_intervals: bool
+) -> list[Table]:
     """Return a table for each slice and metric, with both in its title."""
     tables = []
     for key, (rows, standings, _) in slices.items():
-        for table in _tables(standings, has_intervals=has_intervals):
+        for table in _tables(standings, task, has_intervals=has_intervals):
             title = f"{table.title}: {group_name(key)}, {rows:,} rows"
             tables.append(table._replace(title=title))
     return tables
 
 
-def _tables(standings: Standings, *, has_intervals: bool) -> list[Table]:
+def _tables(standings: Standings, task: str | None, *, has_intervals: bool) -> list[Table]:
     """Return a table for each metric, with a row for each model."""
     tables = []
     for metric, ranked in standings.items():
@@ -252,23 +257,24 @@ def _tables(standings: Standings, *, has_intervals: bool) -> list[Table]:
             heading += ["interval", "less the best", "interval", "p", ""]
         rows = [heading]
         for standing in ranked:
-            row = [standing.model, str(standing.rank), f"{standing.value:.6f}"]
+            row = [standing.model, str(standing.rank), value_text(standing.value, task)]
             if has_intervals:
-                row += _interval_cells(standing, is_first=standing is ranked[0])
+                row += _interval_cells(standing, task, is_first=standing is ranked[0])
             rows.append(row)
         tables.append(Table(metric, rows))
     return tables
 
 
-def _interval_cells(standing: Standing, *, is_first: bool) -> list[str]:
+def _interval_cells(standing: Standing, task: str | None, *, is_first: bool) -> list[str]:
     """Return the cells that give a model's interval, and its difference from the best."""
-    interval = ends_as_text(standing.low, standing.high)
+    interval = ends_as_text(standing.low, standing.high, task)
     if is_first and standing.like_best:
         return [interval, "", "", "", "best"]
+    signed = partial(value_text, task=task, sign="+")
     return [
         interval,
-        f"{standing.difference:+.6f}",
-        f"{standing.difference_low:+.6f} to {standing.difference_high:+.6f}",
+        signed(standing.difference),
+        f"{signed(standing.difference_low)} to {signed(standing.difference_high)}",
         f"{standing.p_value:.3g}",
         "*" if standing.like_best else "",
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastmetrics._api.study import Design, Method, Slicing, Study
 from fastmetrics._cli.job import Loader
+from fastmetrics._support.output import value_text
 from fastmetrics._support.types import Array
 
 _USUAL_RESAMPLES = 1000
@@ -120,6 +121,6 @@ def group_name(key: str) -> str:
     return key or "(blank)"
 
 
-def ends_as_text(low: float, high: float) -> str:
+def ends_as_text(low: float, high: float, task: str | None) -> str:
     """Return the ends of an interval as a cell of a table."""
-    return f"{low:.6f} to {high:.6f}"
+    return f"{value_text(low, task)} to {value_text(high, task)}"

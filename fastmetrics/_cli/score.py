@@ -28,7 +28,7 @@ from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._support.errors import for_command
-from fastmetrics._support.output import as_csv, short_number
+from fastmetrics._support.output import as_csv, short_number, value_text
 
 _LABELS_LISTED = 8
 _UNTUNED_THRESHOLD = 0.5
@@ -281,10 +281,10 @@ def _slice_table(
 
 def _value_cells(findings: Scored, metric: str) -> list[str]:
     """Return the cell of a metric's value, and that of its interval if there is one."""
-    cells = [f"{findings.report[metric]:.6f}"]
+    cells = [value_text(findings.report[metric], findings.report.task)]
     if findings.intervals:
         interval = findings.intervals[metric]
-        cells.append(ends_as_text(interval.low, interval.high))
+        cells.append(ends_as_text(interval.low, interval.high, findings.report.task))
     return cells
 
 
@@ -299,7 +299,7 @@ def _worst_label_tables(sheet: _Sheet, count: int) -> list[Table]:
         return []
     rows = [["label", *labels.columns]]
     for label in worst:
-        cells = [short_number(column[label]) for column in labels.columns.values()]
+        cells = [short_number(column[label], sheet.task) for column in labels.columns.values()]
         rows.append([_label_name(sheet.whole.report, label), *cells])
     if len(worst) == total:
         title = f"Labels, from the worst {labels.leading}"

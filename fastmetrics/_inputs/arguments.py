@@ -40,7 +40,7 @@ from fastmetrics._inputs.target import (
     Target,
     shapes_of,
 )
-from fastmetrics._support.errors import AxesError
+from fastmetrics._support.errors import AxesError, InputError, option
 from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Data
 
 
@@ -113,6 +113,13 @@ def read_arguments(
         true_rows, score_rows, weights, queries = together(given, hold=hold)
         truth, scores = read_sides(true_rows, score_rows, names)
     except AxesError:
+        if options.task == REGRESSION:
+            raise InputError(
+                "Regression needs two vectors or two matrices. Flatten the sides, or name the axis "
+                "of their columns with ",
+                option("label_axis"),
+                ".",
+            ) from None
         refuse_unlike_tensors(y_true, y_score)
         raise
     return Arguments(truth, scores, weights, row_shape, queries)

@@ -14,7 +14,7 @@ from fastmetrics._inputs.faults import Search
 from fastmetrics._inputs.matrix import IF_LISTS
 from fastmetrics._support.errors import Message, option, say
 from fastmetrics._support.limits import MAX_LABELS
-from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, Array
 
 # The torchmetrics adapter takes the scores first, and so replaces this advice.
 CHECK_ORDER = "Check that truth comes first."
@@ -51,7 +51,8 @@ class Remedies:
         if not _is_whole(value):
             binarize = self._recoding("truth >= 0.5", "set those from 0.5 to 1, and the rest to 0")
             soft = say(f" {CHECK_ORDER} Binarize soft labels: ", binarize, ".", _AS_SOFT)
-            return say(_CELL_RULE, soft, one_mask, self._as_grades())
+            numbers = say(" If they are numbers to predict, pass ", option("task", REGRESSION), ".")
+            return say(_CELL_RULE, soft, numbers, one_mask, self._as_grades())
 
         pieces = [_CELL_RULE, self._as_two_classes(), one_mask, self._as_grades()]
         if value > 0 and not truth.is_sparse and _are_whole(self._search.scores.values):
@@ -194,6 +195,16 @@ class Remedies:
             " If each cell is a class id, pass `np.ravel(truth)` and `np.ravel(scores)`.",
             " If each cell is a class id, save both as vectors.",
         )
+
+
+def for_real_number(value: float) -> str:
+    """Say what to do about a value of regression that is infinite, or too large an integer."""
+    if np.isinf(value):
+        return "Regression needs finite numbers."
+    return (
+        "Integers beyond 2**53 would be rounded, and their errors with them. Subtract one number "
+        "from both sides, or convert them to float."
+    )
 
 
 def for_grade(value: float) -> str:

@@ -21,7 +21,7 @@ from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.conversion import CellList, Conversion
 from fastmetrics._inputs.faults import Search, Values
 from fastmetrics._inputs.matrix import IF_LISTS, Matrix, Rows
-from fastmetrics._inputs.remedies import Remedies, for_grade
+from fastmetrics._inputs.remedies import Remedies, for_grade, for_real_number
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._jit.codes import NO_CLASS
 from fastmetrics._support.arrays import offsets
@@ -31,6 +31,8 @@ from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSIO
 
 # It marks excluded cells of the truth where the caller ignores no value. float32 holds it.
 EXCLUDED = -(2**24) + 3
+# float64 holds every whole number up to here.
+_LARGEST_EXACT = np.int64(2**53)
 
 # What one cause leaves out of a block: a mask of its rows or of its cells, or a count for each row.
 LeftOut: TypeAlias = Array
@@ -405,22 +407,24 @@ class RealTarget(_TargetOfCells):
         return truth.sparse or scores.sparse
 
     def faults(self, search: Search) -> Iterator[CellError]:
-        """Yield the first cell of each side that is not finite, and is not left out."""
+        """Yield the first cell of each side that is no finite float64, and is not left out."""
         for side in (search.truth, search.scores):
             is_bad = np.isinf(side.values) | (side.is_nan & (not search.omit_nan))
+            if side.values.dtype.kind in "iu":
+                is_bad = _is_beyond_float64(side.values)
             positions = side.positions[is_bad]
             their_truth = search.truth.at(positions)
             is_left_out = self._is_ignored(their_truth) | (np.isnan(their_truth) & search.omit_nan)
             if search.hidden is not None:
                 is_left_out |= search.hidden[positions]
             is_bad[is_bad] = ~is_left_out
-            yield from side.first(is_bad, lambda value: "Regression needs finite numbers.")
+            yield from side.first(is_bad, for_real_number)
 
     def is_read_in_place(self, block: Block) -> bool:
-        """Return whether the block's memory is in the form of `Cells` already."""
+        """Return whether kernels read the block's memory as it is. They take no weights."""
         truth = block.truth
         scores = block.scores
-        if isinstance(truth, Csr) or isinstance(scores, Csr):
+        if isinstance(truth, Csr) or isinstance(scores, Csr) or block.weights is not None:
             return False
         return (
             self._counts_every_cell(block)
@@ -438,6 +442,9 @@ class RealTarget(_TargetOfCells):
         """Return the block as `Cells`, without the rows that have no cell left."""
         truth = widen(dense(block.truth))
         scores = widen(dense(block.scores))
+        for side in (truth, scores):
+            if side.dtype.kind in "iu" and _is_beyond_float64(side).any():
+                how.complain()
         columns = scores.shape[1]
         float_type = np.result_type(truth.dtype, scores.dtype, np.float32)
         truth = np.ascontiguousarray(truth, float_type).ravel()
@@ -647,6 +654,11 @@ class ClassTarget(Target):
 
 def _is_nan(values: Array) -> Array:
     return values != values
+
+
+def _is_beyond_float64(integers: Array) -> Array:
+    """Return which integers are so large that float64 does not tell their neighbours apart."""
+    return (integers > _LARGEST_EXACT) | (integers < -_LARGEST_EXACT)
 
 
 def _is_not_zero(values: Array) -> Array:

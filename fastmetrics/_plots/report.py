@@ -51,7 +51,8 @@ def plot_panels(new_figure: Callable[..., Figure], drawable: Panels) -> Figure:
     """Return a figure, made by `new_figure`, with these panels in one or two rows."""
     if not drawable:
         raise ValueError(
-            "These metrics leave nothing to plot. Add roc_auc or ece, or pass the data to plot()."
+            "These metrics leave nothing to plot. Add roc_auc or ece, or pass the data to plot(). "
+            "Regression has no plots."
         )
     down = 1 if len(drawable) <= _MOST_IN_ONE_ROW else 2
     across = math.ceil(len(drawable) / down)

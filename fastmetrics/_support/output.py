@@ -120,18 +120,24 @@ def _draw_bar(done: int, rows: int, unit: str, seconds: float) -> None:
     print(f"\r{text}", end="", file=sys.stderr, flush=True)
 
 
-def short_number(value: Any) -> str:
+def short_number(value: Any, task: str | None = None) -> str:
     """Return a NumPy scalar as text: a float to four decimals, and anything else in full."""
+    if _is_small_error(value, task):
+        return f"{value:.3e}"
     if value.dtype.kind == "f":
         return f"{value:.4f}"
     return str(value)
 
 
-def value_text(value: float, task: str | None) -> str:
+def value_text(value: float, task: str | None, *, sign: str = "") -> str:
     """Return a metric's value to six decimals. A small error of regression gets an exponent."""
-    if task == REGRESSION and 0 < abs(value) < _SMALL_ERROR:
-        return f"{value:.6e}"
-    return f"{value:.6f}"
+    if _is_small_error(value, task):
+        return f"{value:{sign}.6e}"
+    return f"{value:{sign}.6f}"
+
+
+def _is_small_error(value: float, task: str | None) -> bool:
+    return task == REGRESSION and 0 < abs(value) < _SMALL_ERROR
 
 
 def printable(text: str) -> str:

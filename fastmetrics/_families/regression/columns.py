@@ -4,7 +4,7 @@ Rows are the last axis, because NumPy sums that one pairwise, which loses less t
 that is left out holds 0 and weighs 0, so that no sum needs a mask.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from fastmetrics._engine.pieces import Piece
 from fastmetrics._inputs.block import Cells
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import Array
+
+_CELLS_OF_A_RUN = 1 << 17
 
 
 def finite_cells(piece: Piece) -> Cells:
@@ -58,7 +60,15 @@ class TrueValues(NamedTuple):
     @classmethod
     def of(cls, piece: Piece) -> Self:
         """Return a copy of the truth of those rows of a piece that count."""
-        cells = finite_cells(piece)
+        return cls._of_cells(finite_cells(piece))
+
+    @classmethod
+    def in_runs(cls, piece: Piece) -> Iterator[Self]:
+        """Yield the same a few rows at a time, so that the copies stay in the cache."""
+        return map(cls._of_cells, finite_cells(piece).runs(_CELLS_OF_A_RUN))
+
+    @classmethod
+    def _of_cells(cls, cells: Cells) -> Self:
         values = _by_column(cells.truth, cells)
         weights = np.broadcast_to(1.0 if cells.weights is None else cells.weights, values.shape)
         is_left_out = np.isnan(cells.scores).reshape(-1, cells.labels).T

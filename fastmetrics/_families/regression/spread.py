@@ -219,14 +219,11 @@ _KEPT_TRUTH = Key[KeptTruth]("kept truth")
 
 
 class _OfTruth(Statistic):
-    """A statistic that makes float64 copies of the truth of its pieces."""
+    """A statistic that reads the truth of regression."""
 
     @property
     def traits(self) -> Traits:
         return _TRAITS
-
-    def most_rows(self, batch: Batch) -> int:
-        return piece_rows(batch.scores.columns)
 
 
 @dataclass(frozen=True)
@@ -333,10 +330,11 @@ class _MomentSums:
         self._moments: Moments | None = None
 
     def add(self, piece: Piece) -> None:
-        moments = _moments_in_kernel(piece) or Moments.of(TrueValues.of(piece))
+        quick = _moments_in_kernel(piece)
+        parts = [quick] if quick else list(map(Moments.of, TrueValues.in_runs(piece)))
         if self._moments is not None:
-            moments = Moments.merge([self._moments, moments])
-        self._moments = moments
+            parts.append(self._moments)
+        self._moments = Moments.merge(parts)
 
     def totals(self) -> Totals:
         moments = self._moments or Moments.of(TrueValues.joined([], self._columns))
@@ -394,7 +392,8 @@ class _DeviationSums:
         self._sums = np.zeros_like(moments.squares)
 
     def add(self, piece: Piece) -> None:
-        self._sums += self._moments.absolute_deviations(TrueValues.of(piece))
+        for truth in TrueValues.in_runs(piece):
+            self._sums += self._moments.absolute_deviations(truth)
 
     def totals(self) -> Totals:
         return {ABSOLUTE_DEVIATIONS: Sums(self._sums)}
