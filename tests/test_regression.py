@@ -240,3 +240,12 @@ def test_command(truth, scores, flags, tmp_path, capsys):
     output = capsys.readouterr()
     assert json.loads(output.out)["metrics"] == exact([3, 5, 9], [4, 5, 7])
     assert not output.err
+
+
+def test_the_command_lists_the_largest_error_first(tmp_path, capsys):
+    (tmp_path / "truth.csv").write_text("near,far\n1,1\n2,2\n")
+    (tmp_path / "scores.csv").write_text("near,far\n1,5\n2,9\n")
+    paths = [str(tmp_path / name) for name in ("truth.csv", "scores.csv")]
+    assert not main(["score", *paths, "--task", "regression"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines[-2:]] == ["far", "near"]

@@ -161,7 +161,9 @@ class Overview:
 
     def label_table(self) -> LabelTable:
         """Return each label's values, led by the first metric that was named and has any."""
-        named = self._metrics if self._study.metrics else {}
+        # The usual metrics of regression have losses among them, of which more is worse.
+        are_named = self._study.metrics or self._model.task == REGRESSION
+        named = self._metrics if are_named else {}
         return _label_table(self.report, self._state, named, self._study.zero_division)
 
     def most_confused(self, count: int) -> list[tuple[Any, Any, float]]:

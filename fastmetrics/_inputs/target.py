@@ -458,7 +458,7 @@ class RealTarget(_TargetOfCells):
         if not (is_valid | is_left_out).all():
             how.complain()
         cells.scores = np.where(is_left_out, np.nan, scores)
-        kept = ~np.isnan(cells.scores).reshape(-1, columns).all(axis=1)
+        kept = np.asarray(~np.isnan(cells.scores).reshape(-1, columns).all(axis=1))
         return _only_counted(cells, block.weights, kept)
 
 
