@@ -398,8 +398,8 @@ def hint(name):
 
 
 OF_OTHER_FIELDS = """
-    psi bleu wer cer ter mae mse rmse mape rouge rouge1 rouge_2 rougeL meteor ssim psnr r2 R2 r_2
-    r2_score r2_metric f2_metric fid kid r p hr rr fleiss_kappa
+    psi bleu wer cer ter mape msle rmsle rouge rouge1 rouge_2 rougeL meteor ssim psnr
+    f2_metric fid kid r p hr rr fleiss_kappa
     qkappa kappa2 bertscore chrf aurc aupro auprg aupro_macro froc_auc roc_auc_ovo fmin dcg lwlrap
     mce gini dice_loss hinge_loss zero_one_loss neg_log_loss log_cosh
     top5_error hamming_score f1_mcro coverage
@@ -409,6 +409,14 @@ OF_OTHER_FIELDS = """
 @pytest.mark.parametrize("name", OF_OTHER_FIELDS.split())
 def test_no_other_metric_is_suggested(name):
     assert hint(name).startswith("There is no such metric. Choose from precision, recall, f1,")
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("R2", "r2"), ("r_2", "r2"), ("r2_score", "r2"), ("mean_squared_error", "mse")],
+)
+def test_a_metric_of_regression_is_suggested(name, meant):
+    assert hint(name) == f"Did you mean {meant!r}?"
 
 
 @pytest.mark.parametrize(

@@ -249,3 +249,13 @@ def test_the_command_lists_the_largest_error_first(tmp_path, capsys):
     assert not main(["score", *paths, "--task", "regression"])
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines[-2:]] == ["far", "near"]
+
+
+def test_table():
+    truth, predicted = near_a_billion()
+    groups = np.arange(90) % 3
+    models = {"old": predicted, "new": predicted + 0.01}
+    frame = fm.table(truth, models, NAMES, by=groups, resamples=20, baseline="old").to_pandas()
+    last = frame[frame.model == "new"].tail(len(NAMES))
+    found = dict(zip(last.metric, last.value, strict=True))
+    assert found == exact(truth, models["new"], rows=groups == 2)
