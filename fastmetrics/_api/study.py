@@ -30,10 +30,7 @@ from fastmetrics._api.wilson import check_shares, wilson_spread
 from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
 from fastmetrics._engine.passes import measure
-from fastmetrics._engine.pieces import blocks_of
-from fastmetrics._engine.resampled import Resampled
-from fastmetrics._engine.shortlists.batches import shortlisted
-from fastmetrics._engine.slice_copies import SliceCopies
+from fastmetrics._engine.resampled import Resampled, prepare_resamples
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
@@ -373,23 +370,12 @@ class Study:
 
     def _prepare(self, batch: Batch, state: FinishedState) -> Resampled:
         """Read a model's rows into the form from which any resample can be measured."""
-        plan = self.plan(batch)
-        batch = shortlisted(batch, plan)
-        model = Resampled(batch, plan, state)
-        for block in blocks_of(batch):
-            model.add(block)
+        (model,) = prepare_resamples(batch, self.plan(batch), [state])
         return model
 
     def _prepare_slices(self, batch: Batch, slices: MeasuredSlices) -> deque[Resampled]:
         """Prepare every slice of a model for resampling, in one pass over its rows."""
-        plan = self.plan(batch)
-        models: dict[int, Resampled] = {}
-        for group, part in SliceCopies(shortlisted(batch, plan), slices.groups):
-            if group not in models:
-                models[group] = Resampled(part, plan, slices.states[group])
-            for block in blocks_of(part):
-                models[group].add(block)
-        return deque(models[group] for group in range(len(slices.states)))
+        return deque(prepare_resamples(batch, self.plan(batch), slices.states, slices.groups))
 
     def _resample(
         self,

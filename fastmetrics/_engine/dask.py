@@ -6,7 +6,7 @@ options of the whole.
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
 from typing import Any, TypeVar
 
@@ -50,7 +50,20 @@ def on_workers(
     `work` takes a part, and the same rows of each of `extras`. Parts are joined until they have
     `least_cells`.
     """
-    delayed = require("dask", "Scoring Dask arrays").delayed
+    _, tasks = _tasks_of_parts(batch, work, extras, least_cells)
+    result: Result = _merged(tasks, merge, progress=batch.options.progress)
+    return result
+
+
+def _delayed() -> Any:
+    return require("dask", "Scoring Dask arrays").delayed
+
+
+def _tasks_of_parts(
+    batch: Batch, work: Callable[..., Any], extras: Sequence[Matrix], least_cells: int
+) -> tuple[list[int], list[Any]]:
+    """Return the first row of each part and the end, and a task that does `work` on each part."""
+    delayed = _delayed()
     arguments = (*_arguments_of(batch), *extras)
     edges = _row_edges(arguments, batch.rows)
     joined = max(1, least_cells * len(edges) // (batch.rows * batch.scores.columns))
@@ -58,18 +71,77 @@ def on_workers(
         joined = 1  # Their last bits follow the parts, which must be the same in every pass.
     edges = [*edges[:-1:joined], edges[-1]]
 
-    job = delayed(_Job(batch, work, merge), traverse=False)
+    job = delayed(_Job(batch, work), traverse=False)
     tasks = [
         delayed(_work)(job, first_row, *blocks)
         for first_row, blocks in _delayed_blocks(arguments, edges, delayed)
     ]
+    return edges, tasks
+
+
+def _merged(tasks: list[Any], merge: Callable[..., Any], *, progress: bool) -> Any:
+    """Compute tasks and merge their results in a tree, or raise the error of the first bad one."""
+    delayed = _delayed()
+    merging = delayed(_Function(merge), traverse=False)
     while len(tasks) > 1:
         runs = [tasks[first : first + _FAN_IN] for first in range(0, len(tasks), _FAN_IN)]
-        tasks = [delayed(_merge)(job, *run) for run in runs]
-    result = _compute(tasks[0], progress=batch.options.progress)
+        tasks = [delayed(_merge)(merging, *run) for run in runs]
+    result = _compute(tasks[0], progress=progress)
     if isinstance(result, ValueError):
         raise result
     return result
+
+
+class HeldParts:
+    """What `read` makes of each part of a valid batch, which stays on the workers.
+
+    `read` is called as the `work` of `on_workers` is. `edges` has each part's first row, and the
+    end.
+    """
+
+    def __init__(self, batch: Batch, read: Callable[..., Any], *extras: Matrix) -> None:
+        self.edges, tasks = _tasks_of_parts(batch, read, extras, least_cells=0)
+        self._held = require("dask", "Scoring Dask arrays").persist(*tasks)
+
+    def work_on(
+        self,
+        make: Callable[[], Any],
+        shares: Mapping[int, Callable[[Any], Any]],
+        work: Callable[[Any, Any], Any],
+        merge: Callable[..., Any],
+    ) -> Any:
+        """Return the merged results of `work` on what some parts hold, and on their shares.
+
+        One task calls `make`. By the number of each part, `shares` has a function that takes that
+        part's share of what was made, so that no more is sent to it.
+        """
+        delayed = _delayed()
+        made = delayed(_apply)(_Function(make))
+        tasks = [
+            delayed(_apply)(
+                _Function(work), self._held[part], delayed(_apply)(_Function(cut), made)
+            )
+            for part, cut in shares.items()
+        ]
+        return _merged(tasks, merge, progress=False)
+
+
+class _Function:
+    """A function with its arguments, wrapped so that Dask leaves them be."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+
+def _apply(wrapped: _Function, *arguments: Any) -> Any:
+    """Call a function. An error travels as a value, as in `_work`."""
+    for argument in arguments:
+        if isinstance(argument, ValueError):
+            return argument
+    try:
+        return wrapped.function(*arguments)
+    except ValueError as error:
+        return error.with_traceback(None)
 
 
 def fetched_parts(batch: Batch) -> Iterator[Batch]:
@@ -85,9 +157,8 @@ def fetched_parts(batch: Batch) -> Iterator[Batch]:
 class _Job:
     """What a worker needs besides its blocks. Dask would take a tuple or a dataclass apart."""
 
-    def __init__(self, batch: Batch, work: Any = None, merge: Any = None) -> None:
+    def __init__(self, batch: Batch, work: Any = None) -> None:
         self.work = work
-        self.merge = merge
         self._batch = batch.without_data().with_options(threads=1, progress=False)
         self._truth_steps = _steps_of(batch.truth)
         self._score_steps = _steps_of(batch.scores)
@@ -192,11 +263,11 @@ def _work(job: _Job, first_row: int, *blocks: Any) -> Any:
         return error.with_traceback(None)
 
 
-def _merge(job: _Job, *results: Any) -> Any:
+def _merge(merging: _Function, *results: Any) -> Any:
     for result in results:
         if isinstance(result, ValueError):
             return result
-    return job.merge(results)
+    return merging.function(results)
 
 
 def _compute(task: Any, *, progress: bool) -> Any:

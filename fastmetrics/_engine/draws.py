@@ -12,9 +12,9 @@ A seed's resamples are part of what users see. They do not depend on the number 
 change to how the generator is called here would change every seeded interval.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -86,6 +86,15 @@ class Draws:
         units = rows if self.unit_of_row is None else self.unit_of_row[rows]
         return Draws(self.unit_times, self.count, units)
 
+    def maker(self) -> Callable[[], Array]:
+        """Return a function that gives `unit_times`, and is as cheap to send as it can be."""
+        return partial(np.asarray, self.unit_times)
+
+    def cutter(self, rows: slice) -> Callable[[Array], "Draws"]:
+        """Return a function from `unit_times` to the draws of just these rows."""
+        units = rows if self.unit_of_row is None else self.unit_of_row[rows]
+        return partial(_draws_of_units, units, self.count)
+
     def __len__(self) -> int:
         return self.count
 
@@ -97,6 +106,50 @@ class Draws:
     def of(self, resample: int) -> Array:
         """Return how often one of these resamples drew each row."""
         return self.times[resample:-DRAWS:DRAWS]
+
+
+class _SeededDraws(Draws):
+    """Draws that are made from their seeds when they are first read, or else by a worker."""
+
+    def __init__(
+        self, seeds: Array, strata: Array, unit_of_row: Array | None, threads: int
+    ) -> None:
+        self.count = len(seeds)
+        self.unit_of_row = unit_of_row
+        self._draw = partial(_drawn_times, seeds, strata)
+        self._threads = threads
+
+    @cached_property
+    def unit_times(self) -> Array:  # type: ignore[override]
+        return self._draw(self._threads)
+
+    def maker(self) -> Callable[[], Array]:
+        return partial(self._draw, threads=1)
+
+
+def _drawn_times(seeds: Array, strata: Array, threads: int) -> Array:
+    """Draw a resample from each seed, and return their `Draws.unit_times`.
+
+    Each resample has a seed of its own, so it does not matter which thread draws it.
+    """
+    # A byte is enough: chance does not draw one unit 256 times.
+    tallies = np.zeros((len(seeds), strata[-1]), np.uint8)
+    draw_rows(threads, seeds, strata, tallies)
+    return _as_times(tallies, threads)
+
+
+def _as_times(tallies: Array, threads: int) -> Array:
+    """Return `Draws.unit_times` for `tallies[resample, unit]`."""
+    units = tallies.shape[1]
+    times = np.zeros((units + 1) * DRAWS, tallies.dtype)
+    lay_out(threads, tallies, times)
+    return times
+
+
+def _draws_of_units(units: Array | slice, count: int, unit_times: Array) -> Draws:
+    """Return the draws of rows that have these units, with nothing of any other row."""
+    own = unit_times.reshape(-1, DRAWS)[units]
+    return Draws(np.append(own, np.zeros(DRAWS, own.dtype)), count)
 
 
 class Units(NamedTuple):
@@ -233,23 +286,13 @@ class Resamples:
         for first in range(0, len(self), DRAWS):
             count = min(DRAWS, len(self) - first)
             threads = threads_for(self.threads, _BYTES_PER_DRAW * count * int(strata[-1]))
+            unit_of_row = None if self.units is None else self.units.of_rows
             if self._indices is None:
-                tallies = self._draw(count, strata, threads)
+                seeds = self._random.integers(2**64, size=count, dtype=np.uint64)
+                yield _SeededDraws(seeds, strata, unit_of_row, threads)
             else:
                 tallies = self._count_given(self._indices[first : first + count])
-            unit_of_row = None if self.units is None else self.units.of_rows
-            yield Draws(self._as_times(tallies, threads), count, unit_of_row)
-
-    def _draw(self, count: int, strata: Array, threads: int) -> Array:
-        """Draw `count` resamples, and return `[resample, unit]` of how often each was drawn.
-
-        Each resample has a seed of its own, so it does not matter which thread draws it.
-        """
-        # A byte is enough: chance does not draw one unit 256 times.
-        tallies = np.zeros((count, strata[-1]), np.uint8)
-        seeds = self._random.integers(2**64, size=count, dtype=np.uint64)
-        draw_rows(threads, seeds, strata, tallies)
-        return tallies
+                yield Draws(_as_times(tallies, threads), count, unit_of_row)
 
     def _count_given(self, resamples: list[Array]) -> Array:
         """Return `[resample, row]` of how often the caller's row indices name each row."""
@@ -260,13 +303,6 @@ class Resamples:
                 tallies = tallies.astype(np.uint32)
             tallies[resample] = counts
         return tallies
-
-    def _as_times(self, tallies: Array, threads: int) -> Array:
-        """Return `Draws.unit_times` for `tallies[resample, unit]`."""
-        units = tallies.shape[1]
-        times = np.zeros((units + 1) * DRAWS, tallies.dtype)
-        lay_out(threads, tallies, times)
-        return times
 
     @cached_property
     def _indices(self) -> list[Array] | None:

@@ -20,6 +20,8 @@ from fastmetrics._support.types import Array
 # What sorting costs for each value, and each thread for each owner, as `threads_for` counts work.
 _BYTES_PER_VALUE = 32
 _BYTES_PER_OWNER = 32
+_HALF_KEY_BITS = 16
+_MOST_IN_HALF_A_KEY = 1 << _HALF_KEY_BITS
 _RUN = 256  # the values that `group` moves at a time
 
 
@@ -142,6 +144,9 @@ def append_to_lists(owners: Array, values: Array, cursors: Array, lists: Array) 
     An owner and its position share one integer, whose plain sort is faster than a stable one.
     """
     owners = owners.astype(np.int64, copy=False)
+    if len(cursors) <= len(owners) <= _MOST_IN_HALF_A_KEY:
+        _append_to_few_lists(owners, values, cursors, lists)
+        return
     if len(lists):
         bits = len(owners).bit_length()
         keys = np.sort(owners << bits | np.arange(len(owners)))
@@ -149,3 +154,16 @@ def append_to_lists(owners: Array, values: Array, cursors: Array, lists: Array) 
         order = keys & ((1 << bits) - 1)
         lists[cursors[ascending] + ranks_among_equals(ascending)] = values[order]
     np.add.at(cursors, owners, 1)
+
+
+def _append_to_few_lists(owners: Array, values: Array, cursors: Array, lists: Array) -> None:
+    """Do `append_to_lists` with keys of 32 bits, and with the owners' counts in place of ranks."""
+    counts = np.bincount(owners, minlength=len(cursors))
+    if len(lists):
+        keys = owners.astype(np.uint32) << _HALF_KEY_BITS
+        keys |= np.arange(len(owners), dtype=np.uint32)
+        keys.sort()
+        destinations = (cursors - offsets(counts)[:-1]).repeat(counts)
+        destinations += np.arange(len(owners))
+        lists[destinations] = values.take(keys.astype(np.uint16))
+    cursors += counts

@@ -18,6 +18,7 @@ MATRIX_ITEMS = 1 << 16
 # So many searches go step by step together. Few are quicker one after another.
 _SEARCHED_AT_ONCE = 1 << 14
 _FEW_SEARCHES = 1 << 10
+_FEW_ROWS = 16
 
 
 def of_similar_length(lengths: Array, first: int, stop: int) -> Iterator[Array]:
@@ -162,7 +163,10 @@ def search_ties(ordered: Array, wanted: Array) -> tuple[Array, Array]:
     Most values are in their row once at most, so only the others need a second search.
     """
     rows, width = ordered.shape
-    left = search_rows(ordered, wanted)
+    if rows <= _FEW_ROWS:  # NumPy's search is the quicker for values that ascend.
+        left = np.array(list(map(np.searchsorted, ordered, wanted)))
+    else:
+        left = search_rows(ordered, wanted)
     flat = ordered.ravel()
     row_starts = width * np.arange(rows)[:, np.newaxis]
 
@@ -193,4 +197,6 @@ def count_numbers(ordered: Array) -> Array:
     """Return how many items of each sorted row are not NaN."""
     if not np.isnan(ordered[:, -1]).any():
         return np.full(len(ordered), ordered.shape[1])
+    if ordered.size <= MATRIX_ITEMS:
+        return ordered.shape[1] - np.isnan(ordered).sum(axis=1, dtype=np.int32).astype(np.int64)
     return search_rows(ordered, np.full((len(ordered), 1), np.inf, ordered.dtype), "right")[:, 0]
