@@ -48,7 +48,7 @@ from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.containers import as_dense
 from fastmetrics._inputs.findings import NO_SIGNS
 from fastmetrics._inputs.matrix import Matrix
-from fastmetrics._inputs.options import parse_options
+from fastmetrics._inputs.options import parse_names, parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
 from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
 
@@ -273,7 +273,9 @@ class Reader:
         )
         self._truth = self.reading.views[truth]
         return replace(
-            matched, label_names=self.flags.label_names, ignore_index=self.flags.ignore_index
+            matched,
+            label_names=parse_names(self.flags.label_names),
+            ignore_index=self.flags.ignore_index,
         )
 
     def _conll(self, spec: str, role: Role) -> conll.Conll:

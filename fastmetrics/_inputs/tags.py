@@ -20,7 +20,7 @@ from fastmetrics._inputs.faults import Search, weight_faults
 from fastmetrics._inputs.findings import WEIGHTED, Form
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, Rows
-from fastmetrics._inputs.names import Names, sorted_names
+from fastmetrics._inputs.names import sorted_names
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.sequences import NAN_ID, NEEDS_SEQUENCES
@@ -317,7 +317,7 @@ def _space_of(names: Sequence[str], options: Options) -> LabelSpace:
 
 def _meanings(names: Sequence[str], space: LabelSpace) -> Tags:
     """Return the tag of each name, and after them one more that is no tag."""
-    columns = Names.of(space.names or ()).positions
+    columns = {type_: column for column, type_ in enumerate(space.names or ())}
     prefixes = np.full(len(names) + 1, _NO_TAG, np.int8)
     types = np.full(len(names) + 1, -1, np.int32)
     for id_, name in enumerate(names):
