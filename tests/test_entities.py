@@ -201,6 +201,16 @@ def test_compare_models_that_predict_other_types():
         assert found.difference == pytest.approx(difference)
 
 
+def test_a_table_of_columns_of_tags():
+    truth, guesses = named(*padded())
+    frame = pl.DataFrame({"tags": truth, "crf": guesses, "half": np.arange(40) // 20})
+    found = fm.table("tags", ["crf"], ["entity_f1"], data=frame, by="half").to_pandas()
+    assert found["value"][1] == pytest.approx(naive.of_tags("entity_f1", truth[20:], guesses[20:]))
+    assert found["positives"][1] == sum(len(naive.entities_of(row)) for row in truth[20:])
+    with pytest.raises(ValueError, match=r"Sequence 0 has length .* in .*reversed"):
+        fm.table(truth, {"crf": guesses, "reversed": guesses[::-1]}, ["entity_f1"])
+
+
 @pytest.mark.parametrize("has_logits", [False, True])
 def test_what_a_trainer_passes(has_logits):
     truth, guesses = padded()

@@ -106,7 +106,7 @@ def read_arguments(
 
     Errors call the two sides by these `names`.
     """
-    y_true, y_score, row_shape = flattened(y_true, y_score, options)
+    y_true, y_score, row_shape = flattened(y_true, y_score, options, names)
     weights = weights_for(sample_weight, row_shape)
     given = {"y_true": y_true, "y_score": y_score, "sample_weight": weights, "queries": queries}
     try:

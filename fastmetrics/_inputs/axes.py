@@ -40,17 +40,18 @@ def shape_of(data: Data) -> tuple[int, ...]:
 
 
 def flattened(
-    y_true: Data, y_score: Data, options: Options
+    y_true: Data, y_score: Data, options: Options, names: tuple[str, str] = ("y_true", "y_score")
 ) -> tuple[Data, Data, tuple[int, ...] | None]:
     """Return the truth and the scores as matrices or vectors, and the shape that their rows had.
 
     Sides that need no change are returned as they came, with None for the shape. Without a
     `label_axis`, the binary and multiclass tasks may read every cell as a row of its own. The rows
-    of the tagging task are its sequences.
+    of the tagging task are its sequences, whose errors call the sides by these `names`.
     """
+    truth_name, score_name = names
     if options.task == TAGGING:
-        truth = as_sequences(y_true, "y_true", options, is_truth=True)
-        return truth, as_sequences(y_score, "y_score", options, is_truth=False), None
+        truth = as_sequences(y_true, truth_name, options, is_truth=True)
+        return truth, as_sequences(y_score, score_name, options, is_truth=False), None
     axis = options.label_axis
     if axis is None and options.task not in (BINARY, MULTICLASS):
         return y_true, y_score, None
