@@ -237,7 +237,7 @@ def holds_text(vector: Data) -> bool:
     if getattr(dtype, "kind", "O") not in "OUST":
         return False
     if is_instance(dtype, "pandas", "CategoricalDtype") and len(vector):
-        categorical = getattr(vector, "array", vector)  # Iterating would convert all of it.
+        categorical: Data = getattr(vector, "array", vector)  # Iterating would convert all of it.
         return isinstance(categorical[np.argmax(categorical.codes != NULL)], str | bytes)
     for value in vector:
         if not is_null(value):

@@ -76,7 +76,7 @@ def in_narwhals(column: Data) -> Data:
 
 def first_row(column: Data) -> Data:
     """Return a vector or a library's column cut to its first row, which shows its type."""
-    return getattr(column, "iloc", column)[:1]
+    return column.iloc[:1] if is_instance(column, "pandas", "Series") else column[:1]
 
 
 def as_array(column: Data) -> Array:
