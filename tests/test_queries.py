@@ -249,7 +249,9 @@ def test_a_stream_merges_and_is_saved(tmp_path):
     first.save(tmp_path / "first.npz")
     first = fm.Evaluator.load(tmp_path / "first.npz")
     first.merge(pickle.loads(pickle.dumps(second)))
-    assert first.result().to_dict() == reference(truth, scores, keys)
+    # Lines that are not sorted cannot show that their keys were numbered afresh.
+    with pytest.warns(fm.ReadingWarning, match="more than one batch"):
+        assert first.result().to_dict() == reference(truth, scores, keys)
     assert " in 40 queries" in first.result().reading
 
 

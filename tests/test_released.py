@@ -108,7 +108,7 @@ def test_seeded_intervals_stay_the_same(pickled):
 # What d4d343f stored.
 
 STORED = pickle.loads(lzma.decompress((recorded.CASES / "released_d4d343f.pickle.xz").read_bytes()))
-NEW_NOTES = re.compile("many scores share a bin|^No row has|no true label")
+NEW_NOTES = re.compile("many scores share a bin|^No row has|no true label|left out by exclude")
 allow_the_misread_logits = pytest.mark.filterwarnings("ignore:.*from_logits=True")
 
 

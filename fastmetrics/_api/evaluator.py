@@ -41,6 +41,7 @@ from fastmetrics._inputs.arguments import Arguments, make_batch, read_arguments,
 from fastmetrics._inputs.batch import Batch, Scrutiny
 from fastmetrics._inputs.caveats import caveats_of_signs, warn_of
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
+from fastmetrics._inputs.dicts import keys_of
 from fastmetrics._inputs.findings import SPLIT_QUERY
 from fastmetrics._inputs.options import (
     OptionValues,
@@ -48,7 +49,12 @@ from fastmetrics._inputs.options import (
     parse_options,
     parse_zero_division,
 )
-from fastmetrics._inputs.queries import Queries
+from fastmetrics._inputs.query_sample import (
+    QuerySample,
+    merged_samples,
+    sample_of_keys,
+    sample_of_queries,
+)
 from fastmetrics._support.arrays import check_finite
 from fastmetrics._support.types import MULTICLASS, TAGGING, Data
 
@@ -67,7 +73,7 @@ class Evaluator:
     Parameters
     ----------
     metrics, zero_division, **options
-        These mean what they do in `evaluate`.
+        These mean what they do in `evaluate`. The metrics of retrieval must be named.
     writer
         Anything with `add_scalar(key, value, step)`, for `log`. It is not saved or pickled.
 
@@ -108,7 +114,6 @@ class Evaluator:
         self._weight = 0.0  # a bound on any sum of weights in the total
         self._last: State | None = None  # of the last batch that had rows
         self._last_was_empty = False
-        self._last_query: list[Any] = []  # the key with which the last batch ended, if any
         self._is_gathered = False  # whether the total is that of a group of ranks already
 
     def update(
@@ -122,7 +127,8 @@ class Evaluator:
     ) -> None:
         """Add a batch. One that is empty, or is refused, changes nothing.
 
-        A query must lie within one batch. A key that comes again in a later one is a new query.
+        A query must lie within one batch. A key that comes again is scored as a new query, and
+        is doubted.
 
         Examples
         --------
@@ -175,7 +181,9 @@ class Evaluator:
             batch.options = batch.options.quiet()
         state = measure_once(batch, self._plan)
         if batch.queries is not None:
-            self._look_for_split_query(batch.queries, state)
+            self._look_for_split_query(sample_of_queries(batch.queries), state)
+        elif (keys := keys_of(arguments.truth)) is not None:
+            self._look_for_split_query(sample_of_keys(keys.given), state)
         if batch.match.assumes_ids and self._total.is_undecided:
             named = self._batch_of(arguments.with_blank_lists_named(), exclude)
             if named.space.headings != batch.space.headings:
@@ -187,16 +195,18 @@ class Evaluator:
             self._repeater = Repeater(batch, self._plan)
         return state
 
-    def _look_for_split_query(self, queries: Queries, state: State) -> None:
-        """Add a sign to a batch's state if it seems to go on with the last batch's last query.
+    def _look_for_split_query(self, sample: QuerySample, state: State) -> None:
+        """Give a batch's state a sample of its queries, and a sign if the last batch had one.
 
-        Batches may number their queries afresh, so only sorted lines of several queries count.
+        Samples find that by themselves as they merge, but only in time for the result.
         """
-        first, last = queries.keys(np.array([0, -1]))
-        is_sorted = queries.owners is None
-        if is_sorted and self._last_query == [first]:
-            state.findings = state.findings._replace(signs=state.findings.signs | {SPLIT_QUERY})
-        self._last_query = [last] if is_sorted and len(queries) > 1 else []
+        signs = state.findings.signs
+        last = self._last
+        if last is not None and last.findings.queries is not None:
+            _, is_split = merged_samples([last.findings.queries, sample])
+            if is_split:
+                signs |= {SPLIT_QUERY}
+        state.findings = state.findings._replace(signs=signs, queries=sample)
 
     def _batch_of(self, arguments: Arguments, exclude: Data) -> Batch:
         """Return the batch of an update, with its columns in the order of the earlier ones."""
@@ -377,7 +387,6 @@ class Evaluator:
         with self._lock:
             self._total = self._new_sum()
             self._last = None
-            self._last_query = []
             self._weight = 0.0
             self._is_gathered = False
 

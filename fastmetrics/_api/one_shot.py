@@ -21,7 +21,9 @@ from fastmetrics._engine.slice_scores import scores_at_once
 from fastmetrics._engine.subsets import SliceStates, slice_states
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import (
+    RETRIEVAL_DEFAULTS,
     MetricNames,
+    for_retrieval,
     lookup,
     or_defaults,
     parse_metrics,
@@ -197,6 +199,7 @@ def evaluate(
     zero_division = parse_zero_division(zero_division)
     parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
+    wanted = wanted or for_retrieval(batch)
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)
     plan.warn_of_unread(batch)
@@ -240,6 +243,7 @@ def evaluate_by(
     parsed = with_implied_task(parse_options(**options), wanted)
     batch = read_batch(y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries)
     groups = _groups_of_rows(groups, batch)
+    wanted = wanted or for_retrieval(batch)
     plan = plan_for(wanted, batch.options)
     states = slice_states(batch, plan, groups)
 
@@ -388,7 +392,7 @@ def evaluate_rows(
     batch = read_batch(
         y_true, y_score, sample_weight, parsed, exclude=exclude, queries=queries, hold=True
     )
-    wanted = wanted or row_defaults(batch.target.row_task)
+    wanted = wanted or _row_defaults_of(batch)
     plan = plan_for(wanted, batch.options)
     state = measure(batch, plan)  # This pass checks the cells.
     plan.warn_of_unread(batch)
@@ -464,3 +468,11 @@ def _pieces_for(metric: Metric, batch: Batch, block: Block) -> Iterator[Piece]:
     for piece in pieces_of(batch, block, most_rows, as_cells=as_cells):
         if not as_cells or len(piece.cells):
             yield piece
+
+
+def _row_defaults_of(batch: Batch) -> Metrics:
+    """Return the metrics of `evaluate_rows` for a call that names none."""
+    usual = row_defaults(batch.target.row_task)
+    if for_retrieval(batch) is None:
+        return usual
+    return {**{name: lookup(name) for name in RETRIEVAL_DEFAULTS}, **usual}

@@ -112,6 +112,7 @@ class Overview:
     ) -> None:
         self._study = study
         self._model = model
+        study.choose_metrics(model.batch)
         self._metrics = or_defaults(study.metrics, model.task)
 
         batch = model.batch

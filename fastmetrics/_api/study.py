@@ -36,6 +36,7 @@ from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
 from fastmetrics._families.catalog import (
     MetricNames,
+    for_retrieval,
     lookup,
     or_defaults,
     parse_metrics,
@@ -197,8 +198,9 @@ class Examined(NamedTuple):
 class Study:
     """Measures the spreads of some metrics, on the same resamples for every model.
 
-    The arguments are those of `bootstrap`. A `method` of None gives values without intervals. A
-    study gives no doubts by itself, since only its caller knows the names of models and slices.
+    The arguments are those of `bootstrap`. A `method` of None gives values without intervals. With
+    `are_metrics_usual`, the metrics are the caller's default, and not the user's choice. A study
+    gives no doubts by itself, since only its caller knows the names of models and slices.
     """
 
     def __init__(
@@ -210,6 +212,7 @@ class Study:
         seed: Any,
         confidence: float,
         zero_division: float,
+        are_metrics_usual: bool = False,
     ) -> None:
         self.method = method
         self.confidence = parse_confidence(confidence)
@@ -219,8 +222,16 @@ class Study:
             self.metrics = _for_delong(self.metrics)
         if method == "wilson":
             self.metrics = check_shares(self.metrics)
+        is_unnamed = are_metrics_usual or metrics is None
+        self._may_choose_metrics = is_unnamed and method not in ("delong", "wilson")
         self._resamples = resamples
         self._seed = seed
+
+    def choose_metrics(self, batch: Batch) -> None:
+        """Take the metrics of retrieval, if the user has named none and the first batch is such."""
+        if self._may_choose_metrics:
+            self._may_choose_metrics = False
+            self.metrics = for_retrieval(batch, only_one=self.metrics) or self.metrics
 
     def check_values(self) -> None:
         """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
@@ -292,6 +303,7 @@ class Study:
         if self.method is None:
             return [Examined({}, state) for state in measured or self._measure(batches)]
         first = batches[0]
+        self.choose_metrics(first)
         metrics = or_defaults(self.metrics, first.task)
         design = self._numbered(batches, design)
         units = Units.of(design.groups, design.strata)
@@ -356,6 +368,7 @@ class Study:
 
     def plan(self, batch: Batch) -> Plan:
         """Return the statistics that the metrics need on this batch."""
+        self.choose_metrics(batch)
         return plan_for(or_defaults(self.metrics, batch.task), batch.options)
 
     def _has_given_resamples(self) -> bool:

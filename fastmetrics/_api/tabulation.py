@@ -152,6 +152,7 @@ class Tabulation:
         """Score these models, in place of any of the same names."""
         batches = [each.batch if isinstance(each, Model) else each for each in models.values()]
         check_comparable(batches if self._first is None else [self._first, *batches])
+        self.study.choose_metrics(batches[0])
         self.metrics = with_values(self.study.metrics, batches[0].task)
         if self._by:
             performances = self._score_slices(batches)

@@ -102,7 +102,7 @@ def _define_compare(command: _Command) -> None:
         help="list those that cannot be scored, and rank the rest",
     )
     scoring = _add_scoring(command)
-    _add_metrics(scoring, default="f1_macro")
+    _add_metrics(scoring, default="f1_macro, or for retrieval ndcg@10")
     _add_uncertainty(command, default_resamples=1000)
     _add_output(command)
 

@@ -48,6 +48,7 @@ class Request:
             seed=self._seed,
             confidence=arguments.confidence,
             zero_division=arguments.zero_division,
+            are_metrics_usual=arguments.metrics is None,
         )
         self.study.check_conflicts(
             bins=getattr(arguments, "bins", None), is_stratified=bool(arguments.stratify)

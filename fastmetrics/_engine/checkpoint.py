@@ -18,6 +18,7 @@ from fastmetrics._engine.totals import NOTED, Key, LabelSums, LastingTotal, Stat
 from fastmetrics._inputs.findings import CLIPPED_SUMS, UNCOUNTED, Census, Findings, Form
 from fastmetrics._inputs.labels import Choice, LabelSpace
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.query_sample import MOST_HASHES, QuerySample
 from fastmetrics._inputs.tags import TagTarget
 from fastmetrics._inputs.target import Target, target_of
 from fastmetrics._inputs.threshold import Threshold
@@ -135,9 +136,10 @@ def _describe(state: State) -> dict[str, Any]:
         "layout": layout,
         "parts": {name: total.kind for name, total in _parts_of(state).items()},
         "signs": sorted(state.findings.signs),
-        # A reader of version 2 passes over these three, and loses nothing that it would show.
+        # A reader of version 2 passes over these four, and loses nothing that it would show.
         "census": {name: min(count, _LARGEST) for name, count in census._asdict().items() if count},
         "forms": state.findings.forms,
+        "query_sample": state.findings.queries,
         "noted": {
             name: int(state[Key[Sums](name)].values[0])
             for name in state.totals
@@ -330,7 +332,10 @@ def unpack_state(arrays: Mapping[str, Array], name: str, options: Options) -> St
         target=target,
         space=space,
         findings=Findings(
-            frozenset(map(str, signs)), _census_of(description), _forms_of(description)
+            signs=frozenset(map(str, signs)),
+            census=_census_of(description),
+            forms=_forms_of(description),
+            queries=_query_sample_of(description),
         ),
         options=options,
         kinds=description["parts"],
@@ -356,6 +361,15 @@ def _census_of(description: Mapping[str, Any]) -> Census:
     for count, default in zip(census, Census(), strict=True):
         expect_sound(type(count) in (int, type(default)) and 0 <= count <= _LARGEST, "census")
     return census
+
+
+def _query_sample_of(description: Mapping[str, Any]) -> QuerySample | None:
+    if description.get("query_sample") is None:
+        return None
+    lowest, first, last = description["query_sample"]
+    are_hashes = _are_integers([*lowest, first or 0, last or 0])
+    expect_sound(are_hashes and len(lowest) <= MOST_HASHES, "sample of queries")
+    return QuerySample(tuple(lowest), first, last)
 
 
 def _forms_of(description: Mapping[str, Any]) -> tuple[Form, ...]:

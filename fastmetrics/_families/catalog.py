@@ -24,8 +24,11 @@ from fastmetrics._families.ranking import metrics as ranking
 from fastmetrics._families.regression import metrics as regression
 from fastmetrics._families.top_k import metrics as top_k
 from fastmetrics._families.top_k import uncut
+from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.conflicts import Fact
+from fastmetrics._inputs.findings import RANKS_DOCUMENTS, TREC_TABLES
 from fastmetrics._inputs.options import Options
+from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.target import target_of
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, REGRESSION, TAGGING, Task
 
@@ -79,6 +82,9 @@ DEFAULTS = {
     REGRESSION: ("rmse", "mae", "r2"),
     TAGGING: ("entity_precision", "entity_recall", "entity_f1", "accuracy"),
 }
+
+# Those of a call that names none, and ranks documents, items or candidates for each query.
+RETRIEVAL_DEFAULTS = ("ndcg@10", "mrr", "map", "recall@100")
 
 # The second names that are accepted, and the usual name of each.
 _OTHER_NAMES = {
@@ -208,6 +214,29 @@ def with_implied_task(options: Options, metrics: Metrics | None) -> Options:
     """Return the options with the task that the metrics imply, if they imply one."""
     task = implied_task(metrics, options.task)
     return options if task == options.task else replace(options, task=task)
+
+
+def for_retrieval(batch: Batch, *, only_one: Metrics | None = None) -> Metrics | None:
+    """Return the metrics of a call that names none, if its batch is of retrieval.
+
+    It is if it has a run, embeddings, queries or grades, and no option that makes decisions. TREC's
+    files also keep the task's usual metrics. A caller that has `only_one` of those gets only one
+    metric of retrieval.
+    """
+    options = batch.options
+    decides = options.top_k or options.labels is not None or not options.threshold.is_default
+    if decides or batch.target.row_task != MULTILABEL:
+        return None
+    signs = batch.match.signs
+    has_grades = batch.target.min_grade is not None
+    has_products = isinstance(batch.scores.read, Products)
+    if not (RANKS_DOCUMENTS in signs or batch.queries is not None or has_grades or has_products):
+        return None
+    names = RETRIEVAL_DEFAULTS[:1] if only_one else RETRIEVAL_DEFAULTS
+    metrics = {name: lookup(name) for name in names}
+    if TREC_TABLES in signs:
+        metrics |= or_defaults(only_one, batch.task)
+    return metrics
 
 
 def or_defaults(metrics: Metrics | None, task: Task) -> Metrics:

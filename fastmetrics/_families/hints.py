@@ -22,6 +22,7 @@ _REWRITES = (
     (r"^f_(\d)", r"f\1"),  # f_1
     (r"^top_?(\d+|k)_?(?:categorical_)?acc(?:uracy)?$", r"hit@\1"),  # top5_acc
     (r"^top_?(\d+)$", r"hit@\1"),  # top5
+    (r"(?<=[a-z]{3})\.(?=\d+$)|(?<=^p)\.(?=\d+$)", "_"),  # ndcg_cut.10, p.5, but not f.5
     (r"^map_cut_(\d+)$", r"map_trec@\1"),  # map_cut_10
     (r"(?:_cut_|_?at_?|_?@_?|(?<!^r)_)(\d+k?|k)$", r"@\1"),  # ndcg_cut_10, p_5, but not r_2
     (r"(?<=@)(\d+)k$", r"\g<1>000"),  # recall@1k

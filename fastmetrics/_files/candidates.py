@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastmetrics._files.cells import KEY_HEADING, PAIRED_HEADING, listed
+from fastmetrics._files.cells import KEY_HEADING, PAIRED_HEADING, listed, number
+from fastmetrics._files.file import File
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.matched import Matched
@@ -21,6 +22,8 @@ from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import fold
 from fastmetrics._support.types import Array
+
+_SUFFIXES_OF_SIZES = (".query", ".group")
 
 
 def column_of_queries(given: str) -> str | None:
@@ -43,11 +46,44 @@ def spec_of_queries(given: str, views: Sequence[FileView]) -> str:
 
 def record_queries(queries: FileView, views: Sequence[FileView], reading: Reading) -> None:
     """Have the reading say where the queries are: in some of `views`, or in a file of their own."""
-    holders = [view for view in views if view.file.path == queries.file.path]
+    holders = [view for view in views if _is_same_table(view.file, queries.file)]
     for view in holders:
+        if list(view.columns) == list(queries.columns):
+            raise ValueError(
+                f"--queries names the values of {view.name} themselves. Name the column that has "
+                "each line's query."
+            )
         reading.record(view, of_queries=queries.columns[0])
     if not holders:
         reading.note(f"The queries are those of {queries.name}.")
+
+
+def _is_same_table(first: File, second: File) -> bool:
+    return first.path == second.path and first.member == second.member
+
+
+def queries_of_sizes(file: File, lines: int) -> Array | None:
+    """Return the number of each line's query, if a file has the size of each query in turn.
+
+    It does if it has LightGBM's or XGBoost's suffix, or fewer numbers than there are `lines`. One
+    that has a key for each line does not.
+    """
+    has_suffix = file.path.endswith(_SUFFIXES_OF_SIZES)
+    if file.width != 1 or not (has_suffix or file.rows < lines):
+        return None
+    cells = file.text(0)(0, file.rows).tolist()
+    numbers = [number(cell) or 0.0 for cell in cells]
+    if not all(size > 0 and size.is_integer() for size in numbers):
+        return None
+    sizes = list(map(int, numbers))
+    if sum(sizes) == lines:
+        return np.arange(len(sizes)).repeat(sizes)
+    if has_suffix and file.rows != lines:
+        raise ValueError(
+            f"The sizes of the queries in {file.path} add up to {sum(sizes):,}, but the truth has "
+            f"{lines:,} lines."
+        )
+    return None
 
 
 def values_of_lines(view: FileView) -> Matrix:

@@ -23,7 +23,9 @@ QRELS = Convention("TREC qrels", (0, 2, 3), is_graded=True)
 RUN = Convention("TREC run", (0, 2, 4))
 # ColBERT adds a score to MS MARCO's query, passage and rank.
 SCORED_RANKING = Convention("ranking with scores", (0, 1, 3))
+BEIR = Convention("BEIR qrels", (0, 1, 2), is_graded=True)
 DICT = Convention("JSON dict", (0, 1, 2), is_graded=True)
+LISTS = Convention("JSON dict of lists", (0, 1))
 
 _BEIR_HEADINGS = ("query-id", "corpus-id", "score")
 # What TREC's unused second field has, and what people call it if they add a header.
@@ -145,10 +147,10 @@ def convention_of(file: TableFile, *, is_scores: bool, beside_retrieval: bool) -
     the job's files have already shown their field.
     """
     if isinstance(file.store, json_dicts.HeldDict):
-        return DICT
+        return DICT if file.width == len(DICT.columns) else LISTS
     headings = [fold(name) for name in file.names or ()]
     if set(_BEIR_HEADINGS) <= set(headings):
-        return Convention("BEIR qrels", tuple(map(headings.index, _BEIR_HEADINGS)), is_graded=True)
+        return BEIR._replace(columns=tuple(map(headings.index, _BEIR_HEADINGS)))
     if file.width < _QRELS_FIELDS or (headings and headings[1] not in _ITERATION_HEADINGS):
         return None
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from fastmetrics._files import json_dicts, json_lines, label_lines
 from fastmetrics._files.binary import file_of_array, load_npy, open_npz
-from fastmetrics._files.file import File
+from fastmetrics._files.file import File, SparseFile
 from fastmetrics._files.layout import Hints
 from fastmetrics._files.lines import Source, decoding, head_lines, numbered_lines
 from fastmetrics._files.parquet import open_parquet, parquet_parts
@@ -29,6 +29,8 @@ _ARFF_ATTRIBUTE = re.compile(rb"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(
 _ARFF_DATA = re.compile(rb"(?im)^[ \t]*@data[ \t]*\r?$")
 _ARFF_MISSING = re.compile(rb"(?m)(^|,)[ \t]*\?[ \t]*(?=,|\r?$)")
 _ARFF_SAMPLE_BYTES = 1 << 16
+
+_LIBSVM_HOLDS = "LibSVM's lines, of which only the labels are read, or as FILE:qid the queries"
 
 _CAFA_SAMPLE_BYTES = 1 << 12
 _STARTS_AS_CAFA = re.compile(rb"(?:\xef\xbb\xbf)?\s*AUTHOR\s[^\n]*\s+MODEL\s+\d")
@@ -58,14 +60,21 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
     """Open a file of any format. `chosen` is what follows the colon of FILE:COLUMN."""
     binary_format = _binary_format(source)
     if binary_format == "npy":
-        return file_of_array(source.path, load_npy(source))
+        file = file_of_array(source.path, load_npy(source))
+        refuse_column(source.path, chosen, "one array", own="0" if file.width == 1 else None)
+        return file
     if binary_format == "npz":
-        return open_npz(source, chosen, is_truth=is_truth)
+        file = open_npz(source, chosen, is_truth=is_truth)
+        if isinstance(file, SparseFile):
+            refuse_column(source.path, chosen, "one sparse matrix")
+        return file
     if binary_format == "parquet":
         return open_parquet(source.path, [source])
 
     if hints.is_long and json_dicts.is_dict(source):
         return json_dicts.open_dict(source)
+    if hints.is_retrieval and json_dicts.is_dict_of_lists(source):
+        return json_dicts.open_lists(source)
     if json_lines.is_json_array(source):
         source = json_lines.as_json_lines(source)
     elif json_lines.is_one_object(source):
@@ -81,12 +90,28 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
         if json_lines.is_json_lines(head, source.suffix):
             return json_lines.read_json_lines(source, chosen, hints, is_truth=is_truth)
         if label_lines.is_fasttext(head, source.suffix):
+            refuse_column(source.path, chosen, "fastText's labels")
             return label_lines.read_fasttext(source, is_truth=is_truth)
         if label_lines.is_libsvm(head):
+            if chosen == label_lines.QUERY_FIELD:
+                return label_lines.read_query_ids(source)
+            refuse_column(source.path, chosen, _LIBSVM_HOLDS, own="0")
             return label_lines.read_libsvm(source, is_truth=is_truth)
         if label_lines.is_label_scores(head):
+            refuse_column(source.path, chosen, "label:score pairs")
             return label_lines.open_label_scores(source, head, is_truth=is_truth)
     return open_text_table(source, head, hints)
+
+
+def refuse_column(path: str, chosen: str | None, holds: str, *, own: str | None = None) -> None:
+    """Refuse FILE:COLUMN for a file that `holds` no columns, unless `own` names what is read."""
+    if chosen and chosen != own:
+        raise ValueError(f"{path} has no column {chosen!r:.60} to choose: it holds {holds}.")
+
+
+def is_libsvm(source: Source) -> bool:
+    """Return whether a file is LibSVM's text, as those of LETOR and SVMrank are."""
+    return _binary_format(source) is None and label_lines.is_libsvm(head_lines(source, 0))
 
 
 def load_tensor(source: Source) -> Array | None:

@@ -54,6 +54,8 @@ _LABELS_AND_FEATURES = re.compile(
     rf"\s*+{_LIBSVM_LIST}\s++(?:qid:\d++\s++)?\d++:[-+.\deE]++(?:\s.*)?", re.ASCII
 )
 _FEATURES_ALONE = re.compile(r"\s*+(?:(?:qid|\d++):|$)", re.ASCII)
+QUERY_FIELD = "qid"
+_QUERY_ID = re.compile(rf"[^#]*?\s{QUERY_FIELD}:(\S+)")
 
 _FASTTEXT_PREFIX = "__label__"
 # fastText adds 1e-5 to each probability.
@@ -258,6 +260,24 @@ def _ranks_if_tied(entries: Csr) -> Array | None:
 def is_libsvm(head: list[str]) -> bool:
     """Return whether one of a file's first lines has labels and then features."""
     return any(map(_LABELS_AND_FEATURES.fullmatch, head))
+
+
+def read_query_ids(source: Source) -> TableFile:
+    """Read the `qid:` of each line of a LibSVM file, as LETOR and SVMrank write it."""
+    queries = []
+    lines = []
+    for line, text in numbered_lines(source):
+        if not text.strip() or text.lstrip().startswith(("#", "```")):
+            continue
+        found = _QUERY_ID.match(text)
+        if found is None:
+            raise ValueError(
+                f"{source.path} has no {QUERY_FIELD}: on line {line}. If a file has the size of "
+                "each query, as LightGBM's .query does, pass that as --queries."
+            )
+        queries.append(found[1])
+        lines.append(line)
+    return replace(held_column(source.path, queries, lines), member=QUERY_FIELD)
 
 
 def read_libsvm(source: Source, *, is_truth: bool) -> File:

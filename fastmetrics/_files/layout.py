@@ -65,6 +65,8 @@ class Hints:
         What to add to the error, if a single column that should hold numbers has text.
     is_long
         Whether it has a line for each cell.
+    is_retrieval
+        Whether it holds judgments or a run.
     """
 
     header: bool | None = None
@@ -73,6 +75,7 @@ class Hints:
     skipped: int | None = None
     advice_for_text: str = ""
     is_long: bool = False
+    is_retrieval: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastmetrics._files import direction
 from fastmetrics._files.cells import listed
-from fastmetrics._files.conventions import DICT
+from fastmetrics._files.conventions import BEIR, DICT, QRELS, RUN
 from fastmetrics._files.embeddings import Product
 from fastmetrics._files.file import File
 from fastmetrics._files.flags import Flags
@@ -29,12 +29,13 @@ from fastmetrics._files.long_doubts import (
 from fastmetrics._files.long_table import NO_CODE, LongTable, check_header, read_table
 from fastmetrics._files.long_truth import excluded_cells, read_truth, true_cells
 from fastmetrics._files.matched import Matched, ignored_columns, names_to_report
-from fastmetrics._files.reading import Reading
+from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._inputs import trec
-from fastmetrics._inputs.findings import UNLISTED_CANDIDATES
+from fastmetrics._inputs.findings import RANKS_DOCUMENTS, TREC_TABLES, UNLISTED_CANDIDATES, Signs
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.names import composed, sorted_names, unknown_label
+from fastmetrics._inputs.run_signs import are_ranks, doubt_of_ranks, doubt_of_swap
 from fastmetrics._support.types import MULTILABEL
 
 
@@ -72,6 +73,8 @@ class LongJob:
         self._is_retrieval = is_retrieval or any(view.convention for view in main_views)
 
         check_not_ranks(views[specs.truth])
+        for model_view in main_views[1:]:
+            _check_not_swapped(views[specs.truth], model_view)
         tables = [read_table(view, reading) for view in main_views]
         for table in tables:
             check_header(table, tables)
@@ -86,6 +89,8 @@ class LongJob:
         flags = self._flags
         truth = self._truth
         models = self._models
+        if self._is_retrieval or flags.min_grade is not None:
+            self._doubt_swaps()
         if flags.lower_is_better is None:
             models = [
                 _with_direction_checked(model, is_retrieval=self._is_retrieval) for model in models
@@ -97,7 +102,10 @@ class LongJob:
         scores = [self._scores_of(model, columns) for model in models]
         follows_rows = not flags.label_names and not flags.num_classes
         matched = self._matched(scores, columns, follows_rows=follows_rows)
-        if self._is_retrieval or not lists_negatives(truth, flags.min_grade):
+        if self._is_retrieval:
+            signs = {model.view.name: self._signs_of_run(model.view) for model in models}
+            return replace(matched, signs=signs)
+        if not lists_negatives(truth, flags.min_grade):
             return matched
         signs = {
             model.view.name: frozenset([UNLISTED_CANDIDATES])
@@ -115,6 +123,22 @@ class LongJob:
         products = [first, *(other.in_order_of(first, self._reading) for other in others)]
         scores = [product.scores_of_keys(self.keys, self._reading) for product in products]
         return self._matched(scores, columns, follows_rows=False)
+
+    def _doubt_swaps(self) -> None:
+        """Doubt each model whose values look like the judgments, while the truth's do not."""
+        truth = self._truth
+        for model in self._models:
+            name = model.view.name
+            if doubt := doubt_of_swap(truth.view.name, truth.values, name, model.values):
+                self._reading.doubt(doubt, name)
+
+    def _signs_of_run(self, run: FileView) -> Signs:
+        """Return the signs by which the usual metrics of a run are chosen."""
+        conventions = self._truth.view.convention, run.convention
+        is_trec = run.convention == RUN or (conventions == (QRELS, None) and not run.holds_ranks)
+        if is_trec or self._flags.long:
+            return frozenset([RANKS_DOCUMENTS, TREC_TABLES])
+        return frozenset([RANKS_DOCUMENTS])
 
     def _labels_of(self, model: LongTable) -> list[str]:
         """Return the labels that a model has for the truth's keys, and doubt how they are spelt."""
@@ -134,9 +158,10 @@ class LongJob:
     def _scores_of(self, model: LongTable, columns: Mapping[str, int]) -> Matrix:
         """Return a model's table as a matrix. What a run has not retrieved ranks last."""
         matrix = model.matrix(self._rows, columns, is_truth=False)
-        if not self._is_retrieval or model.values is None or not (model.values < 0).any():
+        if not self._is_retrieval or model.values is None:
             return matrix
-        return matrix.reading(partial(replace, absent=-np.inf))
+        absent = trec.score_of_unretrieved(model.values)
+        return matrix.reading(partial(replace, absent=absent)) if absent else matrix
 
     def _matched(
         self, scores: list[Matrix], columns: Mapping[str, int], *, follows_rows: bool
@@ -191,13 +216,25 @@ def _with_direction_checked(model: LongTable, *, is_retrieval: bool) -> LongTabl
     if model.values is None:
         return model
     if is_retrieval and view.file.names is None and view.file.width == 3:
-        if direction.are_ranks(model.keys.codes, model.values):
+        if are_ranks(model.keys.codes, model.values):
             return model.in_order_of_ranks()
         direction.check_no_gaps(view, model.keys.codes, model.values)
     direction.check_heading(view, view.columns[2])
-    if view.convention != DICT:  # The order of its entries says nothing.
+    if view.convention != DICT:
         direction.check_lines(view, model.keys.codes, model.values, model.reading)
+    elif doubt := doubt_of_ranks(view.name, model.keys.codes, model.values, direction.ADVICE):
+        model.reading.doubt(doubt, view.name)
     return model
+
+
+def _check_not_swapped(truth: FileView, model: FileView) -> None:
+    """Refuse a TREC run as the truth, beside scores that are laid out as judgments."""
+    has_judgments = model.convention and model.convention.name in (QRELS.name, BEIR.name)
+    if truth.convention == RUN and has_judgments and not truth.is_chosen:
+        raise ValueError(
+            f"{truth.name} is a TREC run, and {model.name} holds judgments, so they are swapped. "
+            "Give the judgments first."
+        )
 
 
 def _check_items(truth: LongTable, owner: str, columns: Mapping[str, int]) -> None:

@@ -7,7 +7,7 @@ order. Keys and labels may both be numbers, so headings that contradict the orde
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from fastmetrics._files.cells import KEY_HEADING, PAIRED_HEADING, RANK_HEADING, listed
+from fastmetrics._files.cells import KEY_HEADING, PAIRED_HEADING, RANK_HEADING, counted, listed
 from fastmetrics._files.conventions import convention_of
 from fastmetrics._files.file import File, TableFile
 from fastmetrics._files.flags import SEPARATORS, Flags
@@ -94,10 +94,13 @@ def _key_first(view: FileView, key_name: str | None) -> Sequence[int]:
 
 def _check_column_count(view: FileView) -> None:
     if len(view.columns) not in (2, 3):
-        has = listed(view.names) if view.names else len(view.columns)
+        has = counted(len(view.columns), "column")
+        if view.names:
+            has = f"the columns {listed(view.names)}"
+        by_position = "" if view.names else ", by their positions from 0"
         raise ValueError(
-            f"{view.name} has the columns {has}, but a long table has a key, a label and perhaps a "
-            f"value. Choose them with {view.file.path}:KEY,LABEL,VALUE."
+            f"{view.name} has {has}, but a long table has a key, a label and perhaps a value. "
+            f"Choose them with {view.file.path}:KEY,LABEL,VALUE{by_position}."
         )
 
 

@@ -15,6 +15,7 @@ from fastmetrics._files.conventions import DICT
 from fastmetrics._files.flags import SEPARATOR_NAMES
 from fastmetrics._files.long_table import LongTable
 from fastmetrics._files.reading import FileView, Reading
+from fastmetrics._inputs.run_signs import doubt_of_separators
 from fastmetrics._support.types import Array
 
 # With fewer rows than this, labels may be rare or unshared just because the table is small.
@@ -68,7 +69,8 @@ def doubt_labels(
 ) -> None:
     """Raise at most one doubt that the files `truth` and `model` write their labels differently."""
     text = (
-        _doubt_of_lists(truth, true_names, labels)
+        doubt_of_separators(truth, true_names, model, labels)
+        or _doubt_of_lists(truth, true_names, labels)
         or _doubt_of_lists(model, labels, true_names)
         or _doubt_of_spellings(truth, true_names, model, labels)
     )

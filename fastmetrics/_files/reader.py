@@ -28,11 +28,14 @@ from fastmetrics._files.file import File, TableFile, held_column
 from fastmetrics._files.flags import SEPARATORS, Flags, Role, for_role
 from fastmetrics._files.formats import (
     is_cafa,
+    is_libsvm,
     load_tensor,
     open_file,
+    refuse_column,
     split_spec,
 )
 from fastmetrics._files.idle_flags import remark_on_idle_flags
+from fastmetrics._files.label_lines import QUERY_FIELD
 from fastmetrics._files.layout import SPACES, Hints
 from fastmetrics._files.lines import Source
 from fastmetrics._files.long import LongJob, Specs
@@ -162,6 +165,7 @@ class Reader:
             skipped=for_role(flags.skip_lines, role),
             advice_for_text=advice if flags.task == MULTICLASS else "",
             is_long=self._is_long or (role == "scores" and bool(flags.items)),
+            is_retrieval=self._is_retrieval and not (role == "scores" and flags.items),
         )
 
     def _source(self, path: str) -> Source:
@@ -295,17 +299,35 @@ class Reader:
         ]
         views = self._with_rows_paired(views)
         self._truth = views[0]
-        spec = candidates.spec_of_queries(queries, views)
+        spec = self._spec_of_queries(queries, views)
         matched = candidates.match_lines(views, self.flags)
         if self.flags.lower_is_better is None:
             for model in views[1:]:
                 direction.check_heading(model, model.columns[0])
         self._query_codes = None
-        keys, self._query_codes = self.groups(spec)
-        candidates.record_queries(self.reading.views[spec], views, self.reading)
+        keys, self._query_codes = self._queries_of_lines(spec, views)
         exclude = candidates.values_of_lines(self.column(specs.exclude)) if specs.exclude else None
         of_lines = candidates.keys_of_lines(spec, keys, self._query_codes)
         return replace(matched, exclude=exclude, queries=of_lines)
+
+    def _spec_of_queries(self, given: str, views: Sequence[FileView]) -> str:
+        """Return `--queries` as a file. Those of a LibSVM file are in its `qid:` fields."""
+        path = split_spec(views[0].name).path if given == QUERY_FIELD else given
+        if os.path.isfile(path) and is_libsvm(self._source(path)):
+            return f"{path}:{QUERY_FIELD}"
+        return candidates.spec_of_queries(given, views)
+
+    def _queries_of_lines(self, spec: str, views: Sequence[FileView]) -> GroupColumn:
+        """Return each line's query, from a file that has those or the size of each query."""
+        if split_spec(spec).chosen is None:
+            file = self.open_without_header(spec)
+            codes = candidates.queries_of_sizes(file, views[0].file.rows)
+            if codes is not None:
+                self.reading.note(f"The queries are runs of lines, whose sizes are in {spec}.")
+                return GroupColumn(list(map(str, range(file.rows))), codes)
+        queries = self.groups(spec)
+        candidates.record_queries(self.reading.views[spec], views, self.reading)
+        return queries
 
     def _first_lines(self, path: str, role: Role) -> list[str]:
         """Return the first lines of a file that could be rows. A folder has none."""
@@ -427,11 +449,15 @@ class Reader:
 
     def _tensor(self, spec: str) -> Array | None:
         """Return the array of a `.npy` file, if the flags are such that Python would flatten it."""
-        path = split_spec(spec).path
+        path, chosen = split_spec(spec)
         may_flatten = self.flags.label_axis is not None or self.flags.task in (BINARY, MULTICLASS)
         if not may_flatten or parquet_parts(path):
             return None
-        return load_tensor(self._source(path))
+        tensor = load_tensor(self._source(path))
+        if tensor is not None:
+            is_vector = tensor.shape[1:] in ((), (1,))
+            refuse_column(path, chosen, "one array", own="0" if is_vector else None)
+        return tensor
 
     def _file_of(self, spec: str, tensor: Array | None, role: Role) -> File:
         if tensor is None:

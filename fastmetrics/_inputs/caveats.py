@@ -26,6 +26,7 @@ from fastmetrics._inputs.findings import (
     ONE_HOT,
     OTHER_NUMBERS,
     OUTSIDE_UNIT,
+    RANKS_DOCUMENTS,
     REACHES,
     REAL_LOGITS,
     SHARED_NAME,
@@ -39,6 +40,7 @@ from fastmetrics._inputs.findings import (
     UNLIKE_CLASSES,
     UPRIGHT,
     UPSIDE_DOWN,
+    Census,
     Findings,
     Signs,
 )
@@ -63,6 +65,9 @@ SUM_TOLERANCE = 0.02
 _SHARE_OF_OFF_SUMS = 0.25
 # Fewer rows than this say nothing of what their columns are.
 FEWEST_ROWS = 4
+# `exclude` is doubted if it takes all the truth of this share of the rows, and of at least so many.
+_SHARE_OF_EMPTIED_ROWS = 0.9
+_FEWEST_EMPTIED_ROWS = 20
 
 
 class Urgency(enum.Enum):
@@ -100,8 +105,21 @@ _EMPTIED_ROWS = Caveat(
 )
 _SPLIT_QUERY = Caveat(
     SPLIT_QUERY,
-    "A batch starts with the query that the one before ended with, and they were scored as two. "
-    "If they are one, cut the batches between queries. If they are two, give them different keys.",
+    "The key of a query comes in more than one batch, and its parts were scored as separate "
+    "queries. If they are one, sort the lines by query, and cut the batches between queries. If "
+    "they are not, give them different keys.",
+)
+_RUN_IS_NO_DECISION = Caveat(
+    OUTSIDE_UNIT,
+    say(
+        "Some scores are outside [0, 1], and for metrics such as accuracy and f1 were compared "
+        "with the default threshold of 0.5, which says little of a run. Ask only for metrics of "
+        "the ranking, such as ndcg@10; or to judge decisions, pass ",
+        option("threshold"),
+        " or ",
+        option("top_k"),
+        ".",
+    ),
 )
 _NOT_A_CLASS = Caveat(
     UNLIKE_CLASSES,
@@ -207,7 +225,9 @@ NEVER_RIGHT = Caveat(
 
 def caveats_of_signs(signs: Signs) -> Iterator[Caveat]:
     """Yield what these signs amount to."""
-    if OUTSIDE_UNIT in signs:
+    if OUTSIDE_UNIT in signs and RANKS_DOCUMENTS in signs:
+        yield _RUN_IS_NO_DECISION
+    elif OUTSIDE_UNIT in signs:
         yield _outside_unit(may_be_ids=FRACTIONS not in signs)
     if OTHER_NUMBERS in signs and ID_IS_POSITION not in signs:
         yield _BY_POSITION
@@ -280,6 +300,7 @@ def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
         rows = "1 row is" if lost_rows == 1 else f"{lost_rows:,} rows are"
         text = say(f"{rows} left out, because ", option("exclude"), " has the true class.")
         caveats.append(Caveat("excluded_rows", text, Urgency.NEVER))
+    caveats += _of_excluded_truth(findings.census, space.width)
     if space.is_open and _may_exclude_all(findings.signs, (space.width or 0) - space.spare):
         caveats.append(_EMPTIED_ROWS)
     if space.is_open and space.names:
@@ -287,6 +308,33 @@ def caveats_of(findings: Findings, space: LabelSpace) -> list[Caveat]:
         if spellings:
             caveats.append(_two_spellings(*spellings))
     return caveats
+
+
+def _of_excluded_truth(census: Census, labels: int | None) -> Iterator[Caveat]:
+    """Yield a count of the true cells that `exclude` took, or a doubt if it left hardly any.
+
+    A filtered ranking may exclude most true cells, but leaves each row the one that is tested. A
+    mask that empties nearly every row also covers most other cells. Neither is doubted.
+    """
+    if census.excluded_choices:  # Each row has one true class.
+        emptied = census.excluded
+        rows = census.rows - census.ignored - census.weightless
+    else:
+        emptied = census.rows_losing_truth
+        rows = census.rows_with_truth
+    is_wide_mask = 2 * (census.excluded_choices or census.excluded) > census.rows * (labels or 0)
+    if emptied >= max(_FEWEST_EMPTIED_ROWS, _SHARE_OF_EMPTIED_ROWS * rows) and not is_wide_mask:
+        text = say(
+            f"{emptied:,} of the {rows:,} rows that have a true label lose every one to ",
+            option("exclude"),
+            ". It should hold only what is not being tested, such as the training interactions.",
+        )
+        yield Caveat("excluded_truth", text, may_be_refuted=True)
+    elif census.excluded_true:
+        count = census.excluded_true
+        cells = "1 true cell is" if count == 1 else f"{count:,} true cells are"
+        text = say(f"{cells} left out by ", option("exclude"), ".")
+        yield Caveat("excluded_true_cells", text, Urgency.NEVER)
 
 
 def _may_exclude_all(signs: Signs, labels: int) -> bool:

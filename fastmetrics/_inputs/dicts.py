@@ -13,10 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._inputs.findings import LABELS_ARE_ITEMS
+from fastmetrics._inputs.findings import LABELS_ARE_ITEMS, RANKS_DOCUMENTS
 from fastmetrics._inputs.frames import is_null, number_text
-from fastmetrics._inputs.lists import LabelLists, NameSource, Order, sorted_lists
+from fastmetrics._inputs.lists import (
+    LabelLists,
+    NameSource,
+    Order,
+    rows_of_entries,
+    sorted_lists,
+    values_of,
+)
 from fastmetrics._inputs.matrix import FromFile, Index, Matrix, Origin
+from fastmetrics._inputs.run_signs import doubt_of_ranks, doubt_of_separators, doubt_of_swap
 from fastmetrics._inputs.trec import MIN_GRADE, remarks_on_queries, some_keys
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.errors import ReadingWarning, warn
@@ -24,6 +32,12 @@ from fastmetrics._support.limits import check_names
 from fastmetrics._support.types import Array, Data
 
 _FORMS = "{query: {document: value}} or {query: [documents]}"
+_IF_RANKS = "If they are ranks, negate them, or give {query: [documents]} with the best first."
+_IF_ARRAYS = (
+    " Beside dot_scores or a matrix, put the values of a dict in a sparse matrix, with a row for "
+    "each query and a column for each item: matrix = scipy.sparse.dok_array((queries, items)), "
+    "then matrix[row, column] = value. For grades, pass min_grade=1."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +91,30 @@ def read_run(given: Data, truth: Matrix, argument: str) -> Matrix:
     rows = _by_matched_key(given, argument)
     remarks = remarks_on_queries(keys.given, rows, argument, entry="entry")
     scores = _as_side([rows.get(key) for key in keys.given], keys, argument, order="ranked")
+    doubts = _doubts_of_run(truth, scores)
     scores.origin = Origin(
         "the scores are matched to it by key",
-        remarks=tuple(remarks),
-        signs=frozenset([LABELS_ARE_ITEMS]),
+        remarks=(*remarks, *doubts),
+        signs=frozenset([LABELS_ARE_ITEMS, RANKS_DOCUMENTS]),
     )
     for remark in remarks:
         warn(remark)
+    for doubt in doubts:
+        warn(doubt, ReadingWarning)
     return scores
+
+
+def _doubts_of_run(truth: Matrix, scores: Matrix) -> list[str]:
+    """Return a sentence for each sign that two dicts are not the truth and its scores."""
+    name = scores.argument
+    values = values_of(scores)
+    doubts = [
+        doubt_of_swap(truth.argument, values_of(truth), name, values),
+        doubt_of_separators(truth.argument, truth.vocabulary or (), name, scores.vocabulary or ()),
+    ]
+    if values is not None:
+        doubts.append(doubt_of_ranks(name, rows_of_entries(scores), values, _IF_RANKS))
+    return [doubt for doubt in doubts if doubt]
 
 
 def read_exclude(given: Mapping[Any, Any], truth: Matrix) -> Matrix:
@@ -124,9 +154,10 @@ def _keys_beside(given: Data, truth: Matrix, argument: str) -> QueryKeys:
     if keys is not None and is_dict(given):
         return keys
     keyed, other = (argument, truth.argument) if keys is None else (truth.argument, argument)
+    recipe = "" if argument in ("sample_weight", "groups") else _IF_ARRAYS
     raise ValueError(
         f"{keyed} is a dict by query, but {other} is not, so their rows cannot be paired. Give "
-        "both as dicts, or neither."
+        f"both as dicts, or neither.{recipe}"
     )
 
 

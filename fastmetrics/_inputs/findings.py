@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastmetrics._inputs.query_sample import QuerySample, merged_samples
 from fastmetrics._support.types import Array
 
 Signs: TypeAlias = frozenset[str]
@@ -37,6 +38,8 @@ NOT_TWO_CLASSES = "not_two_classes"
 OFF_SUMS = "off_sums"
 STRAY_COLUMN = "stray_column"
 LABELS_ARE_ITEMS = "labels_are_items"
+RANKS_DOCUMENTS = "ranks_documents"
+TREC_TABLES = "trec_tables"
 SPLIT_QUERY = "split_query"
 UNLISTED_CANDIDATES = "unlisted_candidates"
 # These are followed by a metric's name, or by a k.
@@ -101,6 +104,10 @@ class Census(NamedTuple):
         An estimate of the hits that the `@k` metrics would get by chance, or less.
     queries
         How many queries the rows belong to, if they are flat lines.
+    excluded_true
+        The true cells that `exclude` left out, for the multilabel task.
+    rows_with_truth, rows_losing_truth
+        Beside such an `exclude`, the rows that had a true cell, and those that it left with none.
     """
 
     rows: int = 0
@@ -114,6 +121,9 @@ class Census(NamedTuple):
     effective_rows: float = 0.0
     chance_hits: float = 0.0
     queries: int = 0
+    excluded_true: int = 0
+    rows_with_truth: int = 0
+    rows_losing_truth: int = 0
 
     @classmethod
     def merge(cls, many: Sequence["Census"]) -> "Census":
@@ -146,23 +156,30 @@ def census_of_weights(rows: int, weights: Array | None) -> Census:
 
 
 class Findings(NamedTuple):
-    """All that was noticed in some rows."""
+    """All that was noticed in some rows. Only an evaluator's batches have `queries`."""
 
     signs: Signs = NO_SIGNS
     census: Census = Census()
     forms: tuple[Form, ...] = ()
+    queries: QuerySample | None = None
 
     @classmethod
     def merge(cls, many: Sequence["Findings"]) -> "Findings":
         """Return the findings of all these rows together."""
         if not many:
             return NO_FINDINGS
-        signs, censuses, forms = zip(*many, strict=True)
+        signs, censuses, forms, samples = zip(*many, strict=True)
+        queries = None
+        if any(samples):
+            queries, is_split = merged_samples([sample for sample in samples if sample])
+            if is_split:
+                signs += (frozenset([SPLIT_QUERY]),)
         distinct_forms = dict.fromkeys(form for some in dict.fromkeys(forms) for form in some)
         return cls(
             signs=NO_SIGNS.union(*signs),
             census=Census.merge(censuses),
             forms=tuple(distinct_forms)[:_MOST_FORMS],
+            queries=queries,
         )
 
 

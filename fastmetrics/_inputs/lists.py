@@ -23,7 +23,7 @@ from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._inputs.matrix import Index, Matrix, Rows, from_csr, of_pandas
 from fastmetrics._inputs.names import Names, sorted_names
 from fastmetrics._inputs.rows import Csr, as_numbers
-from fastmetrics._inputs.trec import in_order_of_ties
+from fastmetrics._inputs.trec import in_order_of_ties, score_of_unretrieved
 from fastmetrics._jit.threads import threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.limits import MAX_LABELS, check_names
@@ -187,6 +187,16 @@ def has_values(side: Matrix) -> bool:
     return side.lists is not None and side.lists._values is not None
 
 
+def values_of(side: Matrix) -> Array | None:
+    """Return the grade or the score of each entry of a side of lists, if they have such."""
+    return side.lists._values
+
+
+def rows_of_entries(side: Matrix) -> Array:
+    """Return the row of each entry of a side of lists."""
+    return np.arange(side.rows).repeat(np.diff(side.lists._indptr))
+
+
 def are_plain_lists(side: Matrix) -> bool:
     """Return whether a side is lists of labels without values."""
     return side.lists is not None and side.lists._values is None
@@ -251,6 +261,8 @@ def as_sparse(side: Matrix, columns: Array | None, width: int, *, is_truth: bool
     )
     if lists._values is not None:
         rows.data = lists._values[lists._indptr[:-1].repeat(np.diff(indptr)) + ranks]
+        if not is_truth:
+            rows.absent = score_of_unretrieved(rows.data)
     order = "none" if is_truth else lists._order
     if order == "ranked":
         rows.data = ranks.astype(np.float32) * np.float32(-_RANK_STEP) + 1

@@ -241,6 +241,7 @@ class _TargetOfCells(Target):
             causes["ignored"] = _marked(truth, self._is_ignored)
         if as_read.exclude is not None:
             causes["excluded"] = _count_by_row(as_read.exclude, _is_not_zero)
+            causes |= self._truth_lost(as_read, block)
         if not block.omit_nan:
             return causes
         if isinstance(block.truth, Csr) or isinstance(block.scores, Csr):
@@ -251,6 +252,23 @@ class _TargetOfCells(Target):
             has_nan = _is_nan(values) | _is_nan(widen(block.scores))
             causes["missing"] = has_nan & ~self._is_ignored(values)
         return causes
+
+    def _truth_lost(self, as_read: Block, block: Block) -> dict[str, LeftOut]:
+        """Return how much of each row's truth `exclude` took, by the fields of `Census`."""
+
+        def is_true(values: Array) -> Array:
+            return (values >= self._lowest_true) & ~self._is_ignored(values)
+
+        def true_cells(truth: Rows) -> Array:
+            return _count_by_row(truth.canonical() if isinstance(truth, Csr) else truth, is_true)
+
+        given = true_cells(as_read.truth)
+        kept = true_cells(block.truth)
+        return {
+            "excluded_true": given - kept,
+            "rows_with_truth": given > 0,
+            "rows_losing_truth": (given > 0) & (kept == 0),
+        }
 
     def ignored_labels(self, width: int | None) -> tuple[int, ...]:
         """Return no label, since an ignored value is that of a cell."""

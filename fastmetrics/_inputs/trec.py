@@ -8,12 +8,16 @@ give the same numbers. So their readers take the rules from here:
   counts, as it does with trec_eval's `-c`.
 - The labels are the documents that either side has for those queries, and are matched as text.
 - A tie goes to the document whose name is later, as in trec_eval.
+- A document that the run lacks ranks below all that it has, even those with negative scores.
 - The truth holds grades, and a document is relevant from the grade `MIN_GRADE`.
 """
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
+import numpy as np
+
 from fastmetrics._inputs.names import Names, sorted_names
+from fastmetrics._support.types import Array
 
 MIN_GRADE = 1
 _KEYS_SHOWN = 3
@@ -22,6 +26,11 @@ _KEYS_SHOWN = 3
 def in_order_of_ties(documents: Iterable[str]) -> Names:
     """Return the distinct documents in descending order, since a tie goes to the earlier column."""
     return Names(sorted_names(documents)[::-1])
+
+
+def score_of_unretrieved(scores: Array) -> float:
+    """Return the score of the documents that a run with these scores lacks."""
+    return -np.inf if (scores < 0).any() else 0.0
 
 
 def remarks_on_queries(
