@@ -13,6 +13,7 @@ from bench import (
     regression,
     retrieval,
     streaming,
+    tables,
     uncertainty,
 )
 
@@ -30,6 +31,7 @@ SUITES = {
     "published": published.CASES,
     "drop_in": drop_in.CASES,
     "uncertainty": uncertainty.CASES,
+    "tables": tables.CASES,
 }
 # Modules whose `rows()` measure something other than one call's time.
 TABLES = [

@@ -167,10 +167,8 @@ def _keys_of(by: Data, *, has_data: bool) -> dict[Any, Data]:
     if is_frame(by):
         names = getattr(by, "column_names", by.columns)
         return _by_name(list(zip(names, columns_of(by), strict=True)), "by")
-    is_several = isinstance(by, list | tuple) and all(map(_is_column, by))
-    if not is_several or (
-        not has_data and all(isinstance(item, str | tuple) for item in by) and by
-    ):
+    has_columns = isinstance(by, list | tuple) and all(map(_is_column, by))
+    if not has_columns or (_are_names(by) and not has_data):
         return {_name_of(by, _ONLY_KEY): by}
     named = [(_name_of(key, f"{_ONLY_KEY}_{number}"), key) for number, key in enumerate(by)]
     return _by_name(named, "by")

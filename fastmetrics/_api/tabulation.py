@@ -16,7 +16,7 @@ Of a model only its `Performance` is kept, which holds no scores. Nothing is war
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -100,14 +100,6 @@ class Performance:
         if self.spreads:
             return self.spreads[position][key]
         return ResampledSpread(float(self.values[key][position]), _NO_SAMPLES, _NO_SAMPLES > 0)
-
-
-class _Lines(NamedTuple):
-    """Holds the position of the slice, of the model and of the metric on each line of a table."""
-
-    slices: Array
-    models: Array
-    metrics: Array
 
 
 class Tabulation:
@@ -305,15 +297,15 @@ class Tabulation:
         check_headings(self._by)
         check_baseline(baseline, names)
         performances = [self.performances[name] for name in names]
-        shape = len(performances[0].rows), len(names), len(self.metrics)
-        lines = _Lines(*np.indices(shape).reshape(len(shape), -1))
-        values = np.array([[own.values[key] for key in self.metrics] for own in performances])
+        # Each column is first an array of `[slice, model, metric]`.
+        by_model = np.array([[own.values[key] for key in self.metrics] for own in performances])
+        values = by_model.transpose(2, 0, 1)
+        rows = np.transpose([own.rows for own in performances])
+        positives = np.transpose([own.positives for own in performances])
         numbers = {
-            "value": values[lines.models, lines.metrics, lines.slices],
-            "rows": np.array([own.rows for own in performances])[lines.models, lines.slices],
-            "positives": np.array([own.positives for own in performances])[
-                lines.models, lines.slices
-            ],
+            "value": values.ravel(),
+            "rows": rows.repeat(len(self.metrics)),
+            "positives": positives.repeat(len(self.metrics)),
         }
 
         caveats = self.caveats(names, with_notes=True)
@@ -322,10 +314,9 @@ class Tabulation:
             numbers |= columns
             caveats += caveats_of_intervals(estimates, self.study.method)
         elif baseline is not None:
-            of_baseline = values[names.index(baseline), lines.metrics, lines.slices]
-            numbers |= {name: np.full(len(of_baseline), np.nan) for name in _COMPARISON_COLUMNS}
+            numbers |= {name: np.full(values.size, np.nan) for name in _COMPARISON_COLUMNS}
             with np.errstate(invalid="ignore"):  # Two infinite losses have no difference.
-                numbers["difference"] = numbers["value"] - of_baseline
+                numbers["difference"] = (values - values[:, [names.index(baseline)]]).ravel()
         if warns:
             warn_of(caveats, in_report=True)
 
