@@ -163,6 +163,31 @@ def test_other_tasks():
     assert entities["positives"].tolist() == [2, 2]
 
 
+def test_positives_are_the_true_cells_that_count():
+    users, items = np.random.default_rng(2).random((2, 6, 3))
+    truth = fm.label_lists([[0, 1]] * 6)
+    seen = fm.label_lists([[1], [], [], [], [], [2]])
+    for by in None, [0] * 6:
+        for true, expected in (truth, 11), ([1] * 6, 5):
+            result = fm.table(true, fm.dot_scores(users, items), "hit@2", exclude=seen, by=by)
+            assert result["positives"].tolist() == [expected]
+        given = {"nan_policy": "omit", "sample_weight": [2, 0, 1, 1, 1, 1], "by": by}
+        result = fm.table([1, 1, 1, 1, 0, 0], [0.9, 0.8, np.nan, 0.1, 0.2, 0.3], "f1", **given)
+        assert (result["rows"], result["positives"]) == (6, 2)
+        assert result.reading.startswith("binary: 4 of 6 rows")
+
+
+def test_delongs_slices_are_the_same_without_copies(monkeypatch):
+    def ends():
+        given = {"by": "site", "method": "delong", "baseline": "old"}
+        result = fm.table("y", MODELS, ["roc_auc", "roc_auc_micro"], data=FRAME, **given)
+        return np.array([result["low"], result["difference_high"]])
+
+    from_copies = ends()
+    monkeypatch.setattr("fastmetrics._api.study._MOST_COPIED_CELLS", 0)
+    np.testing.assert_allclose(ends(), from_copies)
+
+
 def test_a_baseline_without_intervals_has_only_differences():
     result = fm.table("y", MODELS, ["f1", "recall"], data=FRAME, by="site", baseline="new")
     values = result["value"].reshape(3, 2, 2)
@@ -200,7 +225,7 @@ def test_notes_name_the_model_and_the_slice():
     note = "For shy: precision: undefined (0/0) for some label in the slice 'b', taken as 0."
     assert result.notes == (note,)
     assert result.reading.startswith("binary: 4 rows;")
-    assert result.reading.endswith("2 slices by by")
+    assert result.reading.endswith("; 2 slices")
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,8 @@ class Interval(_Counted, _Interval):
     >>> interval = fm.bootstrap([1, 0, 0], [0.6, 0.7, 0.1], "roc_auc", resamples=drawn)["roc_auc"]
     >>> interval.value, interval.undefined
     (0.5, 1)
-    >>> f"{interval:.2f}"
-    '0.50 (0.03 to 0.97)'
+    >>> f"{fm.Interval(0.5, 0.25, 0.75):.2f}"
+    '0.50 (0.25 to 0.75)'
     """
 
     def __format__(self, spec: str) -> str:

@@ -27,10 +27,12 @@ from fastmetrics._api.intervals import (
     parse_confidence,
 )
 from fastmetrics._api.wilson import check_shares, wilson_spread
+from fastmetrics._engine.dask import is_lazy
 from fastmetrics._engine.draws import Draws, Resamples, Units
 from fastmetrics._engine.metric import Metric, Metrics, Score
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.resampled import Resampled, prepare_resamples
+from fastmetrics._engine.slice_copies import SliceCopies
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
@@ -64,6 +66,7 @@ Spreads: TypeAlias = dict[str, Spread]
 
 USUAL_RESAMPLES = 1000
 
+_MOST_COPIED_CELLS = 1 << 25
 _METHOD_FACTS: dict[str | None, Fact] = {"delong": Fact.DELONG, "wilson": Fact.WILSON}
 _DELONG = option("method", "delong")
 # The metrics that DeLong's method covers, and which cells each ranks together.
@@ -343,8 +346,11 @@ class Study:
         metrics = or_defaults(self.metrics, first.task)
         design = self._numbered(batches, design)
         if self.method == "delong":
+            # All models take one route, so that their errors pair up.
+            are_copied = all(map(_is_read_at_once, batches))
+            route = self._normal_spreads_of_copies if are_copied else self._normal_spreads_of_slices
             return [
-                self._normal_spreads_of_slices(batch, metrics, slices, design)
+                route(batch, metrics, slices, design)
                 for batch, slices in zip(batches, measured, strict=True)
             ]
         if self.method == "wilson":
@@ -434,6 +440,16 @@ class Study:
             return Examined(spreads, states[POOLED])
         pooled = {POOLED: states[POOLED][POOLED]} if POOLED in states else {}
         return Examined(spreads, states[BY_LABEL].with_results(dict(pooled.items())))
+
+    def _normal_spreads_of_copies(
+        self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
+    ) -> list[Spreads]:
+        """Return DeLong's spreads in each slice, from a copy of one slice's rows at a time."""
+        copies = SliceCopies(batch, slices.groups).parts_of(batch.read(0, batch.rows))
+        return [
+            self._normal_spreads(copy, metrics, design.of_rows(rows).groups).spreads
+            for (_, copy), rows in zip(copies, slices.members(), strict=True)
+        ]
 
     def _normal_spreads_of_slices(
         self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design
@@ -530,6 +546,12 @@ def _for_delong(metrics: Metrics | None) -> Metrics:
                 f" is for roc_auc, with _macro or _micro, and not for {key}. Resample that.",
             )
     return metrics
+
+
+def _is_read_at_once(batch: Batch) -> bool:
+    """Return whether all the rows can be read as one block, even if that takes a copy of them."""
+    has_stretches = batch.truth.stretch or batch.scores.stretch
+    return batch.cells <= _MOST_COPIED_CELLS and not has_stretches and not is_lazy(batch)
 
 
 def _space_of_slice(whole: LabelSpace, own: LabelSpace) -> LabelSpace:

@@ -13,7 +13,7 @@ import numpy as np
 from fastmetrics._api.metric_table import MetricTable
 from fastmetrics._api.models import read_models
 from fastmetrics._api.study import USUAL_RESAMPLES, Design, Method, Study, parse_method
-from fastmetrics._api.tabulation import Tabulation, check_baseline, check_headings
+from fastmetrics._api.tabulation import UNNAMED_KEY, Tabulation, check_baseline, check_headings
 from fastmetrics._families.catalog import MetricNames, with_implied_task
 from fastmetrics._inputs.data import fetch_columns
 from fastmetrics._inputs.dicts import is_dict
@@ -22,9 +22,8 @@ from fastmetrics._inputs.options import OptionValues, parse_options
 from fastmetrics._support.errors import require, warn
 from fastmetrics._support.types import Data
 
-# What a model and a key are called if nothing names them.
+# What the only model is called if nothing names it.
 _ONLY_MODEL = "model"
-_ONLY_KEY = "by"
 
 
 def table(
@@ -162,22 +161,28 @@ def _keys_of(by: Data, *, has_data: bool) -> dict[Any, Data]:
         return {}
     if isinstance(by, str):
         return {by: by}
-    if is_dict(by) and all(map(_is_column, by.values())):
-        return dict(by)
+    if is_dict(by):
+        # Beside a truth that is a dict, it may instead have the key of each query.
+        has_columns = all(_is_column(key, has_data=has_data) for key in by.values())
+        return dict(by) if has_columns else {UNNAMED_KEY: by}
     if is_frame(by):
         names = getattr(by, "column_names", by.columns)
         return _by_name(list(zip(names, columns_of(by), strict=True)), "by")
-    has_columns = isinstance(by, list | tuple) and all(map(_is_column, by))
-    if not has_columns or (_are_names(by) and not has_data):
-        return {_name_of(by, _ONLY_KEY): by}
-    named = [(_name_of(key, f"{_ONLY_KEY}_{number}"), key) for number, key in enumerate(by)]
+    has_columns = isinstance(by, list | tuple) and all(
+        _is_column(key, has_data=has_data) for key in by
+    )
+    if not has_columns:
+        return {_name_of(by, UNNAMED_KEY): by}
+    named = [(_name_of(key, f"{UNNAMED_KEY}_{number}"), key) for number, key in enumerate(by)]
     return _by_name(named, "by")
 
 
-def _is_column(given: Data) -> bool:
+def _is_column(given: Data, *, has_data: bool) -> bool:
     """Return whether an item of `by` is a column or its name, and not the key of one row."""
+    if isinstance(given, str):
+        return has_data
     return (
-        isinstance(given, str | list) or getattr(given, "ndim", 0) > 0 or is_library_column(given)
+        isinstance(given, list | range) or getattr(given, "ndim", 0) > 0 or is_library_column(given)
     )
 
 

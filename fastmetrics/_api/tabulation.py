@@ -16,6 +16,7 @@ Of a model only its `Performance` is kept, which holds no scores. Nothing is war
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -43,21 +44,25 @@ from fastmetrics._api.study_caveats import (
     in_slices,
     listed,
 )
+from fastmetrics._engine.dask import is_lazy, on_workers
+from fastmetrics._engine.group_census import GroupCounter
 from fastmetrics._engine.metric import Metrics
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.slice_scores import ScoredSlices, score_slices
-from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._families.catalog import with_values
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.doubts import review
-from fastmetrics._inputs.arguments import silent
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.caveats import Caveat, Urgency, caveats_of, warn_of
-from fastmetrics._inputs.findings import Census
 from fastmetrics._inputs.groups import Groups, Slices, read_slices
 from fastmetrics._inputs.keys import KeyColumn
+from fastmetrics._inputs.target import CellTarget
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.types import Array, Data
+
+# What the only key is called if nothing names it.
+UNNAMED_KEY = "by"
 
 _MOST_LISTED_MODELS = 50
 _INTERVAL_COLUMNS = ("low", "high")
@@ -283,7 +288,9 @@ class Tabulation:
         ending = ""
         if self.slices is not None:
             count = "1 slice" if self.slices.size == 1 else f"{self.slices.size:,} slices"
-            ending = f"; {count} by {' and '.join(map(str, self.slices.columns))}"
+            ending = f"; {count}"
+            if list(self.slices.columns) != [UNNAMED_KEY]:
+                ending += f" by {' and '.join(map(str, self.slices.columns))}"
         if len(owners) == 1:
             return next(iter(owners)) + ending
         return "\n".join(f"{listed(models)}: {text}{ending}" for text, models in owners.items())
@@ -393,9 +400,20 @@ def _as_column(column: Data) -> Data:
 
 def _count_positives(batch: Batch) -> Array:
     """Return the true cells of a valid batch, which are counted as those of one slice are."""
-    one_group = Groups([0], np.zeros(batch.rows, np.int32))
-    quiet = silent(batch.with_options(progress=False))
-    return score_slices(quiet, Plan(), {}, one_group, math.nan).positives
+    batch = batch.with_options(progress=False)
+    scores_hide_cells = batch.options.omit_nan or batch.scores.mask is not None
+    if isinstance(batch.target, CellTarget) and not scores_hide_cells:
+        batch.scores = batch.truth  # The scores may be slow to read, or to compute.
+    if is_lazy(batch):
+        return on_workers(batch, _positives_of_part, partial(np.sum, axis=0))
+    return _positives_of_part(batch)
+
+
+def _positives_of_part(batch: Batch) -> Array:
+    counter = GroupCounter(batch, 1, counts_positives=True)
+    for block in blocks_of(batch, as_read=True):
+        counter.add(block, batch.without_excluded(block), np.zeros(len(block), np.int32))
+    return counter.census().positives
 
 
 def _state_for_reading(batch: Batch, scored: ScoredSlices) -> FinishedState:
@@ -403,5 +421,5 @@ def _state_for_reading(batch: Batch, scored: ScoredSlices) -> FinishedState:
     state = scored.states[0]
     if batch.space.width is None and COUNTS in state:  # Only counts show how many ids there are.
         state = max(scored.states, key=lambda each: each[COUNTS].width)
-    census = Census.merge([each.findings.census for each in scored.states])
+    census = scored.census
     return replace(state, space=batch.space, findings=state.findings._replace(census=census))

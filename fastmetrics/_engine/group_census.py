@@ -41,6 +41,10 @@ class GroupCensus:
         """Return the census of one group."""
         return Census(**{name: column.item(group) for name, column in self.columns.items()})
 
+    def of_all(self) -> Census:
+        """Return the census of all the groups together."""
+        return Census(**{name: column.sum().item() for name, column in self.columns.items()})
+
     @classmethod
     def merge(cls, parts: Sequence[tuple[Array, Self]], groups: int) -> Self:
         """Return the census of so many groups. Each part comes after the numbers of its groups."""

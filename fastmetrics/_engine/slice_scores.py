@@ -12,6 +12,7 @@ from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.subsets import SliceStates, slice_states
 from fastmetrics._engine.totals import FinishedState
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.findings import Census
 from fastmetrics._inputs.groups import Groups
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._support.limits import without_collecting
@@ -32,6 +33,8 @@ class ScoredSlices:
         The rows that were given, with those that were left out.
     positives
         The true cells that count, whatever their weight above 0.
+    census
+        The census of all the slices together.
     warnings
         What whoever shows the values should warn of, with the position of the first slice of each.
     states
@@ -43,6 +46,7 @@ class ScoredSlices:
     undefined: dict[str, Array]
     rows: Array
     positives: Array
+    census: Census
     warnings: dict[str, int]
     states: Sequence[FinishedState]
 
@@ -66,6 +70,7 @@ def score_slices(
         undefined={key: of_metric.undefined for key, of_metric in scores.items()},
         rows=states.census.columns["rows"],
         positives=states.census.positives,
+        census=states.census.of_all(),
         warnings=warnings,
         states=states,
     )
