@@ -69,6 +69,7 @@ def test_every_metric_has_its_sign_and_response(name):
     response = chances if lookup(name).plan.reads_cells else model.predict(X[60:])
     expected = fm.evaluate(Y[60:], response, [name], **options)[name]
     is_loss = name.endswith(("loss", "error")) or name in ("brier", "ece", "smin")
+    is_loss |= name.startswith("eer")
     assert fm.scorer(name, **options)(model, X[60:], Y[60:]) == (-expected if is_loss else expected)
 
 

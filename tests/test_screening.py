@@ -125,6 +125,14 @@ def test_a_slice_keeps_the_order_of_labels():
     )
 
 
+def test_a_slice_of_rankings_keeps_the_order_of_labels():
+    labels = [2, 10, 0, 1]
+    rankings = fm.ranked(GUESSES[:, np.newaxis])
+    sliced = fm.evaluate_by(TRUTH, GRADES, rankings, {"k": "kappa_linear"}, labels=labels)
+    expected = sk.cohen_kappa_score(GRADES[TRUTH], GUESSES[TRUTH], labels=labels, weights="linear")
+    assert sliced[True]["k"] == pytest.approx(expected)
+
+
 def test_the_names_of_a_file_need_an_order(tmp_path, capsys):
     path = tmp_path / "both.csv"
     pd.DataFrame({"true": NAMED[0], "guess": NAMED[1]}).to_csv(path, index=False)

@@ -174,7 +174,7 @@ def with_first_labels(batch: Batch, count: int) -> Batch:
     whole = batch.space
     if not count:
         return with_labels(batch, np.empty(0, np.int64))
-    chosen = None if whole.chosen_columns is None else Choice(whole.chosen_columns.tolist())
+    chosen = None if whole.chosen is None else Choice(whole.columns_of(whole.chosen, "labels"))
     space = LabelSpace(
         width=count,
         chosen=chosen,

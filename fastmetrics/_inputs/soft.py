@@ -58,7 +58,7 @@ class SoftTarget(CellTarget):
         if not block.omit_nan:
             return {}
         has_nan = np.isnan(widen(dense(block.truth))) | np.isnan(widen(dense(block.scores)))
-        is_missing = has_nan.any(axis=1)
+        is_missing = np.asarray(has_nan.any(axis=1))
         return {
             "missing": is_missing if block.weights is None else is_missing & (block.weights > 0)
         }
@@ -111,7 +111,7 @@ class SoftTarget(CellTarget):
         truth[is_left_out] = 0
         scores[is_left_out] = np.nan
 
-        kept = ~is_left_out.all(axis=1)
+        kept = ~np.asarray(is_left_out.all(axis=1))
         weights = block.weights
         if weights is not None:
             kept &= weights > 0
