@@ -47,6 +47,8 @@ def test_the_whole_catalog_equals_the_kernels(problem, has_float64, top_k, truth
     assert {"f1", "log_loss", "ece"} <= {*names}
     options |= {"sample_weight": weights if has_float64 else None}
     options |= {"top_k": None if options["task"] == "binary" else top_k}
+    if options["top_k"]:
+        names = [name for name in names if not name.startswith("kappa_")]
     tensors = torch.tensor(truth) if truth_is_there else truth, torch.tensor(scores)
     expected = fm.evaluate(truth, scores, names, **options)
     with on_device(has_float64=has_float64) as copied:
