@@ -347,20 +347,20 @@ class Tabulation:
         intervals: list[Interval] = []
         gaps: list[Comparison] = []
         estimates = []
-        for position, slice_name in enumerate(
-            [None] if self.slices is None else self.slice_names()
-        ):
+        slices: Sequence[str | None] = [None] if self.slices is None else self.slice_names()
+        for position, slice_name in enumerate(slices):
             for name in names:
-                about = {"model": name if len(names) > 1 else "", "slice_name": slice_name}
+                model = name if len(names) > 1 else ""
+                estimate = partial(Estimate.of, model=model, slice_name=slice_name)
                 for key, spread in self.performances[name].spreads[position].items():
                     intervals.append(spread.interval(confidence))
-                    estimates.append(Estimate.of(key, intervals[-1], **about))
+                    estimates.append(estimate(key, intervals[-1]))
                     if baseline is None:
                         continue
                     of_baseline = self.performances[baseline].spread(position, key)
                     gaps.append(spread.against(of_baseline, confidence))
                     if name != baseline:
-                        estimates.append(Estimate.of(key, gaps[-1], **about))
+                        estimates.append(estimate(key, gaps[-1]))
 
         ends = np.array([(interval.low, interval.high) for interval in intervals])
         columns = dict(zip(_INTERVAL_COLUMNS, ends.T, strict=True))
@@ -372,7 +372,7 @@ class Tabulation:
         return columns, estimates
 
 
-def check_baseline(baseline: object, names: Sequence[str]) -> None:
+def check_baseline(baseline: Data, names: Sequence[str]) -> None:
     """Refuse a baseline that is none of these models, and list those."""
     if baseline is None or (np.ndim(baseline) == 0 and baseline in names):
         return

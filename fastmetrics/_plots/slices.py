@@ -68,7 +68,7 @@ class _Panel(NamedTuple):
     low: Array
     high: Array
     models: list[int]  # those that are drawn
-    is_difference: bool
+    is_difference: bool = False
 
 
 def plot_slices(new_figure: Callable[..., Figure], chart: Chart) -> Figure:
@@ -94,7 +94,7 @@ def _panels(chart: Chart) -> list[_Panel]:
     for position, metric in enumerate(chart.metrics):
         columns = [chart.numbers.get(name, no_ends) for name in ("value", "low", "high")]
         points, low, high = (column[:, :, position] for column in columns)
-        panels.append(_Panel(as_text(metric, _LONGEST_NAME), points, low, high, models, False))
+        panels.append(_Panel(as_text(metric, _LONGEST_NAME), points, low, high, models))
         if chart.baseline is None or len(models) == 1:
             continue
         names = ("difference", "difference_low", "difference_high")
@@ -139,7 +139,7 @@ def _draw_across(figure: Figure, chart: Chart) -> list[str]:
         heights = np.arange(len(shown))[:, np.newaxis] + steps
     else:
         names = list(chart.models)
-        heights = np.arange(models)[np.newaxis]
+        heights = np.arange(models, dtype=np.float64)[np.newaxis]
 
     across = min(len(panels), _MOST_PANELS_IN_A_ROW)
     down = -(-len(panels) // across)
