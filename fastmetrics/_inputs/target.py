@@ -262,8 +262,16 @@ class _TargetOfCells(Target):
         def true_cells(truth: Rows) -> Array:
             return _count_by_row(truth.canonical() if isinstance(truth, Csr) else truth, is_true)
 
-        given = true_cells(as_read.truth)
-        kept = true_cells(block.truth)
+        before = as_read.truth
+        after = block.truth
+        if isinstance(before, Csr) or isinstance(after, Csr) or self._lowest_true <= 0:
+            given = true_cells(before)
+            kept = true_cells(after)
+        else:  # Few cells are not 0, and looking only at those is several times as quick.
+            cells = np.flatnonzero(widen(before).astype(bool, copy=False))
+            rows = cells // before.shape[1]
+            given = np.bincount(rows[is_true(widen(before.take(cells)))], minlength=len(block))
+            kept = np.bincount(rows[is_true(widen(after.take(cells)))], minlength=len(block))
         return {
             "excluded_true": given - kept,
             "rows_with_truth": given > 0,

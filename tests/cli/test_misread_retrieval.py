@@ -74,6 +74,10 @@ def test_only_an_exclude_that_leaves_no_truth_is_doubted(has_products):
         fm.evaluate(known[:, 0], scores, "hit@5", exclude=truth)
     filtered = fm.evaluate(truth, scores, "ndcg@5", exclude=fm.label_lists(known[:, 1:]))
     assert "1,160 true cells are left out by exclude." in filtered.notes
+    cells = np.zeros((40, 500), np.float32)
+    np.put_along_axis(cells, known, 1, axis=1)
+    pooled = fm.evaluate(cells, scores, "roc_auc_micro", exclude=fm.label_lists(known[:, 1:]))
+    assert "1,160 true cells are left out by exclude." in pooled.notes
     mask = scipy.sparse.csr_array(RNG.random((40, 500)) < 0.97)
     fm.evaluate(fm.label_lists(known[:, :1]), scores, "ndcg@5", exclude=mask)
 
