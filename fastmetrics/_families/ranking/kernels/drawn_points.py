@@ -154,6 +154,10 @@ def sweep_points(
             elif criterion == KS:
                 best = _larger(best, falses_above * positives - trues_above * negatives)
                 best = _larger(best, trues * negatives - falses * positives)
+                in_reach = _larger(
+                    (negatives - falses) * positives, (positives - trues) * negatives
+                )
+                is_open = bitmask(in_reach > best) != 0
             elif criterion == SPECIFICITY_AT_RECALL:
                 best = where(trues_above < positives * least_rate, falses, best)
                 is_open = bitmask(trues < positives * least_rate) != 0
