@@ -227,13 +227,16 @@ def test_indexes(ours, theirs, misplaced):
         assert fm.evaluate(truth, scores)["accuracy"] == 1
 
 
-def test_compared_models_cover_the_same_classes():
+@pytest.mark.parametrize("labels", [None, [0, 1, 2]])
+def test_compared_models_cover_their_own_classes_or_those_chosen(labels):
     truth, a, b = [0, 0, 1, 1], [0, 1, 1, 1], [0, 2, 1, 1]
-    with pytest.warns(UserWarning, match=r"class ids \[2\]"):
-        found = fm.compare(truth, a, b, "f1_macro", task="multiclass", resamples=[[0, 1, 2, 3]])
-    right = [
-        sk.f1_score(truth, s, labels=[0, 1, 2], average="macro", zero_division=0) for s in (a, b)
-    ]
+    given = {"task": "multiclass", "resamples": [[0, 1, 2, 3]], "labels": labels}
+    if labels is None:
+        with pytest.warns(UserWarning, match="score_b, is scored over the label 2"):
+            found = fm.compare(truth, a, b, "f1_macro", **given)
+    else:
+        found = fm.compare(truth, a, b, "f1_macro", **given)
+    right = [sk.f1_score(truth, s, labels=labels, average="macro", zero_division=0) for s in (a, b)]
     assert found["f1_macro"][:4] == pytest.approx([*right, *[right[1] - right[0]] * 2])
 
 

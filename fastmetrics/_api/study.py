@@ -261,8 +261,9 @@ class Study:
         first = batches[0]
         design = design.numbered(first)
         self.check_conflicts(bins=first.options.bins, is_stratified=design.strata is not None)
-        holds = {Fact.GROUPS: design.groups is not None, Fact.WEIGHTS: first.weights is not None}
-        self._refuse_beside_method(dict(holds.items()))
+        self._refuse_beside_method(
+            {Fact.GROUPS: design.groups is not None, Fact.WEIGHTS: first.weights is not None}
+        )
         return design
 
     def warn_of_unread(self, batch: Batch, also_read: Iterable[str] = ()) -> None:
@@ -436,10 +437,8 @@ class Study:
                 states[scope] = state
                 by_scope[scope] = NormalSpread(metric.score(state, math.nan).value, errors)
             spreads[key] = by_scope[scope]
-        if BY_LABEL not in states:
-            return Examined(spreads, states[POOLED])
-        pooled = {POOLED: states[POOLED][POOLED]} if POOLED in states else {}
-        return Examined(spreads, states[BY_LABEL].with_results(dict(pooled.items())))
+        state = states[BY_LABEL if BY_LABEL in states else POOLED]
+        return Examined(spreads, state.with_results({key: states[key][key] for key in states}))
 
     def _normal_spreads_of_copies(
         self, batch: Batch, metrics: Metrics, slices: MeasuredSlices, design: Design

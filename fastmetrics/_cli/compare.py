@@ -11,7 +11,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from fastmetrics._api.leaderboard import Leaderboard, Ranked, Standings, Verdict, draw_standings
+from fastmetrics._api.leaderboard import (
+    Leaderboard,
+    Ranked,
+    Standing,
+    Standings,
+    Verdict,
+    draw_standings,
+)
 from fastmetrics._api.study import Model
 from fastmetrics._api.study_caveats import listed
 from fastmetrics._cli.job import Loader, reading_tables
@@ -27,7 +34,6 @@ from fastmetrics._cli.output import (
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name
 from fastmetrics._pages.page import Page, Table
-from fastmetrics._plots.panels import Standing
 from fastmetrics._support.output import value_text
 from fastmetrics._support.types import REGRESSION, TAGGING
 

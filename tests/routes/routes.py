@@ -123,6 +123,20 @@ def slices(trial):
     yield from _each_slice(trial, groups, fm.evaluate_by(groups, **trial.arguments()))
 
 
+def table(trial):
+    is_sliced = trial.random.random() < 0.5
+    groups = _draw_groups(trial) if is_sliced else None
+    arguments = trial.arguments()
+    arguments["y_score"] = {"model": arguments["y_score"]}
+    found = {}
+    for line in fm.table(**arguments, by=groups):
+        found.setdefault(line.get("by"), {})[line["metric"]] = line["value"]
+    if is_sliced:
+        yield from _each_slice(trial, groups, found)
+    else:
+        yield "all the rows", found[None], trial.expected()
+
+
 def rows(trial):
     found = fm.evaluate_rows(**trial.arguments())
     table = table_of(trial.problem)
@@ -347,6 +361,7 @@ ROUTES = {
     "one call": Route(one_call),
     "evaluator": Route(evaluator, _refused_by_evaluator),
     "slices": Route(slices),
+    "table": Route(table),
     "rows": Route(rows, _refused_for_rows),
     "kinds": Route(kinds, _refused_for_kinds),
     "resamples": Route(resamples),
