@@ -48,6 +48,8 @@ _SPARE_GROUPS = 2
 _GROUP_TILE_CELLS = TILE_CELLS // 4
 # A row touches two classes at most, so only so many can leave a group few true negatives.
 _MOST_HEAVY_CLASSES = 2
+# From so many classes on, the general route cuts each slice down to those that it uses.
+_MANY_CLASSES = 1 << 14
 
 
 # Counts by label.
@@ -221,6 +223,12 @@ class GroupClassCounts:
         self._batch = batch
         self._groups = groups
         self._sums: GroupClassSums | None = None
+
+    @staticmethod
+    def suits(batch: Batch, groups: int) -> bool:
+        """Return whether a table of every group and class would not be both huge and near empty."""
+        classes = batch.space.width or 0
+        return classes < _MANY_CLASSES or groups * classes <= batch.rows
 
     def add(self, block: Block, groups: Array) -> None:
         """Check and take in some more rows. `groups` has the number of each one's group."""

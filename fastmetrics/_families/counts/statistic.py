@@ -231,7 +231,8 @@ class Counting(
     def start_groups(self, batch: Batch, groups: int) -> GroupAccumulator | None:
         """Return a new accumulator for so many groups, for classes or for dense cells."""
         if batch.decision is Decision.ARG_MAX:
-            return None if self.keeps_pairs else GroupClassCounts(batch, groups)
+            can_count = not self.keeps_pairs and GroupClassCounts.suits(batch, groups)
+            return GroupClassCounts(batch, groups) if can_count else None
         is_sparse = batch.truth.sparse or batch.scores.sparse
         if batch.decision is not Decision.THRESHOLD or is_sparse or self._is_by_query(batch.target):
             return None
