@@ -60,9 +60,7 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
     """Open a file of any format. `chosen` is what follows the colon of FILE:COLUMN."""
     binary_format = _binary_format(source)
     if binary_format == "npy":
-        file = file_of_array(source.path, load_npy(source))
-        refuse_column(source.path, chosen, "one array", own="0" if file.width == 1 else None)
-        return file
+        return _open_npy(source, chosen)
     if binary_format == "npz":
         file = open_npz(source, chosen, is_truth=is_truth)
         if isinstance(file, SparseFile):
@@ -101,6 +99,16 @@ def open_file(source: Source, chosen: str | None, hints: Hints, *, is_truth: boo
             refuse_column(source.path, chosen, "label:score pairs")
             return label_lines.open_label_scores(source, head, is_truth=is_truth)
     return open_text_table(source, head, hints)
+
+
+def _open_npy(source: Source, chosen: str | None) -> File:
+    """Open an array, or that column of a matrix whose number is `chosen`."""
+    array = load_npy(source)
+    if chosen and chosen.isdecimal() and array.ndim == 2 and int(chosen) < array.shape[1]:
+        return file_of_array(source.path, array[:, int(chosen)])
+    holds = f"one array, of shape {array.shape}"
+    refuse_column(source.path, chosen, holds, own="0" if array.ndim == 1 else None)
+    return file_of_array(source.path, array)
 
 
 def refuse_column(path: str, chosen: str | None, holds: str, *, own: str | None = None) -> None:

@@ -181,3 +181,13 @@ def test_thousands_separators_are_doubted(score):
     assert "thousands" in score("q 0 1,234 1\n", "q Q0 1234 1 0.5 tag\n").error
     with warnings.catch_warnings(action="error"):
         fm.evaluate({"q": ["1,234"]}, {"q": ["1,234", "1234"]}, "mrr")
+
+
+def test_a_number_chooses_a_column_of_an_array(tmp_path):
+    np.save(tmp_path / "truth.npy", [0, 1, 1, 0])
+    np.save(tmp_path / "two.npy", [[0.9, 0.1], [0.2, 0.8], [0.6, 0.4], [0.5, 0.5]])
+    for column, auc in (1, 0.75), (0, 0.25):
+        sides = fm.read(tmp_path / "truth.npy", f"{tmp_path}/two.npy:{column}")
+        assert fm.evaluate(*sides, "roc_auc")["roc_auc"] == auc
+    with pytest.raises(ValueError, match=r"no column '2' to choose: .* of shape \(4, 2\)"):
+        fm.read(tmp_path / "truth.npy", f"{tmp_path}/two.npy:2")
