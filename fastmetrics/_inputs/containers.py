@@ -17,8 +17,7 @@ import numpy as np
 
 from fastmetrics._inputs import frames
 from fastmetrics._inputs.dask import computed, from_dask_array, from_dask_frames
-from fastmetrics._inputs.libraries import as_number_array, columns_of, is_frame
-from fastmetrics._inputs.libraries import is_instance as is_instance
+from fastmetrics._inputs.libraries import as_number_array, columns_of, is_frame, is_instance
 from fastmetrics._inputs.matrix import (
     IF_LISTS,
     Matrix,

@@ -398,5 +398,5 @@ def _best_edge_for_mean(swept: Sweep, goal: Goal, space: LabelSpace) -> Array:
         is_covered = space.covers(np.arange(series.start, series.stop))
         sums += values.reshape(-1, edges)[is_covered].sum(axis=0)
     means = sums / swept.pivots.series_count
-    tops = np.flatnonzero(means >= goal.least_as_good(np.nanmax(means)))
+    tops = np.flatnonzero(means >= goal.least_as_good(np.nanmax(means, keepdims=True)))
     return swept.pivots.values[tops[-1:]]
