@@ -5,7 +5,8 @@ import pytest
 
 import fastmetrics as fm
 from fastmetrics._api.leaderboard import Leaderboard
-from fastmetrics._api.study import Design, Model, Slicing, Study
+from fastmetrics._api.study import Model, Slicing, Study
+from fastmetrics._api.tabulation import Tabulation
 
 RANDOM = np.random.default_rng(0)
 BY = np.arange(30) % 2
@@ -31,9 +32,9 @@ def test_a_slices_interval_is_that_of_a_separate_call(method, metrics, is_multic
     truth, found = np.array(_lists(as_names)), np.array(_lists(as_names))
     as_truth = (lambda rows: rows[:, 0]) if is_multiclass else fm.label_lists
     study = _study(metrics, method)
-    batch = Model(as_truth(truth), fm.ranked(found)).batch
-    (of_slices,) = study.spreads_of_slices([batch], [study.measure_slices(batch, BY)], Design())
-    for group, spreads in enumerate(of_slices):
+    tabulation = Tabulation(study, by={"by": BY})
+    tabulation.add({"model": Model(as_truth(truth), fm.ranked(found))})
+    for group, spreads in enumerate(tabulation.performances["model"].spreads):
         own = as_truth(truth[group == BY]), fm.ranked(found[group == BY])
         alone = fm.bootstrap(*own, metrics, method=method, resamples=20, seed=1, confidence=0.9)
         for key, interval in study.intervals(spreads).items():

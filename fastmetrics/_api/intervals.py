@@ -115,6 +115,11 @@ class Comparison(_Counted, _Comparison):
         return _are_tied(self.low, self.high, scale=max(abs(self.a), abs(self.b)))
 
 
+def are_equal(first: float, second: float) -> bool:
+    """Return whether two values of a metric differ by no more than the rounding of their sums."""
+    return math.isclose(first, second, rel_tol=_TIE)
+
+
 def _are_tied(low: float, high: float, *, scale: float) -> bool:
     """Return whether two finite ends differ only by the rounding of values as large as `scale`."""
     return math.isfinite(scale) and high - low <= _TIE * abs(scale)

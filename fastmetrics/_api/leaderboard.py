@@ -4,12 +4,14 @@ A leaderboard is a view of two tabulations, one of all the rows and one of the s
 difference is from the best model. Nothing is said to the user until all the models are ranked.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from fastmetrics._api.intervals import Comparison, Interval
+from fastmetrics._api.intervals import Comparison, Interval, are_equal
+from fastmetrics._api.metric_table import MetricTable
 from fastmetrics._api.study import Design, Model, Study, check_comparable
 from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals
 from fastmetrics._api.tabulation import Tabulation
@@ -29,6 +31,16 @@ class Ranked(NamedTuple):
     rows: int
     standings: Standings
     readings: dict[str, str]
+    keys: Mapping[str, str]  # those of a slice, by the names of their columns
+
+
+class Shortfall(NamedTuple):
+    """Holds a model's `gap` from a baseline that is certainly better, in a slice or on all rows."""
+
+    model: str
+    metric: str
+    slice_name: str | None
+    gap: Comparison
 
 
 class Verdict(NamedTuple):
@@ -56,6 +68,7 @@ class Leaderboard:
         *,
         counts_positives: bool = False,
     ) -> None:
+        study.check_values()
         self._study = study
         self.whole = Tabulation(study, design, counts_positives=counts_positives)
         self.sliced = Tabulation(study, design, by, reads_slices=True) if by else None
@@ -95,13 +108,51 @@ class Leaderboard:
         caveats = self.whole.caveats(names)
         slices = {}
         if self.sliced is not None:
+            keys = self.sliced.slice_keys()
             for position, name in enumerate(self.sliced.slice_names()):
-                slices[name] = _rank(self.sliced, names, estimates, position, slice_name=name)
+                ranked = _rank(self.sliced, names, estimates, position, slice_name=name)
+                slices[name] = ranked._replace(keys=keys[position])
             caveats += self.sliced.caveats(names, besides=self.whole)
         if self._study.method is not None:
             caveats += caveats_of_intervals(estimates, self._study.method)
         warn_of(caveats, in_report=True)
         return Verdict(whole, slices, [caveat.text for caveat in caveats])
+
+    def table(self, names: Sequence[str]) -> MetricTable:
+        """Return the tidy table of the slices, or else of all the rows, beside the first model."""
+        baseline = None if self._study.method == "wilson" else names[0]
+        return (self.sliced or self.whole).table(names, baseline=baseline, warns=False)
+
+    def shortfalls(self, names: Sequence[str]) -> list[Shortfall]:
+        """Return where the other models are certainly worse than the first of those named."""
+        found = _shortfalls(self.whole, names, [None])
+        if self.sliced is not None:
+            found += _shortfalls(self.sliced, names, self.sliced.slice_names())
+        return found
+
+
+def _shortfalls(
+    tabulation: Tabulation, names: Sequence[str], slice_names: Sequence[str | None]
+) -> list[Shortfall]:
+    """Return the shortfalls from the first model in each slice of a tabulation."""
+    baseline = tabulation.performances[names[0]]
+    found = []
+    for position, slice_name in enumerate(slice_names):
+        for name, (key, metric) in itertools.product(names[1:], tabulation.metrics.items()):
+            spread = tabulation.performances[name].spread(position, key)
+            gap = spread.against(baseline.spread(position, key), tabulation.study.confidence)
+            if _is_certainly_worse(gap, metric):
+                found.append(Shortfall(name, key, slice_name, gap))
+    return found
+
+
+def _is_certainly_worse(gap: Comparison, metric: Metric) -> bool:
+    """Return whether all of a gap's interval is a loss, or only its baseline has a value."""
+    if math.isnan(gap.b):
+        return not math.isnan(gap.a)
+    if are_equal(gap.a, gap.b):
+        return False
+    return gap.high < 0 if metric.higher_is_better else gap.low > 0
 
 
 def _rank(
@@ -129,10 +180,10 @@ def _rank(
             standings[key].append(_standing(names[index], rank, interval, gap))
             estimate = partial(Estimate.of, key, model=names[index], slice_name=slice_name)
             estimates.append(estimate(interval))
-            if index != best:
+            if index != best and tabulation.study.method != "wilson":
                 estimates.append(estimate(gap))
     readings = {name: own.slice_readings[position] for name, own in performances.items()}
-    return Ranked(int(performances[names[0]].rows[position]), standings, readings)
+    return Ranked(int(performances[names[0]].rows[position]), standings, readings, keys={})
 
 
 def _standing(model: str, rank: int, interval: Interval, gap: Comparison) -> Standing:

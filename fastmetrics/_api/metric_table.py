@@ -6,6 +6,7 @@ It holds only arrays and text, so it pickles, and costs no Python for each line 
 import datetime
 import decimal
 import html
+import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -309,7 +310,16 @@ def _format_for(values: Array) -> str:
 
 def slice_names(columns: Sequence[KeyColumn]) -> list[str]:
     """Return the text that stands for each slice, given columns with its keys."""
-    return [", ".join(texts) for texts in zip(*map(_texts, columns), strict=True)]
+    if len(columns) == 1:
+        return _texts(columns[0])
+    return [", ".join(map(_set_off, texts)) for texts in zip(*map(_texts, columns), strict=True)]
+
+
+def _set_off(text: str) -> str:
+    """Return one of several keys, in quotes if two slices could otherwise get the same name."""
+    if not text or "," in text or text.startswith('"'):
+        return json.dumps(text, ensure_ascii=False)
+    return text
 
 
 def _texts(column: KeyColumn) -> list[str]:

@@ -6,6 +6,7 @@ intervals, slices, kinds of label, the values of rows, and plots.
 """
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastmetrics._api.builders import times_true
 from fastmetrics._api.confusion_matrix import ConfusionMatrix
 from fastmetrics._api.intervals import Interval
 from fastmetrics._api.label_kinds import reports_by_kind
+from fastmetrics._api.metric_table import MetricTable
 from fastmetrics._api.one_shot import (
     reports_of_slices,
     row_defaults,
@@ -23,6 +25,7 @@ from fastmetrics._api.one_shot import (
 from fastmetrics._api.report import Report, make_report
 from fastmetrics._api.study import Design, Model, Slicing, Study
 from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals
+from fastmetrics._api.tabulation import Tabulation
 from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
@@ -58,6 +61,7 @@ class Scored(NamedTuple):
     rows: int
     report: Report
     intervals: dict[str, Interval] | None = None
+    keys: Mapping[str, str] | None = None  # those of a slice, by the names of their columns
 
 
 class LabelTable(NamedTuple):
@@ -89,10 +93,17 @@ class LabelTable(NamedTuple):
 class Overview:
     """Measures one model by the metrics of a study, and answers further questions about it.
 
-    The keywords say what else the first pass is to measure, where the metrics themselves do not.
+    Slices and intervals come from a `Tabulation` of the one model. The three flags say what else
+    the first pass is to measure, where the metrics themselves do not.
 
     Parameters
     ----------
+    name
+        What the tidy table calls the model.
+    design, by
+        These mean what they do for `Tabulation`. `by` may be empty.
+    is_tabled
+        Whether `table` will be called, which may take a pass to count the true cells.
     judge_labels
         If the first metric is of each row's top k, give every label its precision and recall there.
     count_labels
@@ -106,6 +117,10 @@ class Overview:
         study: Study,
         model: Model,
         *,
+        name: str,
+        design: Design,
+        by: Mapping[str, Slicing],
+        is_tabled: bool,
         judge_labels: bool,
         count_labels: bool,
         count_pairs: bool,
@@ -113,6 +128,9 @@ class Overview:
         self._study = study
         self._model = model
         study.choose_metrics(model.batch)
+        self._name = name
+        self._whole = Tabulation(study, design, counts_positives=is_tabled and not by)
+        self._sliced = Tabulation(study, design, by) if by else None
         self._metrics = or_defaults(study.metrics, model.task)
 
         batch = model.batch
@@ -173,37 +191,55 @@ class Overview:
             return []
         return ConfusionMatrix(self._state).most_confused(count)
 
-    def whole(self, design: Design) -> Scored:
-        """Return the findings on all the rows, with intervals if the study has a method."""
-        study = self._study
-        if study.method is None:
+    @cached_property
+    def whole(self) -> Scored:
+        """The findings on all the rows, with intervals if the study has a method."""
+        if self._study.method is None:
             return Scored(self._model.rows, self.report)
-        (examined,) = study.examine([self._model.batch], design, measured=[self._state])
-        return Scored(self._model.rows, self.report, study.intervals(examined.spreads))
+        (spreads,) = self._tabulated_whole().performances[self._name].spreads or [{}]
+        return Scored(self._model.rows, self.report, self._study.intervals(spreads))
 
-    def slices(self, by: Slicing, design: Design) -> dict[str, Scored]:
-        """Return the findings on each slice, by its name."""
+    def _tabulated_whole(self) -> Tabulation:
+        if not self._whole.performances:
+            self._whole.add({self._name: self._model}, measured=[self._state])
+        return self._whole
+
+    @cached_property
+    def slices(self) -> dict[str, Scored]:
+        """The findings on each slice, by its name. There are none without `by`."""
+        tabulation = self._sliced
+        if tabulation is None:
+            return {}
         study = self._study
-        batch = self._model.batch
-        slices = study.measure_slices(batch, by.codes)
-        states = dict(zip(by.names, slices.states, strict=True))
+        (states,) = tabulation.add({self._name: self._model})
+        performance = tabulation.performances[self._name]
         reports = reports_of_slices(
-            states, self._metrics, study.zero_division, batch, said=self._warned_of
+            dict(zip(tabulation.slice_names(), states, strict=True)),
+            self._metrics,
+            study.zero_division,
+            self._model.batch,
+            said=self._warned_of,
         )
-        findings = list(map(Scored, slices.sizes(), reports.values()))
-        if study.method is not None:
-            (of_slices,) = study.spreads_of_slices([batch], [slices], design)
-            findings = [
-                own._replace(intervals=study.intervals(spreads))
-                for own, spreads in zip(findings, of_slices, strict=True)
-            ]
-        return dict(zip(by.names, findings, strict=True))
+        keys = tabulation.slice_keys()
+        findings = {}
+        for position, (name, report) in enumerate(reports.items()):
+            intervals = None
+            if study.method is not None:
+                intervals = study.intervals(performance.spreads[position])
+            rows = int(performance.rows[position])
+            findings[name] = Scored(rows, report, intervals, keys[position])
+        return findings
 
-    def review_intervals(self, whole: Scored, slices: Mapping[str, Scored]) -> list[str]:
-        """Warn once of any of these intervals that have no width, and return the notes of all."""
+    def table(self) -> MetricTable:
+        """Return the tidy table, which has the slices if there are any, and else all the rows."""
+        tabulation = self._sliced if self._sliced and self.slices else self._tabulated_whole()
+        return tabulation.table([self._name], warns=False)
+
+    def review_intervals(self) -> list[str]:
+        """Warn once of any intervals that have no width, and return the notes of all."""
         estimates = [
             Estimate.of(metric, interval, slice_name=name)
-            for name, findings in [(None, whole), *slices.items()]
+            for name, findings in [(None, self.whole), *self.slices.items()]
             for metric, interval in (findings.intervals or {}).items()
         ]
         caveats = caveats_of_intervals(estimates, self._study.method)

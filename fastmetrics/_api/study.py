@@ -34,7 +34,6 @@ from fastmetrics._engine.passes import measure
 from fastmetrics._engine.resampled import Resampled, prepare_resamples
 from fastmetrics._engine.slice_copies import SliceCopies
 from fastmetrics._engine.statistic import Plan
-from fastmetrics._engine.subsets import measure_slices
 from fastmetrics._engine.totals import FinishedState, Key
 from fastmetrics._families.catalog import (
     MetricNames,
@@ -220,11 +219,8 @@ class Study:
         self.method = method
         self.confidence = parse_confidence(confidence)
         self.zero_division = parse_zero_division(zero_division)
-        self.metrics = parse_metrics(metrics)  # None stands for the task's usual ones.
-        if method == "delong":
-            self.metrics = _for_delong(self.metrics)
-        if method == "wilson":
-            self.metrics = check_shares(self.metrics)
+        # None stands for the task's usual ones.
+        self.metrics = self._for_method(parse_metrics(metrics))
         is_unnamed = are_metrics_usual or metrics is None
         self._may_choose_metrics = is_unnamed and method not in ("delong", "wilson")
         self._resamples = resamples
@@ -235,6 +231,23 @@ class Study:
         if self._may_choose_metrics:
             self._may_choose_metrics = False
             self.metrics = for_retrieval(batch, only_one=self.metrics) or self.metrics
+
+    def add_metrics(self, names: Sequence[str], batch: Batch) -> None:
+        """Measure these metrics too, after those that were named or else are usual for `batch`."""
+        self.choose_metrics(batch)
+        metrics = or_defaults(self.metrics, batch.task)
+        further = [name for name in names if name not in metrics]
+        if further:
+            added = with_values(parse_metrics(further), batch.task)
+            self.metrics = self._for_method(metrics | added)
+
+    def _for_method(self, metrics: Metrics | None) -> Metrics | None:
+        """Return the metrics or the method's usual one, and refuse any that it does not cover."""
+        if self.method == "delong":
+            return _for_delong(metrics)
+        if self.method == "wilson":
+            return check_shares(metrics)
+        return metrics
 
     def check_values(self) -> None:
         """Refuse metrics of which none is a number, for a caller that gives nothing but values."""
@@ -327,12 +340,6 @@ class Study:
 
     def _measure(self, batches: Sequence[Batch]) -> list[FinishedState]:
         return [measure(batch, self.plan(batch)) for batch in batches]
-
-    def measure_slices(self, batch: Batch, by: Data) -> MeasuredSlices:
-        """Measure each slice of a model in one pass. `by` has the group of each row."""
-        groups = read_groups(by, batch)
-        states = measure_slices(batch, self.plan(batch), groups)
-        return MeasuredSlices(groups, list(states.values()))
 
     def spreads_of_slices(
         self, batches: Sequence[Batch], measured: Sequence[MeasuredSlices], design: Design

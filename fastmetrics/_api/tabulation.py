@@ -50,7 +50,7 @@ from fastmetrics._engine.metric import Metrics
 from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._engine.slice_scores import ScoredSlices, score_slices
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import with_values
+from fastmetrics._families.catalog import or_defaults
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.doubts import review
 from fastmetrics._inputs.batch import Batch
@@ -145,20 +145,31 @@ class Tabulation:
         self._reads_slices = reads_slices
         self._first: Batch | None = None  # It has only the shapes of its sides.
 
-    def add(self, models: Mapping[str, Model | Batch]) -> None:
-        """Score these models, in place of any of the same names."""
+    def add(
+        self,
+        models: Mapping[str, Model | Batch],
+        *,
+        measured: Sequence[FinishedState] | None = None,
+    ) -> list[Sequence[FinishedState]]:
+        """Score these models, in place of any of the same names, and return their slices' states.
+
+        A caller that has `measured` the models on all the rows passes those states, to save a pass.
+        """
         batches = [each.batch if isinstance(each, Model) else each for each in models.values()]
         check_comparable(batches if self._first is None else [self._first, *batches])
         self.study.choose_metrics(batches[0])
-        self.metrics = with_values(self.study.metrics, batches[0].task)
+        self.metrics = or_defaults(self.study.metrics, batches[0].task)
+        states: list[Sequence[FinishedState]]
         if self._by:
-            performances = self._score_slices(batches)
+            performances, states = self._score_slices(batches)
         else:
-            examined = self.study.examine(batches, self._design)
+            examined = self.study.examine(batches, self._design, measured=measured)
             performances = list(map(self._on_all_rows, batches, examined))
+            states = [[own.state] for own in examined]
         self.performances.update(zip(models, performances, strict=True))
         if self._first is None:
             self._first = batches[0].without_data()
+        return states
 
     def slice_names(self, positions: Sequence[int] | None = None) -> list[str]:
         """Return what notes call the slices at these positions, or all of them."""
@@ -167,6 +178,12 @@ class Tabulation:
         if positions is not None:
             columns = [column.take(np.array(positions, np.intp)) for column in columns]
         return slice_names(columns)
+
+    def slice_keys(self) -> list[dict[Any, Any]]:
+        """Return the keys of each slice, by the names of their columns."""
+        assert self.slices is not None
+        names = list(self.slices.columns)
+        return [dict(zip(names, keys, strict=True)) for keys in self.slices.tuples()]
 
     # Scoring.
 
@@ -189,8 +206,10 @@ class Tabulation:
             labels=labels,
         )
 
-    def _score_slices(self, batches: Sequence[Batch]) -> list[Performance]:
-        """Return the performance of each model in every slice."""
+    def _score_slices(
+        self, batches: Sequence[Batch]
+    ) -> tuple[list[Performance], list[Sequence[FinishedState]]]:
+        """Return the performance of each model in every slice, and the states of those."""
         study = self.study
         if self.slices is None:
             self.slices = read_slices(self._by, batches[0])
@@ -201,7 +220,8 @@ class Tabulation:
         ]
         measured = [MeasuredSlices(groups, slices.states) for slices in scored]
         spreads = study.spreads_of_slices(batches, measured, self._design)
-        return list(map(self._in_slices, batches, scored, spreads))
+        performances = list(map(self._in_slices, batches, scored, spreads))
+        return performances, [slices.states for slices in scored]
 
     def _in_slices(self, batch: Batch, scored: ScoredSlices, spreads: list[Spreads]) -> Performance:
         """Return the performance of a model whose slices have been scored."""
@@ -301,6 +321,7 @@ class Tabulation:
         self, names: Sequence[str], *, baseline: str | None = None, warns: bool = True
     ) -> MetricTable:
         """Return the table of the named models, and unless `warns` is false, warn of any doubts."""
+        self.study.check_values()
         check_headings(self._by)
         check_baseline(baseline, names)
         performances = [self.performances[name] for name in names]

@@ -21,6 +21,7 @@ from fastmetrics._api.leaderboard import (
 )
 from fastmetrics._api.study import Model
 from fastmetrics._api.study_caveats import listed
+from fastmetrics._cli.gate import Breach, gate_as_json, gate_as_notes, unscored, worse
 from fastmetrics._cli.job import Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
@@ -32,7 +33,7 @@ from fastmetrics._cli.output import (
     write_all,
 )
 from fastmetrics._cli.remarks import Remarks
-from fastmetrics._cli.request import Request, ends_as_text, group_name
+from fastmetrics._cli.request import Request, ends_as_text, group_name, keys_as_json
 from fastmetrics._pages.page import Page, Table
 from fastmetrics._support.output import value_text
 from fastmetrics._support.types import REGRESSION, TAGGING
@@ -48,33 +49,37 @@ class _Contest(NamedTuple):
     models: list[str]  # those that were scored
     failures: dict[str, str]  # why each of the others was not
     verdict: Verdict
+    board: Leaderboard
 
 
-def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
-    """Rank the submissions, write the files that were asked for, and print the standings."""
+def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
+    """Rank the submissions, write any files, print the standings, and say what fails the gate."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
     loader = Loader(arguments, remarks)
-    loader.check_outputs(arguments.plot, arguments.html)
+    loader.check_outputs(arguments.csv, arguments.plot, arguments.html)
     default_metric = _DEFAULT_METRICS.get(arguments.task, "f1_macro")
     request = Request(arguments, loader, default_metric=default_metric)
+    if arguments.fail_if_worse and not request.has_intervals:
+        raise ValueError("--fail-if-worse needs intervals, so it cannot go with --bootstrap 0.")
     submissions = _Submissions(arguments, loader, request)
     contest = submissions.rank()
+    breaches = _breaches(contest, arguments.scores[0]) if arguments.fail_if_worse else []
     verdict = contest.verdict
     standings = verdict.whole.standings
 
     method = request.method_as_text()
     heading = [*_reading_lines(verdict.whole), method]
-    whole_tables = _tables(standings, arguments.task, has_intervals=request.has_intervals)
-    slice_tables = _slice_tables(
-        verdict.slices, arguments.task, has_intervals=request.has_intervals
-    )
+    whole_tables = _tables(standings, request)
+    slice_tables = _slice_tables(verdict.slices, request)
     notes = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
-    if request.has_intervals:
+    if request.has_paired_intervals:
         notes.insert(0, _LEGEND)
     notes += remarks.notes_with(verdict.notes)
 
     files = {}
+    if arguments.csv:
+        files[arguments.csv] = contest.board.table(contest.models)._csv()
     if picture:
         figure = draw_standings(picture.new_figure, standings, method)
         files[arguments.plot] = picture.encode(figure)
@@ -85,18 +90,29 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
             title=f"{len(contest.models):,} models against {arguments.truth}",
             summary=heading,
             tables=whole_tables + slice_tables,
-            notes=notes,
+            notes=gate_as_notes(breaches) + notes,
             reading=reading_tables(submissions.decisions),
         )
     write_all(files)
 
     if arguments.json:
         members = _contest_as_json(contest, request, lists_failures=arguments.keep_going)
+        if arguments.fail_if_worse:
+            members |= gate_as_json(breaches)
         print(as_json(members | {"notes": remarks.notes_with(verdict.notes)}))
     else:
         texts = [as_text(table, with_title=False) for table in whole_tables]
         texts += [as_text(table) for table in slice_tables]
         print(paragraphs(as_lines(heading), *texts, as_lines(notes)))
+    return [breach.message for breach in breaches]
+
+
+def _breaches(contest: _Contest, baseline: str) -> list[Breach]:
+    """Return the models that are certainly worse than the `baseline`, or that have no result."""
+    if baseline in contest.failures:
+        reason = contest.failures[baseline]
+        raise ValueError(f"--fail-if-worse needs the result of the first model. {reason}")
+    return unscored(contest.failures) + worse(contest.board.shortfalls(contest.models), baseline)
 
 
 class _Submissions:
@@ -116,8 +132,10 @@ class _Submissions:
     def _board(self) -> Leaderboard:
         """The leaderboard. The truth must have been loaded."""
         request = self._request
-        by = None if request.by is None else {"by": request.by}
-        return Leaderboard(request.study, request.design, by)
+        counts_positives = bool(self._arguments.csv) and not request.by
+        return Leaderboard(
+            request.study, request.design, request.by, counts_positives=counts_positives
+        )
 
     def rank(self) -> _Contest:
         """Score every submission, and return their standings."""
@@ -197,7 +215,9 @@ class _Submissions:
     def _contest(self) -> _Contest:
         """Return the standings of the submissions that were scored."""
         models = [file for file in self._arguments.scores if file not in self._failures]
-        return _Contest(self._task, models, self._failures, self._board.verdict(models))
+        return _Contest(
+            self._task, models, self._failures, self._board.verdict(models), self._board
+        )
 
 
 def _reading_lines(ranked: Ranked) -> list[str]:
@@ -239,46 +259,47 @@ def _ranked_as_json(ranked: Ranked) -> dict[str, Any]:
         metric: [own._asdict() | {"reading": ranked.readings[own.model]} for own in standings]
         for metric, standings in ranked.standings.items()
     }
-    return {"reading": "\n".join(_reading_lines(ranked)), "metrics": metrics, "rows": ranked.rows}
+    reading = "\n".join(_reading_lines(ranked))
+    return {"reading": reading, "metrics": metrics, "rows": ranked.rows} | keys_as_json(ranked.keys)
 
 
-def _slice_tables(
-    slices: Mapping[str, Ranked], task: str | None, *, has_intervals: bool
-) -> list[Table]:
+def _slice_tables(slices: Mapping[str, Ranked], request: Request) -> list[Table]:
     """Return a table for each slice and metric, with both in its title."""
     tables = []
-    for key, (rows, standings, _) in slices.items():
-        for table in _tables(standings, task, has_intervals=has_intervals):
-            title = f"{table.title}: {group_name(key)}, {rows:,} rows"
+    for key, ranked in slices.items():
+        for table in _tables(ranked.standings, request):
+            title = f"{table.title}: {group_name(key)}, {ranked.rows:,} rows"
             tables.append(table._replace(title=title))
     return tables
 
 
-def _tables(standings: Standings, task: str | None, *, has_intervals: bool) -> list[Table]:
+def _tables(standings: Standings, request: Request) -> list[Table]:
     """Return a table for each metric, with a row for each model."""
     tables = []
     for metric, ranked in standings.items():
         heading = ["model", "rank", metric]
-        if has_intervals:
-            heading += ["interval", "less the best", "interval", "p", ""]
+        if request.has_intervals:
+            heading.append("interval")
+        if request.has_paired_intervals:
+            heading += ["less the best", "interval", "p", ""]
         rows = [heading]
         for standing in ranked:
-            row = [standing.model, str(standing.rank), value_text(standing.value, task)]
-            if has_intervals:
-                row += _interval_cells(standing, task, is_first=standing is ranked[0])
+            row = [standing.model, str(standing.rank), value_text(standing.value, request.task)]
+            if request.has_intervals:
+                row.append(ends_as_text(standing.low, standing.high, request.task))
+            if request.has_paired_intervals:
+                row += _difference_cells(standing, request.task, is_first=standing is ranked[0])
             rows.append(row)
         tables.append(Table(metric, rows))
     return tables
 
 
-def _interval_cells(standing: Standing, task: str | None, *, is_first: bool) -> list[str]:
-    """Return the cells that give a model's interval, and its difference from the best."""
-    interval = ends_as_text(standing.low, standing.high, task)
+def _difference_cells(standing: Standing, task: str | None, *, is_first: bool) -> list[str]:
+    """Return the cells that give a model's difference from the best, and its mark."""
     if is_first and standing.like_best:
-        return [interval, "", "", "", "best"]
+        return ["", "", "", "best"]
     signed = partial(value_text, task=task, sign="+")
     return [
-        interval,
         signed(standing.difference),
         f"{signed(standing.difference_low)} to {signed(standing.difference_high)}",
         f"{standing.p_value:.3g}",

@@ -6,10 +6,12 @@ far as its text allows; the API checks the rest. This module must not import Num
 """
 
 import argparse
+import math
+import operator
 import re
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from fastmetrics import __version__
 from fastmetrics._files.flags import SEPARATORS, CellKind
@@ -24,6 +26,21 @@ _SCORES_HELP = "the same rows, in any of those formats"
 _DEFAULT_HELP = "default: %(default)s"
 # A flag with this action also has a form that starts with "no".
 _SWITCH = argparse.BooleanOptionalAction
+
+COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+# A metric's name may hold `@` and `=`, but neither `<` nor `>`.
+_REQUIREMENT = re.compile(r"\s*([^<>\s]*[^<>=\s])\s*([<>]=?)([^<>]+)")
+
+
+class Requirement(NamedTuple):
+    """Holds a bound that `--require` sets on a metric. `operator` is a key of `COMPARISONS`."""
+
+    metric: str
+    operator: str
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.metric}{self.operator}{self.bound:.15g}"
 
 
 class _Gather(argparse.Action):
@@ -72,6 +89,14 @@ def _define_score(command: _Command) -> None:
     scoring.add_argument(
         "--bins", type=_positive, metavar="N", help="AUC from one pass in fixed memory, with bounds"
     )
+    scoring.add_argument(
+        "--require",
+        type=_requirement,
+        action="append",
+        default=[],
+        metavar="'METRIC>=X'",
+        help="exit with status 3 unless this holds, in each group of --by too; or >, <=, <",
+    )
     _add_uncertainty(command, default_resamples=None)
     add = _add_output(command).add_argument
     add(
@@ -100,6 +125,11 @@ def _define_compare(command: _Command) -> None:
         "--keep-going",
         action="store_true",
         help="list those that cannot be scored, and rank the rest",
+    )
+    command.add_argument(
+        "--fail-if-worse",
+        action="store_true",
+        help="exit with status 3 if a model is certainly worse than A, in any group of --by too",
     )
     scoring = _add_scoring(command)
     _add_metrics(scoring, default="f1_macro, or for retrieval ndcg@10")
@@ -293,11 +323,17 @@ def _add_uncertainty(command: _Command, *, default_resamples: int | None) -> Non
     add("--stratify", metavar="FILE:COLUMN", help="keep the size of each stratum, such as a class")
     add(
         "--method",
-        choices=["percentile", "delong"],
+        choices=["percentile", "delong", "wilson"],
         default="percentile",
-        help="delong: roc_auc without resampling",
+        help="without resampling: delong for roc_auc, wilson for a share of rows",
     )
-    add("--by", metavar="FILE:COLUMN", help="also score each group of rows")
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="FILE:COLUMN",
+        help="also score each group of rows; given again, each combination",
+    )
 
 
 def _add_output(command: _Command) -> _Section:
@@ -305,6 +341,7 @@ def _add_output(command: _Command) -> _Section:
     section = command.add_argument_group("output")
     add = section.add_argument
     add("--json", action="store_true", help="print one JSON object")
+    add("--csv", metavar="FILE", help="write a line for each group, model and metric")
     add("--plot", metavar="FILE", help="draw to a .png, .svg or .pdf")
     add("--html", metavar="FILE", help="write everything to one self-contained page")
     return section
@@ -358,6 +395,21 @@ def _resamples(text: str) -> int | str:
     """Return a number of resamples, or the name of a file if the text looks like no number."""
     looks_like_number = re.fullmatch(r"[-+]?[\d.,e]+", text)
     return _count(text) if looks_like_number else text
+
+
+def _requirement(text: str) -> Requirement:
+    """Return the bound on a metric in a text such as `recall@fpr=0.01>=0.6`."""
+    found = _REQUIREMENT.fullmatch(text)
+    try:
+        bound = float(found[3]) if found else math.nan
+    except ValueError:
+        bound = math.nan
+    if not found or math.isnan(bound):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a metric, one of >=, >, <= and <, and a number. Give one bound to "
+            "each flag, in quotes that keep it from the shell, as in --require 'roc_auc>=0.85'"
+        )
+    return Requirement(found[1], found[2], bound)
 
 
 def _one_of(choices: Collection[str], text: str) -> str:

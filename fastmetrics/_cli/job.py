@@ -139,7 +139,7 @@ class Loader:
         else:
             arguments.scores = [arguments.scores]
         self._arguments = arguments
-        arguments.task = task_for(self._flag("metrics"), arguments.task)
+        arguments.task = task_for(self._metrics_named() or None, arguments.task)
         self.remarks = remarks
         self._reader = Reader(self._reading_flags(), remarks.add, arguments.scores)
 
@@ -147,10 +147,15 @@ class Loader:
         """Return a flag's value, or None if this command has no such flag."""
         return getattr(self._arguments, name, None)
 
-    def _input_specs(self) -> list[str]:
-        """Return every value of a flag that may be a file to read."""
+    def _metrics_named(self) -> list[str]:
+        """Return the metrics that are asked for, and then those that are required."""
+        required = [requirement.metric for requirement in self._flag("require") or ()]
+        return [*(self._flag("metrics") or ()), *required]
+
+    def _specs(self, flags: Sequence[str]) -> list[str]:
+        """Return every value of these flags, each of which may be a file to read."""
         specs = []
-        for name in _INPUT_FLAGS:
+        for name in flags:
             value = self._flag(name)
             if isinstance(value, list):
                 specs += value
@@ -162,9 +167,8 @@ class Loader:
         """Return the flags for the reader, which also ignores the columns that other flags take."""
         arguments = self._arguments
         ignored = list(arguments.ignore_columns)
-        specs = self._input_specs()
-        for name in _COLUMN_FLAGS:
-            path, column = split_spec(self._flag(name) or "")
+        specs = self._specs(_INPUT_FLAGS)
+        for path, column in map(split_spec, self._specs(_COLUMN_FLAGS)):
             if column and path in specs:
                 ignored.append(column)
         flags = {field.name: getattr(arguments, field.name) for field in fields(Flags)}
@@ -179,7 +183,7 @@ class Loader:
         outputs = [path for path in paths if path]
         if len({os.path.realpath(path) for path in outputs}) < len(outputs):
             raise ValueError(f"{outputs[0]} is named for two outputs.")
-        named = [split_spec(spec).path for spec in self._input_specs()]
+        named = [split_spec(spec).path for spec in self._specs(_INPUT_FLAGS)]
         inputs = list(filter(os.path.exists, named))
         for path in filter(os.path.isfile, outputs):
             if any(os.path.samefile(path, other) for other in inputs):
@@ -266,7 +270,7 @@ class Loader:
             if spec := self._flag(name):
                 options[name] = labels.in_order(read_label_values(self._reader, spec)).values
         # The training truth may be given only for its head, torso and tail.
-        is_wanted = train is not None and reads_propensities(arguments.metrics or ())
+        is_wanted = train is not None and reads_propensities(self._metrics_named())
         if is_wanted and "inverse_propensity" not in options:
             weights = inverse_propensity(train, arguments.propensity_a, arguments.propensity_b)
             options["inverse_propensity"] = labels.of_training_columns(weights)
@@ -292,6 +296,11 @@ class Loader:
     def group_column(self, spec: str) -> GroupColumn:
         """Return the group of each row, in the truth's order."""
         return self._reader.groups(spec)
+
+    def read_group_columns(self) -> None:
+        """Read every column of groups that a flag names, so that the reading has them."""
+        for spec in self._specs(("by", "groups", "stratify")):
+            self.group_column(spec)
 
     def row_indices(self, spec: str) -> Array:
         """Return a file's resamples, with one on each row, as whole numbers."""
@@ -353,9 +362,7 @@ def print_reading(arguments: argparse.Namespace, remarks: Remarks) -> None:
             model = job.model()
             task = model.task
             labels = model.labels
-        for name in ("by", "groups", "stratify"):
-            if spec := getattr(arguments, name, None):
-                loader.group_column(spec)
+        loader.read_group_columns()
     finally:  # What led up to an error is the most useful of all.
         decisions = loader.decisions(task, labels)
         if decisions["files"] and getattr(arguments, "json", False):

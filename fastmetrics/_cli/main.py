@@ -17,6 +17,7 @@ from fastmetrics._support.errors import ReadingWarning
 
 _SUCCEEDED = 0
 _FAILED = 1
+_GATE_FAILED = 3  # The parser takes 2 for bad flags.
 _INTERRUPTED = 130  # A shell gives this status to a program that Ctrl-C has ended.
 
 # The module in this package, and the function in it, that run each command.
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A label's name may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _run(arguments)
+        breaches = _run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes standard output again as it exits, which would fail again.
@@ -49,14 +50,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED
-    return _SUCCEEDED
+    for message in breaches:
+        tell(f"failed: {message}")
+    return _GATE_FAILED if breaches else _SUCCEEDED
 
 
-def _run(arguments: argparse.Namespace) -> None:
-    """Import and run the chosen command, or the explanation that takes its place."""
+def _run(arguments: argparse.Namespace) -> list[str]:
+    """Import and run the chosen command, or the explanation that takes its place.
+
+    Return the message of each check that its gate has failed, if it has a gate.
+    """
     command = "explain" if getattr(arguments, "explain", False) else arguments.command
     module_name, function_name = _COMMANDS[command]
     module = importlib.import_module(f"fastmetrics._cli.{module_name}")
     remarks = Remarks()
     with remarks.taking_warnings(fail_on_doubt=getattr(arguments, "fail_on_doubt", False)):
-        getattr(module, function_name)(arguments, remarks)
+        return getattr(module, function_name)(arguments, remarks) or []

@@ -1,15 +1,16 @@
 """What `score` and `compare` share: from their flags to a study, and the wording of intervals."""
 
 import argparse
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from fastmetrics._api.study import Design, Method, Slicing, Study
+from fastmetrics._api.metric_table import KEPT_NAMES
+from fastmetrics._api.study import USUAL_RESAMPLES, Design, Method, Slicing, Study
 from fastmetrics._cli.job import Loader
+from fastmetrics._files.formats import split_spec
 from fastmetrics._support.output import value_text
 from fastmetrics._support.types import Array
-
-_USUAL_RESAMPLES = 1000
 
 
 class Request:
@@ -24,6 +25,7 @@ class Request:
     ) -> None:
         self._arguments = arguments
         self._loader = loader
+        self.task: str | None = arguments.task  # It is None if it is left to the files.
 
         resamples = self._read_resamples()
         self._resample_count: int | None
@@ -39,7 +41,7 @@ class Request:
         if method == "percentile" and not self._resample_count:
             method = None
         metrics = arguments.metrics
-        if metrics is None and method != "delong":
+        if metrics is None and method in (None, "percentile"):
             metrics = default_metric
         self.study = Study(
             metrics,
@@ -51,7 +53,9 @@ class Request:
             are_metrics_usual=arguments.metrics is None,
         )
         self.study.check_conflicts(
-            bins=getattr(arguments, "bins", None), is_stratified=bool(arguments.stratify)
+            bins=getattr(arguments, "bins", None),
+            is_stratified=bool(arguments.stratify),
+            is_paired=getattr(arguments, "fail_if_worse", False),
         )
 
     def _read_resamples(self) -> int | Array | None:
@@ -62,12 +66,17 @@ class Request:
                 raise ValueError("With --by, --bootstrap takes a number of resamples, not a file.")
             return self._loader.row_indices(arguments.bootstrap)
         if arguments.bootstrap is None and (arguments.groups or arguments.stratify):
-            return _USUAL_RESAMPLES
+            return USUAL_RESAMPLES
         return arguments.bootstrap
 
     @property
     def has_intervals(self) -> bool:
         return self.study.method is not None
+
+    @property
+    def has_paired_intervals(self) -> bool:
+        """Whether the difference of two models has an interval."""
+        return self.study.method in ("percentile", "delong")
 
     @cached_property
     def design(self) -> Design:
@@ -87,34 +96,34 @@ class Request:
         return Design(groups, strata)
 
     @cached_property
-    def by(self) -> Slicing | None:
-        """The column that cuts the rows into slices, if any. The truth must have been loaded."""
-        if not self._arguments.by:
-            return None
-        column = self._loader.group_column(self._arguments.by)
-        return Slicing(column.keys, column.codes)
+    def by(self) -> dict[str, Slicing]:
+        """The columns that cut the rows into slices, by name. The truth must have been loaded.
+
+        A column goes by its heading, or as FILE:COLUMN if the tidy table would have that twice.
+        """
+        specs = list(dict.fromkeys(self._arguments.by))
+        headings = [split_spec(spec).chosen or spec for spec in specs]
+        columns = {}
+        for spec, heading in zip(specs, headings, strict=True):
+            is_taken = heading in KEPT_NAMES or headings.count(heading) > 1
+            columns[spec if is_taken else heading] = Slicing(*self._loader.group_column(spec))
+        return columns
 
     def method_as_json(self) -> dict[str, Any]:
         """Return the members of the JSON output that say how the intervals were found."""
         confidence = self.study.confidence
-        if self.study.method == "delong":
-            return {"method": "delong", "confidence": confidence}
-        return {"resamples": self._resample_count, "confidence": confidence, "seed": self._seed}
+        if self.study.method in (None, "percentile"):
+            return {"resamples": self._resample_count, "confidence": confidence, "seed": self._seed}
+        return {"method": self.study.method, "confidence": confidence}
 
     def method_as_text(self) -> str:
-        """Return a phrase that says how the intervals were found."""
-        if not self.has_intervals:
-            return "no intervals"
-        is_delong = self.study.method == "delong"
-        text = f"{100 * self.study.confidence:g}% intervals "
-        text += "by DeLong's method" if is_delong else f"from {self._resample_count:,} resamples"
-        if self._arguments.groups:
-            text += " of whole groups"
-        if self._arguments.stratify:
-            text += " within strata"
-        if self._seed is not None and not is_delong:
-            text += f", seed {self._seed}"
-        return text
+        """Return a phrase that says how the intervals were found. The truth must be loaded."""
+        return self.study.describe(self.design) if self.has_intervals else "no intervals"
+
+
+def keys_as_json(keys: Mapping[str, str] | None) -> dict[str, Any]:
+    """Return the member that has a slice's keys, if it has several that its name only joins."""
+    return {"keys": keys} if keys and len(keys) > 1 else {}
 
 
 def group_name(key: str) -> str:

@@ -15,6 +15,7 @@ from fastmetrics._api.one_shot import QueryValues, evaluate
 from fastmetrics._api.overview import LabelTable, Overview, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study import Design, Model
+from fastmetrics._cli.gate import gate_as_json, gate_as_notes, unmet
 from fastmetrics._cli.job import Job, Loader, reading_tables
 from fastmetrics._cli.output import (
     Picture,
@@ -25,7 +26,7 @@ from fastmetrics._cli.output import (
     write_all,
 )
 from fastmetrics._cli.remarks import Remarks
-from fastmetrics._cli.request import Request, ends_as_text, group_name
+from fastmetrics._cli.request import Request, ends_as_text, group_name, keys_as_json
 from fastmetrics._pages.page import Labels, Page, Table
 from fastmetrics._support.errors import for_command
 from fastmetrics._support.output import as_csv, short_number, value_text
@@ -48,12 +49,14 @@ class _Sheet(NamedTuple):
     shared_notes: set[str]  # those of the whole that slices and kinds need not repeat
 
 
-def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
-    """Score one model, write the files that were asked for, and print its values."""
+def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
+    """Score one model, write any files, print its values, and say which requirements it misses."""
     picture = Picture(arguments.plot) if arguments.plot else None
     page = Page("--html") if arguments.html else None
     loader = Loader(arguments, remarks)
-    loader.check_outputs(arguments.per_label, arguments.per_row, arguments.plot, arguments.html)
+    loader.check_outputs(
+        arguments.csv, arguments.per_label, arguments.per_row, arguments.plot, arguments.html
+    )
     request = Request(arguments, loader)
 
     files = {}
@@ -61,6 +64,8 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
         (job,) = loader.load()
         model = job.model()
         overview, sheet = _measure(arguments, loader, request, job, model)
+        if arguments.csv:
+            files[arguments.csv] = overview.table()._csv()
         if picture:
             figure = overview.figure(picture.new_figure, arguments.panels)
             files[arguments.plot] = picture.encode(figure)
@@ -75,41 +80,49 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> None:
     if not job.task and overview.may_be_one_hot():
         remarks.add("scored as multilabel. If the truth is one-hot, pass --task multiclass.")
     notes = remarks.notes_with(_notes(sheet))
+    of_slices = {name: findings.report for name, findings in sheet.slices.items()}
+    breaches = unmet(arguments.require, sheet.whole.report, of_slices)
     if page:
         files[arguments.html] = page.render(
             title=f"{arguments.scores[0]} against {arguments.truth}",
             summary=_heading(sheet, request),
             tables=_value_tables(sheet) + _detail_tables(sheet),
-            notes=notes,
+            notes=gate_as_notes(breaches) + notes,
             labels=_labels_for_page(sheet),
             reading=reading_tables(loader.decisions(model.task, model.labels)),
         )
     write_all(files)
 
     if arguments.json:
-        print(as_json(_sheet_as_json(sheet, request, remarks)))
+        gate = gate_as_json(breaches) if arguments.require else {}
+        print(as_json(_sheet_as_json(sheet, request, remarks) | gate))
     else:
         print(_sheet_as_text(sheet, request, notes, worst=arguments.worst))
+    return [breach.message for breach in breaches]
 
 
 def _measure(
     arguments: argparse.Namespace, loader: Loader, request: Request, job: Job, model: Model
 ) -> tuple[Overview, _Sheet]:
     """Ask the API for the model's values, and for the tables that the flags call for."""
-    by = request.by  # A fault in this column should not wait for the scoring.
+    required = [requirement.metric for requirement in arguments.require]
+    request.study.add_metrics(required, model.batch)
     writes_labels = bool(arguments.per_label or arguments.html)
     # To judge each item would take every product of the embeddings, and not just the top k.
     prints_labels = arguments.worst > 0 and not arguments.json and not arguments.items
     overview = Overview(
         request.study,
         model,
+        name=arguments.scores[0],
+        design=request.design if request.has_intervals else Design(),
+        by=request.by,
+        is_tabled=bool(arguments.csv),
         judge_labels=writes_labels or prints_labels,
         count_labels=writes_labels,
         count_pairs=arguments.worst > 0,
     )
-    design = request.design if request.has_intervals else Design()
-    whole = overview.whole(design)
-    slices = overview.slices(by, design) if by else {}
+    whole = overview.whole
+    slices = overview.slices
 
     kinds = {}
     if arguments.label_groups and arguments.label_groups != "none":
@@ -125,7 +138,7 @@ def _measure(
         kinds=kinds,
         labels=overview.label_table(),
         confused=overview.most_confused(max(0, arguments.worst)),
-        interval_notes=overview.review_intervals(whole, slices),
+        interval_notes=overview.review_intervals(),
         shared_notes=overview.shared_notes,
     )
     return overview, sheet
@@ -184,7 +197,8 @@ def _sheet_as_json(sheet: _Sheet, request: Request, remarks: Remarks) -> dict[st
     members["labels"] = sheet.label_count
     if sheet.slices:
         members["groups"] = {
-            key: _findings_as_json(own, sheet) for key, own in sheet.slices.items()
+            key: _findings_as_json(own, sheet) | keys_as_json(own.keys)
+            for key, own in sheet.slices.items()
         }
     if sheet.kinds:
         members["label_groups"] = {}
