@@ -18,8 +18,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from fastmetrics._support.types import REGRESSION
-
 Rows = TypeVar("Rows", bound=Sized)
 
 _STDOUT = 1
@@ -137,7 +135,8 @@ def value_text(value: float, task: str | None, *, sign: str = "") -> str:
 
 
 def _is_small_error(value: float, task: str | None) -> bool:
-    return task == REGRESSION and 0 < abs(value) < _SMALL_ERROR
+    # The module that names the tasks imports NumPy, which the command's help must not wait for.
+    return task == "regression" and 0 < abs(value) < _SMALL_ERROR
 
 
 def printable(text: str) -> str:
