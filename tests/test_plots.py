@@ -67,3 +67,15 @@ def test_names_are_never_typeset():
     shown = [text.get_text() for text in figure.axes[1].get_legend().texts]
     assert len(shown) == 3
     assert max(map(len, shown)) < 40
+
+
+def test_each_task_is_plotted_in_its_own_terms():
+    tags = [["B-PER", "O", "B-ORG"]]
+    assert titles(fm.evaluate(tags, tags, ["entity_f1"]).plot()) == ["entity_f1 of 2 types"]
+
+    grades, scores = np.array([[2, 0], [0, 1], [1, 3]]), [[4.0, 1], [2, 3], [0, 5]]
+    figure = fm.evaluate(grades, scores, ["ndcg"], min_grade=1).plot(grades, scores)
+    assert titles(figure) == ["ROC", "Precision and recall"]
+
+    legend = fm.evaluate([0, 1], [0.2, 0.9], ["roc_auc"]).plot().axes[0].get_legend()
+    assert [text.get_text() for text in legend.texts] == ["all rows  1.000"]

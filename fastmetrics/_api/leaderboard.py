@@ -18,6 +18,7 @@ from fastmetrics._api.tabulation import Tabulation
 from fastmetrics._engine.metric import Metric
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._plots.panels import Standing as Standing
+from fastmetrics._plots.panels import narrow_standings as narrow_standings
 from fastmetrics._plots.panels import plot_standings
 from fastmetrics._support.types import Data
 

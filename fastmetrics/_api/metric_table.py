@@ -9,15 +9,16 @@ import html
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastmetrics._api.report import html_table
 from fastmetrics._inputs.keys import KeyColumn
-from fastmetrics._pages.page import Page, Table
-from fastmetrics._plots.slices import Chart, plot_slices
+from fastmetrics._pages.page import Page
+from fastmetrics._pages.pivot import grid_of_table
+from fastmetrics._plots.slices import Chart, narrow_plots, plot_slices
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import aligned, as_csv, printable, replacing
 from fastmetrics._support.types import Array
@@ -38,7 +39,6 @@ KEPT_NAMES = (
 )
 _NULL = "(null)"
 _MOST_PRINTED_LINES = 60
-_MOST_LINES_ON_A_PAGE = 20_000
 _DECIMALS = 4
 # A column whose largest number is outside this range is shown by significant digits instead.
 _PLAIN_RANGE = (1e-3, 1e7)
@@ -187,10 +187,13 @@ class MetricTable:
         >>> fm.table([0, 1], {"old": [0.2, 0.9]}, "recall").to_html("table.html")
         """
         page = Page("MetricTable.to_html")
-        page.add_figure(self._figure(page.new_figure), "The models' values")
-        rows, notes = self._shown(_MOST_LINES_ON_A_PAGE)
-        table = Table("Metrics", rows)
-        contents = page.render("Evaluation", self._summary(), [table], notes)
+        chart = self._chart()
+        plots = narrow_plots(chart)
+        page.add_panels(plots.panels, plots.height)
+        keys = {str(name): _texts(column) for name, column in self._by.items()}
+        notes = [*self._notes, *(f"In the plots: {remark}." for remark in plots.remarks)]
+        grids = [grid_of_table(chart, keys)]
+        contents = page.render("Evaluation", summary=self._summary(), grids=grids, notes=notes)
         with replacing(path) as file:
             file.write(contents)
 
@@ -209,10 +212,10 @@ class MetricTable:
         >>> len(result.plot().axes)
         1
         """
-        return self._figure(require("matplotlib.pyplot", "MetricTable.plot").figure)
+        return plot_slices(require("matplotlib.pyplot", "MetricTable.plot").figure, self._chart())
 
-    def _figure(self, new_figure: Callable[..., Any]) -> Any:
-        """Return the figure, which `new_figure` makes."""
+    def _chart(self) -> Chart:
+        """Return the table as figures and pages take it."""
         by = dict(self._by)
         times = None
         time_name = ""
@@ -223,7 +226,7 @@ class MetricTable:
                 del by[name]
                 break
         shape = self._shape()
-        chart = Chart(
+        return Chart(
             numbers={name: column.reshape(shape) for name, column in self._numbers.items()},
             models=[str(model) for model in self._models],
             metrics=self._metrics,
@@ -234,7 +237,6 @@ class MetricTable:
             baseline=None if self._baseline is None else self._models.index(self._baseline),
             caption=self._method,
         )
-        return plot_slices(new_figure, chart)
 
     # Text.
 
@@ -259,7 +261,7 @@ class MetricTable:
         """Return the lines above the table: the reading, and how the numbers were found."""
         clauses = [self._method] if self._method else []
         if self._baseline is not None:
-            clauses.append(f"a difference is the model less {self._baseline}")
+            clauses.append(f"a difference is the model minus {self._baseline}")
         lines = self._reading.split("\n")
         return [*lines, "; ".join(clauses)] if clauses else lines
 

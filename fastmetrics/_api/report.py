@@ -32,7 +32,8 @@ from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.target import Target
-from fastmetrics._pages.page import Labels, Page, Table
+from fastmetrics._pages.grids import grid_of_values
+from fastmetrics._pages.page import Labels, Page
 from fastmetrics._plots.report import Panels, panels_of, plot_panels
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import aligned, printable, replacing, short_number, value_text
@@ -262,13 +263,18 @@ class Report(Mapping[str, float]):
         """
         page = Page("Report.to_html")
         if self._origin is not None:
-            page.add_panels(self._panels(y_true, y_score, sample_weight, exclude, wanted=None))
-        tables = [Table("Metrics", self._table_of_values(intervals))]
-        labels = Labels(self._label_names, self._per_label)
+            panels = self._panels(y_true, y_score, sample_weight, exclude, wanted=None)
+            page.add_panels(panels.values())
         notes = self._remarks()
         for interval in (intervals or {}).values():
             notes += getattr(interval, "notes", ())  # A plain tuple has none.
-        text = page.render("Evaluation", [self.reading], tables, notes, labels)
+        text = page.render(
+            "Evaluation",
+            summary=[self.reading],
+            grids=[grid_of_values(self._values, intervals, "Metrics")],
+            notes=notes,
+            labels=Labels(self._label_names, self._per_label, self._task),
+        )
         with replacing(path) as file:
             file.write(text)
 
@@ -318,17 +324,10 @@ class Report(Mapping[str, float]):
             tables.append(self._table_of_labels())
         return tables
 
-    def _table_of_values(self, intervals: Mapping[str, Interval] | None = None) -> list[list[str]]:
-        """Return a heading and a row for each metric, with a column for any `intervals`."""
+    def _table_of_values(self) -> list[list[str]]:
+        """Return a heading and a row for each metric."""
         rows = [[str(key), value_text(value, self._task)] for key, value in self._values.items()]
-        if not intervals:
-            return [["metric", "value"], *rows]
-        ends = {
-            key: f"{value_text(low, self._task)} to {value_text(high, self._task)}"
-            for key, (_, low, high) in intervals.items()
-        }
-        rows = [[key, value, ends.get(key, "")] for key, value in rows]
-        return [["metric", "value", "interval"], *rows]
+        return [["metric", "value"], *rows]
 
     def _table_of_labels(self) -> list[list[str]]:
         """Return a heading and a row for each of the first labels."""

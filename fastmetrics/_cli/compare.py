@@ -32,6 +32,7 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
+from fastmetrics._cli.pages import grids_of_verdict, plot_verdict
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name, keys_as_json
 from fastmetrics._pages.page import Page, Table
@@ -72,7 +73,8 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
     heading = [*_reading_lines(verdict.whole), method]
     whole_tables = _tables(standings, request)
     slice_tables = _slice_tables(verdict.slices, request)
-    notes = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
+    failures = [f"{file} was not scored: {reason}" for file, reason in contest.failures.items()]
+    notes = list(failures)
     if request.has_paired_intervals:
         notes.insert(0, _LEGEND)
     notes += remarks.notes_with(verdict.notes)
@@ -84,13 +86,13 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
         figure = draw_standings(picture.new_figure, standings, method)
         files[arguments.plot] = picture.encode(figure)
     if page:
-        figure = draw_standings(page.new_figure, standings, method)
-        page.add_figure(figure, "The models' values")
+        plot_verdict(page, verdict)
         files[arguments.html] = page.render(
             title=f"{len(contest.models):,} models against {arguments.truth}",
             summary=heading,
-            tables=whole_tables + slice_tables,
-            notes=gate_as_notes(breaches) + notes,
+            grids=grids_of_verdict(verdict),
+            notes=remarks.notes_with(verdict.notes),
+            alerts={"Not scored": failures, "The gate": gate_as_notes(breaches)},
             reading=reading_tables(submissions.decisions),
         )
     write_all(files)
@@ -281,7 +283,7 @@ def _tables(standings: Standings, request: Request) -> list[Table]:
         if request.has_intervals:
             heading.append("interval")
         if request.has_paired_intervals:
-            heading += ["less the best", "interval", "p", ""]
+            heading += ["gap to the best", "interval", "p", ""]
         rows = [heading]
         for standing in ranked:
             row = [standing.model, str(standing.rank), value_text(standing.value, request.task)]

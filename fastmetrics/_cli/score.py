@@ -25,9 +25,10 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
+from fastmetrics._cli.pages import grids_of_model, labels_of_model
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name, keys_as_json
-from fastmetrics._pages.page import Labels, Page, Table
+from fastmetrics._pages.page import Page, Table
 from fastmetrics._support.errors import for_command
 from fastmetrics._support.output import as_csv, short_number, value_text
 
@@ -70,7 +71,7 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
             figure = overview.figure(picture.new_figure, arguments.panels)
             files[arguments.plot] = picture.encode(figure)
         if page:
-            page.add_panels(overview.panels(arguments.panels))
+            page.add_panels(overview.panels(arguments.panels).values())
         if arguments.per_row:
             rows = _per_row_lines(arguments.per_row, loader, overview, model.rows)
             files[arguments.per_row] = as_csv(rows)
@@ -86,9 +87,16 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
         files[arguments.html] = page.render(
             title=f"{arguments.scores[0]} against {arguments.truth}",
             summary=_heading(sheet, request),
-            tables=_value_tables(sheet) + _detail_tables(sheet),
-            notes=gate_as_notes(breaches) + notes,
-            labels=_labels_for_page(sheet),
+            grids=grids_of_model(
+                sheet.whole,
+                slices=sheet.slices,
+                kinds=sheet.kinds,
+                confused=sheet.confused,
+                shared_notes=sheet.shared_notes,
+            ),
+            notes=notes,
+            alerts={"The gate": gate_as_notes(breaches)},
+            labels=labels_of_model(sheet.whole.report, sheet.labels),
             reading=reading_tables(loader.decisions(model.task, model.labels)),
         )
     write_all(files)
@@ -180,13 +188,6 @@ def _per_row_lines(
     yield [key_heading, *values]
     columns = [column.ravel().tolist() for column in values.values()]
     yield from zip(keys, *columns, strict=True)
-
-
-def _labels_for_page(sheet: _Sheet) -> Labels:
-    """Return the page's table of labels, which starts with the worst."""
-    labels = sheet.labels
-    order = labels.worst_first() if labels.leading else None
-    return Labels(sheet.whole.report.label_names, labels.columns, order)
 
 
 def _sheet_as_json(sheet: _Sheet, request: Request, remarks: Remarks) -> dict[str, Any]:

@@ -1,25 +1,29 @@
 """Results as one HTML page that needs no other file and no network.
 
 The page shows users' text, such as the names of labels and files, so none of it may be taken for
-markup. Jinja escapes every value in `page.html`, and `labels.js` only ever sets text.
+markup. Jinja escapes every value in `page.html`, matplotlib escapes the text of its drawings, and
+`labels.js` only ever sets text.
 """
 
-import base64
-import io
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastmetrics._pages.grids import Grid
+from fastmetrics._plots.panels import Axes, ConfusionPanel
 from fastmetrics._support.errors import require
-from fastmetrics._support.output import printable
-from fastmetrics._support.types import Array
+from fastmetrics._support.output import as_typed
+from fastmetrics._support.types import REGRESSION, TAGGING, Array
+
+if TYPE_CHECKING:
+    from fastmetrics._pages.svg import Drawing
 
 _MOST_LABELS = 500_000
-_DECIMALS = 6  # of the values in the table of labels
-_PANEL_WIDTH = 5.6  # inches
-_PANEL_HEIGHT = 4.6
-_DOTS_PER_INCH = 110
+_DECIMALS = 6  # by which labels are sorted
+_PANEL_HEIGHT = 3.7  # inches
+# What a task has in place of labels.
+_NOUNS: dict[str | None, str] = {REGRESSION: "column", TAGGING: "type"}
 
 
 class Table(NamedTuple):
@@ -34,19 +38,14 @@ class Labels(NamedTuple):
 
     names: Sequence[str] | None  # without them, labels are shown by id
     columns: Mapping[str, Array]  # by heading
+    task: str | None
     order: Array | None = None  # the ids, in the order in which they are first shown
-
-
-class _EmbeddedImage(NamedTuple):
-    """A figure as the template shows it."""
-
-    png: str  # in base 64
-    description: str
-    is_wide: bool
+    sorted_by: str = ""  # the column that `order` follows
+    is_ascending: bool = True
 
 
 class Page:
-    """A page to which figures are added, and which is then rendered with its tables.
+    """A page to which panels are added, and which is then rendered with its tables.
 
     Make it before the work that it will show, so that a missing library is reported at once.
     `feature` is what that error says needs the library.
@@ -54,7 +53,7 @@ class Page:
 
     def __init__(self, feature: str) -> None:
         jinja = require("jinja2", feature)
-        self.new_figure: Callable[..., Any] = require("matplotlib.figure", feature).Figure
+        require("matplotlib", feature)
         environment = jinja.Environment(
             loader=jinja.PackageLoader("fastmetrics", "_pages"),
             autoescape=True,
@@ -62,48 +61,51 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters["printable"] = printable
+        environment.filters["as_typed"] = as_typed
         self._template = environment.get_template("page.html")
-        self._pictures: list[_EmbeddedImage] = []
+        self._drawings: list[Drawing] = []
+        self._confusion: ConfusionPanel | None = None
 
-    def add_panels(self, panels: Mapping[str, Callable[[Any], None]]) -> None:
-        """Add a figure for each function that draws on axes.
+    def add_panels(
+        self, panels: Iterable[Callable[[Axes], None]], height: float = _PANEL_HEIGHT
+    ) -> None:
+        """Add a drawing, `height` inches high, for each function that draws on axes.
 
-        Each panel is a picture of its own, so that they wrap on a narrow screen.
+        Each panel stands alone, so that they wrap on a narrow screen. A confusion matrix would be
+        too small to read there, so it becomes a table.
         """
-        for draw in panels.values():
-            figure = self.new_figure(figsize=(_PANEL_WIDTH, _PANEL_HEIGHT), layout="constrained")
-            axes = figure.add_subplot()
-            draw(axes)
-            self.add_figure(figure, axes.get_title())
+        from fastmetrics._pages.svg import draw_svg
 
-    def add_figure(self, figure: Any, description: str) -> None:
-        """Add a finished figure, with a `description` for readers who cannot see it."""
-        file = io.BytesIO()
-        figure.savefig(file, format="png", dpi=_DOTS_PER_INCH)
-        png = base64.b64encode(file.getvalue()).decode()
-        is_wide = figure.get_figwidth() > _PANEL_WIDTH
-        self._pictures.append(_EmbeddedImage(png, description, is_wide=is_wide))
+        for panel in panels:
+            if isinstance(panel, ConfusionPanel):
+                self._confusion = panel
+            else:
+                self._drawings.append(draw_svg(panel, height=height, salt=str(len(self._drawings))))
 
     def render(
         self,
         title: str,
+        *,
         summary: Sequence[str],
-        tables: Sequence[Table],
+        grids: Sequence[Grid],
         notes: Sequence[str],
+        alerts: Mapping[str, Sequence[str]] | None = None,
         labels: Labels | None = None,
         reading: Sequence[Table] = (),
     ) -> bytes:
         """Return the page in UTF-8.
 
-        `summary` has the lines under the title. The tables in `reading` say how files were read.
+        `summary` has the lines under the title. `alerts` has, by heading, what must be read before
+        any number. The tables in `reading` say how files were read.
         """
         text = self._template.render(
             title=title,
             summary=summary,
-            tables=tables,
+            alerts=alerts or {},
+            grids=grids,
             notes=notes,
-            pictures=self._pictures,
+            drawings=self._drawings,
+            confusion=self._confusion,
             labels=None if labels is None else _data_for_script(labels),
             reading=reading,
         )
@@ -115,7 +117,9 @@ def _data_for_script(labels: Labels) -> dict[str, Any] | None:
 
     If there are too many, those with the least support are left out.
     """
-    columns = list(labels.columns.values())
+    # Support comes first, where even a phone shows it.
+    headings = sorted(labels.columns, key=lambda heading: heading != "support")
+    columns = [labels.columns[heading] for heading in headings]
     count = len(columns[0]) if columns else 0
     if count < 2:
         return None
@@ -125,13 +129,26 @@ def _data_for_script(labels: Labels) -> dict[str, Any] | None:
         by_support = np.argsort(-labels.columns["support"][ids], kind="stable")
         ids = ids[np.sort(by_support[:_MOST_LABELS])]
     if labels.names:
-        names = [printable(labels.names[label]) for label in ids.tolist()]
+        names = [as_typed(labels.names[label]) for label in ids.tolist()]
     else:
         names = [str(label) for label in ids.tolist()]
+    columns = [column[ids] for column in columns]
+    has_units = labels.task == REGRESSION  # An error may then be of any size.
+    if not has_units:
+        columns = [column.round(_DECIMALS) for column in columns]
     return {
-        "headings": [printable(heading) for heading in labels.columns],
+        "noun": _NOUNS.get(labels.task, "label"),
+        "has_units": has_units,
+        "sorted_by": as_typed(labels.sorted_by),
+        "is_ascending": labels.is_ascending,
+        "headings": [as_typed(heading) for heading in headings],
         "names": names,
-        "columns": [column[ids].round(_DECIMALS).tolist() for column in columns],
-        "whole": [column.dtype.kind != "f" for column in columns],
+        "columns": [column.tolist() for column in columns],
+        "whole": list(map(_are_counts, headings, columns)),
         "left_out": count - len(ids),
     }
+
+
+def _are_counts(heading: str, column: Array) -> bool:
+    """Return whether a column of the table of labels is shown without decimals."""
+    return column.dtype.kind != "f" or (heading == "support" and not (column % 1).any())

@@ -6,14 +6,15 @@ few. Nothing here imports matplotlib, which is optional.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastmetrics._families.probability.metrics import ece
 from fastmetrics._families.ranking.formulas import Outlines
+from fastmetrics._plots.text import as_text, from_text, width_of
 from fastmetrics._support.arrays import divide
-from fastmetrics._support.output import printable
 from fastmetrics._support.types import Array
 
 # These are matplotlib's classes.
@@ -28,14 +29,18 @@ _BAR_GREY = "#d9d9d9"
 
 _UNIT_LIMITS = (-0.03, 1.03)  # of an axis from 0 to 1
 _MOST_NAMED = 8  # labels in one panel
+_MOST_TICK_STEPS = 4  # along an axis of numbers that may be long
+_LEGEND_DROP = 4.2  # from the axes to their legend, in the size of its type
+_LEGEND_LINE = 0.21  # inches
 
 # Values against support
 _MOST_DOTS = 5000  # more labels are drawn as a density
 _FEWEST_FOR_TREND = 100  # labels
 _TREND_POINTS = 12
 _WIDEST_LINEAR_RATIO = 20  # of the greatest support to the least
-_NAME_WIDTH = 0.3  # the room that a name needs, as a share of the range of support
-_NAME_HEIGHT = 0.04
+_WIDEST_FINE_RATIO = 300  # up to here, a logarithmic axis has ticks between the powers of 10
+_LETTER_WIDTH = 0.032  # the room that a letter of a name needs, as a share of the range of support
+_NAME_HEIGHT = 0.08
 
 # The confusion matrix
 _MOST_ROOMY_CLASSES = 10  # with more, the type is smaller and the cells show percentages
@@ -43,15 +48,12 @@ _COUNT_LIMIT = 100_000  # a count from here on is too long for a cell
 _MOST_LEVEL_CHARACTERS = 45  # in the names under the matrix; more are slanted
 _DARK_SHARE = 0.35  # a cell with a greater share needs white text
 
+# The standings
 _LONGEST_MODEL_NAME = 50
-
-
-def as_text(name: str, longest: int = 24) -> str:
-    """Return a user's name for display: shortened in the middle, and never set as mathematics."""
-    name = printable(name)
-    if len(name) > longest:
-        name = name[: longest // 2 - 1] + "…" + name[-longest // 2 :]
-    return name.replace("$", r"\$")
+LONGEST_NARROW_NAME = 18  # beside a panel that stands alone on a page
+_MOST_MODELS_ON_A_PAGE = 30
+_MODEL_INCHES = 0.26
+_AXIS_INCHES = 0.7
 
 
 def tidy(axes: Axes, title: str, across: str, up: str) -> None:
@@ -59,6 +61,37 @@ def tidy(axes: Axes, title: str, across: str, up: str) -> None:
     axes.set(title=title, xlabel=across, ylabel=up, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color=_GRID_GREY)
+
+
+def legend_below(axes: Axes, *entries: Sequence[Any], title: str | None = None) -> None:
+    """Put a legend under the axes' caption, where it covers nothing.
+
+    `entries` are lines and their texts. Without them, it lists whatever was drawn with a label.
+    """
+    axes.legend(
+        *entries,
+        title=title,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=_LEGEND_DROP,
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+    )
+
+
+def legend_inches(axes: Axes) -> float:
+    """Return the height that a figure must gain for the legend under these axes, if any."""
+    legend = axes.get_legend()
+    if legend is None:
+        return 0
+    lines = len(legend.texts) + bool(legend.get_title().get_text())
+    return _LEGEND_LINE * lines
+
+
+def thin_ticks(axes: Axes) -> None:
+    """Leave so few ticks along a linear x axis that long numbers do not run together."""
+    axes.locator_params(axis="x", nbins=_MOST_TICK_STEPS, steps=[1, 2, 5, 10])
 
 
 def _draw_diagonal(axes: Axes) -> None:
@@ -70,17 +103,24 @@ def _draw_diagonal(axes: Axes) -> None:
 
 
 def support(
-    family: str, values: Array, support: Array, name_of: Callable[[int], str], axes: Axes
+    family: str,
+    values: Array,
+    support: Array,
+    name_of: Callable[[int], str],
+    axes: Axes,
+    *,
+    of_entities: bool,
 ) -> None:
     """Plot each label's value of the metric `family` against its support.
 
     Many labels get a line that shows the trend. Of a few, the worst are named by `name_of`.
     """
     labels = np.flatnonzero((support > 0) & ~np.isnan(values))
-    caption = "support: true rows"
+    caption = "support: true entities" if of_entities else "support: true rows"
+    title = f"{as_text(family)} of {len(labels):,} {'types' if of_entities else 'labels'}"
     if len(labels) < len(values):
-        caption += f" ({len(values) - len(labels):,} more have none)"
-    tidy(axes, f"{family} of {len(labels):,} labels", caption, family)
+        title += f" ({len(values) - len(labels):,} more left out)"
+    tidy(axes, title, caption, as_text(family))
     axes.set_ylim(-0.05, 1.08)
     if len(labels) == 0:
         return
@@ -91,21 +131,38 @@ def support(
     if is_logarithmic:
         axes.set_xscale("log")
     _draw_dots(axes, sizes, shown)
+    _tick_support(axes, sizes)
     if len(labels) >= _FEWEST_FOR_TREND:
         _draw_trend(axes, sizes, shown)
         return
 
     axes.margins(x=0.15)
     across = np.log(sizes) if is_logarithmic else sizes
-    for dot in _choose_named_dots(across, shown):
+    texts = [as_text(name_of(label)) for label in labels.tolist()]
+    for dot, alignment in _choose_named_dots(across, shown, texts).items():
+        axes.plot(sizes[dot], shown[dot], "o", color=RED)
         axes.annotate(
-            as_text(name_of(labels[dot])),
+            texts[dot],
             (sizes[dot], shown[dot]),
             xytext=(0, 5),
             textcoords="offset points",
-            ha="center",
+            ha=alignment,
+            color=RED,
             fontsize="small",
         )
+
+
+def _tick_support(axes: Axes, sizes: Array) -> None:
+    """Mark the axis of support with a few plain numbers."""
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    axes.xaxis.set_minor_formatter("")
+    if axes.get_xscale() == "linear":
+        thin_ticks(axes)
+        axes.locator_params(axis="x", integer=True)
+    elif sizes.max() <= _WIDEST_FINE_RATIO * sizes.min():
+        axes.locator_params(axis="x", subs=(1, 3))
+    else:
+        axes.locator_params(axis="x", numticks=_MOST_TICK_STEPS + 1)
 
 
 def _draw_dots(axes: Axes, sizes: Array, values: Array) -> None:
@@ -115,8 +172,9 @@ def _draw_dots(axes: Axes, sizes: Array, values: Array) -> None:
         axes.hexbin(sizes, values, gridsize=40, xscale=scale, bins="log", cmap="Blues", mincnt=1)
         return
     area = float(np.clip(2000 / len(sizes), 6, 45))
-    opacity = 1 if len(sizes) < _FEWEST_FOR_TREND else 0.35
-    axes.scatter(sizes, values, s=area, c=BLUE, alpha=opacity, linewidths=0)
+    is_cloud = len(sizes) >= _FEWEST_FOR_TREND
+    opacity = 0.35 if is_cloud else 1
+    axes.scatter(sizes, values, s=area, c=BLUE, alpha=opacity, linewidths=0, rasterized=is_cloud)
 
 
 def _draw_trend(axes: Axes, sizes: Array, values: Array) -> None:
@@ -125,21 +183,34 @@ def _draw_trend(axes: Axes, sizes: Array, values: Array) -> None:
     median_sizes = [np.median(sizes[part]) for part in parts]
     mean_values = [values[part].mean() for part in parts]
     axes.plot(median_sizes, mean_values, color=RED, label="mean of labels with like support")
-    axes.legend(loc="best", fontsize="small")
+    legend_below(axes)
 
 
-def _choose_named_dots(across: Array, values: Array) -> list[int]:
-    """Return the dots to name: the worst first, skipping any whose name would cover another."""
-    across = (across - across.min()) / (np.ptp(across) or 1)
+def _choose_named_dots(across: Array, values: Array, texts: Sequence[str]) -> dict[int, str]:
+    """Return the dots to name, and which way each of their `texts` is aligned to stay in view.
+
+    The worst come first, and any whose name would cover another is skipped.
+    """
+    across = (
+        (across - across.min()) / np.ptp(across) if np.ptp(across) else np.full_like(across, 0.5)
+    )
+    widths = _LETTER_WIDTH * np.array([width_of(from_text(text)) + 1 for text in texts])
+    starts = across - widths / 2
+    alignments = np.select([starts < 0, starts + widths > 1], ["left", "right"], "center")
+    starts = np.select(
+        [alignments == "left", alignments == "right"], [across, across - widths], starts
+    )
+    ends = starts + widths
+
     named: list[int] = []
     for dot in np.argsort(values, kind="stable").tolist():
-        is_beside = np.abs(across[named] - across[dot]) > _NAME_WIDTH
+        is_beside = (ends[named] < starts[dot]) | (starts[named] > ends[dot])
         is_above = np.abs(values[named] - values[dot]) > _NAME_HEIGHT
         if (is_beside | is_above).all():
             named.append(dot)
         if len(named) == _MOST_NAMED:
             break
-    return named
+    return {dot: str(alignments[dot]) for dot in named}
 
 
 # Curves
@@ -176,8 +247,7 @@ def curves(
     title = "AUC" if is_roc else "average precision"
     if _MOST_NAMED < len(outlines) < len(areas):
         title += f", {len(outlines)} of {len(areas):,} labels"
-    location = "lower right" if is_roc else "best"
-    axes.legend(lines, texts, title=title, loc=location, fontsize="small", title_fontsize="small")
+    legend_below(axes, lines, texts, title=title)
 
 
 def _choose_colours(best_first: list[int]) -> dict[int, str]:
@@ -238,45 +308,59 @@ def calibration(table: Array, of_top_score: bool, axes: Axes) -> None:
     mean_stated = stated[filled] / weight[filled]
     observed = true[filled] / weight[filled]
     axes.plot(mean_stated, observed, "o-", color=BLUE, markersize=4, label="observed")
-    axes.legend(loc="best", fontsize="small")
+    legend_below(axes)
 
 
 # The confusion matrix
 
 
-def confusion(table: Array, names: Sequence[str], classes: int, axes: Axes) -> None:
-    """Draw the matrix `table[true, predicted]`, shaded by each cell's share of its true class.
+class ConfusionPanel:
+    """Draws the matrix `table[true, predicted]`, shaded by each cell's share of its true class.
 
     If there are more `classes` than `names`, the last row and column stand for all the others.
+    A page shows the attributes as a table instead.
+
+    Attributes
+    ----------
+    texts, shades, is_dark
+        For each cell its number as text, its shade from 0 to 1, and whether it needs white type.
+    across
+        The caption of the columns, which says whether the numbers are percentages.
     """
-    shares = np.nan_to_num(divide(table, table.sum(axis=1, keepdims=True)))
-    is_roomy = len(names) <= _MOST_ROOMY_CLASSES
-    title = "Confusion"
-    if classes > len(names):
-        title += f": the {len(names) - 1} of {classes:,} with most errors"
 
-    are_whole = not (table % 1).any()
-    if is_roomy and are_whole and table.max() < _COUNT_LIMIT:
-        written = table
-        caption = "predicted"
-    else:
-        written = np.round(100 * shares)
-        caption = "predicted, in % of the true class"
-    axes.set(title=title, xlabel=caption, ylabel="true")
+    def __init__(self, table: Array, names: Sequence[str], classes: int) -> None:
+        self.names = names
+        self.title = "Confusion"
+        if classes > len(names):
+            self.title += f": the {len(names) - 1} of {classes:,} with most errors"
 
-    # The square root brings out the small shares, which are the errors.
-    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    _name_classes(axes, names, fontsize="small" if is_roomy else "x-small")
-    for row, column in np.argwhere(written):
-        axes.text(
-            column,
-            row,
-            f"{written[row, column]:,.0f}",
-            color="white" if shares[row, column] > _DARK_SHARE else "black",
-            ha="center",
-            va="center",
-            fontsize="small" if is_roomy else 5.5,
-        )
+        shares = np.nan_to_num(divide(table, table.sum(axis=1, keepdims=True)))
+        self.shades = np.sqrt(shares)  # The root brings out the small shares, which are the errors.
+        self.is_dark = shares > _DARK_SHARE
+        self._is_roomy = len(names) <= _MOST_ROOMY_CLASSES
+        are_whole = not (table % 1).any()
+        if self._is_roomy and are_whole and table.max() < _COUNT_LIMIT:
+            written = table
+            self.across = "predicted"
+        else:
+            written = np.round(100 * shares)
+            self.across = "predicted, in % of the true class"
+        self.texts = [[f"{number:,.0f}" if number else "" for number in row] for row in written]
+
+    def __call__(self, axes: Axes) -> None:
+        axes.set(title=self.title, xlabel=self.across, ylabel="true")
+        axes.imshow(self.shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        _name_classes(axes, self.names, fontsize="small" if self._is_roomy else "x-small")
+        for row, column in np.argwhere(self.texts):
+            axes.text(
+                column,
+                row,
+                self.texts[row][column],
+                color="white" if self.is_dark[row, column] else "black",
+                ha="center",
+                va="center",
+                fontsize="small" if self._is_roomy else 5.5,
+            )
 
 
 def _name_classes(axes: Axes, names: Sequence[str], *, fontsize: str) -> None:
@@ -284,7 +368,7 @@ def _name_classes(axes: Axes, names: Sequence[str], *, fontsize: str) -> None:
     texts = [as_text(name) for name in names]
     ticks = range(len(texts))
     slant: dict[str, Any] = {}
-    if len(texts) * max(map(len, texts)) > _MOST_LEVEL_CHARACTERS:
+    if len(texts) * max(map(width_of, texts)) > _MOST_LEVEL_CHARACTERS:
         slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(ticks, texts, fontsize=fontsize, **slant)
     axes.set_yticks(ticks, texts, fontsize=fontsize)
@@ -322,27 +406,61 @@ def plot_standings(
     figure = new_figure(figsize=(11, 0.5 + len(tables) * row_inches), layout="constrained")
     figure.suptitle(f"Blue cannot be told from the best. {method}", fontsize="medium")
     grid = figure.subplots(len(tables), 2, squeeze=False, sharey="row")
-    for (value_axes, difference_axes), metric in zip(grid, tables, strict=True):
-        _draw_standings(metric, tables[metric], value_axes, difference_axes)
+    for (value_axes, gap_axes), (metric, standings) in zip(grid, tables.items(), strict=True):
+        _draw_values(metric, standings, value_axes)
+        _draw_gaps(standings, gap_axes)
+        _name_models(value_axes, standings, _LONGEST_MODEL_NAME)
     return figure
 
 
-def _draw_standings(
-    metric: str, standings: list[Standing], value_axes: Axes, difference_axes: Axes
-) -> None:
-    """Draw one metric's values and differences, with the first model at the top."""
-    tidy(value_axes, "", metric, "")
-    tidy(difference_axes, "", f"{metric} less the best's, on the same resamples", "")
-    difference_axes.axvline(0, color="black", linewidth=1)
+def narrow_standings(
+    metric: str, standings: list[Standing], title: str, *, with_gaps: bool
+) -> tuple[list[Callable[[Axes], None]], float]:
+    """Return the panels of one metric's leaders, which each stand alone, and their height."""
+    leaders = standings[:_MOST_MODELS_ON_A_PAGE]
+    if len(leaders) < len(standings):
+        title += f": the first {len(leaders)} of {len(standings):,}"
+
+    def draw_alone(draw: Callable[[list[Standing], Axes], None], axes: Axes) -> None:
+        draw(leaders, axes)
+        axes.set_title(as_text(title, width_of(title)))
+        _name_models(axes, leaders, LONGEST_NARROW_NAME)
+
+    draws: list[Callable[[list[Standing], Axes], None]] = [partial(_draw_values, metric)]
+    if with_gaps:
+        draws.append(_draw_gaps)
+    height = _AXIS_INCHES + _MODEL_INCHES * (len(leaders) + 1)
+    return [partial(draw_alone, draw) for draw in draws], height
+
+
+def _draw_values(metric: str, standings: list[Standing], axes: Axes) -> None:
+    """Draw each model's value of a metric, with its interval."""
+    tidy(axes, "", as_text(metric), "")
+    thin_ticks(axes)
     for row, standing in enumerate(standings):
-        colour = BLUE if standing.like_best else GREY
         ends = (standing.low, standing.high)
-        _draw_interval(value_axes, standing.value, ends, row=row, colour=colour)
+        _draw_interval(axes, standing.value, ends, row=row, colour=_colour_of(standing))
+
+
+def _draw_gaps(standings: list[Standing], axes: Axes) -> None:
+    """Draw each model's difference from the best, with its interval."""
+    tidy(axes, "", "gap to the best", "")
+    thin_ticks(axes)
+    axes.axvline(0, color="black", linewidth=1)
+    for row, standing in enumerate(standings):
         ends = (standing.difference_low, standing.difference_high)
-        _draw_interval(difference_axes, standing.difference, ends, row=row, colour=colour)
-    names = [as_text(standing.model, _LONGEST_MODEL_NAME) for standing in standings]
-    value_axes.set_yticks(range(len(standings)), names)
-    value_axes.set_ylim(len(standings) - 0.4, -0.6)
+        _draw_interval(axes, standing.difference, ends, row=row, colour=_colour_of(standing))
+
+
+def _colour_of(standing: Standing) -> str:
+    return BLUE if standing.like_best or standing.rank == 1 else GREY
+
+
+def _name_models(axes: Axes, standings: list[Standing], longest: int) -> None:
+    """Write the models' names beside their rows, with the first at the top."""
+    names = [as_text(standing.model, longest) for standing in standings]
+    axes.set_yticks(range(len(standings)), names)
+    axes.set_ylim(len(standings) - 0.4, -0.6)
 
 
 def _draw_interval(

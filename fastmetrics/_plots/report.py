@@ -26,7 +26,7 @@ from fastmetrics._inputs.options import check_choice
 from fastmetrics._plots import panels
 from fastmetrics._plots.panels import Axes, Figure
 from fastmetrics._support.errors import NotProbabilityError
-from fastmetrics._support.types import MULTICLASS, REGRESSION, TAGGING, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
 
 # By each panel's name, a function that draws it.
 Panels: TypeAlias = dict[str, Callable[[Axes], None]]
@@ -44,7 +44,7 @@ _AREAS = {"roc": "roc_auc", "pr": "average_precision"}
 _MOST_CLASSES = 20  # in the confusion panel
 _MOST_IN_ONE_ROW = 3  # More panels take two rows.
 _PANEL_WIDTH = 5.6  # inches
-_PANEL_HEIGHT = 4.6
+_PANEL_HEIGHT = 4.4
 
 
 def plot_panels(new_figure: Callable[..., Figure], drawable: Panels) -> Figure:
@@ -56,9 +56,11 @@ def plot_panels(new_figure: Callable[..., Figure], drawable: Panels) -> Figure:
         )
     down = 1 if len(drawable) <= _MOST_IN_ONE_ROW else 2
     across = math.ceil(len(drawable) / down)
-    figure = new_figure(figsize=(_PANEL_WIDTH * across, _PANEL_HEIGHT * down), layout="constrained")
+    figure = new_figure(layout="constrained")
     for position, draw in enumerate(drawable.values(), 1):
         draw(figure.add_subplot(down, across, position))
+    legends = max(map(panels.legend_inches, figure.axes))
+    figure.set_size_inches(_PANEL_WIDTH * across, (_PANEL_HEIGHT + legends) * down)
     return figure
 
 
@@ -109,7 +111,8 @@ def _with_missing_results(
         by_best_class = batch.with_options(top_k=None)
         results = measure(by_best_class, PAIRING).results | results
     facts = batch.facts()  # Ranks and distances have no threshold, and are no probabilities.
-    if COUNTS not in results and Fact.DECIDES_BY_THRESHOLD not in facts:
+    is_graded = batch.options.min_grade is not None  # F1 at 0.5 says nothing of such a ranking.
+    if COUNTS not in results and Fact.DECIDES_BY_THRESHOLD not in facts and not is_graded:
         results |= measure(batch, COUNTING).results
     if has_classes and (batch.scores.columns == 1 or batch.exclude is not None):
         return state.with_results(results)  # The other panels need a score for every class.
@@ -131,9 +134,19 @@ def _drawable(state: FinishedState, per_label: Mapping[str, Array]) -> Panels:
     support = per_label.get("support", np.empty(0))
     if len(support) > 1:
         column = leading_column(per_label)
-        drawable["support"] = partial(panels.support, column, per_label[column], support, name_of)
+        drawable["support"] = partial(
+            panels.support,
+            column,
+            per_label[column],
+            support,
+            name_of,
+            of_entities=state.target.task == TAGGING,
+        )
 
-    if BY_LABEL in state:
+    if BY_LABEL in state and state.target.task == BINARY and not state.space.names:
+        pooled = "all lines" if state.target.has_queries else "all rows"
+        drawable |= _curve_panels(state[BY_LABEL], lambda series: pooled)
+    elif BY_LABEL in state:
         drawable |= _curve_panels(state[BY_LABEL], name_of)
     elif POOLED in state:
         drawable |= _curve_panels(state[POOLED], lambda series: "all labels")
@@ -145,7 +158,7 @@ def _drawable(state: FinishedState, per_label: Mapping[str, Array]) -> Panels:
             of_top_score = state.target.task == MULTICLASS
             drawable["calibration"] = partial(panels.calibration, table, of_top_score)
     if PAIRS in state and state[PAIRS].size:
-        drawable["confusion"] = partial(_draw_confusion, state[PAIRS], name_of)
+        drawable["confusion"] = _confusion_panel(state[PAIRS], name_of)
     return drawable
 
 
@@ -162,7 +175,10 @@ def _curve_panels(ranking: Ranking, name_of: Callable[[int], str]) -> Panels:
 
 def leading_column(per_label: Mapping[str, Array]) -> str:
     """Return the name of the column that labels are judged by: F1, or else the first."""
-    return "f1" if "f1" in per_label else next(iter(per_label))
+    for name in "f1", "entity_f1":
+        if name in per_label:
+            return name
+    return next(iter(per_label))
 
 
 def _name(names: Sequence[str] | None, label: int) -> str:
@@ -170,8 +186,8 @@ def _name(names: Sequence[str] | None, label: int) -> str:
     return names[label] if names else str(label)
 
 
-def _draw_confusion(pairs: PairSums, name_of: Callable[[int], str], axes: Axes) -> None:
-    """Draw the matrix of the classes with the most errors, and of all the others as one class."""
+def _confusion_panel(pairs: PairSums, name_of: Callable[[int], str]) -> panels.ConfusionPanel:
+    """Return the matrix of the classes with the most errors, and of all the others as one."""
     seen = np.union1d(pairs.true, pairs.predicted)
     true = seen.searchsorted(pairs.true)
     predicted = seen.searchsorted(pairs.predicted)
@@ -186,4 +202,4 @@ def _draw_confusion(pairs: PairSums, name_of: Callable[[int], str], axes: Axes) 
     positions[shown] = np.arange(len(shown))
     table = np.zeros((len(names), len(names)))
     np.add.at(table, (positions[true], positions[predicted]), pairs.amounts)
-    panels.confusion(table, names, len(seen), axes)
+    return panels.ConfusionPanel(table, names, len(seen))

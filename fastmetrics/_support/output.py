@@ -30,6 +30,8 @@ _SECONDS_BETWEEN_DRAWS = 0.2
 _SMALL_ERROR = 1e-3
 # Control characters, and those that turn the direction of text.
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# What cannot be encoded, or is not allowed in XML.
+_NO_CHARACTERS = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -144,6 +146,18 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def as_typed(text: str) -> str:
+    """Return text for a page or a figure, with only what steers or is no character escaped.
+
+    Unlike `printable`, it keeps no-break spaces, and the joiners that Hindi and Persian need.
+    """
+    if text.isprintable():
+        return text
+    for pattern in _STEERING, _NO_CHARACTERS:
+        text = pattern.sub(lambda found: printable(found[0]), text)
+    return text
 
 
 def aligned(table: list[list[str]], *, left: int = 1) -> Iterator[str]:

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import fastmetrics as fm
+from fastmetrics._pages.grids import Notation
 from tests.cli.conftest import save
 
 MARKUP = [
@@ -16,6 +17,38 @@ MARKUP = [
     "<img src=x onerror=\"document.title='run'\">",
     "{{ 7 * 7 }} & <b>$x$",
 ]
+SCRIPTS = ["東京都の天気予報とニュース速報", "경제 및 금융 뉴스", "अंतर्राष्ट्रीय समाचार", "क्\u200dष"]
+PHONE = 380
+A4 = 688  # the pixels between the margins of a printed page
+WIDTHS = [PHONE, A4, 1200]
+
+# The texts of plots that are too small, leave their figure or cover another text, and the legends
+# that cover their axes.
+FAULTS_OF_PLOTS = """() => [...document.querySelectorAll("figure svg")].flatMap((svg) => {
+  const box = (element) => element.getBoundingClientRect();
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+  const scale = box(svg).width / svg.viewBox.baseVal.width;
+  const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent);
+  const faults = texts.filter((text) => scale * parseFloat(text.style.fontSize) < 9.5
+    || box(text).left < box(svg).left - 3 || box(text).right > box(svg).right + 3
+    || texts.some((other) => other !== text && meet(box(text), box(other))));
+  const legend = svg.querySelector("[id^=legend]");
+  if (legend && meet(box(legend), box(svg.querySelector("#patch_2")))) faults.push(legend);
+  return faults.map((element) => element.textContent);
+})"""
+# The numbers in tables that are split over two lines.
+BROKEN_NUMBERS = r"""() => [...document.querySelectorAll("td.number, td.number small")]
+  .flatMap((cell) => [...cell.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE))
+  .flatMap((node) => [...node.data.matchAll(/\S+/g)].filter((word) => {
+    const range = new Range();
+    range.setStart(node, word.index);
+    range.setEnd(node, word.index + word[0].length);
+    return range.getClientRects().length > 1;
+  }).map((word) => word[0]))"""
+CELLS_OUT_OF_VIEW = """() => [...document.querySelectorAll(".scroll :is(td.name, td.number)")]
+  .filter((cell) => cell.getBoundingClientRect().right > document.documentElement.clientWidth)
+  .map((cell) => cell.textContent)"""
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +71,12 @@ def show(browser):
     page.on("request", lambda request: request.url.endswith(".html") or faults.append(request.url))
 
     def opened(path, width=1200):
+        page.emulate_media(media="print" if width == A4 else "screen")
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(Path(path).resolve().as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+        assert page.evaluate(FAULTS_OF_PLOTS) == []
+        assert page.evaluate(BROKEN_NUMBERS) == []
         return page
 
     yield opened
@@ -75,9 +110,11 @@ def test_the_commands_pages_show_users_text_as_text(command, show, width):
     assert sorted(first_column(page)) == sorted(MARKUP)
     assert page.locator("main b, main i, main u").count() == 0
     text, interval = page.text_content("main"), found["intervals"]["f1_macro"]
-    assert f"{interval['low']:.6f} to {interval['high']:.6f}" in text
+    assert f"{interval['low']:.4f} to {interval['high']:.4f}" in text
     assert "--separator" in text
-    assert page.locator("img").count() == 4
+    assert page.locator("figure svg").count() == 4
+    assert page.locator("img, svg script").count() == 0
+    assert "{{ 7 * 7 }} & <b>$x$" in page.locator("svg").nth(1).text_content()
 
     assert command("compare", *files, save("<b>broken", "x"), "--keep-going", *flags).status == 0
     page = show("page.html", width)
@@ -93,7 +130,7 @@ def test_a_hundred_thousand_labels_are_sorted_filtered_and_paged(show, tmp_path)
     )
     report.to_html(tmp_path / "page.html", intervals={"roc_auc": fm.Interval(0.5, 0.25, 0.75)})
     page, values = show(tmp_path / "page.html"), report.per_label["roc_auc"]
-    assert "0.250000 to 0.750000" in page.text_content("table")
+    assert "0.2500 to 0.7500" in page.text_content("table")
     for sign in 1, -1:
         page.click("#labels th >> text=roc_auc")
         assert first_column(page) == [
@@ -102,5 +139,129 @@ def test_a_hundred_thousand_labels_are_sorted_filtered_and_paged(show, tmp_path)
     page.fill("#filter", "term 999")
     page.click("#labels th >> text=label")
     assert first_column(page)[:2] == ["Term 999", "Term 9990"]
-    page.click("#next")
-    assert page.text_content("#position") == "51 to 100 of 111"
+    page.locator(".next").last.click()
+    assert page.locator(".position").all_text_contents() == ["51 to 100 of 111"] * 2
+    assert page.locator("#labels").bounding_box()["y"] >= 0
+
+    page.fill("#filter", "")
+    page.fill("#least-support", "5")
+    common = np.flatnonzero(truth.sum(axis=0) >= 5)
+    assert first_column(page) == [f"Term {n}" for n in common[:50]]
+    assert page.text_content(".position") == f"1 to 50 of {len(common):,}"
+
+
+def test_names_are_shown_as_typed_and_found_without_their_accents(show, tmp_path):
+    in_order = ["2 km", "10\xa0km", "apple", "cre\u0300me", "Éclair", "Łódź", "Straße", "zebra"]
+    names = [*in_order[::-1], "が", "か", "각", *SCRIPTS, "a\u202eb"]
+    truth = np.eye(len(names))
+    fm.evaluate(truth, truth, label_names=names).to_html(tmp_path / "page.html")
+    page = show(tmp_path / "page.html")
+    assert first_column(page) == [*names[:-1], r"a\u202eb"]
+    page.click("#labels th >> text=label")
+    assert [name for name in first_column(page) if name in in_order] == in_order
+    finds = {"eclair": 4, "CRÈME": 3, "creme": 3, "10 km": 1, "lodz": 5, "strasse": 6}
+    for typed, position in finds.items():
+        page.fill("#filter", typed)
+        assert first_column(page) == [in_order[position]]
+    for typed, found in {"か": ["か"], "가": [], "क्ष": SCRIPTS[-1:]}.items():
+        page.fill("#filter", typed)
+        assert first_column(page) == found
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of each letter that it has no font for.
+def test_twenty_classes_in_any_script_can_be_read(show, tmp_path):
+    names = [*SCRIPTS, *(f"{SCRIPTS[n % 3]} {n}" for n in range(16))]
+    random = np.random.default_rng(0)
+    truth = random.choice(20, 600, p=np.arange(1, 21) / 210)
+    scores = random.random((600, 20)) + 0.6 * np.eye(20)[truth]
+    scores /= scores.sum(axis=1, keepdims=True)
+    fm.evaluate(truth, scores, label_names=names).to_html(tmp_path / "page.html", truth, scores)
+    for width in WIDTHS:
+        page = show(tmp_path / "page.html", width)
+        assert page.locator("figure svg").count() == 4
+        assert page.locator("#confusion tbody th").all_text_contents() == names
+        cells = page.locator("#confusion tbody tr").last.locator("td")
+        assert cells.last.evaluate("(cell) => parseFloat(getComputedStyle(cell).fontSize)") >= 12
+    recall = np.mean(scores[truth == 19].argmax(axis=1) == 19)
+    assert cells.last.text_content() == f"{100 * recall:.0f}"
+
+
+def rows_of(table):
+    """The first line of each cell, for each row of a table."""
+    script = "(rows) => rows.map((row) => [...row.cells].map((c) => c.firstChild?.data ?? ''))"
+    return table.locator("tbody tr").evaluate_all(script)
+
+
+def test_a_leaderboard_stays_in_view(command, show):
+    random = np.random.default_rng(0)
+    truth = np.arange(400) % 2
+    noise = random.random(400)
+    teams = {
+        SCRIPTS[0]: 0.4 * truth + 0.6 * noise,
+        "twin": 0.4 * truth + 0.6 * noise,
+        "long_" * 16: 0.39 * truth + 0.61 * np.roll(noise, 2),
+        SCRIPTS[2]: noise,
+    }
+    files = [save(name, scores) for name, scores in teams.items()]
+    by = save("by", "Usage\n" + "Public\n" * 200 + "Private\n" * 200)
+    flags = "--metrics=roc_auc", "--by", by, "--bootstrap=100", "--keep-going", "--html=page.html"
+    assert command("compare", save("truth", truth), *files, save("broken", "x"), *flags).status == 0
+    for width in WIDTHS:
+        page = show("page.html", width)
+        assert page.evaluate(CELLS_OUT_OF_VIEW) == []
+    assert page.locator("h2").all_text_contents()[:4] == [
+        "Not scored",
+        "All rows together: roc_auc, 400 rows",
+        "Private: roc_auc, 200 rows",
+        "Public: roc_auc, 200 rows",
+    ]
+    marks = [(row[0], row[3]) for row in rows_of(page.locator("table").first)]
+    assert marks == [("1", "best"), ("1", "best"), ("3", "close"), ("4", "")]
+
+
+def test_slices_share_one_table_with_their_warnings(command, show):
+    truth = np.arange(64) % 3
+    scores = np.random.default_rng(0).random((64, 3)) + 0.4 * np.eye(3)[truth]
+    by = save("by", "site\n" + "large\n" * 60 + "tiny\n" * 4)
+    flags = "--by", by, "--bootstrap=50", "--html=page.html", "--json"
+    found = command("score", save("truth", truth), save("scores", scores), *flags).json
+    for width in WIDTHS:
+        page = show("page.html", width)
+        assert page.evaluate(CELLS_OUT_OF_VIEW) == []
+    (large, tiny) = page.locator("table", has_text="tiny").first.locator("tbody").all()
+    assert large.locator("small").count() == len(found["metrics"])
+    assert large.locator(".warning").count() == 0
+    undefined = found["groups"]["tiny"]["intervals"]["recall_macro"]["undefined"]
+    assert f"undefined in {undefined} of the resamples" in tiny.text_content()
+
+
+@pytest.mark.parametrize("keys", [["site"], ["site", "day"]])
+def test_a_tables_page_fits(show, tmp_path, keys):
+    random = np.random.default_rng(0)
+    truth = random.normal(size=120) * 1e6
+    models = {SCRIPTS[1]: truth * 1.1, "new": truth * 1.05}
+    days = np.datetime64("2025-01-01") + np.arange(120) % 3 * 45
+    data = {"y": truth, "site": np.repeat(SCRIPTS[::2], 60), "day": days, **models}
+    options = {"data": data, "by": keys, "baseline": "new", "resamples": 20, "seed": 0}
+    result = fm.table("y", list(models), "rmse", **options)
+    result.to_html(tmp_path / "page.html")
+    for width in WIDTHS:
+        page = show(tmp_path / "page.html", width)
+        assert page.evaluate(CELLS_OUT_OF_VIEW) == []
+    values = [row[len(keys) + 1] for row in rows_of(page.locator("table"))]
+    assert values == [f"{value:,.0f}" for value in result["value"]]
+
+
+def test_errors_of_any_size_are_shown(show, tmp_path):
+    truth = np.array([[1e-7, 1], [3e-7, 3]])
+    fm.evaluate(truth, 2 * truth, ["mae"]).to_html(tmp_path / "page.html")
+    page = show(tmp_path / "page.html", PHONE)
+    assert [row[2] for row in rows_of(page.locator("#labels"))] == ["2.000e-7", "2.0000"]
+    assert page.locator("#least-support").count() == 0
+
+
+def test_values_of_different_ranks_never_look_equal():
+    values = [0.812341, 0.812339, 0.5]
+    assert list(map(Notation.of(values).text, values)) == ["0.8123", "0.8123", "0.5000"]
+    notation = Notation.telling_apart(values)
+    assert list(map(notation.text, values)) == ["0.812341", "0.812339", "0.500000"]

@@ -1,0 +1,194 @@
+"""What the pages of `score` and `compare` show. `_pages` decides how it looks."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from fastmetrics._api.leaderboard import Ranked, Standing, Verdict, narrow_standings
+from fastmetrics._api.overview import LabelTable, Scored
+from fastmetrics._api.report import Report
+from fastmetrics._api.study_caveats import Estimate
+from fastmetrics._cli.request import group_name
+from fastmetrics._pages.grids import (
+    UNDEFINED,
+    Cell,
+    Grid,
+    Notation,
+    Row,
+    count_cell,
+    grid_of_values,
+)
+from fastmetrics._pages.page import Labels, Page
+from fastmetrics._support.errors import for_command
+
+_ALL_ROWS = "All rows together"
+_MARKS = (
+    "A model is “close” if it cannot be told from the best: the interval of its gap, which is "
+    "taken on the same rows, holds 0."
+)
+_COLOURS = "blue cannot be told from the best"
+_MOST_PLOTTED_SLICES = 4
+
+
+# One model.
+
+
+def grids_of_model(
+    whole: Scored,
+    *,
+    slices: Mapping[str, Scored],
+    kinds: Mapping[str, Report],
+    confused: Sequence[tuple[Any, Any, float]],
+    shared_notes: set[str],
+) -> list[Grid]:
+    """Return the tables of one model's values. `shared_notes` are not repeated for each group."""
+    grids = [grid_of_values(whole.report, whole.intervals, _ALL_ROWS if slices else "Metrics")]
+    if slices:
+        grids.append(_grid_of_groups("rows", slices, shared_notes))
+    if kinds:
+        sized = {key: Scored(len(own.label_names or ()), own) for key, own in kinds.items()}
+        grids.append(_grid_of_groups("labels", sized, shared_notes))
+    if confused:
+        rows = [
+            Row([Cell(str(true)), Cell(str(predicted)), count_cell(amount)])
+            for true, predicted, amount in confused
+        ]
+        headings = ["true", "predicted", "rows"]
+        grids.append(Grid("The most confused pairs", headings, rows, names=(0, 1)))
+    return grids
+
+
+def _grid_of_groups(unit: str, groups: Mapping[str, Scored], shared_notes: set[str]) -> Grid:
+    """Return a table with a column for each metric, and each group's warnings under its row.
+
+    `unit` is what the groups are of, and what their sizes count.
+    """
+    metrics = list(next(iter(groups.values())).report)
+    notations = {
+        metric: Notation.of(own.report[metric] for own in groups.values()) for metric in metrics
+    }
+    rows = []
+    for key, findings in groups.items():
+        cells = [Cell(group_name(key)), count_cell(findings.rows)]
+        for metric, notation in notations.items():
+            ends = findings.intervals[metric][1:] if findings.intervals else None
+            cells.append(notation.cell(findings.report[metric], ends))
+        rows.append(Row(cells, _warnings(findings, shared_notes)))
+    pinned = 3 if len(metrics) == 1 else 2
+    return Grid(f"Groups of {unit}", ["group", unit, *metrics], rows, pinned=pinned)
+
+
+def _warnings(findings: Scored, shared_notes: set[str]) -> list[str]:
+    """Return a group's own notes, and what is amiss with its intervals."""
+    notes = [for_command(note) for note in findings.report.notes if note not in shared_notes]
+    for metric, interval in (findings.intervals or {}).items():
+        estimate = Estimate.of(metric, interval)
+        if estimate.undefined:
+            count = f"{estimate.undefined:,}"
+            notes.append(f"{metric}: a label became undefined in {count} of the resamples.")
+        elif estimate.lacks_ends:
+            notes.append(f"{metric}: there is too little to make an interval from.")
+        if estimate.lacks_width:
+            notes.append(f"{metric}: the interval is a single point. See the notes.")
+    return _merged(notes, findings.report)
+
+
+def _merged(notes: Iterable[str], metrics: Mapping[str, float]) -> list[str]:
+    """Return the notes, with those that say the same of several metrics joined into one."""
+    general = []
+    subjects: dict[str, list[str]] = {}
+    for note in notes:
+        metric, _, remark = note.partition(": ")
+        if metric in metrics:
+            subjects.setdefault(remark, []).append(metric)
+        else:
+            general.append(note)
+    return general + [f"{', '.join(names)}: {remark}" for remark, names in subjects.items()]
+
+
+def labels_of_model(report: Report, table: LabelTable) -> Labels:
+    """Return the page's table of labels, which starts with the worst."""
+    return Labels(
+        report.label_names,
+        table.columns,
+        report.task,
+        order=table.worst_first() if table.leading else None,
+        sorted_by=table.leading,
+        is_ascending=table.higher_is_better,
+    )
+
+
+# A leaderboard.
+
+
+def grids_of_verdict(verdict: Verdict) -> list[Grid]:
+    """Return a table for each metric, on all the rows and in each slice, with both in its title."""
+    grids = []
+    for name, ranked in _parts(verdict):
+        for metric, standings in ranked.standings.items():
+            title = f"{name}: {metric}, {ranked.rows:,} rows"
+            grids.append(_grid_of_standings(title, metric, standings))
+    if any(map(_has_gaps, verdict.whole.standings.values())):
+        grids[0] = grids[0]._replace(caption=f"{_MARKS} {grids[0].caption}".rstrip())
+    return grids
+
+
+def plot_verdict(page: Page, verdict: Verdict) -> None:
+    """Add to a page the panels of the standings on all the rows, and in each of a few slices."""
+    parts = _parts(verdict)
+    if len(verdict.slices) > _MOST_PLOTTED_SLICES:
+        parts = parts[:1]
+    for name, ranked in parts:
+        for metric, standings in ranked.standings.items():
+            has_gaps = _has_gaps(standings)
+            title = f"{name}: {metric}"
+            if has_gaps:
+                title += f" ({_COLOURS})"
+            page.add_panels(*narrow_standings(metric, standings, title, with_gaps=has_gaps))
+
+
+def _parts(verdict: Verdict) -> list[tuple[str, Ranked]]:
+    """Return the standings on all the rows and then those of each slice, with their names."""
+    slices = [(group_name(key), ranked) for key, ranked in verdict.slices.items()]
+    return [(_ALL_ROWS if slices else "Standings", verdict.whole), *slices]
+
+
+def _has_gaps(standings: Sequence[Standing]) -> bool:
+    """Return whether any model's gap to the best has an interval."""
+    return any(not math.isnan(standing.difference_low) for standing in standings)
+
+
+def _grid_of_standings(title: str, metric: str, standings: Sequence[Standing]) -> Grid:
+    """Return one metric's table, in which models look equal only if they share a rank."""
+    of_ranks = {standing.rank: standing.value for standing in standings}
+    notation = Notation.telling_apart(list(of_ranks.values()))
+    rows = []
+    for standing in standings:
+        mark = _mark(standing)
+        has_value = not math.isnan(standing.value)
+        gap = Cell("")
+        if has_value and mark != "best":
+            ends = standing.difference_low, standing.difference_high
+            gap = notation.difference(standing.difference, ends, standing.p_value)
+        cells = [
+            Cell(str(standing.rank) if has_value else UNDEFINED),
+            Cell(standing.model),
+            notation.cell(standing.value, (standing.low, standing.high)),
+            Cell(mark),
+            gap,
+        ]
+        rows.append(Row(cells, is_marked=bool(mark)))
+
+    undefined = max(standing.undefined for standing in standings)
+    caption = f"A label became undefined in up to {undefined:,} resamples." if undefined else ""
+    headings = ["rank", "model", metric, "mark", "gap to the best"]
+    return Grid(title, headings, rows, names=(1,), pinned=4, caption=caption)
+
+
+def _mark(standing: Standing) -> str:
+    """Return "best" for every model that has the best value, and "close" for one that may."""
+    if math.isnan(standing.value):
+        return ""
+    if standing.rank == 1:
+        return "best"
+    return "close" if standing.like_best else ""
