@@ -261,7 +261,7 @@ class MetricTable:
         """Return the lines above the table: the reading, and how the numbers were found."""
         clauses = [self._method] if self._method else []
         if self._baseline is not None:
-            clauses.append(f"a difference is the model minus {self._baseline}")
+            clauses.append(f"a difference is the model less {self._baseline}")
         lines = self._reading.split("\n")
         return [*lines, "; ".join(clauses)] if clauses else lines
 
