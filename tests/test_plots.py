@@ -79,3 +79,11 @@ def test_each_task_is_plotted_in_its_own_terms():
 
     legend = fm.evaluate([0, 1], [0.2, 0.9], ["roc_auc"]).plot().axes[0].get_legend()
     assert [text.get_text() for text in legend.texts] == ["all rows  1.000"]
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of each letter that it has no font for.
+def test_letters_that_the_usual_font_lacks_come_from_another():
+    truth, scores = multilabel(2)
+    names = ["\N{SCRIPT SMALL G}", "\N{MATHEMATICAL BOLD CAPITAL A}"]  # Its STIX fonts have these.
+    report = fm.evaluate(truth, scores, ["roc_auc"], label_names=names)
+    report.plot().savefig(io.BytesIO(), format="png")

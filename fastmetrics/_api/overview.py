@@ -5,8 +5,9 @@ of labels in a single pass, and goes back to the data only for what is asked of 
 intervals, slices, kinds of label, the values of rows, and plots.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ from fastmetrics._engine.metric import Metric, Metrics, fill, split_suffix
 from fastmetrics._engine.passes import measure
 from fastmetrics._engine.statistic import Plan
 from fastmetrics._engine.totals import FinishedState
-from fastmetrics._families.catalog import or_defaults, plan_for, usual_name
+from fastmetrics._families.catalog import for_retrieval, lookup, or_defaults, plan_for, usual_name
 from fastmetrics._families.counts import formulas
 from fastmetrics._families.counts.by_class import PAIRS
 from fastmetrics._families.counts.formulas import Counts, Ratio
@@ -42,6 +43,7 @@ from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.findings import ONE_HOT
 from fastmetrics._jit.codes import FN
+from fastmetrics._plots.panels import histogram
 from fastmetrics._plots.report import (
     Panels,
     leading_column,
@@ -52,6 +54,7 @@ from fastmetrics._plots.report import (
 from fastmetrics._support.arrays import divide, offsets
 from fastmetrics._support.types import MULTICLASS, MULTILABEL, REGRESSION, TAGGING, Array, Data
 
+_MOST_HISTOGRAMS = 3
 _THIRDS = ("head", "torso", "tail")
 
 
@@ -93,7 +96,7 @@ class LabelTable(NamedTuple):
 class Overview:
     """Measures one model by the metrics of a study, and answers further questions about it.
 
-    Slices and intervals come from a `Tabulation` of the one model. The three flags say what else
+    Slices and intervals come from a `Tabulation` of the one model. The flags say what else
     the first pass is to measure, where the metrics themselves do not.
 
     Parameters
@@ -108,6 +111,8 @@ class Overview:
         If the first metric is of each row's top k, give every label its precision and recall there.
     count_labels
         If no metric has a value for each label, give every label those of its counts.
+    is_for_page
+        Do as for `count_labels`, except in retrieval, where no threshold decides anything.
     count_pairs
         If the metrics count each row's predicted class, also count which classes are confused.
     """
@@ -123,6 +128,7 @@ class Overview:
         is_tabled: bool,
         judge_labels: bool,
         count_labels: bool,
+        is_for_page: bool,
         count_pairs: bool,
     ) -> None:
         self._study = study
@@ -139,6 +145,8 @@ class Overview:
         self._options_read = plan.options_read(batch) | model.implied
         if judge_labels and study.metrics and batch.queries is None:
             plan |= _plan_of_top_k(study.metrics)
+        self._is_retrieval = for_retrieval(batch) is not None
+        count_labels |= is_for_page and not self._is_retrieval
         can_count = Fact.DECIDES_BY_THRESHOLD not in batch.facts()  # Distances have no threshold.
         can_count &= model.task != TAGGING
         can_count &= model.task != REGRESSION
@@ -291,6 +299,28 @@ class Overview:
         drawn = panels_of(self._state, self.report.per_label, batch, panels)
         self._options_read |= options_read_by(drawn, self.report.per_label, batch)
         return drawn
+
+    def page_panels(self, panels: list[str] | None) -> Panels:
+        """Return the panels that were named, or else those that suit the task.
+
+        A document's curve across queries says little of retrieval, and regression has no curves.
+        Both get the spread of their values over the queries or rows instead.
+        """
+        batch = self._model.batch
+        metrics: Metrics = {}
+        if self._model.task == REGRESSION:
+            metrics = {"mae": lookup("mae")}
+        elif self._is_retrieval:
+            metrics = {key: metric for key, metric in self._metrics.items() if metric.per_row}
+            metrics = dict(itertools.islice(metrics.items(), _MOST_HISTOGRAMS))
+        if panels or not metrics:
+            return self.panels(panels)
+
+        values = values_of_rows(batch, metrics, self._study.zero_division)
+        if batch.queries is not None:
+            values = values_of_queries(values, batch.queries)
+        unit = "queries" if self._is_retrieval else "rows"
+        return {key: partial(histogram, key, own, unit) for key, own in values.items()}
 
 
 def _thirds(frequencies: Array) -> Array:

@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
             figure = overview.figure(picture.new_figure, arguments.panels)
             files[arguments.plot] = picture.encode(figure)
         if page:
-            page.add_panels(overview.panels(arguments.panels).values())
+            page.add_panels(overview.page_panels(arguments.panels).values())
         if arguments.per_row:
             rows = _per_row_lines(arguments.per_row, loader, overview, model.rows)
             files[arguments.per_row] = as_csv(rows)
@@ -126,7 +126,8 @@ def _measure(
         by=request.by,
         is_tabled=bool(arguments.csv),
         judge_labels=writes_labels or prints_labels,
-        count_labels=writes_labels,
+        count_labels=bool(arguments.per_label),
+        is_for_page=bool(arguments.html),
         count_pairs=arguments.worst > 0,
     )
     whole = overview.whole

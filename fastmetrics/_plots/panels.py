@@ -13,6 +13,7 @@ import numpy as np
 
 from fastmetrics._families.probability.metrics import ece
 from fastmetrics._families.ranking.formulas import Outlines
+from fastmetrics._plots.fonts import add_fallback_fonts
 from fastmetrics._plots.text import as_text, from_text, width_of
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.types import Array
@@ -29,6 +30,7 @@ _BAR_GREY = "#d9d9d9"
 
 _UNIT_LIMITS = (-0.03, 1.03)  # of an axis from 0 to 1
 _MOST_NAMED = 8  # labels in one panel
+_HISTOGRAM_BINS = 20
 _MOST_TICK_STEPS = 4  # along an axis of numbers that may be long
 _LEGEND_DROP = 4.2  # from the axes to their legend, in the size of its type
 _LEGEND_LINE = 0.21  # inches
@@ -148,6 +150,7 @@ def support(
             textcoords="offset points",
             ha=alignment,
             color=RED,
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0},
             fontsize="small",
         )
 
@@ -311,6 +314,21 @@ def calibration(table: Array, of_top_score: bool, axes: Axes) -> None:
     legend_below(axes)
 
 
+# The values of rows
+
+
+def histogram(name: str, values: Array, unit: str, axes: Axes) -> None:
+    """Draw how many rows or queries, as `unit` says, have each value of the metric `name`."""
+    finite = values[np.isfinite(values)]
+    tidy(axes, f"{as_text(name)} of {len(finite):,} {unit}", as_text(name), unit)
+    # Shifted to 0, even values that differ only in their last digit can be cut into bins.
+    least = finite.min() if len(finite) else 0
+    counts, edges = np.histogram(finite - least, _HISTOGRAM_BINS)
+    axes.stairs(counts, least + edges, color=BLUE, fill=True)
+    axes.locator_params(axis="y", integer=True)
+    thin_ticks(axes)
+
+
 # The confusion matrix
 
 
@@ -410,6 +428,7 @@ def plot_standings(
         _draw_values(metric, standings, value_axes)
         _draw_gaps(standings, gap_axes)
         _name_models(value_axes, standings, _LONGEST_MODEL_NAME)
+    add_fallback_fonts(figure)
     return figure
 
 

@@ -24,6 +24,7 @@ from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.conflicts import Fact
 from fastmetrics._inputs.options import check_choice
 from fastmetrics._plots import panels
+from fastmetrics._plots.fonts import add_fallback_fonts
 from fastmetrics._plots.panels import Axes, Figure
 from fastmetrics._support.errors import NotProbabilityError
 from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
@@ -61,6 +62,7 @@ def plot_panels(new_figure: Callable[..., Figure], drawable: Panels) -> Figure:
         draw(figure.add_subplot(down, across, position))
     legends = max(map(panels.legend_inches, figure.axes))
     figure.set_size_inches(_PANEL_WIDTH * across, (_PANEL_HEIGHT + legends) * down)
+    add_fallback_fonts(figure)
     return figure
 
 

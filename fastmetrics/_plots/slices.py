@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmetrics._plots.fonts import add_fallback_fonts
 from fastmetrics._plots.panels import (
     LONGEST_NARROW_NAME,
     Axes,
@@ -105,6 +106,7 @@ def plot_slices(new_figure: Callable[..., Figure], chart: Chart) -> Figure:
         entries = _legend_entries(chart, range(len(chart.models)))
         columns = min(_MOST_LEGEND_COLUMNS, _columns_that_fit(entries[1], figure.get_figwidth()))
         figure.legend(*entries, loc="outside lower center", ncols=columns, frameon=False)
+    add_fallback_fonts(figure)
     return figure
 
 

@@ -260,6 +260,21 @@ def test_errors_of_any_size_are_shown(show, tmp_path):
     assert page.locator("#least-support").count() == 0
 
 
+def test_retrieval_and_regression_get_the_spread_of_their_values(command, show):
+    qrels = save("qrels.txt", "q1 0 a 2\nq1 0 b 1\nq2 0 b 1\n")
+    run = save("run.txt", "q1 Q0 b 1 9.5 x\nq1 Q0 a 2 7.5 x\nq2 Q0 a 1 8.5 x\nq2 Q0 b 2 3.5 x\n")
+    result = command("score", qrels, run, "--metrics=ndcg@2", "--html=page.html")
+    assert (result.status, result.error) == (0, "")  # No threshold is used, so none is doubted.
+    page = show("page.html", PHONE)
+    assert page.locator("figcaption").all_text_contents() == ["ndcg@2 of 2 queries"]
+    assert "f1" not in page.text_content("#labels")
+
+    truth = np.arange(5) / 3
+    files = save("truth", truth), save("predicted", truth + 0.1)
+    assert command("score", *files, "--task=regression", "--html=page.html").status == 0
+    assert show("page.html", PHONE).locator("figcaption").all_text_contents() == ["mae of 5 rows"]
+
+
 def test_values_of_different_ranks_never_look_equal():
     values = [0.812341, 0.812339, 0.5]
     assert list(map(Notation.of(values).text, values)) == ["0.8123", "0.8123", "0.5000"]
