@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fastmetrics._pages.grids import Cell, Grid, Notation, Row, count_cell
 from fastmetrics._plots.slices import Chart
 
-_MOST_ROWS = 5000
+_MOST_ROWS = 2000
 _COUNTS = ("rows", "positives")
 
 

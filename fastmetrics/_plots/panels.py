@@ -16,6 +16,7 @@ from fastmetrics._families.ranking.formulas import Outlines
 from fastmetrics._plots.fonts import add_fallback_fonts
 from fastmetrics._plots.text import as_text, from_text, width_of
 from fastmetrics._support.arrays import divide
+from fastmetrics._support.errors import require
 from fastmetrics._support.types import Array
 
 # These are matplotlib's classes.
@@ -41,6 +42,7 @@ _FEWEST_FOR_TREND = 100  # labels
 _TREND_POINTS = 12
 _WIDEST_LINEAR_RATIO = 20  # of the greatest support to the least
 _WIDEST_FINE_RATIO = 300  # up to here, a logarithmic axis has ticks between the powers of 10
+_LEAST_SHORTENED_SUPPORT = 10_000
 _LETTER_WIDTH = 0.032  # the room that a letter of a name needs, as a share of the range of support
 _NAME_HEIGHT = 0.08
 
@@ -156,8 +158,11 @@ def support(
 
 
 def _tick_support(axes: Axes, sizes: Array) -> None:
-    """Mark the axis of support with a few plain numbers."""
-    axes.xaxis.set_major_formatter("{x:,.10g}")
+    """Mark the axis of support with a few short numbers, such as 30 and 10k."""
+    ticker = require("matplotlib.ticker", "A plot")
+    # Light weights can make a support that is less than 1, and "500m" would read as millions.
+    is_large = sizes.max() >= _LEAST_SHORTENED_SUPPORT
+    axes.xaxis.set_major_formatter(ticker.EngFormatter(sep="") if is_large else "{x:,g}")
     axes.xaxis.set_minor_formatter("")
     if axes.get_xscale() == "linear":
         thin_ticks(axes)
