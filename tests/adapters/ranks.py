@@ -23,7 +23,7 @@ for mine in [slice(0, 13), slice(13, None)][rank], [slice(0, 0), slice(None)][ra
     for _ in range(2):
         report = evaluator.result(sync=True)
         assert_values({name: report[name] for name in NAMES}, whole)
-        assert not report.notes
+        assert report.notes == whole.notes
     assert_values(evaluator.result(), before)
     assert evaluator.confusion(sync=True) == fm.confusion(truth, scores)
     assert (

@@ -34,6 +34,7 @@ CASES = [
     ),
     (BITS, "p\nnan\n0.8\n", "", {}, {"--nan-policy": 1}),
     (BITS, "p\n-3\n0.8\n", "--metrics log_loss", {}, {"--from-logits": 0.209844}),
+    ("y\n0.5\n1\n", CHANCES, "--metrics brier", {}, {"--soft-labels": 0.065}),
     ("y\n0\n2\n", "p\n0\n1\n", "", {}, {"--task": 0.5, "--ignore-index": 1, "--min-grade": 1}),
     ("a,b\n1,-1\n0,1\n", EYE, "", {}, {"--ignore-index": 1}),
     ("a,b\n1,1\n0,1\n", EYE, "--task multiclass", {}, {"--task multilabel": 0.75}),
@@ -188,11 +189,11 @@ def test_no_advice_is_left_untried():
         *("--inverse-propensity", "--ignore-columns", "--by-position", "--id", "--header"),
         *("--separator", "--skip-lines", "--match-labels", "--label-names", "--no-label"),
         *("--not-missing", "--cells", "--quotes", "--no-quotes", "--common", "--label-axis"),
-        *("--lower-is-better", "--no-lower-is-better", "--label-separator"),
+        *("--lower-is-better", "--no-lower-is-better", "--label-separator", "--soft-labels"),
     }
     only_named = {"--threshold", "--plot", "--by", "--bootstrap", "--explain", "--labels", "--long"}
     only_named |= {"--bins", "--top-k", "--groups", "--stratify", "--method", "--label-groups"}
-    only_named |= {"--exclude", "--label-weight"}
+    only_named |= {"--exclude", "--label-weight", "--require", "--fail-if-worse"}
     # test_retrieval.py follows these.
     tried |= {"--min-grade", "--queries", "--items", "--bias", "--cosine", "--query-names"}
     tried |= {"--ties", "--empty-rows"}

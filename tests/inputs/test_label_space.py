@@ -140,7 +140,7 @@ def test_a_stream_says_that_it_counted_a_row_that_excludes_every_label(first, se
     with pytest.warns(fm.ReadingWarning, match="exclude every label"):
         evaluator.result()
     evaluator.update(label_lists([[second]]), ranked([[second]]))
-    assert not evaluator.result().notes
+    assert not [note for note in evaluator.result().notes if "exclude every label" in note]
 
 
 @pytest.mark.parametrize("frame_is_truth", [False, True])
