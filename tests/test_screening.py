@@ -77,6 +77,7 @@ LEVELS = ["low", "medium", "high"]
 NAMED = [np.array(LEVELS)[np.minimum(side, 2)] for side in (GRADES, GUESSES)]
 
 
+@pytest.mark.filterwarnings("ignore:Weighted kappa leaves out")
 @pytest.mark.parametrize("labels", [None, list(range(11)), [10, 0, 2]])
 @pytest.mark.parametrize("kind", ["linear", "quadratic"])
 def test_weighted_kappa_is_scikit_learns(kind, labels):

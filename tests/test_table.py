@@ -173,7 +173,7 @@ def test_positives_are_the_true_cells_that_count():
             assert result["positives"].tolist() == [expected]
         given = {"nan_policy": "omit", "sample_weight": [2, 0, 1, 1, 1, 1], "by": by}
         result = fm.table([1, 1, 1, 1, 0, 0], [0.9, 0.8, np.nan, 0.1, 0.2, 0.3], "f1", **given)
-        assert (result["rows"], result["positives"]) == (6, 2)
+        assert (result["rows"], result["positives"]) == (4, 2)
         assert result.reading.startswith("binary: 4 of 6 rows")
 
 

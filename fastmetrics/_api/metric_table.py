@@ -41,7 +41,9 @@ _NULL = "(null)"
 _MOST_PRINTED_LINES = 60
 _DECIMALS = 4
 # A column whose largest number is outside this range is shown by significant digits instead.
-_PLAIN_RANGE = (1e-3, 1e7)
+_PLAIN_RANGE = (1e-3, 1e15)
+# From here on, as for a sum of costs, thousands are set apart and there are fewer decimals.
+_LARGE = 1e5
 
 
 class MetricTable:
@@ -291,22 +293,29 @@ class MetricTable:
         for name, column in self._numbers.items():
             numbers = column[lines].tolist()
             if name in ("rows", "positives"):
-                cells[name] = [f"{count:,}" for count in numbers]
+                cells[name] = ["" if math.isnan(count) else f"{count:,}" for count in numbers]
             elif name in ("value", "low", "high"):
                 cells[name] = list(map(format, numbers, specs))
             elif name == "difference" or self._method:
                 if name == "p_value":
                     texts = [f"{number:.3g}" for number in numbers]
                 else:
-                    texts = [format(x, f"+{spec}") for x, spec in zip(numbers, specs, strict=True)]
+                    texts = list(map(_signed, numbers, specs))
                 cells[name] = np.where(is_baseline, "", texts).tolist()
         return cells
+
+
+def _signed(number: float, spec: str) -> str:
+    """Return a difference in this format, with its sign unless it is NaN."""
+    return format(number, spec if math.isnan(number) else f"+{spec}")
 
 
 def _format_for(values: Array) -> str:
     """Return the format of one metric's numbers, which shows even a very small or large error."""
     largest = abs(values[np.isfinite(values)]).max(initial=0)
     lowest, highest = _PLAIN_RANGE
+    if _LARGE <= largest < highest:
+        return ",.2f"
     return f".{_DECIMALS}f" if largest == 0 or lowest <= largest < highest else f".{_DECIMALS}g"
 
 

@@ -57,7 +57,7 @@ from fastmetrics._inputs.matrix import from_array
 from fastmetrics._inputs.options import check_choice, parse_options, parse_zero_division
 from fastmetrics._support.errors import InputError, option
 from fastmetrics._support.output import with_bar
-from fastmetrics._support.types import BINARY, Array, Data, Task
+from fastmetrics._support.types import BINARY, MULTICLASS, Array, Data, Task
 
 Method: TypeAlias = Literal["percentile", "delong", "wilson"]
 # One model's spread of each metric, by the caller's keys.
@@ -124,12 +124,15 @@ def check_comparable(batches: Sequence[Batch]) -> None:
     first = batches[0]
     for other in batches:
         if other.task != first.task or other.truth.rows != first.truth.rows:
+            remedy = [option("task", BINARY), " if two columns are the scores of 0 and 1."]
+            widest = max(first.scores.columns, other.scores.columns)
+            if {first.task, other.task} == {BINARY, MULTICLASS} and widest > 2:
+                remedy = [option("task", MULTICLASS), " if the one column holds class ids."]
             raise InputError(
                 f"{first.scores.argument} makes a {first.task} task of {first.truth.rows} rows, "
                 f"and {other.scores.argument} a {other.task} one of {other.truth.rows}. Give them "
                 "one shape, or pass ",
-                option("task", BINARY),
-                " if two columns are the scores of 0 and 1.",
+                *remedy,
             )
 
 
@@ -164,7 +167,7 @@ def _group_codes(keys: Data, batch: Batch, argument: str) -> Array | None:
     if keys is None:
         return None
     keys, repeats = for_each_row(keys, batch.row_shape, argument)
-    return read_groups(keys, batch, repeats, argument).codes
+    return read_groups(keys, batch, repeats, argument, allows_several=True).codes
 
 
 class Slicing(NamedTuple):

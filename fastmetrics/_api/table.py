@@ -4,6 +4,7 @@ This module only reads the arguments, any of which may name the columns of a fra
 does the scoring.
 """
 
+import numbers
 import sys
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -15,7 +16,7 @@ from fastmetrics._api.models import read_models
 from fastmetrics._api.study import USUAL_RESAMPLES, Design, Method, Study, parse_method
 from fastmetrics._api.tabulation import UNNAMED_KEY, Tabulation, check_baseline, check_headings
 from fastmetrics._families.catalog import MetricNames, with_implied_task
-from fastmetrics._inputs.data import fetch_columns
+from fastmetrics._inputs.data import fetch_columns, lists_columns
 from fastmetrics._inputs.dicts import is_dict
 from fastmetrics._inputs.libraries import columns_of, is_frame, is_instance, is_library_column
 from fastmetrics._inputs.options import OptionValues, parse_options
@@ -59,7 +60,8 @@ def table(
         them, each of which is a model. In a dict, a list of names is one model's columns.
     data
         A table of pandas, Polars, Arrow, DuckDB or Dask, or a dict of columns. `by`, `groups`,
-        `stratify`, `sample_weight` and `queries` may name its columns too. Only those are fetched.
+        `stratify`, `sample_weight` and `queries` may name its columns too, and the first three
+        several. Only those are fetched.
     by
         The keys of the slices: a column, a list of columns, a dict of them by name, or a frame.
         They keep their type and their order, and nulls are a slice of their own.
@@ -93,17 +95,19 @@ def table(
     study.check_conflicts(is_paired=baseline is not None)
     parsed = with_implied_task(parse_options(**options), study.metrics)
 
-    models = _models_of(y_score, y_true, has_data=data is not None)
-    keys = _keys_of(by, has_data=data is not None)
+    y_true = _as_names(y_true, data)
+    groups = _as_key_names(groups, data)
+    stratify = _as_key_names(stratify, data)
+    for argument, given in ("sample_weight", sample_weight), ("queries", queries):
+        if isinstance(_as_key_names(given, data), _Names):
+            raise ValueError(f"{argument} takes the name of one column, and not a list of names.")
+    models = _models_of(_as_names(y_score, data), y_true, has_data=data is not None)
+    models = {name: _as_names(scores, data) for name, scores in models.items()}
+    keys = _keys_of(_as_names(by, data), has_data=data is not None)
     check_baseline(baseline, list(models))
     check_headings(keys)
-    others = {
-        "sample_weight": sample_weight,
-        "groups": groups,
-        "stratify": stratify,
-        "queries": queries,
-    }
-    columns = _Columns(data, [y_true, *models.values()], [*keys.values(), *others.values()])
+    others = [sample_weight, groups, stratify, queries]
+    columns = _Columns(data, [y_true, *models.values(), *keys.values(), *others])
     rivals = read_models(
         columns.side(y_true, "y_true"),
         {_called(name, models): columns.side(scores, "y_score") for name, scores in models.items()},
@@ -111,7 +115,7 @@ def table(
         sample_weight=columns.vector(sample_weight, "sample_weight"),
         exclude=exclude,
         queries=columns.vector(queries, "queries"),
-        design=Design(columns.vector(groups, "groups"), columns.vector(stratify, "stratify")),
+        design=Design(columns.side(groups, "groups"), columns.side(stratify, "stratify")),
         by={name: columns.vector(column, "by") for name, column in keys.items()},
     )
 
@@ -124,17 +128,38 @@ def table(
     return tabulation.table(list(models), baseline=baseline)
 
 
-def _are_names(given: Data) -> bool:
-    """Return whether an argument is a list of strings, as the names of some columns are."""
+class _Names(tuple[Any, ...]):
+    """Holds the names of some columns of `data`, as opposed to a value for each row."""
+
+
+def _is_name(given: Data, *, has_data: bool) -> bool:
+    """Return whether an argument is the name of a column. Beside `data`, an integer is one."""
+    is_integer = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+    return isinstance(given, str) or (has_data and is_integer)
+
+
+def _as_names(given: Data, data: Data) -> Data:
+    """Return an argument as `_Names` if it lists some columns of `data`, and else as it is."""
+    if data is None:
+        return given
     is_listed = isinstance(given, list | tuple) and len(given) > 0
-    return is_listed and all(isinstance(item, str) for item in given)
+    are_strings = is_listed and all(isinstance(item, str) for item in given)
+    if are_strings or lists_columns(given, data):
+        return _Names(given.tolist() if hasattr(given, "tolist") else given)
+    return given
+
+
+def _as_key_names(given: Data, data: Data) -> Data:
+    """Do as `_as_names` does, but take a list in which something repeats for the rows' keys."""
+    names = _as_names(given, data)
+    return names if isinstance(names, _Names) and len(set(names)) == len(names) else given
 
 
 def _models_of(y_score: Data, y_true: Data, *, has_data: bool) -> dict[str, Data]:
     """Return the scores of each model by its name, or the names of their columns."""
-    if isinstance(y_score, str):
+    if _is_name(y_score, has_data=has_data):
         return {y_score: y_score}
-    if has_data and _are_names(y_score):
+    if isinstance(y_score, _Names):
         return _by_name([(name, name) for name in y_score], "y_score")
     if not is_dict(y_score) or (is_dict(y_true) and not _are_runs(y_score)):
         return {_ONLY_MODEL: y_score}
@@ -159,8 +184,10 @@ def _keys_of(by: Data, *, has_data: bool) -> dict[Any, Data]:
     """Return each column of keys by its name, or the names of those columns."""
     if by is None:
         return {}
-    if isinstance(by, str):
+    if _is_name(by, has_data=has_data):
         return {by: by}
+    if isinstance(by, _Names):
+        return _by_name([(name, name) for name in by], "by")
     if is_dict(by):
         # Beside a truth that is a dict, it may instead have the key of each query.
         has_columns = all(_is_column(key, has_data=has_data) for key in by.values())
@@ -209,22 +236,19 @@ def _called(name: str, models: Mapping[str, Data]) -> str:
 
 
 class _Columns:
-    """Fetches from `data`, in one query, the columns that the arguments name.
+    """Fetches from `data`, in one query, the columns that the `arguments` name."""
 
-    Each of `sides` may name one column or several, and each of `vectors` one.
-    """
-
-    def __init__(self, data: Data, sides: list[Data], vectors: list[Data]) -> None:
-        self._fetched: dict[str, Data] | None = None
+    def __init__(self, data: Data, arguments: list[Data]) -> None:
+        self._fetched: dict[Any, Data] | None = None
         if data is None:
             return
-        names = [given for given in (*sides, *vectors) if isinstance(given, str)]
-        names += [name for given in sides if _are_names(given) for name in given]
+        names = [given for given in arguments if _is_name(given, has_data=True)]
+        names += [name for given in arguments if isinstance(given, _Names) for name in given]
         self._fetched = fetch_columns(data, names)
 
     def vector(self, given: Data, argument: str) -> Data:
         """Return the column that an argument names, or else the argument itself."""
-        if not isinstance(given, str):
+        if not _is_name(given, has_data=self._fetched is not None):
             return given
         if self._fetched is None:
             raise ValueError(
@@ -234,7 +258,7 @@ class _Columns:
 
     def side(self, given: Data, argument: str) -> Data:
         """Return what `vector` does, or for a list of names a frame of those columns."""
-        if self._fetched is None or not _are_names(given):
+        if self._fetched is None or not isinstance(given, _Names):
             return self.vector(given, argument)
         columns = _by_name([(name, self._fetched[name]) for name in given], argument)
         first = columns[given[0]]

@@ -27,6 +27,7 @@ from fastmetrics._api.one_shot import MOST_DOUBTED_SLICES, doubts_of_slices, in_
 from fastmetrics._api.reading import reading_of
 from fastmetrics._api.report import make_report
 from fastmetrics._api.rival_labels import Covered, caveats_of_labels, covered_labels, follows_labels
+from fastmetrics._api.rival_rows import Gaps, caveats_of_gaps, find_gaps, scored_rows
 from fastmetrics._api.study import (
     Design,
     Examined,
@@ -59,7 +60,7 @@ from fastmetrics._inputs.groups import Groups, Slices, read_slices
 from fastmetrics._inputs.keys import KeyColumn
 from fastmetrics._inputs.target import CellTarget
 from fastmetrics._support.errors import InputError, option
-from fastmetrics._support.types import Array, Data
+from fastmetrics._support.types import REGRESSION, Array, Data
 
 # What the only key is called if nothing names it.
 UNNAMED_KEY = "by"
@@ -78,8 +79,10 @@ class Performance:
     ----------
     values
         By the key of each metric, its value in each slice.
-    rows, positives
-        The number of rows and of true cells in each slice.
+    rows, scored_rows, positives
+        The number of rows in each slice, of those that were scored, and of true cells.
+    gaps
+        What NaN or a mask left out.
     spreads
         The spreads in each slice. It is empty if the study has no method.
     reading, slice_readings
@@ -92,7 +95,9 @@ class Performance:
 
     values: dict[str, Array]
     rows: Array
+    scored_rows: Array
     positives: Array
+    gaps: Gaps
     spreads: list[Spreads]
     reading: str
     slice_readings: list[str]
@@ -194,9 +199,14 @@ class Tabulation:
         labels = []
         if follows_labels(self.metrics, batch):
             labels = [covered_labels(state)]
+        census = state.findings.census
+        gaps = find_gaps(batch, census)
+        counts = {name: np.array([count]) for name, count in census._asdict().items()}
         return Performance(
             values={key: np.array([value]) for key, value in report.items()},
             rows=np.array([batch.rows]),
+            scored_rows=scored_rows(batch, counts, gaps),
+            gaps=gaps,
             positives=_count_positives(batch) if self._counts_positives else _NO_SAMPLES,
             spreads=[examined.spreads] if examined.spreads else [],
             reading=report.reading,
@@ -235,15 +245,20 @@ class Tabulation:
         labels = []
         if follows_labels(self.metrics, batch):
             labels = [covered_labels(state) for state in scored.states]
+        assert self.slices is not None
+        gaps = find_gaps(batch, scored.census, self.slices.codes)
+        has_positives = batch.task != REGRESSION
         return Performance(
             values=scored.values,
             rows=scored.rows,
-            positives=scored.positives,
+            scored_rows=scored_rows(batch, scored.counts, gaps),
+            gaps=gaps,
+            positives=scored.positives if has_positives else np.full(self.slices.size, np.nan),
             spreads=spreads,
             reading=reading_of(whole, batch.options),
             slice_readings=readings,
             caveats=list(caveats.values()),
-            notes=self._notes_of_undefined(scored),
+            notes=self._notes_of_undefined(scored) + self._notes_of_tops(scored),
             labels=labels,
         )
 
@@ -273,12 +288,22 @@ class Tabulation:
             notes.append(f"{key}: undefined (0/0) for some {score.unit}{where}, {fate}.")
         return notes
 
+    def _notes_of_tops(self, scored: ScoredSlices) -> list[str]:
+        """Return what a report would say of each top of so many rows. It holds for every slice."""
+        notes = []
+        for key, metric in self.metrics.items():
+            if "@top=" in str(metric.identity):
+                note = metric.score(scored.states[0], self.study.zero_division).note
+                if note:
+                    notes.append(f"{key}: {note}")
+        return notes
+
     # What is said.
 
     def caveats(
         self, names: Sequence[str], *, with_notes: bool = False, besides: Self | None = None
     ) -> list[Caveat]:
-        """Return the caveats of these models, and of labels that only some are scored over.
+        """Return the caveats of these models, and of labels or rows that only some are scored on.
 
         `with_notes` adds what a report would say of undefined values. Whatever the tabulation
         `besides` has to say of the same models is not said again.
@@ -294,6 +319,8 @@ class Tabulation:
         caveats = caveats_of_models(of_models)
         if besides is None or not besides._caveats_of_labels(names):
             caveats += self._caveats_of_labels(names)
+        if besides is None:
+            caveats += caveats_of_gaps({name: self.performances[name].gaps for name in names})
         return caveats
 
     def _caveats_of_labels(self, names: Sequence[str]) -> list[Caveat]:
@@ -328,7 +355,7 @@ class Tabulation:
         # Each column is first an array of `[slice, model, metric]`.
         by_model = np.array([[own.values[key] for key in self.metrics] for own in performances])
         values = by_model.transpose(2, 0, 1)
-        rows = np.transpose([own.rows for own in performances])
+        rows = np.transpose([own.scored_rows for own in performances])
         positives = np.transpose([own.positives for own in performances])
         numbers = {
             "value": values.ravel(),
@@ -421,6 +448,8 @@ def _as_column(column: Data) -> Data:
 
 def _count_positives(batch: Batch) -> Array:
     """Return the true cells of a valid batch, which are counted as those of one slice are."""
+    if batch.task == REGRESSION:
+        return np.array([np.nan])
     batch = batch.with_options(progress=False)
     scores_hide_cells = batch.options.omit_nan or batch.scores.mask is not None
     if isinstance(batch.target, CellTarget) and not scores_hide_cells:

@@ -31,6 +31,8 @@ class ScoredSlices:
         By the key of each metric: its values, and how many ratios behind each were 0/0.
     rows
         The rows that were given, with those that were left out.
+    counts
+        The fields of `Census` that were counted, which say what was left out of each slice.
     positives
         The true cells that count, whatever their weight above 0.
     census
@@ -45,6 +47,7 @@ class ScoredSlices:
     values: dict[str, Array]
     undefined: dict[str, Array]
     rows: Array
+    counts: dict[str, Array]
     positives: Array
     census: Census
     warnings: dict[str, int]
@@ -69,6 +72,7 @@ def score_slices(
         values={key: of_metric.values for key, of_metric in scores.items()},
         undefined={key: of_metric.undefined for key, of_metric in scores.items()},
         rows=states.census.columns["rows"],
+        counts=states.census.columns,
         positives=states.census.positives,
         census=states.census.of_all(),
         warnings=warnings,

@@ -411,6 +411,9 @@ class Plan:
                 continue
             suited = " or ".join(tasks)
             problem = f"{name} is for the {suited} task, but this task is {target.task}."
+            stem, _, size = name.partition("@")
+            if target.task == BINARY and stem in ("precision", "recall") and size.isdigit():
+                problem += f" For the best {size} of all the rows, ask for {stem}@top={size}."
             suits_queries = MULTILABEL in tasks and Fact.TELLS_LABELS_APART not in self.facts
             if target.task == BINARY and suits_queries:
                 raise InputError(problem, " For flat lines, pass ", option("queries"), ".")

@@ -6,6 +6,7 @@ same name often means something else there, but `hints.py` recognizes it for the
 """
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol, TypeAlias
@@ -97,6 +98,10 @@ _OTHER_NAMES = {
 
 
 # One name.
+_WITHOUT_POSITIVE_CLASS = re.compile(
+    r"kappa.*|mcc|(balanced_)?accuracy|confusion_matrix"
+    r"|(precision|recall|jaccard|f[\d.]+)_(macro|weighted)"
+)
 
 
 def usual_name(name: str) -> str:
@@ -186,16 +191,35 @@ def _parse_one(key: object, given: object) -> tuple[str, Metric]:
     return key, given
 
 
+def orders_classes(metrics: Metrics) -> bool:
+    """Return whether some metric needs the order of the classes, as weighted kappa does."""
+    return any(Fact.ORDERS_CLASSES in metric.plan.facts for metric in metrics.values())
+
+
+def _treats_classes_alike(metric: Metric) -> bool:
+    """Return whether a metric of decisions has no positive class, even on the binary task."""
+    return isinstance(metric.identity, str) and bool(
+        _WITHOUT_POSITIVE_CLASS.fullmatch(metric.identity)
+    )
+
+
 def implied_task(metrics: Metrics | None, given: Task | None) -> Task | None:
     """Return the task that is `given`, or else the one that the metrics imply, or else None.
 
     Metrics of regression imply that task, and are refused beside any other metric or task. Those
-    of entities imply the tagging task.
+    of entities imply the tagging task. Weighted kappa implies the multiclass task, unless it stands
+    beside a metric such as f1, whose value that would change for two classes.
     """
     if not metrics:
         return given
     if given is None and any(Fact.READS_TAGS in metric.plan.facts for metric in metrics.values()):
         return TAGGING
+    if (
+        given is None
+        and orders_classes(metrics)
+        and all(map(_treats_classes_alike, metrics.values()))
+    ):
+        return MULTICLASS
     of_numbers = [key for key, metric in metrics.items() if Fact.READS_NUMBERS in metric.plan.facts]
     if not of_numbers:
         return given
@@ -213,6 +237,8 @@ def implied_task(metrics: Metrics | None, given: Task | None) -> Task | None:
 def with_implied_task(options: Options, metrics: Metrics | None) -> Options:
     """Return the options with the task that the metrics imply, if they imply one."""
     task = implied_task(metrics, options.task)
+    if task == MULTICLASS and not options.threshold.is_default:  # A threshold decides two classes.
+        return options
     return options if task == options.task else replace(options, task=task)
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from fastmetrics._engine.metric import Metrics, split_suffix
 from fastmetrics._engine.survey import FEWEST_ROWS_FOR_CHANCE, SURPRISE, is_far_below_chance
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Sums
-from fastmetrics._families.catalog import or_defaults, usual_name
+from fastmetrics._families.catalog import or_defaults, orders_classes, usual_name
+from fastmetrics._families.counts.ordered import doubts_of_scale
 from fastmetrics._families.counts.views import COUNTS
 from fastmetrics._families.masks import doubts_of_masks
 from fastmetrics._families.ranking.formulas import BY_LABEL
@@ -106,6 +107,8 @@ def review(state: FinishedState, metrics: Metrics | None, options: Options) -> l
 def doubts_of(state: FinishedState, metrics: Metrics | None, options: Options) -> Iterator[Caveat]:
     """Yield the doubts of a state's results, with one at most for predictions that look wrong."""
     yield from doubts_of_masks(state, metrics or {}, options)
+    if state.space.chosen is not None and orders_classes(metrics or {}):
+        yield from doubts_of_scale(state)
     if LABELS_ARE_ITEMS in state.findings.signs:
         yield from _means_over_items(metrics or {})
     if UNLISTED_CANDIDATES in state.findings.signs:

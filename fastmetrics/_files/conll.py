@@ -24,7 +24,8 @@ from fastmetrics._files.reading import FileView, Reading
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.matrix import Matrix, Origin
 from fastmetrics._inputs.sequences import numbered, ragged
-from fastmetrics._inputs.tags import SCHEMES, is_tag, split_tag
+from fastmetrics._inputs.tag_names import is_tag, split_tag
+from fastmetrics._inputs.tags import SCHEMES
 from fastmetrics._support.types import TAGGING, Array
 
 _LAYOUT_ADVICE = (

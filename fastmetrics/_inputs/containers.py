@@ -28,6 +28,7 @@ from fastmetrics._inputs.matrix import (
     of_pandas,
 )
 from fastmetrics._inputs.rows import BFLOAT16, Csr, as_numbers, first_out_of_range, widen
+from fastmetrics._inputs.tag_names import IF_TAGS, look_like_tags
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.errors import InputError
 from fastmetrics._support.limits import DEVICE_CELLS, check_rows_held, check_width
@@ -221,7 +222,8 @@ def _to_array(data: Data, argument: str) -> Array:
             # NumPy has made text of every cell, and the error should name one that was text.
             return np.array(data, object)
     except ValueError as error:
-        raise InputError(f"{argument} must have rows of one length: {error}", IF_LISTS) from None
+        remedy = IF_TAGS if look_like_tags(data) else IF_LISTS
+        raise InputError(f"{argument} must have rows of one length: {error}", remedy) from None
     if array.ndim == 0:
         raise ValueError(
             f"{argument} is one {type(data).__name__}, but must be a vector (rows,) or a matrix "

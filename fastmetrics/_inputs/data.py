@@ -6,8 +6,11 @@ in its own library's type, which the rest of the package reads as it does any ar
 speaks to the libraries, and is imported only once a table is seen.
 """
 
+import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from fastmetrics._inputs.libraries import is_instance
 from fastmetrics._support.errors import require
@@ -34,10 +37,46 @@ def fetch_columns(data: Data, names: Iterable[Any]) -> dict[Any, Data]:
         return {name: selected[name] for name in wanted}
 
     frame = _as_frame(data)
-    _check_names(wanted, frame.collect_schema().names())
+    schema = frame.collect_schema()
+    _check_names(wanted, schema.names())
     if hasattr(frame, "collect") and wanted:
         frame = frame.select(wanted).collect()
-    return {name: frame.get_column(name).to_native() for name in wanted}
+    columns = {name: frame.get_column(name).to_native() for name in wanted}
+    for name, column in columns.items():
+        is_enum = schema[name] == sys.modules["narwhals.stable.v2"].Enum
+        if is_enum and is_instance(column, "pyarrow", "ChunkedArray"):
+            columns[name] = _as_ordered(column)
+    return columns
+
+
+def _as_ordered(column: Data) -> Data:
+    """Return the Arrow categories of a DuckDB ENUM, which are in its order, marked as ordered."""
+    pyarrow = sys.modules["pyarrow"]
+    ordered = pyarrow.dictionary(column.type.index_type, column.type.value_type, ordered=True)
+    return column.cast(ordered)
+
+
+def lists_columns(given: Data, data: Data) -> bool:
+    """Return whether `given` lists columns of a table whose names need not be strings.
+
+    A list that is as long as the table holds a value for each row, whatever those are.
+    """
+    is_vector = isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind in "iuUO"
+    is_index = is_instance(given, "pandas", "Index")
+    if not (is_vector or is_index or isinstance(given, list | tuple | range)):
+        return False
+    if isinstance(data, Mapping) or is_instance(data, "pandas", "DataFrame"):
+        names = list(data)
+    elif is_instance(data, "dask.dataframe", "DataFrame"):
+        names = list(data.columns)
+    else:
+        return False
+    if not 0 < len(given) <= len(names):
+        return False
+    if not all(isinstance(item, str | int | np.integer) and item in names for item in given):
+        return False
+    first = data[given[0]]
+    return hasattr(first, "__dask_graph__") or np.shape(first)[:1] != (len(given),)
 
 
 def _as_frame(data: Data) -> Data:

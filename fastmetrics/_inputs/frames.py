@@ -36,6 +36,8 @@ from fastmetrics._inputs.matrix import (
     stored_by_pandas,
 )
 from fastmetrics._inputs.rows import NA_TYPE_NAME, as_numbers
+from fastmetrics._inputs.tag_names import IF_TAGS, look_like_tags
+from fastmetrics._support.errors import InputError
 from fastmetrics._support.limits import check_names
 from fastmetrics._support.types import Array, Data
 
@@ -178,7 +180,10 @@ class _ColumnReader:
         try:
             values = as_number_array(self._columns[column][start:stop])
         except ValueError as error:
-            raise ValueError(f"{self.argument} must have rows of one length: {error}") from None
+            problem = f"{self.argument} must have rows of one length: {error}"
+            if look_like_tags(self._columns[column]):
+                raise InputError(problem, IF_TAGS) from None
+            raise ValueError(problem) from None
         most_axes = 2 if len(self._columns) == 1 else 1
         if values.ndim > most_axes:
             raise ValueError(

@@ -23,6 +23,7 @@ from fastmetrics._inputs.dicts import in_rows_of
 from fastmetrics._inputs.frames import holds_text
 from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
 from fastmetrics._inputs.integers import number_whole_numbers
+from fastmetrics._inputs.key_types import undisguised
 from fastmetrics._inputs.keys import KeyColumn, number_keys
 from fastmetrics._inputs.libraries import (
     NULL,
@@ -238,6 +239,7 @@ def as_key_column(groups: Data) -> Data:
         groups = sys.modules["pandas"].Series(groups)
     if is_frame(groups) and groups.shape[1] == 1:
         (groups,) = columns_of(groups)
+    groups = undisguised(groups)
     if is_library_column(groups) and (holds_text(groups) or as_array(first_row(groups)).ndim == 1):
         return groups
     return as_group_vector(groups)

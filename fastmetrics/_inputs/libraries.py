@@ -243,6 +243,8 @@ def _encode_pandas(series: Data) -> Encoded:
         integers = np.add(array.codes, 1, dtype=np.intp)
     elif is_instance(array, "pandas.arrays", "DatetimeArray", "TimedeltaArray", "PeriodArray"):
         integers = array.asi8
+    elif isinstance(array, pandas.arrays.IntervalArray):
+        return Encoded(*pandas.factorize(array))
     else:
         return Encoded(*pandas.factorize(series.values))
     ranks, codes = number_whole_numbers(integers)

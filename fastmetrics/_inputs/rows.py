@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from fastmetrics._inputs.tag_names import IF_TAGS, look_like_tags
+from fastmetrics._support.errors import InputError
 from fastmetrics._support.types import Array
 
 # NumPy has no bfloat16, so its bits travel under a type of their own.
@@ -120,10 +122,12 @@ def _as_float(item: object, argument: str, row: int, column: int) -> float:
         except OverflowError:
             return np.inf if item > 0 else -np.inf  # type: ignore[operator]
     shown = item.item() if isinstance(item, np.generic) else item
+    problem = f"{argument} has {shown!r:.60} at row {row}, column {column}, which is not a number."
+    if look_like_tags([[shown]]):
+        raise InputError(problem, IF_TAGS)
     raise ValueError(
-        f"{argument} has {shown!r:.60} at row {row}, column {column}, which is not a number. "
-        "Convert text to numbers. Class names must be one column, and lists of labels go through "
-        "fastmetrics.label_lists."
+        f"{problem} Convert text to numbers. Class names must be one column, and lists of labels "
+        "go through fastmetrics.label_lists."
     )
 
 

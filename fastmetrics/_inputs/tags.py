@@ -24,15 +24,12 @@ from fastmetrics._inputs.names import sorted_names
 from fastmetrics._inputs.options import Options
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._inputs.sequences import NAN_ID, NEEDS_SEQUENCES
+from fastmetrics._inputs.tag_names import OUTSIDE, PREFIXES, split_tag
 from fastmetrics._inputs.target import Converted, Decision, LeftOut, Target
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.errors import CellError, InputError, option
 from fastmetrics._support.types import TAGGING, Array, Data
 
-OUTSIDE = "O"
-PREFIXES = "BIESLU"
-# The type of a tag that is only a prefix, as seqeval calls it.
-NO_TYPE = "_"
 SCHEMES = (
     "A tag is O, or one of B-, I-, E-, S-, L- and U- before a type, as in B-PER (the IOB, IOBES "
     "and BILOU schemes)."
@@ -44,19 +41,6 @@ _NO_TAG = -1
 _STARTS = np.array([prefix in "BSU" for prefix in PREFIXES + OUTSIDE])
 _ENDS = np.array([prefix in "ESLU" for prefix in PREFIXES + OUTSIDE])
 _TAGS_LISTED = 12
-
-
-def split_tag(name: str) -> tuple[str, str] | None:
-    """Return the prefix and the type of an entity's tag, or None if the name is no such tag."""
-    prefix, hyphen, type_ = name.partition("-")
-    if len(prefix) != 1 or prefix not in PREFIXES or (hyphen and not type_):
-        return None
-    return prefix, type_ or NO_TYPE
-
-
-def is_tag(name: str) -> bool:
-    """Return whether a name is a tag of one of the schemes."""
-    return name == OUTSIDE or split_tag(name) is not None
 
 
 class Tags(NamedTuple):

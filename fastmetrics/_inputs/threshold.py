@@ -5,6 +5,7 @@ threshold is still a probability, and its cut is a logit.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -239,6 +240,11 @@ def parse_threshold(threshold: Data, *, strict: bool, from_logits: bool) -> Thre
         return threshold
     if type(threshold) in (float, int, _Default):
         return _of_python_number(threshold, strict, from_logits)
+    if isinstance(threshold, Mapping):
+        raise ValueError(
+            "threshold cannot be a dict. For one for each model, pass each model's decisions, such "
+            "as scores >= 5. For one for each label, pass a vector, or a pandas Series by name."
+        )
     given = as_dense(threshold, "threshold").astype(np.float64)
     if given.ndim == 2 and len(given) == 1:
         given = given[0]

@@ -18,6 +18,7 @@ def grid_of_table(chart: Chart, keys: Mapping[str, Sequence[str]]) -> Grid:
     notations = [Notation.of(values[..., metric].ravel().tolist()) for metric in range(metrics)]
     names_models = models > 1 or not keys
     counts = [name for name in _COUNTS if name in chart.numbers]
+    counts = [name for name in counts if not math.isnan(chart.numbers[name].flat[0])]
 
     headings = [*keys, "model"] if names_models else [*keys]
     names = range(len(headings))

@@ -3,6 +3,7 @@
 All of them are scored from the same counts, so any number of them cost one pass.
 """
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -38,6 +39,9 @@ from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array, Av
 Formula: TypeAlias = Callable[[Array, Array, Array, Array], Any]
 # The numbers of the rows that count, and the value of each.
 _RowValues: TypeAlias = tuple[Array, Array]
+
+# The order in which a formula gets the counts, unless its parameters name another.
+_USUAL_ORDER = ("tp", "fp", "fn", "tn")
 
 # The ratios that are taken for each label and then averaged. Each name also takes every suffix.
 RATIOS: dict[str, Ratio] = {
@@ -253,12 +257,13 @@ def count_metric(
     ----------
     formula
         A function of `tp, fp, fn, tn`, which are float64 arrays with one entry a label. It returns
-        one value a label, and NaN for a 0/0.
+        one value a label, and NaN for a 0/0. Parameters of these four names may be in any order.
     average
         "macro", "micro", "weighted" or "samples", as in the suffixes of names. On the binary task
         it scores the positive class, but "macro" and "weighted", when passed, average both classes.
     greater_is_better
-        For `scorer`, which negates a loss.
+        Pass False for a cost or a loss. `tune_thresholds` then minimizes it, and `scorer` negates
+        it.
 
     Examples
     --------
@@ -272,7 +277,25 @@ def count_metric(
     check_choice("average", average, SUFFIXES)
     check_choice("greater_is_better", greater_is_better, (False, True))
     chosen = None if average is BY_DEFAULT else average
-    return CountMetric(formula, chosen, bool(greater_is_better))
+    return CountMetric(formula, chosen, bool(greater_is_better), _order_of(formula))
+
+
+def _order_of(formula: Formula) -> tuple[str, ...]:
+    """Return the counts in the order of a formula's parameters, and refuse misleading names."""
+    try:
+        parameters = list(inspect.signature(formula).parameters)
+    except (TypeError, ValueError):  # A compiled function may have no signature.
+        return _USUAL_ORDER
+    order = tuple(name.lower() for name in parameters[: len(_USUAL_ORDER)])
+    if set(order) == set(_USUAL_ORDER):
+        return order
+    for name, usual in zip(order, _USUAL_ORDER, strict=False):
+        if name in _USUAL_ORDER and name != usual:
+            raise ValueError(
+                f"The formula's parameter {name} would be given {usual}. Name all four of tp, fp, "
+                "fn and tn, in any order."
+            )
+    return _USUAL_ORDER
 
 
 @dataclass(frozen=True)
@@ -282,6 +305,7 @@ class CountMetric:
     _formula: Formula
     _average: Average | Literal["samples"] | None
     _greater_is_better: bool
+    _order: tuple[str, ...] = _USUAL_ORDER
 
     def __repr__(self) -> str:
         return f"count_metric({getattr(self._formula, '__name__', self._formula)})"
@@ -299,9 +323,11 @@ class CountMetric:
 
     def _ratio(self, counts: Counts) -> Array:
         """Return the formula's values, and refuse anything but one number for each entry."""
-        tn, fp, fn, tp = map(np.copy, counts)  # Other metrics read the same counts.
+        # They are copied, since other metrics read the same counts.
+        arguments = [np.copy(getattr(counts, name)) for name in self._order]
         with np.errstate(all="ignore"):
-            values = np.asarray(self._formula(tp, fp, fn, tn))
+            values = np.asarray(self._formula(*arguments))
+        tp = counts.tp
         if values.shape != tp.shape or values.dtype.kind not in "biuf":
             raise ValueError(
                 f"The formula of {self!r} must return a number for each of its {len(tp)} entries; "

@@ -19,10 +19,13 @@ from fastmetrics._engine.totals import FinishedState, Results
 from fastmetrics._families.counts.by_class import PAIRS, PairSums, class_pairs
 from fastmetrics._families.counts.views import COUNTS, scored_counts
 from fastmetrics._inputs.batch import Batch
+from fastmetrics._inputs.caveats import Caveat
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
+from fastmetrics._inputs.findings import WEIGHTED
 from fastmetrics._inputs.labels import NO_COLUMN, LabelSpace
 from fastmetrics._inputs.names import column_numbers
 from fastmetrics._jit.codes import FN
+from fastmetrics._support.errors import option, say
 from fastmetrics._support.types import BINARY, Array
 
 # From the share of the rows at each step of the scale, in the truth and in the predictions, to the
@@ -115,13 +118,40 @@ def _note_of_scale(scale: Array, space: LabelSpace, *, has_all_rows: bool) -> st
     """Return what a report says of the scale, which is nothing for ids in a row."""
     if has_all_rows and space.names is None and (np.diff(scale) == 1).all():
         return ""
-    shown = [space.names[id_] if space.names else str(id_) for id_ in scale[:_MOST_SHOWN_CLASSES]]
-    if len(scale) > len(shown):
-        shown.append("...")
-    note = f"the classes {', '.join(shown)} are one step apart, in this order."
+    note = f"the classes {_listed(scale, space)} are one step apart, in this order."
     if not has_all_rows:
         return f"{note} Rows with any other class are left out."
     return note
+
+
+def _listed(ids: Array, space: LabelSpace) -> str:
+    """Return the names of the first few of these classes."""
+    shown = [space.names[id_] if space.names else str(id_) for id_ in ids[:_MOST_SHOWN_CLASSES]]
+    if len(ids) > len(shown):
+        shown.append("...")
+    return ", ".join(shown)
+
+
+def doubts_of_scale(state: FinishedState) -> Iterator[Caveat]:
+    """Yield a doubt if `labels` lacks classes that occur, whose rows weighted kappa leaves out."""
+    if state.space.chosen is None or state.target.task == BINARY or PAIRS not in state:
+        return
+    pairs = state[PAIRS]
+    strays = np.setdiff1d(np.union1d(pairs.true, pairs.predicted), _scale_of(pairs, state.space))
+    if not len(strays):
+        return
+    lost = pairs.amounts[np.isin(pairs.true, strays) | np.isin(pairs.predicted, strays)].sum()
+    total = pairs.amounts.sum()
+    amount = f"{lost:,.0f} of {total:,.0f} rows"
+    if any(WEIGHTED in form.details for form in state.findings.forms):
+        amount = f"rows with {100 * lost / total:.3g}% of the weight"
+    text = say(
+        f"Weighted kappa leaves out {amount}, because ",
+        option("labels"),
+        f" lacks their true or predicted class: {_listed(strays, state.space)}. List every class "
+        "as the data spells it, or if this is meant, drop those rows first.",
+    )
+    yield Caveat("off_scale", text)
 
 
 def _are_numbers(names: Sequence[str]) -> bool:

@@ -22,14 +22,8 @@ from fastmetrics._engine.statistic import Accumulator, HasResampler, Resampler, 
 from fastmetrics._engine.totals import FinishedState, Key, LabelSums, Results, Sums, Totals
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.conflicts import Fact
-from fastmetrics._inputs.tags import (
-    PREFIX_OF_OUTSIDE,
-    PREFIXES,
-    Tags,
-    TagTarget,
-    Tokens,
-    entities_of,
-)
+from fastmetrics._inputs.tag_names import PREFIXES
+from fastmetrics._inputs.tags import PREFIX_OF_OUTSIDE, Tags, TagTarget, Tokens, entities_of
 from fastmetrics._support.types import Array
 
 # What is counted: the true items, the predicted ones, and those that are both.

@@ -16,10 +16,13 @@ from fastmetrics._families.counts.metrics import CountMetric, find_ratio
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.labels import LabelSpace
 from fastmetrics._inputs.target import Target
+from fastmetrics._support.errors import ReadingWarning, warn
 from fastmetrics._support.types import BINARY, Array
 
 # The rounding of a mean over labels, or of sums of weights. Closer values are equally good.
 ROUNDING = 1e-12
+# The true rows among 1,000, on which a formula is tried to see which way it points.
+_PROBED_POSITIVES = (10.0, 500.0, 990.0)
 
 
 class Goal(NamedTuple):
@@ -117,8 +120,29 @@ def _objective_of_formula(metric: CountMetric) -> Ratio:
             f"Cannot tune {metric!r} with average={metric._average!r}. Thresholds are best for "
             "each label, for the 'macro' mean, or for the pooled counts of 'micro'."
         )
+    _doubt_direction(metric)
     values = partial(_or_zero, metric._ratio)
     return values if metric._greater_is_better else partial(_negated, values)
+
+
+def _doubt_direction(metric: CountMetric) -> None:
+    """Warn of a formula by which getting every row wrong beats getting every row right.
+
+    It must do so whether positives are rare or common, so that a mere count raises no doubt.
+    """
+    positives = np.array(_PROBED_POSITIVES)
+    negatives = positives[::-1]
+    none = np.zeros(len(positives))
+    right = metric._ratio(Counts(tn=negatives, fp=none, fn=none, tp=positives))
+    wrong = metric._ratio(Counts(tn=none, fp=negatives, fn=positives, tp=none))
+    is_gain = metric._greater_is_better
+    if (wrong > right if is_gain else wrong < right).all():
+        warn(
+            f"Tuning will {'maximize' if is_gain else 'minimize'} {metric!r}, by which getting "
+            "every row wrong beats getting every row right. If it is a "
+            f"{'cost' if is_gain else 'gain'}, give count_metric greater_is_better={not is_gain}.",
+            ReadingWarning,
+        )
 
 
 def _negated(loss: Ratio, counts: Counts) -> Array:

@@ -59,6 +59,8 @@ def _formula_of(point: Point | None) -> Callable[[str, str | None, FinishedState
         return _averaged
     if point.has_threshold:
         return _at_point
+    if point.counts_rows and point.bound == 1:
+        return _in_top_row
     return _in_top_rows if point.counts_rows else _averaged
 
 
@@ -109,6 +111,15 @@ def _in_top_rows(
     if any(WEIGHTED in form.details for form in state.findings.forms):
         return score._replace(note="a row counts as its weight, so the top holds that much weight.")
     return score
+
+
+def _in_top_row(
+    stem: str, average: str | None, state: FinishedState, zero_division: float
+) -> Score:
+    """Return an average over a top of 1, with a note, since 1.0 also reads as the whole share."""
+    score = _in_top_rows(stem, average, state, zero_division)
+    note = "a top of 1 is one row, and not all of them."
+    return score._replace(note=f"{note} Also, {score.note}" if score.note else note)
 
 
 def ranked_per_label(stem: str, state: FinishedState, zero_division: float) -> Array:
