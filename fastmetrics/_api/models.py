@@ -90,7 +90,7 @@ def read_models(
             _check_same_order(read[0].scores, its_scores)
         batches[name] = with_row_shape(batch, row_shape)
     columns = {name: held[key] for name, key in zip(by, keys, strict=True)}
-    return Rivals(batches, Design(held["groups"], held["stratify"]), columns)
+    return Rivals(batches, design._replace(groups=held["groups"], strata=held["stratify"]), columns)
 
 
 def _aligned_with(first: Matrix, other: Matrix, truth: Matrix) -> Matrix:

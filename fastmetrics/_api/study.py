@@ -137,20 +137,21 @@ def check_comparable(batches: Sequence[Batch]) -> None:
 
 
 class Design(NamedTuple):
-    """Says what a resample draws. Each member is None, or has a key for each row."""
+    """Says what a resample draws. The groups and strata are None, or have a key for each row."""
 
     groups: Data = None  # A group is drawn whole.
     strata: Data = None  # A stratum keeps its size.
+    allows_several: bool = False  # Whether the columns of a frame may together be the key.
 
     def numbered(self, batch: Batch) -> Self:
         """Return the design with numbers from 0 for keys, once it is checked against `batch`.
 
         Unless flat lines have groups, which hold whole queries, each query is a group.
         """
-        groups = _group_codes(self.groups, batch, "groups")
+        groups = self._codes(self.groups, batch, "groups")
         if groups is None and batch.queries is not None:
             groups = number_queries(batch.queries).codes.repeat(np.diff(batch.queries.starts))
-        return self._replace(groups=groups, strata=_group_codes(self.strata, batch, "stratify"))
+        return self._replace(groups=groups, strata=self._codes(self.strata, batch, "stratify"))
 
     def of_rows(self, rows: Array) -> Self:
         """Return the numbered design of only these rows, with their groups numbered afresh."""
@@ -161,13 +162,12 @@ class Design(NamedTuple):
             design = design._replace(strata=self.strata[rows])
         return design
 
-
-def _group_codes(keys: Data, batch: Batch, argument: str) -> Array | None:
-    """Return the position of each row's key among the sorted `keys`, or None if there are none."""
-    if keys is None:
-        return None
-    keys, repeats = for_each_row(keys, batch.row_shape, argument)
-    return read_groups(keys, batch, repeats, argument, allows_several=True).codes
+    def _codes(self, keys: Data, batch: Batch, argument: str) -> Array | None:
+        """Return the position of each row's key among the sorted `keys`, or None without any."""
+        if keys is None:
+            return None
+        keys, repeats = for_each_row(keys, batch.row_shape, argument)
+        return read_groups(keys, batch, repeats, argument, allows_several=self.allows_several).codes
 
 
 class Slicing(NamedTuple):

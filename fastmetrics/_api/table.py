@@ -61,7 +61,7 @@ def table(
     data
         A table of pandas, Polars, Arrow, DuckDB or Dask, or a dict of columns. `by`, `groups`,
         `stratify`, `sample_weight` and `queries` may name its columns too, and the first three
-        several. Only those are fetched.
+        may name several. Only those are fetched.
     by
         The keys of the slices: a column, a list of columns, a dict of them by name, or a frame.
         They keep their type and their order, and nulls are a slice of their own.
@@ -115,7 +115,9 @@ def table(
         sample_weight=columns.vector(sample_weight, "sample_weight"),
         exclude=exclude,
         queries=columns.vector(queries, "queries"),
-        design=Design(columns.side(groups, "groups"), columns.side(stratify, "stratify")),
+        design=Design(
+            columns.side(groups, "groups"), columns.side(stratify, "stratify"), allows_several=True
+        ),
         by={name: columns.vector(column, "by") for name, column in keys.items()},
     )
 
