@@ -33,7 +33,7 @@ class Gaps(NamedTuple):
 
     Attributes
     ----------
-    count, unit
+    size, unit
         How many were left out, and whether those are rows or cells.
     emptied
         For each slice, or as one number for all, the rows of some weight that lost every cell.
@@ -41,7 +41,7 @@ class Gaps(NamedTuple):
         Sums of hashes of where the gaps are. Sparse sides tell only the rows, and have no second.
     """
 
-    count: int
+    size: int
     unit: str
     emptied: Array | int = 0
     of_rows: int = 0
@@ -52,7 +52,7 @@ class Gaps(NamedTuple):
         """Return the gaps of all these parts of a batch."""
         of_cells = [part.of_cells for part in parts if part.of_cells is not None]
         return cls(
-            count=sum(part.count for part in parts),
+            size=sum(part.size for part in parts),
             unit=parts[0].unit,
             emptied=sum(part.emptied for part in parts),
             of_rows=sum(part.of_rows for part in parts) % 2**64,
@@ -140,8 +140,8 @@ def caveats_of_gaps(of_models: Mapping[str, Gaps]) -> list[Caveat]:
     of_cells = {gaps.of_cells for gaps in of_models.values()} - {None}
     if len(of_rows) <= 1 and len(of_cells) <= 1:
         return []
-    most_first = sorted(of_models, key=lambda name: -of_models[name].count)
-    counts = listed(f"{of_models[name].count:,} for {name}" for name in most_first)
+    most_first = sorted(of_models, key=lambda name: -of_models[name].size)
+    counts = listed(f"{of_models[name].size:,} for {name}" for name in most_first)
     unit = of_models[most_first[0]].unit
     text = (
         f"The models were scored on different {unit}s, so their values cannot be compared. The "
