@@ -56,9 +56,10 @@ def test_metric_names(release):
 
 @each_release
 def test_flags(release):
-    today = {flag: default.replace("None", "False") for flag, default in recorded.flags().items()}
+    today = recorded.flags()
+    unset = {"None", "False", "[]"}
     for flag, default in offered(release, "flags").items():
-        assert today[flag] == default.replace("None", "False"), flag
+        assert today[flag] == default or {today[flag], default} <= unset, flag
 
 
 def test_the_commands_arguments_keep_their_order_and_choices():

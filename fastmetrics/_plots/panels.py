@@ -144,7 +144,7 @@ def support(
     across = np.log(sizes) if is_logarithmic else sizes
     texts = [as_text(name_of(label)) for label in labels.tolist()]
     for dot, alignment in _choose_named_dots(across, shown, texts).items():
-        axes.plot(sizes[dot], shown[dot], "o", color=RED)
+        axes.scatter(sizes[dot], shown[dot], color=RED)
         axes.annotate(
             texts[dot],
             (sizes[dot], shown[dot]),
