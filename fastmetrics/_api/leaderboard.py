@@ -6,33 +6,55 @@ difference is from the best model. Nothing is said to the user until all the mod
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from fastmetrics._api.intervals import Comparison, Interval, are_equal
 from fastmetrics._api.metric_table import MetricTable
-from fastmetrics._api.study import Design, Model, Study, check_comparable
+from fastmetrics._api.study import Design, Model, Study
 from fastmetrics._api.study_caveats import Estimate, caveats_of_intervals
 from fastmetrics._api.tabulation import Tabulation
 from fastmetrics._engine.metric import Metric
+from fastmetrics._engine.passes import measure
+from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._inputs.caveats import warn_of
+from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._plots.panels import Standing as Standing
 from fastmetrics._plots.panels import narrow_standings as narrow_standings
 from fastmetrics._plots.panels import plot_standings
-from fastmetrics._support.types import Data
+from fastmetrics._support.types import Array, Data
 
 # For each metric, the models from the best to the worst.
 Standings: TypeAlias = dict[str, list[Standing]]
 
 
-class Ranked(NamedTuple):
-    """Holds the standings on all the rows or in one slice, and each model's reading of those."""
+# What the standings on all the rows are called, beside those of the slices.
+ALL_ROWS = "all rows"
 
+
+class Ranked(NamedTuple):
+    """Holds the standings on all the rows or in one slice.
+
+    Attributes
+    ----------
+    name, keys
+        The slice's name, or `ALL_ROWS`, and its keys by the names of their columns.
+    readings
+        Each model's reading of these rows.
+    notes
+        The doubts of these rows, and what is to be said of their intervals.
+    """
+
+    name: str
+    keys: Mapping[str, str]
     rows: int
     standings: Standings
     readings: dict[str, str]
-    keys: Mapping[str, str]  # those of a slice, by the names of their columns
+    notes: list[str]
 
 
 class Shortfall(NamedTuple):
@@ -74,25 +96,6 @@ class Leaderboard:
         self.whole = Tabulation(study, design, counts_positives=counts_positives)
         self.sliced = Tabulation(study, design, by, reads_slices=True) if by else None
 
-    def label_signature(self, model: Model) -> Hashable:
-        """Return a value that is equal for models which can be compared as they are.
-
-        Models whose signatures differ must be read again, with the labels that any of them has.
-        """
-        batch = model.batch
-        plan = self._study.plan(batch)
-        reads_only_listed = batch.scores.sparse and all(
-            statistic.traits.reads_only_choices and statistic.traits.reads_cells
-            for statistic in plan
-        )
-        if batch.options.label_names and reads_only_listed:
-            return model.task, model.rows  # Other models' labels would change nothing.
-        return model.task, model.rows, model.labels, hash(batch.space.names)
-
-    def check_comparable(self, models: Sequence[Model]) -> None:
-        """Refuse models that differ in their task, or in their number of rows."""
-        check_comparable([model.batch for model in models])
-
     def add(self, name: str, model: Model) -> None:
         """Score a model on all its rows and on each slice, in place of any of that name."""
         is_first = not self.whole.performances
@@ -104,15 +107,15 @@ class Leaderboard:
 
     def verdict(self, names: Sequence[str]) -> Verdict:
         """Rank the named models, and warn of any doubts. Equal models keep the order of `names`."""
-        estimates: list[Estimate] = []
-        whole = _rank(self.whole, names, estimates)
+        whole, estimates = _rank(self.whole, names)
         caveats = self.whole.caveats(names)
         slices = {}
         if self.sliced is not None:
             keys = self.sliced.slice_keys()
             for position, name in enumerate(self.sliced.slice_names()):
-                ranked = _rank(self.sliced, names, estimates, position, slice_name=name)
-                slices[name] = ranked._replace(keys=keys[position])
+                ranked, of_slice = _rank(self.sliced, names, position)
+                slices[name] = ranked._replace(name=name, keys=keys[position])
+                estimates += [estimate._replace(slice_name=name) for estimate in of_slice]
             caveats += self.sliced.caveats(names, besides=self.whole)
         if self._study.method is not None:
             caveats += caveats_of_intervals(estimates, self._study.method)
@@ -157,58 +160,115 @@ def _is_certainly_worse(gap: Comparison, metric: Metric) -> bool:
 
 
 def _rank(
-    tabulation: Tabulation,
-    names: Sequence[str],
-    estimates: list[Estimate],
-    position: int = 0,
-    *,
-    slice_name: str | None = None,
-) -> Ranked:
-    """Rank the models by each metric in the slice at `position`, and add to the `estimates`."""
-    confidence = tabulation.study.confidence
+    tabulation: Tabulation, names: Sequence[str], position: int = 0
+) -> tuple[Ranked, list[Estimate]]:
+    """Return the standings in the slice at `position`, and what caveats need of their intervals."""
+    study = tabulation.study
     performances = {name: tabulation.performances[name] for name in names}
     standings: Standings = {}
+    estimates = []
     for key, metric in tabulation.metrics.items():
         spreads = [performances[name].spread(position, key) for name in names]
-        costs = [_cost(spread.value, metric) for spread in spreads]
-        order = sorted(range(len(names)), key=costs.__getitem__)
+        ranks = _ranks([spread.value for spread in spreads], metric)
+        order = sorted(range(len(names)), key=ranks.__getitem__)
         best = order[0]
         standings[key] = []
         for index in order:
-            interval = spreads[index].interval(confidence)
-            gap = spreads[index].against(spreads[best], confidence)
-            rank = 1 + sum(cost < costs[index] for cost in costs)  # Equal values share one.
-            standings[key].append(_standing(names[index], rank, interval, gap))
-            estimate = partial(Estimate.of, key, model=names[index], slice_name=slice_name)
-            estimates.append(estimate(interval))
-            if index != best and tabulation.study.method != "wilson":
-                estimates.append(estimate(gap))
-    readings = {name: own.slice_readings[position] for name, own in performances.items()}
-    return Ranked(int(performances[names[0]].rows[position]), standings, readings, keys={})
+            interval = spreads[index].interval(study.confidence)
+            gap = spreads[index].against(spreads[best], study.confidence)
+            standings[key].append(_standing(names[index], ranks[index], interval, gap))
+            estimates.append(Estimate.of(key, interval, model=names[index]))
+            if index != best and study.method != "wilson":
+                estimates.append(Estimate.of(key, gap, model=names[index]))
+
+    caveats = tabulation.caveats_of_slice(names, position)
+    if study.method is not None:
+        caveats += caveats_of_intervals(estimates, study.method)
+    ranked = Ranked(
+        name=ALL_ROWS,
+        keys={},
+        rows=int(performances[names[0]].rows[position]),
+        standings=standings,
+        readings={name: own.slice_readings[position] for name, own in performances.items()},
+        notes=[caveat.text for caveat in caveats],
+    )
+    return ranked, estimates
+
+
+def _ranks(values: Sequence[float], metric: Metric) -> list[int]:
+    """Return each value's rank from 1. Values that differ only by rounding share one.
+
+    NaN ranks below even the worst number.
+    """
+    sign = -1 if metric.higher_is_better else 1
+    order = np.argsort(sign * np.array(values), kind="stable").tolist()
+    ranks = [1] * len(values)
+    for ahead, (previous, index) in enumerate(itertools.pairwise(order), 1):
+        is_tied = math.isnan(values[previous]) or are_equal(values[previous], values[index])
+        ranks[index] = ranks[previous] if is_tied else ahead + 1
+    return ranks
 
 
 def _standing(model: str, rank: int, interval: Interval, gap: Comparison) -> Standing:
     """Return the standing of a model with this interval, and this `gap` to the best."""
+    is_best = rank == 1 and not math.isnan(interval.value)
     return Standing(
         model=model,
         rank=rank,
         value=interval.value,
         low=interval.low,
         high=interval.high,
-        difference=gap.difference,
+        difference=0.0 if is_best else gap.difference,
         difference_low=gap.low,
         difference_high=gap.high,
         p_value=gap.p_value,
-        like_best=gap.low <= 0 <= gap.high,
+        like_best=gap.low <= 0 <= gap.high or (is_best and not math.isnan(gap.low)),
         undefined=gap.undefined,
+        is_best=is_best,
     )
 
 
-def _cost(value: float, metric: Metric) -> float:
-    """Return a number by which better values of `metric` sort first, and NaN last."""
-    if math.isnan(value):
-        return math.inf
-    return -value if metric.higher_is_better else value
+class Blanks(NamedTuple):
+    """Counts what a model's missing scores leave out, beyond what the truth and the options do.
+
+    `unit` is "rows" or "cells". Two models with the same `checksum` lack the same scores.
+    """
+
+    lost: int = 0
+    unit: str = ""
+    checksum: int = 0
+
+
+def blanks_of(model: Model, study: Study) -> Blanks:
+    """Return what `nan_policy="omit"` would leave out for this model alone.
+
+    A score may well be missing where the truth is. So the model is measured once as it is and once
+    with its scores filled in, and only the difference counts.
+    """
+    batch = model.batch
+    if not batch.options.omit_nan:
+        return Blanks()
+    checksum = None
+    first_cell = 0
+    for block in blocks_of(batch, as_read=True):
+        scores = block.scores.data if isinstance(block.scores, Csr) else block.scores
+        cells = first_cell + np.flatnonzero(np.isnan(widen(scores)))
+        if len(cells):
+            checksum = zlib.crc32(cells.tobytes(), checksum or 0)
+        first_cell += scores.size
+    if checksum is None:
+        return Blanks()
+
+    plan = study.plan(batch)
+    filled = replace(batch, scores=batch.scores.mapped(_filled_in))
+    count = measure(batch, plan).findings.census.lost - measure(filled, plan).findings.census.lost
+    if not count:
+        return Blanks()
+    return Blanks(count, "rows" if batch.target.leaves_out_rows else "cells", checksum)
+
+
+def _filled_in(scores: Array) -> Array:
+    return np.where(np.isnan(scores), 0, scores)
 
 
 def draw_standings(

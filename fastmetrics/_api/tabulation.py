@@ -15,7 +15,7 @@ Of a model only its `Performance` is kept, which holds no scores. Nothing is war
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -91,6 +91,8 @@ class Performance:
         What `evaluate` would say of its input and results, and of its undefined values.
     labels
         The labels that it was scored over in each slice, if its values depend on those.
+    slice_doubts
+        The doubts of single slices, by their positions.
     """
 
     values: dict[str, Array]
@@ -104,6 +106,7 @@ class Performance:
     caveats: list[Caveat]
     notes: list[str]
     labels: list[Covered]
+    slice_doubts: dict[int, list[Caveat]] = field(default_factory=dict)
 
     def spread(self, position: int, key: str) -> Spread:
         """Return a metric's spread in the slice at `position`. Without a method it has no ends."""
@@ -237,8 +240,12 @@ class Tabulation:
         """Return the performance of a model whose slices have been scored."""
         whole = _state_for_reading(batch, scored)
         caveats = {caveat.subject: caveat for caveat in caveats_of(whole.findings, batch.space)}
-        for doubt in self._doubts_of_slices(batch, scored):
-            caveats.setdefault(doubt.subject, doubt)
+        doubts = self._doubts_of_slices(batch, scored)
+        names = self.slice_names([position for position, _ in doubts])
+        slice_doubts: dict[int, list[Caveat]] = {}
+        for name, (position, doubt) in zip(names, doubts, strict=True):
+            caveats.setdefault(doubt.subject, in_slice(name, doubt))
+            slice_doubts.setdefault(position, []).append(doubt)
         readings = []
         if self._reads_slices:
             readings = [reading_of(state, batch.options) for state in scored.states]
@@ -260,18 +267,16 @@ class Tabulation:
             caveats=list(caveats.values()),
             notes=self._notes_of_undefined(scored) + self._notes_of_tops(scored),
             labels=labels,
+            slice_doubts=slice_doubts,
         )
 
-    def _doubts_of_slices(self, batch: Batch, scored: ScoredSlices) -> list[Caveat]:
+    def _doubts_of_slices(self, batch: Batch, scored: ScoredSlices) -> list[tuple[int, Caveat]]:
         """Return the doubts of the largest slices, and the metrics' warnings, by their slice."""
         largest = np.argsort(-scored.rows, kind="stable")[:MOST_DOUBTED_SLICES].tolist()
         states = {position: scored.states[position] for position in largest}
         doubts = list(doubts_of_slices(states, self.study.metrics, batch.options))
         doubts += [(position, Caveat(text, text)) for text, position in scored.warnings.items()]
-        if not doubts:
-            return []
-        names = self.slice_names([position for position, _ in doubts])
-        return [in_slice(name, doubt) for name, (_, doubt) in zip(names, doubts, strict=True)]
+        return doubts
 
     def _notes_of_undefined(self, scored: ScoredSlices) -> list[str]:
         """Return a note for each metric that met a 0/0, which names the slices where it did."""
@@ -322,6 +327,15 @@ class Tabulation:
         if besides is None:
             caveats += caveats_of_gaps({name: self.performances[name].gaps for name in names})
         return caveats
+
+    def caveats_of_slice(self, names: Sequence[str], position: int) -> list[Caveat]:
+        """Return the doubts of just the slice at `position`, or without `by` those of all rows."""
+        if self.slices is None:
+            return self.caveats(names)
+        performances = {name: self.performances[name] for name in names}
+        doubts = {name: own.slice_doubts.get(position, []) for name, own in performances.items()}
+        labels = {name: own.labels[position : position + 1] for name, own in performances.items()}
+        return caveats_of_models(doubts) + caveats_of_labels(labels, None)
 
     def _caveats_of_labels(self, names: Sequence[str]) -> list[Caveat]:
         labels = {name: self.performances[name].labels for name in names}

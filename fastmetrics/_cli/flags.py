@@ -119,7 +119,11 @@ def _define_score(command: _Command) -> None:
 def _define_compare(command: _Command) -> None:
     """Add the arguments of `compare`."""
     _add_reading(command)
-    command.add_argument("first", metavar="A", help="one model's scores, or a folder of such files")
+    command.add_argument(
+        "first",
+        metavar="A",
+        help="one model's scores, or a folder with a file or a folder for each team",
+    )
     command.add_argument("others", metavar="B", nargs="*", help="those of other models")
     command.add_argument(
         "--keep-going",
@@ -333,6 +337,13 @@ def _add_uncertainty(command: _Command, *, default_resamples: int | None) -> Non
         default=[],
         metavar="FILE:COLUMN",
         help="also score each group of rows; given again, each combination",
+    )
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="GROUP",
+        help="score just this group of the first --by, and show nothing of the other rows",
     )
 
 

@@ -18,7 +18,7 @@ from fastmetrics._api.files import reads_propensities, task_for
 from fastmetrics._api.study import Model
 from fastmetrics._cli.output import as_json, paragraphs
 from fastmetrics._cli.remarks import Remarks
-from fastmetrics._files.cells import number
+from fastmetrics._files.cells import listed, number
 from fastmetrics._files.flags import OVERRIDES, Flags
 from fastmetrics._files.formats import read_names, split_spec
 from fastmetrics._files.label_values import (
@@ -28,12 +28,14 @@ from fastmetrics._files.label_values import (
     read_label_values,
     read_thresholds,
 )
-from fastmetrics._files.parquet import parquet_parts
 from fastmetrics._files.reader import GroupColumn, Reader
+from fastmetrics._files.rows import OrderConflict
+from fastmetrics._files.some_rows import Only
+from fastmetrics._files.submissions import Submission, find_submissions
 from fastmetrics._pages.page import Table
 from fastmetrics._support.errors import CellError
 from fastmetrics._support.output import printable
-from fastmetrics._support.types import Array, Data
+from fastmetrics._support.types import Array, Data, Task
 
 # These flags are passed on as the options of the same name, if they are given.
 _OPTION_FLAGS = (
@@ -130,18 +132,32 @@ class Job:
 class Loader:
     """Reads the files that a command's flags name. It sets `arguments.scores` to a list of files.
 
-    What it has to tell the user goes to `remarks`.
+    What it has to tell the user goes to `remarks`. Only `compare` has `submissions`.
     """
 
     def __init__(self, arguments: argparse.Namespace, remarks: Remarks) -> None:
+        self.submissions: list[Submission] = []
         if hasattr(arguments, "first"):
-            arguments.scores = _submissions(arguments)
+            given = [arguments.first, *arguments.others]
+            self.submissions = find_submissions(given, arguments.truth)
+            arguments.scores = [submission.spec for submission in self.submissions]
         else:
             arguments.scores = [arguments.scores]
         self._arguments = arguments
         arguments.task = task_for(self._metrics_named() or None, arguments.task)
         self.remarks = remarks
-        self._reader = Reader(self._reading_flags(), remarks.add, arguments.scores)
+        self._reader = Reader(self._reading_flags(), remarks.add, arguments.scores, self._only())
+
+    def _only(self) -> Only | None:
+        """Return the groups to which the files are cut down, if any, and tell the user of that."""
+        groups = self._flag("only")
+        if not groups:
+            return None
+        if not self._arguments.by:
+            raise ValueError("--only names a group of --by, as in --by FILE:Usage --only Public.")
+        only = Only(self._arguments.by[0], groups)
+        self.remarks.add(f"Only the rows with {listed(groups)} in {only.spec} are scored.")
+        return only
 
     def _flag(self, name: str) -> Any:
         """Return a flag's value, or None if this command has no such flag."""
@@ -195,42 +211,44 @@ class Loader:
         try:
             yield
         except CellError as error:
-            is_weight = error.argument == "sample_weight"
-            spec = self._arguments.sample_weight if is_weight else error.argument
-            raise ValueError(self._reader.describe(error, spec, is_weight=is_weight)) from None
+            raise ValueError(self.describe(error)) from None
+
+    def describe(self, error: CellError) -> str:
+        """Return the message for a bad cell, with where it is in its file."""
+        is_weight = error.argument == "sample_weight"
+        spec = self._arguments.sample_weight if is_weight else error.argument
+        is_ranked = any(spec == submission.spec for submission in self.submissions)
+        return self._reader.describe(error, spec, is_weight=is_weight, may_omit=not is_ranked)
 
     # The truth, the scores and the options.
 
-    def load(self, files: Sequence[str] = ()) -> list[Job]:
-        """Return a job for each of these files of scores, or else for each that the flags name."""
+    def load(self, spec: str) -> Job:
+        """Return the job of one file of scores, which no other such file has a say in."""
         arguments = self._arguments
         reader = self._reader
         matched = reader.read(
             arguments.truth,
-            files or arguments.scores,
+            [spec],
             train=self._flag("train"),
             exclude=arguments.exclude,
         )
-        truth = matched.truth_for_call(reader.flags, is_compared=len(arguments.scores) > 1)
+        truth = matched.truth_for_call(reader.flags)
         weights = reader.weights(arguments.sample_weight) if arguments.sample_weight else None
         labels = JobLabels(matched, reader.reading)
         options = self._plain_options()
         options |= self._threshold_options(labels)
         options |= self._label_options(labels, matched.train)
-        return [
-            Job(
-                truth=truth,
-                scores=scores,
-                weights=weights,
-                exclude=matched.exclude,
-                train=matched.train,
-                task=matched.task,
-                options=options,
-                implied=frozenset(name for name in _TUNED_WITH if self._flag(name) is None),
-                job_labels=labels,
-            )
-            for scores in matched.models
-        ]
+        return Job(
+            truth=truth,
+            scores=matched.models[0],
+            weights=weights,
+            exclude=matched.exclude,
+            train=matched.train,
+            task=matched.task,
+            options=options,
+            implied=frozenset(name for name in _TUNED_WITH if self._flag(name) is None),
+            job_labels=labels,
+        )
 
     def _plain_options(self) -> dict[str, Any]:
         options = {name: self._flag(name) for name in _OPTION_FLAGS if self._flag(name)}
@@ -282,9 +300,18 @@ class Loader:
         """Parse every file but the scores only once, however often `load` is called."""
         self._reader.keep_open()
 
-    def check_row_order(self, file: str) -> None:
-        """Refuse the submission just loaded if its keys contradict an earlier submission's."""
-        self._reader.check_order_against_earlier(file)
+    @property
+    def is_long(self) -> bool:
+        """Whether the files just loaded were taken for long tables."""
+        return self._reader.is_long
+
+    def check_terms(self, spec: str, task: Task) -> None:
+        """Refuse the submission just loaded unless it has the truth's own task and rows."""
+        self._reader.check_terms(spec, task)
+
+    def order_conflict(self, spec: str) -> OrderConflict | None:
+        """Return how the submission just loaded contradicts the order of an earlier one."""
+        return self._reader.order_conflict(spec)
 
     def forget(self, file: str) -> None:
         """Free the memory of a submission that has been scored."""
@@ -325,30 +352,6 @@ class Loader:
         return self._reader.reading.decisions(task, labels)
 
 
-def _submissions(arguments: argparse.Namespace) -> list[str]:
-    """Return the files of `compare`, with each folder's files in place of the folder."""
-    given = [arguments.first, *arguments.others]
-    truth = os.path.realpath(split_spec(arguments.truth).path)
-    found = []
-    for spec in given:
-        if not os.path.isdir(spec):
-            found.append(spec)
-            continue
-        names = [name for name in sorted(os.listdir(spec)) if not name.startswith((".", "_"))]
-        paths = [os.path.join(spec, name) for name in names]
-        paths = [path for path in paths if os.path.realpath(path) != truth]
-        if not paths:
-            raise ValueError(f"{spec} is a folder without submissions.")
-        # Beside other models, a folder of Parquet files is the parts of one.
-        if len(given) > 1 and len(parquet_parts(spec)) >= len(paths):
-            found.append(spec)
-        else:
-            found += paths
-    if found == [arguments.first]:
-        raise ValueError("compare needs the scores of two models or more, or a folder of them.")
-    return found
-
-
 # How the files were read, and the flag that overrides each decision.
 
 
@@ -358,8 +361,8 @@ def print_reading(arguments: argparse.Namespace, remarks: Remarks) -> None:
     task = None
     labels = None
     try:
-        for job in loader.load():
-            model = job.model()
+        for spec in arguments.scores:
+            model = loader.load(spec).model()
             task = model.task
             labels = model.labels
         loader.read_group_columns()

@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
 
     files = {}
     with loader.placing_errors():
-        (job,) = loader.load()
+        job = loader.load(arguments.scores[0])
         model = job.model()
         overview, sheet = _measure(arguments, loader, request, job, model)
         if arguments.csv:
@@ -381,7 +381,7 @@ def tune(arguments: argparse.Namespace, remarks: Remarks) -> None:
     }
     metrics = [arguments.metric] if arguments.min_precision is None else ["precision", "recall"]
     with loader.placing_errors():
-        (job,) = loader.load()
+        job = loader.load(arguments.scores[0])
         options: dict[str, Any] = dict(job.options, sample_weight=job.weights, exclude=job.exclude)
         best = tune_thresholds(job.truth, job.scores, **goal, **options)
         thresholds = np.full(job.labels, best)

@@ -13,6 +13,7 @@ from typing import IO
 
 import numpy as np
 
+from fastmetrics._files.archives import is_clutter
 from fastmetrics._files.cells import listed
 from fastmetrics._files.file import (
     ArrayFile,
@@ -161,7 +162,7 @@ def _npy_members(archive: zipfile.ZipFile, size: int) -> dict[str, zipfile.ZipIn
     for member in archive.infolist():
         if member.file_size > _MOST_DEFLATION * size:
             raise ValueError(f"{member.filename} claims an impossible size")
-        if member.filename.endswith(".npy"):
+        if member.filename.endswith(".npy") and not is_clutter(member.filename):
             members[member.filename.removesuffix(".npy")] = member
     return members
 
@@ -174,7 +175,11 @@ def _top_k_file(path: str, stored: dict[str, _StoredArray]) -> SparseFile:
     """Return the file of each row's best labels and their scores."""
     with decoding(path, _NPZ):
         arrays = {name: array.whole() for name, array in stored.items()}
-        width = int(arrays.get("num_labels", MAX_LABELS))
+    declared = np.asarray(arrays.get("num_labels", MAX_LABELS))
+    is_number = declared.size == 1 and declared.dtype.kind in "iuf"
+    if not is_number or not np.isfinite(declared).all() or declared % 1 or declared < 1:
+        raise ValueError(f"{path} must have one whole number above 0 as its num_labels.")
+    width = int(declared.item())
     check_width(width, f"The number of labels of {path}")
     scores = as_dense(arrays["values" if "values" in arrays else "scores"], path)
     entries = top_rows(arrays["indices"], scores, width, path)

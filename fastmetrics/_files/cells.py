@@ -35,6 +35,8 @@ MOST_DIGITS = 18
 LARGEST_EXACT = 2**53
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+")
+# A whole number as pandas, NumPy or R writes a float: 100001.0, 1.000010e+05 or 1e+05.
+_AS_FLOAT = re.compile(r"-?(?:(?:0|[1-9]\d*)\.0+|\d(?:\.\d+)?e\+\d\d)")
 _TOKEN = re.compile(r"""[^\s,;|\[\]{}()"']+""")
 
 
@@ -102,6 +104,18 @@ def are_keys(cells: Sequence[str]) -> bool:
         return False
     plausible = sum(is_whole(cell) or number(cell) is None for cell in cells)
     return 2 * plausible > len(cells)
+
+
+def plain_key(key: str) -> str:
+    """Return a key that is a whole number saved as a float as its digits, and others as they are.
+
+    A float that is too large to be exact may have been another key, and so stays as it is.
+    """
+    if _AS_FLOAT.fullmatch(key):
+        value = float(key)
+        if value.is_integer() and abs(value) < LARGEST_EXACT:
+            return str(int(value))
+    return key
 
 
 def tokens(text: str) -> list[str]:

@@ -71,6 +71,8 @@ class File(ABC):
         The others of those, which were not read.
     cache
         What has been parsed so far, if the file is to be parsed only once.
+    name_row
+        A function that returns what messages call a row, if not by its number.
     """
 
     path: str
@@ -82,6 +84,7 @@ class File(ABC):
     member: str | None = None
     unused_members: tuple[str, ...] = ()
     cache: dict[Hashable, Any] | None = None
+    name_row: Callable[[int], str] | None = None
 
     @abstractmethod
     def numbers(self, columns: Sequence[int]) -> Matrix:
@@ -131,7 +134,7 @@ class File(ABC):
 
     def locate(self, row: int, column: int | None = None, line: int | None = None) -> str:
         """Say where a row or a cell is, for a message. Passing its `line` saves looking for it."""
-        text = f"row {row}"
+        text = f"row {row}" if self.name_row is None else self.name_row(row)
         details = []
         line = line or self.line(row)
         if line:
@@ -224,7 +227,7 @@ class TableFile(File):
 
     store: Store
     index: Sequence[int] = ()
-    numbering: tuple[str, range] | None = None
+    numbering: tuple[str, Sequence[int]] | None = None
     partitions: Sequence[int] = ()
     cells: CellKind | None = None
     holds_rankings: bool = False

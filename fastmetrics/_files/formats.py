@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastmetrics._files import json_dicts, json_lines, label_lines
+from fastmetrics._files.archives import ZIP_MAGIC
 from fastmetrics._files.binary import file_of_array, load_npy, open_npz
 from fastmetrics._files.file import File, SparseFile
 from fastmetrics._files.layout import Hints
@@ -136,7 +137,7 @@ def _binary_format(source: Source) -> str | None:
         )
     if magic.startswith(b"\x93NUMPY") or source.suffix == ".npy":
         return "npy"
-    if magic.startswith(b"PK\x03\x04") or source.suffix == ".npz":
+    if magic.startswith(ZIP_MAGIC) or source.suffix == ".npz":
         return "npz"
     if magic.startswith(b"PAR1\x15") or source.suffix == ".parquet":
         return "parquet"

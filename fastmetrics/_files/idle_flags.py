@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.reading import FileView, Reading
+from fastmetrics._files.some_rows import whole_of
 from fastmetrics._files.text_tables import text_store
 
 
@@ -32,7 +33,7 @@ def remark_on_idle_flags(flags: Flags, views: Sequence[FileView], reading: Readi
             "--no-label": bool(flags.no_label),
         }
         remark(of_labels, "no file is read as a column of labels")
-    if not any(text_store(view.file) for view in views):
+    if not any(text_store(whole_of(view.file)) for view in views):
         of_text = {
             "--header": flags.header not in (None, "none"),
             "--separator": any(flags.separator),

@@ -277,4 +277,8 @@ def _checked_pairs(path: str, line: int, field: str, pairs: Any) -> Pairs:
             raise ValueError(
                 f"{path} has {shown:.60} for {label!r:.60} on line {line}, which is not a number."
             )
+        if isinstance(value, int) and abs(value) > sys.float_info.max:
+            raise ValueError(
+                f"{path} has a number too large for a float for {label!r:.60} on line {line}."
+            )
     return pairs

@@ -62,6 +62,15 @@ _LONGEST_ADVISED = 59
 Columns: TypeAlias = Mapping[str, int | None]
 
 
+class UnknownLabelError(ValueError):
+    """The file `owner` has a `label` that no column is for."""
+
+    def __init__(self, message: str, owner: str = "", label: str = "") -> None:
+        super().__init__(message)
+        self.owner = owner
+        self.label = label
+
+
 class LabelColumn:
     """One column whose cells name labels. Making it takes a pass over the file.
 
@@ -234,7 +243,7 @@ class LabelColumn:
             # An id beside labels that have names is a mistake, and not just one more label.
             is_dropped = drops_numbers or (drops_unknown and not is_number(label))
             if not is_dropped and _as_id(label) not in self._flags.ignore_index:
-                raise self._unknown_label(label, space)
+                raise UnknownLabelError(self._unknown_label(label, space), self.view.name, label)
             columns[label] = NO_COLUMN
         dropped = [label for label in unfound if columns[label] == NO_COLUMN]
         if dropped and drops_unknown:
@@ -266,29 +275,27 @@ class LabelColumn:
         reading.remark_on_case(self.view.name, [(label, negatives[0]) for label in negatives])
         return columns
 
-    def _unknown_label(self, label: str, space: LabelSpace) -> ValueError:
-        """Return the error for a label that has no column, with the likeliest remedy."""
+    def _unknown_label(self, label: str, space: LabelSpace) -> str:
+        """Return the message for a label that has no column, with the likeliest remedy."""
         found = f"{self.view.name} has {label!r:.60} at {self._locate(label)}"
         if is_number(label) and space.id_columns is None:
             highest = (space.width or 0) - 1
-            return ValueError(f"{found}, but label ids are whole numbers from 0 to {highest}.")
+            return f"{found}, but label ids are whole numbers from 0 to {highest}."
         if space.names is None and self._flags.label_names:
-            return ValueError(
+            return (
                 f"{found}, but --label-names has {len(self._flags.label_names):,} names for "
                 f"{space.width or 0:,} score columns. If some are no scores, choose the others "
                 "with FILE:A,B."
             )
         if space.names is None:
-            return ValueError(
-                f"{found}, but the score columns have no names. Give them with --label-names."
-            )
+            return f"{found}, but the score columns have no names. Give them with --label-names."
         message = f"{found}, which is not one of the labels: {listed(space.names)}."
         cell = self.first_cells[label]
         may_be_empty = self._flags.task in (None, MULTILABEL) and len(cell) <= _LONGEST_ADVISED
         if may_be_empty and all(self._known.find(other) is None for other in self._split(cell)):
             flag = f"--no-label {shlex.quote(cell)}"
             message += f" If {cell!r} means that no label is true, pass {flag}."
-        return ValueError(message)
+        return message
 
     def _locate(self, label: str) -> str:
         """Say where a label is first used. This takes another pass."""

@@ -11,6 +11,7 @@ import gzip
 import io
 import os
 import re
+import zipfile
 import zlib
 from codecs import BOM_UTF8
 from collections import deque
@@ -24,6 +25,7 @@ from typing import IO, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from fastmetrics._files.archives import ZIP_MAGIC, table_in_zip
 from fastmetrics._support.limits import MAX_LINE
 from fastmetrics._support.types import Array
 
@@ -62,7 +64,7 @@ _Parsed = TypeVar("_Parsed", bound=Sized)
 
 
 class Source:
-    """The bytes of a file, unpacked if it is gzipped, which can be read any number of times.
+    """The bytes of a file, unpacked if gzipped or zipped, which can be read any number of times.
 
     `quotes` says whether quotes enclose the fields of a table, if the user has said. Any failure to
     read becomes a ValueError that names the file.
@@ -74,10 +76,27 @@ class Source:
         self.edit: Callable[[bytes], bytes] | None = None
         self._held: bytes | None = None
         self._is_gzipped = False
+        self._member: zipfile.ZipInfo | None = None
+        self._name = path  # Its suffix is that of the unpacked bytes.
         with self._explaining_errors():
             if not Path(path).is_file():  # A pipe can be read only once.
                 self._held = Path(path).read_bytes()
-        self._is_gzipped = self.head(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        self._is_gzipped = self._starts_with(_GZIP_MAGIC)
+        if not self._is_gzipped and self.suffix != ".npz" and self._starts_with(ZIP_MAGIC):
+            self._find_member()
+
+    def _starts_with(self, magic: bytes) -> bool:
+        return self.head(len(magic)) == magic
+
+    def _find_member(self) -> None:
+        """Take the table of a zip archive for the file, if that is what the archive holds."""
+        with self.open() as packed:
+            self._member = table_in_zip(self.path, packed)
+        if self._member is None:
+            return
+        self._name = self._member.filename
+        if self._starts_with(_GZIP_MAGIC):  # Nothing would say what that unpacks to.
+            raise ValueError(f"{self.path} holds a gzipped file. Zip the table itself.")
 
     def without_quotes(self) -> "Source":
         """Return the same bytes as a file in which quotes are just text."""
@@ -96,17 +115,18 @@ class Source:
         source = copy.copy(self)
         source._held = data
         source._is_gzipped = False
+        source._member = None
         return source
 
     @property
     def is_plain_file(self) -> bool:
         """Whether a library that opens the path itself would find the same bytes."""
-        return self._held is None and not self._is_gzipped
+        return self._held is None and not self._is_gzipped and self._member is None
 
     @property
     def suffix(self) -> str:
         """The file's suffix in lower case, before any `.gz`."""
-        return Path(self.path.lower().removesuffix(".gz")).suffix
+        return Path(self._name.lower().removesuffix(".gz")).suffix
 
     @cached_property
     def tabs_in_a_row(self) -> int | None:
@@ -138,6 +158,9 @@ class Source:
         with self._explaining_errors(), self._open_packed() as packed:
             if self._is_gzipped:
                 yield cast(IO[bytes], gzip.GzipFile(fileobj=packed))
+            elif self._member is not None:
+                with zipfile.ZipFile(packed) as archive, archive.open(self._member) as member:
+                    yield member
             else:
                 yield packed
 
@@ -156,7 +179,13 @@ class Source:
     def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (
+            EOFError,
+            zlib.error,
+            gzip.BadGzipFile,
+            zipfile.BadZipFile,
+            NotImplementedError,
+        ) as error:
             raise ValueError(f"{self.path} is cut short or damaged: {error}.") from None
         except OSError as error:
             raise ValueError(f"Cannot read {self.path}: {error.strerror or error}.") from None

@@ -83,7 +83,7 @@ class Matched:
         """The number of columns. It is 1 if the truth and the scores are vectors."""
         return self.space.width or 0
 
-    def truth_for_call(self, flags: Flags, *, is_compared: bool) -> Matrix:
+    def truth_for_call(self, flags: Flags, *, is_compared: bool = False) -> Matrix:
         """Return the truth with what the reading has decided, which any function then follows.
 
         Models that `is_compared` with others must keep the same labels in every slice.

@@ -21,6 +21,7 @@ from fastmetrics._files import (
     json_dicts,
     origins,
     rows,
+    terms,
 )
 from fastmetrics._files.binary import file_of_array
 from fastmetrics._files.cells import LARGEST_EXACT, MISSING, listed, number
@@ -46,6 +47,7 @@ from fastmetrics._files.more_truth import exclusions, more_truth
 from fastmetrics._files.parquet import open_parquet, parquet_parts
 from fastmetrics._files.reading import FileView, Reading, Remark, RowKey, choose_columns, find_key
 from fastmetrics._files.score_columns import with_scores_chosen
+from fastmetrics._files.some_rows import ChosenRows, Only, doubt_ignored_rows
 from fastmetrics._files.text_tables import as_one_column, text_store
 from fastmetrics._inputs.axes import flattened
 from fastmetrics._inputs.containers import as_dense
@@ -53,7 +55,7 @@ from fastmetrics._inputs.findings import NO_SIGNS
 from fastmetrics._inputs.matrix import Matrix
 from fastmetrics._inputs.options import parse_names, parse_options
 from fastmetrics._support.errors import CellError, MissingValueError, for_command
-from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array
+from fastmetrics._support.types import BINARY, MULTICLASS, REGRESSION, TAGGING, Array, Task
 
 _Value = TypeVar("_Value")
 
@@ -69,10 +71,13 @@ class Reader:
     """Reads files as the flags say, and records every decision in `reading`.
 
     A `spec` is a file as the user named it, perhaps as FILE:COLUMN. The methods that give a value
-    for each row follow the truth of the last `read`. `models` has all that will be read.
+    for each row follow the truth of the last `read`. `models` has all that will be read. With
+    `only`, every file is cut down to the rows of some groups.
     """
 
-    def __init__(self, flags: Flags, remark: Remark, models: Sequence[str]) -> None:
+    def __init__(
+        self, flags: Flags, remark: Remark, models: Sequence[str], only: Only | None = None
+    ) -> None:
         if flags.queries and (column := candidates.column_of_queries(flags.queries)):
             flags = replace(flags, ignore_columns=[*flags.ignore_columns, column])
         self.flags = flags
@@ -85,7 +90,9 @@ class Reader:
         self._truth: FileView | None = None
         self._is_long = False
         self._query_codes: Array | None = None
-        self._first_with_keys: FileView | None = None
+        self._orders = rows.Orders()
+        self._only = only
+        self._chosen: ChosenRows | None = None
 
     # Opening one file.
 
@@ -112,8 +119,18 @@ class Reader:
 
     def view(self, spec: str, file: File, *, joined_on: str | None = None) -> FileView:
         """Choose the columns of a file that hold values, and record that choice."""
+        return self.reading.record(self._choose_columns(spec, file, joined_on))
+
+    def _view_of_rows(self, spec: str, file: File, *, joined_on: str | None) -> FileView:
+        """Return the `view` of a file that goes with the truth, cut down to any chosen rows."""
+        view = self._choose_columns(spec, file, joined_on)
+        if self._chosen is not None:
+            view = self._chosen.of(view, is_joined=joined_on is not None)
+        return self.reading.record(view)
+
+    def _choose_columns(self, spec: str, file: File, joined_on: str | None) -> FileView:
         offers_columns = isinstance(file, TableFile) and file.store.offers_columns
-        view = choose_columns(
+        return choose_columns(
             spec,
             file,
             chosen=split_spec(spec).chosen if offers_columns else None,
@@ -121,7 +138,6 @@ class Reader:
             ignored=self.flags.ignore_columns,
             remark=partial(self.reading.remark, about=spec),
         )
-        return self.reading.record(view)
 
     def _keep(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
         if self._kept is None:
@@ -190,12 +206,17 @@ class Reader:
         self.reading.not_labels = []
         self.reading.notes = {}
         if self.flags.task == TAGGING:
+            self._refuse_only("sequences of tags")
             return self._read_tags(Specs(truth, models, train, exclude))
         self._is_retrieval = self._show_retrieval(truth, models)
         self._is_long = (
             self._is_retrieval or self.flags.long or any(map(self._looks_like_cafa, models))
         )
         specs = Specs(truth, models, train, exclude)
+        if self._is_long:
+            self._refuse_only("long tables")
+        if self._item_files:
+            self._refuse_only("embeddings")
         if self.flags.queries:
             matched = self._read_candidates(specs, self.flags.queries)
         elif self._is_long:
@@ -218,6 +239,39 @@ class Reader:
         )
         return replace(matched, truth=true, models=scores)
 
+    def _refuse_only(self, what: str) -> None:
+        if self._only is not None:
+            raise ValueError(
+                f"--only cuts files that have a line for each row, so it cannot go with {what}. "
+                "Save a truth with just those rows."
+            )
+
+    def _views_together(self, truth: str, models: Sequence[str]) -> list[FileView]:
+        """Return the views of the truth and the models, with the rows that are to be scored."""
+        files = self._open_together(truth, models)
+        key = self.flags.id
+        if self._only is not None:
+            choose = partial(self._choose_rows, self._only, truth, files[0])
+            self._chosen = self._keep((truth, Only, files[0].rows), choose)
+        views = [
+            self._view_of_rows(spec, file, joined_on=key)
+            for spec, file in zip([truth, *models], files, strict=True)
+        ]
+        if self._only is None:
+            doubt_ignored_rows(views[0], self.reading)
+        return views
+
+    def _choose_rows(self, only: Only, spec: str, file: File) -> ChosenRows:
+        """Return the rows of the truth, which is `file`, whose groups are to be scored."""
+        self._chosen = None
+        self._query_codes = None
+        try:
+            self._truth = self.view(spec, file, joined_on=self.flags.id)
+            return ChosenRows(self._truth, only.rows(*self.groups(only.spec)))
+        finally:  # These views have all the rows.
+            self.reading.views.pop(spec, None)
+            self.reading.views.pop(only.spec, None)
+
     def _read_rows(self, specs: Specs) -> Matched:
         """Return the matrices of files that have a line for each row."""
         truth, models, train, exclude = specs
@@ -228,11 +282,7 @@ class Reader:
             truth_file = self._truth_beside(truth, views[0].file)
             views.insert(0, self.view(truth, truth_file, joined_on=key))
         else:
-            files = self._open_together(truth, models)
-            views = [
-                self.view(spec, file, joined_on=key)
-                for spec, file in zip([truth, *models], files, strict=True)
-            ]
+            views = self._views_together(truth, models)
         train_view = self.view(train, self.open(train, "truth")) if train else None
         exclude_view = self._view_of_exclusions(exclude, views[0]) if exclude else None
 
@@ -292,12 +342,7 @@ class Reader:
                 "With --queries, lines have no labels, so --long and --train cannot go with it. "
                 "Choose one column of each file, as in FILE:TRUTH FILE:SCORE."
             )
-        files = self._open_together(specs.truth, specs.models)
-        views = [
-            self.view(spec, file, joined_on=self.flags.id)
-            for spec, file in zip([specs.truth, *specs.models], files, strict=True)
-        ]
-        views = self._with_rows_paired(views)
+        views = self._with_rows_paired(self._views_together(specs.truth, specs.models))
         self._truth = views[0]
         spec = self._spec_of_queries(queries, views)
         matched = candidates.match_lines(views, self.flags)
@@ -319,7 +364,7 @@ class Reader:
 
     def _queries_of_lines(self, spec: str, views: Sequence[FileView]) -> GroupColumn:
         """Return each line's query, from a file that has those or the size of each query."""
-        if split_spec(spec).chosen is None:
+        if split_spec(spec).chosen is None and self._only is None:
             file = self.open_without_header(spec)
             codes = candidates.queries_of_sizes(file, views[0].file.rows)
             if codes is not None:
@@ -499,8 +544,9 @@ class Reader:
         file = self.open(spec)
         key = self.flags.id
         if key is None or file.names is None or find_key(file, key) is None:
+            self._refuse_only("an --exclude that lacks the key of --id")
             return self.view(spec, file)
-        view = self.view(spec, file, joined_on=key)
+        view = self._view_of_rows(spec, file, joined_on=key)
         return self.reading.record(view, row_order=rows.join(truth, view, may_have_more=True))
 
     def _with_rows_paired(self, views: list[FileView]) -> list[FileView]:
@@ -521,17 +567,30 @@ class Reader:
 
     # Submissions that are read one at a time.
 
-    def check_order_against_earlier(self, spec: str) -> None:
-        """Refuse the model just read if its keys contradict those of an earlier `read`.
+    @property
+    def is_long(self) -> bool:
+        """Whether the files of the last `read` were taken for long tables."""
+        return self._is_long
 
-        That can go unnoticed only where the truth has no keys to hold each of them to.
-        """
-        view = self.reading.views[spec]
-        if self.flags.id or self._last_truth.key or not view.key:
+    def check_terms(self, spec: str, task: Task) -> None:
+        """Refuse the model just read if it makes another task or other rows than the truth has."""
+        if self.flags.task == TAGGING:
             return
-        if self._first_with_keys is None:
-            self._first_with_keys = view
-        rows.check_same_order(self._first_with_keys, view)
+        truth = self.reading.views[self._last_truth.name]
+        terms.check_header(spec, truth)
+        key = (truth.name, "task", truth.file.rows, truth.width, truth.cells)
+        fixed = self._keep(key, partial(terms.task_of_truth, truth, self.flags))
+        terms.check_task(spec, task, fixed)
+
+    def order_conflict(self, spec: str) -> rows.OrderConflict | None:
+        """Return how the model just read contradicts an earlier one's order of rows or columns."""
+        view = self.reading.views[spec]
+        truth = self._last_truth
+        conflict = None if self.flags.id else self._orders.conflict_of_rows(truth, view)
+        is_by_position = self.reading.labels_matched_by == "position"
+        if conflict is None and is_by_position and self.flags.match_labels is None:
+            conflict = self._orders.conflict_of_columns(truth, view)
+        return conflict
 
     def forget(self, spec: str) -> None:
         """Free the memory of a model's file."""
@@ -554,10 +613,11 @@ class Reader:
         key = None if key_name is None else find_key(file, key_name)
         if key is None or file.width <= len(key.columns):
             key_name = None
-            file = rows.with_rows_of(truth.file, file, None, self.reading)
+            whole_truth = truth if self._chosen is None else self._chosen.whole_truth
+            file = rows.with_rows_of(whole_truth.file, file, None, self.reading)
 
         recorded_truth = self.reading.views[truth.name]
-        view = self.view(spec, file, joined_on=key_name)
+        view = self._view_of_rows(spec, file, joined_on=key_name)
         if view.width != 1:
             has = f": {listed(view.names)}" if view.names else ""
             raise ValueError(f"{spec} has {view.width} columns{has}. Choose one with FILE:COLUMN.")
@@ -615,9 +675,14 @@ class Reader:
 
     # Faults that a call finds in the matrices.
 
-    def describe(self, error: CellError, spec: str, *, is_weight: bool) -> str:
-        """Return the message for a bad cell of a matrix, with where the file `spec` has it."""
+    def describe(self, error: CellError, spec: str, *, is_weight: bool, may_omit: bool) -> str:
+        """Return the message for a bad cell of a matrix, with where the file `spec` has it.
+
+        Unless the file `may_omit` its missing values, leaving them out is not advised.
+        """
         view = self.reading.views.get(spec)
+        if isinstance(error, MissingValueError) and not may_omit:
+            error.remedy = "Give a prediction there, since all models are ranked on the same rows."
         remedy = for_command(error.remedy)
         if view is None or view.factors:
             return for_command(str(error))
@@ -641,15 +706,19 @@ class Reader:
             row = view.file_row(error.row)
             (cell,) = view.text()(row, row + 1)
             if cell and cell.lower() in MISSING:
+                if may_omit:
+                    remedy = (
+                        "If it is a missing value, pass --nan-policy omit to leave such rows out."
+                    )
                 return (
                     f"{spec} has {cell!r} at {location}. If that is a class, pass --not-missing "
-                    f"{shlex.quote(cell)}. If it is a missing value, pass --nan-policy omit to "
-                    "leave such rows out."
+                    f"{shlex.quote(cell)}. {remedy}"
                 )
             if not cell and not is_truth:
+                if may_omit:
+                    remedy = "--nan-policy omit leaves them out, which flatters the model."
                 return (
                     f"{spec} has no prediction at {location}. To count such rows as wrong, pass "
-                    "--cells classes,lists. --nan-policy omit leaves them out, which flatters "
-                    "the model."
+                    f"--cells classes,lists. {remedy}"
                 )
         return f"{spec} has {error.found} at {location}. {remedy}"

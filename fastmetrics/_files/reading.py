@@ -19,6 +19,7 @@ from fastmetrics._files.cells import (
     is_number,
     is_text,
     listed,
+    plain_key,
 )
 from fastmetrics._files.file import File, Read, SparseFile, TableFile
 from fastmetrics._files.flags import SEPARATOR_NAMES, CellKind, Match
@@ -35,6 +36,8 @@ Remark: TypeAlias = Callable[[str], None]
 INDEX = "index"
 # A longer number in a flag is not taken for a column's position.
 _LONGEST_POSITION = 9
+# What Kaggle's truth has in its column `Usage`, in lower case.
+_USAGES = {"public", "private", "ignored", "publictest", "privatetest"}
 
 
 class Convention(NamedTuple):
@@ -65,7 +68,7 @@ class RowKey(NamedTuple):
     columns: Sequence[int]
 
     @property
-    def numbering(self) -> tuple[str, range] | None:
+    def numbering(self) -> tuple[str, Sequence[int]] | None:
         """The name and the numbers of an index that only metadata holds, if the key is that."""
         if self.columns or not isinstance(self.file, TableFile):
             return None
@@ -223,7 +226,8 @@ class FileView:
         if self.column_order:
             column = self.column_order[column]
         if self.holds_vectors:
-            return f"row {row}, column {column}"
+            name = f"row {row}" if self.file.name_row is None else self.file.name_row(row)
+            return f"{name}, column {column}"
         return self.file.locate(row, self.columns[column if self.width > 1 else 0])
 
     def decisions(self) -> dict[str, Any]:
@@ -470,6 +474,9 @@ def choose_columns(
         left_out |= dict.fromkeys(file.index, "index")
     if isinstance(file, TableFile):
         left_out |= _spare_partitions(file, left_out, needed=1)
+    usage = usage_column(file)
+    if usage is not None and _columns_besides(file, left_out) != [usage]:
+        left_out.setdefault(usage, "split")
     # Distinct names are rather the labels, if they are all that is left beside another key.
     if likely_key and _columns_besides(file, left_out) != list(likely_key.columns):
         left_out |= dict.fromkeys(likely_key.columns, "key")
@@ -504,6 +511,18 @@ def choose_long_columns(
     if columns:
         return FileView(name, file, columns, is_chosen=True, left_out=left_out)
     return FileView(name, file, _columns_besides(file, left_out), left_out=left_out)
+
+
+def usage_column(file: File) -> int | None:
+    """Return the column in which a truth of Kaggle's says whether each row is public or private."""
+    if not isinstance(file, TableFile) or not file.names:
+        return None
+    for column, heading in enumerate(file.names):
+        if heading in ("Usage", "usage") and _USAGES.issuperset(
+            map(str.lower, file.sample(column))
+        ):
+            return column
+    return None
 
 
 def _spare_partitions(file: TableFile, left_out: dict[int, str], *, needed: int) -> dict[int, str]:
@@ -563,7 +582,7 @@ def _likely_key(file: File) -> RowKey | None:
         # Further right, two distinct values could be a label's 0 and 1.
         is_telling = column == 0 or file.rows > 2
         is_named_so = KEY_HEADING.fullmatch(file.names[column])
-        if is_telling and is_named_so and are_keys(file.sample(column)):
+        if is_telling and is_named_so and are_keys(list(map(plain_key, file.sample(column)))):
             return RowKey(file, [column])
     return None
 

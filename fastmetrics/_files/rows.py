@@ -11,10 +11,11 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fastmetrics._files.cells import is_number, is_whole, listed, tokens
+from fastmetrics._files.cells import is_number, is_whole, listed, plain_key, tokens
 from fastmetrics._files.file import File, HeaderDoubt, Read, spans
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.layout import SPACES, could_be_lists
@@ -25,6 +26,9 @@ from fastmetrics._inputs.matrix import Matrix, first_misplaced, piece_rows
 from fastmetrics._inputs.names import Names, fold
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._support.types import MULTILABEL, Array
+
+# A file with this many rows more than the truth is refused before its keys are held.
+_FAR_TOO_MANY_ROWS = 1_000_000
 
 HEADER_ADVICE = "Say which files have a header with --header truth, scores, both or none."
 
@@ -219,6 +223,55 @@ def check_same_order(first: FileView, second: FileView) -> None:
         )
 
 
+class OrderConflict(NamedTuple):
+    """Says that submissions differ in an order that the truth lacks, as an error and as a doubt."""
+
+    error: str
+    doubt: str
+
+
+class Orders:
+    """Notices submissions whose rows or columns are in different orders, beside a truth with none.
+
+    Each is then paired with the truth by position, and nothing says which of them is right.
+    """
+
+    def __init__(self) -> None:
+        self._first_with_keys: FileView | None = None
+        self._first_with_headings: dict[frozenset[str], tuple[str, tuple[str, ...]]] = {}
+
+    def conflict_of_rows(self, truth: FileView, view: FileView) -> OrderConflict | None:
+        """Return how a submission's keys contradict those of an earlier one, if they do."""
+        if truth.key or not view.key:
+            return None
+        first = self._first_with_keys = self._first_with_keys or view
+        try:
+            if first is not view and first.file.rows == view.file.rows:
+                check_same_order(first, view)
+        except ValueError as error:
+            return OrderConflict(
+                str(error),
+                f"The submissions have their keys in different orders, and {truth.name} has no "
+                "keys, so each is scored in its own order. Give the truth keys, and pass --id.",
+            )
+        return None
+
+    def conflict_of_columns(self, truth: FileView, view: FileView) -> OrderConflict | None:
+        """Return how the headings of a submission that goes by position contradict earlier ones."""
+        if view.width < 2 or not view.names:
+            return None
+        earlier = self._first_with_headings
+        first, names = earlier.setdefault(frozenset(view.names), (view.name, view.names))
+        if names == view.names:
+            return None
+        cause = f"have their columns in different orders, and {truth.name} does not name its labels"
+        remedy = "Give the truth the labels' names."
+        return OrderConflict(
+            f"{first} and {view.name} {cause}. {remedy}",
+            f"The submissions {cause}, so each is scored in its own order. {remedy}",
+        )
+
+
 def _flag_for(ours: RowKey, theirs: RowKey) -> str:
     """Return the value of `--id` that finds both keys."""
     names = [key.name for key in (ours, theirs) if key.name]
@@ -239,17 +292,25 @@ def _first_differing_row(ours: RowKey, theirs: RowKey) -> int | None:
     read_theirs = theirs.reader()
     if range(rows) in numberings:  # The default numbering says nothing against keys of text.
         first_keys = [read_ours(0, 1)[0], read_theirs(0, 1)[0]]
-        if not all(map(is_whole, first_keys)):
+        if not all(is_whole(plain_key(key)) for key in first_keys):
             return None
     for start, stop in spans(rows):
-        differs = read_ours(start, stop) != read_theirs(start, stop)
-        if not differs.any():
+        row = _first_difference(read_ours(start, stop), read_theirs(start, stop))
+        if row is None:
             continue
         if "" in (ours.name, theirs.name):
             # An index without a name may have been made anew when it was saved, so it gets the
             # milder check that it gets in Python.
             return first_misplaced(_as_index(read_ours, rows), _as_index(read_theirs, rows))
-        return start + int(differs.argmax())
+        return start + row
+    return None
+
+
+def _first_difference(ours: Array, theirs: Array) -> int | None:
+    """Return the first position at which two vectors have other keys, and not other spellings."""
+    for position in np.flatnonzero(ours != theirs).tolist():
+        if plain_key(ours[position]) != plain_key(theirs[position]):
+            return position
     return None
 
 
@@ -269,8 +330,12 @@ def join(truth: FileView, other: FileView, *, may_have_more: bool = False) -> Ar
 
     Each file must have all keys of the other, unless the other `may_have_more` than the truth.
     """
+    if not may_have_more and other.file.rows > truth.file.rows + _FAR_TOO_MANY_ROWS:
+        raise ValueError(f"{other.file.describe_rows()}, but {truth.file.describe_rows()}.")
     true_rows = rows_by_key(truth)
     other_rows = rows_by_key(other)
+    if not true_rows.keys() <= other_rows.keys():
+        other_rows = _spelt_as(true_rows, other_rows)
     faults = []
     if missing := [key for key in true_rows if key not in other_rows]:
         faults.append(_missing_keys(other, truth, missing))
@@ -284,6 +349,18 @@ def join(truth: FileView, other: FileView, *, may_have_more: bool = False) -> Ar
     if np.array_equal(order, np.arange(len(other_rows))):
         return None
     return order
+
+
+def _spelt_as(true_rows: dict[str, int], other_rows: dict[str, int]) -> dict[str, int]:
+    """Return the other file's rows by key, with whole numbers spelt as the truth spells them.
+
+    So `100001.0` finds `100001`, unless either file has both and so tells them apart.
+    """
+    spellings = {plain_key(key): key for key in true_rows}
+    respelt = {spellings.get(plain_key(key), key): row for key, row in other_rows.items()}
+    if len(spellings) < len(true_rows) or len(respelt) < len(other_rows):
+        return other_rows
+    return respelt
 
 
 def _missing_keys(lacking: FileView, holding: FileView, keys: list[str]) -> str:

@@ -414,6 +414,7 @@ class Standing(NamedTuple):
     p_value: float
     like_best: bool  # whether the interval of the difference includes 0
     undefined: int  # the number of resamples that gave no value
+    is_best: bool  # whether it has the best value, which several models may
 
 
 def plot_standings(

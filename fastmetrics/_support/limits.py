@@ -16,6 +16,11 @@ MAX_NAMES = 20_000_000
 MAX_BINS = 100_000_000
 # Bytes in a line of text.
 MAX_LINE = 1 << 28
+# Bytes that the table in a zip archive unpacks to, and how many times the archive's size that is.
+MAX_UNPACKED = 1 << 31
+MAX_INFLATION = 200
+# So few bytes may come from an archive of any size.
+_SMALL_UNPACKED = 1 << 26
 # Rows of a sparse matrix that is not in CSR form.
 MAX_HELD_ROWS = 250_000_000
 # Groups of `evaluate_by`, and their labels all together, at 64 bytes each.
@@ -45,6 +50,16 @@ def check_rows_held(rows: int, argument: str) -> None:
         raise ValueError(
             f"{argument} claims {rows:,} rows, above the limit of {MAX_HELD_ROWS:,} for a matrix "
             "that must be converted to CSR."
+        )
+
+
+def check_unpacked(path: str, *, packed: int, unpacked: int) -> None:
+    """Refuse an archive of `packed` bytes whose table would unpack to too many."""
+    most = min(MAX_UNPACKED, max(_SMALL_UNPACKED, MAX_INFLATION * packed))
+    if unpacked > most:
+        raise ValueError(
+            f"{path} unpacks to {unpacked:,} bytes, above the limit of {most:,} for an archive of "
+            "its size. If that is meant, give the table itself."
         )
 
 

@@ -197,6 +197,8 @@ def test_no_advice_is_left_untried():
     # test_retrieval.py follows these.
     tried |= {"--min-grade", "--queries", "--items", "--bias", "--cosine", "--query-names"}
     tried |= {"--ties", "--empty-rows"}
+    # test_gate.py and test_contest.py follow these.
+    tried |= {"--require", "--fail-if-worse", "--only", "--keep-going"}
     advised = set()
     for path in Path(fastmetrics.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.name != "flags.py" else ():

@@ -69,9 +69,11 @@ def test_models_are_named_where_their_readings_differ(run):
     assert found["groups"]["a"]["reading"].startswith("binary: 100 rows")
 
     save("other", np.append(np.nan, OTHER[1:]))
+    run(line).refused("other.npy has NaN or a blank for 1 of the truth's rows")
+    line = line.replace("other.npy", str(save("other", "\n".join(["p", *map(str, OTHER)]))))
     first, second, *_ = run(line).out.splitlines()
     assert first.startswith("good.npy: binary: 300 rows")
-    assert second.startswith("other.npy: binary: 299 of 300 rows")
+    assert second.startswith("other.csv: binary: 300 rows")
     for own in run(f"{line} --json").metrics["f1_macro"]:
         assert f"{own['model']}: {own['reading']}" in (first, second)
 

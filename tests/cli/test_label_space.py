@@ -139,7 +139,7 @@ def test_sparse_training_truth_beside_the_ids_in_use(score):
     assert found.metrics == pytest.approx(dict(right))
 
 
-def test_a_slice_has_its_own_labels_unless_models_are_compared(command):
+def test_a_slice_has_its_own_labels_even_if_models_are_compared(command):
     save("t", "tags,part\na|b,x\nc,y\n")
     files = "t.csv:tags", save("s", "tags\na|b\nc\n")
     flags = "--by=t.csv:part", "--metrics=f1", "--json"
@@ -147,7 +147,7 @@ def test_a_slice_has_its_own_labels_unless_models_are_compared(command):
     assert fm.evaluate_by(["x", "y"], *fm.read(*files), "f1")["y"] == {"f1": 1}
     other = save("u", "tags\na|b\nc|a\n")
     ranked = command("compare", *files, other, "--bootstrap=0", *flags).json["groups"]["y"]
-    assert [model["value"] for model in ranked["metrics"]["f1"]] == pytest.approx([1 / 3] * 2)
+    assert [model["value"] for model in ranked["metrics"]["f1"]] == [1, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_a_class_that_only_one_predicts_counts_for_that_one(command):
     assert "is scored over the label 6" in result.error
 
 
-def test_a_broken_submission_adds_no_label_and_an_odd_one_is_left_out(command):
+def test_no_submission_adds_a_label_to_another_or_chooses_its_task(command):
     files = [
         save(name, "id,tags\n" + rows)
         for name, rows in {
@@ -132,7 +132,7 @@ def test_a_broken_submission_adds_no_label_and_an_odd_one_is_left_out(command):
         }.items()
     ]
     found = command("compare", *files, "--id", "id", "--keep-going", "--json").metrics["f1_macro"]
-    assert [entry["value"] for entry in found] == pytest.approx([2 / 3, 2 / 3])
+    assert [entry["value"] for entry in found] == pytest.approx([1, 2 / 3])
     chances = np.array([[0.8, 0.2], [0.3, 0.7]])
     files = (
         save("y", np.arange(2)),
@@ -140,8 +140,11 @@ def test_a_broken_submission_adds_no_label_and_an_odd_one_is_left_out(command):
         save("one", chances[:, 1]),
         save("same", chances),
     )
-    (failure,) = command("compare", *files, "--keep-going", "--json").json["failed"]
-    assert failure["model"] == "one.npy"
+    run = partial(command, "compare", *files, "--keep-going", "--json")
+    assert [failure["model"] for failure in run().json["failed"]] == ["two.npy", "same.npy"]
+    assert "pass --task multiclass" in run().json["failed"][0]["reason"]
+    assert [each["model"] for each in run("--task", "multiclass").json["failed"]] == ["one.npy"]
+    assert not run("--task", "binary").json["failed"]
 
 
 @pytest.mark.parametrize("method", ["percentile", "delong"])

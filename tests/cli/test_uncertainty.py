@@ -85,6 +85,10 @@ def test_compare_matches_columns_by_name(command, named_truth):
     truth = pd.DataFrame(TRUTH, columns=list("abc")).to_csv() if named_truth else TRUTH
     files = save("truth", truth), save("a", frame.to_csv()), save("b", frame[list("cab")].to_csv())
     cuts = save("cuts", "c,b,a\n0.9,0.5,0.1\n")
+    if not named_truth:  # Nothing says which model has its columns in the truth's order.
+        command("compare", *files).refused("a.csv and b.csv", "different orders")
+        assert "different orders" in command("compare", *files, "--keep-going").error
+        return
     _, other = command("compare", *files, "--threshold", cuts, "--json").metrics["f1_macro"]
     assert (other["rank"], other["difference"], other["p_value"]) == (1, 0, 1)
 
