@@ -27,7 +27,7 @@ from fastmetrics._cli.output import (
     paragraphs,
     write_all,
 )
-from fastmetrics._cli.pages import grids_of_verdict, plot_verdict
+from fastmetrics._cli.pages import failures_by_team, grids_of_parts, parts_of, plot_parts
 from fastmetrics._cli.remarks import Remarks
 from fastmetrics._cli.request import Request, ends_as_text, group_name, keys_as_json
 from fastmetrics._pages.page import Page, Table
@@ -61,8 +61,7 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
     is_one_group = bool(arguments.only) and len(verdict.slices) == 1
     whole_tables = [] if is_one_group else _tables(standings, request)
     slice_tables = _slice_tables(verdict.slices, request)
-    failures = [f"{failure.model} was not scored: {failure.reason}" for failure in contest.failures]
-    notes = list(failures)
+    notes = [f"{failure.model} was not scored: {failure.reason}" for failure in contest.failures]
     if request.has_paired_intervals:
         notes.insert(0, _LEGEND)
     notes += remarks.notes_with(verdict.notes)
@@ -74,13 +73,14 @@ def run(arguments: argparse.Namespace, remarks: Remarks) -> list[str]:
         figure = draw_standings(picture.new_figure, standings, method)
         files[arguments.plot] = picture.encode(figure)
     if page:
-        plot_verdict(page, verdict)
+        parts = parts_of(contest, with_whole=not is_one_group)
+        plot_parts(page, parts)
         files[arguments.html] = page.render(
             title=f"{len(contest.models):,} models against {arguments.truth}",
             summary=heading,
-            grids=grids_of_verdict(verdict),
+            grids=grids_of_parts(parts),
             notes=remarks.notes_with(verdict.notes),
-            alerts={"Not scored": failures, "The gate": gate_as_notes(breaches)},
+            alerts={"Not scored": failures_by_team(contest), "The gate": gate_as_notes(breaches)},
             reading=reading_tables(contest.decisions),
         )
     write_all(files)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fastmetrics._api.leaderboard import Ranked, Standing, Verdict, narrow_standings
+from fastmetrics._api.leaderboard import Ranked, Standing, narrow_standings
 from fastmetrics._api.overview import LabelTable, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study_caveats import Estimate
+from fastmetrics._cli.contest import Contest
 from fastmetrics._cli.request import group_name
 from fastmetrics._pages.grids import (
     UNDEFINED,
@@ -27,7 +28,7 @@ _MARKS = (
     "taken on the same rows, holds 0."
 )
 _COLOURS = "blue cannot be told from the best"
-_MOST_PLOTTED_SLICES = 4
+_MOST_PLOTTED_PARTS = 5
 
 
 # One model.
@@ -121,36 +122,55 @@ def labels_of_model(report: Report, table: LabelTable) -> Labels:
 # A leaderboard.
 
 
-def grids_of_verdict(verdict: Verdict) -> list[Grid]:
-    """Return a table for each metric, on all the rows and in each slice, with both in its title."""
+def parts_of(contest: Contest, *, with_whole: bool) -> list[Ranked]:
+    """Return the standings on all the rows and in each slice, with the names that a page gives.
+
+    Models go by their teams. The notes on all the rows are left to the page's own list.
+    """
+    verdict = contest.verdict
+    parts = [own._replace(name=group_name(key)) for key, own in verdict.slices.items()]
+    if with_whole:
+        parts.insert(0, verdict.whole._replace(name=_ALL_ROWS if parts else "Standings", notes=[]))
+    teams = {submission.name: submission.team for submission in contest.scored}
+    return [_by_team(ranked, teams) for ranked in parts]
+
+
+def _by_team(ranked: Ranked, teams: Mapping[str, str]) -> Ranked:
+    """Return the standings with each model's team in place of its name."""
+    renamed = {
+        metric: [standing._replace(model=teams[standing.model]) for standing in standings]
+        for metric, standings in ranked.standings.items()
+    }
+    return ranked._replace(standings=renamed)
+
+
+def failures_by_team(contest: Contest) -> list[str]:
+    """Return a line for each submission that was not scored, which starts with its team."""
+    return [f"{failure.team} was not scored: {failure.reason}" for failure in contest.failures]
+
+
+def grids_of_parts(parts: Sequence[Ranked]) -> list[Grid]:
+    """Return a named table for each part and metric, with a part's notes under its last table."""
     grids = []
-    for name, ranked in _parts(verdict):
+    for ranked in parts:
         for metric, standings in ranked.standings.items():
-            title = f"{name}: {metric}, {ranked.rows:,} rows"
+            title = f"{ranked.name}: {metric}, {ranked.rows:,} rows"
             grids.append(_grid_of_standings(title, metric, standings))
-    if any(map(_has_gaps, verdict.whole.standings.values())):
-        grids[0] = grids[0]._replace(caption=f"{_MARKS} {grids[0].caption}".rstrip())
+        grids[-1] = grids[-1]._replace(warnings=list(map(for_command, ranked.notes)))
+    if any(map(_has_gaps, parts[0].standings.values())):
+        grids[0] = grids[0]._replace(caption=_MARKS)
     return grids
 
 
-def plot_verdict(page: Page, verdict: Verdict) -> None:
-    """Add to a page the panels of the standings on all the rows, and in each of a few slices."""
-    parts = _parts(verdict)
-    if len(verdict.slices) > _MOST_PLOTTED_SLICES:
-        parts = parts[:1]
-    for name, ranked in parts:
+def plot_parts(page: Page, parts: Sequence[Ranked]) -> None:
+    """Add to a page the panels of each part's standings, or of the first if there are many."""
+    for ranked in parts if len(parts) <= _MOST_PLOTTED_PARTS else parts[:1]:
         for metric, standings in ranked.standings.items():
             has_gaps = _has_gaps(standings)
-            title = f"{name}: {metric}"
+            title = f"{ranked.name}: {metric}"
             if has_gaps:
                 title += f" ({_COLOURS})"
             page.add_panels(*narrow_standings(metric, standings, title, with_gaps=has_gaps))
-
-
-def _parts(verdict: Verdict) -> list[tuple[str, Ranked]]:
-    """Return the standings on all the rows and then those of each slice, with their names."""
-    slices = [(group_name(key), ranked) for key, ranked in verdict.slices.items()]
-    return [(_ALL_ROWS if slices else "Standings", verdict.whole), *slices]
 
 
 def _has_gaps(standings: Sequence[Standing]) -> bool:
@@ -167,7 +187,7 @@ def _grid_of_standings(title: str, metric: str, standings: Sequence[Standing]) -
         mark = _mark(standing)
         has_value = not math.isnan(standing.value)
         gap = Cell("")
-        if has_value and mark != "best":
+        if has_value and not standing.is_best:
             ends = standing.difference_low, standing.difference_high
             gap = notation.difference(standing.difference, ends, standing.p_value)
         cells = [
@@ -179,16 +199,12 @@ def _grid_of_standings(title: str, metric: str, standings: Sequence[Standing]) -
         ]
         rows.append(Row(cells, is_marked=bool(mark)))
 
-    undefined = max(standing.undefined for standing in standings)
-    caption = f"A label became undefined in up to {undefined:,} resamples." if undefined else ""
     headings = ["rank", "model", metric, "mark", "gap to the best"]
-    return Grid(title, headings, rows, names=(1,), pinned=4, caption=caption)
+    return Grid(title, headings, rows, names=(1,), pinned=4)
 
 
 def _mark(standing: Standing) -> str:
     """Return "best" for every model that has the best value, and "close" for one that may."""
-    if math.isnan(standing.value):
-        return ""
-    if standing.rank == 1:
+    if standing.is_best:
         return "best"
     return "close" if standing.like_best else ""

@@ -49,6 +49,8 @@ class Grid(NamedTuple):
         How many columns stay side by side on a narrow screen. The others are listed under them.
     caption
         A sentence on how to read the table, or nothing.
+    warnings
+        Those that hold for all its rows, and are shown under it.
     """
 
     title: str
@@ -57,6 +59,7 @@ class Grid(NamedTuple):
     names: Sequence[int] = (0,)
     pinned: int = 3
     caption: str = ""
+    warnings: Sequence[str] = ()
 
     def least_letters(self) -> int:
         """Return about how many letters wide the table is once all that can wrap has wrapped."""

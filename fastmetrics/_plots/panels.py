@@ -478,7 +478,7 @@ def _draw_gaps(standings: list[Standing], axes: Axes) -> None:
 
 
 def _colour_of(standing: Standing) -> str:
-    return BLUE if standing.like_best or standing.rank == 1 else GREY
+    return BLUE if standing.like_best or standing.is_best else GREY
 
 
 def _name_models(axes: Axes, standings: list[Standing], longest: int) -> None:

@@ -118,7 +118,7 @@ def test_the_commands_pages_show_users_text_as_text(command, show, width):
 
     assert command("compare", *files, save("<b>broken", "x"), "--keep-going", *flags).status == 0
     page = show("page.html", width)
-    assert "<b>broken.csv was not scored" in page.text_content("main")
+    assert "<b>broken was not scored" in page.text_content("main")
     assert page.locator("main b, main i, main u").count() == 0
 
 
@@ -217,6 +217,12 @@ def test_a_leaderboard_stays_in_view(command, show):
     ]
     marks = [(row[0], row[3]) for row in rows_of(page.locator("table").first)]
     assert marks == [("1", "best"), ("1", "best"), ("3", "close"), ("4", "")]
+    assert [row[1] for row in rows_of(page.locator("table").first)] == list(teams)
+    assert page.text_content(".alert li").startswith("broken was not scored: ")
+    assert page.locator("p.warning", has_text="has no width").count() == 2  # one for each slice
+
+    assert command("compare", "truth.npy", *files, *flags, "--only=Public").status == 0
+    assert show("page.html").text_content("h2") == "Public: roc_auc, 200 rows"
 
 
 def test_slices_share_one_table_with_their_warnings(command, show):
