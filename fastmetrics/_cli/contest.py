@@ -18,6 +18,7 @@ from fastmetrics._cli.output import explain
 from fastmetrics._cli.request import Request
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.label_columns import UnknownLabelError
+from fastmetrics._files.rows import ONLY_SOME_ROWS
 from fastmetrics._files.submissions import Submission
 from fastmetrics._support.errors import CellError, ReadingWarning, for_command, warn
 
@@ -250,6 +251,7 @@ class Judge:
         if isinstance(error, CellError) and error.argument == truth:
             remedy = for_command(error.remedy)
             return f"{spec} does not fit a truth that has {error.found}. {remedy}"
+        message = message.replace(ONLY_SOME_ROWS, "Give a prediction for each row.")
         if message.startswith(split_spec(spec).path):
             return message
         return f"{spec} cannot be scored as it is: {message}"

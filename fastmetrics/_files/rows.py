@@ -183,7 +183,7 @@ def _names_in(cells: Sequence[str]) -> set[str]:
 
 # Rows that are paired by position.
 
-_ONLY_SOME_ROWS = "No row is dropped unasked: to score only some, save a truth with just those."
+ONLY_SOME_ROWS = "No row is dropped unasked: to score only some, save a truth with just those."
 
 
 def check_same_rows(first: FileView, second: FileView) -> None:
@@ -197,7 +197,7 @@ def check_same_rows(first: FileView, second: FileView) -> None:
         if abs(first.file.rows - second.file.rows) == 1 and any(map(text_store, files)):
             message += f" {HEADER_ADVICE}"
         elif first.file.rows > second.file.rows:
-            message += f" {_ONLY_SOME_ROWS}"
+            message += f" {ONLY_SOME_ROWS}"
         raise ValueError(message)
     check_same_order(first, second)
 
@@ -342,7 +342,7 @@ def join(truth: FileView, other: FileView, *, may_have_more: bool = False) -> Ar
     if not may_have_more and (extra := [key for key in other_rows if key not in true_rows]):
         faults.append(_missing_keys(truth, other, extra))
     elif missing:
-        faults.append(_ONLY_SOME_ROWS)
+        faults.append(ONLY_SOME_ROWS)
     if faults:
         raise ValueError(" ".join(faults))
     order = np.fromiter(map(other_rows.__getitem__, true_rows), np.int64, len(true_rows))

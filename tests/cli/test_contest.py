@@ -381,3 +381,12 @@ def test_a_public_page_holds_nothing_of_the_other_rows(contest):
     assert "Private" not in page
     assert f">{ROWS}<" not in page
     assert f"{ROWS} rows" not in page
+
+
+def test_a_reason_asks_its_author_for_the_missing_rows(command):
+    truth = save("truth.csv", "id,y\n1,0\n2,1\n3,1\n")
+    entry("whole.csv", "id,y\n1,0.1\n2,0.8\n3,0.4\n")
+    entry("short.csv", "id,y\n1,0.1\n2,0.8\n")
+    result = command("compare", truth, "entries", "--id", "id", "--keep-going", "--json")
+    (failure,) = json.loads(result.out)["failed"]
+    assert failure["reason"].endswith("'3'. Give a prediction for each row.")
