@@ -1,6 +1,8 @@
 """What the pages of `score` and `compare` show. `_pages` decides how it looks."""
 
 import math
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +10,7 @@ from fastmetrics._api.leaderboard import Ranked, Standing, narrow_standings
 from fastmetrics._api.overview import LabelTable, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study_caveats import Estimate
-from fastmetrics._cli.contest import Contest
+from fastmetrics._cli.contest import Contest, Failure
 from fastmetrics._cli.request import group_name
 from fastmetrics._pages.grids import (
     UNDEFINED,
@@ -20,6 +22,7 @@ from fastmetrics._pages.grids import (
     grid_of_values,
 )
 from fastmetrics._pages.page import Labels, Page
+from fastmetrics._plots.paths import path_shortener, short_paths
 from fastmetrics._support.errors import for_command
 
 _ALL_ROWS = "All rows together"
@@ -131,8 +134,16 @@ def parts_of(contest: Contest, *, with_whole: bool) -> list[Ranked]:
     parts = [own._replace(name=group_name(key)) for key, own in verdict.slices.items()]
     if with_whole:
         parts.insert(0, verdict.whole._replace(name=_ALL_ROWS if parts else "Standings", notes=[]))
-    teams = {submission.name: submission.team for submission in contest.scored}
+    names = _names_of_teams(contest)
+    teams = {submission.name: names[submission.team] for submission in contest.scored}
     return [_by_team(ranked, teams) for ranked in parts]
+
+
+def _names_of_teams(contest: Contest) -> dict[str, str]:
+    """Return what a page calls each team. Those whose files have one name go by their paths."""
+    teams = [submission.team for submission in contest.scored]
+    teams += [failure.team for failure in contest.failures]
+    return short_paths(teams)
 
 
 def _by_team(ranked: Ranked, teams: Mapping[str, str]) -> Ranked:
@@ -146,7 +157,19 @@ def _by_team(ranked: Ranked, teams: Mapping[str, str]) -> Ranked:
 
 def failures_by_team(contest: Contest) -> list[str]:
     """Return a line for each submission that was not scored, which starts with its team."""
-    return [f"{failure.team} was not scored: {failure.reason}" for failure in contest.failures]
+    names = _names_of_teams(contest)
+    lines = []
+    for failure in contest.failures:
+        shorten = path_shortener([_path_of(failure)])
+        lines.append(f"{names[failure.team]} was not scored: {shorten(failure.reason)}")
+    return lines
+
+
+def _path_of(failure: Failure) -> str:
+    """Return the file that failed, or else its team's folder, with which the reason starts."""
+    names = re.finditer(re.escape(os.sep + failure.model), failure.reason)
+    starts = [failure.reason[: name.end()] for name in names]
+    return max(filter(os.path.isdir, starts), key=len, default=failure.model)
 
 
 def grids_of_parts(parts: Sequence[Ranked]) -> list[Grid]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmetrics._pages.grids import Grid
 from fastmetrics._plots.panels import Axes, ConfusionPanel
+from fastmetrics._plots.paths import path_shortener
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import as_typed
 from fastmetrics._support.types import REGRESSION, TAGGING, Array
@@ -96,9 +97,11 @@ class Page:
         """Return the page in UTF-8.
 
         `summary` has the lines under the title. `alerts` has, by heading, what must be read before
-        any number. The tables in `reading` say how files were read.
+        any number. The tables in `reading` say how files were read, and their titles are those
+        files, which the page names without their folders.
         """
         text = self._template.render(
+            without_folders=path_shortener(table.title for table in reading),
             title=title,
             summary=summary,
             alerts=alerts or {},

@@ -14,6 +14,7 @@ import numpy as np
 from fastmetrics._families.probability.metrics import ece
 from fastmetrics._families.ranking.formulas import Outlines
 from fastmetrics._plots.fonts import add_fallback_fonts
+from fastmetrics._plots.paths import short_paths
 from fastmetrics._plots.text import as_text, from_text, width_of
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.errors import require
@@ -433,7 +434,9 @@ def plot_standings(
     for (value_axes, gap_axes), (metric, standings) in zip(grid, tables.items(), strict=True):
         _draw_values(metric, standings, value_axes)
         _draw_gaps(standings, gap_axes)
-        _name_models(value_axes, standings, _LONGEST_MODEL_NAME)
+        names = short_paths(standing.model for standing in standings)
+        named = [standing._replace(model=names[standing.model]) for standing in standings]
+        _name_models(value_axes, named, _LONGEST_MODEL_NAME)
     add_fallback_fonts(figure)
     return figure
 

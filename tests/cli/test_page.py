@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import fastmetrics as fm
 from fastmetrics._pages.grids import Notation
+from fastmetrics._plots.paths import path_shortener
 from tests.cli.conftest import save
 
 MARKUP = [
@@ -223,6 +224,46 @@ def test_a_leaderboard_stays_in_view(command, show):
 
     assert command("compare", "truth.npy", *files, *flags, "--only=Public").status == 0
     assert show("page.html").text_content("h2") == "Public: roc_auc, 200 rows"
+
+
+def test_a_published_page_names_no_folder(command, show, tmp_path):
+    truth = pd.DataFrame({"id": range(40), "y": np.arange(40) % 2})
+    files = {
+        "secret/truth.csv": truth,
+        "secret/entries/red.csv": truth,
+        "secret/entries/blue/final.csv": truth.assign(y=0.5),
+        "secret/entries/short.csv": truth[:30],
+        "secret/late/green/final.csv": truth[:20],
+        "secret/runs/a/model.csv": truth,
+        "secret/runs/b/model.csv": truth[:10],
+    }
+    for name, table in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        table.to_csv(tmp_path / name, index=False)
+    given = ["truth.csv", "entries", "late", "runs/a/model.csv", "runs/b/model.csv"]
+    paths = [tmp_path / "secret" / name for name in given]
+    flags = "--id=id", "--keep-going", "--bootstrap=20", "--html=page.html", "--plot=plot.svg"
+    assert command("compare", *paths, *flags).status == 0
+    for output in "page.html", "plot.svg":
+        assert "secret" not in Path(output).read_text(encoding="utf-8")
+    page = show("page.html")
+    assert page.title() == "3 models against truth.csv"
+    assert {row[1] for row in rows_of(page.locator("table").first)} == {
+        "red",
+        "a/model.csv",
+        "blue",
+    }
+    failures = [line.split(" is ")[0] for line in page.locator(".alert li").all_text_contents()]
+    assert failures == [
+        "short was not scored: short.csv",
+        "green was not scored: green/final.csv",
+        "b/model.csv was not scored: model.csv",
+    ]
+
+
+def test_only_folders_are_taken_from_a_path(tmp_path):
+    shorten = path_shortener([f"{tmp_path}/a.csv:km/h", "b.csv"])
+    assert shorten(f"{tmp_path}/a.csv:km/h lacks '/x/b.csv'") == "a.csv:km/h lacks '/x/b.csv'"
 
 
 def test_slices_share_one_table_with_their_warnings(command, show):
