@@ -52,6 +52,12 @@ def test_thousands_of_labels_do_not_crowd_a_panel():
         assert len(axes.texts) + len(axes.get_legend().texts) < 10
 
 
+def test_the_trend_reaches_the_common_labels_of_a_long_tail():
+    truth = np.arange(300)[:, np.newaxis] < np.ceil(300 / np.arange(1, 501))
+    (trend,) = fm.evaluate(truth, truth).plot().axes[0].lines
+    assert trend.get_xdata()[[0, -1]].tolist() == [1, 300]
+
+
 def test_the_confusion_matrix():
     truth, predicted = [0, 0, 0, 1, 2, 2], [0, 0, 1, 1, 2, 0]
     axes = fm.evaluate(truth, predicted, task="multiclass").plot(truth, predicted).axes[-1]

@@ -22,6 +22,7 @@ from fastmetrics._pages.grids import (
     grid_of_values,
 )
 from fastmetrics._pages.page import Labels, Page
+from fastmetrics._plots.panels import has_paired_intervals
 from fastmetrics._plots.paths import path_shortener, short_paths
 from fastmetrics._support.errors import for_command
 
@@ -30,7 +31,7 @@ _MARKS = (
     "A model is “close” if it cannot be told from the best: the interval of its gap, which is "
     "taken on the same rows, holds 0."
 )
-_COLOURS = "blue cannot be told from the best"
+_COLOURS = "Blue is for the models that the tables mark, and grey for the others."
 _MOST_PLOTTED_PARTS = 5
 
 
@@ -85,15 +86,17 @@ def _grid_of_groups(unit: str, groups: Mapping[str, Scored], shared_notes: set[s
 def _warnings(findings: Scored, shared_notes: set[str]) -> list[str]:
     """Return a group's own notes, and what is amiss with its intervals."""
     notes = [for_command(note) for note in findings.report.notes if note not in shared_notes]
+    undefined = []
     for metric, interval in (findings.intervals or {}).items():
         estimate = Estimate.of(metric, interval)
         if estimate.undefined:
-            count = f"{estimate.undefined:,}"
-            notes.append(f"{metric}: a label became undefined in {count} of the resamples.")
+            undefined.append(f"{estimate.undefined:,} for {metric}")
         elif estimate.lacks_ends:
             notes.append(f"{metric}: there is too little to make an interval from.")
         if estimate.lacks_width:
             notes.append(f"{metric}: the interval is a single point. See the notes.")
+    if undefined:
+        notes.append(f"A label became undefined in some resamples: {', '.join(undefined)}.")
     return _merged(notes, findings.report)
 
 
@@ -180,25 +183,18 @@ def grids_of_parts(parts: Sequence[Ranked]) -> list[Grid]:
             title = f"{ranked.name}: {metric}, {ranked.rows:,} rows"
             grids.append(_grid_of_standings(title, metric, standings))
         grids[-1] = grids[-1]._replace(warnings=list(map(for_command, ranked.notes)))
-    if any(map(_has_gaps, parts[0].standings.values())):
+    if any(map(has_paired_intervals, parts[0].standings.values())):
         grids[0] = grids[0]._replace(caption=_MARKS)
     return grids
 
 
 def plot_parts(page: Page, parts: Sequence[Ranked]) -> None:
     """Add to a page the panels of each part's standings, or of the first if there are many."""
+    page.plots_caption = _COLOURS
     for ranked in parts if len(parts) <= _MOST_PLOTTED_PARTS else parts[:1]:
         for metric, standings in ranked.standings.items():
-            has_gaps = _has_gaps(standings)
             title = f"{ranked.name}: {metric}"
-            if has_gaps:
-                title += f" ({_COLOURS})"
-            page.add_panels(*narrow_standings(metric, standings, title, with_gaps=has_gaps))
-
-
-def _has_gaps(standings: Sequence[Standing]) -> bool:
-    """Return whether any model's gap to the best has an interval."""
-    return any(not math.isnan(standing.difference_low) for standing in standings)
+            page.add_panels(*narrow_standings(metric, standings, title))
 
 
 def _grid_of_standings(title: str, metric: str, standings: Sequence[Standing]) -> Grid:

@@ -6,14 +6,16 @@ number's interval stands under it in the same cell, which keeps a table narrow e
 
 import math
 import re
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self, TypeAlias
 
 _DECIMALS = 4
 _MOST_DECIMALS = 12
 _SIGNIFICANT_DIGITS = 5  # of a number that has several before the point
-# Numbers whose largest is outside this range are written with an exponent.
+# Numbers whose usual size is outside this range are written with an exponent.
 _PLAIN_RANGE = (1e-3, 1e9)
+_WILD_RATIO = 1000  # of a number to the median of its column
 _LEAST_P_VALUE = 0.001
 _NAME_LETTERS = 10  # the least width of a column of names
 _PADDING_LETTERS = 2
@@ -76,22 +78,28 @@ class Grid(NamedTuple):
 
 
 class Notation(NamedTuple):
-    """Writes the numbers of one metric alike, so that they can be compared down a column."""
+    """Writes the numbers of one metric alike, so that they can be compared down a column.
+
+    A wild one, as from a model in the wrong unit, gets an exponent and changes none of the others.
+    """
 
     decimals: int
     kind: str  # "f" or "e", as in a format specification
+    wild_size: float = math.inf
 
     @classmethod
     def of(cls, values: Iterable[float]) -> Self:
         """Return the notation that suits the size of these values."""
-        largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
-        lowest, highest = _PLAIN_RANGE
-        if largest == 0:
+        sizes = [abs(value) for value in values if math.isfinite(value)]
+        if not any(sizes):
             return cls(_DECIMALS, "f")
+        wild_size = _WILD_RATIO * max(1, statistics.median_low(sizes))
+        largest = max(size for size in sizes if size <= wild_size) or 1
+        lowest, highest = _PLAIN_RANGE
         if not lowest <= largest < highest:
             return cls(_DECIMALS - 1, "e")
         whole_digits = len(str(int(largest)))
-        return cls(max(0, _SIGNIFICANT_DIGITS - whole_digits), "f")
+        return cls(max(0, _SIGNIFICANT_DIGITS - whole_digits), "f", wild_size)
 
     @classmethod
     def telling_apart(cls, values: Sequence[float]) -> Self:
@@ -108,6 +116,8 @@ class Notation(NamedTuple):
         """Return a number as text. With "+" for `sign`, a positive one has a sign too."""
         if math.isnan(value):
             return UNDEFINED
+        if abs(value) > self.wild_size:
+            return f"{value:{sign}.{max(_DECIMALS, self.decimals) - 1}e}"
         return f"{value:{sign},.{self.decimals}{self.kind}}"
 
     def cell(self, value: float, ends: Ends | None = None, *, sign: str = "") -> Cell:
@@ -124,7 +134,8 @@ class Notation(NamedTuple):
             return cell
         is_tiny = p_value < _LEAST_P_VALUE
         chance = f"p < {_LEAST_P_VALUE}" if is_tiny else f"p = {p_value:.3f}"
-        return cell._replace(details=[*cell.details, chance])
+        unbroken = chance.replace(" ", "\N{NO-BREAK SPACE}")
+        return cell._replace(details=[", ".join([*cell.details, unbroken])])
 
 
 def count_cell(count: float) -> Cell:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_LABELS = 500_000
 _DECIMALS = 6  # by which labels are sorted
+_ROWS_ON_A_SCREEN = 20
 _PANEL_HEIGHT = 3.7  # inches
 # What a task has in place of labels.
 _NOUNS: dict[str | None, str] = {REGRESSION: "column", TAGGING: "type"}
@@ -49,7 +50,8 @@ class Page:
     """A page to which panels are added, and which is then rendered with its tables.
 
     Make it before the work that it will show, so that a missing library is reported at once.
-    `feature` is what that error says needs the library.
+    `feature` is what that error says needs the library. `plots_caption` may be set to a sentence on
+    how to read all the plots.
     """
 
     def __init__(self, feature: str) -> None:
@@ -66,6 +68,7 @@ class Page:
         self._template = environment.get_template("page.html")
         self._drawings: list[Drawing] = []
         self._confusion: ConfusionPanel | None = None
+        self.plots_caption = ""
 
     def add_panels(
         self, panels: Iterable[Callable[[Axes], None]], height: float = _PANEL_HEIGHT
@@ -106,8 +109,10 @@ class Page:
             summary=summary,
             alerts=alerts or {},
             grids=grids,
+            needs_links=sum(len(grid.rows) for grid in grids[:-1]) > _ROWS_ON_A_SCREEN,
             notes=notes,
             drawings=self._drawings,
+            plots_caption=self.plots_caption,
             confusion=self._confusion,
             labels=None if labels is None else _data_for_script(labels),
             reading=reading,

@@ -32,6 +32,7 @@ _STYLE = {
     "font.size": 12,
     "xtick.labelsize": 11,
     "ytick.labelsize": 11,
+    "xtick.major.pad": 6,  # The two axes' numbers would meet at the corner.
 }
 
 

@@ -5,6 +5,7 @@ that the others can be bound first. Each stays legible for any number of labels,
 few. Nothing here imports matplotlib, which is optional.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -29,6 +30,7 @@ RED = "#c8402f"
 GREY = "#8a8a8a"
 _GRID_GREY = "#e8e8e8"
 _BAR_GREY = "#d9d9d9"
+_DENSITY_BLUES = ("#b5d2ec", "#08306b")
 
 _UNIT_LIMITS = (-0.03, 1.03)  # of an axis from 0 to 1
 _MOST_NAMED = 8  # labels in one panel
@@ -59,6 +61,7 @@ LONGEST_NARROW_NAME = 18  # beside a panel that stands alone on a page
 _MOST_MODELS_ON_A_PAGE = 30
 _MODEL_INCHES = 0.26
 _AXIS_INCHES = 0.7
+_FAR_BEHIND = 50  # times the usual gap to the best, with its interval
 
 
 def tidy(axes: Axes, title: str, across: str, up: str) -> None:
@@ -178,7 +181,10 @@ def _draw_dots(axes: Axes, sizes: Array, values: Array) -> None:
     """Draw a dot for each label, smaller and fainter the more there are, or else their density."""
     if len(sizes) > _MOST_DOTS:
         scale = axes.get_xscale()
-        axes.hexbin(sizes, values, gridsize=40, xscale=scale, bins="log", cmap="Blues", mincnt=1)
+        # The shades start well short of white, since a lone label is often a common one.
+        colours = require("matplotlib.colors", "A plot").LinearSegmentedColormap
+        shades = colours.from_list("density", _DENSITY_BLUES)
+        axes.hexbin(sizes, values, gridsize=40, xscale=scale, bins="log", cmap=shades, mincnt=1)
         return
     area = float(np.clip(2000 / len(sizes), 6, 45))
     is_cloud = len(sizes) >= _FEWEST_FOR_TREND
@@ -187,8 +193,14 @@ def _draw_dots(axes: Axes, sizes: Array, values: Array) -> None:
 
 
 def _draw_trend(axes: Axes, sizes: Array, values: Array) -> None:
-    """Split the labels by support into equal parts, and draw a line through their mean values."""
-    parts = np.array_split(np.argsort(sizes, kind="stable"), _TREND_POINTS)
+    """Split the labels by support, and draw a line through the mean value of each part.
+
+    The parts are equally wide. With equal numbers of labels, a long tail would fill them all.
+    """
+    across = np.log(sizes) if axes.get_xscale() == "log" else sizes
+    edges = np.linspace(across.min(), across.max(), _TREND_POINTS, endpoint=False)
+    steps = np.digitize(across, edges)
+    parts = [steps == step for step in np.unique(steps)]
     median_sizes = [np.median(sizes[part]) for part in parts]
     mean_values = [values[part].mean() for part in parts]
     axes.plot(median_sizes, mean_values, color=RED, label="mean of labels with like support")
@@ -327,10 +339,10 @@ def histogram(name: str, values: Array, unit: str, axes: Axes) -> None:
     """Draw how many rows or queries, as `unit` says, have each value of the metric `name`."""
     finite = values[np.isfinite(values)]
     tidy(axes, f"{as_text(name)} of {len(finite):,} {unit}", as_text(name), unit)
-    # Shifted to 0, even values that differ only in their last digit can be cut into bins.
-    least = finite.min() if len(finite) else 0
-    counts, edges = np.histogram(finite - least, _HISTOGRAM_BINS)
-    axes.stairs(counts, least + edges, color=BLUE, fill=True)
+    # The axis holds 0, or values that differ only in their last digit would be spread across it.
+    ends = finite.min(initial=0), finite.max(initial=0) or 1
+    counts, edges = np.histogram(finite, _HISTOGRAM_BINS, range=ends)
+    axes.stairs(counts, edges, color=BLUE, fill=True)
     axes.locator_params(axis="y", integer=True)
     thin_ticks(axes)
 
@@ -429,7 +441,9 @@ def plot_standings(
     models = max(len(standings) for standings in tables.values())
     row_inches = 1.1 + 0.3 * models
     figure = new_figure(figsize=(11, 0.5 + len(tables) * row_inches), layout="constrained")
-    figure.suptitle(f"Blue cannot be told from the best. {method}", fontsize="medium")
+    is_paired = any(map(has_paired_intervals, tables.values()))
+    colours = "Blue cannot be told from the best" if is_paired else "Blue is the best"
+    figure.suptitle(f"{colours}; {method}", fontsize="medium")
     grid = figure.subplots(len(tables), 2, squeeze=False, sharey="row")
     for (value_axes, gap_axes), (metric, standings) in zip(grid, tables.items(), strict=True):
         _draw_values(metric, standings, value_axes)
@@ -441,31 +455,38 @@ def plot_standings(
     return figure
 
 
+def has_paired_intervals(standings: Sequence[Standing]) -> bool:
+    """Return whether any model's gap to the best has an interval."""
+    return any(not math.isnan(standing.difference_low) for standing in standings)
+
+
 def narrow_standings(
-    metric: str, standings: list[Standing], title: str, *, with_gaps: bool
+    metric: str, standings: list[Standing], title: str
 ) -> tuple[list[Callable[[Axes], None]], float]:
     """Return the panels of one metric's leaders, which each stand alone, and their height."""
     leaders = standings[:_MOST_MODELS_ON_A_PAGE]
+    extent = ""
     if len(leaders) < len(standings):
-        title += f": the first {len(leaders)} of {len(standings):,}"
+        extent = f" (the first {len(leaders)} of {len(standings):,})"
 
-    def draw_alone(draw: Callable[[list[Standing], Axes], None], axes: Axes) -> None:
+    def draw_alone(draw: Callable[[list[Standing], Axes], None], heading: str, axes: Axes) -> None:
         draw(leaders, axes)
-        axes.set_title(as_text(title, width_of(title)))
+        axes.set_title(as_text(heading + extent, width_of(heading + extent)))
         _name_models(axes, leaders, LONGEST_NARROW_NAME)
 
-    draws: list[Callable[[list[Standing], Axes], None]] = [partial(_draw_values, metric)]
-    if with_gaps:
-        draws.append(_draw_gaps)
+    draw_values = partial(_draw_values, metric)
+    draws: list[Callable[[Axes], None]] = [partial(draw_alone, draw_values, title)]
+    if has_paired_intervals(standings):
+        draws.append(partial(draw_alone, _draw_gaps, f"{title}, gap to the best"))
     height = _AXIS_INCHES + _MODEL_INCHES * (len(leaders) + 1)
-    return [partial(draw_alone, draw) for draw in draws], height
+    return draws, height
 
 
 def _draw_values(metric: str, standings: list[Standing], axes: Axes) -> None:
     """Draw each model's value of a metric, with its interval."""
     tidy(axes, "", as_text(metric), "")
     thin_ticks(axes)
-    for row, standing in enumerate(standings):
+    for row, standing in _keep_to_scale(axes, standings):
         ends = (standing.low, standing.high)
         _draw_interval(axes, standing.value, ends, row=row, colour=_colour_of(standing))
 
@@ -475,9 +496,36 @@ def _draw_gaps(standings: list[Standing], axes: Axes) -> None:
     tidy(axes, "", "gap to the best", "")
     thin_ticks(axes)
     axes.axvline(0, color="black", linewidth=1)
-    for row, standing in enumerate(standings):
+    for row, standing in _keep_to_scale(axes, standings):
         ends = (standing.difference_low, standing.difference_high)
         _draw_interval(axes, standing.difference, ends, row=row, colour=_colour_of(standing))
+
+
+def _keep_to_scale(axes: Axes, standings: list[Standing]) -> list[tuple[int, Standing]]:
+    """Point off the axes for models that are far behind, and return the others with their rows.
+
+    One model in the wrong unit would otherwise squeeze all the rest into a dot.
+    """
+    gaps = np.array([abs(standing.difference) for standing in standings])
+    widths = np.nan_to_num([standing.high - standing.low for standing in standings])
+    reaches = np.sort((gaps + widths)[gaps + widths > 0])
+    usual = reaches[(len(reaches) - 1) // 2] if len(reaches) else math.inf
+    near = []
+    for row, standing in enumerate(standings):
+        if not gaps[row] > _FAR_BEHIND * usual:  # A model without a value has nothing to point to.
+            near.append((row, standing))
+            continue
+        is_above = standing.difference > 0
+        axes.text(
+            1 if is_above else 0,
+            row,
+            "off the scale →" if is_above else "← off the scale",
+            transform=axes.get_yaxis_transform(),
+            ha="right" if is_above else "left",
+            va="center",
+            fontsize="small",
+        )
+    return near
 
 
 def _colour_of(standing: Standing) -> str:

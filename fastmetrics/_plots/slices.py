@@ -119,7 +119,9 @@ def narrow_plots(chart: Chart) -> NarrowPlots:
         return NarrowPlots(draws, rows.inches, rows.remarks)
     timelines, remarks = _timelines(chart, chart.times)
     for panel in _panels(chart):
-        draws += [partial(_draw_lines_alone, chart, panel, own, timelines) for own in timelines]
+        # Axes without a value would be empty, and dated 1970.
+        drawn = [own for own in timelines if np.isfinite(panel.points[own.slices]).any()]
+        draws += [partial(_draw_lines_alone, chart, panel, own, timelines) for own in drawn]
     return NarrowPlots(draws, _NARROW_TIME_HEIGHT, remarks)
 
 

@@ -1,5 +1,6 @@
 """The HTML page, in a real browser."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -50,6 +51,9 @@ BROKEN_NUMBERS = r"""() => [...document.querySelectorAll("td.number, td.number s
 CELLS_OUT_OF_VIEW = """() => [...document.querySelectorAll(".scroll :is(td.name, td.number)")]
   .filter((cell) => cell.getBoundingClientRect().right > document.documentElement.clientWidth)
   .map((cell) => cell.textContent)"""
+
+NARROWEST_NAME = """() => Math.min(...[...document.querySelectorAll(".scroll td.name")]
+  .map((cell) => cell.getBoundingClientRect().width))"""
 
 
 @pytest.fixture(scope="module")
@@ -210,6 +214,7 @@ def test_a_leaderboard_stays_in_view(command, show):
     for width in WIDTHS:
         page = show("page.html", width)
         assert page.evaluate(CELLS_OUT_OF_VIEW) == []
+        assert page.locator("td:visible", has_text=re.compile("^best$")).count() >= 3
     assert page.locator("h2").all_text_contents()[:4] == [
         "Not scored",
         "All rows together: roc_auc, 400 rows",
@@ -224,6 +229,27 @@ def test_a_leaderboard_stays_in_view(command, show):
 
     assert command("compare", "truth.npy", *files, *flags, "--only=Public").status == 0
     assert show("page.html").text_content("h2") == "Public: roc_auc, 200 rows"
+
+
+def test_a_wild_model_spoils_no_other_on_a_long_leaderboard(command, show):
+    truth = np.linspace(1e6, 9e6, 40)
+    files = [save(f"team_with_a_long_name_{n}", truth * (1.2 + n / 100)) for n in range(21)]
+    files.append(save("in_cents", truth * 10_000))
+    flags = "--task=regression", "--metrics=rmse,r2", "--bootstrap=20", "--html=page.html"
+    assert command("compare", save("truth", truth), *files, *flags).status == 0
+    for width in A4, PHONE:
+        page = show("page.html", width)
+        assert page.evaluate(CELLS_OUT_OF_VIEW) == []
+        assert page.evaluate(NARROWEST_NAME) >= 80
+    rmse, r2 = ([row[2] for row in rows_of(page.locator("table").nth(n))] for n in range(2))
+    assert (rmse[0], rmse[-1]) == (f"{np.sqrt(np.mean((0.2 * truth) ** 2)):,.0f}", "5.532e+10")
+    squares_to_variance = np.mean(truth**2) / truth.var()
+    assert r2[0] == f"{1 - 0.2**2 * squares_to_variance:.4f}"
+    assert r2[-1] == f"{1 - 9999**2 * squares_to_variance:.3e}"
+    assert page.locator("svg text", has_text="off the scale").count() == 4
+
+    page.click("nav >> text=r2")
+    assert 0 <= page.locator("h2", has_text="r2").bounding_box()["y"] + 1 < 50
 
 
 def test_a_published_page_names_no_folder(command, show, tmp_path):
@@ -279,7 +305,8 @@ def test_slices_share_one_table_with_their_warnings(command, show):
     assert large.locator("small").count() == len(found["metrics"])
     assert large.locator(".warning").count() == 0
     undefined = found["groups"]["tiny"]["intervals"]["recall_macro"]["undefined"]
-    assert f"undefined in {undefined} of the resamples" in tiny.text_content()
+    assert f"{undefined} for recall_macro" in tiny.text_content()
+    assert page.locator("table", has_text="recall_macro").count() == 2  # The other is of all rows.
 
 
 @pytest.mark.parametrize("keys", [["site"], ["site", "day"]])
@@ -297,6 +324,14 @@ def test_a_tables_page_fits(show, tmp_path, keys):
         assert page.evaluate(CELLS_OUT_OF_VIEW) == []
     values = [row[len(keys) + 1] for row in rows_of(page.locator("table"))]
     assert values == [f"{value:,.0f}" for value in result["value"]]
+
+
+def test_slices_without_a_value_get_no_plot(tmp_path):
+    days = np.datetime64("2025-01-01") + np.array([0, 0, 9, 9])
+    by = {"day": days, "site": ["a", "a", "b", "b"]}
+    result = fm.table([0, 1, 0, 0], [0.1, 0.9, 0.2, 0.3], "roc_auc", by=by)
+    result.to_html(tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<figure>") == 1
 
 
 def test_errors_of_any_size_are_shown(show, tmp_path):
