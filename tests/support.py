@@ -106,7 +106,9 @@ def constants(**values):
 
 def always_shortlisting(enabled=True):
     """Make inputs of any size take shortlists, if their metrics allow it."""
-    return constants(_MOST_CELLS_READ_WHOLE=0, _LEAST_SAVING=0) if enabled else nullcontext()
+    if not enabled:
+        return nullcontext()
+    return constants(_MOST_CELLS_READ_WHOLE=0, _LEAST_SAVING=0, _LEAST_SAVING_IF_DENSE=0)
 
 
 def small_blocks(enabled=True):

@@ -91,8 +91,9 @@ def test_shortlists_give_the_values_of_the_whole_matrix(form, excludes, names):
         options["top_k"] = 4
     with constants(PIECE_CELLS=7000):
         expected = fm.evaluate(job.truth_as(form), job.whole, names, **options)
-    for scores in [job.scores(), job.whole][: 1 + excludes]:
-        with in_small_tiles() as passes:
+    ways = [(job.scores(), ITEMS), (job.whole, ITEMS), (job.whole, 0)]
+    for scores, most_copied in ways if excludes else ways[:1]:
+        with in_small_tiles(_MOST_COPIED_COLUMNS=most_copied) as passes:
             found = fm.evaluate(job.truth_as(form), scores, names, **options)
         assert passes
         assert_values(found, expected, 1e-12)

@@ -48,6 +48,19 @@ def as_floats(scores: Array) -> Array:
     return np.ascontiguousarray(scores, np.result_type(scores.dtype, np.float32)).ravel()
 
 
+def as_bytes(truth: Rows, conversion: Conversion) -> Array:
+    """Return truth that must be 0 or 1 in every cell as a dense matrix of uint8."""
+    if isinstance(truth, Csr):
+        truth = truth.canonical()
+        data = as_bytes(truth.data, conversion)
+        return replace(truth, data=data, is_canonical=True).to_dense()
+    values = widen(truth)
+    is_true = values == 1
+    if np.count_nonzero(is_true) != np.count_nonzero(values != 0):
+        conversion.complain()
+    return is_true.view(np.uint8)
+
+
 def flat_cells(
     truth: Rows, scores: Rows, conversion: Conversion, *, ignored: int | None, omit_nan: bool
 ) -> Cells:
@@ -224,12 +237,29 @@ def without_entries(matrix: Csr, cells: CellList) -> Csr:
     return matrix._with_entries(offsets(is_kept)[matrix.indptr], is_kept)
 
 
+def _entries_at(matrix: Csr, cells: CellList) -> Array | None:
+    """Return the entry of each of these cells in a canonical matrix, or None if one has none."""
+    if len(cells.rows) > len(matrix.data):
+        return None
+    stored = matrix.entry_rows() * matrix.columns + matrix.indices
+    wanted = cells.rows * matrix.columns + cells.columns
+    entries = stored.searchsorted(wanted)
+    return entries if (stored.take(entries, mode="clip") == wanted).all() else None
+
+
 def with_marked_cells(truth: Rows, cells: CellList, marker: int) -> Rows:
     """Return a copy of the truth that has `marker` in these cells."""
     if not isinstance(truth, Csr):
         truth = copy_holding(truth, marker)
         truth[cells.rows, cells.columns] = marker
         return truth
+    truth = truth.canonical()
+    entries = _entries_at(truth, cells)
+    if entries is not None:
+        data = copy_holding(truth.data, marker)
+        data[entries] = marker
+        return replace(truth, data=data)
+
     kept = without_entries(truth, cells)
     kept_positions = kept.entry_rows() * truth.columns + kept.indices
     positions = np.concatenate([kept_positions, cells.rows * truth.columns + cells.columns])

@@ -362,26 +362,28 @@ class CellTarget(_TargetOfCells):
 
     def is_read_in_place(self, block: Block) -> bool:
         """Return whether the block's memory is in the form of `Cells` already."""
-        truth = block.truth
+        return _is_bytes(block.truth) and self._takes_scores_as_they_are(block)
+
+    def _takes_scores_as_they_are(self, block: Block) -> bool:
+        """Return whether the scores are in the form of `Cells`, and none can be left out."""
         scores = block.scores
-        if isinstance(truth, Csr) or isinstance(scores, Csr):
-            return False
-        if block.omit_nan or self.marker is not None:
+        if isinstance(scores, Csr) or block.omit_nan or self.marker is not None:
             return False
         return (
-            truth.itemsize == 1
-            and scores.dtype in (np.float32, np.float64)
-            and truth.flags.c_contiguous
+            scores.dtype in (np.float32, np.float64)
             and scores.flags.c_contiguous
             and (block.weights is None or bool(block.weights.all()))
         )
 
     def to_cells(self, block: Block, how: Conversion) -> Converted:
         """Return the block as `Cells`, without the rows that have no cell left."""
-        if self.is_read_in_place(block):
+        if self._takes_scores_as_they_are(block):
             scores = dense(block.scores)
             labels = scores.shape[1]
-            truth = dense(block.truth).view(np.uint8)
+            if _is_bytes(block.truth):
+                truth = dense(block.truth).view(np.uint8)
+            else:
+                truth = conversion.as_bytes(block.truth, how)
             cells = Cells(truth.ravel(), scores.ravel(), block.weights, labels, labels)
             if block.grades is not None:
                 cells.grades = grades.of_every_cell(block.grades)
@@ -678,6 +680,11 @@ class ClassTarget(Target):
         return ids.astype(np.int64), kept
 
 
+def _is_bytes(truth: Rows) -> bool:
+    """Return whether the truth has the memory of that of `Cells`."""
+    return not isinstance(truth, Csr) and truth.itemsize == 1 and truth.flags.c_contiguous
+
+
 def _is_nan(values: Array) -> Array:
     return values != values
 
@@ -694,7 +701,8 @@ def _is_not_zero(values: Array) -> Array:
 def _marked(side: Rows, test: Callable[[Array], Array]) -> LeftOut:
     """Return the stored cells that pass a test: a mask if they are dense, or else row counts."""
     if isinstance(side, Csr):
-        return np.diff(offsets(test(side.data))[side.indptr])
+        passes = test(side.data)
+        return np.diff(side.indptr if passes.all() else offsets(passes)[side.indptr])
     return test(widen(side))
 
 

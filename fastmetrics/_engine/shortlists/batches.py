@@ -12,12 +12,14 @@ import numpy as np
 from fastmetrics._engine.dask import is_lazy
 from fastmetrics._engine.pieces import PIECE_ROWS, BlockSource, parts_of
 from fastmetrics._engine.shortlists.filling import Filler
-from fastmetrics._engine.shortlists.kernels import VACANT, Shortlists, Skipped
+from fastmetrics._engine.shortlists.kernels import VACANT, Skipped
+from fastmetrics._engine.shortlists.whole_rows import Entries
 from fastmetrics._engine.statistic import Plan, ReadsTop
 from fastmetrics._inputs.batch import Batch
 from fastmetrics._inputs.block import Block, dense
 from fastmetrics._inputs.conversion import as_floats, listed_cells
 from fastmetrics._inputs.matrix import Matrix, Rows, piece_rows
+from fastmetrics._inputs.nonzero import canonical_rows
 from fastmetrics._inputs.products import Products
 from fastmetrics._inputs.rows import Csr, as_csr, widen
 from fastmetrics._support.arrays import offsets
@@ -25,12 +27,11 @@ from fastmetrics._support.types import Array
 
 # A smaller batch is one block of whole rows, which needs fewer steps.
 _MOST_CELLS_READ_WHOLE = 1 << 20
-# An entry of a shortlist costs as much as so many cells of a whole row, and its row so many
-# entries.
+# An entry of a shortlist costs as much as so many cells of a whole row of products, and as so many
+# of a dense row from which `exclude` is taken. A shortlist itself costs as much as so many entries.
 _LEAST_SAVING = 32
+_LEAST_SAVING_IF_DENSE = 8
 _ENTRIES_OF_A_ROW = 4
-# Taking `exclude` out of whole rows is so many times cheaper if the truth is a class for each.
-_EASE_OF_CLASSES = 6
 # The queries of a block, for which every item is read once, and the most values that they have.
 _BLOCK_QUERIES = 1 << 13
 _QUERY_CELLS = 1 << 22
@@ -90,14 +91,13 @@ def _can_be_shortlisted(batch: Batch) -> bool:
 def _pays(batch: Batch, k: int) -> bool:
     """Return whether shortlists that are k deep cost less than whole rows."""
     columns = batch.scores.columns
-    cost = (k + _ENTRIES_OF_A_ROW) * _LEAST_SAVING
+    entries = k + _ENTRIES_OF_A_ROW
     if isinstance(batch.scores.read, Products):
-        return cost <= columns
-    if batch.target.leaves_out_rows:
-        return cost * _EASE_OF_CLASSES <= columns
-    rows = min(batch.rows, max(1, _SAMPLED_CELLS // columns))
-    listed = len(as_csr(batch.truth.read(0, rows)).data) / rows
-    return cost + listed * _LEAST_SAVING <= columns
+        return entries * _LEAST_SAVING <= columns
+    if not batch.target.leaves_out_rows:
+        rows = min(batch.rows, max(1, _SAMPLED_CELLS // columns))
+        entries += len(as_csr(batch.truth.read(0, rows)).data) // rows
+    return entries * _LEAST_SAVING_IF_DENSE <= columns
 
 
 class _Shortlister(BlockSource):
@@ -138,8 +138,9 @@ class _Shortlister(BlockSource):
 
     def _block(self, batch: Batch, start: int, stop: int, filler: Filler) -> Block:
         """Return the rows from `start` up to `stop` of the whole, or of one of its parts."""
+        threads = batch.options.threads
         truth = batch.read_side(batch.truth, start, stop)
-        truth = dense(truth) if batch.truth.is_vector else as_csr(truth).canonical()
+        truth = dense(truth) if batch.truth.is_vector else canonical_rows(truth, threads)
         exclude = None if batch.exclude is None else as_csr(batch.exclude.read(start, stop))
         skipped = Skipped(*_listed(truth, batch.scores.columns), *_excluded(exclude, stop - start))
 
@@ -152,16 +153,17 @@ class _Shortlister(BlockSource):
                 for run in batch.read(start, stop).runs():
                     batch.check(batch.without_excluded(run))
 
+        scores = _as_sparse(kept, skipped, self._k, batch.scores)
         block = Block(
             truth=truth,
-            scores=_as_sparse(kept, skipped, batch.scores),
+            scores=scores,
             weights=batch.read_weights(start, stop),
             first_row=batch.first_row + start,
             omit_nan=batch.options.omit_nan,
             exclude=exclude,
         )
         # Only all of a row's exclusions can show that it has no cell left.
-        has_emptied_row = (kept.columns[:, 0] == VACANT).any()
+        has_emptied_row = (np.diff(scores.indptr) == np.diff(skipped.listed_indptr)).any()
         if exclude is not None and not (self._counts_excluded or has_emptied_row):
             block.decisive_exclude = _listed_and_excluded(kept, skipped, exclude)
         return block
@@ -195,18 +197,11 @@ def _for_kernel(indptr: Array, columns: Array) -> tuple[Array, Array]:
     return np.ascontiguousarray(indptr, np.int64), np.ascontiguousarray(columns, np.int32)
 
 
-def _as_sparse(kept: Shortlists, skipped: Skipped, scores: Matrix) -> Csr:
-    """Return shortlists as rows of sparse scores with ascending columns."""
-    rows, k = kept.columns.shape
-    row_starts = np.arange(rows) * (VACANT + 1)
-    listed_counts = np.diff(skipped.listed_indptr)
-    best_cells = row_starts[:, np.newaxis] + kept.columns
-    listed = row_starts.repeat(listed_counts) + skipped.listed_columns
-    cells = np.concatenate([best_cells.ravel(), listed])
-    order = cells.argsort()
-    indptr = skipped.listed_indptr + k * np.arange(rows + 1)
-    columns = np.concatenate([kept.columns.ravel(), skipped.listed_columns])[order]
-    values = np.concatenate([kept.scores.ravel(), kept.listed_scores])[order]
+def _as_sparse(kept: Entries, skipped: Skipped, k: int, scores: Matrix) -> Csr:
+    """Return shortlists that are k deep as rows of sparse scores."""
+    indptr = skipped.listed_indptr + k * np.arange(len(skipped.listed_indptr))
+    columns = kept.columns
+    values = kept.scores
     is_filled = columns != VACANT
     if not is_filled.all():
         indptr = offsets(is_filled)[indptr]
@@ -223,7 +218,7 @@ def _as_sparse(kept: Shortlists, skipped: Skipped, scores: Matrix) -> Csr:
     )
 
 
-def _listed_and_excluded(kept: Shortlists, skipped: Skipped, exclude: Csr) -> Csr:
+def _listed_and_excluded(kept: Entries, skipped: Skipped, exclude: Csr) -> Csr:
     """Return the part of `exclude` that the truth lists."""
     entries = np.flatnonzero(kept.is_excluded)
     return replace(

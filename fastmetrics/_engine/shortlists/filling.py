@@ -18,16 +18,19 @@ from fastmetrics._engine.shortlists.kernels import (
     cells_in_tile,
     keep_best,
 )
+from fastmetrics._engine.shortlists.whole_rows import MOST_COLUMNS, Entries, shortlist_rows
 from fastmetrics._inputs.containers import tensor_to_array
 from fastmetrics._inputs.products import TILE_ITEMS, TILE_QUERIES, DeviceProducts, Products, Stretch
 from fastmetrics._jit.blas import run_products
 from fastmetrics._jit.payoff import begin_job
-from fastmetrics._jit.threads import threads_for
+from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.limits import DEVICE_CELLS
 from fastmetrics._support.types import Array, Tensor
 
 # A tile on a GPU is so many times a usual block there, since few temporaries are as large as it.
 _DEVICE_BLOCKS_IN_A_TILE = 4
+# A longer row is read once, where it lies.
+_MOST_COPIED_COLUMNS = MOST_COLUMNS
 
 
 class Filler:
@@ -49,20 +52,34 @@ class Filler:
             is_excluded=np.empty(len(skipped.listed_columns), np.uint8),
         )
 
-    def of_scores(self, scores: Array, skipped: Skipped) -> tuple[Shortlists, bool]:
+    def of_scores(self, scores: Array, skipped: Skipped) -> tuple[Entries, bool]:
         """Return the shortlists of the flat scores of whole rows, and whether a NaN was met."""
-        kept = self._empty(skipped, scores.dtype)
         threads = threads_for(self._threads, scores.nbytes)
-        faults = self._context.run(keep_best, threads, scores, 0, skipped, kept)
-        return kept, bool(faults) or bool(np.isnan(kept.listed_scores).any())
+        rows = len(skipped.listed_indptr) - 1
+        if len(scores) > rows * _MOST_COPIED_COLUMNS:
+            kept = self._empty(skipped, scores.dtype)
+            faults = self._context.run(keep_best, threads, scores, 0, skipped, kept)
+            has_nan = bool(faults) or bool(np.isnan(kept.listed_scores).any())
+            return _in_order(kept, skipped), has_nan
 
-    def of_products(self, read: Products, start: int, stop: int, skipped: Skipped) -> Shortlists:
+        listed = len(skipped.listed_columns)
+        size = listed + rows * self._k
+        found = Entries(
+            columns=np.empty(size, np.int32),
+            scores=np.empty(size, scores.dtype),
+            is_excluded=np.empty(listed, np.uint8),
+        )
+        chosen = np.empty((threads, self._k + SPARE), np.int64)
+        faults = self._context.run(shortlist_rows, threads, scores, self._k, skipped, found, chosen)
+        return found, bool(faults)
+
+    def of_products(self, read: Products, start: int, stop: int, skipped: Skipped) -> Entries:
         """Return the shortlists of the products of the queries from `start` up to `stop`."""
         kept = self._empty(skipped, read.dtype)
         queries = read.queries(start, stop)
         if isinstance(read, DeviceProducts):
             _fill_on_device(read, queries, skipped, kept)
-            return kept
+            return _in_order(kept, skipped)
         for stretch in read.stretches():
             run_products(
                 partial(self._take_stretch, queries, stretch, skipped, kept),
@@ -70,7 +87,7 @@ class Filler:
                 multiplications=len(queries) * stretch.items.size,
                 threads=self._threads,
             )
-        return kept
+        return _in_order(kept, skipped)
 
     def _take_stretch(
         self, queries: Array, stretch: Stretch, skipped: Skipped, kept: Shortlists, first_row: int
@@ -87,6 +104,19 @@ class Filler:
             tile = buffer[: len(queries) * width]
             stretch.multiply(queries, first, out=tile.reshape(-1, width))
             context.run(keep_best, 1, tile, stretch.start + first, skipped, kept)
+
+
+def _in_order(kept: Shortlists, skipped: Skipped) -> Entries:
+    """Return the cells of each row's heap together with its listed ones, by column."""
+    row_starts = np.arange(len(kept.columns)) * (VACANT + 1)
+    best_cells = row_starts[:, np.newaxis] + kept.columns
+    listed_cells = row_starts.repeat(np.diff(skipped.listed_indptr)) + skipped.listed_columns
+    order = np.concatenate([best_cells.ravel(), listed_cells]).argsort()
+    return Entries(
+        columns=np.concatenate([kept.columns.ravel(), skipped.listed_columns])[order],
+        scores=np.concatenate([kept.scores.ravel(), kept.listed_scores])[order],
+        is_excluded=kept.is_excluded,
+    )
 
 
 # On a GPU.

@@ -7,7 +7,7 @@ A rank is a float64 from 0, so that an entry without one can be at infinity and 
 
 import numpy as np
 
-from fastmetrics._families.top_k.kernels import best_entries, sort_entries
+from fastmetrics._engine.selecting import best_entries, sort_entries
 from fastmetrics._jit.codes import SUSPECT
 from fastmetrics._jit.launcher import kernel, share
 from fastmetrics._jit.marks import inlined
