@@ -17,7 +17,7 @@ from fastmetrics._cli.job import Loader
 from fastmetrics._cli.output import explain
 from fastmetrics._cli.request import Request
 from fastmetrics._files.formats import split_spec
-from fastmetrics._files.label_columns import UnknownLabelError
+from fastmetrics._files.label_columns import NamedClassesError, UnknownLabelError
 from fastmetrics._files.rows import ONLY_SOME_ROWS
 from fastmetrics._files.submissions import Submission
 from fastmetrics._support.errors import CellError, ReadingWarning, for_command, warn
@@ -68,10 +68,13 @@ class _Basis(NamedTuple):
     task: str
     rows: int
     is_long: bool
+    is_split_at_spaces: bool
+    breaks_terms: bool
 
     def __str__(self) -> str:
         form = "keys of a long table" if self.is_long else "rows"
-        return f"a {self.task} task of {self.rows:,} {form}"
+        spaces = " whose labels have spaces between them" if self.is_split_at_spaces else ""
+        return f"a {self.task} task of {self.rows:,} {form}{spaces}"
 
 
 @dataclass
@@ -97,6 +100,7 @@ class Judge:
         self._request.study.check_values()
         self._heats: dict[_Basis, _Heat] = {}
         self._reasons: dict[Submission, str] = {}
+        self._breaches: dict[Submission, str] = {}
         self._first_error = ""
         self._first_blanks: tuple[str, Blanks] | None = None
         loader.keep_truth_open()
@@ -134,22 +138,26 @@ class Judge:
         if submission.fault:
             raise ValueError(submission.fault)
         model = loader.load(spec).model()
-        if self._arguments.keep_going:
-            loader.check_terms(spec, model.task)
-        heat = self._heat_of(model)
+        breach = loader.breach_of_terms(spec, model) if self._arguments.keep_going else None
+        heat = self._heat_of(model, breaks_terms=breach is not None)
         self._check_blanks(spec, blanks_of(model, heat.request.study))
         heat.board.add(submission.name, model)
         self._check_orders(spec)
         heat.scored.append(submission)
+        if breach is not None:
+            self._breaches[submission] = breach
         if self._arguments.html:
             latest = loader.decisions(model.task, model.labels)
             heat.decisions = latest | {"files": heat.decisions["files"] | latest["files"]}
 
-    def _heat_of(self, model: Model) -> _Heat:
+    def _heat_of(self, model: Model, *, breaks_terms: bool) -> _Heat:
         """Return the heat of a model's basis. Without `--keep-going` there may be only one."""
         if self._heats and not self._arguments.keep_going:
             return next(iter(self._heats.values()))  # Its leaderboard refuses a model that differs.
-        basis = _Basis(model.task, model.rows, self._loader.is_long)
+        loader = self._loader
+        basis = _Basis(
+            model.task, model.rows, loader.is_long, loader.splits_truth_at_spaces, breaks_terms
+        )
         if basis not in self._heats:
             request = self._request
             self._request = self._new_request()  # A request keeps columns with the truth's rows.
@@ -193,7 +201,7 @@ class Judge:
 
         There are several only if the truth by itself could be read in several ways.
         """
-        heats = {basis: heat for basis, heat in self._heats.items() if heat.scored}
+        heats = self._heats_to_rank()
         if not heats:
             raise ValueError(f"No submission can be scored. {self._first_error}")
         chosen = max(heats, key=lambda basis: len(heats[basis].scored))
@@ -203,7 +211,7 @@ class Judge:
                     f"{submission.spec} makes {basis}, but the contest is {chosen}. Send it in the "
                     "form that the organiser asks for."
                 )
-        if len(heats) > 1:
+        if len(heats) > 1 or chosen.breaks_terms:
             warn(
                 f"{self._arguments.truth} can be read in several ways, and is taken for {chosen} "
                 "as most submissions have it. Fix its reading with --task, --id, --header or "
@@ -211,6 +219,18 @@ class Judge:
                 ReadingWarning,
             )
         return chosen
+
+    def _heats_to_rank(self) -> dict[_Basis, _Heat]:
+        """Return the heats that may be ranked, and fail the submissions that break the terms.
+
+        If none keeps the terms and most break them, the organiser has asked for another form.
+        """
+        heats = {basis: heat for basis, heat in self._heats.items() if heat.scored}
+        within_terms = {basis: heat for basis, heat in heats.items() if not basis.breaks_terms}
+        if not within_terms and len(self._breaches) > len(self._reasons):
+            return heats
+        self._reasons |= self._breaches
+        return within_terms
 
     # Failures.
 
@@ -247,6 +267,11 @@ class Judge:
             return (
                 f"{spec} has no column for the label {error.label!r:.60}. Give it one for each "
                 "label, under that label's name."
+            )
+        if isinstance(error, NamedClassesError) and error.owner == truth:
+            return (
+                f"{spec} has one column of numbers, but the truth's classes have names. Send the "
+                "name of each row's class, or a column of scores under each class's name."
             )
         if isinstance(error, CellError) and error.argument == truth:
             remedy = for_command(error.remedy)

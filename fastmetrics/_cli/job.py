@@ -35,7 +35,7 @@ from fastmetrics._files.submissions import Submission, find_submissions
 from fastmetrics._pages.page import Table
 from fastmetrics._support.errors import CellError
 from fastmetrics._support.output import printable
-from fastmetrics._support.types import Array, Data, Task
+from fastmetrics._support.types import Array, Data
 
 # These flags are passed on as the options of the same name, if they are given.
 _OPTION_FLAGS = (
@@ -139,7 +139,7 @@ class Loader:
         self.submissions: list[Submission] = []
         if hasattr(arguments, "first"):
             given = [arguments.first, *arguments.others]
-            self.submissions = find_submissions(given, arguments.truth)
+            self.submissions = find_submissions(given, arguments.truth, remarks.add)
             arguments.scores = [submission.spec for submission in self.submissions]
         else:
             arguments.scores = [arguments.scores]
@@ -305,9 +305,14 @@ class Loader:
         """Whether the files just loaded were taken for long tables."""
         return self._reader.is_long
 
-    def check_terms(self, spec: str, task: Task) -> None:
-        """Refuse the submission just loaded unless it has the truth's own task and rows."""
-        self._reader.check_terms(spec, task)
+    @property
+    def splits_truth_at_spaces(self) -> bool:
+        """Whether spaces in the truth's cells were just taken to separate labels."""
+        return self._reader.splits_truth_at_spaces
+
+    def breach_of_terms(self, spec: str, model: Model) -> str | None:
+        """Return why the submission just loaded has another task or other labels than it should."""
+        return self._reader.breach_of_terms(spec, model.task, model.labels)
 
     def order_conflict(self, spec: str) -> OrderConflict | None:
         """Return how the submission just loaded contradicts the order of an earlier one."""

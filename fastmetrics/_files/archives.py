@@ -18,7 +18,8 @@ ZIP_MAGIC = b"PK\x03\x04"
 
 _OF_THE_SYSTEM = re.compile(r"(?is)\..*|__MACOSX|Thumbs\.db|desktop\.ini|Icon\r")
 _NO_TABLE = re.compile(
-    r"(?is)(readme|license)(\.txt)?|metadata|_SUCCESS|.*\.(md|pdf|docx|py|ipynb|r|sh|png|jpg)"
+    r"(?is)(readme|license|requirements)(\.txt)?|metadata|_SUCCESS"
+    r"|.*\.(md|pdf|docx|py|ipynb|r|sh|png|jpg|ya?ml|toml)"
 )
 # A workbook of Excel, or of LibreOffice, is a zip archive with one of these members.
 _OF_WORKBOOKS = ("[Content_Types].xml", "mimetype")
@@ -49,13 +50,15 @@ def table_in_zip(path: str, packed: IO[bytes]) -> zipfile.ZipInfo | None:
     """Return the one table of a zip archive, or None for a workbook or NumPy's arrays."""
     size = packed.seek(0, 2)
     with zipfile.ZipFile(packed) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-    names = possible_tables([member.filename for member in members])
+        members = archive.infolist()
+    # Windows PowerShell writes paths with backslashes.
+    paths = [member.filename.replace("\\", "/") for member in members]
+    names = possible_tables([inner for inner in paths if not inner.endswith("/")])
     if any(name in _OF_WORKBOOKS or name.endswith(".npy") for name in names):
         return None
     if len(names) != 1:
         raise ValueError(not_one_table(path, names))
-    (table,) = (member for member in members if member.filename == names[0])
+    table = members[paths.index(names[0])]
     if table.flag_bits & _ENCRYPTED_BIT:
         raise ValueError(f"{path} has a password. Zip the table without one.")
     if table.compress_type not in _BOUNDED_METHODS:

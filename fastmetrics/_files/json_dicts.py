@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmetrics._files.cells import LABEL_HEADING, SCORES_HEADING
+from fastmetrics._files.cells import KEY_HEADING, LABEL_HEADING, SCORES_HEADING
 from fastmetrics._files.file import Read, Store, TableFile
 from fastmetrics._files.lines import Source, decoding
 from fastmetrics._inputs.matrix import Matrix, from_array
@@ -27,6 +27,7 @@ _STRING = r'"((?:[^"\\]|\\.)*)"'
 _VALUE = r'(?:"?[-\d]|NaN|Infinity|true|false|null)'
 _STARTS_AS_DICT = re.compile(rf"\s*\{{\s*{_STRING}\s*:\s*\{{\s*(?:\}}|{_STRING}\s*:\s*{_VALUE})")
 _STARTS_AS_LISTS = re.compile(rf'\s*\{{\s*{_STRING}\s*:\s*\[\s*(?:["\]]|\d+\s*[,\]])')
+_STARTS_AS_COLUMNS = re.compile(rf'\s*\{{\s*{_STRING}\s*:\s*\{{\s*"\d+"\s*:')
 # JSON lines have this between their rows. A dict of dicts has it nowhere.
 _BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r]*\n\s*\{")
 
@@ -51,6 +52,12 @@ class HeldDict(Store):
 
 def is_dict(source: Source) -> bool:
     """Return whether a file is one JSON object of objects of numbers, and not JSON lines."""
+    column = _STARTS_AS_COLUMNS.match(_start_of(source))
+    if column and column[1] and KEY_HEADING.fullmatch(column[1]):
+        raise ValueError(
+            f"{source.path} has an object for each column, as pandas' to_json writes by default. "
+            'Save it with orient="records", or as CSV.'
+        )
     return _is_one_object(source, _STARTS_AS_DICT)
 
 
@@ -64,11 +71,15 @@ def is_dict_of_lists(source: Source) -> bool:
 
 def _is_one_object(source: Source, pattern: re.Pattern[str]) -> bool:
     """Return whether a file starts with a pattern, whose first group is a query and no heading."""
-    start = pattern.match(source.head(_SAMPLE_BYTES).decode("utf-8-sig", "replace"))
+    start = pattern.match(_start_of(source))
     if start is None or source.suffix in (".jsonl", ".ndjson"):
         return False
     is_field_of_a_row = LABEL_HEADING.fullmatch(start[1]) or SCORES_HEADING.fullmatch(start[1])
     return not is_field_of_a_row and not _BETWEEN_OBJECTS.search(source.whole())
+
+
+def _start_of(source: Source) -> str:
+    return source.head(_SAMPLE_BYTES).decode("utf-8-sig", "replace")
 
 
 def _entries_of(source: Source) -> tuple[tuple[str, Any], ...]:

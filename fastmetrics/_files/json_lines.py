@@ -242,7 +242,8 @@ def _read_with_arrow(source: Source, examples: dict[str, Any]) -> Any:
             pass
         if "BIGINT" in str(error):
             raise ValueError(
-                f"{source.path} has a whole number beyond 64 bits. Save such ids as strings."
+                f"{source.path} has a whole number beyond 64 bits. Save such ids as strings, and "
+                "such scores as floats."
             ) from None
         raise ValueError(f"{source.path} must have one type in each field: {error}") from None
 

@@ -39,7 +39,7 @@ from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import BINARY, MULTICLASS, MULTILABEL, Array
 
 # A column's labels are separated by the first of these that it has. The others are within names.
-_SEPARATORS_BY_STRENGTH = "|;, "
+SEPARATORS_BY_STRENGTH = "|;, "
 WEAKEST_SEPARATOR = " "
 _ANY_SEPARATOR = re.compile(r"[|;,\s]+")
 _JOINED_AS_LIST = re.compile(r"^\[|[|;]|,\S")
@@ -48,10 +48,6 @@ _INNERMOST_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _DEEPEST_BRACKETS = 4
 # So many of a column's lists are kept to judge whether they are names that hold a separator.
 _LISTS_KEPT = 2000
-# With fewer rows than this, the labels of true lists may keep their company by chance.
-_FEWEST_ROWS_FOR_PIECES = 20
-# Cells are taken for lists if at least this share of them join labels that also occur apart.
-_LEAST_SHARE_OF_LISTS = 0.1
 # These spell missing values too, but are taken for labels where no column says which exist.
 _LIKELY_LABELS = {"none", "null", "n/a"}
 # A longer cell is not quoted in advice.
@@ -69,6 +65,14 @@ class UnknownLabelError(ValueError):
         super().__init__(message)
         self.owner = owner
         self.label = label
+
+
+class NamedClassesError(ValueError):
+    """The file `owner` names its classes, and a single column of numbers does not fit them."""
+
+    def __init__(self, message: str, owner: str = "") -> None:
+        super().__init__(message)
+        self.owner = owner
 
 
 class LabelColumn:
@@ -146,7 +150,7 @@ class LabelColumn:
             return None
         lists = (cell for cell in cells if not self._is_one_name(cell))
         text = "".join(_masked(cell[1:-1] if _is_enclosed(cell) else cell) for cell in lists)
-        stronger, _, _ = _SEPARATORS_BY_STRENGTH.partition(self.separator)
+        stronger, _, _ = SEPARATORS_BY_STRENGTH.partition(self.separator)
         return next((separator for separator in stronger if separator in text), None)
 
     def _is_one_name(self, text: str) -> bool:
@@ -266,11 +270,12 @@ class LabelColumn:
         distinct = list({fold(label): label for label in negatives}.values())
         if len(distinct) > 1:
             classes = [label for label in labels if columns[label] is not None]
-            raise ValueError(
+            raise NamedClassesError(
                 f"{self.view.name} has the classes {listed(classes)}, the last such at "
                 f"{self._locate(distinct[-1])}, beside one column of scores. If they are two "
                 "classes, name the positive one with --label-names; otherwise give a score for "
-                "each."
+                "each.",
+                self.view.name,
             )
         reading.remark_on_case(self.view.name, [(label, negatives[0]) for label in negatives])
         return columns
@@ -388,27 +393,6 @@ def _split_outside_brackets(cell: str, separator: str) -> list[str]:
     return [cell[found.start() : found.end()] for found in re.finditer(item, masked)]
 
 
-def name_in_pieces(columns: Sequence[LabelColumn]) -> str | None:
-    """Return a cell that may be one name, such as `Washington, D.C.`, if the lists are all so.
-
-    The labels of true lists also occur apart: alone in a cell, or first in one list and later in
-    another. The pieces of a name do not. A few rows show little, so there it takes a separator
-    with a space after it, as in prose.
-    """
-    lists = {cell: labels for column in columns for cell, labels in column.first_lists.items()}
-    leading = {labels[0] for labels in lists.values()}
-    following = {label for labels in lists.values() for label in labels[1:]}
-    apart = (leading & following).union(*(column.lone_labels for column in columns))
-    suspects = [cell for cell, labels in lists.items() if len(apart.intersection(labels)) < 2]
-    if len(lists) - len(suspects) >= _LEAST_SHARE_OF_LISTS * len(lists):
-        return None
-    has_many_rows = columns[0].view.file.rows >= _FEWEST_ROWS_FOR_PIECES
-    for cell in suspects:
-        if "|" not in cell and (has_many_rows or ", " in cell):
-            return cell
-    return None
-
-
 def _as_id(label: str) -> int | None:
     """Return the whole number that a label is, counting `1.0` and `true`, or else None."""
     if is_boolean(label) or (len(label) <= MOST_DIGITS and is_whole(fold(label))):
@@ -419,22 +403,6 @@ def _as_id(label: str) -> int | None:
 def has_numbers_as_names(names: Sequence[str] | None) -> bool:
     """Return whether some name is a number, so that a number in a file cannot be a position."""
     return any(map(is_number, names or ()))
-
-
-def with_one_separator(views: Sequence[FileView], flags: Flags) -> list[LabelColumn]:
-    """Return the files' columns, each split as the others are if it shows no separator itself.
-
-    So `No Finding` is one label in a file without any list, if another's lists have bars.
-    """
-    columns = [LabelColumn(view, flags, known=flags.label_names) for view in views]
-    separators = [column.separator or WEAKEST_SEPARATOR for column in columns]
-    strongest = min(separators, key=_SEPARATORS_BY_STRENGTH.find)
-    for position, column in enumerate(columns):
-        if column.separator == WEAKEST_SEPARATOR and strongest != WEAKEST_SEPARATOR:
-            columns[position] = LabelColumn(
-                column.view, flags, known=flags.label_names, separator=strongest
-            )
-    return columns
 
 
 def labels_in_use(columns: Sequence[LabelColumn]) -> tuple[str, ...]:

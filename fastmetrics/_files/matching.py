@@ -27,10 +27,9 @@ from fastmetrics._files.label_columns import (
     column_names,
     has_numbers_as_names,
     labels_in_use,
-    name_in_pieces,
     name_their_labels,
-    with_one_separator,
 )
+from fastmetrics._files.lists_or_names import name_in_pieces, with_separators
 from fastmetrics._files.matched import (
     HIGHEST_LIKELY_ID,
     Matched,
@@ -402,7 +401,7 @@ class Matcher:
             classes = flags.label_names or list(true.column.first_cells)
             sides = [true, *(self._labelled(view, classes, "scores") for view in views[1:])]
         else:
-            columns = with_one_separator(views, flags)
+            columns = with_separators(views, flags)
             task = self._task_of(columns)
             sides = [
                 self._recorded(column, is_lists=task == MULTILABEL or column.view.holds_rankings)

@@ -267,7 +267,10 @@ class Reader:
         self._query_codes = None
         try:
             self._truth = self.view(spec, file, joined_on=self.flags.id)
-            return ChosenRows(self._truth, only.rows(*self.groups(only.spec)))
+            groups = self.groups(only.spec)
+            chosen = ChosenRows(self._truth, only.rows(*groups))
+            only.doubt_other_spellings(groups.keys, self.reading)
+            return chosen
         finally:  # These views have all the rows.
             self.reading.views.pop(spec, None)
             self.reading.views.pop(only.spec, None)
@@ -572,15 +575,24 @@ class Reader:
         """Whether the files of the last `read` were taken for long tables."""
         return self._is_long
 
-    def check_terms(self, spec: str, task: Task) -> None:
-        """Refuse the model just read if it makes another task or other rows than the truth has."""
+    @property
+    def splits_truth_at_spaces(self) -> bool:
+        """Whether the last `read` took the spaces in the truth's cells to separate labels."""
+        truth = self.reading.views[self._last_truth.name]
+        return truth.is_split and truth.label_separator == SPACES
+
+    def breach_of_terms(self, spec: str, task: Task, labels: int) -> str | None:
+        """Return why the model just read has another task or other labels than a contest fixes.
+
+        One that makes other rows of the truth is refused.
+        """
         if self.flags.task == TAGGING:
-            return
+            return None
         truth = self.reading.views[self._last_truth.name]
         terms.check_header(spec, truth)
         key = (truth.name, "task", truth.file.rows, truth.width, truth.cells)
         fixed = self._keep(key, partial(terms.task_of_truth, truth, self.flags))
-        terms.check_task(spec, task, fixed)
+        return terms.breach(spec, task, labels, fixed, self.flags)
 
     def order_conflict(self, spec: str) -> rows.OrderConflict | None:
         """Return how the model just read contradicts an earlier one's order of rows or columns."""

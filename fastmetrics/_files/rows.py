@@ -379,10 +379,10 @@ def rows_by_key(view: FileView) -> dict[str, int]:
         repeated = [key for key, count in Counter(keys).items() if count > 1]
         first = view.file.locate(keys.index(repeated[0]))
         last = view.file.locate(rows[repeated[0]])
-        raise ValueError(
-            f"{view.name} has repeated keys: {listed(repeated)}. The first is at {first} and "
-            f"{last}."
-        )
+        message = f"{view.name} has repeated keys: {listed(repeated)}."
+        if first != last:  # Under --only, a row goes by its key.
+            message += f" The first is at {first} and {last}."
+        raise ValueError(message)
     return rows
 
 

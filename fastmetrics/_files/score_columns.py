@@ -100,7 +100,7 @@ def _namesake(truth: FileView, model: FileView, flags: Flags) -> int | None:
     column = model.columns[position]
     with_fractions = [other for other in model.columns if _has_fractions(model, other)]
 
-    if column in with_fractions:
+    if column in with_fractions and flags.task != REGRESSION:
         is_second_class = len(with_fractions) == model.width == 2 and position == 1
         if is_second_class or (flags.task == MULTICLASS and len(with_fractions) > 1):
             return None

@@ -29,6 +29,7 @@ from fastmetrics._files.file import (
 from fastmetrics._files.reading import FileView, Reading, RowKey, usage_column
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.matrix import Matrix, Rows
+from fastmetrics._inputs.names import fold
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import Array
 
@@ -48,6 +49,16 @@ class Only(NamedTuple):
                 hint = f" Did you mean {listed(alike)}?" if alike else ""
                 raise ValueError(f"--only {group!r:.60} is no group of {self.spec}.{hint}")
         return np.flatnonzero(np.isin(codes, [keys.index(group) for group in self.groups]))
+
+    def doubt_other_spellings(self, keys: Sequence[str], reading: Reading) -> None:
+        """Doubt groups that are left out, although they differ from a chosen one only by case."""
+        chosen = set(map(fold, self.groups))
+        alike = [key for key in keys if fold(key) in chosen and key not in self.groups]
+        if alike:
+            reading.doubt(
+                f"{self.spec} also has {listed(alike)}, whose rows are not scored. If that is the "
+                "same group, spell it alike, or pass --only for each spelling."
+            )
 
 
 class ChosenRows:

@@ -5,14 +5,19 @@ is kept as that submission's fault, so that it cannot end the run for the others
 """
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fastmetrics._files.archives import is_clutter, not_one_table, possible_tables
+from fastmetrics._files.cells import listed
 from fastmetrics._files.formats import split_spec
 from fastmetrics._files.parquet import parquet_parts
+from fastmetrics._files.reading import Remark
+
+_NO_TEAM = re.compile(r"(?is)_.*|readme(\.md|\.txt)?")
 
 
 class Submission(NamedTuple):
@@ -36,7 +41,7 @@ class Submission(NamedTuple):
     fault: str | None = None
 
 
-def find_submissions(given: Sequence[str], truth: str) -> list[Submission]:
+def find_submissions(given: Sequence[str], truth: str, remark: Remark) -> list[Submission]:
     """Return the submissions that were `given`, with those in each folder in place of it."""
     truth = os.path.realpath(split_spec(truth).path)
     found = []
@@ -44,17 +49,18 @@ def find_submissions(given: Sequence[str], truth: str) -> list[Submission]:
         if not os.path.isdir(spec):
             found.append(_of_file(spec))
             continue
-        names = sorted(os.listdir(spec))
-        names = [name for name in names if not (is_clutter(name) or name.startswith("_"))]
-        paths = [os.path.join(spec, name) for name in names]
+        names = [name for name in sorted(os.listdir(spec)) if not is_clutter(name)]
+        paths = [os.path.join(spec, name) for name in names if not _NO_TEAM.fullmatch(name)]
         paths = [path for path in paths if os.path.realpath(path) != truth]
         if not paths:
             raise ValueError(f"{spec} is a folder without submissions.")
         # Beside other models, a folder of Parquet files is the parts of one.
         if len(given) > 1 and len(parquet_parts(spec)) >= len(paths):
             found.append(_of_file(spec))
-        else:
-            found += [_of_entry(path, truth) for path in paths]
+            continue
+        found += [_of_entry(path, truth) for path in paths]
+        if passed_over := list(filter(_NO_TEAM.fullmatch, names)):
+            remark(f"Passed over {listed(passed_over)} among the submissions.")
     if len(given) == 1 and not os.path.isdir(given[0]):
         raise ValueError("compare needs the scores of two models or more, or a folder of them.")
     return _told_apart(found)

@@ -3,15 +3,16 @@
 Beside one model, the scores may decide what the truth leaves open: two columns make 0/1 truth a
 task of two classes, and one row too many makes its header a row. In a contest that would let a
 participant choose how to be scored. So the truth is also looked at alone, and a submission that
-has it read otherwise is refused, whatever its rivals do.
+has it read otherwise is never ranked beside those that do not.
 """
 
 import numpy as np
 
-from fastmetrics._files.cells import LABEL_HEADING, is_number, number
+from fastmetrics._files.cells import LABEL_HEADING, is_number, listed, number
 from fastmetrics._files.file import HeaderDoubt, SparseFile, spans
 from fastmetrics._files.flags import Flags
 from fastmetrics._files.label_columns import LabelColumn
+from fastmetrics._files.lists_or_names import holds_spaced_names
 from fastmetrics._files.reading import FileView
 from fastmetrics._support.types import BINARY, MULTICLASS, Task
 
@@ -33,24 +34,34 @@ def task_of_truth(truth: FileView, flags: Flags) -> Task | None:
     if truth.width > 1 or truth.cells == "long" or isinstance(truth.file, SparseFile):
         return None
     column = LabelColumn(truth, flags)
-    if column.has_lists or (truth.cells == "lists" and _count(truth, "")):
+    has_lists = column.has_lists and not holds_spaced_names(column)
+    if has_lists or (truth.cells == "lists" and _count(truth, "")):
         return None
     labels = [label for label in column.first_cells if not column.is_missing(label)]
     if not all(map(is_number, labels)):
-        return MULTICLASS
+        names_the_positive = len(flags.label_names or ()) == 1
+        return BINARY if names_the_positive else MULTICLASS
+    if column.has_lists:
+        return None
     values = np.array([number(label) for label in labels], np.float64)
     if (values != np.floor(values)).any():
         return None
     return BINARY if np.isin(values, [0, 1, *flags.ignore_index]).all() else MULTICLASS
 
 
-def check_task(spec: str, task: Task, fixed: Task | None) -> None:
-    """Refuse the submission `spec` if it makes another task than the truth has `fixed`."""
+def breach(spec: str, task: Task, labels: int, fixed: Task | None, flags: Flags) -> str | None:
+    """Return why the submission `spec` makes another task than is `fixed`, or has other labels."""
     if fixed is not None and task != fixed:
-        raise ValueError(
+        return (
             f"{spec} would be scored as {task}, but the truth makes the task {fixed}. Send "
             f"{_TO_SEND[fixed]}. To score every submission as {task}, pass --task {task}."
         )
+    if flags.label_names and labels > len(flags.label_names):
+        return (
+            f"{spec} has {labels:,} columns of scores, but the contest's labels are "
+            f"{listed(flags.label_names)}. Send a column for each of those, and no other."
+        )
+    return None
 
 
 def check_header(spec: str, truth: FileView) -> None:

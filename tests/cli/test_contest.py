@@ -390,3 +390,102 @@ def test_a_reason_asks_its_author_for_the_missing_rows(command):
     result = command("compare", truth, "entries", "--id", "id", "--keep-going", "--json")
     (failure,) = json.loads(result.out)["failed"]
     assert failure["reason"].endswith("'3'. Give a prediction for each row.")
+
+
+@pytest.mark.parametrize("true_separator", [" ", "|"])
+def test_lists_give_one_value_whatever_separates_their_labels(command, true_separator):
+    random = np.random.default_rng(0)
+    true = random.random((ROWS, 3)) < 0.5
+    predicted = true ^ (random.random((ROWS, 3)) < 0.2)
+
+    def lists(cells, *separators):
+        tags = [separators[n % len(separators)].join(NAMES[row]) for n, row in enumerate(cells)]
+        return csv(pd.DataFrame({"id": IDS, "tags": tags}))
+
+    save("truth", lists(true, true_separator))
+    for team, separators in {"a": " ", "b": "|", "c": [", "], "d": " |"}.items():
+        entry(team, lists(predicted, *separators))
+    flags = ("--id", "id", "--task", "multilabel", "--metrics", "hamming_loss", "--keep-going")
+    standings = command("compare", "truth.csv", "entries", *flags, "--json").metrics["hamming_loss"]
+    assert [own["value"] for own in standings] == pytest.approx([(true != predicted).mean()] * 4)
+
+
+def test_one_list_does_not_make_lists_of_names_with_spaces(command):
+    truth = save("truth", "y\n" + "cat\ngreat dane\n" * 10)
+    entry("a_odd", "y\ncat|great dane\ngreat dane\n" + "cat\ngreat dane\n" * 9)
+    entry("clean", truth.read_text())
+    command("compare", truth, "entries", "--keep-going").refused("Pass --task multiclass")
+
+
+def test_label_names_fix_the_columns(command):
+    truth, draw = truth_and_model("cells", np.random.default_rng(0))
+    save("truth", csv(truth[["id"]].assign(tags=truth[NAMES].idxmax(axis=1) + "|cat")))
+    entry("good", csv(draw()))
+    entry("padded", csv(draw().assign(zzz=0.0)))
+    flags = ("--id", "id", "--label-names", ",".join(NAMES), "--keep-going", "--json")
+    found = reasons(command("compare", "truth.csv", "entries", *flags).json)
+    assert list(found) == ["padded"]
+    assert "has 4 columns of scores" in found["padded"]
+
+
+def test_two_named_classes_may_be_a_binary_contest(contest):
+    truth, model, run = contest
+    entry("a", csv(model))
+    expected = run().metrics["roc_auc"][0]["value"]
+    save("truth", csv(truth.assign(target=np.where(truth.target, "yes", "no"))))
+    said = run("--keep-going", "--label-names", "yes")
+    assert (said.metrics["roc_auc"][0]["value"], said.error) == (expected, "")
+    entry("a", csv(model.rename(columns={"target": "yes"})))
+    unsaid = run("--keep-going")
+    assert unsaid.metrics["roc_auc"][0]["value"] == expected
+    assert "as most submissions have it" in unsaid.error
+
+
+def test_a_fault_of_the_truth_is_not_blamed_on_every_submission(contest):
+    truth, model, run = contest
+    entry("a", csv(model))
+    save("truth", csv(truth.assign(target=2 * truth.target - 1)))
+    run("--keep-going").refused("truth.csv has -1.0", "Truth must be 0 or 1")
+
+
+def test_numbers_beside_named_classes_learn_nothing_of_them(command):
+    truth, draw = truth_and_model("classes", np.random.default_rng(0))
+    save("truth", csv(truth))
+    entry("good", csv(draw()))
+    entry("ids", csv(truth.assign(target=IDS % 3)))
+    found = command("compare", "truth.csv", "entries", "--id", "id", "--keep-going", "--json").json
+    assert "Send the name of each row's class" in reasons(found)["ids"]
+    assert not any(name in reasons(found)["ids"] for name in NAMES)
+
+
+def test_untidy_folders_and_archives(contest):
+    _, model, run = contest
+    text = csv(model)
+    entry("windows.zip", zipped({"out\\": "", "out\\a.csv": text, "out\\README": "Hello"}))
+    entry("team/a.csv", text)
+    entry("team/requirements.txt", "numpy")
+    entry("columns.json", model.to_json())
+    entry("README.md", "Hello")
+    entry("_old", text)
+    result = run("--keep-going")
+    assert [own["team"] for own in result.metrics["roc_auc"]] == ["team", "windows"]
+    assert list(reasons(result.json)) == ["columns"]
+    assert 'orient="records"' in reasons(result.json)["columns"]
+    assert "Passed over 'README.md', '_old.csv'" in result.error
+
+
+def test_a_group_in_another_case_is_doubted(contest):
+    truth, model, run = contest
+    entry("a", csv(model))
+    save("truth", csv(truth.assign(Usage=["PUBLIC", *USAGE[1:]])))
+    only = ("--by", "truth.csv:Usage", "--only", "Public")
+    assert "warning: truth.csv:Usage also has 'PUBLIC'" in run(*only).error
+    assert "also has" not in run(*only, "--only", "PUBLIC").error
+
+
+def test_regression_takes_the_column_that_is_named_as_the_truth(score):
+    truth = "id,price\n1,1.5\n2,2.5\n"
+    assert score(truth, "id,sd,price\n1,0.1,1.25\n2,0.2,2.25\n", "--metrics=mae").metrics == {
+        "mae": 0.25
+    }
+    score(truth, "id,price,mine\n1,1.5,1.25\n2,2.5,2.25\n", "--metrics=mae").refused("a copy")

@@ -88,11 +88,16 @@ def test_models_are_named_where_their_readings_differ(run):
         ("score truth.npy truth.npy --by sites.csv:site --method delong", "has no width"),
         ("compare truth.npy good.npy bad.npy --by sites.csv:site", "For bad.npy: The predictions"),
         ("compare truth.npy good.npy mixed.npy --by sites.csv:site", "mixed.npy: In the slice 'b'"),
-        ("compare truth.npy good.npy copy.npy --by sites.csv:site", "may be identical"),
+        ("compare truth.npy good.npy copy.npy", "may be identical"),
     ],
 )
 def test_a_doubt_is_said_once(run, line, words):
     assert everywhere(run, line, words) == [1, 1, 1, 1]
+
+
+def test_a_leaderboards_page_repeats_a_caveat_under_each_of_three_slices(run):
+    line = "compare truth.npy good.npy copy.npy --by sites.csv:site"
+    assert everywhere(run, line, "may be identical") == [1, 1, 4, 1]
     assert run(line).error.count("warning:") == 1
 
     Path("page.html").unlink()

@@ -115,15 +115,15 @@ def test_a_repeat_keeps_its_place(score):
     assert [*score("id,y\n1,b\n", "id,y\n1,a a b\n", *flags).metrics.values()] == [0, 1, 0.5]
 
 
-def test_models_are_compared_over_the_same_labels(run):
+def test_each_model_is_scored_over_its_own_labels(run):
     result = run("compare tags_truth.csv tags_a.csv tags_b.csv --id id --task multilabel")
-    assert [own["value"] for own in result.metrics["f1_macro"]] == pytest.approx([22 / 45] * 2)
-    assert "same 3" in result.error
+    assert [own["value"] for own in result.metrics["f1_macro"]] == pytest.approx([11 / 15, 22 / 45])
+    assert "tags_b.csv, is scored over the label 'teal'" in result.error
     save("y", "y\ncat\ndog\ndog\n")
     save("a", "dog,cat\n0.1,0.9\n0.2,0.8\n0.7,0.3\n")
     save("b", "cat,dog,eel\n0.8,0.1,0.1\n0.1,0.2,0.7\n0.2,0.7,0.1\n")
     result = run("compare y.csv a.csv b.csv")
-    assert [own["value"] for own in result.metrics["f1_macro"]] == pytest.approx([5 / 9, 4 / 9])
+    assert [own["value"] for own in result.metrics["f1_macro"]] == pytest.approx([2 / 3, 5 / 9])
 
 
 def test_explain(run, command):
