@@ -312,7 +312,7 @@ class Loader:
 
     def breach_of_terms(self, spec: str, model: Model) -> str | None:
         """Return why the submission just loaded has another task or other labels than it should."""
-        return self._reader.breach_of_terms(spec, model.task, model.labels)
+        return self._reader.breach_of_terms(spec, model.task, model.labels or 0)
 
     def order_conflict(self, spec: str) -> OrderConflict | None:
         """Return how the submission just loaded contradicts the order of an earlier one."""

@@ -93,16 +93,16 @@ def test_models_are_named_where_their_readings_differ(run):
 )
 def test_a_doubt_is_said_once(run, line, words):
     assert everywhere(run, line, words) == [1, 1, 1, 1]
-
-
-def test_a_leaderboards_page_repeats_a_caveat_under_each_of_three_slices(run):
-    line = "compare truth.npy good.npy copy.npy --by sites.csv:site"
-    assert everywhere(run, line, "may be identical") == [1, 1, 4, 1]
     assert run(line).error.count("warning:") == 1
 
     Path("page.html").unlink()
     run(f"{line} --fail-on-doubt --html page.html").refused(words)
     assert not Path("page.html").exists()
+
+
+def test_a_leaderboards_page_repeats_a_caveat_under_each_of_three_slices(run):
+    line = "compare truth.npy good.npy copy.npy --by sites.csv:site"
+    assert everywhere(run, line, "may be identical") == [1, 1, 4, 1]
 
 
 def test_slices_do_not_repeat_the_doubts_of_the_whole(run):
