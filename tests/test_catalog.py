@@ -75,7 +75,7 @@ def test_every_metric_in_every_form(problem, form, random):
                 name: naive.metric(name, truth, scores, sample_weight=weights, **options)
                 for name in names
                 if "@" in name
-                or name == "r_precision"
+                or name in ("r_precision", "ndcg", "ndcg_exp", "ndcg_binary", "map", "mrr")
                 or options["from_logits"]
                 or options["task"] == "multiclass"
             }
