@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import fastmetrics as fm
+from bench import data
 from bench.case import Call, Case
 from fastmetrics._jit.blas import run_products
 
@@ -67,6 +68,11 @@ def dense_scores(rows: int, items: int) -> tuple[Any, ...]:
     return fm.label_lists(relevant), scores, fm.label_lists(seen)
 
 
+def main_with_seen() -> tuple[Any, ...]:
+    truth, scores = data.main()
+    return truth, scores, fm.label_lists(_lists(*scores.shape, 20, seed=2))
+
+
 def of_dense(truth: Any, scores: Any, seen: Any, *, excludes: bool) -> list[float]:
     return list(fm.evaluate(truth, scores, TOP, exclude=seen if excludes else None).values())
 
@@ -110,6 +116,14 @@ CASES = [
     Case(
         "ndcg@10 and recall@10 of 5,000 × 20,000 dense scores, 100 excluded a row",
         partial(dense_scores, 5000, 20_000),
+        partial(of_dense, excludes=True),
+        "20% more",
+        against_read=False,
+        references={"without": partial(of_dense, excludes=False)},
+    ),
+    Case(
+        "the same of Main, 20 excluded a row",
+        main_with_seen,
         partial(of_dense, excludes=True),
         "20% more",
         against_read=False,

@@ -2,8 +2,8 @@
 
 One pass of vectors gives a bound that the k best scores all reach, and few others do. A second
 finds the entries that reach it. Usually they fit one vector, and are ranked there. Otherwise, as
-with many ties or a large k, they go through a heap. Either way, a tie goes to the earlier entry,
-and NaN is never chosen.
+with many ties or a large k, they go through a heap. A row that fits one vector needs no bound. In
+every case a tie goes to the earlier entry, and NaN is never chosen.
 
 Indices in inner loops are cast to `np.uint64`, which spares Numba's test for a negative index.
 """
@@ -38,7 +38,9 @@ _TOO_MANY = -1
 _ALWAYS_WRITTEN = 2  # candidates of each vector that are written whether or not they exist
 # A workspace holds a row's candidates as they are found, and from _RANKED on, in order.
 _RANKED = _FEW + _ALWAYS_WRITTEN
-CANDIDATE_ROOM = _RANKED + _FEW
+CANDIDATE_ROOM = _LANES
+# A rank of a bound costs about as much as ranking so many entries of a short row.
+_ENTRIES_A_RANK = 8
 
 
 @inlined
@@ -110,6 +112,38 @@ def _select_in_vector(
     for rank in range(np.uint64(size)):
         best[rank] = entries[np.uint64(_RANKED) + rank]
     return size
+
+
+@inlined
+def is_short(length: int, k: int) -> bool:
+    """Return whether `select_in_short_row` can take a row, and is quicker than a bound."""
+    return length <= min(_LANES, _ENTRIES_A_RANK * k)
+
+
+@inlined
+def select_in_short_row(
+    scores: Array, begin: int, end: int, entries: Array, best: Array
+) -> tuple[int, int]:
+    """Do as `select` does, by ranking every entry. Return how many are chosen, and `nan_bits`.
+
+    An entry takes the first free rank after those of the higher scores, so ties keep their order.
+    """
+    values = load_padded(scores, begin, _LANES)
+    values = where(lane_numbers(values) < end - begin, values, -np.inf)
+    nans = nan_bits(values)
+    taken = 0
+    for entry in range(begin, end):
+        value = scores[np.uint64(entry)]
+        if np.isnan(value):
+            continue
+        rank = lowest_bit(~taken & (-1 << count_bits(bitmask(values > value))))
+        taken |= 1 << rank
+        entries[np.uint64(rank)] = entry
+
+    size = min(count_bits(taken), len(best))
+    for place in range(np.uint64(size)):
+        best[place] = entries[place]
+    return size, nans
 
 
 @inlined

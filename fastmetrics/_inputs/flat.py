@@ -16,7 +16,7 @@ from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.conflicts import Fact, facts_of, refuse_conflicts
 from fastmetrics._inputs.containers import as_matrix
 from fastmetrics._inputs.frames import factorize, holds_text
-from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners
+from fastmetrics._inputs.grouping import sorted_by_owner, starts_of_owners, starts_of_stretches
 from fastmetrics._inputs.groups import (
     as_key_column,
     index_of,
@@ -24,7 +24,6 @@ from fastmetrics._inputs.groups import (
     shape_of_keys,
 )
 from fastmetrics._inputs.integers import hash_integers
-from fastmetrics._inputs.kernels import starts_of_equals
 from fastmetrics._inputs.libraries import as_array, first_row
 from fastmetrics._inputs.matrix import Matrix, check_row_order, from_array
 from fastmetrics._inputs.options import Options
@@ -66,7 +65,7 @@ def read_lines(
     excluded = _read_column(exclude, "exclude", truth.rows)
 
     cursors = None
-    starts = _starts_if_together(codes)
+    starts = _starts_if_together(codes, options.threads)
     if starts is not None:
         found = Queries(starts, codes[starts[:-1]], names)
     else:
@@ -148,10 +147,10 @@ def _read_keys(given: Data, truth: Matrix, scores: Matrix) -> tuple[Array, Seque
     return codes, keys
 
 
-def _starts_if_together(codes: Array) -> Array | None:
+def _starts_if_together(codes: Array, most_threads: int | None) -> Array | None:
     """Return where each query starts and where the last stops, or None if some query is apart."""
     for some in codes[:_SAMPLED_LINES], codes:
-        starts = starts_of_equals(some)
+        starts = starts_of_stretches(np.ascontiguousarray(some), most_threads)
         keys = np.sort(some[starts])
         if (keys[1:] == keys[:-1]).any():
             return None

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastmetrics._inputs.kernels import ranks_among_equals
+from fastmetrics._inputs.kernels import ranks_among_equals, starts_of_equals
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
-from fastmetrics._jit.simd import prefetch, scratch
+from fastmetrics._jit.simd import READ_AHEAD, bitmask, load, lowest_bit, prefetch, scratch
 from fastmetrics._jit.threads import SPARE, threads_for
 from fastmetrics._support.arrays import offsets
 from fastmetrics._support.types import Array
@@ -23,6 +23,7 @@ _BYTES_PER_OWNER = 32
 _HALF_KEY_BITS = 16
 _MOST_IN_HALF_A_KEY = 1 << _HALF_KEY_BITS
 _RUN = 256  # the values that `group` moves at a time
+_LANES = 64
 
 
 def by_owner(
@@ -167,3 +168,56 @@ def _append_to_few_lists(owners: Array, values: Array, cursors: Array, lists: Ar
         destinations += np.arange(len(owners))
         lists[destinations] = values.take(keys.astype(np.uint16))
     cursors += counts
+
+
+# Owners whose values lie together already.
+
+
+def starts_of_stretches(owners: Array, most_threads: int | None) -> Array:
+    """Return `starts_of_equals` of some contiguous integers, from one pass on all threads."""
+    threads = threads_for(most_threads, owners.nbytes)
+    starts = np.empty(len(owners), np.int64)  # Only the pages that are written take memory.
+    bounds = np.empty((threads, 2), np.int64)
+    find_stretches(threads, owners.view(f"u{owners.itemsize}"), starts, bounds)
+    return np.concatenate([starts[first:stop] for first, stop in bounds.tolist()])
+
+
+@kernel("starts", "bounds")
+def find_stretches(thread: int, threads: int, owners: Array, starts: Array, bounds: Array) -> int:
+    """List the first position, and each whose owner is not the last one's. No flags are returned.
+
+    A thread writes to its own share of `starts`, from `bounds[thread, 0]` up to `[thread, 1]`.
+    """
+    first, last = share(len(owners), thread, threads)
+    cursor = first
+    position = first
+    while position < last:
+        if 0 < position <= last - _LANES:
+            prefetch(owners, position + READ_AHEAD, _LANES)
+            changes = bitmask(load(owners, position, _LANES) != load(owners, position - 1, _LANES))
+            step = _LANES
+        else:
+            changes = 1 if position == 0 or owners[position] != owners[position - 1] else 0
+            step = 1
+        while changes:
+            starts[np.uint64(cursor)] = position + lowest_bit(changes)
+            cursor += 1
+            changes &= changes - 1
+        position += step
+    bounds[thread, 0] = first
+    bounds[thread, 1] = cursor
+    return 0
+
+
+@find_stretches.in_numpy
+def _find_stretches_in_numpy(
+    thread: int, threads: int, *, owners: Array, starts: Array, bounds: Array
+) -> int:
+    """Compare a thread's share, and the owner before it, with itself moved by one."""
+    first, last = share(len(owners), thread, threads)
+    before = max(0, first - 1)
+    found = before + starts_of_equals(owners[before:last])
+    found = found[found >= first]
+    starts[first : first + len(found)] = found
+    bounds[thread] = first, first + len(found)
+    return 0

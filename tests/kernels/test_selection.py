@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import fastmetrics as fm
 from fastmetrics._families.top_k import by_kind
+from fastmetrics._inputs.grouping import starts_of_stretches
 from tests import naive, naive_scores
 from tests.support import (
     always_renumbering,
@@ -168,3 +169,15 @@ def test_cafa_on_lists_of_a_single_label():
     truth = fm.label_lists([["a"], ["a"]])
     found = fm.evaluate(truth, fm.label_lists([["a"], []]), ["fmax", "smin"])
     assert_values(found, {"fmax": 2 / 3, "smin": 0.5})
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint64])
+def test_where_stretches_of_one_owner_start(dtype):
+    random = np.random.default_rng(0)
+    for length in 1, 2, 64, 65, 66, 129, 1000:
+        for longest in 1, 3, 200:
+            owners = random.integers(3, size=length).repeat(random.integers(1, longest + 1, length))
+            owners = owners[:length].astype(dtype)
+            expected = [0] + [at for at in range(1, length) if owners[at] != owners[at - 1]]
+            with small_blocks():
+                assert starts_of_stretches(owners, None).tolist() == expected

@@ -5,7 +5,14 @@ Indices in inner loops are cast to `np.uint64`, which spares Numba's test for a 
 
 import numpy as np
 
-from fastmetrics._engine.selecting import CANDIDATE_ROOM, best_entries, lower_bound, select
+from fastmetrics._engine.selecting import (
+    CANDIDATE_ROOM,
+    best_entries,
+    is_short,
+    lower_bound,
+    select,
+    select_in_short_row,
+)
 from fastmetrics._jit.codes import SUSPECT
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.row_runs import row_runs
@@ -71,7 +78,12 @@ def select_top(
         begin = indptr[row]
         end = indptr[row + 1]
         best = top[row]
-        bound, row_suspects = lower_bound(scores, begin, stops[row], len(best))
+        stop = stops[row]
+        if is_short(stop - begin, len(best)):
+            size, row_suspects = select_in_short_row(scores, begin, stop, entries, best)
+        else:
+            bound, row_suspects = lower_bound(scores, begin, stop, len(best))
+            size = select(scores, begin, stop, bound, entries, values, best)
 
         true_count = 0
         if truth is not None:
@@ -80,10 +92,6 @@ def select_top(
                 marks = load_padded(truth, start, _LANES)
                 true_count += count_bits(bitmask(marks != 0) & first_bits(end - start))
                 row_suspects |= bitmask(marks > 1)
-
-        size = select(scores, begin, stops[row], bound, entries, values, best)
-
-        if truth is not None:
             for rank in range(size):
                 hits[rank, row] = truth[np.uint64(best[rank])] != 0
         for rank in range(size, len(best)):

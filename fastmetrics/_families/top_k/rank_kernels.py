@@ -35,6 +35,7 @@ _LANES = 64
 _HALF = _LANES // 2
 # Up to so many entries of a row are each compared with all of it. More are searched among.
 _MOST_COMPARED = 256
+_HIGHEST_SHIFTED = 52  # Up to this whole grade, 2**grade - 1 is exact.
 _LN_2 = float(np.log(2))
 
 
@@ -353,6 +354,17 @@ def scaled_gain(grade: Vector, highest: Vector, is_exponential: int) -> Vector:
 
 
 @inlined
+def _gain_in_row(grade: float, highest: float, is_exponential: int) -> float:
+    """Return `scaled_gain`, without its costly functions if the grades are small whole numbers."""
+    if is_exponential and highest <= _HIGHEST_SHIFTED:
+        whole_grade = int(grade)
+        whole_highest = int(highest)
+        if whole_grade == grade and whole_highest == highest:
+            return ((1 << whole_grade) - 1) / (1 << whole_highest)
+    return scaled_gain(grade, highest, is_exponential)
+
+
+@inlined
 def _highest_grade(grades: Array, begin: int, end: int) -> float:
     """Return the highest of a row's grades, or 0 if none is positive."""
     highest = splat(grades.dtype.type(0), _LANES)
@@ -417,7 +429,7 @@ def normalize_gains(
         ideal = 0.0
         filled = 0
         while filled < depth and level > 0:
-            gain = scaled_gain(np.float64(level), highest, is_exponential)
+            gain = _gain_in_row(np.float64(level), highest, is_exponential)
             count, level = _count_level(grades, begin, end, level)
             for rank in range(filled, min(depth, filled + count)):
                 ideal += gain * discounts[np.uint64(rank)]
@@ -428,7 +440,7 @@ def normalize_gains(
             entry = top[row, rank]
             if entry >= 0:
                 grade = max(0.0, np.float64(grades[np.uint64(entry)]))
-                found += scaled_gain(grade, highest, is_exponential) * discounts[np.uint64(rank)]
+                found += _gain_in_row(grade, highest, is_exponential) * discounts[np.uint64(rank)]
         values[row] = found / ideal
     return 0
 
