@@ -77,7 +77,7 @@ def _point_case(metric: str, *, is_plain: bool) -> Case:
         f"256 resamples of `{metric}` on 2 M rows{how}",
         customers,
         partial(_resampled, metric, is_plain),
-        "0.67×",
+        "1.5",
         against_read=False,
         references={"those of `roc_auc`": partial(_resampled, "roc_auc", is_plain)},
     )
