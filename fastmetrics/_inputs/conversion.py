@@ -168,10 +168,11 @@ def truth_marks(truth: Csr, ignored: int | None, omit_nan: bool) -> tuple[Csr, A
         return truth, is_true.view(np.uint8) * np.uint8(TRUE), 0
     truth = truth.canonical()
     is_true = truth.data == 1
-    is_odd = ~is_true & (truth.data != 0)
-    odd_values = truth.data[is_odd].astype(np.float64)
+    odd = np.flatnonzero(~is_true & (truth.data != 0))
+    odd_values = truth.data[odd].astype(np.float64)
     is_excused = (odd_values == ignored) | (np.isnan(odd_values) & omit_nan)
-    marks = (is_true * TRUE + is_odd * LEFT_OUT).astype(np.uint8)
+    marks = is_true.view(np.uint8) * np.uint8(TRUE)
+    marks[odd] = LEFT_OUT
     return truth, marks, 0 if is_excused.all() else BAD_TRUTH
 
 

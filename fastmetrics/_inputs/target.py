@@ -700,10 +700,13 @@ def _is_not_zero(values: Array) -> Array:
 
 def _marked(side: Rows, test: Callable[[Array], Array]) -> LeftOut:
     """Return the stored cells that pass a test: a mask if they are dense, or else row counts."""
-    if isinstance(side, Csr):
-        passes = test(side.data)
-        return np.diff(side.indptr if passes.all() else offsets(passes)[side.indptr])
-    return test(widen(side))
+    if not isinstance(side, Csr):
+        return test(widen(side))
+    # Nearly all entries pass, or nearly none. Finding the few is far quicker than a running sum.
+    passes = test(side.data)
+    if 2 * np.count_nonzero(passes) < len(passes):
+        return np.diff(np.flatnonzero(passes).searchsorted(side.indptr))
+    return np.diff(side.indptr - np.flatnonzero(~passes).searchsorted(side.indptr))
 
 
 def _count_by_row(side: Rows, test: Callable[[Array], Array]) -> Array:
