@@ -6,6 +6,7 @@ checked. All that follows sees files that never had the other rows. Messages nam
 because its line would tell how many others are above it.
 """
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,6 @@ from fastmetrics._files.file import (
 from fastmetrics._files.reading import FileView, Reading, RowKey, usage_column
 from fastmetrics._inputs.block import dense
 from fastmetrics._inputs.matrix import Matrix, Rows
-from fastmetrics._inputs.names import fold
 from fastmetrics._inputs.rows import Csr
 from fastmetrics._support.types import Array
 
@@ -51,14 +51,20 @@ class Only(NamedTuple):
         return np.flatnonzero(np.isin(codes, [keys.index(group) for group in self.groups]))
 
     def doubt_other_spellings(self, keys: Sequence[str], reading: Reading) -> None:
-        """Doubt groups that are left out, although they differ from a chosen one only by case."""
-        chosen = set(map(fold, self.groups))
-        alike = [key for key in keys if fold(key) in chosen and key not in self.groups]
+        """Doubt groups that are left out, although they have the letters of a chosen one."""
+        chosen = set(map(_letters, self.groups))
+        alike = [key for key in keys if _letters(key) in chosen and key not in self.groups]
         if alike:
             reading.doubt(
                 f"{self.spec} also has {listed(alike)}, whose rows are not scored. If that is the "
                 "same group, spell it alike, or pass --only for each spelling."
             )
+
+
+def _letters(group: str) -> str:
+    """Return a name without its case, spaces and punctuation. One with a digit keeps them."""
+    plain = unicodedata.normalize("NFKC", group).casefold()
+    return plain if any(map(str.isdigit, plain)) else "".join(filter(str.isalpha, plain))
 
 
 class ChosenRows:

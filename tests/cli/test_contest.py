@@ -474,13 +474,14 @@ def test_untidy_folders_and_archives(contest):
     assert "Passed over 'README.md', '_old.csv'" in result.error
 
 
-def test_a_group_in_another_case_is_doubted(contest):
+@pytest.mark.parametrize("typed", ["PUBLIC", "Public."])
+def test_a_group_that_is_typed_otherwise_is_doubted(contest, typed):
     truth, model, run = contest
     entry("a", csv(model))
-    save("truth", csv(truth.assign(Usage=["PUBLIC", *USAGE[1:]])))
+    save("truth", csv(truth.assign(Usage=[typed, *USAGE[1:]])))
     only = ("--by", "truth.csv:Usage", "--only", "Public")
-    assert "warning: truth.csv:Usage also has 'PUBLIC'" in run(*only).error
-    assert "also has" not in run(*only, "--only", "PUBLIC").error
+    assert f"warning: truth.csv:Usage also has {typed!r}" in run(*only).error
+    assert "also has" not in run(*only, "--only", typed).error
 
 
 def test_regression_takes_the_column_that_is_named_as_the_truth(score):
