@@ -4,6 +4,7 @@ import argparse
 import importlib
 import platform
 import re
+import warnings
 from dataclasses import replace
 
 import numba
@@ -12,6 +13,7 @@ from llvmlite.binding import get_host_cpu_name
 
 from bench.case import OURS, READ, Case, best_seconds
 from bench.suites import SUITES, TABLES
+from fastmetrics import ReadingWarning
 
 
 def _line(*cells: str) -> None:
@@ -49,6 +51,7 @@ def main() -> None:
     parser.add_argument("-k", default="", metavar="REGEX", help="only the cases that match")
     parser.add_argument("--no-peers", action="store_true", help="time only fastmetrics and R")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ReadingWarning)  # Some cases have constant scores on purpose.
     if unknown := set(arguments.suites) - {*SUITES, *TABLES}:
         parser.error(f"no suite is called {unknown.pop()}")
     print(

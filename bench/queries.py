@@ -48,8 +48,9 @@ def _booster() -> Any:
 
     grades, scores, keys = sorted_lines()
     feature = np.zeros((len(keys), 1), np.float32)
-    lines = lightgbm.Dataset(feature, grades, group=np.bincount(keys), init_score=scores)
     options = {"objective": "regression", "metric": "ndcg", "eval_at": [10], "verbose": -1}
+    sizes = np.bincount(keys)
+    lines = lightgbm.Dataset(feature, grades, group=sizes, init_score=scores, params=options)
     return lightgbm.Booster(options, lines)
 
 
