@@ -86,8 +86,8 @@ print(torch.get_num_threads(), numba.get_num_threads(), multiprocessing.get_star
     assert run(program, env) == "1 1 None"
 
 
-def test_cold_processes_share_a_cache_which_may_then_be_damaged(env, tmp_path):
-    env |= {"NUMBA_CACHE_DIR": str(tmp_path)}
+def test_cold_processes_share_a_cache_which_may_then_be_damaged(tmp_path):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
     calls = ["check(np.float32)", "check(np.float32)", "check(np.float64, threads=1)"]
     with ThreadPoolExecutor(len(calls)) as pool:
         list(pool.map(lambda call: run(call, env), calls))
@@ -117,7 +117,7 @@ def test_the_cache_is_in_the_users_folder_and_names_the_cpu(tmp_path):
     assert 0 < 2 * ours == len(list(tmp_path.rglob("*.nbi")))
 
 
-def test_no_folder_is_writable(env):
+def test_no_folder_is_writable():
     # File modes do not bind root, so the failure is made where Numba probes a folder.
     program = """
 from numba.core import caching
@@ -126,7 +126,7 @@ def refuse(self):
 caching._CacheLocator.ensure_cache_path = refuse
 check(); print("right")
 """
-    assert run(program, env) == "right"
+    assert run(program, os.environ) == "right"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")

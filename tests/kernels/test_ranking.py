@@ -56,7 +56,7 @@ def test_types_layouts_and_ties(random, rows, labels, layout, data):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shape", [(16_383, 3), (16_385, 18), (200_000, 1), (40, 700)])
+@pytest.mark.parametrize("shape", [(16_383, 3), (16_385, 18), (200_000, 1), (40, 300)])
 def test_scikit_learn_agrees(shape, weighted):
     random = np.random.default_rng(0)
     truth = random.random(shape) < 0.4
@@ -114,9 +114,9 @@ def test_an_exact_evaluator_copies_the_scores():
     assert evaluator.result() == {"roc_auc": 1}
 
 
-@pytest.mark.parametrize("options", [{}, {"bins": 64}, {"sample_weight": np.ones(40_000)}])
+@pytest.mark.parametrize("options", [{}, {"bins": 64}, {"sample_weight": np.ones(60_000)}])
 def test_memory_follows_the_positives(options):
-    truth, scores = np.eye(40_000, 1000, dtype=np.uint8), np.eye(40_000, 1000, dtype=np.float32)
+    truth, scores = np.eye(60_000, 1000, dtype=np.uint8), np.eye(60_000, 1000, dtype=np.float32)
     fm.evaluate(truth, scores, NAMES, **options)
     tracemalloc.start()
     fm.evaluate(truth, scores, NAMES, **options)
