@@ -82,7 +82,8 @@ def _seconds(program: str, cache: str | None = None) -> float:
     with tempfile.TemporaryDirectory() as empty:
         variables = {"NUMBA_CACHE_DIR": cache or empty, "FASTMETRICS_COMPILE": "auto"}
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", program], env=os.environ | variables, check=True)
+        command = [sys.executable, "-c", program]
+        subprocess.run(command, env=os.environ | variables, stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - start
 
 
