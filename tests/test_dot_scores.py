@@ -101,6 +101,15 @@ def test_shortlists_give_the_values_of_the_whole_matrix(form, excludes, names):
         assert (found.reading, found.notes) == (expected.reading, expected.notes)
 
 
+def test_tall_tiles_give_the_values_of_the_whole_matrix():
+    job = Job()
+    expected = fm.evaluate(job.truth, job.whole, AT_K, exclude=job.seen)
+    with in_small_tiles(_TILES_PER_CORE=0) as passes:
+        found = fm.evaluate(job.truth, job.scores(), AT_K, exclude=job.seen)
+    assert passes
+    assert_values(found, expected, 1e-12)
+
+
 @pytest.mark.parametrize("min_grade", [0, 1, 2])
 @pytest.mark.parametrize("ties", ["first", "worst"])
 def test_grades_ties_and_empty_rows(min_grade, ties):

@@ -1,7 +1,7 @@
 """Scores that are the products of two sets of embeddings, and are never held whole.
 
 `DotScores` is what the caller holds. In a call it becomes a `Matrix` whose `read` is a `Products`,
-which multiplies rows on demand. `_engine/shortlists.py` reads only the top of each row instead.
+which multiplies rows on demand. `_engine/shortlists/` reads only the top of each row instead.
 
 The last bits of a product depend on the shapes that were multiplied, and the two passes of an exact
 ranking must see the same ones. So whatever rows are asked for, they are cut from a fixed grid: a
@@ -26,7 +26,7 @@ from fastmetrics._support.types import Array, Data, Tensor
 
 # The queries and the items of a tile. BLAS is at full speed with so many, and the cache holds it.
 TILE_QUERIES = 256
-TILE_ITEMS = 1024
+TILE_ITEMS = 512
 # The most scores of a band, unless one row has more.
 _BAND_CELLS = 1 << 24
 # The values of a stretch of items, which may have to be copied.

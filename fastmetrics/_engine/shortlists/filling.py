@@ -4,6 +4,7 @@ Products are made a tile at a time and forgotten, so memory follows neither the 
 its product with the number of queries.
 """
 
+import os
 import sys
 from contextvars import copy_context
 from functools import partial
@@ -29,6 +30,8 @@ from fastmetrics._support.types import Array, Tensor
 
 # A tile on a GPU is so many times a usual block there, since few temporaries are as large as it.
 _DEVICE_BLOCKS_IN_A_TILE = 4
+# With fewer tiles than this, the cores that finish first wait for long.
+_TILES_PER_CORE = 4
 # A longer row is read once, where it lies.
 _MOST_COPIED_COLUMNS = MOST_COLUMNS
 
@@ -80,20 +83,27 @@ class Filler:
         if isinstance(read, DeviceProducts):
             _fill_on_device(read, queries, skipped, kept)
             return _in_order(kept, skipped)
+        height = _tile_height(len(queries))
         for stretch in read.stretches():
             run_products(
-                partial(self._take_stretch, queries, stretch, skipped, kept),
-                range(0, len(queries), TILE_QUERIES),
+                partial(self._take_stretch, queries, stretch, skipped, kept, height),
+                range(0, len(queries), height),
                 multiplications=len(queries) * stretch.items.size,
                 threads=self._threads,
             )
         return _in_order(kept, skipped)
 
     def _take_stretch(
-        self, queries: Array, stretch: Stretch, skipped: Skipped, kept: Shortlists, first_row: int
+        self,
+        queries: Array,
+        stretch: Stretch,
+        skipped: Skipped,
+        kept: Shortlists,
+        height: int,
+        first_row: int,
     ) -> None:
         """Take a stretch of items into the shortlists of one tile's queries, from `first_row`."""
-        stop = first_row + TILE_QUERIES
+        stop = first_row + height
         queries = queries[first_row:stop]
         skipped = skipped.of_rows(first_row, stop)
         kept = kept.of_rows(first_row, stop)
@@ -104,6 +114,16 @@ class Filler:
             tile = buffer[: len(queries) * width]
             stretch.multiply(queries, first, out=tile.reshape(-1, width))
             context.run(keep_best, 1, tile, stretch.start + first, skipped, kept)
+
+
+def _tile_height(queries: int) -> int:
+    """Return the queries of a tile. A tall one is a tenth faster, but may leave a core idle.
+
+    This goes by the machine's cores and not by `threads`, since a product's bits follow its shape.
+    """
+    tall = 2 * TILE_QUERIES
+    has_work_for_all = queries >= _TILES_PER_CORE * tall * (os.cpu_count() or 1)
+    return tall if has_work_for_all else TILE_QUERIES
 
 
 def _in_order(kept: Shortlists, skipped: Skipped) -> Entries:
