@@ -242,10 +242,16 @@ def _entries_at(matrix: Csr, cells: CellList) -> Array | None:
     """Return the entry of each of these cells in a canonical matrix, or None if one has none."""
     if len(cells.rows) > len(matrix.data):
         return None
-    stored = matrix.entry_rows() * matrix.columns + matrix.indices
-    wanted = cells.rows * matrix.columns + cells.columns
-    entries = stored.searchsorted(wanted)
-    return entries if (stored.take(entries, mode="clip") == wanted).all() else None
+    rows = len(matrix)
+    wanted_indptr = offsets(np.bincount(cells.rows, minlength=rows))
+    wanted_columns = cells.columns.astype(matrix.indices.dtype, copy=False)
+    positions = np.empty(len(wanted_columns), np.int32)
+    lacking = np.empty(rows, np.int64)
+    no_values = np.empty(0, np.uint8)
+    wanted = SparseRows(wanted_indptr, wanted_columns, no_values)
+    stored = SparseRows(matrix.indptr, matrix.indices, no_values)
+    locate_truth(1, wanted, stored, positions, lacking)
+    return None if lacking.any() else matrix.indptr[cells.rows] + positions
 
 
 def with_marked_cells(truth: Rows, cells: CellList, marker: int) -> Rows:

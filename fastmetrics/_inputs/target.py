@@ -413,8 +413,11 @@ class CellTarget(_TargetOfCells):
             return np.ones(len(cells), bool) if cells.width else np.diff(cells.indptr) > 0
         if cells.indices is None and cells.labels == 1:
             return ~is_left_out
+        has_absent_cells = cells.absent() > 0
+        if has_absent_cells.all():
+            return has_absent_cells
         left_out = np.diff(offsets(is_left_out)[cells.indptr])
-        return left_out < np.diff(cells.indptr) + cells.absent()
+        return has_absent_cells | (left_out < np.diff(cells.indptr))
 
 
 @dataclass(frozen=True)
