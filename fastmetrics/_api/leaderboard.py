@@ -24,6 +24,7 @@ from fastmetrics._engine.pieces import blocks_of
 from fastmetrics._inputs.caveats import warn_of
 from fastmetrics._inputs.rows import Csr, widen
 from fastmetrics._plots.panels import Standing as Standing
+from fastmetrics._plots.panels import has_paired_intervals as has_paired_intervals
 from fastmetrics._plots.panels import narrow_standings as narrow_standings
 from fastmetrics._plots.panels import plot_standings
 from fastmetrics._support.types import Array, Data

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fastmetrics._api.leaderboard import Ranked, Standing, narrow_standings
+from fastmetrics._api.leaderboard import Ranked, Standing, has_paired_intervals, narrow_standings
 from fastmetrics._api.overview import LabelTable, Scored
 from fastmetrics._api.report import Report
 from fastmetrics._api.study_caveats import Estimate
@@ -22,9 +22,8 @@ from fastmetrics._pages.grids import (
     grid_of_values,
 )
 from fastmetrics._pages.page import Labels, Page
-from fastmetrics._plots.panels import has_paired_intervals
-from fastmetrics._plots.paths import path_shortener, short_paths
 from fastmetrics._support.errors import for_command
+from fastmetrics._support.paths import path_shortener, short_paths
 
 _ALL_ROWS = "All rows together"
 _MARKS = (

@@ -12,9 +12,9 @@ import numpy as np
 
 from fastmetrics._pages.grids import Grid
 from fastmetrics._plots.panels import Axes, ConfusionPanel
-from fastmetrics._plots.paths import path_shortener
 from fastmetrics._support.errors import require
 from fastmetrics._support.output import as_typed
+from fastmetrics._support.paths import path_shortener
 from fastmetrics._support.types import REGRESSION, TAGGING, Array
 
 if TYPE_CHECKING:

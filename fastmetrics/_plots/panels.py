@@ -15,10 +15,10 @@ import numpy as np
 from fastmetrics._families.probability.metrics import ece
 from fastmetrics._families.ranking.formulas import Outlines
 from fastmetrics._plots.fonts import add_fallback_fonts
-from fastmetrics._plots.paths import short_paths
 from fastmetrics._plots.text import as_text, from_text, width_of
 from fastmetrics._support.arrays import divide
 from fastmetrics._support.errors import require
+from fastmetrics._support.paths import short_paths
 from fastmetrics._support.types import Array
 
 # These are matplotlib's classes.

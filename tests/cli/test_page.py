@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 import fastmetrics as fm
 from fastmetrics._pages.grids import Notation
-from fastmetrics._plots.paths import path_shortener
+from fastmetrics._support.paths import path_shortener
 from tests.cli.conftest import save
 
 MARKUP = [
