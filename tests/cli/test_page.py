@@ -25,13 +25,17 @@ A4 = 688  # the pixels between the margins of a printed page
 WIDTHS = [PHONE, A4, 1200]
 
 # The texts of plots that are too small, leave their figure or cover another text, and the legends
-# that cover their axes.
+# that cover their axes. Without a font for Hindi each of its marks is a box, which no layout plans
+# for, so its width is judged only if a mark adds none.
 FAULTS_OF_PLOTS = """() => [...document.querySelectorAll("figure svg")].flatMap((svg) => {
   const box = (element) => element.getBoundingClientRect();
   const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
     && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
   const scale = box(svg).width / svg.viewBox.baseVal.width;
-  const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent);
+  const canvas = document.createElement("canvas").getContext("2d");
+  const hasHindi = canvas.measureText("कं").width < 1.2 * canvas.measureText("क").width;
+  const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent
+    && (hasHindi || !/\\p{Script=Devanagari}/u.test(text.textContent)));
   const faults = texts.filter((text) => scale * parseFloat(text.style.fontSize) < 9.5
     || box(text).left < box(svg).left - 3 || box(text).right > box(svg).right + 3
     || texts.some((other) => other !== text && meet(box(text), box(other))));
