@@ -117,7 +117,7 @@ def _select_in_vector(
 @inlined
 def is_short(length: int, k: int) -> bool:
     """Return whether `select_in_short_row` can take a row, and is quicker than a bound."""
-    return length <= min(_LANES, _ENTRIES_A_RANK * k)
+    return 0 < length <= min(_LANES, _ENTRIES_A_RANK * k)
 
 
 @inlined
