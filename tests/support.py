@@ -8,7 +8,7 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -86,10 +86,14 @@ def scrambled_csr(random, dense, *, split):
 
 @functools.cache
 def _modules():
-    """Every private module of the package."""
+    """Every private module of the package whose extras are installed."""
     found = pkgutil.walk_packages(fastmetrics.__path__, "fastmetrics.")
     names = [module.name for module in found if re.match(r"fastmetrics\._[a-z]", module.name)]
-    return [importlib.import_module(name) for name in names]
+    modules = []
+    for name in names:
+        with suppress(ModuleNotFoundError):
+            modules.append(importlib.import_module(name))
+    return modules
 
 
 @contextmanager
