@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmetrics._engine.selecting import lower_bound
 from fastmetrics._jit.codes import SUSPECT
 from fastmetrics._jit.launcher import kernel, runs_in_share, share
 from fastmetrics._jit.marks import inlined
@@ -18,15 +19,12 @@ from fastmetrics._jit.simd import (
     READ_AHEAD,
     bitmask,
     first_bits,
-    lane_max,
     load,
     load_padded,
     lowest_bit,
     prefetch,
     scratch,
-    splat,
     store,
-    where,
 )
 from fastmetrics._support.types import Array
 
@@ -109,18 +107,6 @@ def _strike_out(sample: Array, size: int, indptr: Array, columns: Array, row: in
 
 
 @inlined
-def _lower_bound(sample: Array, size: int, k: int) -> float:
-    """Return a score that k of a sample's cells reach, which is the k-th of its lanes' maxima."""
-    best = splat(sample.dtype.type(-np.inf), _LANES)
-    for start in range(0, size, _LANES):
-        values = load(sample, start, _LANES)
-        best = where(values > best, values, best)
-    for _ in range(k - 1):
-        best = where(best == lane_max(best), -np.inf, best)
-    return lane_max(best)
-
-
-@inlined
 def _is_worse(score: float, column: int, other_score: float, other_column: int) -> bool:
     """Return whether a cell ranks after another: it scores lower, or ties and comes later."""
     return (score < other_score) | ((score == other_score) & (column > other_column))
@@ -186,7 +172,7 @@ def keep_best(
                 store(sample, start, load(tile, begin + start, _LANES))
             _strike_out(sample, sampled, listed_indptr, listed_columns, row)
             _strike_out(sample, sampled, excluded_indptr, excluded_columns, row)
-            bound = _lower_bound(sample, sampled, k)
+            bound, _ = lower_bound(sample, 0, sampled, k)
 
         for start in range(0, width, _LANES):
             prefetch(tile, begin + start + READ_AHEAD, _LANES)
